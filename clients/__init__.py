@@ -1,0 +1,1 @@
+"""What a client holds and computes. Internal: only `fedbatch` is public."""

@@ -1,0 +1,1 @@
+"""Reading rows, preparing them for a model, and dealing them to clients."""

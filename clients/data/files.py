@@ -1,0 +1,57 @@
+"""Opening users' data files."""
+
+import bz2
+import gzip
+import lzma
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MAX_BYTES = 2 * 1024**3
+
+_OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class DataError(ValueError):
+    """A fault in the user's data, in words for the user. `key` is the scenario key at fault."""
+
+    def __init__(self, message: str, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def read_bytes(path: Path) -> bytes:
+    """The content, decompressed if the name ends in .gz, .bz2 or .xz."""
+    try:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+            content = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
+        if max(path.stat().st_size, len(content)) > MAX_BYTES:
+            raise DataError(f"{path} holds more than the limit of {MAX_BYTES >> 30} GiB")
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+    return content
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise DataError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_arrays(path: Path, *names: str) -> list[Any]:
+    """The named arrays of an .npz file. Nothing is ever unpickled."""
+    try:
+        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+                raise ValueError(f"it holds more than the limit of {MAX_BYTES >> 30} GiB")
+            if missing := [name for name in names if name not in archive]:
+                raise ValueError(f"it has no array {missing[0]}, only {', '.join(archive)}")
+            return [archive[name] for name in names]
+    except (OSError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        wanted = " and ".join(names)
+        raise DataError(f"cannot read {path} as an .npz with arrays {wanted}: {error}") from None

@@ -1,0 +1,45 @@
+"""LIBSVM files: a row a line, as `label index:value index:value ...`."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from clients.arrays import Floats
+from clients.data.files import DataError, read_text
+
+
+def read_libsvm(path: Path) -> tuple[sparse.csr_array, Floats]:
+    lines = read_text(path).splitlines()
+    try:
+        features, targets = _parse(lines)
+    except (ValueError, OverflowError):
+        raise _first_fault(path, lines) from None
+    if not features.nnz:
+        raise DataError(f"{path} holds no rows with features, such as `1 3:0.5 7:1`")
+    return features, targets
+
+
+def _parse(lines: list[str]) -> tuple[sparse.csr_array, Floats]:
+    features, targets = load_svmlight_file(io.BytesIO("\n".join(lines).encode()))
+    if not (np.isfinite(features.data).all() and np.isfinite(targets).all()):
+        raise ValueError("a value is not finite")
+    return sparse.csr_array(features), targets
+
+
+def _first_fault(path: Path, lines: list[str]) -> DataError:
+    """The parser names no line, so find it by halving."""
+    low, high, cause = 0, len(lines), ""
+    while not cause:
+        middle = max((low + high) // 2, low + 1)
+        try:
+            _parse(lines[low:middle])
+            low = middle
+        except (ValueError, OverflowError) as error:
+            high, cause = middle, str(error)[:120] if middle == low + 1 else ""
+    return DataError(
+        f"{path}, line {low + 1}, is not a LIBSVM row such as `1 3:0.5 7:1`: "
+        f"{lines[low][:60]!r} ({cause})"
+    )

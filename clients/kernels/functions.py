@@ -1,0 +1,82 @@
+"""Elementary functions of packs, to about 1e-15. The C library offers none for vectors."""
+
+import math
+
+import numpy as np
+
+from clients.arrays import Floats
+from clients.kernels.jit import inline
+from clients.kernels.packs import Pack, reinterpret, where
+
+# Taylor coefficients, highest power first.
+_EXP = np.array([1 / math.factorial(n) for n in range(13)][::-1])
+_ATANH = np.array([1 / (2 * n + 1) for n in range(9)][::-1])
+_SIN = np.array([(-1) ** n / math.factorial(2 * n + 1) for n in range(8)][::-1])
+_COS = np.array([(-1) ** n / math.factorial(2 * n) for n in range(9)][::-1])
+
+_LN2 = math.log(2)
+_LN2_HEAD = float(np.float32(_LN2))  # short, so that its product with an exponent is exact
+_LN2_TAIL = -1.904654299957768e-09
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_BITS_OF_2_52 = 0x4330000000000000
+_BITS_OF_ONE = 0x3FF0000000000000
+_BITS_OF_ROOT_HALF = 0x3FE6A09E667F3BCD
+_MANTISSA = 2**52 - 1
+
+
+@inline
+def _polynomial(coefficients: Floats, x: Pack) -> Pack:
+    value = coefficients[0] * x + coefficients[1]
+    for index in range(2, len(coefficients)):
+        value = value * x + coefficients[index]
+    return value
+
+
+@inline
+def to_real(words: Pack) -> Pack:
+    """Exact for words below 2⁵²."""
+    return reinterpret(words | _BITS_OF_2_52) - 2.0**52
+
+
+@inline
+def clip(x: Pack, bound: float) -> Pack:
+    """Into [-bound, bound]. NaN stays NaN."""
+    return where(x > bound, bound, where(x < -bound, -bound, x))
+
+
+@inline
+def exp(x: Pack) -> Pack:
+    """Levels off beyond ±708, short of overflow."""
+    x = clip(x, 708.0)
+    rounded = x * (1 / _LN2) + _ROUNDER
+    exponent = rounded - _ROUNDER
+    power_of_two = reinterpret((reinterpret(rounded) << 52) + _BITS_OF_ONE)
+    return _polynomial(_EXP, x - exponent * _LN2_HEAD - exponent * _LN2_TAIL) * power_of_two
+
+
+@inline
+def log(x: Pack) -> Pack:
+    """For positive, finite x."""
+    shifted = reinterpret(x) + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)
+    mantissa = reinterpret((shifted & _MANTISSA) + _BITS_OF_ROOT_HALF)  # in [√½, √2)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    exponent = to_real(shifted >> 52) - 1023.0
+    return exponent * _LN2 + 2.0 * ratio * _polynomial(_ATANH, ratio * ratio)
+
+
+@inline
+def log1p(x: Pack) -> Pack:
+    rounded = 1.0 + x
+    return log(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+@inline
+def cos_sin(turns: Pack) -> tuple[Pack, Pack]:
+    """Of the angle 2π·turns, for turns in [-½, ½]: a quarter of the angle, doubled twice."""
+    quarter = turns * (math.pi / 2)
+    square = quarter * quarter
+    cos, sin = _polynomial(_COS, square), quarter * _polynomial(_SIN, square)
+    for _ in range(2):
+        twice_sin = sin + sin
+        cos, sin = 1.0 - twice_sin * sin, twice_sin * cos
+    return cos, sin

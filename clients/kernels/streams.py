@@ -1,0 +1,56 @@
+"""The draws of `clients.streams`, for a pack of trials."""
+
+from typing import Any
+
+from clients.kernels.functions import to_real
+from clients.kernels.jit import inline, kernel
+from clients.kernels.packs import WIDTH, Pack, repeat, store
+from clients.kernels.tiles import Tile, Workspace, lane_values
+from clients.streams import KEY_INCREMENTS, MULTIPLIERS, ROUNDS, WORD, Key
+
+
+@inline
+def philox(key: Key, trials: Pack, client: int, sample: int, block: int) -> Any:
+    a, b, c, d = trials, repeat(client), repeat(sample), repeat(block)
+    low, high = key
+    for _ in range(ROUNDS):
+        # The words' upper halves are left dirty: the 32-bit multiply ignores them for free.
+        first, second = (a & WORD) * MULTIPLIERS[0], (c & WORD) * MULTIPLIERS[1]
+        a, b, c, d = (second >> 32) ^ b ^ low, second, (first >> 32) ^ d ^ high, first
+        low, high = low + KEY_INCREMENTS[0], high + KEY_INCREMENTS[1]
+    return a & WORD, b & WORD, c & WORD, d & WORD
+
+
+@inline
+def fill_uniforms(key: Key, trials: Pack, client: int, sample: int, size: int, out: Tile) -> None:
+    """Fills whole blocks of four rows."""
+    for block in range((size + 3) // 4):
+        words = philox(key, trials, client, sample, block)
+        for position in range(4):
+            store(out, 4 * block + position, to_real(words[position]) * 2.0**-32 + 2.0**-33)
+
+
+@inline
+def fraction(key: Key, trials: Pack, client: int, sample: int, position: int) -> Pack:
+    words = philox(key, trials, client, sample, position)
+    return to_real(words[0] << 20 | words[1] >> 12) * 2.0**-52
+
+
+@kernel
+def count_picks(
+    key: Key, trials: Any, sample: int, picks: int, edges: Any, counts: Any, work: Workspace
+) -> None:
+    """Add to `counts[i, lane]` how many of `picks` fractions first fall below `edges[i]`."""
+    last, drawn = len(edges) - 1, work.reals
+    for start in range(0, len(trials), WIDTH):
+        pack = lane_values(trials, start, work.words)
+        for pick in range(picks):
+            store(drawn, 0, fraction(key, pack, 0, sample, pick))
+            for lane in range(min(WIDTH, len(trials) - start)):
+                value = drawn[0, lane]
+                index = int(value * len(edges))  # right at once when the edges are even
+                while index < last and value >= edges[index]:
+                    index += 1
+                while index > 0 and value < edges[index - 1]:
+                    index -= 1
+                counts[index, start + lane] += 1

@@ -1,0 +1,72 @@
+"""Additive gradient noise, scaled so that E exp(|e|²/σ²) = exp(1): σ is the theory's."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from clients import streams
+from clients.arrays import Floats, Ints
+
+KINDS = ("none", "gaussian", "rademacher", "sphere", "uniform")
+
+
+@dataclass(frozen=True)
+class Noise:
+    kind: str = "none"
+    sigma: float = 0.0
+    fast: bool = False
+    """Draw the mean of many samples at once where that is exact in distribution."""
+
+    @property
+    def averages_at_once(self) -> bool:
+        return self.fast and self.kind == "gaussian"
+
+    def scale(self, dim: int) -> float:
+        """The factor on a standard draw: normal, a sign, a unit vector, or uniform on [-1, 1]."""
+        if self.kind == "rademacher":
+            return self.sigma / math.sqrt(dim)
+        if self.kind == "sphere":
+            return self.sigma
+        if self.kind == "uniform":
+            return self.sigma * math.sqrt(_uniform_half_width2(dim))
+        return self.sigma * math.sqrt(-math.expm1(-2 / dim) / 2)
+
+    def draw(self, key: streams.Key, trials: Ints, client: int, sample: int, dim: int) -> Floats:
+        """One sample's noise in each trial, as [trials, dim]."""
+        if self.kind == "none":
+            return np.zeros((len(trials), dim))
+        if self.kind in ("gaussian", "sphere"):
+            draws = streams.normals(key, trials, client, sample, dim)
+            if self.kind == "sphere":
+                draws = draws / np.linalg.norm(draws, axis=1, keepdims=True)
+        else:
+            draws = 2 * streams.uniforms(key, trials, client, sample, dim) - 1
+            if self.kind == "rademacher":
+                draws = np.sign(draws)
+        return self.scale(dim) * draws
+
+    def mean(
+        self, key: streams.Key, trials: Ints, client: int, first: int, counts: Ints, dim: int
+    ) -> Floats:
+        """The mean noise of each trial's `counts` samples from `first` on."""
+        divisor = np.maximum(counts, 1)[:, None]
+        if self.kind == "none" or self.averages_at_once:
+            return self.draw(key, trials, client, first, dim) / np.sqrt(divisor)
+        total = np.zeros((len(trials), dim))
+        for offset in range(counts.max()):
+            total += (offset < counts)[:, None] * self.draw(
+                key, trials, client, first + offset, dim
+            )
+        return total / divisor
+
+
+@lru_cache
+def _uniform_half_width2(dim: int) -> float:
+    from scipy import optimize, special  # slow to import, and a deployed node imports every round
+
+    def excess(u: float) -> float:
+        return dim * math.log(special.hyp1f1(0.5, 1.5, u)) - 1
+
+    return float(optimize.brentq(excess, 1 / dim, 3.001 / dim, xtol=1e-300))

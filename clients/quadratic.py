@@ -1,0 +1,100 @@
+"""Quadratic clients, fᵢ(x) = ½xᵀAᵢx − bᵢᵀx, and a family of them with tunable heterogeneity."""
+
+import numpy as np
+
+from clients import streams
+from clients.arrays import Floats
+from clients.cohort import Reference
+from clients.compiled import CompiledCohort
+from clients.kernels.quadratic import Quadratics
+from clients.noise import Noise
+from clients.requests import Reply
+
+
+class QuadraticCohort(CompiledCohort):
+    def __init__(self, ids: range, noise: Noise, A: Floats, b: Floats, start: Floats) -> None:
+        """A [M, d, d], symmetric, and b [M, d] are those of all clients."""
+        super().__init__(ids, b.shape[1], noise)
+        self.A, self.b = np.ascontiguousarray(A[self.held]), np.ascontiguousarray(b[self.held])
+        self.start = start
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        return np.sum((x @ self.A[client] / 2 - self.b[client]) * x, axis=1)
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        return x @ self.A[client] - self.b[client]
+
+    def describe(self) -> Reply:
+        curvature = np.abs(np.linalg.eigvalsh(self.A)).max(axis=1)
+        return {"rows": np.ones(len(self.ids)), "curvature": curvature, "start": self.start}
+
+    @property
+    def kernel_data(self) -> Quadratics:
+        return Quadratics(self.A, self.b)
+
+    def pooled_kernel_data(self, weights: Floats) -> Quadratics:
+        A = (weights @ self.A.reshape(len(weights), -1)).reshape(1, self.dim, self.dim)
+        return Quadratics(A, (weights @ self.b)[None])
+
+    def reference(self, weights: Floats) -> Reference:
+        (A,), (b,) = self.pooled_kernel_data(weights)
+        spectrum = np.linalg.eigvalsh(A)
+        L = float(np.abs(spectrum).max())
+        minimizer = np.linalg.lstsq(A, b, rcond=None)[0]
+        rounding = 1e-9 * np.abs(self.b).max()
+        if spectrum[0] < -1e-12 * L or np.abs(A @ minimizer - b).max() > rounding:
+            warning = "The mean of the clients' objectives is unbounded below: it has no optimum."
+            return Reference(L=L, warnings=[warning])
+        return Reference(float(-b @ minimizer / 2), minimizer, L, max(float(spectrum[0]), 0.0))
+
+
+class QuadraticFamily(QuadraticCohort):
+    """Clients that differ in curvature and optimum, yet always average to f(x) = ½xᵀAx.
+
+    Aᵢ = A^½(I + curvature·Eᵢ)A^½ and ∇fᵢ(0) = shift·uᵢ, where A = diag(spectrum). The Eᵢ and uᵢ
+    average to zero, the largest |Eᵢ| is 1 and the mean |uᵢ|² is 1.
+    """
+
+    def __init__(
+        self,
+        ids: range,
+        noise: Noise,
+        *,
+        M: int,
+        spectrum: Floats,
+        curvature: float,
+        shift: float,
+        aligned: bool,
+        stream: str,
+    ) -> None:
+        dim = len(spectrum)
+        E = client_deviations(stream, "curvature", M, dim * dim, aligned).reshape(M, dim, dim)
+        E = E + E.transpose(0, 2, 1)
+        u = client_deviations(stream, "shift", M, dim, aligned)
+        if M > 1:
+            eigenvalues = np.linalg.eigvalsh(E)
+            # The extreme eigenvalue becomes -1. Aligned clients have both signs, up to rounding.
+            lowest, highest = eigenvalues.min(), eigenvalues.max()
+            E /= -lowest if aligned or -lowest >= highest * (1 - 1e-9) else -highest
+            u /= np.sqrt(np.mean(np.sum(u * u, axis=1)))
+        A = np.diag(spectrum) + curvature * np.sqrt(np.outer(spectrum, spectrum)) * E
+        super().__init__(ids, noise, A, -shift * u, np.full(dim, dim**-0.5))
+        self.spectrum = spectrum
+
+    def reference(self, weights: Floats) -> Reference:
+        L, mu = float(self.spectrum.max()), float(self.spectrum.min())
+        return Reference(0.0, np.zeros(self.dim), L, mu)
+
+
+def client_deviations(stream: str, purpose: str, M: int, size: int, aligned: bool) -> Floats:
+    """Gaussian [M, size] with mean zero over clients.
+
+    Aligned clients are one draw and its negative, with one client at zero if M is odd. Their
+    differences do not average out as M grows.
+    """
+    key = streams.stream_key(stream, purpose)
+    if aligned:
+        return np.outer(np.sign((M - 1) / 2 - np.arange(M)), streams.normals(key, 0, 0, 0, size))
+    chunks = np.array_split(np.arange(M), min(M, 1 + M * size // 2**16))
+    draws = np.concatenate([streams.normals(key, 0, chunk, 0, size) for chunk in chunks])
+    return draws - draws.mean(axis=0)
