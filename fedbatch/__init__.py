@@ -1,0 +1,55 @@
+"""Choose a federated optimizer and its H and K, and defend the choice.
+
+results = fedbatch.run("drift", set={"heterogeneity": 1})
+results.table
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fedbatch import siblings
+from fedbatch.errors import InputError, RunError
+
+if TYPE_CHECKING:
+    from fedbatch.api import run
+    from fedbatch.results.folder import load
+    from fedbatch.results.results import Results
+    from fedbatch.scenario.schema import Scenario
+    from strategies import BatchedFL, FedAvg, Minibatch
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BatchedFL",
+    "FedAvg",
+    "InputError",
+    "Minibatch",
+    "Results",
+    "RunError",
+    "Scenario",
+    "load",
+    "run",
+]
+
+# Imported on first use: `--help` and each deployed message would otherwise pay for all of them.
+_HOMES = {
+    "BatchedFL": "strategies",
+    "FedAvg": "strategies",
+    "Minibatch": "strategies",
+    "Results": "fedbatch.results.results",
+    "Scenario": "fedbatch.scenario.schema",
+    "load": "fedbatch.results.folder",
+    "run": "fedbatch.api",
+}
+
+siblings.secure()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fedbatch' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

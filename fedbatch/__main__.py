@@ -1,0 +1,3 @@
+from fedbatch.cli.main import main
+
+main()

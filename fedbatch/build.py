@@ -1,0 +1,15 @@
+"""Which code is running, exactly: cached work and remote nodes must match it."""
+
+import hashlib
+from functools import cache
+
+from fedbatch import __version__, siblings
+
+
+@cache
+def build_id() -> str:
+    digest = hashlib.sha256()
+    for package in ("fedbatch", *siblings.NAMES):
+        for path in sorted((siblings.ROOT / package).rglob("*.py"), key=lambda p: p.parts):
+            digest.update(path.read_text(encoding="utf-8").encode())
+    return f"{__version__}+{digest.hexdigest()[:10]}"

@@ -1,0 +1,125 @@
+"""The terminal: progress and warnings on stderr, results on stdout."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from fedbatch.progress import Status, Watcher
+from fedbatch.results import table
+
+_LOG_SECONDS = 5
+
+
+def _console(stderr: bool = False) -> Console:
+    """Users' text is never markup. Without a terminal, nothing wraps."""
+    interactive = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if interactive else 400
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Without control characters, which could redraw the terminal."""
+    return Text("".join(c if c.isprintable() else " " for c in text), style)
+
+
+def log_watcher() -> Watcher:
+    """A line for each stage, and one every few seconds within it."""
+    last, printed_at = Status(""), 0.0
+
+    def watch(status: Status) -> None:
+        nonlocal last, printed_at
+        due = time.monotonic() - printed_at > _LOG_SECONDS and status != last
+        if due or status.stage != last.stage or (status.detail and not last.detail):
+            parts = [status.stage, f"{status.done:.0%}" if status.done else "", status.detail]
+            print(" · ".join(filter(None, parts)), file=sys.stderr, flush=True)
+            last, printed_at = status, time.monotonic()
+
+    return watch
+
+
+@contextmanager
+def progress() -> Iterator[Watcher]:
+    if not sys.stderr.isatty():
+        yield log_watcher()
+        return
+    stage, detail = (
+        TextColumn(t, markup=False) for t in ("{task.description}", "{task.fields[detail]}")
+    )
+    columns = stage, BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), detail
+    with Progress(
+        *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task("Preparing", total=1.0001, detail="")
+        yield lambda s: bar.update(task, description=s.stage, completed=s.done, detail=s.detail)
+
+
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {_text(warning)}", file=sys.stderr)
+
+
+def show_results(summary: dict[str, Any]) -> None:
+    console = _console()
+    headings, rows = table.display_rows(summary["results"])
+    cells = [
+        [_text(f.text) + (Text(f"\n{f.note}", "dim") if f.note else "") for f in row]
+        for row in rows
+    ]
+    names = headings.index("strategy") + 1
+    # A narrow terminal gets the columns in two tables, so that no number is cut.
+    first_result = headings.index("mean")
+    groups = [range(names, len(headings))]
+    if (
+        console.measure(
+            _grid(headings, cells, names, groups[0]), options=console.options.update_width(999)
+        ).maximum
+        > console.width
+    ):
+        groups = [
+            [*range(names, first_result), len(headings) - 1],
+            range(first_result, len(headings) - 1),
+        ]
+    for group in groups:
+        console.print(_grid(headings, cells, names, group))
+    console.print(_text(table.caption(summary["results"]), "dim"))
+    for verdict in summary["verdicts"]:
+        console.print()
+        for index, sentence in enumerate(verdict["text"]):
+            console.print(_text(sentence, "" if index else "bold"))
+
+
+def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: Any) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in headings[:names]:
+        grid.add_column(_text(heading), overflow="fold")
+    for column in columns:
+        grid.add_column(headings[column], justify="right", no_wrap=True)
+    for row in cells:
+        grid.add_row(*row[:names], *(row[column] for column in columns))
+    return grid
+
+
+def show_folder(folder: Path | None, to_stderr: bool) -> None:
+    report = folder and folder / "report.html"
+    place = f"Report: {report}" if report and report.exists() else f"Results: {folder}"
+    print(place if to_stderr else f"\n{place}", file=sys.stderr if to_stderr else sys.stdout)
+
+
+def show_list(descriptions: dict[str, str]) -> None:
+    width = max(map(len, descriptions)) + 2
+    if not sys.stdout.isatty():
+        print("\n".join(name.ljust(width) + text for name, text in descriptions.items()))
+        return
+    grid = Table.grid(padding=(0, 2))
+    for name, description in descriptions.items():
+        grid.add_row(Text(name, "bold"), description)
+    _console().print(grid)

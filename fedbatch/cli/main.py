@@ -1,0 +1,147 @@
+"""The commands and their flags. Each imports what it needs, so that `--help` is quick."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedbatch import __version__
+from fedbatch.errors import InputError, RunError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ScenarioArgument = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A YAML file, or a name from `fedbatch list`.")
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in noise.sigma=1."),
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fedbatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Compare federated optimizers on a scenario. Start with: fedbatch run drift"""
+
+
+@app.command()
+def run(
+    scenario: ScenarioArgument,
+    runtime: Annotated[str, typer.Option(metavar="NAME", help="local or simulation.")] = "local",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The results folder.  [default: results/NAME]"),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other results.")] = False,
+    settings: Settings = None,
+    jobs: Annotated[int | None, typer.Option(metavar="N", help="Cores.  [default: all]")] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Skip report.html.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print summary.json alone.")] = False,
+) -> None:
+    """Tune and run each strategy, and report the comparison."""
+    from fedbatch.cli import display
+
+    with display.progress() as watcher:
+        from fedbatch.pipeline import Options, run_plan
+        from fedbatch.results.folder import summary_text
+        from fedbatch.scenario.source import parse_settings, read_source
+        from fedbatch.study.plan import make_plan
+
+        options = Options(runtime, jobs, out, Path("results"), overwrite, not no_report, watcher)
+        plan = make_plan(read_source(scenario, parse_settings(settings or [])))
+        display.warn(plan.warnings)
+        results, folder = run_plan(plan, options)
+    display.warn(results.summary["warnings"][len(plan.warnings) :])
+    if as_json:
+        sys.stdout.write(summary_text(results))
+    else:
+        display.show_results(results.summary)
+    display.show_folder(folder, as_json)
+
+
+@app.command("list")
+def list_scenarios() -> None:
+    """List the bundled scenarios."""
+    from ruamel.yaml import YAML
+
+    from fedbatch.cli import display
+    from fedbatch.scenario.bundled import bundled_scenarios
+
+    files = bundled_scenarios().items()
+    display.show_list({name: YAML(typ="safe").load(path)["description"] for name, path in files})
+
+
+@app.command()
+def init(
+    name: Annotated[str, typer.Argument(help="Writes NAME.yaml. A bundled name gives its copy.")],
+) -> None:
+    """Write a scenario file to edit."""
+    from fedbatch.scenario.bundled import bundled_scenarios
+
+    path = Path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml")
+    template = bundled_scenarios().get(path.stem, Path(__file__).with_name("starter.yaml"))
+    try:
+        with path.open("xb") as file:
+            file.write(template.read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot create {path}: {error.strerror}") from None
+    print(f"Wrote {path}. Edit it, then: fedbatch run {shlex.quote(str(path))}")
+
+
+@app.command()
+def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
+    """Validate a scenario and its data, and show what would run."""
+    from fedbatch.cli import display
+    from fedbatch.cli.preview import preview
+    from fedbatch.scenario.source import parse_settings, read_source
+    from fedbatch.study.plan import make_plan
+
+    plan = make_plan(read_source(scenario, parse_settings(settings or [])))
+    display.warn(plan.warnings)
+    print(preview(plan))
+
+
+@app.command()
+def schema() -> None:
+    """Print the scenario's JSON Schema, for editors."""
+    from fedbatch.scenario.schema import Scenario
+
+    print(json.dumps(Scenario.model_json_schema(), indent=1))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="fedbatch")
+    except (InputError, RunError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        sys.exit("error: out of memory. Finished work is kept. Try fewer --jobs.")
+    except SystemExit as end:
+        if end.code != 130:
+            raise
+        print("Interrupted. The same command resumes.", file=sys.stderr, flush=True)
+        os._exit(130)  # without waiting for threads that are inside a kernel

@@ -1,0 +1,91 @@
+"""A plan's way through a runtime to results, a folder and a report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from fedbatch.errors import InputError, RunError, suggestion
+from fedbatch.files import write_atomically
+from fedbatch.progress import Status, Watcher, unwatched
+from fedbatch.results import folder
+from fedbatch.results.destination import named_folder, numbered_folder
+from fedbatch.results.results import Results
+from fedbatch.results.summarize import summarize
+from fedbatch.runtimes.local import LocalRuntime
+from fedbatch.study.cache import Cache
+from fedbatch.study.conduct import conduct
+from fedbatch.study.plan import Plan
+from fedbatch.study.trajectory import Outcome
+
+RUNTIMES = ("local", "simulation")
+
+Conductor = Callable[[Path | None], list[Outcome]]
+"""Runs a plan's cells, given the folder of the cache."""
+
+
+@dataclass(frozen=True)
+class Options:
+    runtime: str = "local"
+    jobs: int | None = None
+    out: Path | None = None
+    parent: Path | None = None
+    """Without `out`, results go to a folder in here, named after the scenario."""
+    overwrite: bool = False
+    report: bool = True
+    watcher: Watcher = unwatched
+
+    def __post_init__(self) -> None:
+        if self.runtime not in RUNTIMES:
+            raise InputError(
+                f"unknown runtime {self.runtime!r}. {suggestion(self.runtime, RUNTIMES)}"
+            )
+        if self.jobs is not None and self.jobs < 1:
+            raise InputError(f"jobs must be at least 1, not {self.jobs}")
+
+
+def run_plan(
+    plan: Plan, options: Options, conductor: Conductor | None = None
+) -> tuple[Results, Path | None]:
+    """The results, and the folder that they were written to."""
+    conductor = conductor or _conductor(plan, options)
+    fingerprint = plan.fingerprint(options.runtime)
+
+    def compute(cache: Path | None) -> Results:
+        outcomes = conductor(cache)
+        options.watcher(Status("Summarizing"))
+        return summarize(plan, outcomes, {"runtime": options.runtime})
+
+    if options.out:
+        claim = named_folder(options.out, fingerprint, options.overwrite, options.watcher)
+    elif options.parent:
+        claim = numbered_folder(options.parent, plan.source.name, fingerprint, options.overwrite)
+    else:
+        return compute(None), None
+    with claim as destination:
+        try:
+            results = compute(destination.cache)
+            with destination.drafting() as draft:
+                folder.save(results, draft)
+                if options.report:
+                    from fedbatch.report.page import render_page
+
+                    options.watcher(Status("Writing the report"))
+                    write_atomically(draft / folder.REPORT, render_page(results))
+        except OSError as error:
+            raise RunError(
+                f"cannot write {error.filename or destination.folder}: {error.strerror or error}. "
+                "Finished work is kept, and the same command resumes it."
+            ) from None
+    return results, destination.folder
+
+
+def _conductor(plan: Plan, options: Options) -> Conductor:
+    if options.runtime == "local":
+        return lambda cache: conduct(
+            plan.cells, LocalRuntime(Cache(cache, "local"), options.watcher, options.jobs)
+        )
+    from fedbatch.runtimes.flower import launcher
+
+    launcher.check_message_size(plan)
+    return partial(launcher.simulate, plan, options.jobs, options.watcher)

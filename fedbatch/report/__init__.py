@@ -1,0 +1,1 @@
+"""The HTML report and its charts. It reads `Results` and nothing else."""

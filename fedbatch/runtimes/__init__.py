@@ -1,0 +1,1 @@
+"""Ways to carry requests to clients. All of them give the same numbers."""

@@ -1,0 +1,1 @@
+"""The simulation and deployment runtimes: one ServerApp, one ClientApp, and their launcher."""

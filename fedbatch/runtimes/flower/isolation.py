@@ -1,0 +1,44 @@
+"""The environment in which Flower and Ray contact no one outside this machine."""
+
+import os
+import site
+import sysconfig
+from pathlib import Path
+
+SWITCHES = {
+    "FLWR_TELEMETRY_ENABLED": "0",
+    "FLWR_DISABLE_UPDATE_CHECK": "1",
+    "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds Ray to loopback, on Linux too
+}
+
+
+def isolated_environment(home: Path) -> dict[str, str]:
+    """For a child process, with the scratch folder `home` as its home."""
+    # Unless this file exists, Ray asks the cloud metadata addresses which cloud it is on.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    inherited = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}
+    still_the_users = {
+        "PYTHONUSERBASE": site.getuserbase(),
+        "XDG_CACHE_HOME": str(Path.home() / ".cache"),
+    }
+    bypass = ",".join(
+        filter(None, [os.environ.get("no_proxy"), os.environ.get("NO_PROXY"), "127.0.0.1"])
+    )
+    return {
+        **still_the_users,
+        **inherited,
+        **SWITCHES,
+        "HOME": str(home),
+        "USERPROFILE": str(home),
+        "FLWR_HOME": str(home / "flwr"),
+        "RAY_TMPDIR": str(home),
+        "no_proxy": bypass,
+        # Flower starts its children by name.
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")]),
+        "FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONUTF8": "1",
+    }

@@ -1,0 +1,79 @@
+"""The local runtime: blocks on threads, which call the clients directly."""
+
+import os
+import threading
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from functools import lru_cache
+
+from threadpoolctl import threadpool_limits
+
+from clients.cohort import Cohort
+from clients.kernels.jit import is_compiling
+from clients.requests import Reply
+from fedbatch.progress import Status, Watcher
+from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block, split_into_blocks
+from fedbatch.scenario.problem import Problem
+from fedbatch.study.cache import Cache
+from fedbatch.study.cells import Course, Job
+from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.trajectory import Assembly, Outcome
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class LocalRuntime:
+    def __init__(self, cache: Cache, watcher: Watcher, threads: int | None) -> None:
+        self.cache, self.watcher, self.threads = cache, watcher, threads or usable_cores()
+        self._lock = threading.Lock()
+        self._built = lru_cache(maxsize=4)(whole_cohort)
+
+    def cohort(self, problem: Problem) -> Cohort:
+        with self._lock:
+            return self._built(problem)
+
+    def describe(self, courses: list[Course]) -> list[Reply]:
+        problems = dict.fromkeys(course.problem for course in courses)
+        described = {problem: self.cohort(problem).describe() for problem in problems}
+        return [described[course.problem] for course in courses]
+
+    def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
+        assemblies = {job.identity: Assembly(job) for job in jobs}
+        work = [(block, a) for a in assemblies.values() for block in split_into_blocks(a.job)]
+        costs = [block.lanes * block.course.K * nanoseconds_a_round(block) for block, _ in work]
+        shares_done = [0.0] * len(work)
+        stopping = threading.Event()
+
+        def run(index: int) -> None:
+            block, assembly = work[index]
+            trajectory = self.cache.resume(block)
+
+            def after_round() -> None:
+                shares_done[index] = 1 - trajectory.exchanges_left / (block.course.K + 1)
+                if stopping.is_set():
+                    raise CancelledError
+
+            if not trajectory.done:
+                run_block(
+                    trajectory, self.cohort(block.course.problem), self.cache.save, after_round
+                )
+            after_round()
+            with self._lock:
+                assembly.add(block, trajectory.outcome)
+
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            with threadpool_limits(1):
+                pending = {pool.submit(run, index) for index in range(len(work))}
+                while pending:
+                    finished, pending = wait(pending, 0.2, FIRST_EXCEPTION)
+                    for future in finished:
+                        future.result()
+                    done = sum(map(float.__mul__, shares_done, costs)) / sum(costs)
+                    detail = "compiling kernels, on first use only" if is_compiling() else ""
+                    self.watcher(Status(stage, done, detail))
+        finally:
+            stopping.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+        return [assemblies[job.identity].outcome for job in jobs]

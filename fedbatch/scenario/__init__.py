@@ -1,0 +1,1 @@
+"""From a YAML file to validated scenarios, with errors that name the file, line and key."""

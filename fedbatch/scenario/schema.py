@@ -1,0 +1,133 @@
+"""The whole scenario."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fedbatch.scenario.methods import AnyMethod, Tune
+from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.sections import Count, KeyFault, Probability, Seed, either, word
+
+MAX_SAMPLE_INDEX = 2**32
+"""The generator counts a client's samples in one 32-bit word."""
+
+
+def _listed(item: Any) -> Any:
+    """The type of a list that may be written as its one item."""
+    wrap = BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else [value],
+        json_schema_input_type=list[item] | item,
+    )
+    return Annotated[list[item], Field(min_length=1, max_length=100), wrap]
+
+
+if TYPE_CHECKING:
+    Weights = str
+    Start = float | list[float]
+    Methods = list[AnyMethod]
+    Deltas = list[float]
+else:
+    Weights = word("size", "uniform")
+    Start = either(float | list[float], "a number or a list of numbers")
+    Methods = _listed(AnyMethod)
+    Deltas = _listed(Probability)
+
+
+class Scenario(Problem):
+    """A comparison of strategies on one federated problem. docs/scenario.md explains the keys."""
+
+    description: str = ""
+    H: Count | None = None
+    K: Count | None = None
+    T: Count | None = None
+    weights: Weights = "size"
+    x0: Start | None = None
+    strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
+    tune: Tune = Tune()
+    trials: Count = 100
+    seed: Seed = 0
+    delta: Deltas = [0.05, 0.01]
+    curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
+    curve_trials: Count | None = None
+
+    @property
+    def budget(self) -> tuple[int, int]:
+        """H and K. The one that T gives is rounded down."""
+        T = self.T or 0
+        return self.H or T // (self.K or 1), self.K or T // (self.H or 1)
+
+    @property
+    def problem(self) -> Problem:
+        keys = {key: getattr(self, key) for key in Problem.model_fields}
+        seed = self.seed if self.problem_seed is None else self.problem_seed
+        return Problem(**keys | {"problem_seed": seed})
+
+    @property
+    def tuning_trials(self) -> int:
+        if self.problem.deterministic and not any(m.options.get("pooled") for m in self.strategies):
+            return self.tune.trials or 1
+        return self.tune.trials or (32 if self.data else 64)
+
+    @property
+    def trials_on_curves(self) -> int:
+        return self.curve_trials or (32 if self.data else 1000)
+
+    @property
+    def labels(self) -> list[str]:
+        """Unlabelled strategies go by their kind, and by their keys too where kinds repeat."""
+        unlabelled = [method.kind for method in self.strategies if not method.label]
+        labels = []
+        for method in self.strategies:
+            keys = method.model_dump(exclude={"kind"}, exclude_defaults=True)
+            if "schedule" in keys:
+                keys["schedule"] = " ".join(map(str, method.schedule.model_dump().values()))
+            details = ", ".join(f"{key} {value}" for key, value in keys.items())
+            repeated = details and unlabelled.count(method.kind) > 1
+            labels.append(method.label or method.kind + (f" ({details})" if repeated else ""))
+        return labels
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        given = [key for key in "HKT" if getattr(self, key)]
+        if len(given) < 2:
+            raise KeyFault(
+                given[0] if given else "H",
+                "give two of H (samples a round), K (rounds) and T (samples a client, K·H)",
+            )
+        H, K = self.budget
+        if len(given) == 3 and self.T != H * K:
+            raise KeyFault(
+                "T", f"is {self.T}, but H·K is {H}·{K} = {H * K}. Give two of the three."
+            )
+        if not H * K:
+            raise KeyFault(given[0], f"cannot exceed T ({self.T})")
+        for index, method in enumerate(self.strategies):
+            pool = self.M if method.options.get("pooled") and self.M else 1
+            if H * K * pool > MAX_SAMPLE_INDEX:
+                raise KeyFault(given[0], f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
+            if (method.options.get("sync_every") or 0) > H * K:
+                raise KeyFault(("strategies", index, "sync_every"), f"cannot exceed T ({H * K})")
+        return self
+
+    @model_validator(mode="after")
+    def _check_strategies(self) -> Self:
+        labels = self.labels
+        for index, method in enumerate(self.strategies):
+            if labels[index] in labels[:index]:
+                message = f"{labels[index]!r} appears twice. Give each strategy its own label."
+                raise KeyFault(("strategies", index, "label"), message)
+            if method.kind == "sgd" and self.M != 1:
+                raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
+        return self
+
+    @model_validator(mode="after")
+    def _check_effects(self) -> Self:
+        if not self.data:
+            self.refuse(["weights"], "without data, since all clients count alike")
+        elif self.tune.metric == "mean_gradient_norm2":
+            raise KeyFault("tune.metric", "mean_gradient_norm2 is for synthetic objectives")
+        if all(method.step != "tune" for method in self.strategies):
+            self.refuse(["tune"], "when no strategy has `step: tune`")
+        if not self.curve_points:
+            self.refuse(["curve_trials"], "with `curve_points: 0`")
+        return self

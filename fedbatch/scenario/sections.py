@@ -1,0 +1,123 @@
+"""The building blocks of the scenario schema."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Union, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    WrapValidator,
+    model_validator,
+)
+
+from fedbatch.errors import suggestion
+
+KeyPath = tuple[str | int, ...]
+
+TAG_MARK = "\0"
+"""Starts the tags that pydantic puts among the keys of an error's location."""
+
+
+class KeyFault(ValueError):
+    """Raised by a section about one of its keys."""
+
+    def __init__(self, key: str | KeyPath, message: str) -> None:
+        super().__init__(message)
+        self.path: KeyPath = tuple(key.split(".")) if isinstance(key, str) else key
+
+
+def canonical(name: str) -> str:
+    """Keys and kinds ignore letter case, and `-` is `_`."""
+    name = name.strip().lower().replace("-", "_")
+    return name.upper() if name in ("m", "h", "k", "t", "l") else name
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        for key, value in given.items():
+            if key not in cls.model_fields:
+                owner = f" for {given['kind']}" if "kind" in given.keys() & cls.model_fields else ""
+                raise KeyFault((key,), f"unknown key{owner}. {suggestion(key, cls.model_fields)}")
+            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                raise KeyFault((key,), f"cannot be {str(value).lower()}")
+        return given
+
+    def refuse(self, keys: Iterable[str], reason: str) -> None:
+        """Fault any of `keys` that departs from its default."""
+        for key in keys:
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise KeyFault(key, f"has no effect {reason}. Remove it.")
+
+
+def _choose(value: Any, choices: Iterable[str], what: str) -> str:
+    if not isinstance(value, str) or canonical(value) not in choices:
+        raise ValueError(f"unknown {what} {value!r}. {suggestion(str(value), choices)}")
+    return canonical(value)
+
+
+def word(*choices: str) -> Any:
+    """The type of one of a few words."""
+    return Annotated[Literal[choices], BeforeValidator(lambda v: _choose(v, choices, "value"))]
+
+
+def either(types: Any, description: str) -> Any:
+    """A union of simple types, with one error message and not one for each member."""
+
+    def validate(value: Any, handler: Any) -> Any:
+        try:
+            return handler(value.lower() if isinstance(value, str) else value)
+        except ValidationError:
+            raise ValueError(f"should be {description}, not {str(value)[:40]}") from None
+
+    return Annotated[types, WrapValidator(validate)]
+
+
+def one_kind_of(*sections: type[Section]) -> Any:
+    """The type of a mapping whose `kind` picks the section. The bare kind stands for it too."""
+    by_kind = {
+        kind: section
+        for section in sections
+        for kind in get_args(section.model_fields["kind"].annotation)
+    }
+
+    def spell_out(value: Any) -> Any:
+        if isinstance(value, Section):
+            return value
+        if not isinstance(value, dict):
+            return {"kind": _choose(value, by_kind, "kind")}
+        if "kind" not in value:
+            raise ValueError(f"needs a kind. Choose from: {', '.join(by_kind)}.")
+        try:
+            return value | {"kind": _choose(value["kind"], by_kind, "kind")}
+        except ValueError as error:
+            raise KeyFault("kind", str(error)) from None
+
+    def tag(value: Any) -> str:
+        section = type(value) if isinstance(value, Section) else by_kind[value["kind"]]
+        return TAG_MARK + section.__name__
+
+    tagged = tuple(Annotated[section, Tag(TAG_MARK + section.__name__)] for section in sections)
+    written: Any = Union[(*sections, Literal[tuple(by_kind)])]
+    return Annotated[
+        Union[tagged],  # noqa: UP007
+        Discriminator(tag),
+        BeforeValidator(spell_out, json_schema_input_type=written),
+    ]
+
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Positive = Annotated[float, Field(gt=0, le=1e100)]
+NonNegative = Annotated[float, Field(ge=0, le=1e100)]
+Probability = Annotated[float, Field(gt=0, lt=1)]

@@ -1,0 +1,158 @@
+"""A scenario as the user gave it, and where each of its keys came from."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from fedbatch.errors import InputError, suggestion
+from fedbatch.scenario.bundled import bundled_scenarios
+from fedbatch.scenario.documents import MAX_BYTES, Document, dotted, from_python
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.sections import TAG_MARK, KeyFault, KeyPath, canonical
+
+ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
+
+_PATH_KEYS = (("objective", "file"), ("data", "path"))
+_DEFAULTS = {"objective": "quadratic", "strategies": ["batched_fl", "fedavg"]}
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    origin: str
+    folder: Path
+    """What relative paths start from."""
+    data: dict[str, Any]
+    places: dict[KeyPath, str] = field(default_factory=dict)
+
+    def error(self, key: str | KeyPath, message: str) -> InputError:
+        path = tuple(key.split(".")) if isinstance(key, str) else key
+        prefixes = (path[:length] for length in range(len(path), 0, -1))
+        place = next((self.places[p] for p in prefixes if p in self.places), self.origin)
+        return InputError(": ".join(filter(None, [place, dotted(path), message])))
+
+    def validate(self) -> Scenario:
+        try:
+            return Scenario.model_validate(self.data)
+        except ValidationError as errors:
+            first = errors.errors()[0]
+        path = tuple(part for part in first["loc"] if not str(part).startswith(TAG_MARK))
+        cause = first.get("ctx", {}).get("error")
+        if cause is not None:
+            raise self.error(path + (cause.path if isinstance(cause, KeyFault) else ()), str(cause))
+        if first["type"] == "missing":
+            raise self.error(path, "is required")
+        wanted = first["msg"].removeprefix("Input ").split(", unable to")[0]
+        if first["type"] == "model_type":
+            wanted = "should be a mapping of keys to values"
+        raise self.error(path, f"{wanted}, not {str(first['input'])[:60]!r}")
+
+    def with_value(self, key: str, value: Any, place: str, folder: Path) -> "Source":
+        """With the dotted `key` set, or removed if `value` is None."""
+        data = copy.deepcopy(self.data)
+        path = self.key_path(key, place)
+        if path[0] in _DEFAULTS and len(path) > 1:
+            data.setdefault(str(path[0]), copy.copy(_DEFAULTS[str(path[0])]))
+        holder: Any = data
+        for part, following in zip(path, path[1:], strict=False):
+            inner = holder[part] if isinstance(part, int) else holder.get(part, {})
+            if isinstance(following, int):
+                inner = inner if isinstance(inner, list) else [inner]
+            elif isinstance(inner, str):
+                inner = {"kind": inner}
+            elif not isinstance(inner, dict):
+                raise InputError(f"{place}: {key}: {part} has no keys of its own")
+            holder[part] = holder = inner
+        holder[path[-1]] = _tidy(value, path, folder)
+        if value is None:
+            del holder[path[-1]]
+        kept = {p: where for p, where in self.places.items() if p[: len(path)] != path}
+        added = {path[:length]: place for length in range(1, len(path) + 1)}
+        return replace(self, data=data, places=added | kept)
+
+    def key_path(self, key: str, place: str) -> KeyPath:
+        """The parts of a dotted key, with a strategy's label turned into its position."""
+        head, _, rest = key.partition(".")
+        if canonical(head) != "strategies" or not rest:
+            return tuple(map(canonical, key.split(".")))
+        methods = self.data.get("strategies", _DEFAULTS["strategies"])
+        labels = [_written_label(m) for m in (methods if isinstance(methods, list) else [methods])]
+        for label in sorted(labels, key=len, reverse=True):
+            if rest.startswith(f"{label}.") and labels.count(label) == 1:
+                inner = map(canonical, rest.removeprefix(f"{label}.").split("."))
+                return ("strategies", labels.index(label), *inner)
+        raise InputError(
+            f"{place}: {key}: write strategies.LABEL.KEY, with the label of one strategy. "
+            + suggestion(rest.rpartition(".")[0] or rest, labels)
+        )
+
+
+def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = None) -> Source:
+    """From a path, a bundled name, a mapping or a `Scenario`, with dotted keys overridden."""
+    if isinstance(scenario, Scenario):
+        scenario = scenario.model_dump(exclude_unset=True)
+    if isinstance(scenario, Mapping):
+        data = _tidy(from_python(scenario), (), Path.cwd())
+        source = Source("scenario", "scenario", Path.cwd(), data)
+    else:
+        source = _read_file(os.fspath(scenario))
+    for key, value in (settings or {}).items():
+        source = source.with_value(key, from_python(value), "--set", Path.cwd())
+    return source
+
+
+def parse_settings(assignments: list[str]) -> dict[str, Any]:
+    """From the command line's KEY=VALUE, where VALUE is YAML."""
+    settings = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals):
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as --set trials=500")
+        settings[key] = Document(text, f"--set {key}", (key.lower(),)).data
+    return settings
+
+
+def _read_file(given: str) -> Source:
+    path, bundled = Path(given).expanduser(), bundled_scenarios()
+    if not path.is_file():
+        if canonical(given) not in bundled:
+            nearby = [*bundled, *(str(found) for found in path.parent.glob("*.y*ml"))]
+            hint = suggestion(given, nearby)
+            raise InputError(f"{given}: no such scenario file or bundled scenario. {hint}")
+        path = bundled[canonical(given)]
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(
+                f"{path}: larger than the limit of {MAX_BYTES >> 10} KiB for a scenario"
+            )
+        document = Document(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if not isinstance(document.data, dict):
+        raise InputError(
+            f"{path}:1: a scenario is lines of `key: value`. `fedbatch init` writes one."
+        )
+    places = {key: f"{path}:{line}" for key, line in document.lines.items()}
+    folder = path.absolute().parent
+    return Source(path.stem, str(path), folder, _tidy(document.data, (), folder), places)
+
+
+def _tidy(value: Any, path: KeyPath, folder: Path) -> Any:
+    """Paths made absolute, and keys without a value dropped."""
+    if isinstance(value, dict):
+        return {k: _tidy(v, (*path, k), folder) for k, v in value.items() if v is not None}
+    if isinstance(value, list):
+        return [_tidy(item, path, folder) for item in value]
+    if isinstance(value, str) and path in _PATH_KEYS:
+        return os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111
+    return value
+
+
+def _written_label(method: Any) -> str:
+    keys = method if isinstance(method, dict) else {"kind": method}
+    return str(keys.get("label") or canonical(str(keys.get("kind"))))

@@ -1,0 +1,1 @@
+"""From a validated scenario to the raw outcome of each cell."""

@@ -1,0 +1,39 @@
+"""Finished blocks and checkpoints. Deleting them loses time and nothing else."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from fedbatch import codec
+from fedbatch.build import build_id
+from fedbatch.files import write_atomically
+from fedbatch.study.cells import Job
+from fedbatch.study.trajectory import Trajectory
+
+_CHECKSUM_BYTES = 32
+
+
+class Cache:
+    def __init__(self, folder: Path | None, runtime: str) -> None:
+        """Without a folder nothing is kept. No runtime passes another's numbers off as its own."""
+        self.folder, self.runtime = folder, runtime
+
+    def resume(self, job: Job) -> Trajectory:
+        """From where the job was last saved, or else from its beginning."""
+        return Trajectory(job, self._read(self._path(job, self.folder)) if self.folder else None)
+
+    def save(self, trajectory: Trajectory) -> None:
+        if self.folder:
+            content = codec.encode(trajectory.saved)
+            path = self._path(trajectory.job, self.folder)
+            write_atomically(path, hashlib.sha256(content).digest() + content)
+
+    def _path(self, job: Job, folder: Path) -> Path:
+        name = f"{build_id()} {self.runtime} {job.identity}"
+        return folder / hashlib.sha256(name.encode()).hexdigest()[:32]
+
+    @staticmethod
+    def _read(path: Path) -> Any:
+        stored = path.read_bytes() if path.exists() else b""
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        return codec.decode(content) if hashlib.sha256(content).digest() == checksum else None

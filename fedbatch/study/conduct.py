@@ -1,0 +1,65 @@
+"""Tuning the cells and then running them, on any runtime, knowing clients by replies alone."""
+
+from typing import Protocol
+
+from clients.requests import Reply
+from fedbatch.scenario.methods import Tune
+from fedbatch.study.cells import Cell, Course, Job
+from fedbatch.study.trajectory import Outcome
+from fedbatch.study.tuning import Search
+
+
+class Runtime(Protocol):
+    def describe(self, courses: list[Course]) -> list[Reply]:
+        """What each course's clients say about themselves."""
+
+    def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
+        """Run the jobs to their ends."""
+
+
+def conduct(cells: list[Cell], runtime: Runtime) -> list[Outcome]:
+    """Each cell's outcome, with the `step` that it ran at and its `tuning`, if any."""
+    descriptions = runtime.describe([cell.course for cell in cells])
+    tuned = {i: cell.step for i, cell in enumerate(cells) if isinstance(cell.step, Tune)}
+    searches = {i: Search(descriptions[i], tune.statistic) for i, tune in tuned.items()}
+    for stage in ("Tuning, wide grid", "Tuning, fine grid") if tuned else ():
+        jobs = [tuning_job(cells[i], descriptions[i], searches[i].next_steps()) for i in tuned]
+        for i, job, outcome in zip(tuned, jobs, runtime.execute(stage, jobs), strict=True):
+            # Suboptimality is the loss less a constant, which the server need not know.
+            metric = tuned[i].metric.replace("suboptimality", "loss")
+            searches[i].record(job.steps, outcome["final"][metric])
+
+    steps = [
+        searches[i].best if isinstance(cell.step, Tune) else cell.step
+        for i, cell in enumerate(cells)
+    ]
+    outcomes = runtime.execute("Running trials", list(map(final_job, cells, descriptions, steps)))
+    return [
+        outcome | {"step": steps[i], "tuning": searches[i].summary() if i in tuned else None}
+        for i, outcome in enumerate(outcomes)
+    ]
+
+
+def tuning_job(cell: Cell, description: Reply, steps: tuple[float, ...]) -> Job:
+    assert isinstance(cell.step, Tune) and cell.step.trials
+    return Job(
+        cell.course,
+        description,
+        f"{cell.seed}/tune",
+        steps,
+        range(cell.step.trials),
+        every_gradient=cell.step.metric == "mean_gradient_norm2",
+    )
+
+
+def final_job(cell: Cell, description: Reply, step: float) -> Job:
+    return Job(
+        cell.course,
+        description,
+        f"{cell.seed}/run",
+        (step,),
+        range(cell.trials),
+        cell.curve_points,
+        cell.curve_trials,
+        every_gradient=cell.course.problem.data is None,
+    )
