@@ -53,7 +53,7 @@ class Series:
         # Dashes keep lines apart where they coincide, in grey print, and past eight colours.
         dashes = [DASHES[(i + i // len(COLOURS)) % len(DASHES)] for i in range(len(names))]
         self.dash = alt.StrokeDash(
-            "label:N", scale=alt.Scale(domain=names, range=dashes), legend=None
+            "label:N", scale=alt.Scale(domain=names, range=dashes), legend=legend
         )
         self.hidden = alt.selection_point(
             name="hidden", fields=["label"], bind="legend", toggle="true", empty=False
@@ -83,7 +83,7 @@ class ValueAxis:
     def channel(self, title: str | None) -> dict[str, Any]:
         """Arguments for `alt.X` or `alt.Y`."""
         kind = "log" if self.logarithmic else "linear"
-        scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False, zero=False)
+        scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
         axis = alt.Axis(format="~g", tickCount=6)
         if self.logarithmic and self.high / self.low > 100:
             first, last = int(np.ceil(np.log10(self.low))), int(np.floor(np.log10(self.high)))

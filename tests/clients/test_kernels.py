@@ -1,0 +1,96 @@
+"""Each kernel against the plain NumPy method that it replaces."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from clients import losses, noise
+from clients.cohort import Cohort
+from clients.data import splits
+from clients.linear import LinearCohort
+from clients.noise import Noise
+from clients.quadratic import QuadraticFamily
+from clients.requests import Descend, Evaluate, MeanGradient, Samples
+
+M, LANES, DIM, H = 5, 45, 7, 6
+HELD = range(1, 4)
+
+
+def quadratic(added):
+    spectrum = np.linspace(0.1, 1, DIM)
+    return QuadraticFamily(
+        HELD, added, M=M, spectrum=spectrum, curvature=0.9, shift=1, aligned=False, stream="0"
+    )
+
+
+def linear(kind, batch_size, added=None, l2=0.1):
+    random = np.random.default_rng(1)
+    features = sparse.random_array((40, DIM), density=0.3, rng=random, format="csr") * 3
+    targets = random.choice([-1.0, 1.0], 40)
+    shards = splits.dealt(features, targets, np.split(np.arange(40), [3, 30]))
+    return LinearCohort(HELD, added or Noise(), shards, losses.Loss(kind, 0.4), l2, batch_size)
+
+
+COHORTS = {
+    **{f"quadratic {kind}": quadratic(Noise(kind, 0.7)) for kind in noise.KINDS},
+    "quadratic fast": quadratic(Noise("gaussian", 0.7, fast=True)),
+    **{f"{kind} {b}": linear(kind, b) for kind in losses.KINDS for b in (1, 3, None)},
+    "logistic with noise": linear("logistic", 2, Noise("uniform", 0.3)),
+}
+
+
+def requests():
+    random = np.random.default_rng(2)
+    x = random.normal(size=(LANES, DIM))
+    trials = random.integers(0, 2**32, LANES)
+    even = Samples("7/run", trials, 2**32 - 50, np.full((M, 1), H), random.random((M, 1)))
+    uneven = replace(even, counts=random.integers(0, 4, (M, LANES)))
+    uneven = replace(uneven, weights=uneven.counts / 9)
+    steps, factors = random.random(LANES) / 4, np.linspace(1, 0.5, H)
+    return {
+        "mean_gradient": MeanGradient(x, even),
+        "mean_gradient uneven": MeanGradient(x, uneven),
+        "descend": Descend(x, even, steps, factors),
+        "descend momentum": Descend(x, even, steps, factors, momentum=0.6),
+        "evaluate": Evaluate(x, even.weights[:, 0]),
+        "evaluate far away": Evaluate(1000 * x, even.weights[:, 0]),
+    }
+
+
+def assert_matches_plain(cohort, method, request):
+    compiled, plain = cohort.answer(request), getattr(Cohort, method)(cohort, request)
+    assert compiled.keys() == plain.keys()
+    for name in plain:
+        np.testing.assert_allclose(compiled[name], plain[name], rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("asked", requests())
+@pytest.mark.parametrize("name", COHORTS)
+def test_kernel_matches_the_plain_version(name, asked):
+    assert_matches_plain(COHORTS[name], asked.split()[0], requests()[asked])
+
+
+@pytest.mark.parametrize("step", [1.0, 0.999, 1.5])
+def test_the_lazy_ridge_survives_steps_that_erase_the_iterate(step):
+    request = replace(requests()["descend"], step=np.full(LANES, step), factors=np.ones(40))
+    assert_matches_plain(linear("logistic", 1, l2=1.0), "descend", request)
+
+
+@pytest.mark.parametrize("name", ["quadratic gaussian", "logistic 1", "least_squares 3"])
+def test_a_diverged_lane_changes_no_other_by_a_single_bit(name):
+    request = requests()["descend"]
+    x, step = request.x.copy(), request.step.copy()
+    x[3], step[9] = np.nan, 1e200
+    calm = COHORTS[name].answer(request)["endpoint"]
+    wild = COHORTS[name].answer(replace(request, x=x, step=step))["endpoint"]
+    assert not np.isfinite(wild[[3, 9]]).all(axis=1).any()
+    np.testing.assert_array_equal(np.delete(wild, [3, 9], axis=0), np.delete(calm, [3, 9], axis=0))
+
+
+@pytest.mark.parametrize("name", ["quadratic none", *(f"{kind} 1" for kind in losses.KINDS)])
+def test_the_gradient_is_the_derivative_of_the_loss(name):
+    cohort, x, nudge = COHORTS[name], requests()["evaluate"].x[:1], 1e-6 * np.eye(DIM)
+    slope = (cohort.loss(1, x + nudge) - cohort.loss(1, x - nudge)) / 2e-6
+    np.testing.assert_allclose(cohort.gradient(1, x)[0], slope, atol=1e-7)

@@ -1,0 +1,85 @@
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from fedbatch.runtimes.flower.isolation import SWITCHES
+
+os.environ.update(SWITCHES)
+os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+sys.path.append(str(Path(__file__).parent))  # for `support`
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+pytest.register_assert_rewrite("support")
+
+from support import ROOT, need  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def reference_data():
+    """The path of one of the public data files that are kept outside the repository."""
+
+    def find(name):
+        path = Path(os.environ.get("FEDBATCH_TEST_DATA", ROOT.parent / "shared" / "data"), name)
+        if not path.is_file():
+            pytest.skip(f"{name} is absent: set FEDBATCH_TEST_DATA to a folder that holds it")
+        return str(path)
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def offline():
+    """A command prefix that leaves the command a loopback device and no other network."""
+    prefix = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "offline"]
+    works = (
+        shutil.which("unshare")
+        and not subprocess.run([*prefix, "true"], capture_output=True).returncode
+    )
+    need(works, "cannot make a network namespace")
+    return prefix
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    need(program, "Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def open_report(browser):
+    """Opens a report offline. Any complaint or network request of the page fails the test."""
+    complaints = []
+    context = browser.new_context(offline=True)
+
+    def open_page(path):
+        page = context.new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on(
+            "request", lambda r: r.url.startswith(("file:", "data:")) or complaints.append(r.url)
+        )
+        page.goto(Path(path).absolute().as_uri())
+        page.wait_for_selector("body.drawn", timeout=90_000)
+        return page
+
+    yield open_page
+    context.close()
+    assert not complaints

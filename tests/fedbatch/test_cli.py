@@ -1,0 +1,92 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import SMALL, assert_same_numbers, command, run, summary_in, write_scenario
+
+import fedbatch
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+
+
+def test_run_writes_a_folder_that_loads_and_reruns_to_the_same_numbers():
+    done = command("run", write_scenario(SMALL))
+    assert "batched_fl" in done.stdout and "results/small/report.html" in done.stdout
+    stored = fedbatch.load("results/small")
+    assert_same_numbers(stored, run())
+    assert_same_numbers(stored, fedbatch.run("results/small/scenario.yaml"))
+    assert {"trials", "seed", "problem_seed"} <= stored.summary["scenario"].keys()
+
+
+def test_json_is_the_strict_summary_alone():
+    wild = SMALL | {"K": 200, "strategies": [{"kind": "fedavg", "step": 100}]}
+    done = command("run", write_scenario(wild), "--json", "--no-report", "--out", "there")
+    summary = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert summary == summary_in("there") and not Path("there/report.html").exists()
+    assert summary["results"][0]["final"]["loss"]["mean"] == "inf"
+
+
+def test_bad_input_exits_2_with_one_line_and_writes_nothing():
+    done = command("run", write_scenario(SMALL | {"trails": 3}), status=2)
+    assert done.stderr == "error: small.yaml:11: trails: unknown key. Did you mean trials?\n"
+    assert not done.stdout and os.listdir() == ["small.yaml"]
+    assert "Did you mean drift?" in command("run", "drfit", status=2).stderr
+
+
+def test_results_are_never_silently_lost():
+    name = write_scenario(SMALL)
+    for settings in ([], [], ["--set", "trials=7"]):
+        command("run", name, "--no-report", *settings)
+    trials = {
+        path.name: summary_in(path)["scenario"]["trials"] for path in Path("results").glob("s*")
+    }
+    assert trials == {"small": 40, "small-2": 7}
+    assert "--overwrite" in command("run", name, "--out", "results/small-2", status=2).stderr
+    assert summary_in("results/small-2")["scenario"]["trials"] == 7
+    command("run", name, "--out", "results/small-2", "--overwrite")
+    assert summary_in("results/small-2")["scenario"]["trials"] == 40
+
+
+def test_a_users_own_file_in_the_out_folder_is_not_overwritten():
+    before = Path(write_scenario(SMALL, "scenario.yaml")).read_text()
+    with pytest.raises(fedbatch.InputError, match="--overwrite"):
+        fedbatch.run("scenario.yaml", out=".")
+    assert Path("scenario.yaml").read_text() == before
+
+
+def test_python_writes_nothing_unless_asked():
+    results = run()
+    assert not os.listdir() and list(results.table["label"]) == ["batched_fl", "fedavg"]
+
+
+def test_init_check_and_list():
+    command("init", "mine")
+    assert "The scenario is valid" in command("check", "mine.yaml").stdout
+    assert "exists" in command("init", "mine", status=2).stderr
+    assert "Client drift holds FedAvg back" in command("list").stdout
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "fedbatch", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and "run" in done.stdout
+    assert not imported & {"numpy", "numba", "flwr", "pandas", "pydantic", "altair", "scipy"}
+
+
+@pytest.mark.parametrize("name", ["clients.py", "strategies.py"])
+def test_a_users_file_with_one_of_our_names(name):
+    Path(name).write_text("raise SystemExit('the wrong file ran')")
+    command("check", "drift", env=os.environ | {"PYTHONPATH": "."})
+    subprocess.run(
+        [sys.executable, "-m", "fedbatch", "check", "drift"], check=True, capture_output=True
+    )
+    assert f"{name} hides fedbatch's own" in python("import fedbatch").stderr

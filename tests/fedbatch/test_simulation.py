@@ -1,0 +1,84 @@
+"""Flower's simulation engine, for real."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import psutil
+import pytest
+from support import ROOT, SMALL, assert_same_numbers, command, need, run, wait_until, write_scenario
+
+import fedbatch
+from fedbatch.runtimes.flower import reaper
+from fedbatch.runtimes.flower.isolation import SWITCHES
+from fedbatch.runtimes.flower.sandbox import Sandbox
+
+STRATEGIES = [
+    "batched_fl",
+    {"kind": "fedavg", "schedule": "linear"},
+    {"kind": "minibatch", "sync_every": 2, "pooled": True, "step": 0.1},
+]
+
+
+def test_it_agrees_with_local_and_contacts_no_outside_host(offline):
+    need(shutil.which("strace"), "strace is not on PATH")
+    keys = SMALL | {"M": 5, "strategies": STRATEGIES}
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg", "-o", "trace"]
+    unswitched = {key: value for key, value in os.environ.items() if key not in SWITCHES}
+    arguments = "run", write_scenario(keys), "--runtime", "simulation"
+    command(*arguments, prefix=[*offline, *trace], env=unswitched)
+    simulated = fedbatch.load("results/small")
+    assert simulated.summary["runtime"] == "simulation"
+    assert_same_numbers(simulated, run(keys))
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', Path("trace").read_text()))
+    assert "127.0.0.1" in addresses and addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_it_agrees_with_local_on_a_data_file_with_unequal_clients():
+    Path("it's rows").write_text("".join(f"{i % 2} 1:{i / 9} {2 + i % 3}:1\n" for i in range(11)))
+    keys = SMALL | {"M": 3, "noise": "none", "strategies": STRATEGIES, "batch_size": 2}
+    keys |= {"objective": {"kind": "logistic", "l2": 0.1}, "data": {"path": "it's rows"}}
+    assert_same_numbers(fedbatch.run(keys, runtime="simulation"), run(keys))
+
+
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_no_process_outlives_an_interrupted_run(ending, status):
+    arguments = [
+        "fedbatch",
+        "run",
+        write_scenario(SMALL | {"K": 10_000}),
+        "--runtime",
+        "simulation",
+    ]
+    environment = os.environ | {"STARTED_IN": str(Path.cwd())}
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment) as process:
+        assert any("Running trials" in line for line in process.stderr)
+        started = psutil.Process(process.pid).children(recursive=True)
+        assert "raylet" in {child.name() for child in started}
+        process.send_signal(ending)
+        assert process.wait(60) == status
+
+    def alive(child):
+        return child.is_running() and child.status() != psutil.STATUS_ZOMBIE
+
+    wait_until(lambda: not any(map(alive, started)), 20)
+    assert not reaper.marked("STARTED_IN", str(Path.cwd()))
+
+
+def test_flwr_run_at_the_root_runs_the_default_scenario(offline):
+    with Sandbox() as sandbox:
+        out = Path("out").absolute()
+        process = sandbox.start(
+            *offline, "flwr", "run", str(ROOT), "--stream", "-c", f'out="{out}"'
+        )
+        assert "fedavg wins" in process.stdout.read()
+    assert_same_numbers(fedbatch.load(out), fedbatch.run("homogeneous"))
+
+
+def test_an_oversized_message_is_refused_before_anything_starts():
+    with pytest.raises(fedbatch.InputError, match="trials: a round's Flower message .* 256 MB"):
+        fedbatch.run(SMALL | {"trials": 3_000_000}, runtime="simulation", out="out")
+    assert not os.listdir()

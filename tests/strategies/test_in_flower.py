@@ -1,0 +1,80 @@
+"""The exported strategies in a Flower app, with Flower's conventional records."""
+
+import numpy as np
+import pytest
+from flwr.app import ArrayRecord, Error, Message, MetricRecord, RecordDict
+from flwr.serverapp.strategy import FedAvg as FlowerFedAvg
+from flwr.serverapp.strategy import Strategy
+from flwr.supercore.task_identity import TaskIdentity
+from support import random_quadratics, run
+
+from fedbatch import BatchedFL, FedAvg, Minibatch
+
+STEP, H, K = 0.2, 4, 7
+
+
+class InProcessGrid:
+    """Nodes 10, 11, ... hold one quadratic each."""
+
+    def __init__(self, A, b, sizes, broken=None):
+        self.A, self.b, self.sizes, self.broken = A, b, sizes, broken
+        TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
+
+    def get_node_ids(self):
+        return [10 + client for client in range(len(self.b))]
+
+    def send_and_receive(self, messages, timeout=None):
+        return [self.answer(message) for message in messages][::-1]
+
+    def answer(self, message):
+        client = message.metadata.dst_node_id - 10
+        if client == self.broken:
+            return Message(Error(2, "the disk is on fire"), reply_to=message)
+        (x,), config = message.content["arrays"].to_numpy_ndarrays(), message.content["config"]
+        if config.get("request") == "mean_gradient":
+            x = self.A[client] @ x - self.b[client]
+        else:
+            for step in config.get("steps", [STEP] * H):
+                x = x - step * (self.A[client] @ x - self.b[client])
+        metrics = MetricRecord({"num-examples": self.sizes[client], "client": client})
+        return Message(
+            RecordDict({"arrays": ArrayRecord([x]), "metrics": metrics}), reply_to=message
+        )
+
+
+def trained(strategy, grid, rounds=K):
+    return strategy.start(grid, ArrayRecord([np.zeros(3)]), rounds).arrays.to_numpy_ndarrays()[0]
+
+
+def test_our_fedavg_agrees_with_flowers_own():
+    A, b = random_quadratics()
+    flowers = trained(FlowerFedAvg(fraction_evaluate=0), InProcessGrid(A, b, [1] * 4))
+    keys = {"H": H, "K": K, "objective": {"kind": "quadratic", "file": "clients.npz"}}
+    ours = run(keys, strategies=[{"kind": "fedavg", "step": STEP}]).models[0]["x"]
+    np.testing.assert_allclose(ours, flowers, rtol=1e-12)
+
+    unequal = InProcessGrid(A, b, [1, 20, 3, 7])
+    flowers = trained(FlowerFedAvg(fraction_evaluate=0), unequal)
+    np.testing.assert_allclose(trained(FedAvg(step=STEP, H=H), unequal), flowers, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "tolerance"),
+    [
+        (BatchedFL(step=0.5, H=H), 1e-10),
+        (Minibatch(step=0.5, sync_every=1), 1e-10),
+        (Minibatch(step=0.5, H=20_000, pooled=True), 0.03),
+    ],
+)
+def test_gradient_strategies_reach_the_optimum_weighted_by_examples(strategy, tolerance):
+    (A, b), sizes = random_quadratics(), [1, 20, 3, 7]
+    assert isinstance(strategy, Strategy)
+    expected = np.linalg.solve(np.average(A, 0, sizes), np.average(b, 0, sizes))
+    np.testing.assert_allclose(
+        trained(strategy, InProcessGrid(A, b, sizes), 250), expected, atol=tolerance
+    )
+
+
+def test_a_failed_node_is_never_left_out_of_the_average():
+    with pytest.raises(RuntimeError, match="node 12 failed: the disk is on fire"):
+        trained(BatchedFL(step=STEP), InProcessGrid(*random_quadratics(), [1] * 4, broken=2))
