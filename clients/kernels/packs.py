@@ -9,11 +9,13 @@ import operator
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 32
+
+intrinsic: Any = extending.intrinsic  # callers omit the first parameter, which its type hides
 
 Pack = Any
 """In annotations: packs exist only inside compiled code."""

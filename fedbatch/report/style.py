@@ -82,7 +82,7 @@ class ValueAxis:
 
     def channel(self, title: str | None) -> dict[str, Any]:
         """Arguments for `alt.X` or `alt.Y`."""
-        kind = "log" if self.logarithmic else "linear"
+        kind: Any = "log" if self.logarithmic else "linear"
         scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
         axis = alt.Axis(format="~g", tickCount=6)
         if self.logarithmic and self.high / self.low > 100:

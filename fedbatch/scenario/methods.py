@@ -29,7 +29,8 @@ class InverseSchedule(Section):
 
 if TYPE_CHECKING:
     Schedule = PlainSchedule | InverseSchedule
-    Step = Statistic = float | str
+    Step = float | str
+    Statistic = float | str
     Metric = str
 else:
     Schedule = one_kind_of(PlainSchedule, InverseSchedule)
@@ -79,7 +80,8 @@ def _section_of(kind: str, cls: type[FederatedStrategy]) -> type[Method]:
         if field.name not in inherited
     }
     names = (kind, *(alias for alias, meant in ALIASES.items() if meant == kind))
-    return create_model(cls.__name__, __base__=Method, kind=(Literal[names], ...), **keys)
+    keys["kind"] = (Literal[names], ...)
+    return create_model(cls.__name__, __base__=Method, **keys)
 
 
 if TYPE_CHECKING:

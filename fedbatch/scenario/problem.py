@@ -73,7 +73,8 @@ if TYPE_CHECKING:
     Objective = Quadratic | Linear
     Noise = NoNoise | LightNoise
     Split = EvenSplit
-    DataName = Sampling = str
+    DataName = str
+    Sampling = str
     BatchSize = int | Literal["full"]
 else:
     Objective = one_kind_of(Quadratic, Linear)

@@ -32,7 +32,7 @@ def figures(results: Results) -> list[Figure]:
     ]
 
 
-def _draw(results: Results, curves: pd.DataFrame, spent: str, title: str) -> alt.LayerChart:
+def _draw(results: Results, curves: pd.DataFrame, spent: str, title: str) -> alt.TopLevelMixin:
     series, metric = Series(results), " or ".join(curves["metric"].unique())
     start = curves.loc[curves["round"] == 0, "high"].abs().max()
     axis = ValueAxis(curves[["low", "high"]], ceiling=1e3 * start or 1e100)

@@ -1,0 +1,1 @@
+"""Each module is a script that prints rows of the table."""

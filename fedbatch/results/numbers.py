@@ -1,0 +1,56 @@
+"""Numbers in strict JSON, and in words for people."""
+
+import math
+from typing import Any
+
+
+def strict(value: Any) -> Any:
+    """For JSON: infinity becomes "inf" and NaN, which is unknown, becomes None."""
+    if isinstance(value, dict):
+        return {key: strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(item) for item in value]
+    if hasattr(value, "tolist"):
+        return strict(value.tolist())
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
+
+
+def number(value: float | str | None) -> float:
+    """The inverse of `strict`."""
+    return math.nan if value is None else float(value)
+
+
+def short(value: float | str | None, digits: int = 3) -> str:
+    x = number(value)
+    if not math.isfinite(x):
+        return "–" if math.isnan(x) else "∞" if x > 0 else "−∞"
+    if x == 0 or 0.001 <= abs(x) < 10**digits - 0.5:
+        return f"{x:.{digits}g}"
+    mantissa, exponent = f"{x:.{digits - 1}e}".split("e")
+    return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
+
+
+def times(ratio: float) -> str:
+    return f"{short(ratio)}×"
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.10g}%"
+
+
+def byte_size(count: float) -> str:
+    power = min(int(math.log10(max(count * 1.0005, 1)) // 3), 5)
+    return f"{count / 1000**power:.3g} {['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{short(seconds / length, 2 if seconds < 100 * length else 3)} {unit}"
+    return f"{short(seconds)} s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,0 +1,53 @@
+"""What `fedbatch.run` and `fedbatch.load` return."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fedbatch.results.statistics import Values
+from fedbatch.results.table import flat_rows
+
+if TYPE_CHECKING:
+    import altair
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results:
+    """A cell is a strategy at one sweep point. Cells are numbered as `summary["results"]` lists them."""
+
+    summary: dict[str, Any]
+    """The content of summary.json."""
+    curves: pd.DataFrame
+    """A row for each cell, metric and recorded round."""
+    _finals: list[dict[str, Values]]
+    models: list[dict[str, Any]]
+    """Each cell's model from trial 0, as `x`, with its preprocessing."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each cell, with the statistics of the metric that it is ranked by."""
+        return pd.DataFrame(flat_rows(self.summary["results"]))
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each cell and trial, with every final metric."""
+        frames = [
+            pd.DataFrame({"cell": cell, "label": row["label"], **final}).rename_axis("trial")
+            for cell, (row, final) in enumerate(
+                zip(self.summary["results"], self._finals, strict=True)
+            )
+        ]
+        return pd.concat(frames).reset_index()
+
+    def plot(self, kind: str = "rounds") -> "altair.TopLevelMixin":
+        """One of the report's charts. An unknown `kind` raises an error that lists the kinds."""
+        from fedbatch.report.figures import chart
+
+        return chart(self, kind)
+
+    def __repr__(self) -> str:
+        verdicts = [" ".join(verdict["text"]) for verdict in self.summary["verdicts"]]
+        return "\n".join([f"Results of {self.summary['name']}", *verdicts[:5]])

@@ -1,0 +1,61 @@
+"""Distribution-free statistics of trials. A diverged trial is +∞ and is never dropped."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+Values = NDArray[np.float64]
+
+MISS = 0.05
+"""How often an interval may miss: all of them are 95% intervals."""
+
+
+def trials_needed(delta: float) -> int:
+    """For the interval of the 1 − δ quantile to have an upper end."""
+    return math.ceil(math.log(MISS / 2) / math.log1p(-delta))
+
+
+def quantile(ordered: Values, delta: float) -> dict[str, float]:
+    """The 1 − δ quantile of sorted values, as an order statistic with an interval of two more.
+
+    With fewer than 1/δ trials the quantile lies beyond what was seen, and its value is NaN.
+    """
+    n = len(ordered)
+    beyond = math.floor(n * delta * (1 + 1e-12))
+    low, high = stats.binom.ppf([MISS / 2, 1 - MISS / 2], n, 1 - delta).astype(int)
+
+    def at(rank: int) -> float:
+        return -math.inf if rank < 1 else math.inf if rank > n else float(ordered[rank - 1])
+
+    return {"value": at(n - beyond) if beyond else math.nan, "low": at(low), "high": at(high + 1)}
+
+
+def describe(values: Values, deltas: list[float]) -> dict[str, Any]:
+    ordered, n = np.sort(values), len(values)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return {
+            "mean": values.mean(),
+            "stderr": values.std(ddof=1) / math.sqrt(n) if n > 1 else math.nan,
+            "median": ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2,
+            "tail": [
+                {"delta": delta, **quantile(ordered, delta), "trials_needed": trials_needed(delta)}
+                for delta in deltas
+            ],
+        }
+
+
+def paired(first: Values, second: Values) -> dict[str, Any]:
+    """Trial by trial: the median of second − first with its interval, and the sign test."""
+    with np.errstate(invalid="ignore"):
+        differences = np.where(first == second, 0.0, second - first)  # two infinities tie
+    wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
+    differences.sort()
+    return {
+        "difference": quantile(differences, 0.5),
+        "wins": wins,
+        "losses": losses,
+        "p": min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5))),
+    }

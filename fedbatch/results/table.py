@@ -1,0 +1,96 @@
+"""The results as a table: exact for programs, and rounded for people."""
+
+import math
+from typing import Any, NamedTuple
+
+from fedbatch.results.comparisons import Row
+from fedbatch.results.numbers import byte_size, number, percent, short
+
+
+class Field(NamedTuple):
+    text: str
+    value: float | str
+    """To sort by."""
+    note: str = ""
+
+
+def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
+    flat = []
+    for row in rows:
+        final = row["final"][row["metric"]]
+        record = {"label": row["label"], "strategy": row["strategy"], **row["point"]}
+        for key in ("M", "H", "K", "step", "samples", "bytes", "trials", "diverged", "metric"):
+            record.setdefault(key, row[key])
+        record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
+        for tail in final["tail"]:
+            name = f"tail_{tail['delta']:g}"
+            ends = {f"{name}_{end}": number(tail[end]) for end in ("low", "high")}
+            record |= {name: number(tail["value"]), **ends}
+        flat.append(record)
+    return flat
+
+
+def display_rows(rows: list[Row]) -> tuple[list[str], list[list[Field]]]:
+    """Headings, and the fields of each row."""
+    keys = dict.fromkeys(key for row in rows for key in row["point"])
+    deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
+    quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
+    headings = [*keys, "strategy", "step", "rounds", "samples", "bytes", "mean", "median"]
+    body = []
+    for row in rows:
+        final, tuning = row["final"][row["metric"]], row["tuning"]
+        tails = {tail["delta"]: tail for tail in final["tail"]}
+        how = "" if not tuning else "on edge" if tuning["on_edge"] else "tuned"
+        error = f"± {short(final['stderr'], 2)}" if math.isfinite(number(final["stderr"])) else ""
+        body.append(
+            [
+                *(_setting(row["point"].get(key, "")) for key in keys),
+                Field(row["label"], row["label"]),
+                _measured(row["step"], how),
+                Field(f"{row['rounds']:,}", row["rounds"]),
+                Field(f"{row['samples']:,}", row["samples"]),
+                Field(byte_size(row["bytes"]), row["bytes"]),
+                _measured(final["mean"], error),
+                _measured(final["median"]),
+                *(
+                    _tail(tails[delta], row) if delta in tails else _measured(None)
+                    for delta in deltas
+                ),
+                Field(f"{row['diverged']:,}", row["diverged"]),
+            ]
+        )
+    return [*headings, *quantiles, "diverged"], body
+
+
+def caption(rows: list[Row]) -> str:
+    metrics = " or ".join(dict.fromkeys(row["metric"] for row in rows))
+    trials = " or ".join(f"{count:,}" for count in sorted({row["trials"] for row in rows}))
+    return (
+        f"Final {metrics} over {trials} {'trial' if trials == '1' else 'trials'}, with the mean's "
+        "standard error and the quantiles' 95% intervals. Samples and bytes are one trial's, over "
+        "all clients, without tuning."
+    )
+
+
+def _setting(value: Any) -> Field:
+    return Field(str(value), value if isinstance(value, int | float) else str(value))
+
+
+def _measured(value: float | str | None, note: str = "") -> Field:
+    return Field(short(value), number(value), note)
+
+
+def _tail(tail: dict[str, Any], row: Row) -> Field:
+    if row["trials"] < tail["trials_needed"]:
+        bounded_below = math.isfinite(number(tail["low"]))
+        text = f"≥ {short(tail['low'])}" if bounded_below else "–"
+        return Field(text, number(tail["low"]), f"needs {tail['trials_needed']:,} trials")
+    return _measured(tail["value"], f"[{short(tail['low'])}, {short(tail['high'])}]")
+
+
+def spreadsheet_text(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(
+        ("=", "+", "-", "@", "\t", "\r")
+    )
+    return f"'{value}" if risky else value
