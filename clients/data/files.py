@@ -46,8 +46,8 @@ def read_text(path: Path) -> str:
 def read_arrays(path: Path, *names: str) -> list[Any]:
     """The named arrays of an .npz file. Nothing is ever unpickled."""
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
-            if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+        with zipfile.ZipFile(path) as zipped, np.load(path, allow_pickle=False) as archive:
+            if sum(entry.file_size for entry in zipped.infolist()) > MAX_BYTES:
                 raise ValueError(f"it holds more than the limit of {MAX_BYTES >> 30} GiB")
             if missing := [name for name in names if name not in archive]:
                 raise ValueError(f"it has no array {missing[0]}, only {', '.join(archive)}")

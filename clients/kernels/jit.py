@@ -12,7 +12,7 @@ from numba.core import event
 Function = Callable[..., Any]
 
 # Kernels allocate nothing, so they can go without reference counts, which threads contend for.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False}
 
 _SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))

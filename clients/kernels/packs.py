@@ -115,7 +115,7 @@ def store(_: Any, tile: Any, row: Any, pack: Any) -> Any:
 def repeat(_: Any, number: Any) -> Any:
     """The same number in every lane."""
     pack = _pack_of(number)
-    return pack(number), lambda c, builder, _, values: _as_pack(c, builder, *values, number, pack)
+    return pack(number), lambda c, builder, _, values: _as_pack(c, builder, values[0], number, pack)
 
 
 @intrinsic

@@ -77,7 +77,7 @@ def show_results(summary: dict[str, Any]) -> None:
     names = headings.index("strategy") + 1
     # A narrow terminal gets the columns in two tables, so that no number is cut.
     first_result = headings.index("mean")
-    groups = [range(names, len(headings))]
+    groups: list[Any] = [range(names, len(headings))]
     if (
         console.measure(
             _grid(headings, cells, names, groups[0]), options=console.options.update_width(999)

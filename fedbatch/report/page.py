@@ -49,9 +49,8 @@ def _vega_script() -> str:
         return kept.read_text(encoding="utf-8")
     import vl_convert
 
-    script = vl_convert.javascript_bundle(None, vl_version=version).replace(
-        "</script", r"<\/script"
-    )
+    bundle: Any = vl_convert.javascript_bundle  # its stub wrongly requires a snippet
+    script = bundle(vl_version=version).replace("</script", r"<\/script")
     with suppress(OSError):
         write_atomically(kept, script)
     return script

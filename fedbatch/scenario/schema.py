@@ -46,7 +46,7 @@ class Scenario(Problem):
     tune: Tune = Tune()
     trials: Count = 100
     seed: Seed = 0
-    delta: Deltas = [0.05, 0.01]
+    delta: Deltas = Field([0.05, 0.01])
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
     curve_trials: Count | None = None
 

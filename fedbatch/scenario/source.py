@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ class Source:
         if path[0] in _DEFAULTS and len(path) > 1:
             data.setdefault(str(path[0]), copy.copy(_DEFAULTS[str(path[0])]))
         holder: Any = data
-        for part, following in zip(path, path[1:], strict=False):
+        for part, following in pairwise(path):
             inner = holder[part] if isinstance(part, int) else holder.get(part, {})
             if isinstance(following, int):
                 inner = inner if isinstance(inner, list) else [inner]
