@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import altair as alt
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
