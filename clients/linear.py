@@ -74,6 +74,7 @@ class LinearCohort(CompiledCohort):
             shards.features.indptr.astype(np.uint64),
             shards.features.indices.astype(np.uint32),
             shards.features.data,
+            bool((shards.features.data == 1).all()),
             shards.targets,
             losses.KINDS.index(self.row_loss.kind),
             float(self.row_loss.tau),

@@ -1,15 +1,16 @@
-"""Writing files so that a crash leaves the old content or the new, never a part."""
+"""Small chores with files and paths."""
 
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write. A crash leaves the old content at `path` or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -25,3 +26,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_atomically(path: Path, content: str | bytes) -> None:
     with replacing(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def relocated(value: Any, places: Mapping[str, str]) -> Any:
+    """Plain data with the paths in it replaced, for a machine where the files lie elsewhere."""
+    if isinstance(value, dict):
+        return {key: relocated(item, places) for key, item in value.items()}
+    if isinstance(value, list):
+        return [relocated(item, places) for item in value]
+    return places.get(value, value) if isinstance(value, str) else value
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fedbatch")
+
+
+def hand_over(folder: Path, user: int, group: int) -> None:
+    """Give a folder and all in it to another owner."""
+    for path in (folder, *folder.rglob("*")):
+        with suppress(FileNotFoundError):
+            os.lchown(path, user, group)

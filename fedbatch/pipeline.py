@@ -18,7 +18,7 @@ from fedbatch.study.conduct import conduct
 from fedbatch.study.plan import Plan
 from fedbatch.study.trajectory import Outcome
 
-RUNTIMES = ("local", "simulation")
+RUNTIMES = ("local", "simulation", "deployment")
 
 Conductor = Callable[[Path | None], list[Outcome]]
 """Runs a plan's cells, given the folder of the cache."""
@@ -34,14 +34,23 @@ class Options:
     overwrite: bool = False
     report: bool = True
     watcher: Watcher = unwatched
+    superlink: str | None = None
+    """The name of a Flower connection."""
+    nodes: int | None = None
+    deadline: float | None = None
 
     def __post_init__(self) -> None:
         if self.runtime not in RUNTIMES:
             raise InputError(
                 f"unknown runtime {self.runtime!r}. {suggestion(self.runtime, RUNTIMES)}"
             )
-        if self.jobs is not None and self.jobs < 1:
-            raise InputError(f"jobs must be at least 1, not {self.jobs}")
+        for name in ("jobs", "nodes", "deadline"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InputError(f"--{name} must be positive, not {value}")
+        deployed = self.runtime == "deployment"
+        for name in ("jobs",) if deployed else ("superlink", "nodes", "deadline"):
+            if getattr(self, name) is not None:
+                raise InputError(f"--{name} has no effect on the {self.runtime} runtime")
 
 
 def run_plan(
@@ -85,7 +94,14 @@ def _conductor(plan: Plan, options: Options) -> Conductor:
         return lambda cache: conduct(
             plan.cells, LocalRuntime(Cache(cache, "local"), options.watcher, options.jobs)
         )
-    from fedbatch.runtimes.flower import launcher
+    from fedbatch.runtimes.flower import launchers
 
-    launcher.check_message_size(plan)
-    return partial(launcher.simulate, plan, options.jobs, options.watcher)
+    launchers.check_message_size(plan)
+    if options.runtime == "simulation":
+        return partial(launchers.simulate, plan, options.jobs, options.watcher)
+    terms = launchers.deployment_terms(options.nodes, options.deadline)
+    if options.superlink:
+        launchers.check_connection(options.superlink)
+        return lambda _: launchers.run_on(options.superlink or "", plan, terms, options.watcher)
+    nodes = launchers.node_count(plan, options.nodes)
+    return partial(launchers.deploy_here, plan, terms._replace(nodes=nodes), options.watcher)

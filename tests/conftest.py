@@ -19,6 +19,7 @@ settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("support")
 
+from containers import Compose  # noqa: E402
 from support import ROOT, need  # noqa: E402
 
 
@@ -83,3 +84,22 @@ def open_report(browser):
     yield open_page
     context.close()
     assert not complaints
+
+
+@pytest.fixture
+def compose():
+    """Makes `Compose` projects, and takes them down afterwards."""
+    answers = (
+        shutil.which("docker")
+        and not subprocess.run(["docker", "ps"], capture_output=True).returncode
+    )
+    need(answers, "no Docker engine answers")
+    projects = []
+
+    def project(folder, **variables):
+        projects.append(Compose(folder, **variables))
+        return projects[-1]
+
+    yield project
+    for made in projects:
+        made.close()

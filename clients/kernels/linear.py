@@ -8,7 +8,7 @@ from clients import losses
 from clients.arrays import Floats, Ints
 from clients.kernels import rounds
 from clients.kernels.functions import clip, exp, log1p
-from clients.kernels.jit import helper, implements, inline, kernel
+from clients.kernels.jit import implements, inline, kernel
 from clients.kernels.packs import (
     WIDTH,
     Pack,
@@ -42,6 +42,8 @@ class Rows(NamedTuple):
     offsets: Any
     columns: Any
     values: Floats
+    all_ones: bool
+    """Then, as with one-hot features, sampled rows never load their values."""
     targets: Floats
     loss: int
     tau: float
@@ -92,7 +94,7 @@ def _add_shared_row(rows: Rows, row: int, factor: Pack, out: Tile) -> None:
         store(out, column, load(out, column) + rows.values[entry] * factor)
 
 
-@helper
+@inline
 def _draw_slopes(
     data: Clients,
     client: int,
@@ -117,25 +119,27 @@ def _draw_slopes(
         reals[second, lane] = rows.targets[row]
         prefetch(rows.columns, begin)
         prefetch(rows.columns, end)
-        prefetch(rows.values, begin)
-        prefetch(rows.values, begin + np.uint64(8))
-        prefetch(rows.values, end)
+        if not rows.all_ones:
+            prefetch(rows.values, begin)
+            prefetch(rows.values, begin + np.uint64(8))
+            prefetch(rows.values, end)
     for lane in range(WIDTH):
         margin = 0.0
         for entry in range(extents[first, lane], extents[second, lane]):
-            margin += rows.values[entry] * y[rows.columns[entry], lane]
+            coordinate = y[rows.columns[entry], lane]
+            margin += coordinate if rows.all_ones else rows.values[entry] * coordinate
         reals[first, lane] = margin
     store(reals, first, _slope(rows, scale * load(reals, first), load(reals, second)))
 
 
-@helper
+@inline
 def _add_drawn_rows(rows: Rows, slot: int, factor: Pack, out: Tile, work: Workspace) -> None:
     first, second = 2 * slot, 2 * slot + 1
     store(work.reals, first, factor * load(work.reals, first))
     for lane in range(WIDTH):
         slope = work.reals[first, lane]
         for entry in range(work.words[first, lane], work.words[second, lane]):
-            out[rows.columns[entry], lane] += slope * rows.values[entry]
+            out[rows.columns[entry], lane] += slope if rows.all_ones else slope * rows.values[entry]
 
 
 @implements(rounds.gradient, Clients)

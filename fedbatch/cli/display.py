@@ -38,7 +38,8 @@ def log_watcher() -> Watcher:
     def watch(status: Status) -> None:
         nonlocal last, printed_at
         due = time.monotonic() - printed_at > _LOG_SECONDS and status != last
-        if due or status.stage != last.stage or (status.detail and not last.detail):
+        slow_step = time.monotonic() - printed_at > 1 and status.done != last.done and status.detail
+        if due or slow_step or status.stage != last.stage or (status.detail and not last.detail):
             parts = [status.stage, f"{status.done:.0%}" if status.done else "", status.detail]
             print(" · ".join(filter(None, parts)), file=sys.stderr, flush=True)
             last, printed_at = status, time.monotonic()
@@ -91,6 +92,8 @@ def show_results(summary: dict[str, Any]) -> None:
     for group in groups:
         console.print(_grid(headings, cells, names, group))
     console.print(_text(table.caption(summary["results"]), "dim"))
+    if note := table.measured_note(summary):
+        console.print(note)
     for verdict in summary["verdicts"]:
         console.print()
         for index, sentence in enumerate(verdict["text"]):

@@ -5,6 +5,8 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +31,12 @@ Settings = Annotated[
 ]
 
 
+Runtime = Annotated[str, typer.Option(metavar="NAME", help="local, simulation or deployment.")]
+Nodes = Annotated[
+    int | None, typer.Option(metavar="N", help="SuperNodes of a deployment.  [default: up to 4]")
+]
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"fedbatch {__version__}")
@@ -47,7 +55,7 @@ def _options(
 @app.command()
 def run(
     scenario: ScenarioArgument,
-    runtime: Annotated[str, typer.Option(metavar="NAME", help="local or simulation.")] = "local",
+    runtime: Runtime = "local",
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The results folder.  [default: results/NAME]"),
@@ -57,6 +65,17 @@ def run(
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Cores.  [default: all]")] = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Skip report.html.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json alone.")] = False,
+    superlink: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Deploy on this Flower connection.  [default: start one]"
+        ),
+    ] = None,
+    nodes: Nodes = None,
+    deadline: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="For a deployed round's replies.  [default: 300]"),
+    ] = None,
 ) -> None:
     """Tune and run each strategy, and report the comparison."""
     from fedbatch.cli import display
@@ -67,7 +86,18 @@ def run(
         from fedbatch.scenario.source import parse_settings, read_source
         from fedbatch.study.plan import make_plan
 
-        options = Options(runtime, jobs, out, Path("results"), overwrite, not no_report, watcher)
+        options = Options(
+            runtime,
+            jobs,
+            out,
+            Path("results"),
+            overwrite,
+            not no_report,
+            watcher,
+            superlink,
+            nodes,
+            deadline,
+        )
         plan = make_plan(read_source(scenario, parse_settings(settings or [])))
         display.warn(plan.warnings)
         results, folder = run_plan(plan, options)
@@ -110,7 +140,7 @@ def init(
 
 @app.command()
 def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
-    """Validate a scenario and its data, and show what would run."""
+    """Validate a scenario and its data, and show what would run and for how long."""
     from fedbatch.cli import display
     from fedbatch.cli.preview import preview
     from fedbatch.scenario.source import parse_settings, read_source
@@ -122,6 +152,28 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
 
 
 @app.command()
+def deploy(
+    scenario: ScenarioArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder.  [default: deploy-NAME]")
+    ] = None,
+    nodes: Nodes = None,
+    server: Annotated[
+        str | None,
+        typer.Option(metavar="HOST[:PORT]", help="Write a folder for this host, and one a site."),
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Write a Docker Compose project that runs a scenario on containers."""
+    from fedbatch.deploy.project import write_project
+    from fedbatch.scenario.source import parse_settings, read_source
+    from fedbatch.study.plan import make_plan
+
+    plan = make_plan(read_source(scenario, parse_settings(settings or [])))
+    print(write_project(plan, out or Path(f"deploy-{plan.source.name}"), nodes, server))
+
+
+@app.command()
 def schema() -> None:
     """Print the scenario's JSON Schema, for editors."""
     from fedbatch.scenario.schema import Scenario
@@ -129,19 +181,26 @@ def schema() -> None:
     print(json.dumps(Scenario.model_json_schema(), indent=1))
 
 
-def main() -> None:
+@contextmanager
+def exit_cleanly() -> Iterator[None]:
+    """Turns each way that a command can end into one message and its exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="fedbatch")
+        yield
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except MemoryError:
         sys.exit("error: out of memory. Finished work is kept. Try fewer --jobs.")
-    except SystemExit as end:
-        if end.code != 130:
+    except (KeyboardInterrupt, SystemExit) as end:
+        if getattr(end, "code", 130) != 130:
             raise
         print("Interrupted. The same command resumes.", file=sys.stderr, flush=True)
         os._exit(130)  # without waiting for threads that are inside a kernel
+
+
+def main() -> None:
+    with exit_cleanly():
+        app(prog_name="fedbatch")

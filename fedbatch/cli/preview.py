@@ -1,10 +1,18 @@
 """What `fedbatch check` says about a valid scenario."""
 
-from fedbatch.results.numbers import counted, short
+from fedbatch.errors import InputError
+from fedbatch.results.numbers import counted, duration, short
+from fedbatch.runtimes.blocks import nanoseconds_a_round
+from fedbatch.runtimes.flower.launchers import check_message_size
+from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
+from fedbatch.study.conduct import final_job, stage_lengths
 from fedbatch.study.plan import Plan
 from fedbatch.study.tuning import STEPS_TRIED
 from fedbatch.yaml_text import to_yaml
+
+_SECONDS = {"local": (3, 0), "simulation": (15, 0.11), "deployment": (20, 7)}
+"""To start, and for a round of messages: measured on two cores, with four deployed nodes."""
 
 
 def preview(plan: Plan) -> str:
@@ -25,4 +33,29 @@ def preview(plan: Plan) -> str:
         lines.append(
             f"{label}: {counted(course.K, 'round')} of {counted(course.H, 'sample')}, {how}"
         )
+    lines += _times(plan)
     return to_yaml(plan.resolved) + "\n".join(f"# {line}" for line in lines)
+
+
+def _times(plan: Plan) -> list[str]:
+    work = 0.0
+    for entry in plan.entries:
+        cell, tune = entry.cell, entry.cell.step
+        lanes = cell.trials + (STEPS_TRIED * (tune.trials or 1) if isinstance(tune, Tune) else 0)
+        job = final_job(cell, entry.facts.description, 1.0)
+        work += lanes * cell.course.K * nanoseconds_a_round(job) / 1e9 / usable_cores()
+    stages = stage_lengths(plan.cells)
+    rounds = 1 + sum(stages)
+    times = [
+        f"{runtime} {duration(round(start + work + rounds * a_round))}"
+        for runtime, (start, a_round) in _SECONDS.items()
+    ]
+    lines = [
+        f"Flower would carry {rounds:,} rounds of messages, {sum(stages[:-1]):,} of them for tuning.",
+        f"Rough time: {', '.join(times)}.",
+    ]
+    try:
+        check_message_size(plan)
+    except InputError as error:
+        lines.append(f"Too large for Flower: {error}")
+    return lines

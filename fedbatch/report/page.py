@@ -1,6 +1,5 @@
 """The report: one HTML file that needs no network."""
 
-import os
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import altair as alt
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fedbatch.files import write_atomically
+from fedbatch.files import user_cache, write_atomically
 from fedbatch.report.figures import figures
 from fedbatch.report.style import colours
 from fedbatch.results import table
@@ -33,6 +32,7 @@ def render_page(results: Results) -> str:
         headings=headings,
         rows=rows,
         caption=table.caption(summary["results"]),
+        measured=table.measured_note(summary),
         colours=colours(results),
         figures=shown,
         specs={figure.kind: figure.chart().to_dict(validate=False) for figure in shown},
@@ -44,8 +44,7 @@ def render_page(results: Results) -> str:
 def _vega_script() -> str:
     """Vega and Vega-Lite as one script. Bundling takes seconds, so the result is kept."""
     version = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    kept = home / "fedbatch" / f"vega-lite-{version}-{metadata.version('vl-convert-python')}.js"
+    kept = user_cache() / f"vega-lite-{version}-{metadata.version('vl-convert-python')}.js"
     with suppress(OSError):
         return kept.read_text(encoding="utf-8")
     import vl_convert

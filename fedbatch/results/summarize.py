@@ -60,6 +60,7 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
         "format": FORMAT,
         "name": plan.source.name,
         **run,
+        **_measured(outcomes),
         "versions": {"fedbatch": build_id(), "python": platform.python_version(), **versions},
         "scenario": plan.resolved,
         "files": plan.digests,
@@ -71,6 +72,15 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
     curves = [row for cell, pair in enumerate(pairs) for row in _curves(cell, *pair)]
     models = [{"x": outcome["model"], **entry.facts.preprocessing} for entry, outcome in pairs]
     return Results(strict(summary), pd.DataFrame(curves, columns=_CURVE_COLUMNS), finals, models)
+
+
+def _measured(outcomes: list[Outcome]) -> dict[str, Any]:
+    """On Flower: the median round of the final trials, which all cells shared."""
+    traffic = max((outcome.get("traffic", []) for outcome in outcomes), key=len)
+    if not traffic:
+        return {}
+    nodes, seconds, size = np.median(traffic, axis=0)
+    return {"measured": {"nodes": int(nodes), "round_seconds": seconds, "round_bytes": int(size)}}
 
 
 def _with_suboptimality(metrics: dict[str, Values], entry: Entry) -> dict[str, Values]:

@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import byte_size, number, percent, short
+from fedbatch.results.numbers import byte_size, counted, duration, number, percent, short
 
 
 class Field(NamedTuple):
@@ -69,6 +69,16 @@ def caption(rows: list[Row]) -> str:
         f"Final {metrics} over {trials} {'trial' if trials == '1' else 'trials'}, with the mean's "
         "standard error and the quantiles' 95% intervals. Samples and bytes are one trial's, over "
         "all clients, without tuning."
+    )
+
+
+def measured_note(summary: dict[str, Any]) -> str:
+    if not (measured := summary.get("measured")):
+        return ""
+    return (
+        f"Measured in Flower's {summary['runtime']} on {counted(measured['nodes'], 'node')}: "
+        f"{duration(measured['round_seconds'])} and {byte_size(measured['round_bytes'])} a round, "
+        "for all strategies and trials together."
     )
 
 

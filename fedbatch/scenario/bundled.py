@@ -1,12 +1,12 @@
-"""The scenarios that ship with fedbatch."""
+"""The files that ship with fedbatch beside its code."""
 
 from pathlib import Path
 
 from fedbatch.siblings import ROOT
 
+_IN_A_WHEEL = ROOT / "fedbatch" / "bundled"
+BUNDLED = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else ROOT
+
 
 def bundled_scenarios() -> dict[str, Path]:
-    """By name. A wheel has them inside the package, a checkout beside it."""
-    installed = ROOT / "fedbatch" / "bundled"
-    folder = installed if installed.is_dir() else ROOT / "scenarios"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return {path.stem: path for path in sorted((BUNDLED / "scenarios").glob("*.yaml"))}

@@ -40,6 +40,13 @@ def conduct(cells: list[Cell], runtime: Runtime) -> list[Outcome]:
     ]
 
 
+def stage_lengths(cells: list[Cell]) -> list[int]:
+    """The exchanges with clients in each call to `execute`, when all cells share them."""
+    tuned = [cell.course.K + 1 for cell in cells if isinstance(cell.step, Tune)]
+    final = max(cell.course.K + 1 for cell in cells)
+    return [max(tuned), max(tuned), final] if tuned else [final]
+
+
 def tuning_job(cell: Cell, description: Reply, steps: tuple[float, ...]) -> Job:
     assert isinstance(cell.step, Tune) and cell.step.trials
     return Job(

@@ -105,7 +105,7 @@ class Trajectory:
                 "curves": {name: np.array(rows) for name, rows in saved["curves"].items()},
                 "model": x[0].copy(),
             }
-            saved.clear()
+            del saved["state"], saved["norms2"], saved["curves"]
             saved["outcome"] = outcome
 
 

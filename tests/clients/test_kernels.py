@@ -25,9 +25,10 @@ def quadratic(added):
     )
 
 
-def linear(kind, batch_size, added=None, l2=0.1):
+def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
     random = np.random.default_rng(1)
     features = sparse.random_array((40, DIM), density=0.3, rng=random, format="csr") * 3
+    features = features.sign() if one_hot else features
     targets = random.choice([-1.0, 1.0], 40)
     shards = splits.dealt(features, targets, np.split(np.arange(40), [3, 30]))
     return LinearCohort(HELD, added or Noise(), shards, losses.Loss(kind, 0.4), l2, batch_size)
@@ -37,6 +38,7 @@ COHORTS = {
     **{f"quadratic {kind}": quadratic(Noise(kind, 0.7)) for kind in noise.KINDS},
     "quadratic fast": quadratic(Noise("gaussian", 0.7, fast=True)),
     **{f"{kind} {b}": linear(kind, b) for kind in losses.KINDS for b in (1, 3, None)},
+    "logistic one-hot": linear("logistic", 1, one_hot=True),
     "logistic with noise": linear("logistic", 2, Noise("uniform", 0.3)),
 }
 

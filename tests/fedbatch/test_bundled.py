@@ -41,3 +41,9 @@ def test_local_vs_minibatch():
     error = means(results)
     assert error["minibatch every sample"] < error["local_sgd"] < error["minibatch"]
     assert {comparison["verdict"] for comparison in results.summary["comparisons"]} == {"clear"}
+
+
+def test_compose():
+    results = fedbatch.run("compose")
+    assert verdict(results)["winner"] == "batched_fl"
+    assert [(row["K"], row["tuning"]) for row in results.summary["results"]] == [(8, None)] * 3

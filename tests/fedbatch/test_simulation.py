@@ -74,8 +74,8 @@ def test_flwr_run_at_the_root_runs_the_default_scenario(offline):
         process = sandbox.start(
             *offline, "flwr", "run", str(ROOT), "--stream", "-c", f'out="{out}"'
         )
-        assert "fedavg wins" in process.stdout.read()
-    assert_same_numbers(fedbatch.load(out), fedbatch.run("homogeneous"))
+        assert "batched_fl wins" in process.stdout.read()
+    assert_same_numbers(fedbatch.load(out), fedbatch.run("compose"))
 
 
 def test_an_oversized_message_is_refused_before_anything_starts():

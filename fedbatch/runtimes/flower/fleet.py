@@ -1,48 +1,188 @@
-"""A Grid on which a message reaches every node and every node answers, or the run fails."""
+"""A Grid on which every part of the federation answers every message, or the run fails.
 
+Flower's own gives back whatever arrived in time. Clients keep no state, so this one can ask again.
+"""
+
+import math
+import threading
 import time
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from flwr.app import Message, RecordDict
+from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fedbatch.errors import RunError
-from fedbatch.runtimes.flower.records import unpack
+from fedbatch.runtimes.flower.records import size, unpack
 
-_POLL_SECONDS = 0.005
+_PATIENCE_SECONDS = 45
+"""Before a message counts as lost, unless earlier rounds were slow. It doubles each time."""
+_REPORT_SECONDS = 1
+_ATTEMPTS_WITHOUT_DEADLINE = 3
+_HOPELESS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
+
+
+class Terms(NamedTuple):
+    nodes: int | None = None
+    """If unknown, the nodes' own configuration says."""
+    deadline: float = math.inf
+    """Seconds for all the replies of one round."""
 
 
 class Fleet:
-    """Stands in for the Grid in `Strategy.start`. Flower's own waits up to 3 s between polls."""
+    """Stands in for the Grid in `Strategy.start`. A node is known by the part that it answers for."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, terms: Terms, report: Callable[[str], None]) -> None:
+        self.grid, self.deadline, self.report = grid, terms.deadline, report
+        self.parts = terms.nodes
+        self.part_of: dict[int, int] = {}
+        self.alive: set[int] = set()
+        self.traffic: list[tuple[int, float, int]] = []
+        """The nodes, seconds and bytes of each round."""
+        self._reported_at = -math.inf
 
-    def send_and_receive(self, messages: Iterable[Message], timeout: float) -> list[Message]:
-        """One reply from each part of the federation, in the parts' order."""
-        return [reply for message in messages for reply in self._broadcast(message.content)]
+    def send_and_receive(self, messages: Iterable[Message], timeout: Any = None) -> list[Message]:
+        """For each message, a reply from each part, in the parts' order."""
+        return [
+            reply for message in messages for reply in _Broadcast(self, message.content).finish()
+        ]
 
-    def _broadcast(self, content: RecordDict) -> list[Message]:
-        asked: set[int] = set()
-        waiting: set[str] = set()
-        replies: dict[int, Message] = {}
-        parts = None
-        while len(replies) != parts:
-            new = set(self.grid.get_node_ids()) - asked
-            waiting.update(
-                self.grid.push_messages([Message(content, node, "train") for node in new])
+    def tell(self) -> None:
+        """Reports are also how the launcher knows that the server lives."""
+        if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
+            self._reported_at = time.monotonic()
+            self.report(f"{len(self.alive)} of {self.parts or '?'} nodes alive")
+
+    def name(self, node: int) -> str:
+        part = self.part_of.get(node)
+        return f"the node with Flower id {node}" if part is None else f"node {part}"
+
+
+class _Broadcast:
+    """One message on its way to every part."""
+
+    def __init__(self, fleet: Fleet, content: RecordDict) -> None:
+        self.fleet, self.content, self.began = fleet, content, time.monotonic()
+        slowest = max((seconds for _, seconds, _ in fleet.traffic[-20:]), default=0)
+        self.patience = max(_PATIENCE_SECONDS, min(3 * slowest, fleet.deadline / 3))
+        if fleet.deadline == math.inf:  # in one process, nothing gets lost
+            self.patience = math.inf
+        self.replies: dict[int, Message] = {}
+        self.awaited: dict[str, int] = {}
+        """The node of each message that may still be answered."""
+        self.ask_again_at: dict[int, float] = {}
+        self.attempts: dict[int, int] = {}
+        self.errors: dict[int, str] = {}
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+    def finish(self) -> list[Message]:
+        fleet = self.fleet
+        while len(self.replies) != fleet.parts:
+            if self.elapsed > fleet.deadline:
+                raise RunError(self._overdue())
+            try:
+                self._ask()
+                time.sleep(min(0.002 + self.elapsed / 20, 0.2))
+                ids = list(self.awaited)
+                for reply in self._call(fleet.grid.pull_messages, ids) if ids else ():
+                    self._receive(reply)
+            except TimeoutError:  # a node died while it uploaded, and the Grid waits for the rest
+                self.awaited.clear()
+                self.ask_again_at.clear()
+                self.patience *= 2
+        replies = [self.replies[part] for part in sorted(self.replies)]
+        moved = sum(size(self.content) + size(reply.content) for reply in replies)
+        fleet.traffic.append((len(replies), self.elapsed, moved))
+        return replies
+
+    def _call(self, function: Callable[..., Iterable[Any]], *arguments: Any) -> list[Any]:
+        """On a thread that is left behind if it blocks, since the Grid's calls have no timeout."""
+        result: Future[list[Any]] = Future()
+
+        def call() -> None:
+            try:
+                result.set_result(list(function(*arguments)))
+            except Exception as error:
+                result.set_exception(error)
+
+        threading.Thread(target=call, daemon=True).start()
+        limit = min(self.elapsed + self.patience, self.fleet.deadline)
+        while True:
+            self.fleet.tell()
+            with suppress(TimeoutError):
+                return result.result(_REPORT_SECONDS)
+            if self.elapsed > limit:
+                raise TimeoutError
+
+    def _ask(self) -> None:
+        fleet = self.fleet
+        fleet.alive = set(self._call(fleet.grid.get_node_ids))
+        due = [
+            node
+            for node in sorted(fleet.alive)
+            if fleet.part_of.get(node) not in self.replies
+            and self.ask_again_at.get(node, 0) <= self.elapsed
+        ]
+        if not due:
+            return
+        ttl = None if fleet.deadline == math.inf else fleet.deadline
+        messages = [Message(self.content, node, "train", ttl=ttl) for node in due]
+        for node, message_id in zip(
+            due, self._call(fleet.grid.push_messages, messages), strict=False
+        ):
+            if message_id:
+                self.awaited[message_id] = node
+                self.ask_again_at[node] = self.elapsed + self.patience * 2 ** self.attempts.get(
+                    node, 0
+                )
+                self.attempts[node] = self.attempts.get(node, 0) + 1
+
+    def _receive(self, reply: Message) -> None:
+        fleet = self.fleet
+        # An error's sender may be the SuperLink, so go by what it replies to.
+        node = self.awaited.pop(reply.metadata.reply_to_message_id)
+        if reply.has_error():
+            self.errors[node] = reply.error.reason or f"Flower error {reply.error.code}"
+            worn_out = (
+                fleet.deadline == math.inf and self.attempts[node] >= _ATTEMPTS_WITHOUT_DEADLINE
             )
-            asked |= new
-            time.sleep(_POLL_SECONDS)
-            for reply in self.grid.pull_messages(waiting):
-                waiting.discard(reply.metadata.reply_to_message_id)
-                if reply.has_error():
-                    raise RunError(
-                        f"node {reply.metadata.src_node_id} failed: {reply.error.reason}"
-                    )
-                answer: dict[str, Any] = unpack(reply.content)
-                if "fault" in answer:
-                    raise RunError(f"node {answer['part']} failed: {answer['fault']}")
-                replies[answer["part"]], parts = reply, answer["parts"]
-        return [replies[part] for part in sorted(replies)]
+            if reply.error.code in _HOPELESS or worn_out:
+                raise RunError(f"{fleet.name(node)} failed: {self.errors[node]}")
+            self.ask_again_at[node] = self.elapsed + 1
+            return
+        answer = unpack(reply.content)
+        if answer["part"] is not None:
+            fleet.part_of[node] = answer["part"]
+        if "fault" in answer:
+            raise RunError(f"{fleet.name(node)} failed: {answer['fault']}")
+        fleet.parts = fleet.parts or answer["parts"]
+        if answer["parts"] != fleet.parts:
+            raise RunError(
+                f"{fleet.name(node)} has num-partitions={answer['parts']}, "
+                f"but this run has {fleet.parts} nodes"
+            )
+        self.replies.setdefault(answer["part"], reply)
+
+    def _overdue(self) -> str:
+        fleet = self.fleet
+        limit = f"within the deadline of {fleet.deadline:g} s"
+        if not fleet.parts:
+            return f"no node {'answered' if self.attempts else 'connected'} {limit}"
+        causes = []
+        for part in sorted(set(range(fleet.parts)) - self.replies.keys()):
+            nodes = [node for node, its in fleet.part_of.items() if its == part]
+            if not nodes:
+                cause = "never arrived"
+            elif fleet.alive.isdisjoint(nodes):
+                cause = "went offline and did not come back"
+            else:
+                cause = "did not reply"
+            last_error = next((f" ({self.errors[n]})" for n in nodes if n in self.errors), "")
+            causes.append(f"node {part} {cause} {limit}{last_error}")
+        return "; ".join(causes) + ". The same command resumes from the last finished round."

@@ -2,22 +2,18 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any, cast
 
 from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
-from clients.requests import Describe, Reply, Request, combine
+from clients.requests import Reply, Request, combine
 from fedbatch.build import build_id
-from fedbatch.progress import Status, Watcher
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.records import pack, unpack
 from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Course, Job
-from fedbatch.study.trajectory import Outcome, Trajectory
+from fedbatch.study.cells import Course
+from fedbatch.study.trajectory import Trajectory
 from strategies.base import TrainingOnly
-
-_CHECKPOINT_SECONDS = 5
 
 
 class Exchange:
@@ -47,16 +43,14 @@ class Exchange:
 
 class Lockstep(TrainingOnly):
     def __init__(
-        self, trajectories: list[Trajectory], cache: Cache, stage: str, watcher: Watcher
+        self, trajectories: list[Trajectory], cache: Cache, fleet: Fleet, checkpoint_seconds: float
     ) -> None:
-        self.trajectories, self.cache, self.stage, self.watcher = (
-            trajectories,
-            cache,
-            stage,
-            watcher,
-        )
-        self.rounds = max(trajectory.exchanges_left for trajectory in trajectories)
-        self.saved_at = time.monotonic()
+        self.trajectories, self.cache, self.fleet = trajectories, cache, fleet
+        self.checkpoint_seconds, self.saved_at = checkpoint_seconds, time.monotonic()
+
+    @property
+    def rounds_left(self) -> int:
+        return max(trajectory.exchanges_left for trajectory in self.trajectories)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
@@ -69,33 +63,12 @@ class Lockstep(TrainingOnly):
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, None]:
         answers = iter(self.exchange.replies(replies))
-        due = time.monotonic() - self.saved_at >= _CHECKPOINT_SECONDS
+        due = time.monotonic() - self.saved_at >= self.checkpoint_seconds
         for trajectory, requests in self.asked.items():
+            trajectory.saved.setdefault("traffic", []).append(self.fleet.traffic[-1])
             trajectory.advance({name: next(answers) for name in requests})
             if due or trajectory.done:
                 self.cache.save(trajectory)
         if due:
             self.saved_at = time.monotonic()
-        self.watcher(
-            Status(self.stage, server_round / self.rounds, f"round {server_round} of {self.rounds}")
-        )
         return None, None
-
-
-class FlowerRuntime:
-    def __init__(self, fleet: Fleet, cache: Cache, watcher: Watcher) -> None:
-        self.fleet, self.cache, self.watcher = fleet, cache, watcher
-
-    def describe(self, courses: list[Course]) -> list[Reply]:
-        self.watcher(Status("Meeting the nodes"))
-        distinct = {course.problem: course for course in courses}
-        exchange = Exchange([(course, Describe()) for course in distinct.values()])
-        replies = exchange.replies(self.fleet.send_and_receive([exchange.message()], 0))
-        described = dict(zip(distinct, replies, strict=True))
-        return [described[course.problem] for course in courses]
-
-    def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
-        trajectories = {job.identity: self.cache.resume(job) for job in jobs}
-        strategy = Lockstep(list(trajectories.values()), self.cache, stage, self.watcher)
-        strategy.start(cast(Any, self.fleet), ArrayRecord(), strategy.rounds)
-        return [trajectories[job.identity].outcome for job in jobs]

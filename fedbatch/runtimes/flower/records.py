@@ -16,3 +16,7 @@ def pack(value: Any) -> RecordDict:
 
 def unpack(content: RecordDict) -> Any:
     return codec.decode(content.array_records["fedbatch"].to_numpy_ndarrays()[0].tobytes())
+
+
+def size(content: RecordDict) -> int:
+    return content.array_records["fedbatch"].count_bytes()

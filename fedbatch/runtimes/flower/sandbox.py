@@ -7,12 +7,17 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
+from fedbatch.files import hand_over
 from fedbatch.runtimes.flower import reaper
 from fedbatch.runtimes.flower.isolation import isolated_environment
 from fedbatch.siblings import LAUNCH_VARIABLE
 
 
 class Sandbox:
+    def __init__(self, user: int | None = None) -> None:
+        """Root can have the children run as another `user`."""
+        self.user = user
+
     def __enter__(self) -> Self:
         # Ray's sockets live in here, and a socket's path may have about 100 characters.
         short = "/tmp" if len(tempfile.gettempdir()) > 20 and Path("/tmp").is_dir() else None
@@ -41,6 +46,10 @@ class Sandbox:
         """Its output goes to `log`, or else to a pipe. Ctrl-C reaches us and not the child."""
         program = shutil.which(command[0], path=self.environment["PATH"]) or command[0]
         output: Any = log.open("a") if log else subprocess.PIPE
+        identity: dict[str, Any] = {}
+        if self.user is not None:
+            identity = {"user": self.user, "group": self.user, "extra_groups": []}
+            hand_over(self.folder, self.user, self.user)
         child = subprocess.Popen(
             [program, *command[1:]],
             cwd=self.folder,
@@ -51,6 +60,7 @@ class Sandbox:
             encoding="utf-8",
             errors="replace",
             start_new_session=True,
+            **identity,
         )
         if log:
             output.close()

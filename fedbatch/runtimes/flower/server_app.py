@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from pathlib import Path
 
 from flwr.app import Context
@@ -9,10 +10,11 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedbatch.build import build_id
 from fedbatch.errors import RunError
+from fedbatch.files import user_cache
 from fedbatch.progress import Watcher
 from fedbatch.runtimes.flower import events
-from fedbatch.runtimes.flower.fleet import Fleet
-from fedbatch.runtimes.flower.lockstep import FlowerRuntime
+from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
 from fedbatch.study.conduct import conduct
@@ -30,8 +32,10 @@ def main(grid: Grid, context: Context) -> None:
         _run_scenario(grid, str(context.run_config["scenario"]), str(context.run_config["out"]))
 
 
-def _conduct(grid: Grid, cells: list[Cell], cache: Cache, watcher: Watcher) -> list[Outcome]:
-    return conduct(cells, FlowerRuntime(Fleet(grid), cache, watcher))
+def _conduct(
+    grid: Grid, cells: list[Cell], terms: Terms, cache: Cache, watcher: Watcher
+) -> list[Outcome]:
+    return conduct(cells, FlowerRuntime(grid, cells, terms, cache, watcher))
 
 
 def _serve_launcher(grid: Grid, order: dict) -> None:
@@ -39,15 +43,19 @@ def _serve_launcher(grid: Grid, order: dict) -> None:
         if order["build"] != build_id():
             raise RunError(f"the server runs fedbatch {build_id()}, and this is {order['build']}")
         cells = [Cell.model_validate(cell) for cell in order["cells"]]
-        cache = Cache(order["cache"] and Path(order["cache"]), order["runtime"])
-        outcomes = _conduct(grid, cells, cache, lambda status: events.emit("status", status))
-    except Exception as error:
-        events.emit(
-            "failure",
-            str(error) if isinstance(error, RunError) else f"the server failed: {error!r}",
+        # A server that the launcher shares no disk with keeps checkpoints in a folder of its own.
+        own = order["server_cache"] and user_cache() / "checkpoints" / order["server_cache"]
+        cache = Cache(own or (order["cache"] and Path(order["cache"])), order["runtime"])
+        outcomes = _conduct(
+            grid, cells, Terms(*order["terms"]), cache, lambda status: events.emit("status", status)
         )
+    except Exception as error:
+        cause = str(error) if isinstance(error, RunError) else f"the server failed: {error!r}"
+        events.emit("failure", cause)
         raise
     events.emit("outcomes", outcomes)
+    if own:
+        shutil.rmtree(own, ignore_errors=True)
 
 
 def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
@@ -66,7 +74,7 @@ def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
     results, folder = run_plan(
         plan,
         options,
-        lambda cache: _conduct(grid, plan.cells, Cache(cache, options.runtime), watcher),
+        lambda cache: _conduct(grid, plan.cells, Terms(), Cache(cache, options.runtime), watcher),
     )
     display.warn(results.summary["warnings"])
     display.show_results(results.summary)

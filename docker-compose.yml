@@ -1,0 +1,107 @@
+# Written by `fedbatch deploy`. To run it:
+#
+#   docker compose up --exit-code-from superlink
+#
+# SCENARIO picks a bundled scenario or a file. DEADLINE is the seconds to wait for a round's replies.
+
+services:
+  superlink:
+    build:
+      context: .
+      args:
+        EXTRAS: ${EXTRAS:-}
+    pull_policy: build
+    image: ${FEDBATCH_IMAGE:-fedbatch}
+    security_opt: [no-new-privileges]
+    cap_drop: [ALL]
+    init: true
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/8443'
+      interval: 5s
+      start_period: 120s
+    command: python -m fedbatch.deploy.server 4
+    # Root hands out the keys, then becomes this folder's owner. Flower and nginx never run as root.
+    user: root
+    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID]
+    environment:
+      SCENARIO: ${SCENARIO:-compose}
+      DEADLINE: ${DEADLINE:-300}
+    volumes:
+      - .:/project:ro
+      - type: bind  # the folder that the scenario file is in
+        source: ${SCENARIO:-compose}/..
+        target: /scenario
+        read_only: true
+      - ./results:/results
+      - state:/state
+      - server-keys:/keys
+      - inputs:/inputs
+      - key-0:/node-keys/0
+      - key-1:/node-keys/1
+      - key-2:/node-keys/2
+      - key-3:/node-keys/3
+
+  supernode-0:
+    pull_policy: never
+    depends_on: [superlink]
+    image: ${FEDBATCH_IMAGE:-fedbatch}
+    security_opt: [no-new-privileges]
+    cap_drop: [ALL]
+    init: true
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/9094'
+      interval: 5s
+      start_period: 120s
+    command: python -m fedbatch.deploy.node superlink:8443 0 4 --give-up ${DEADLINE:-300}
+    volumes: ["key-0:/keys:ro", "inputs:/inputs:ro"]
+
+  supernode-1:
+    pull_policy: never
+    depends_on: [superlink]
+    image: ${FEDBATCH_IMAGE:-fedbatch}
+    security_opt: [no-new-privileges]
+    cap_drop: [ALL]
+    init: true
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/9094'
+      interval: 5s
+      start_period: 120s
+    command: python -m fedbatch.deploy.node superlink:8443 1 4 --give-up ${DEADLINE:-300}
+    volumes: ["key-1:/keys:ro", "inputs:/inputs:ro"]
+
+  supernode-2:
+    pull_policy: never
+    depends_on: [superlink]
+    image: ${FEDBATCH_IMAGE:-fedbatch}
+    security_opt: [no-new-privileges]
+    cap_drop: [ALL]
+    init: true
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/9094'
+      interval: 5s
+      start_period: 120s
+    command: python -m fedbatch.deploy.node superlink:8443 2 4 --give-up ${DEADLINE:-300}
+    volumes: ["key-2:/keys:ro", "inputs:/inputs:ro"]
+
+  supernode-3:
+    pull_policy: never
+    depends_on: [superlink]
+    image: ${FEDBATCH_IMAGE:-fedbatch}
+    security_opt: [no-new-privileges]
+    cap_drop: [ALL]
+    init: true
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/9094'
+      interval: 5s
+      start_period: 120s
+    command: python -m fedbatch.deploy.node superlink:8443 3 4 --give-up ${DEADLINE:-300}
+    volumes: ["key-3:/keys:ro", "inputs:/inputs:ro"]
+
+volumes:
+  state:
+  server-keys:
+  inputs:
+  key-0:
+  key-1:
+  key-2:
+  key-3:

@@ -1,0 +1,1 @@
+"""Running on containers: the compose projects, and what their containers execute."""

@@ -1,0 +1,72 @@
+"""What nodes connect to: a SuperLink on loopback that knows their keys, behind nginx."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fedbatch.deploy import layout
+from fedbatch.deploy.credentials import public_key_name
+from fedbatch.deploy.rendering import render
+from fedbatch.errors import RunError
+from fedbatch.runtimes.flower.sandbox import Sandbox
+from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_port, start_superlink
+
+_FAREWELL_SECONDS = 4
+"""Long enough for each node to ask once more and hear that the run is over."""
+_REGISTERED_AT_ONCE = 8
+
+
+class Gateway:
+    def __init__(self, sandbox: Sandbox, nodes: int) -> None:
+        self.sandbox, self.nodes, self.over = sandbox, nodes, sandbox.folder / "over"
+        self.proxying = False
+
+    def open(self) -> SuperLink:
+        link = start_superlink(
+            self.sandbox,
+            *("--ssl-certfile", str(layout.KEYS / layout.CERTIFICATE)),
+            *("--ssl-keyfile", str(layout.KEYS / layout.SERVER_KEY)),
+            "--enable-supernode-auth",
+            port=layout.CONTROL_PORT,
+            authority=layout.KEYS / layout.AUTHORITY,
+        )
+        for first in range(0, self.nodes, _REGISTERED_AT_ONCE):
+            self._register(range(self.nodes)[first : first + _REGISTERED_AT_ONCE])
+        self._start_proxy()
+        return link
+
+    def dismiss_nodes(self) -> None:
+        self.over.touch()
+        if not self.proxying:
+            self._start_proxy()
+        time.sleep(_FAREWELL_SECONDS)
+
+    def _register(self, nodes: range) -> None:
+        keys = [str(layout.KEYS / public_key_name(node)) for node in nodes]
+        commands = [
+            self.sandbox.start("flwr", "supernode", "register", key, CONNECTION, "--format", "json")
+            for key in keys
+        ]
+        for key, command in zip(keys, commands, strict=True):
+            output = command.communicate()[0]  # it exits with 0 even when it fails
+            if '"success": true' not in output:
+                raise RunError(f"cannot register {key}: {output.strip()}")
+
+    def _start_proxy(self) -> None:
+        scratch = self.sandbox.folder
+        config, log = scratch / "nginx.conf", scratch / "nginx.log"
+        config.write_text(render("nginx.conf", scratch=scratch, over=self.over))
+        process = self.sandbox.start("nginx", "-e", "stderr", "-c", str(config), log=log)
+        await_port("nginx", process, layout.FLEET_PORT, log)
+        self.proxying = True
+
+
+@contextmanager
+def gateway(user: int | None, nodes: int) -> Iterator[Gateway]:
+    """However the run ends, the nodes are told, so that their containers end too."""
+    with Sandbox(user) as sandbox:
+        entrance = Gateway(sandbox, nodes)
+        try:
+            yield entrance
+        finally:
+            entrance.dismiss_nodes()

@@ -1,0 +1,118 @@
+"""The server's container: runs one scenario on the nodes, and exits with the run's status."""
+
+import os
+import shutil
+import sys
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from fedbatch.cli import display
+from fedbatch.cli.main import exit_cleanly
+from fedbatch.deploy import layout
+from fedbatch.deploy.credentials import issue_credentials
+from fedbatch.deploy.gateway import Gateway, gateway
+from fedbatch.errors import InputError
+from fedbatch.files import hand_over, relocated
+from fedbatch.pipeline import Options, run_plan
+from fedbatch.progress import Status
+from fedbatch.runtimes.flower.launchers import check_message_size, deployment_terms
+from fedbatch.runtimes.flower.submission import Order, submit
+from fedbatch.scenario.source import read_source
+from fedbatch.study.plan import Plan, make_plan
+from fedbatch.study.trajectory import Outcome
+
+_SECRETS = Path("/secrets")
+"""Present where `fedbatch deploy --server` made the keys beforehand."""
+
+
+def give_up_root(nodes: int) -> int | None:
+    """Set up the volumes, and become the project's owner, whose results these are.
+
+    If that is root, returns the user that everything facing the network must run as.
+    """
+    owner = layout.PROJECT.stat()
+    service = owner.st_uid or layout.SERVICE_USER
+    if _SECRETS.exists():
+        shutil.copytree(_SECRETS, layout.KEYS, dirs_exist_ok=True)
+    else:
+        folders = [layout.NODE_KEYS / str(node) for node in range(nodes)]
+        issue_credentials(layout.KEYS, folders, "superlink")
+        for folder in folders:
+            folder.chmod(0o700)
+            hand_over(folder, layout.SERVICE_USER, layout.SERVICE_USER)
+    layout.KEYS.chmod(0o700)
+    layout.INPUTS.mkdir(exist_ok=True)
+    for folder in (layout.KEYS, layout.STATE, layout.INPUTS):
+        hand_over(folder, service, service)
+    os.chown(layout.RESULTS, owner.st_uid, owner.st_gid)  # Docker creates it as root
+    if not owner.st_uid:
+        return service
+    os.setgroups([])
+    os.setgid(owner.st_gid)
+    os.setuid(owner.st_uid)
+    return None
+
+
+def read_plan(given: str) -> Plan:
+    """`given` is a bundled name, or a path on the host: from the project's folder, or absolute."""
+    on_host = PurePosixPath(os.path.normpath(given))
+    in_project = not on_host.is_absolute() and ".." not in on_host.parts
+    path = layout.PROJECT / on_host if in_project else layout.SCENARIO_FOLDER / on_host.name
+    try:
+        plan = make_plan(read_source(path if path.is_file() else given))
+    except InputError as error:
+        if "no such file" not in str(error):
+            raise
+        raise InputError(
+            f"{error}. The containers see the project's folder and the scenario's, by relative "
+            "paths. `fedbatch deploy` gathers files from anywhere."
+        ) from None
+    check_message_size(plan)
+
+    def host_path(file: Path) -> str:
+        """So that results/NAME/scenario.yaml runs on the host."""
+        if file.is_relative_to(layout.PROJECT):
+            return os.path.normpath(Path("../..", file.relative_to(layout.PROJECT)))
+        return os.path.normpath(Path("../..", on_host.parent, os.path.relpath(file, path.parent)))
+
+    places = {file: host_path(Path(file)) for file in plan.digests}
+    return replace(plan, resolved=relocated(plan.resolved, places))
+
+
+def share_inputs(plan: Plan) -> None:
+    """Nodes get the files that the scenario names, and see nothing else of the host."""
+    for old in layout.INPUTS.iterdir():
+        shutil.rmtree(old)
+    for path, digest in plan.digests.items():
+        (layout.INPUTS / digest).mkdir(exist_ok=True)
+        shutil.copyfile(path, layout.INPUTS / digest / Path(path).name)
+
+
+def run_scenario(entrance: Gateway) -> None:
+    try:
+        deadline = float(os.environ["DEADLINE"])
+    except ValueError:
+        raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
+    watcher = display.log_watcher()
+    options = Options("deployment", parent=layout.RESULTS, watcher=watcher, deadline=deadline)
+    plan = read_plan(os.environ["SCENARIO"])
+    display.warn(plan.warnings)
+    share_inputs(plan)
+
+    def conduct(_: Path | None) -> list[Outcome]:
+        watcher(Status("Starting the SuperLink"))
+        terms = deployment_terms(entrance.nodes, deadline)
+        entrance.sandbox.environment["XDG_CACHE_HOME"] = str(layout.STATE)
+        order = Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment"))
+        return submit(entrance.sandbox, order, watcher, entrance.open())
+
+    results, folder = run_plan(plan, options, conduct)
+    display.warn(results.summary["warnings"][len(plan.warnings) :])
+    display.show_results(results.summary)
+    display.show_folder(folder and folder.relative_to("/"), to_stderr=False)
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1])
+    with exit_cleanly(), gateway(give_up_root(count), count) as opened:
+        run_scenario(opened)

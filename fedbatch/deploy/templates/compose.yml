@@ -1,0 +1,97 @@
+{% macro common(port) %}
+    image: ${FEDBATCH_IMAGE:-fedbatch}
+    security_opt: [no-new-privileges]
+    cap_drop: [ALL]
+    init: true
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/{{ port }}'
+      interval: 5s
+      start_period: 120s
+{%- endmacro %}
+{% macro build() %}
+    build:
+      context: .
+      args:
+        EXTRAS: ${EXTRAS:-{{ extras }}}
+    pull_policy: build
+{%- endmacro %}
+# Written by `fedbatch deploy`. To run it:
+#
+#   {{ command }}
+{% if server %}
+#
+# SCENARIO picks a bundled scenario or a file. DEADLINE is the seconds to wait for a round's replies.
+{% endif %}
+
+services:
+{% if server %}
+  superlink:
+{{ build() }}
+{{ common(layout.FLEET_PORT) }}
+    command: python -m fedbatch.deploy.server {{ count }}
+    # Root hands out the keys, then becomes this folder's owner. Flower and nginx never run as root.
+    user: root
+    cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID]
+    environment:
+      SCENARIO: ${SCENARIO:-{{ scenario }}}
+      DEADLINE: ${DEADLINE:-{{ deadline }}}
+    {% if host %}
+    ports: ["{{ "127.0.0.1:" if loopback }}{{ port }}:{{ layout.FLEET_PORT }}"]
+    {% endif %}
+    volumes:
+      - .:{{ layout.PROJECT }}:ro
+      - type: bind  # the folder that the scenario file is in
+        source: ${SCENARIO:-{{ scenario }}}/..
+        target: {{ layout.SCENARIO_FOLDER }}
+        read_only: true
+      - ./results:{{ layout.RESULTS }}
+      - state:{{ layout.STATE }}
+    {% if host %}
+      - ./secrets:/secrets:ro
+    {% else %}
+      - server-keys:{{ layout.KEYS }}
+      - inputs:{{ layout.INPUTS }}
+      {% for node in nodes %}
+      - key-{{ node }}:{{ layout.NODE_KEYS }}/{{ node }}
+      {% endfor %}
+    {% endif %}
+{% endif %}
+{% for node in nodes %}
+{% set own_port = 9094 + node if loopback else 9094 %}
+{% if server %}
+
+{% endif %}
+  supernode-{{ node }}:
+  {% if host %}
+{{ build() }}
+  {% else %}
+    pull_policy: never
+    depends_on: [superlink]
+  {% endif %}
+{{ common(own_port) }}
+  {% if host %}
+    command: python -m fedbatch.deploy.node {{ host }}:{{ port }} {{ node }} {{ count }} --port {{ own_port }}
+    {% if loopback %}
+    network_mode: host
+    {% endif %}
+    volumes:
+    {% for source, target in mounts %}
+      - {{ {"type": "bind", "source": source, "target": target, "read_only": true} | tojson | replace("$", "$$") }}
+    {% endfor %}
+  {% else %}
+    command: python -m fedbatch.deploy.node superlink:{{ layout.FLEET_PORT }} {{ node }} {{ count }} --give-up ${DEADLINE:-{{ deadline }}}
+    volumes: ["key-{{ node }}:{{ layout.KEYS }}:ro", "inputs:{{ layout.INPUTS }}:ro"]
+  {% endif %}
+{% endfor %}
+{% if server %}
+
+volumes:
+  state:
+  {% if not host %}
+  server-keys:
+  inputs:
+  {% for node in nodes %}
+  key-{{ node }}:
+  {% endfor %}
+  {% endif %}
+{% endif %}

@@ -1,0 +1,29 @@
+"""Run while the image is built, so that no container compiles a kernel or bundles a script."""
+
+import tempfile
+import warnings
+from typing import Any
+
+import fedbatch
+
+_BASE: dict[str, Any] = {
+    "M": 2,
+    "H": 2,
+    "K": 1,
+    "trials": 2,
+    "strategies": [
+        {"kind": "fedavg", "step": 0.1},
+        {"kind": "fedavg", "step": 0.1, "momentum": 0.5, "label": "dense steps"},
+        {"kind": "minibatch", "step": 0.1, "pooled": True},
+    ],
+}
+_PROBLEMS: list[dict[str, Any]] = [
+    {"objective": "quadratic"},
+    {"objective": "least_squares", "data": {"name": "diabetes"}},
+]
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for problem in _PROBLEMS:
+        with tempfile.TemporaryDirectory() as folder:
+            fedbatch.run(_BASE | problem, out=folder)

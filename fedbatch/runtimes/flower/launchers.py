@@ -1,0 +1,107 @@
+"""The places that a plan can run on Flower, and what is checked before it starts."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from fedbatch.errors import InputError, suggestion
+from fedbatch.progress import Status, Watcher
+from fedbatch.results.numbers import byte_size
+from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
+from fedbatch.runtimes.flower.sandbox import Sandbox
+from fedbatch.runtimes.flower.submission import Order, submit
+from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
+from fedbatch.runtimes.local import usable_cores
+from fedbatch.scenario.methods import Tune
+from fedbatch.study.plan import Plan
+from fedbatch.study.trajectory import Outcome
+from fedbatch.study.tuning import COARSE_OCTAVES
+
+DEFAULT_NODES = 4
+DEFAULT_DEADLINE = 300
+
+
+def check_message_size(plan: Plan) -> None:
+    """All cells share each round's message. A lane carries its model twice, to train and to test."""
+    sizes = {"trials": 0, "tune.trials": 0}
+    for entry in plan.entries:
+        cell = entry.cell
+        lane = 8 * (
+            2 * entry.facts.dim + 2 + 2 * entry.facts.M * cell.course.strategy().draws_clients
+        )
+        sizes["trials"] += lane * cell.trials
+        if isinstance(cell.step, Tune):
+            sizes["tune.trials"] += lane * len(COARSE_OCTAVES) * (cell.step.trials or 1)
+    for key, size in sizes.items():
+        if size > MAX_MESSAGE_BYTES:
+            raise plan.source.error(
+                key,
+                f"a round's Flower message would hold {byte_size(size)}, and the limit is "
+                f"{byte_size(MAX_MESSAGE_BYTES)}. Use fewer, or the local runtime.",
+            )
+
+
+def node_count(plan: Plan, asked: int | None) -> int:
+    M = max(entry.facts.M for entry in plan.entries)
+    if asked is not None and not 1 <= asked <= M:
+        raise InputError(f"--nodes must be from 1 to the number of clients, {M}, not {asked}")
+    return asked or min(DEFAULT_NODES, M)
+
+
+def deployment_terms(nodes: int | None, deadline: float | None) -> Terms:
+    return Terms(nodes, deadline or DEFAULT_DEADLINE)
+
+
+def simulate(plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None) -> list[Outcome]:
+    cores = jobs or usable_cores()
+    nodes = min(max(cores, 2), max(entry.facts.M for entry in plan.entries))
+    watcher(Status("Starting Flower's simulation"))
+    with Sandbox() as sandbox:
+        link = start_superlink(sandbox, "--simulation")
+        resources = f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus={cores}"
+        order = Order("simulation", plan.cells, Terms(nodes), cache)
+        return submit(sandbox, order, watcher, link, ["--federation-config", resources])
+
+
+def deploy_here(plan: Plan, terms: Terms, watcher: Watcher, cache: Path | None) -> list[Outcome]:
+    """On a SuperLink and SuperNodes that are processes of this machine."""
+    count = terms.nodes or DEFAULT_NODES
+    watcher(Status("Starting a SuperLink and SuperNodes"))
+    with Sandbox() as sandbox:
+        link = start_superlink(sandbox)
+        nodes = [start_supernode(sandbox, link, part, count) for part in range(count)]
+
+        def restart_dead_nodes() -> None:
+            for part, node in enumerate(nodes):
+                if node.poll() is not None:
+                    nodes[part] = start_supernode(sandbox, link, part, count)
+
+        order = Order("deployment", plan.cells, terms, cache)
+        return submit(sandbox, order, watcher, link, tend=restart_dead_nodes)
+
+
+def _flower_home() -> Path:
+    return Path(os.environ.get("FLWR_HOME") or Path.home() / ".flwr").absolute()
+
+
+def check_connection(name: str) -> None:
+    config = _flower_home() / "config.toml"
+    try:
+        connections = tomllib.loads(config.read_text(encoding="utf-8")).get("superlink", {})
+    except (OSError, ValueError) as error:
+        raise InputError(f"--superlink {name}: cannot read {config}: {error}") from None
+    names = [key for key, value in connections.items() if isinstance(value, dict)]
+    if name not in names:
+        raise InputError(
+            f"--superlink {name}: {config} has no such connection. {suggestion(name, names)}"
+        )
+
+
+def run_on(connection: str, plan: Plan, terms: Terms, watcher: Watcher) -> list[Outcome]:
+    """On a SuperLink that the user runs."""
+    watcher(Status(f"Submitting to {connection}"))
+    with Sandbox() as sandbox:
+        sandbox.environment["FLWR_HOME"] = str(_flower_home())
+        order = Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment"))
+        return submit(sandbox, order, watcher, connection)

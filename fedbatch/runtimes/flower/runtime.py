@@ -1,0 +1,56 @@
+"""The server's side of a run on Flower, in the simulation and in a deployment alike."""
+
+import statistics
+from typing import Any, cast
+
+from flwr.app import ArrayRecord
+from flwr.serverapp import Grid
+
+from clients.requests import Describe, Reply
+from fedbatch.progress import Status, Watcher
+from fedbatch.results.numbers import duration
+from fedbatch.runtimes.flower.fleet import Fleet, Terms
+from fedbatch.runtimes.flower.lockstep import Exchange, Lockstep
+from fedbatch.study.cache import Cache
+from fedbatch.study.cells import Cell, Course, Job
+from fedbatch.study.conduct import stage_lengths
+from fedbatch.study.trajectory import Outcome
+
+
+class FlowerRuntime:
+    def __init__(
+        self, grid: Grid, cells: list[Cell], terms: Terms, cache: Cache, watcher: Watcher
+    ) -> None:
+        self.fleet, self.cache, self.watcher = Fleet(grid, terms, self._report), cache, watcher
+        # A simulated round takes a tenth of a second, and saving each would be most of that.
+        self.checkpoint_seconds = 0 if cache.runtime == "deployment" else 5
+        self.stage, self.later_stages = "Waiting for the nodes", stage_lengths(cells)
+        self.strategy: Lockstep | None = None
+
+    def describe(self, courses: list[Course]) -> list[Reply]:
+        distinct = {course.problem: course for course in courses}
+        exchange = Exchange([(course, Describe()) for course in distinct.values()])
+        replies = exchange.replies(self.fleet.send_and_receive([exchange.message()]))
+        described = dict(zip(distinct, replies, strict=True))
+        return [described[course.problem] for course in courses]
+
+    def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
+        """Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds."""
+        trajectories = {job.identity: self.cache.resume(job) for job in jobs}
+        self.stage, self.rounds = stage, self.later_stages.pop(0)
+        self.strategy = Lockstep(
+            list(trajectories.values()), self.cache, self.fleet, self.checkpoint_seconds
+        )
+        self.strategy.start(cast(Any, self.fleet), ArrayRecord(), self.strategy.rounds_left)
+        finished = [trajectories[job.identity] for job in jobs]
+        return [t.outcome | {"traffic": t.saved["traffic"]} for t in finished]
+
+    def _report(self, nodes: str) -> None:
+        if not self.strategy:
+            self.watcher(Status(self.stage, detail=nodes))
+            return
+        done, K = self.rounds - self.strategy.rounds_left, self.rounds - 1
+        pace = statistics.median(seconds for _, seconds, _ in self.fleet.traffic[-9:])
+        left = duration(round(pace * (self.strategy.rounds_left + sum(self.later_stages))))
+        step = f"round {done + 1} of {K}" if done < K else "final evaluation"
+        self.watcher(Status(self.stage, done / self.rounds, f"{step}, about {left} left, {nodes}"))

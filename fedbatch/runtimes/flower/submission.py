@@ -1,0 +1,129 @@
+"""Submitting cells to a SuperLink with `flwr run`, and following the run to its outcomes."""
+
+import json
+import queue
+import re
+import subprocess
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from fedbatch.build import build_id
+from fedbatch.errors import RunError
+from fedbatch.progress import Status, Watcher
+from fedbatch.runtimes.flower import events
+from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.runtimes.flower.sandbox import Sandbox
+from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
+from fedbatch.study.cells import Cell
+from fedbatch.study.trajectory import Outcome
+
+_COMPONENTS = {
+    "serverapp": "fedbatch.runtimes.flower.server_app:app",
+    "clientapp": "fedbatch.runtimes.flower.client_app:app",
+}
+_APP = {
+    "project": {"name": "fedbatch", "version": "1.0.0"},
+    "tool": {
+        "flwr": {
+            "app": {"publisher": "fedbatch", "components": _COMPONENTS, "config": {"order": ""}}
+        }
+    },
+}
+"""An app that ships no code: it points at the installed package."""
+
+_SILENCE_SECONDS = 180
+"""The server reports every second while it waits for nodes."""
+_RESUME = "The same command resumes from the last finished round."
+
+
+@dataclass(frozen=True)
+class Order:
+    runtime: str
+    cells: list[Cell]
+    terms: Terms
+    cache: Path | None = None
+    server_cache: str | None = None
+    """In place of `cache`, a name for checkpoints on the server's own disk."""
+
+    def text(self) -> str:
+        cells = [cell.model_dump(mode="json") for cell in self.cells]
+        cache = self.cache and str(self.cache.absolute())
+        return json.dumps(vars(self) | {"build": build_id(), "cells": cells, "cache": cache})
+
+
+def submit(
+    sandbox: Sandbox,
+    order: Order,
+    watcher: Watcher,
+    link: SuperLink | str,
+    flags: Sequence[str] = (),
+    tend: Callable[[], None] | None = None,
+) -> list[Outcome]:
+    """`link` is our own SuperLink, or a connection's name. `tend` is called now and then."""
+    app, overrides = sandbox.folder / "app", sandbox.folder / "order.toml"
+    app.mkdir(exist_ok=True)
+    (app / "pyproject.toml").write_text(tomli_w.dumps(_APP))
+    overrides.write_text(tomli_w.dumps({"order": order.text()}))
+    name = link if isinstance(link, str) else CONNECTION
+    process = sandbox.start("flwr", "run", str(app), name, *flags, "--stream", "-c", str(overrides))
+    arrivals = _listen(process)
+    log, run_id, heard_at = deque[str](maxlen=12), None, time.monotonic()
+    try:
+        while True:
+            try:
+                kind, value = arrivals.get(timeout=1)
+                heard_at = time.monotonic()
+            except queue.Empty:
+                kind, value = "silence", None
+            if kind in ("outcomes", "failure"):
+                run_id = None  # it is ending by itself
+                if kind == "failure":
+                    raise RunError(value)
+                return value  # `flwr run` exits with 0 whatever happens: only this means success
+            if kind == "status":
+                watcher(Status(*value))
+            elif kind == "log":
+                log.append(value)
+                if started := re.search(r"started run (\d+)", value):
+                    run_id = started[1]
+            elif kind == "end" or time.monotonic() - heard_at > _SILENCE_SECONDS:
+                raise RunError(_lost(link, run_id, log))
+            if not isinstance(link, str) and link.process.poll() is not None:
+                raise RunError(_lost(link, run_id, log))
+            if tend:
+                tend()
+    finally:
+        if run_id and isinstance(link, str):  # or it would go on without us
+            with suppress(subprocess.TimeoutExpired):
+                sandbox.start("flwr", "stop", run_id, link).wait(20)
+
+
+def _listen(process: subprocess.Popen[str]) -> queue.Queue[tuple[str, Any]]:
+    arrivals = queue.Queue[tuple[str, Any]]()
+
+    def listen() -> None:
+        with suppress(ValueError, OSError):  # cut off in the middle of an event
+            for event in events.parse(process.stdout or ()):
+                arrivals.put(event)
+        arrivals.put(("end", None))
+
+    threading.Thread(target=listen, daemon=True).start()
+    return arrivals
+
+
+def _lost(link: SuperLink | str, run_id: str | None, log: Sequence[str]) -> str:
+    if not isinstance(link, str):
+        with suppress(subprocess.TimeoutExpired):
+            return f"the SuperLink died with status {link.process.wait(2)}. {_RESUME}"
+    cause = (
+        f"lost the SuperLink or its ServerApp. {_RESUME}" if run_id else "the run did not start."
+    )
+    return "\n".join([f"{cause} Flower's last words:", *(line[:300] for line in log)])

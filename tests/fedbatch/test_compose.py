@@ -1,0 +1,97 @@
+"""The generated compose projects, and a run on real containers."""
+
+import os
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+from support import ROOT, SMALL, assert_same_numbers, command, write_scenario
+
+import fedbatch
+
+ON_ROWS = SMALL | {"M": 3, "K": 2, "objective": "logistic", "data": {"path": "my $rows"}}
+
+
+def services(folder):
+    return YAML(typ="safe").load(Path(folder, "docker-compose.yml"))["services"]
+
+
+def write_rows(path="my $rows"):
+    Path(path).write_text("".join(f"{i % 2} 1:{i % 3} 2:{i % 5}\n" for i in range(30)))
+
+
+def test_the_root_file_is_the_generators_output():
+    command("deploy", "compose", "--out", "made")
+    assert Path("made/docker-compose.yml").read_text() == (ROOT / "docker-compose.yml").read_text()
+
+
+def test_a_project_publishes_nothing_and_mounts_each_key_into_one_node():
+    write_rows()
+    command("deploy", write_scenario(ON_ROWS), "--nodes", 3, "--out", "made")
+    found = services("made")
+    assert not any("ports" in service for service in found.values())
+    assert [found[f"supernode-{node}"]["volumes"] for node in range(3)] == [
+        [f"key-{node}:/keys:ro", "inputs:/inputs:ro"] for node in range(3)
+    ]
+    assert not list(Path("made").rglob("*.key"))
+    Path("my $rows").unlink()
+    command("check", "made/small.yaml")
+
+
+@pytest.mark.parametrize(
+    ("server", "published"),
+    [("hub.example.org", "8443:8443"), ("localhost:9000", "127.0.0.1:9000:8443")],
+)
+def test_with_a_server_each_site_gets_its_own_key_alone(server, published):
+    command("deploy", "compose", "--nodes", 2, "--server", server, "--out", "made")
+    assert services("made/server")["superlink"]["ports"] == [published]
+    keys = {str(path): path.read_bytes() for path in Path("made").rglob("*.key")}
+    assert keys.keys() == {
+        "made/server/secrets/server.key",
+        *(f"made/site-{n}/secrets/node.key" for n in "01"),
+    }
+    assert len(set(keys.values())) == 3
+    assert all(Path(path).parent.stat().st_mode & 0o077 == 0 for path in keys)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--nodes", 9], "from 1 to the number of clients, 8"),
+        (["--server", "a b; rm"], "give a host name"),
+        (["--out", ".."], "is not empty"),
+        (["--set", "trials=1e6"], "the limit is 256 MB"),
+    ],
+)
+def test_deploy_refuses_and_writes_nothing(flags, message):
+    assert message in command("deploy", "compose", *flags, status=2).stderr
+    assert not os.listdir()
+
+
+def test_docker_compose_up_agrees_with_local(compose):
+    command("deploy", "compose", "--out", "project")
+    if os.geteuid() == 0:
+        os.chown("project", 1234, 1234)
+    project = compose("project").up("--exit-code-from", "superlink")
+    project.await_output("4 of 4 nodes alive")
+    project.finish()
+    deployed = fedbatch.load("project/results/compose")
+    assert_same_numbers(deployed, fedbatch.run("compose"))
+    assert (deployed.summary["runtime"], deployed.summary["measured"]["nodes"]) == ("deployment", 4)
+    assert "a round, for all strategies" in Path("project/results/compose/report.html").read_text()
+    owners = {path.stat().st_uid for path in Path("project/results").rglob("*")}
+    assert owners == {Path("project").stat().st_uid}
+
+
+def test_a_variable_picks_the_users_scenario_and_the_status_is_the_runs(compose):
+    command("deploy", "compose", "--nodes", 2, "--out", "project")
+    Path("private").mkdir(mode=0o700)
+    scenario = str(Path(write_scenario(ON_ROWS, "private/mine.yaml")).absolute())
+    project = compose("project", SCENARIO=scenario)
+    project.up("--exit-code-from", "superlink").finish(status=2)
+    assert "data.path: no such file" in project.output
+
+    write_rows("private/my $rows")
+    project.up().finish()  # with no flag at all, it also ends by itself
+    rerun = fedbatch.run("project/results/mine/scenario.yaml")
+    assert_same_numbers(fedbatch.load("project/results/mine"), rerun)
