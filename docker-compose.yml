@@ -2,7 +2,8 @@
 #
 #   docker compose up --exit-code-from superlink
 #
-# SCENARIO picks a bundled scenario or a file. DEADLINE is the seconds to wait for a round's replies.
+# SCENARIO picks a bundled scenario, or a file in this folder or in SCENARIO_DIR, where its data
+# must be too. DEADLINE is the seconds to wait for a round's replies.
 
 services:
   superlink:
@@ -25,13 +26,12 @@ services:
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID]
     environment:
       SCENARIO: ${SCENARIO:-compose}
+      SCENARIO_DIR: ${SCENARIO_DIR:-.}
+      HOST_PWD: ${PWD:-}
       DEADLINE: ${DEADLINE:-300}
     volumes:
       - .:/project:ro
-      - type: bind  # the folder that the scenario file is in
-        source: ${SCENARIO:-compose}/..
-        target: /scenario
-        read_only: true
+      - ${SCENARIO_DIR:-.}:/scenario:ro
       - ./results:/results
       - state:/state
       - server-keys:/keys

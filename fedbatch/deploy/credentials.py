@@ -68,7 +68,7 @@ def _issue_certificates(folder: Path, host: str) -> None:
     names = x509.SubjectAlternativeName(
         [_name(each) for each in sorted({host, "localhost", "127.0.0.1"})]
     )
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
+    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     secret = server_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     write_atomically(folder / SERVER_KEY, secret)
     write_atomically(folder / CERTIFICATE, certificate("server", server_key, names))

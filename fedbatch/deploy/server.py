@@ -3,8 +3,9 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fedbatch.cli import display
 from fedbatch.cli.main import exit_cleanly
@@ -53,29 +54,35 @@ def give_up_root(nodes: int) -> int | None:
     return None
 
 
+def mirror_host_paths() -> None:
+    """Let absolute paths into the scenario's folder mean the same here as on the host."""
+    on_host = Path(os.path.normpath(Path(os.environ["HOST_PWD"], os.environ["SCENARIO_DIR"])))
+    with suppress(OSError):  # where the image has that path itself, relative paths still work
+        on_host.parent.mkdir(parents=True, exist_ok=True)
+        on_host.symlink_to(layout.SCENARIO_FOLDER)
+
+
 def read_plan(given: str) -> Plan:
-    """`given` is a bundled name, or a path on the host: from the project's folder, or absolute."""
-    on_host = PurePosixPath(os.path.normpath(given))
-    in_project = not on_host.is_absolute() and ".." not in on_host.parts
-    path = layout.PROJECT / on_host if in_project else layout.SCENARIO_FOLDER / on_host.name
+    """`given` is a bundled name or a path."""
+    path = layout.SCENARIO_FOLDER / given
     try:
         plan = make_plan(read_source(path if path.is_file() else given))
     except InputError as error:
-        if "no such file" not in str(error):
+        if "no such" not in str(error):
             raise
         raise InputError(
-            f"{error}. The containers see the project's folder and the scenario's, by relative "
-            "paths. `fedbatch deploy` gathers files from anywhere."
+            f"{error}\nThe containers see only the project's folder, or SCENARIO_DIR if that is set. "
+            "`fedbatch deploy` gathers files from anywhere."
         ) from None
     check_message_size(plan)
-
-    def host_path(file: Path) -> str:
-        """So that results/NAME/scenario.yaml runs on the host."""
-        if file.is_relative_to(layout.PROJECT):
-            return os.path.normpath(Path("../..", file.relative_to(layout.PROJECT)))
-        return os.path.normpath(Path("../..", on_host.parent, os.path.relpath(file, path.parent)))
-
-    places = {file: host_path(Path(file)) for file in plan.digests}
+    # So that results/NAME/scenario.yaml runs on the host.
+    places = {
+        file: os.path.normpath(
+            Path("../..", os.environ["SCENARIO_DIR"], os.path.relpath(file, layout.SCENARIO_FOLDER))
+        )
+        for file in plan.digests
+        if Path(file).is_relative_to(layout.SCENARIO_FOLDER)
+    }
     return replace(plan, resolved=relocated(plan.resolved, places))
 
 
@@ -114,5 +121,6 @@ def run_scenario(entrance: Gateway) -> None:
 
 if __name__ == "__main__":
     count = int(sys.argv[1])
+    mirror_host_paths()
     with exit_cleanly(), gateway(give_up_root(count), count) as opened:
         run_scenario(opened)

@@ -87,11 +87,12 @@ def test_a_variable_picks_the_users_scenario_and_the_status_is_the_runs(compose)
     command("deploy", "compose", "--nodes", 2, "--out", "project")
     Path("private").mkdir(mode=0o700)
     scenario = str(Path(write_scenario(ON_ROWS, "private/mine.yaml")).absolute())
-    project = compose("project", SCENARIO=scenario)
+    project = compose("project", SCENARIO=scenario, SCENARIO_DIR=str(Path(scenario).parent))
     project.up("--exit-code-from", "superlink").finish(status=2)
     assert "data.path: no such file" in project.output
 
     write_rows("private/my $rows")
+    project.environment["SCENARIO"] = "mine.yaml"
     project.up().finish()  # with no flag at all, it also ends by itself
     rerun = fedbatch.run("project/results/mine/scenario.yaml")
     assert_same_numbers(fedbatch.load("project/results/mine"), rerun)

@@ -20,7 +20,8 @@
 #   {{ command }}
 {% if server %}
 #
-# SCENARIO picks a bundled scenario or a file. DEADLINE is the seconds to wait for a round's replies.
+# SCENARIO picks a bundled scenario, or a file in this folder or in SCENARIO_DIR, where its data
+# must be too. DEADLINE is the seconds to wait for a round's replies.
 {% endif %}
 
 services:
@@ -34,16 +35,15 @@ services:
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID]
     environment:
       SCENARIO: ${SCENARIO:-{{ scenario }}}
+      SCENARIO_DIR: ${SCENARIO_DIR:-.}
+      HOST_PWD: ${PWD:-}
       DEADLINE: ${DEADLINE:-{{ deadline }}}
     {% if host %}
     ports: ["{{ "127.0.0.1:" if loopback }}{{ port }}:{{ layout.FLEET_PORT }}"]
     {% endif %}
     volumes:
       - .:{{ layout.PROJECT }}:ro
-      - type: bind  # the folder that the scenario file is in
-        source: ${SCENARIO:-{{ scenario }}}/..
-        target: {{ layout.SCENARIO_FOLDER }}
-        read_only: true
+      - ${SCENARIO_DIR:-.}:{{ layout.SCENARIO_FOLDER }}:ro
       - ./results:{{ layout.RESULTS }}
       - state:{{ layout.STATE }}
     {% if host %}
