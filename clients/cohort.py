@@ -59,6 +59,14 @@ class Cohort(ABC):
         """The gradient of sample `index`, before noise. Objectives with data override this."""
         return self.gradient(client, x)
 
+    def hessian(self, client: int, x: Floats) -> Floats | None:
+        """At the one point x, if it is known and affordable."""
+        return None
+
+    def client_minimizer(self, client: int) -> Floats | None:
+        """Of the client's own objective, if it is known."""
+        return None
+
     def reference(self, weights: Floats) -> Reference:
         """Only meaningful for a cohort of all the clients."""
         return Reference()

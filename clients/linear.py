@@ -8,11 +8,13 @@ from clients import losses, streams
 from clients.arrays import Floats
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort
-from clients.data.splits import Shards
+from clients.data.splits import Shards, shared
 from clients.kernels import linear
 from clients.kernels.tiles import workspace
 from clients.noise import Noise
 from clients.requests import Descend, Reply, Samples
+
+_HESSIAN_BUDGET = 1e9
 
 
 class LinearCohort(CompiledCohort):
@@ -61,6 +63,19 @@ class LinearCohort(CompiledCohort):
             "curvature": self.row_loss.largest_curvature * np.array(means) + self.l2,
             "start": np.zeros(self.dim),
         }
+
+    def hessian(self, client: int, x: Floats) -> Floats | None:
+        if len(self.ids) * self.dim**3 > _HESSIAN_BUDGET:
+            return None
+        features, targets = self.shards.of(client)
+        curvatures = self.row_loss.curvature(features @ x, targets)[:, None] / len(targets)
+        return (features.T @ features.multiply(curvatures)).toarray() + self.l2 * np.eye(self.dim)
+
+    def client_minimizer(self, client: int) -> Floats | None:
+        from clients.optimum import linear_reference
+
+        own = shared(*self.shards.of(client), range(1))
+        return linear_reference(own, np.ones(1), self.row_loss, self.l2).minimizer
 
     def reference(self, weights: Floats) -> Reference:
         from clients.optimum import linear_reference  # nodes never need SciPy's solvers

@@ -24,12 +24,13 @@ def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> 
 
     w = np.zeros(X.shape[1])
     start = current = value(w)
-    for _ in range(300):
+    damping = 1e-3
+    for _ in range(150):
         margins = X @ w
         gradient = X.T @ (row_weights * loss.slope(margins, y)) + l2 * w
         curvatures = loss.curvature(margins, y)
         if loss.kind == "huber":  # flat rows can leave the Hessian singular
-            curvatures += 1e-6 * loss.tau / np.maximum(np.abs(margins - y), loss.tau)
+            curvatures += damping * loss.tau / np.maximum(np.abs(margins - y), loss.tau)
         direction = _solve(X, row_weights * curvatures, l2, -gradient)
         decrement = -gradient @ direction
         if decrement <= 1e-14 * max(current, 1e-3 * start):
@@ -37,6 +38,7 @@ def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> 
         length = 1.0
         while value(w + length * direction) > current - length * decrement / 4 and length > 1e-12:
             length /= 2
+        damping = float(np.clip(damping / 10 if length == 1 else damping / length, 1e-9, 1))
         w = w + length * direction
         current = value(w)
     else:

@@ -24,6 +24,13 @@ class QuadraticCohort(CompiledCohort):
     def gradient(self, client: int, x: Floats) -> Floats:
         return x @ self.A[client] - self.b[client]
 
+    def hessian(self, client: int, x: Floats) -> Floats:
+        return self.A[client]
+
+    def client_minimizer(self, client: int) -> Floats | None:
+        convex = np.linalg.eigvalsh(self.A[client])[0] > 0
+        return np.linalg.solve(self.A[client], self.b[client]) if convex else None
+
     def describe(self) -> Reply:
         curvature = np.abs(np.linalg.eigvalsh(self.A)).max(axis=1)
         return {"rows": np.ones(len(self.ids)), "curvature": curvature, "start": self.start}
@@ -40,9 +47,11 @@ class QuadraticCohort(CompiledCohort):
         (A,), (b,) = self.pooled_kernel_data(weights)
         spectrum = np.linalg.eigvalsh(A)
         L = float(np.abs(spectrum).max())
-        minimizer = np.linalg.lstsq(A, b, rcond=None)[0]
-        rounding = 1e-9 * np.abs(self.b).max()
-        if spectrum[0] < -1e-12 * L or np.abs(A @ minimizer - b).max() > rounding:
+        minimizer, _, rank, _ = np.linalg.lstsq(A, b, rcond=1e-14)
+        slopes_on = (
+            rank < self.dim and np.abs(A @ minimizer - b).max() > 1e-7 * np.abs(self.b).max()
+        )
+        if spectrum[0] < -1e-14 * L or slopes_on:
             warning = "The mean of the clients' objectives is unbounded below: it has no optimum."
             return Reference(L=L, warnings=[warning])
         return Reference(float(-b @ minimizer / 2), minimizer, L, max(float(spectrum[0]), 0.0))

@@ -19,6 +19,13 @@ from fedbatch.study.plan import Plan
 from fedbatch.study.trajectory import Outcome
 
 RUNTIMES = ("local", "simulation", "deployment")
+_APPLIES_TO = {
+    "jobs": ("local", "simulation"),
+    "ray": ("local",),
+    "superlink": ("deployment",),
+    "nodes": ("deployment",),
+    "deadline": ("deployment",),
+}
 
 Conductor = Callable[[Path | None], list[Outcome]]
 """Runs a plan's cells, given the folder of the cache."""
@@ -38,6 +45,8 @@ class Options:
     """The name of a Flower connection."""
     nodes: int | None = None
     deadline: float | None = None
+    ray: str | None = None
+    """The address of a Ray cluster."""
 
     def __post_init__(self) -> None:
         if self.runtime not in RUNTIMES:
@@ -47,9 +56,10 @@ class Options:
         for name in ("jobs", "nodes", "deadline"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"--{name} must be positive, not {value}")
-        deployed = self.runtime == "deployment"
-        for name in ("jobs",) if deployed else ("superlink", "nodes", "deadline"):
-            if getattr(self, name) is not None:
+        if self.ray and self.jobs:
+            raise InputError("--jobs has no effect with --ray, which uses the whole cluster")
+        for name, runtimes in _APPLIES_TO.items():
+            if getattr(self, name) is not None and self.runtime not in runtimes:
                 raise InputError(f"--{name} has no effect on the {self.runtime} runtime")
 
 
@@ -80,7 +90,9 @@ def run_plan(
                     from fedbatch.report.page import render_page
 
                     options.watcher(Status("Writing the report"))
-                    write_atomically(draft / folder.REPORT, render_page(results))
+                    write_atomically(
+                        draft / folder.REPORT, render_page({plan.source.name: results})
+                    )
         except OSError as error:
             raise RunError(
                 f"cannot write {error.filename or destination.folder}: {error.strerror or error}. "
@@ -90,6 +102,11 @@ def run_plan(
 
 
 def _conductor(plan: Plan, options: Options) -> Conductor:
+    if options.ray:
+        from fedbatch.runtimes import ray_cluster
+
+        ray_cluster.check_address(options.ray)
+        return partial(ray_cluster.conduct_on, options.ray, plan.cells, options.watcher)
     if options.runtime == "local":
         return lambda cache: conduct(
             plan.cells, LocalRuntime(Cache(cache, "local"), options.watcher, options.jobs)

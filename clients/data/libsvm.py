@@ -24,8 +24,8 @@ def read_libsvm(path: Path) -> tuple[sparse.csr_array, Floats]:
 
 def _parse(lines: list[str]) -> tuple[sparse.csr_array, Floats]:
     features, targets = load_svmlight_file(io.BytesIO("\n".join(lines).encode()))
-    if not (np.isfinite(features.data).all() and np.isfinite(targets).all()):
-        raise ValueError("a value is not finite")
+    if not (np.abs(np.concatenate([features.data, targets])) < 1e100).all():
+        raise ValueError("a value is not finite, or beyond 1e100")
     return sparse.csr_array(features), targets
 
 

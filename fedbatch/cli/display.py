@@ -17,6 +17,7 @@ from fedbatch.progress import Status, Watcher
 from fedbatch.results import table
 
 _LOG_SECONDS = 5
+_CELLS_SHOWN = 100
 
 
 def _console(stderr: bool = False) -> Console:
@@ -70,40 +71,35 @@ def warn(warnings: list[str]) -> None:
 
 def show_results(summary: dict[str, Any]) -> None:
     console = _console()
-    headings, rows = table.display_rows(summary["results"])
+    headings, rows = table.display_rows(summary["results"][:_CELLS_SHOWN])
     cells = [
         [_text(f.text) + (Text(f"\n{f.note}", "dim") if f.note else "") for f in row]
         for row in rows
     ]
     names = headings.index("strategy") + 1
-    # A narrow terminal gets the columns in two tables, so that no number is cut.
-    first_result = headings.index("mean")
-    groups: list[Any] = [range(names, len(headings))]
-    if (
-        console.measure(
-            _grid(headings, cells, names, groups[0]), options=console.options.update_width(999)
-        ).maximum
-        > console.width
-    ):
-        groups = [
-            [*range(names, first_result), len(headings) - 1],
-            range(first_result, len(headings) - 1),
-        ]
-    for group in groups:
-        console.print(_grid(headings, cells, names, group))
+    # A narrow terminal gets the columns in several tables, so that no number is cut.
+    unlimited, columns = console.options.update_width(9999), list[int]()
+    for column in range(names, len(headings)):
+        wider = _grid(headings, cells, names, [*columns, column])
+        if columns and console.measure(wider, options=unlimited).maximum > console.width:
+            console.print(_grid(headings, cells, names, columns))
+            columns = []
+        columns.append(column)
+    console.print(_grid(headings, cells, names, columns))
+    if len(summary["results"]) > _CELLS_SHOWN:
+        console.print(f"These are the first {_CELLS_SHOWN} of {len(summary['results']):,} cells.")
     console.print(_text(table.caption(summary["results"]), "dim"))
     if note := table.measured_note(summary):
         console.print(note)
-    for verdict in summary["verdicts"]:
-        console.print()
-        for index, sentence in enumerate(verdict["text"]):
-            console.print(_text(sentence, "" if index else "bold"))
+    console.print()
+    for index, sentence in enumerate(summary["verdict"]):
+        console.print(_text(sentence, "" if index else "bold"))
 
 
-def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: Any) -> Table:
+def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: list[int]) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for heading in headings[:names]:
-        grid.add_column(_text(heading), overflow="fold")
+        grid.add_column(_text(heading), overflow="fold", max_width=24)
     for column in columns:
         grid.add_column(headings[column], justify="right", no_wrap=True)
     for row in cells:

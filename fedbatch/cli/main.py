@@ -63,6 +63,9 @@ def run(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other results.")] = False,
     settings: Settings = None,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Cores.  [default: all]")] = None,
+    ray: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use this Ray cluster's cores instead.")
+    ] = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Skip report.html.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print summary.json alone.")] = False,
     superlink: Annotated[
@@ -97,6 +100,7 @@ def run(
             superlink,
             nodes,
             deadline,
+            ray,
         )
         plan = make_plan(read_source(scenario, parse_settings(settings or [])))
         display.warn(plan.warnings)
@@ -152,6 +156,34 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
 
 
 @app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="An .html file or a folder.  [default: DIR, or comparison]"
+        ),
+    ] = None,
+    figures: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMAT", help="Also export charts: pdf, svg or png."),
+    ] = None,
+    table: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMAT", help="Also export the table: csv, markdown or latex."),
+    ] = None,
+    point: Annotated[
+        int, typer.Option(metavar="N", help="The sweep point of exported charts.")
+    ] = 0,
+) -> None:
+    """Write the report of one run again, or one report that compares several."""
+    from fedbatch.report.export import write_report
+
+    for path in write_report(folders, out, figures or [], table or [], point):
+        print(path)
+
+
+@app.command()
 def deploy(
     scenario: ScenarioArgument,
     out: Annotated[
@@ -186,7 +218,8 @@ def exit_cleanly() -> Iterator[None]:
     """Turns each way that a command can end into one message and its exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+        encoding = stream.encoding if stream.isatty() else "utf-8"
+        stream.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
     try:
         yield
     except (InputError, RunError) as error:

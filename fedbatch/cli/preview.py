@@ -2,6 +2,7 @@
 
 from fedbatch.errors import InputError
 from fedbatch.results.numbers import counted, duration, short
+from fedbatch.results.table import cell_name
 from fedbatch.runtimes.blocks import nanoseconds_a_round
 from fedbatch.runtimes.flower.launchers import check_message_size
 from fedbatch.runtimes.local import usable_cores
@@ -11,6 +12,7 @@ from fedbatch.study.plan import Plan
 from fedbatch.study.tuning import STEPS_TRIED
 from fedbatch.yaml_text import to_yaml
 
+_CELLS_SHOWN = 12
 _SECONDS = {"local": (3, 0), "simulation": (15, 0.11), "deployment": (20, 7)}
 """To start, and for a round of messages: measured on two cores, with four deployed nodes."""
 
@@ -22,17 +24,19 @@ def preview(plan: Plan) -> str:
         f"The scenario is valid: {counted(facts.M, 'client')}, dimension {facts.dim:,}, "
         f"L {short(reference.L, 6)}, mu {short(reference.mu, 6)}, optimum {short(reference.optimum, 12)}."
     ]
-    for entry in plan.entries:
+    for entry in plan.entries[:_CELLS_SHOWN]:
         course, step = entry.cell.course, entry.cell.step
         how = (
             f"{STEPS_TRIED} steps tried on {counted(step.trials or 1, 'trial')} each"
             if isinstance(step, Tune)
             else f"step {short(step)}"
         )
-        label = " ".join(entry.label.split())
+        label = " ".join(cell_name(entry.label, entry.point).split())
         lines.append(
             f"{label}: {counted(course.K, 'round')} of {counted(course.H, 'sample')}, {how}"
         )
+    if len(plan.entries) > _CELLS_SHOWN:
+        lines.append(f"... and so on, for {len(plan.entries):,} cells.")
     lines += _times(plan)
     return to_yaml(plan.resolved) + "\n".join(f"# {line}" for line in lines)
 

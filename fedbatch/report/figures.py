@@ -4,11 +4,13 @@ import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
 import altair as alt
 
 from fedbatch.errors import InputError, suggestion
 from fedbatch.report import charts
+from fedbatch.report.points import Points
 from fedbatch.report.style import themed
 from fedbatch.results.results import Results
 
@@ -18,25 +20,26 @@ class Figure:
     kind: str
     title: str
     caption: str
-    draw: Callable[[], alt.TopLevelMixin]
+    draw: Callable[[], Any]
     order: int
     """Its place in the report."""
+    points: Points | None = None
+    """For a chart that shows one sweep point at a time."""
 
-    def chart(self) -> alt.TopLevelMixin:
-        return themed(self.draw())
+    def chart(self, point: int = 0) -> alt.TopLevelMixin:
+        drawn = self.draw()
+        return themed(self.points.choosing(drawn, point) if self.points else drawn)
 
 
 def figures(results: Results) -> list[Figure]:
-    modules = (
-        import_module(f"{charts.__name__}.{m.name}") for m in pkgutil.iter_modules(charts.__path__)
-    )
-    found = [figure for module in modules for figure in module.figures(results)]
+    names = (f"{charts.__name__}.{module.name}" for module in pkgutil.iter_modules(charts.__path__))
+    found = [figure for name in names for figure in import_module(name).figures(results)]
     return sorted(found, key=lambda figure: figure.order)
 
 
-def chart(results: Results, kind: str) -> alt.TopLevelMixin:
+def chart(results: Results, kind: str, point: int) -> alt.TopLevelMixin:
     available = {figure.kind: figure for figure in figures(results)}
     kind = "rounds" if kind == "curves" else kind
     if kind not in available:
         raise InputError(f"these results have no {kind!r} chart. {suggestion(kind, available)}")
-    return available[kind].chart()
+    return available[kind].chart(point)

@@ -10,9 +10,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fedbatch.files import user_cache, write_atomically
 from fedbatch.report.figures import figures
+from fedbatch.report.merging import merge, settings_listing
+from fedbatch.report.points import Points
 from fedbatch.report.style import colours
-from fedbatch.results import table
+from fedbatch.report.tables import MAX_ROWS, listings
 from fedbatch.results.results import Results
+from fedbatch.results.table import measured_note, point_name
 from fedbatch.yaml_text import to_yaml
 
 _TEMPLATES = Environment(
@@ -22,35 +25,47 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters |= {"yaml": to_yaml, "point_name": point_name, "measured_note": measured_note}
+
+VEGA_LITE = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
 
 
-def render_page(results: Results) -> str:
-    summary, shown = results.summary, figures(results)
-    headings, rows = table.display_rows(summary["results"])
+def render_page(runs: dict[str, Results]) -> str:
+    """Of one run, or of several compared, by name."""
+    results = merge(runs) if len(runs) > 1 else next(iter(runs.values()))
+    shown, tables = figures(results), listings(results.summary)
+    if len(runs) > 1 and (settings := settings_listing(runs)).rows:
+        tables.insert(0, settings)
+    leading = 1 + [listing.name for listing in tables].index("results")
     return _TEMPLATES.get_template("report.html").render(
-        summary=summary,
-        headings=headings,
-        rows=rows,
-        caption=table.caption(summary["results"]),
-        measured=table.measured_note(summary),
+        summary=results.summary,
+        runs={name: run.summary for name, run in runs.items()},
+        leading_tables=tables[:leading],
+        other_tables=tables[leading:],
+        cut=len(results.summary["results"]) > MAX_ROWS and MAX_ROWS,
         colours=colours(results),
+        points=Points(results).names,
         figures=shown,
         specs={figure.kind: figure.chart().to_dict(validate=False) for figure in shown},
-        scenario=to_yaml(summary["scenario"]),
         vega=_vega_script() if shown else "",
+    )
+
+
+def render_for_notebook(results: Results) -> str:
+    return _TEMPLATES.get_template("notebook.html").render(
+        summary=results.summary, listing=listings(results.summary)[0], colours=colours(results)
     )
 
 
 def _vega_script() -> str:
     """Vega and Vega-Lite as one script. Bundling takes seconds, so the result is kept."""
-    version = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
-    kept = user_cache() / f"vega-lite-{version}-{metadata.version('vl-convert-python')}.js"
+    kept = user_cache() / f"vega-lite-{VEGA_LITE}-{metadata.version('vl-convert-python')}.js"
     with suppress(OSError):
         return kept.read_text(encoding="utf-8")
     import vl_convert
 
     bundle: Any = vl_convert.javascript_bundle  # its stub wrongly requires a snippet
-    script = bundle(vl_version=version).replace("</script", r"<\/script")
+    script = bundle(vl_version=VEGA_LITE).replace("</script", r"<\/script")
     with suppress(OSError):
         write_atomically(kept, script)
     return script

@@ -10,17 +10,18 @@ from fedbatch.results.results import Results
 
 # Okabe and Ito's palette for colour-blind readers, with its yellow darkened to show on white.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C8400"]
-DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3]]
+DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [12, 6], [2, 6]]
 WIDTH, HEIGHT = 440, 290
+COMPACT = "datum.label && format(datum.value, datum.value < 1000 ? '.4~g' : '.4~s')"
+"""Axis labels such as 0.5, 20 and 16k."""
 OFF_SCALE = "Triangles mark values beyond the axis: ▲ infinite or huge, ▼ zero or negligible."
 
 
-def labels(results: Results) -> list[str]:
-    return list(dict.fromkeys(row["label"] for row in results.summary["results"]))
-
-
 def colours(results: Results) -> dict[str, str]:
-    return {label: COLOURS[index % len(COLOURS)] for index, label in enumerate(labels(results))}
+    """By label. In a comparison of runs, a strategy keeps its colour from run to run."""
+    strategies = {r["label"]: r.get("own_label", r["label"]) for r in results.summary["results"]}
+    order = list(dict.fromkeys(strategies.values()))
+    return {label: COLOURS[order.index(own) % len(COLOURS)] for label, own in strategies.items()}
 
 
 def chart_of(frame: pd.DataFrame) -> alt.Chart:
@@ -51,13 +52,22 @@ class Series:
         scale = alt.Scale(domain=names, range=list(by_label.values()))
         self.colour = alt.Color("label:N", scale=scale, legend=legend)
         # Dashes keep lines apart where they coincide, in grey print, and past eight colours.
-        dashes = [DASHES[(i + i // len(COLOURS)) % len(DASHES)] for i in range(len(names))]
+        # In a comparison, they tell the runs apart.
+        runs = {row["label"]: row.get("run") for row in results.summary["results"]}
+        patterns = [
+            i + i // len(COLOURS) if run is None else run for i, run in enumerate(runs.values())
+        ]
+        dashes = [DASHES[pattern % len(DASHES)] for pattern in patterns]
         self.dash = alt.StrokeDash(
             "label:N", scale=alt.Scale(domain=names, range=dashes), legend=legend
         )
         self.hidden = alt.selection_point(
             name="hidden", fields=["label"], bind="legend", toggle="true", empty=False
         )
+
+    def lines(self, base: alt.Chart, **look: Any) -> alt.Chart:
+        drawn = base.mark_line(**look).encode(strokeDash=self.dash, opacity=self.opacity())
+        return drawn.add_params(self.hidden)
 
     def opacity(self, shown: float = 1.0) -> Any:
         return alt.when(self.hidden).then(alt.value(0)).otherwise(alt.value(shown))
@@ -84,7 +94,7 @@ class ValueAxis:
         """Arguments for `alt.X` or `alt.Y`."""
         kind: Any = "log" if self.logarithmic else "linear"
         scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
-        axis = alt.Axis(format="~g", tickCount=6)
+        axis = alt.Axis(format=".4~g", tickCount=6)
         if self.logarithmic and self.high / self.low > 100:
             first, last = int(np.ceil(np.log10(self.low))), int(np.floor(np.log10(self.high)))
             powers = range(first, last + 1, 1 + (last - first) // 9)

@@ -3,11 +3,25 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fedbatch.results.numbers import number
-from fedbatch.results.statistics import MISS, Values, paired
+from fedbatch.results.statistics import MISS, Values, mean_is_lower, paired, quantile
 
 Row = dict[str, Any]
 """An item of the summary's `results`."""
+
+_FEWEST_TRIALS = 6
+"""With fewer, even a clean sweep of the sign test can be chance."""
+
+DOUBTS = {
+    "too_few_trials": f"it takes at least {_FEWEST_TRIALS} trials to tell",
+    "same_algorithm": "they are one algorithm at one step",
+    "diverged": "both diverged",
+    "within_rounding": "they agree to rounding error",
+    "within_noise": "the paired trials do not separate them",
+    "within_tuning": "the gap is within what tuning can resolve",
+}
 
 
 def score(row: Row) -> float:
@@ -19,7 +33,6 @@ def compare(ahead: Row, behind: Row, ahead_values: Values, behind_values: Values
     """`ahead` has the lower score. `verdict` is `clear`, or says why the lead does not count."""
     test = paired(ahead_values, behind_values)
     low, high = score(ahead), score(behind)
-    ratio = high / low if low > 0 else math.inf if low == 0 < high else math.nan
     rounding = max(1e-13 * abs(number(ahead["optimum"] or 0)), 1e-26)
     exact = ahead["deterministic"] and behind["deterministic"]
     if ahead["minibatch_size"] and _same_run(ahead, behind):
@@ -28,13 +41,24 @@ def compare(ahead: Row, behind: Row, ahead_values: Values, behind_values: Values
         verdict = "clear" if low < math.inf else "diverged"
     elif high - low <= rounding + 1e-9 * abs(low):
         verdict = "within_rounding"
-    elif not exact and (test["p"] >= MISS or test["wins"] < test["losses"]):
+    elif not exact and len(ahead_values) < _FEWEST_TRIALS:
+        verdict = "too_few_trials"
+    elif not exact and not _separated(ahead["statistic"], test, ahead_values, behind_values):
         verdict = "within_noise"
     elif behind["tuning"] and high - low <= number(behind["tuning"]["resolution"]) * abs(high):
         verdict = "within_tuning"
     else:
         verdict = "clear"
-    return {"ratio": ratio, **test, "verdict": verdict}
+    return {"ratio": high / low if low > rounding else math.nan, **test, "verdict": verdict}
+
+
+def _separated(statistic: str | float, test: dict[str, Any], ahead: Values, behind: Values) -> bool:
+    """Whether the trials back a lead in this statistic. The sign test speaks of typical trials only."""
+    if isinstance(statistic, str):
+        typically = test["p"] < MISS and test["wins"] > test["losses"]
+        return typically or (statistic == "mean" and mean_is_lower(ahead, behind))
+    lower, higher = (quantile(np.sort(values), 1 - statistic) for values in (ahead, behind))
+    return lower["high"] < higher["low"]
 
 
 def _same_run(first: Row, second: Row) -> bool:

@@ -24,12 +24,14 @@ class Destination:
     fingerprint: str
 
     @property
+    def holds_this_run(self) -> bool:
+        marker = self.folder / _FINGERPRINT
+        return marker.is_file() and marker.read_bytes() == self.fingerprint.encode()
+
+    @property
     def is_free(self) -> bool:
         """Whether it holds nothing to lose: no results, or those that this run will write again."""
-        marker = self.folder / _FINGERPRINT
-        if marker.is_file() and marker.read_bytes() == self.fingerprint.encode():
-            return True
-        return not any((self.folder / name).exists() for name in FILES)
+        return self.holds_this_run or not any((self.folder / name).exists() for name in FILES)
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
@@ -38,7 +40,7 @@ class Destination:
         shutil.rmtree(draft, ignore_errors=True)
         try:
             yield draft
-            for name in FILES:
+            for name in () if self.holds_this_run else FILES:
                 (self.folder / name).unlink(missing_ok=True)
             write_atomically(self.folder / _FINGERPRINT, self.fingerprint)
             for path in sorted(draft.iterdir(), key=lambda path: path.name == SUMMARY):
@@ -55,6 +57,13 @@ def named_folder(
     destination = Destination(folder, folder / ".cache", fingerprint)
 
     def check() -> None:
+        if not (
+            destination.is_free or (folder / _FINGERPRINT).exists() or (folder / SUMMARY).exists()
+        ):
+            own = next(name for name in FILES if (folder / name).exists())
+            raise InputError(
+                f"{folder / own} is not a result, and would be replaced. Choose another folder."
+            )
         if not (overwrite or destination.is_free):
             raise InputError(
                 f"{folder} holds results of another scenario, data file, runtime or version. "

@@ -32,8 +32,9 @@ def short(value: float | str | None, digits: int = 3) -> str:
     return f"{mantissa.rstrip('0').rstrip('.')}e{int(exponent)}"
 
 
-def times(ratio: float) -> str:
-    return f"{short(ratio)}×"
+def times(ratio: float, digits: int = 3) -> str:
+    rounded = float(f"{ratio:.{digits}g}")
+    return f"{rounded:,.0f}×" if 100 <= rounded < 1e6 else f"{short(ratio, digits)}×"
 
 
 def percent(share: float) -> str:

@@ -42,12 +42,19 @@ class Results:
         ]
         return pd.concat(frames).reset_index()
 
-    def plot(self, kind: str = "rounds") -> "altair.TopLevelMixin":
-        """One of the report's charts. An unknown `kind` raises an error that lists the kinds."""
+    def plot(self, kind: str = "rounds", point: int = 0) -> "altair.TopLevelMixin":
+        """One of the report's charts. An unknown `kind` raises an error that lists the kinds.
+
+        Charts of one sweep point have a menu of points, which starts at `point`.
+        """
         from fedbatch.report.figures import chart
 
-        return chart(self, kind)
+        return chart(self, kind, point)
 
     def __repr__(self) -> str:
-        verdicts = [" ".join(verdict["text"]) for verdict in self.summary["verdicts"]]
-        return "\n".join([f"Results of {self.summary['name']}", *verdicts[:5]])
+        return "\n".join([f"Results of {self.summary['name']}", *self.summary["verdict"]])
+
+    def _repr_html_(self) -> str:
+        from fedbatch.report.page import render_for_notebook
+
+        return render_for_notebook(self)

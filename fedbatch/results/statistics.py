@@ -1,6 +1,7 @@
 """Distribution-free statistics of trials. A diverged trial is +∞ and is never dropped."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,12 @@ def trials_needed(delta: float) -> int:
     return math.ceil(math.log(MISS / 2) / math.log1p(-delta))
 
 
+@lru_cache(maxsize=1024)
+def _interval_ranks(n: int, delta: float) -> tuple[int, int]:
+    low, high = stats.binom.ppf([MISS / 2, 1 - MISS / 2], n, 1 - delta)
+    return int(low), int(high) + 1
+
+
 def quantile(ordered: Values, delta: float) -> dict[str, float]:
     """The 1 − δ quantile of sorted values, as an order statistic with an interval of two more.
 
@@ -25,12 +32,12 @@ def quantile(ordered: Values, delta: float) -> dict[str, float]:
     """
     n = len(ordered)
     beyond = math.floor(n * delta * (1 + 1e-12))
-    low, high = stats.binom.ppf([MISS / 2, 1 - MISS / 2], n, 1 - delta).astype(int)
+    low, high = _interval_ranks(n, delta)
 
     def at(rank: int) -> float:
         return -math.inf if rank < 1 else math.inf if rank > n else float(ordered[rank - 1])
 
-    return {"value": at(n - beyond) if beyond else math.nan, "low": at(low), "high": at(high + 1)}
+    return {"value": at(n - beyond) if beyond else math.nan, "low": at(low), "high": at(high)}
 
 
 def describe(values: Values, deltas: list[float]) -> dict[str, Any]:
@@ -59,3 +66,13 @@ def paired(first: Values, second: Values) -> dict[str, Any]:
         "losses": losses,
         "p": min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5))),
     }
+
+
+def mean_is_lower(first: Values, second: Values) -> bool:
+    """By the paired t-test, given enough trials for it to be trusted."""
+    if len(first) < 30:
+        return False
+    with np.errstate(all="ignore"):
+        gaps = second - first
+        error = gaps.std(ddof=1) / math.sqrt(len(gaps))
+        return bool(gaps.mean() > stats.t.isf(MISS / 2, len(gaps) - 1) * error)

@@ -2,39 +2,33 @@
 
 import math
 import platform
+from functools import lru_cache
 from importlib import metadata
 from itertools import combinations, groupby
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from clients.cohort import Cohort
+from clients.requests import Evaluate
 from fedbatch.build import build_id
 from fedbatch.results import statistics
 from fedbatch.results.comparisons import Row, compare, score
+from fedbatch.results.costs import common_target, spent, to_target
+from fedbatch.results.curves import curves_frame
 from fedbatch.results.numbers import short, strict
 from fedbatch.results.results import FORMAT, Results
+from fedbatch.results.slopes import fit_slopes
 from fedbatch.results.statistics import Values
-from fedbatch.results.verdict import judge
+from fedbatch.results.table import cell_name
+from fedbatch.results.verdict import judge, overall
 from fedbatch.scenario.methods import Tune
-from fedbatch.study.cells import curve_rounds
+from fedbatch.study.cells import starting_models
+from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.plan import Entry, Plan
 from fedbatch.study.trajectory import Outcome
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
-_BAND = {"low": 0.05, "high": 0.95}
-_CURVE_COLUMNS = [
-    "cell",
-    "label",
-    "metric",
-    "round",
-    "samples",
-    "bytes",
-    "trials",
-    "mean",
-    "median",
-    *_BAND,
-]
 
 
 def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Results:
@@ -44,17 +38,37 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
         _with_suboptimality({name: values[0] for name, values in outcome["final"].items()}, entry)
         for entry, outcome in pairs
     ]
-    rows = [strict(_row(*pair, final)) for pair, final in zip(pairs, finals, strict=True)]
+    curves = [_with_suboptimality(outcome["curves"], entry) for entry, outcome in pairs]
+    problems = {id(entry.facts): entry.facts for entry in plan.entries}
+    numbers = {key: number for number, key in enumerate(problems)}
+    cohort_of = lru_cache(maxsize=1)(whole_cohort)
+    rows = [
+        strict(
+            _row(entry, outcome, final, cohort_of(entry.cell.course.problem))
+            | {"problem": numbers[id(entry.facts)]}
+        )
+        for (entry, outcome), final in zip(pairs, finals, strict=True)
+    ]
     comparisons, verdicts = [], []
     for _, group in groupby(range(len(rows)), key=lambda index: rows[index]["point"]):
-        ranked = sorted(group, key=lambda index: score(rows[index]))
-        metric = rows[ranked[0]]["metric"]
-        here = [
-            {"cells": [a, b], **compare(rows[a], rows[b], finals[a][metric], finals[b][metric])}
-            for a, b in combinations(ranked, 2)
-        ]
+        cells = list(group)
+        here = _comparisons(cells, rows, finals)
         comparisons += here
-        verdicts.append(judge({index: rows[index] for index in sorted(ranked)}, here))
+        verdicts.append(
+            judge(
+                {cell: rows[cell] for cell in cells},
+                here,
+                plan.entries[cells[0]].scenario.budget[1],
+            )
+        )
+        errors = {cell: curves[cell][rows[cell]["metric"]] for cell in cells if curves[cell]}
+        target = plan.entries[cells[0]].scenario.target or common_target(list(errors.values()))
+        for cell in cells:
+            rows[cell]["to_target"] = (
+                to_target(plan.entries[cell], errors[cell], target)
+                if target and cell in errors
+                else None
+            )
     versions = {name: metadata.version(name) for name in _LIBRARIES}
     summary = {
         "format": FORMAT,
@@ -65,13 +79,50 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
         "scenario": plan.resolved,
         "files": plan.digests,
         "warnings": plan.warnings + [warning for row in rows for warning in _warnings(row)],
+        "verdict": overall(verdicts),
         "verdicts": verdicts,
         "results": rows,
         "comparisons": comparisons,
+        "slopes": fit_slopes(rows),
+        "problems": [
+            {
+                "minimizer": facts.reference.minimizer if facts.dim == 2 else None,
+                **facts.differences,
+            }
+            for facts in problems.values()
+        ],
     }
-    curves = [row for cell, pair in enumerate(pairs) for row in _curves(cell, *pair)]
-    models = [{"x": outcome["model"], **entry.facts.preprocessing} for entry, outcome in pairs]
-    return Results(strict(summary), pd.DataFrame(curves, columns=_CURVE_COLUMNS), finals, models)
+    models = [
+        {"x": outcome["model"], **entry.facts.preprocessing}
+        | ({"path": outcome["path"]} if len(outcome["path"]) else {})
+        for entry, outcome in pairs
+    ]
+    return Results(strict(summary), curves_frame(plan.entries, curves), finals, models)
+
+
+def _comparisons(cells: list[int], rows: list[Row], finals: list[dict[str, Values]]) -> list[Row]:
+    ranked = sorted(cells, key=lambda cell: score(rows[cell]))
+    metric = rows[ranked[0]]["metric"]
+    return [
+        {"cells": [a, b], **compare(rows[a], rows[b], finals[a][metric], finals[b][metric])}
+        for a, b in combinations(ranked, 2)
+    ]
+
+
+def _error(
+    entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohort
+) -> dict[str, float] | None:
+    """The mean suboptimality, split into that of the mean model and what scatter adds to it."""
+    facts, n = entry.facts, entry.cell.trials
+    if facts.reference.optimum is None or n < 2 or not np.isfinite(final["loss"]).all():
+        return None
+    at_mean = Evaluate(outcome["sum"][None] / n, facts.weights)
+    centre = cohort.answer(at_mean)["loss"][0] - facts.reference.optimum
+    with np.errstate(all="ignore"):
+        total = final["suboptimality"].mean()
+        # The mean of n trials still carries 1/n of the scatter.
+        variance = np.clip((total - centre) * n / (n - 1), 0, total)
+        return {"bias": total - variance, "variance": variance}
 
 
 def _measured(outcomes: list[Outcome]) -> dict[str, Any]:
@@ -90,13 +141,7 @@ def _with_suboptimality(metrics: dict[str, Values], entry: Entry) -> dict[str, V
     return {"suboptimality": np.maximum(metrics["loss"] - optimum, 0), **metrics}
 
 
-def _costs(entry: Entry, rounds: int) -> dict[str, int]:
-    """Of one trial, over all clients. A round sends each client a model and gets one back."""
-    M, dim = entry.facts.M, entry.facts.dim
-    return {"samples": M * entry.cell.course.H * rounds, "bytes": M * 2 * 8 * dim * rounds}
-
-
-def _row(entry: Entry, outcome: Outcome, final: dict[str, Values]) -> Row:
+def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohort) -> Row:
     cell, course, reference = entry.cell, entry.cell.course, entry.facts.reference
     tune, strategy = entry.scenario.tune, course.strategy()
     metric = tune.metric
@@ -119,8 +164,7 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values]) -> Row:
         "options": course.options,
         "trials": cell.trials,
         "diverged": int(np.isinf(final["loss"]).sum()),
-        "rounds": course.K,
-        **_costs(entry, course.K),
+        **spent(entry, course.K),
         "dim": entry.facts.dim,
         "optimum": reference.optimum,
         "L": reference.L,
@@ -130,11 +174,20 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values]) -> Row:
         "metric": metric,
         "statistic": tune.statistic,
         "score": ranked_by,
+        "start": _at_start(entry, cohort, metric),
         "final": described,
+        "error": _error(entry, outcome, final, cohort),
         "tuning": _tuning(entry, cell.step, outcome, metric)
         if isinstance(cell.step, Tune)
         else None,
     }
+
+
+def _at_start(entry: Entry, cohort: Cohort, metric: str) -> float:
+    x = starting_models(entry.cell.course, entry.facts.description, 1)
+    evaluation = cohort.answer(Evaluate(x, entry.facts.weights))
+    norm2 = np.linalg.norm(evaluation["gradient"]) ** 2
+    return _with_suboptimality({"loss": evaluation["loss"]}, entry).get(metric, [norm2])[0]
 
 
 def _tuning(entry: Entry, tune: Tune, outcome: Outcome, metric: str) -> dict[str, Any]:
@@ -148,39 +201,24 @@ def _tuning(entry: Entry, tune: Tune, outcome: Outcome, metric: str) -> dict[str
     worst = scores[max(best - 1, 0) : best + 2].max()
     resolution = min((worst - scores[best]) / abs(worst), 0.5) if 0 < abs(worst) < math.inf else 0.5
     runs = len(scores) * (tune.trials or 1)
-    costs = {name: runs * cost for name, cost in _costs(entry, entry.cell.course.K).items()}
+    costs = {
+        name: runs * cost
+        for name, cost in spent(entry, entry.cell.course.K).items()
+        if name in ("samples", "bytes")
+    }
     return search | {
         "scores": scores,
         "resolution": resolution,
         "trials": tune.trials,
-        "rounds": 2 * entry.cell.course.K,
         **costs,
+        "rounds": 2 * entry.cell.course.K,  # all the steps and trials of a grid share their rounds
     }
 
 
 def _warnings(row: Row) -> list[str]:
-    point = "".join(f", {key} = {value}" for key, value in row["point"].items())
     if row["tuning"] and row["tuning"]["on_edge"]:
         return [
-            f"{row['label']}{point}: the best step, {short(row['step'])}, is on the edge of the "
-            "tuning grid, so a better one may lie beyond. Try a number for `step`."
+            f"{cell_name(row['label'], row['point'])}: the best step, {short(row['step'])}, is on "
+            "the edge of the tuning grid, so a better one may lie beyond. Try a number for `step`."
         ]
     return []
-
-
-def _curves(cell: int, entry: Entry, outcome: Outcome) -> list[dict[str, Any]]:
-    rounds = curve_rounds(entry.cell.course.K, entry.cell.curve_points)
-    rows = []
-    for metric, values in _with_suboptimality(outcome["curves"], entry).items():
-        with np.errstate(over="ignore"):
-            columns = {"mean": values.mean(axis=1), "median": np.median(values, axis=1)}
-        for name, level in _BAND.items():
-            columns[name] = np.quantile(values, level, axis=1, method="inverted_cdf")
-        rows += [
-            {"cell": cell, "label": entry.label, "metric": metric, "round": index}
-            | _costs(entry, index)
-            | {"trials": values.shape[1]}
-            | {name: column[position] for name, column in columns.items()}
-            for position, index in enumerate(rounds)
-        ]
-    return rows

@@ -14,6 +14,18 @@ class Field(NamedTuple):
     note: str = ""
 
 
+Table = tuple[list[str], list[list[Field]]]
+"""Headings, and the fields of each row."""
+
+
+def swept_keys(rows: list[Row]) -> list[str]:
+    return list(dict.fromkeys(key for row in rows for key in row["point"]))
+
+
+def name_fields(row: Row, keys: list[str]) -> list[Field]:
+    return [*(_setting(row["point"].get(key)) for key in keys), Field(row["label"], row["label"])]
+
+
 def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
     flat = []
     for row in rows:
@@ -22,6 +34,7 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
         for key in ("M", "H", "K", "step", "samples", "bytes", "trials", "diverged", "metric"):
             record.setdefault(key, row[key])
         record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
+        record |= {key: number(value) for key, value in (row["error"] or {}).items()}
         for tail in final["tail"]:
             name = f"tail_{tail['delta']:g}"
             ends = {f"{name}_{end}": number(tail[end]) for end in ("low", "high")}
@@ -30,9 +43,8 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
     return flat
 
 
-def display_rows(rows: list[Row]) -> tuple[list[str], list[list[Field]]]:
-    """Headings, and the fields of each row."""
-    keys = dict.fromkeys(key for row in rows for key in row["point"])
+def display_rows(rows: list[Row]) -> Table:
+    keys = swept_keys(rows)
     deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
     quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
     headings = [*keys, "strategy", "step", "rounds", "samples", "bytes", "mean", "median"]
@@ -44,16 +56,15 @@ def display_rows(rows: list[Row]) -> tuple[list[str], list[list[Field]]]:
         error = f"± {short(final['stderr'], 2)}" if math.isfinite(number(final["stderr"])) else ""
         body.append(
             [
-                *(_setting(row["point"].get(key, "")) for key in keys),
-                Field(row["label"], row["label"]),
-                _measured(row["step"], how),
+                *name_fields(row, keys),
+                figure_field(row["step"], how),
                 Field(f"{row['rounds']:,}", row["rounds"]),
                 Field(f"{row['samples']:,}", row["samples"]),
                 Field(byte_size(row["bytes"]), row["bytes"]),
-                _measured(final["mean"], error),
-                _measured(final["median"]),
+                figure_field(final["mean"], error),
+                figure_field(final["median"]),
                 *(
-                    _tail(tails[delta], row) if delta in tails else _measured(None)
+                    _tail(tails[delta], row) if delta in tails else figure_field(None)
                     for delta in deltas
                 ),
                 Field(f"{row['diverged']:,}", row["diverged"]),
@@ -82,11 +93,29 @@ def measured_note(summary: dict[str, Any]) -> str:
     )
 
 
+def setting_text(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(
+            setting_text(v) if k == "kind" else f"{k} {setting_text(v)}" for k, v in value.items()
+        )
+    if isinstance(value, list):
+        return ", ".join(map(setting_text, value))
+    return str(value).lower() if isinstance(value, bool) else "–" if value is None else str(value)
+
+
+def point_name(point: dict[str, Any]) -> str:
+    return ", ".join(f"{key} = {setting_text(value)}" for key, value in point.items())
+
+
+def cell_name(label: str, point: dict[str, Any]) -> str:
+    return f"{label} at {point_name(point)}" if point else label
+
+
 def _setting(value: Any) -> Field:
-    return Field(str(value), value if isinstance(value, int | float) else str(value))
+    return Field(setting_text(value), value if isinstance(value, int | float) else str(value))
 
 
-def _measured(value: float | str | None, note: str = "") -> Field:
+def figure_field(value: float | str | None, note: str = "") -> Field:
     return Field(short(value), number(value), note)
 
 
@@ -95,7 +124,7 @@ def _tail(tail: dict[str, Any], row: Row) -> Field:
         bounded_below = math.isfinite(number(tail["low"]))
         text = f"≥ {short(tail['low'])}" if bounded_below else "–"
         return Field(text, number(tail["low"]), f"needs {tail['trials_needed']:,} trials")
-    return _measured(tail["value"], f"[{short(tail['low'])}, {short(tail['high'])}]")
+    return figure_field(tail["value"], f"[{short(tail['low'])}, {short(tail['high'])}]")
 
 
 def spreadsheet_text(value: Any) -> Any:

@@ -5,63 +5,90 @@ from collections import Counter
 from itertools import combinations
 from typing import Any
 
-from fedbatch.results.comparisons import Row, score
+from fedbatch.results.comparisons import DOUBTS, Row, score
 from fedbatch.results.numbers import counted, number, percent, short, times
+from fedbatch.results.statistics import MISS
+from fedbatch.results.table import point_name
 
-_DOUBTS = {
-    "same_algorithm": "they are one algorithm at one step",
-    "diverged": "both diverged",
-    "within_rounding": "they agree to rounding error",
-    "within_noise": "the paired trials do not separate them",
-    "within_tuning": "the gap is within what tuning can resolve",
-}
+_POINTS_LISTED = 6
+_BLOWN_UP = 10
 
 
-def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]]) -> dict[str, Any]:
+def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> dict[str, Any]:
     """The `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
 
-    Rivals use equally many rounds. Others buy or save communication, and are set beside them.
+    K is the scenario's. Strategies that buy or save communication are set beside the rivals.
     """
-    rounds, count = Counter(row["K"] for row in rows.values()).most_common(1)[0]
-    ranked = sorted(rows, key=lambda index: score(rows[index]))
-    rivals = [index for index in ranked if count == 1 or rows[index]["K"] == rounds]
-    leader = rows[rivals[0]]
+    ranked = sorted(rows, key=lambda cell: score(rows[cell]))
+    first, *rivals = _rivals(rows, ranked, K)
+    leader = rows[first]
     versus = {
         other: comparison
         for comparison in comparisons
         for one, other in (comparison["cells"], comparison["cells"][::-1])
-        if one == rivals[0]
+        if one == first
     }
-    doubts = [i for i in rivals[1:] if versus[i]["verdict"] not in ("clear", "same_algorithm")]
-    beaten = [i for i in rivals[1:] if versus[i]["verdict"] == "clear"]
-    won = bool(beaten) and not doubts
+    doubts = [cell for cell in rivals if versus[cell]["verdict"] not in ("clear", "same_algorithm")]
+    beaten = [cell for cell in rivals if versus[cell]["verdict"] == "clear"]
+    won = bool(beaten) and not doubts and not _failed(leader)
 
-    budget = f"After {counted(leader['K'], 'round')}, "
-    if score(leader) == math.inf:
-        text = ["No strategy wins: each one diverged." if len(rows) > 1 else "The run diverged."]
+    budget, text = f"After {counted(leader['K'], 'round')}, ", []
+    if _failed(leader) and rivals:
+        text.append(f"{budget}no strategy wins: each one diverged or blew up.")
     elif doubts:
-        reason = _DOUBTS[versus[doubts[0]]["verdict"]]
-        names = " and ".join(rows[index]["label"] for index in (rivals[0], *doubts))
-        text = [f"{budget}there is no clear difference between {names}: {reason}."]
-    else:
-        text = [f"{budget}{leader['label']} wins."] if won else []
+        names = " and ".join(rows[cell]["label"] for cell in (first, *doubts))
+        reason = DOUBTS[versus[doubts[0]]["verdict"]]
+        text.append(f"{budget}there is no clear difference between {names}: {reason}.")
+    elif won:
+        text.append(f"{budget}{leader['label']} wins.")
+    elif len(rows) > 1 and not rivals:
+        text.append(
+            "No two strategies use equally many rounds, so this is a trade-off and none wins."
+        )
     if score(leader) < math.inf:
-        gaps = [f"{rows[index]['label']} {_gap(rows[index], versus[index])}" for index in beaten]
         reached = f"{leader['label']} reaches a {_measure(leader)} of {short(leader['score'])}"
+        gaps = [
+            f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
+        ]
         text.append("; ".join([reached, *gaps]) + ".")
     text += [
-        _unequal_rounds(rows[index], leader, versus[index], index in rivals)
-        for index in ranked
-        if rows[index]["K"] != leader["K"]
+        f"In the typical trial, though, {rows[cell]['label']} ends lower."
+        for cell in beaten
+        if versus[cell]["p"] < MISS and versus[cell]["losses"] > versus[cell]["wins"]
     ]
-    for first, second in combinations(rows.values(), 2):
-        if first["minibatch_size"] and first["minibatch_size"] == second["minibatch_size"]:
-            text.append(
-                f"{first['label']} and {second['label']} are the same algorithm, not rivals: "
-                f"minibatch SGD that syncs every {counted(first['minibatch_size'], 'sample')}."
-            )
+    text += [
+        _unequal_rounds(rows[cell], leader, versus[cell], cell in rivals)
+        for cell in ranked
+        if rows[cell]["K"] != leader["K"]
+    ]
+    text += [note for pair in combinations(rows.values(), 2) for note in _kinship(*pair)]
     text += [note for row in rows.values() for note in _troubles(row)]
-    return {"point": leader["point"], "winner": leader["label"] if won else None, "text": text}
+    winner, lead = (leader["label"], versus[beaten[0]]["ratio"]) if won else (None, None)
+    return {"point": leader["point"], "winner": winner, "lead": lead, "text": text}
+
+
+def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
+    """Best first: those with equal rounds, or else the best of all and any that use more."""
+    counts = Counter(row["K"] for row in rows.values())
+    rounds = K if counts[K] > 1 else counts.most_common(1)[0][0]
+    if counts[rounds] > 1:
+        return [cell for cell in ranked if rows[cell]["K"] == rounds]
+    return ranked if rows[ranked[0]]["K"] == min(counts) else ranked[:1]
+
+
+def _failed(row: Row) -> bool:
+    return score(row) == math.inf or 0 < _BLOWN_UP * number(row["start"]) < score(row)
+
+
+def _kinship(first: Row, second: Row) -> list[str]:
+    if not first["minibatch_size"] or first["minibatch_size"] != second["minibatch_size"]:
+        return []
+    steps_differ = any(first[key] != second[key] for key in ("step", "schedule"))
+    return [
+        f"{first['label']} and {second['label']} are the same algorithm"
+        f"{' at different steps' if steps_differ else ', not rivals'}: "
+        f"minibatch SGD that syncs every {counted(first['minibatch_size'], 'sample')}."
+    ]
 
 
 def _measure(row: Row) -> str:
@@ -74,7 +101,7 @@ def _gap(row: Row, comparison: dict[str, Any]) -> str:
     if score(row) == math.inf:
         return "diverged"
     ratio = number(comparison["ratio"])
-    if not math.isfinite(ratio):
+    if not 1.01 < ratio < math.inf:
         return f"ends at {short(row['score'])}"
     return f"ends {times(ratio)} higher"
 
@@ -95,4 +122,26 @@ def _troubles(row: Row) -> list[str]:
         return [
             f"{row['label']} diverged in {row['diverged']:,} of {counted(row['trials'], 'trial')}."
         ]
+    if _failed(row):
+        return [f"{row['label']} blew up: it ends far above the {short(row['start'])} it began at."]
     return []
+
+
+def overall(verdicts: list[dict[str, Any]]) -> list[str]:
+    """The one point's verdict, or a count of who wins where."""
+    if len(verdicts) == 1:
+        return verdicts[0]["text"]
+    winners = Counter(verdict["winner"] for verdict in verdicts)
+    total = len(verdicts)
+    if list(winners) == [None]:
+        return [f"No strategy is clearly ahead at any of the {total:,} points."]
+    if len(winners) == 1:
+        return [f"{verdicts[0]['winner']} wins at all {total:,} points."]
+    tally = [f"{label} wins at {count:,}" for label, count in winners.most_common() if label]
+    ties = [f"there is no clear difference at {winners[None]:,}"] if winners[None] else []
+    text = [f"Of {total:,} points, {', '.join(tally + ties)}."]
+    for label, count in winners.most_common():
+        points = [point_name(v["point"]) for v in verdicts if v["winner"] == label]
+        if label and count <= _POINTS_LISTED:
+            text.append(f"{label} wins at: {'; '.join(points)}.")
+    return text

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import lru_cache
 
@@ -16,7 +17,7 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Course, Job
 from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.trajectory import Assembly, Outcome
+from fedbatch.study.trajectory import Assembly, Outcome, Trajectory
 
 
 def usable_cores() -> int:
@@ -38,6 +39,11 @@ class LocalRuntime:
         described = {problem: self.cohort(problem).describe() for problem in problems}
         return [described[course.problem] for course in courses]
 
+    def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
+        run_block(
+            trajectory, self.cohort(trajectory.job.course.problem), self.cache.save, after_round
+        )
+
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         assemblies = {job.identity: Assembly(job) for job in jobs}
         work = [(block, a) for a in assemblies.values() for block in split_into_blocks(a.job)]
@@ -55,9 +61,7 @@ class LocalRuntime:
                     raise CancelledError
 
             if not trajectory.done:
-                run_block(
-                    trajectory, self.cohort(block.course.problem), self.cache.save, after_round
-                )
+                self.finish(trajectory, after_round)
             after_round()
             with self._lock:
                 assembly.add(block, trajectory.outcome)

@@ -61,7 +61,10 @@ class Document:
         if "'\\t'" in error.problem:
             return f"{message}. Indent with spaces, not tabs."
         if "mapping values" in error.problem:
-            return f"{message}. Check the indentation, and put text that holds `: ` in quotes."
+            return (
+                f"{message}. Check the indentation, and that a plain space follows each colon. "
+                "Put text that holds `: ` in quotes."
+            )
         if error.context and error.context_mark:
             return f"{message} ({error.context} from line {error.context_mark.line + 1})"
         return message

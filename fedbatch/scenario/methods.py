@@ -44,6 +44,11 @@ class Tune(Section):
     statistic: Statistic = "mean"
     trials: Count | None = None
 
+    @property
+    def fewest_trials(self) -> int:
+        """For the statistic to lie among them."""
+        return 1 if isinstance(self.statistic, str) else round(1 / (1 - self.statistic))
+
 
 class Method(Section):
     """The keys that every strategy takes."""

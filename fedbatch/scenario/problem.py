@@ -126,7 +126,11 @@ class Problem(Section):
         return quiet and (self.data is None or self.batch_size == "full")
 
     @model_validator(mode="after")
-    def _check_problem(self) -> Self:
+    def _checked(self) -> Self:
+        self._check()
+        return self
+
+    def _check(self) -> None:
         objective = self.objective
         from_file = isinstance(objective, Quadratic) and objective.file
         if self.M is None and not from_file:
@@ -141,4 +145,3 @@ class Problem(Section):
             self.refuse(["heterogeneity"], "on clients from a file")
         if self.data and self.data.split.kind != "mixed":
             self.refuse(["heterogeneity"], f"on the {self.data.split.kind} split")
-        return self

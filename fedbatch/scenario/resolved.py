@@ -34,5 +34,8 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "tune": any(method.step == "tune" for method in scenario.strategies),
         "curve_trials": scenario.curve_points,
     }
-    ordered = {key: keys[key] for key in _ORDER if key in keys} | keys
-    return {key: value for key, value in ordered.items() if applies.get(key, True)}
+    return {key: value for key, value in in_order(keys).items() if applies.get(key, True)}
+
+
+def in_order(keys: dict[str, Any]) -> dict[str, Any]:
+    return {key: keys[key] for key in _ORDER if key in keys} | keys

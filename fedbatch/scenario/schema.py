@@ -6,7 +6,17 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fedbatch.scenario.methods import AnyMethod, Tune
 from fedbatch.scenario.problem import Problem
-from fedbatch.scenario.sections import Count, KeyFault, Probability, Seed, either, word
+from fedbatch.scenario.sections import (
+    Count,
+    KeyFault,
+    NonNegative,
+    Positive,
+    Probability,
+    Section,
+    Seed,
+    either,
+    word,
+)
 
 MAX_SAMPLE_INDEX = 2**32
 """The generator counts a client's samples in one 32-bit word."""
@@ -33,6 +43,25 @@ else:
     Deltas = _listed(Probability)
 
 
+class Cost(Section):
+    """Clients work at the same time, each on a link of its own."""
+
+    round_seconds: NonNegative = 0.0
+    sample_seconds: NonNegative = 0.0
+    bytes_per_second: Positive | None = None
+
+    def seconds(self, rounds: Any, samples: Any, size: Any) -> Any:
+        """For one client's samples and bytes."""
+        transfer = size / self.bytes_per_second if self.bytes_per_second else 0
+        return rounds * self.round_seconds + samples * self.sample_seconds + transfer
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.seconds(1, 1, 1):
+            raise ValueError("needs round_seconds, sample_seconds or bytes_per_second")
+        return self
+
+
 class Scenario(Problem):
     """A comparison of strategies on one federated problem. docs/scenario.md explains the keys."""
 
@@ -49,6 +78,9 @@ class Scenario(Problem):
     delta: Deltas = Field([0.05, 0.01])
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
     curve_trials: Count | None = None
+    cost: Cost | None = None
+    target: Positive | None = None
+    sweep: dict[str, Any] | list[dict[str, Any]] | None = None
 
     @property
     def budget(self) -> tuple[int, int]:
@@ -66,7 +98,7 @@ class Scenario(Problem):
     def tuning_trials(self) -> int:
         if self.problem.deterministic and not any(m.options.get("pooled") for m in self.strategies):
             return self.tune.trials or 1
-        return self.tune.trials or (32 if self.data else 64)
+        return self.tune.trials or max(32 if self.data else 64, 10 * self.tune.fewest_trials)
 
     @property
     def trials_on_curves(self) -> int:
@@ -86,8 +118,14 @@ class Scenario(Problem):
             labels.append(method.label or method.kind + (f" ({details})" if repeated else ""))
         return labels
 
-    @model_validator(mode="after")
-    def _check_budget(self) -> Self:
+    def _check(self) -> None:
+        if self.sweep is None:  # or else keys may be missing here, and each point is checked
+            super()._check()
+            self._check_budget()
+            self._check_strategies()
+            self._check_effects()
+
+    def _check_budget(self) -> None:
         given = [key for key in "HKT" if getattr(self, key)]
         if len(given) < 2:
             raise KeyFault(
@@ -107,10 +145,8 @@ class Scenario(Problem):
                 raise KeyFault(given[0], f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
             if (method.options.get("sync_every") or 0) > H * K:
                 raise KeyFault(("strategies", index, "sync_every"), f"cannot exceed T ({H * K})")
-        return self
 
-    @model_validator(mode="after")
-    def _check_strategies(self) -> Self:
+    def _check_strategies(self) -> None:
         labels = self.labels
         for index, method in enumerate(self.strategies):
             if labels[index] in labels[:index]:
@@ -118,16 +154,21 @@ class Scenario(Problem):
                 raise KeyFault(("strategies", index, "label"), message)
             if method.kind == "sgd" and self.M != 1:
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
-        return self
 
-    @model_validator(mode="after")
-    def _check_effects(self) -> Self:
+    def _check_effects(self) -> None:
         if not self.data:
             self.refuse(["weights"], "without data, since all clients count alike")
         elif self.tune.metric == "mean_gradient_norm2":
             raise KeyFault("tune.metric", "mean_gradient_norm2 is for synthetic objectives")
         if all(method.step != "tune" for method in self.strategies):
             self.refuse(["tune"], "when no strategy has `step: tune`")
+        for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):
+            if trials and trials < self.tune.fewest_trials:
+                needed = f"{self.tune.fewest_trials:,}"
+                raise KeyFault(
+                    key, f"must be at least {needed} to see the quantile in tune.statistic"
+                )
+        if self.data and self.data.split.kind == "shared":
+            self.refuse(["weights"], "on the shared split")
         if not self.curve_points:
-            self.refuse(["curve_trials"], "with `curve_points: 0`")
-        return self
+            self.refuse(["curve_trials", "target"], "with `curve_points: 0`")

@@ -47,11 +47,15 @@ class Section(BaseModel):
             return given
         for key, value in given.items():
             if key not in cls.model_fields:
+                if list(cls.model_fields) == ["kind"]:
+                    raise KeyFault(
+                        (key,), f"has no effect: {given.get('kind')} takes no keys. Remove it."
+                    )
                 owner = f" for {given['kind']}" if "kind" in given.keys() & cls.model_fields else ""
                 raise KeyFault((key,), f"unknown key{owner}. {suggestion(key, cls.model_fields)}")
             if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
                 raise KeyFault((key,), f"cannot be {str(value).lower()}")
-        return given
+        return {key: value for key, value in given.items() if value is not None}
 
     def refuse(self, keys: Iterable[str], reason: str) -> None:
         """Fault any of `keys` that departs from its default."""
@@ -120,4 +124,4 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Positive = Annotated[float, Field(gt=0, le=1e100)]
 NonNegative = Annotated[float, Field(ge=0, le=1e100)]
-Probability = Annotated[float, Field(gt=0, lt=1)]
+Probability = Annotated[float, Field(ge=1e-12, lt=1)]

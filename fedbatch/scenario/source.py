@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fedbatch.errors import InputError, suggestion
 from fedbatch.scenario.bundled import bundled_scenarios
-from fedbatch.scenario.documents import MAX_BYTES, Document, dotted, from_python
+from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sections import TAG_MARK, KeyFault, KeyPath, canonical
 
@@ -31,11 +31,24 @@ class Source:
     data: dict[str, Any]
     places: dict[KeyPath, str] = field(default_factory=dict)
 
+    @property
+    def methods(self) -> list[Any]:
+        methods = self.data.get("strategies") or _DEFAULTS["strategies"]
+        return methods if isinstance(methods, list) else [methods]
+
+    @property
+    def labels(self) -> list[str]:
+        """As written, before validation."""
+        spelt_out = [m if isinstance(m, dict) else {"kind": m} for m in self.methods]
+        return [str(m.get("label") or canonical(str(m.get("kind")))) for m in spelt_out]
+
+    def place(self, path: KeyPath) -> str:
+        prefixes = (path[:length] for length in range(len(path), 0, -1))
+        return next((self.places[p] for p in prefixes if p in self.places), self.origin)
+
     def error(self, key: str | KeyPath, message: str) -> InputError:
         path = tuple(key.split(".")) if isinstance(key, str) else key
-        prefixes = (path[:length] for length in range(len(path), 0, -1))
-        place = next((self.places[p] for p in prefixes if p in self.places), self.origin)
-        return InputError(": ".join(filter(None, [place, dotted(path), message])))
+        return InputError(": ".join(filter(None, [self.place(path), dotted(path), message])))
 
     def validate(self) -> Scenario:
         try:
@@ -53,25 +66,22 @@ class Source:
             wanted = "should be a mapping of keys to values"
         raise self.error(path, f"{wanted}, not {str(first['input'])[:60]!r}")
 
-    def with_value(self, key: str, value: Any, place: str, folder: Path) -> "Source":
-        """With the dotted `key` set, or removed if `value` is None."""
+    def with_value(self, path: KeyPath, value: Any, place: str, folder: Path) -> "Source":
+        """With the key at `path` set. None stands for its default."""
         data = copy.deepcopy(self.data)
-        path = self.key_path(key, place)
         if path[0] in _DEFAULTS and len(path) > 1:
-            data.setdefault(str(path[0]), copy.copy(_DEFAULTS[str(path[0])]))
+            data[str(path[0])] = data.get(str(path[0])) or copy.copy(_DEFAULTS[str(path[0])])
         holder: Any = data
         for part, following in pairwise(path):
-            inner = holder[part] if isinstance(part, int) else holder.get(part, {})
+            inner = holder[part] if isinstance(part, int) else holder.get(part) or {}
             if isinstance(following, int):
                 inner = inner if isinstance(inner, list) else [inner]
             elif isinstance(inner, str):
                 inner = {"kind": inner}
             elif not isinstance(inner, dict):
-                raise InputError(f"{place}: {key}: {part} has no keys of its own")
+                raise InputError(f"{place}: {dotted(path)}: {part} has no keys of its own")
             holder[part] = holder = inner
-        holder[path[-1]] = _tidy(value, path, folder)
-        if value is None:
-            del holder[path[-1]]
+        holder[path[-1]] = tidy(value, path, folder)
         kept = {p: where for p, where in self.places.items() if p[: len(path)] != path}
         added = {path[:length]: place for length in range(1, len(path) + 1)}
         return replace(self, data=data, places=added | kept)
@@ -79,14 +89,15 @@ class Source:
     def key_path(self, key: str, place: str) -> KeyPath:
         """The parts of a dotted key, with a strategy's label turned into its position."""
         head, _, rest = key.partition(".")
+        if canonical(head) == "sweep" and rest:
+            return ("sweep", canonical_key(rest))
         if canonical(head) != "strategies" or not rest:
             return tuple(map(canonical, key.split(".")))
-        methods = self.data.get("strategies", _DEFAULTS["strategies"])
-        labels = [_written_label(m) for m in (methods if isinstance(methods, list) else [methods])]
+        labels = self.labels
         for label in sorted(labels, key=len, reverse=True):
-            if rest.startswith(f"{label}.") and labels.count(label) == 1:
-                inner = map(canonical, rest.removeprefix(f"{label}.").split("."))
-                return ("strategies", labels.index(label), *inner)
+            written, dot, inner = rest[: len(label)], rest[len(label) :][:1], rest[len(label) + 1 :]
+            if label in (written, canonical(written)) and dot == "." and labels.count(label) == 1:
+                return ("strategies", labels.index(label), *map(canonical, inner.split(".")))
         raise InputError(
             f"{place}: {key}: write strategies.LABEL.KEY, with the label of one strategy. "
             + suggestion(rest.rpartition(".")[0] or rest, labels)
@@ -98,12 +109,14 @@ def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = Non
     if isinstance(scenario, Scenario):
         scenario = scenario.model_dump(exclude_unset=True)
     if isinstance(scenario, Mapping):
-        data = _tidy(from_python(scenario), (), Path.cwd())
+        data = tidy(from_python(scenario), (), Path.cwd())
         source = Source("scenario", "scenario", Path.cwd(), data)
     else:
         source = _read_file(os.fspath(scenario))
     for key, value in (settings or {}).items():
-        source = source.with_value(key, from_python(value), "--set", Path.cwd())
+        source = source.with_value(
+            source.key_path(key, "--set"), from_python(value), "--set", Path.cwd()
+        )
     return source
 
 
@@ -119,7 +132,7 @@ def parse_settings(assignments: list[str]) -> dict[str, Any]:
 
 
 def _read_file(given: str) -> Source:
-    path, bundled = Path(given).expanduser(), bundled_scenarios()
+    path, bundled = Path(os.path.expanduser(given)), bundled_scenarios()  # noqa: PTH111
     if not path.is_file():
         if canonical(given) not in bundled:
             nearby = [*bundled, *(str(found) for found in path.parent.glob("*.y*ml"))]
@@ -140,20 +153,17 @@ def _read_file(given: str) -> Source:
         )
     places = {key: f"{path}:{line}" for key, line in document.lines.items()}
     folder = path.absolute().parent
-    return Source(path.stem, str(path), folder, _tidy(document.data, (), folder), places)
+    return Source(path.stem, str(path), folder, tidy(document.data, (), folder), places)
 
 
-def _tidy(value: Any, path: KeyPath, folder: Path) -> Any:
-    """Paths made absolute, and keys without a value dropped."""
+def tidy(value: Any, path: KeyPath, folder: Path) -> Any:
+    """With paths made absolute."""
+    if path[:1] == ("sweep",):  # each point is tidied when it is made
+        return value
     if isinstance(value, dict):
-        return {k: _tidy(v, (*path, k), folder) for k, v in value.items() if v is not None}
+        return {k: tidy(v, (*path, k), folder) for k, v in value.items()}
     if isinstance(value, list):
-        return [_tidy(item, path, folder) for item in value]
+        return [tidy(item, path, folder) for item in value]
     if isinstance(value, str) and path in _PATH_KEYS:
         return os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111
     return value
-
-
-def _written_label(method: Any) -> str:
-    keys = method if isinstance(method, dict) else {"kind": method}
-    return str(keys.get("label") or canonical(str(keys.get("kind"))))

@@ -6,7 +6,7 @@ from typing import Any
 
 from fedbatch import codec
 from fedbatch.build import build_id
-from fedbatch.files import write_atomically
+from fedbatch.files import replacing
 from fedbatch.study.cells import Job
 from fedbatch.study.trajectory import Trajectory
 
@@ -26,7 +26,9 @@ class Cache:
         if self.folder:
             content = codec.encode(trajectory.saved)
             path = self._path(trajectory.job, self.folder)
-            write_atomically(path, hashlib.sha256(content).digest() + content)
+            with replacing(path, durable=False) as file:  # the checksum catches a torn file
+                file.write(hashlib.sha256(content).digest())
+                file.write(content)
 
     def _path(self, job: Job, folder: Path) -> Path:
         name = f"{build_id()} {self.runtime} {job.identity}"

@@ -51,6 +51,12 @@ def client_weights(description: Reply, weights: str) -> Floats:
     return sizes / sizes.sum()
 
 
+def starting_models(course: Course, description: Reply, lanes: int) -> Floats:
+    x = np.empty((lanes, len(description["start"])))
+    x[:] = description["start"] if course.x0 is None else course.x0
+    return x
+
+
 @dataclass(frozen=True)
 class Job:
     """Each of `steps` on each of `trials`. Lanes run through the trials fastest."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from clients.arrays import Floats
 from clients.cohort import Reference
+from clients.differences import client_differences
 from clients.requests import Reply
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cells import client_weights
@@ -17,6 +18,7 @@ class Facts:
     weights: Floats
     reference: Reference
     preprocessing: dict[str, Any]
+    differences: dict[str, Any]
 
     @property
     def M(self) -> int:
@@ -33,4 +35,7 @@ def learn_facts(problem: Problem, weighting: str) -> Facts:
     weights = client_weights(description, weighting)
     prepared = preparation(problem)
     preprocessing = {k: v for k, v in asdict(prepared).items() if v is not None} if prepared else {}
-    return Facts(description, weights, cohort.reference(weights), preprocessing)
+    reference = cohort.reference(weights)
+    alike = problem.data is not None and problem.data.split.kind == "shared"
+    differences = {} if alike else client_differences(cohort, weights, reference.minimizer)
+    return Facts(description, weights, reference, preprocessing, differences)

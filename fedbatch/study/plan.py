@@ -2,15 +2,17 @@
 
 import hashlib
 import json
+from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from clients.data.files import DataError
 from fedbatch.build import build_id
 from fedbatch.scenario.methods import Method, Tune
-from fedbatch.scenario.resolved import resolved
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
+from fedbatch.scenario.sweep import Point, sweep_points
 from fedbatch.study.cells import Cell, Course
 from fedbatch.study.cohorts import digest
 from fedbatch.study.facts import Facts, learn_facts
@@ -47,26 +49,33 @@ class Plan:
 
     def fingerprint(self, runtime: str) -> str:
         """Equal for runs that write the same results."""
-        text = json.dumps([build_id(), runtime, self.resolved, self.digests], sort_keys=True)
+        text = json.dumps(
+            [build_id(), runtime, self.resolved, self.digests], sort_keys=True, default=str
+        )
         return hashlib.sha256(text.encode()).hexdigest()
 
 
 def make_plan(source: Source) -> Plan:
-    scenario = source.validate()
-    try:
-        entries = _entries(source, scenario)
-        _check_memory(entries)
-    except DataError as error:
-        key = error.key or next(iter(scenario.problem.files.values()), "data")
-        raise source.error(key, str(error)) from None
+    points, keys = sweep_points(source)
+    _check_memory(points, dim=1)  # before the clients are built, which can take a while
+    facts_of, digest_of = cache(learn_facts), cache(digest)
+    entries = []
+    for point in points:
+        problem = point.scenario.problem
+        try:
+            digests = {path: digest_of(path) for path in problem.files}
+            entries += _entries(point, facts_of(problem, point.scenario.weights), digests)
+        except DataError as error:
+            key = error.key or next(iter(problem.files.values()), "data")
+            raise point.source.error(key, str(error)) from None
+    _check_memory(points, max(entry.facts.dim for entry in entries))
     warnings = [warning for entry in entries for warning in _warnings(entry)]
-    return Plan(source, resolved(scenario), entries, list(dict.fromkeys(warnings)))
+    return Plan(source, keys, entries, list(dict.fromkeys(warnings)))
 
 
-def _entries(source: Source, scenario: Scenario) -> list[Entry]:
+def _entries(point: Point, facts: Facts, digests: dict[str, str]) -> list[Entry]:
+    source, scenario = point.source, point.scenario
     problem, (H, K) = scenario.problem, scenario.budget
-    digests = {path: digest(path) for path in problem.files}
-    facts = learn_facts(problem, scenario.weights)
     if isinstance(scenario.x0, list) and len(scenario.x0) != facts.dim:
         last = ", the intercept last" if facts.preprocessing.get("intercept") else ""
         raise source.error("x0", f"has {len(scenario.x0)} numbers; the model has {facts.dim}{last}")
@@ -94,7 +103,7 @@ def _entries(source: Source, scenario: Scenario) -> list[Entry]:
             curve_points=scenario.curve_points,
             curve_trials=scenario.trials_on_curves if scenario.curve_points else 0,
         )
-        entries.append(Entry(label, {}, scenario, facts, cell))
+        entries.append(Entry(label, point.values, scenario, facts, cell))
     return entries
 
 
@@ -107,27 +116,23 @@ def _step(method: Method, scenario: Scenario, facts: Facts) -> float | Tune:
     return float(method.step)
 
 
-def _check_memory(entries: list[Entry]) -> None:
+def _check_memory(points: list[Point], dim: int) -> None:
     """In float64s: four metrics of each kept trial, a copy to sort, and the kernels' tiles."""
-    cells = [entry.cell for entry in entries]
-    needs = {
-        "trials": 4 * sum(cell.trials for cell in cells) + 3 * max(cell.trials for cell in cells),
-        "tune.trials": sum(
-            4 * STEPS_TRIED * (cell.step.trials or 1)
-            for cell in cells
-            if isinstance(cell.step, Tune)
-        ),
-        "curve_points": sum(
-            8 * min(c.trials, c.curve_trials) * min(c.curve_points, c.course.K) for c in cells
-        ),
-        "H": max(4 * cell.course.H for cell in cells),
-        "objective": max(32 * 16 * entry.facts.dim for entry in entries),
-        "batch_size": max(
-            32 * 8 * (0 if e.scenario.batch_size == "full" else e.scenario.batch_size)
-            for e in entries
-        ),
-    }
-    require_memory(8 * sum(needs.values()), "this run", max(needs, key=lambda key: needs[key]))
+    needs = Counter(
+        {"objective": 32 * 16 * dim, "trials": 3 * max(p.scenario.trials for p in points)}
+    )
+    for scenario in (point.scenario for point in points):
+        cells, (H, K) = len(scenario.strategies), scenario.budget
+        on_curves = min(scenario.trials, scenario.trials_on_curves)
+        needs["trials"] += 4 * cells * scenario.trials
+        needs["tune.trials"] += 4 * cells * STEPS_TRIED * scenario.tuning_trials
+        needs["curve_points"] += 8 * cells * on_curves * min(scenario.curve_points, H * K)
+        rows = 0 if scenario.batch_size == "full" else scenario.batch_size
+        needs |= Counter(H=4 * H, batch_size=32 * 8 * rows)
+    try:
+        require_memory(8 * needs.total(), "this run", needs.most_common(1)[0][0])
+    except DataError as error:
+        raise points[0].source.error(error.key or "", str(error)) from None
 
 
 def _warnings(entry: Entry) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from clients.arrays import Floats
 from clients.requests import Evaluate, Reply, Request, Samples
-from fedbatch.study.cells import Job, client_weights
+from fedbatch.study.cells import Job, client_weights, starting_models
 from strategies.rounds import Round
 from strategies.schedules import Schedule
 
@@ -16,6 +16,8 @@ Outcome = dict[str, Any]
 final   by metric, [steps, trials]
 curves  by metric, [curve rounds, curve trials]
 model   the last x of the first lane
+path    that lane's x at each curve round, in two dimensions
+sum     the last x, summed over lanes
 """
 
 
@@ -73,10 +75,14 @@ class Trajectory:
         saved["round"] = index + 1
 
     def _beginning(self) -> dict[str, Any]:
-        job, x0 = self.job, self.job.course.x0
-        x = np.empty((job.lanes, job.dim))
-        x[:] = job.description["start"] if x0 is None else x0
-        return {"round": 0, "state": self.strategy.initial_state(x), "norms2": 0.0, "curves": {}}
+        x = starting_models(self.job.course, self.job.description, self.job.lanes)
+        return {
+            "round": 0,
+            "state": self.strategy.initial_state(x),
+            "norms2": 0.0,
+            "curves": {},
+            "path": [],
+        }
 
     def _round(self, index: int) -> Round:
         H, K = self.job.course.H, self.job.course.K
@@ -99,13 +105,17 @@ class Trajectory:
         if index in self.curve_rounds:
             for name, values in metrics.items():
                 saved["curves"].setdefault(name, []).append(values[: job.curve_lanes].copy())
+            if job.dim == 2:
+                saved["path"].append(x[0].copy())
         if index == job.course.K:
             outcome = {
                 "final": {name: v.reshape(len(job.steps), -1) for name, v in metrics.items()},
                 "curves": {name: np.array(rows) for name, rows in saved["curves"].items()},
                 "model": x[0].copy(),
+                "path": np.array(saved["path"]),
+                "sum": x.sum(axis=0),
             }
-            del saved["state"], saved["norms2"], saved["curves"]
+            del saved["state"], saved["norms2"], saved["curves"], saved["path"]
             saved["outcome"] = outcome
 
 
@@ -119,10 +129,16 @@ class Assembly:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.outcome: Outcome = {"final": {}, "curves": {}}
+        self.parts: Outcome = {"final": {}, "curves": {}}
+        self.sums: dict[tuple[int, int], Floats] = {}
+
+    @property
+    def outcome(self) -> Outcome:
+        with np.errstate(all="ignore"):
+            return self.parts | {"sum": sum(self.sums[block] for block in sorted(self.sums))}
 
     def add(self, block: Job, part: Outcome) -> None:
-        job, whole = self.job, self.outcome
+        job, whole = self.job, self.parts
         step, trial = job.steps.index(block.steps[0]), block.trials.start
         sizes = {
             "final": (len(job.steps), len(job.trials)),
@@ -134,5 +150,6 @@ class Assembly:
                     whole[group][name] = np.empty(size)
                 rows, columns = values.shape
                 whole[group][name][step : step + rows, trial : trial + columns] = values
+        self.sums[step, trial] = part["sum"]
         if step == trial == 0:
-            whole["model"] = part["model"]
+            whole |= {"model": part["model"], "path": part["path"]}

@@ -47,3 +47,51 @@ def test_compose():
     results = fedbatch.run("compose")
     assert verdict(results)["winner"] == "batched_fl"
     assert [(row["K"], row["tuning"]) for row in results.summary["results"]] == [(8, None)] * 3
+
+
+def errors(name, index):
+    """The mean errors of a bundled sweep, with a column for each strategy."""
+    results = fedbatch.run(name)
+    return results, results.table.pivot(index=index, columns="label", values="mean")
+
+
+def test_heterogeneity():
+    _, error = errors("heterogeneity", "heterogeneity")
+    assert error["fedavg"].is_monotonic_increasing and error["fedavg"][1] > 100 * error["fedavg"][0]
+    assert error["batched_fl"].max() == pytest.approx(error["batched_fl"].min(), rel=1e-9)
+
+
+def test_speedup():
+    slopes = {fit["label"]: fit["slope"] for fit in fedbatch.run("speedup").summary["slopes"]}
+    assert -1.05 < slopes["batched_fl"] < -0.8 and slopes["fedavg"] > slopes["batched_fl"] + 0.25
+
+
+def test_rounds():
+    _, error = errors("rounds", "K")
+    enough = (error < 1.3 * error.min().min()).idxmax()
+    assert enough["batched_fl"] <= 64 and enough["fedavg"] >= 128
+
+
+def test_who_wins():
+    verdicts = fedbatch.run("who_wins").summary["verdicts"]
+    winner = {tuple(found["point"].values()): found["winner"] for found in verdicts}
+    assert {winner[level, K] for level in (0, 0.1) for K in (2, 5, 10)} == {"fedavg"}
+    assert {name for (level, _), name in winner.items() if level == 1} == {"batched_fl"}
+
+
+def test_paths():
+    batched, *local = (
+        abs(model["path"][-5:]).max(axis=1) for model in fedbatch.run("paths").models
+    )
+    assert all(distance.min() > 5 * batched.max() for distance in local)
+
+
+def test_tails():
+    batched, local = (
+        row["final"]["suboptimality"] for row in fedbatch.run("tails").summary["results"]
+    )
+    assert batched["mean"] < local["mean"] / 1.1
+    assert (
+        batched["tail"][-1]["delta"] == 1e-6
+        and batched["tail"][-1]["low"] > local["tail"][-1]["high"]
+    )

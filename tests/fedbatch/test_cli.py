@@ -54,8 +54,8 @@ def test_results_are_never_silently_lost():
 
 def test_a_users_own_file_in_the_out_folder_is_not_overwritten():
     before = Path(write_scenario(SMALL, "scenario.yaml")).read_text()
-    with pytest.raises(fedbatch.InputError, match="--overwrite"):
-        fedbatch.run("scenario.yaml", out=".")
+    with pytest.raises(fedbatch.InputError, match="scenario.yaml is not a result"):
+        fedbatch.run("scenario.yaml", out=".", overwrite=True)
     assert Path("scenario.yaml").read_text() == before
 
 

@@ -1,0 +1,73 @@
+"""In two dimensions: where the iterates go, among the clients' own optima."""
+
+from functools import partial
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from fedbatch.report.figures import Figure
+from fedbatch.report.points import Points
+from fedbatch.report.style import HEIGHT, WIDTH, Series, chart_of
+from fedbatch.results.results import Results
+
+
+def figures(results: Results) -> list[Figure]:
+    points, records = Points(results), []
+    for cell, row in points.rows.items():
+        path, point = results.models[cell].get("path", []), points.of_cell[cell]
+        records += [
+            {"point": point, "role": "path", "label": row["label"], "x": x, "y": y, "order": order}
+            | {"last": order == len(path) - 1}
+            for order, (x, y) in enumerate(path)
+        ]
+        problem = results.summary["problems"][row["problem"]]
+        places = {f"client {c['client']}": c.get("minimizer") for c in problem.get("clients", [])}
+        for name, place in (places | {"optimum": problem["minimizer"]}).items():
+            if place and len(path):
+                role = "optimum" if name == "optimum" else "client"
+                records.append(
+                    {"point": point, "role": role, "name": name, "x": place[0], "y": place[1]}
+                )
+    if not records:
+        return []
+    caption = (
+        "The server's model in trial 0, ending at a dot. The cross is the global optimum, and "
+        "diamonds are the clients' own. A path that settles beside the cross has drifted."
+    )
+    frame = pd.DataFrame(records).drop_duplicates()
+    return [Figure("paths", "Paths", caption, partial(_draw, results, frame), 15, points)]
+
+
+def _draw(results: Results, frame: pd.DataFrame) -> Any:
+    # The view holds the starts and the optima, and paths that don't stray far. One scale serves both axes.
+    anchors = frame.loc[(frame["role"] != "path") | (frame["order"] == 0), ["x", "y"]]
+    reach = 2 * max(np.ptp(anchors.to_numpy(), axis=0).max(), 1)
+    near = frame.loc[(frame[["x", "y"]] - anchors.mean()).abs().max(axis=1, skipna=False) <= reach]
+    low, high = near[["x", "y"]].min(), near[["x", "y"]].max()
+    size = np.array([WIDTH, HEIGHT])
+    half = size * 0.55 * (((high - low) / size).max() or 0.01)
+    x, y = (
+        alt.Scale(domain=[c - h, c + h], nice=False)
+        for c, h in zip((low + high) / 2, half, strict=True)
+    )
+
+    series = Series(results)
+    base = chart_of(near).encode(
+        x=alt.X("x:Q", title="x₁", scale=x), y=alt.Y("y:Q", title="x₂", scale=y)
+    )
+    paths = base.transform_filter("datum.role == 'path'").encode(color=series.colour)
+    ends = (
+        paths.transform_filter("datum.last")
+        .mark_circle(size=70)
+        .encode(opacity=series.opacity(), tooltip=["label:N", "x:Q", "y:Q"])
+    )
+    places = base.encode(tooltip=["name:N", "x:Q", "y:Q"])
+    clients = places.transform_filter("datum.role == 'client'").mark_point(
+        shape="diamond", color="#666666", size=80
+    )
+    optimum = places.transform_filter("datum.role == 'optimum'").mark_point(
+        shape="M-1,-1L1,1M-1,1L1,-1", color="black", size=200, opacity=1
+    )
+    return alt.layer(clients, series.lines(paths.encode(order="order:Q")), ends, optimum)

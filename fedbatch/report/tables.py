@@ -1,0 +1,160 @@
+"""The report's tables."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fedbatch.results import table
+from fedbatch.results.comparisons import DOUBTS, Row
+from fedbatch.results.numbers import byte_size, duration, number, percent, short, times
+from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
+
+MAX_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str
+    title: str
+    caption: str
+    headings: list[str]
+    rows: list[list[Field]]
+
+
+def listings(summary: dict[str, Any]) -> list[Listing]:
+    rows = summary["results"]
+    main = Listing("results", "Results", table.caption(rows), *table.display_rows(rows[:MAX_ROWS]))
+    others = (_differences(summary), _to_target(rows), _slopes(summary), _clients(summary))
+    return [main, *(listing for listing in others if listing.rows)]
+
+
+def text(value: str) -> Field:
+    return Field(value, value)
+
+
+def _differences(summary: dict[str, Any]) -> Listing:
+    rows, keys, body = summary["results"], swept_keys(summary["results"]), []
+    for pair in summary["comparisons"][:MAX_ROWS]:
+        (ahead, behind), difference = (rows[cell] for cell in pair["cells"]), pair["difference"]
+        interval = f"[{short(difference['low'])}, {short(difference['high'])}]"
+        ratio = number(pair["ratio"])
+        finding = "clear" if pair["verdict"] == "clear" else "no clear difference"
+        body.append(
+            [
+                *name_fields(ahead, keys),
+                text(behind["label"]),
+                Field(times(ratio) if not math.isnan(ratio) else "–", ratio),
+                figure_field(difference["value"], interval),
+                Field(
+                    f"{pair['wins']:,} to {pair['losses']:,}",
+                    pair["p"],
+                    f"p = {short(pair['p'], 2)}" if pair["p"] > 1e-9 else "p < 1e-9",
+                ),
+                Field(finding, finding, DOUBTS.get(pair["verdict"], "")),
+            ]
+        )
+    headings = [*keys, "strategy", "ahead of", "by", "median difference", "trials won", "finding"]
+    caption = (
+        "Trial by trial, on the same samples, with the median's 95% interval and the sign test."
+    )
+    return Listing("differences", "Paired differences", caption, headings, body)
+
+
+def _to_target(rows: list[Row]) -> Listing:
+    keys, reaching = swept_keys(rows), [row for row in rows[:MAX_ROWS] if row["to_target"]]
+    units: dict[str, Any] = {
+        "rounds": "{:,.0f}".format,
+        "samples": "{:,.0f}".format,
+        "bytes": byte_size,
+    }
+    if any(row["seconds"] is not None for row in reaching):
+        units["seconds"] = duration
+
+    def fields(reach: dict[str, Any]) -> Iterator[Field]:
+        for name, written in units.items():
+            tails = [
+                f"{percent(1 - t['delta'])}: {_cost(t[name], written)}"
+                for t in reach["tail"]
+                if t["rounds"] is not None
+            ]
+            yield Field(
+                _cost(reach["median"][name], written),
+                number(reach["median"][name]),
+                " · ".join(tails),
+            )
+
+    body = [
+        [
+            *name_fields(row, keys),
+            figure_field(row["to_target"]["target"]),
+            *fields(row["to_target"]),
+        ]
+        for row in reaching
+    ]
+    headings = [
+        *keys,
+        "strategy",
+        "target",
+        *(name.replace("seconds", "modelled time") for name in units),
+    ]
+    caption = (
+        "Up to the first recorded round at or below the target, in the median trial and at the tail "
+        "quantiles, over the trials on the curves. Steps were tuned for the last round, not for this."
+    )
+    return Listing("to-target", "Cost of reaching a target error", caption, headings, body)
+
+
+def _cost(value: float | str | None, written: Any) -> str:
+    return "–" if value is None else "never" if value == "inf" else written(value)
+
+
+def _slopes(summary: dict[str, Any]) -> Listing:
+    body = [
+        [
+            text(fit["label"]),
+            Field(fit["key"], fit["key"], point_name(fit["fixed"])),
+            Field(
+                f"{fit['slope']:.2f}",
+                fit["slope"],
+                "" if fit["stderr"] is None else f"± {fit['stderr']:.2f}",
+            ),
+            Field(str(fit["points"]), fit["points"]),
+        ]
+        for fit in summary["slopes"][:MAX_ROWS]
+    ]
+    caption = "Log error against the log of the key, where that is positive. −1 along M is linear speedup."
+    return Listing(
+        "slopes", "Fitted slopes", caption, ["strategy", "along", "slope", "points"], body
+    )
+
+
+def _clients(summary: dict[str, Any]) -> Listing:
+    first_rows = {row["problem"]: row for row in reversed(summary["results"][:MAX_ROWS])}
+    body = []
+    for index, row in sorted(first_rows.items()):
+        problem = summary["problems"][index]
+        if "zeta" in problem:
+            figures = [
+                row["mu"],
+                row["L"],
+                problem["zeta"],
+                problem.get("dissimilarity"),
+                *problem.get("eigenvalues", [None, None]),
+            ]
+            name = " ".join(filter(None, [row.get("run_name"), point_name(row["point"])]))
+            body.append([text(name or "all"), *map(figure_field, figures)])
+    headings = [
+        "point",
+        "μ",
+        "L",
+        "ζ*",
+        "Hessian dissimilarity",
+        "lowest local eigenvalue",
+        "highest local eigenvalue",
+    ]
+    caption = (
+        "At the optimum. ζ* is the root mean square of the clients' gradients, and the dissimilarity "
+        "is the largest norm of a client's Hessian less the global one."
+    )
+    return Listing("heterogeneity", "Heterogeneity", caption, headings, body)

@@ -1,0 +1,54 @@
+"""What a run spends, in all and to reach a target error."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fedbatch.results import statistics
+from fedbatch.results.statistics import Values
+from fedbatch.study.cells import curve_rounds
+from fedbatch.study.plan import Entry
+
+
+def spent(entry: Entry, rounds: Any) -> dict[str, Any]:
+    """By one trial in that many rounds, over all clients. `seconds` needs a cost model.
+
+    A round sends each client a model and gets one vector back.
+    """
+    samples, size = entry.cell.course.H * rounds, 2 * 8 * entry.facts.dim * rounds
+    cost, M = entry.scenario.cost, entry.facts.M
+    seconds = cost.seconds(rounds, samples, size) if cost else rounds * math.nan
+    return {"rounds": rounds, "samples": M * samples, "bytes": M * size, "seconds": seconds}
+
+
+def common_target(curves: list[Values]) -> float | None:
+    """A round number that every trial ends below, of the strategies that made progress."""
+    worst = max((c[-1].max() for c in curves if c[-1].max() < c[0].min()), default=0)
+    if worst <= 0:
+        return None
+    unit = 10.0 ** math.floor(math.log10(worst))
+    return float(f"{math.ceil(worst / unit) * unit:.1g}")
+
+
+def to_target(entry: Entry, curves: Values, target: float) -> dict[str, Any]:
+    """Up to the first recorded round at or below the target. Never is +∞."""
+    rounds = np.array(curve_rounds(entry.cell.course.K, entry.cell.curve_points), dtype=float)
+    reached = curves <= target
+    needed = np.sort(np.where(reached.any(axis=0), rounds[reached.argmax(axis=0)], np.inf))
+
+    def at(quantile: float) -> dict[str, Any]:
+        with np.errstate(invalid="ignore"):
+            costs = spent(entry, np.float64(quantile))
+        never = {"seconds": math.inf} if quantile == math.inf and entry.scenario.cost else {}
+        return costs | never
+
+    return {
+        "target": target,
+        "trials": len(needed),
+        "median": at(needed[(len(needed) - 1) // 2]),
+        "tail": [
+            {"delta": delta, **at(statistics.quantile(needed, delta)["value"])}
+            for delta in entry.scenario.delta
+        ],
+    }

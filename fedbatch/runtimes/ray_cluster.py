@@ -1,0 +1,92 @@
+"""The local runtime's blocks, run as tasks of a Ray cluster that the user started."""
+
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from clients.cohort import Cohort
+from fedbatch.build import build_id
+from fedbatch.errors import InputError, RunError
+from fedbatch.progress import Status, Watcher
+from fedbatch.runtimes.blocks import run_block
+from fedbatch.runtimes.flower.isolation import SWITCHES
+from fedbatch.runtimes.local import LocalRuntime
+from fedbatch.study.cache import Cache
+from fedbatch.study.cells import Cell
+from fedbatch.study.conduct import conduct
+from fedbatch.study.trajectory import Outcome, Trajectory
+
+_RETRIES = 10
+_SECONDS_WITHOUT_CPUS = 300
+
+
+def check_address(address: str) -> None:
+    """Ray itself would retry for minutes, or start a cluster of its own."""
+    if address == "auto":
+        return
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(f"--ray {address}: give the head's HOST:PORT, as `ray start` prints it")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), 10).close()
+    except OSError as error:
+        raise RunError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
+
+
+def conduct_on(
+    address: str, cells: list[Cell], watcher: Watcher, cache: Path | None
+) -> list[Outcome]:
+    os.environ.update({key: value for key, value in SWITCHES.items() if "USAGE_STATS" in key})
+    import ray
+
+    watcher(Status(f"Connecting to Ray at {address}"))
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise RunError(f"cannot use the Ray cluster at {address}: {error}") from None
+    try:
+        return conduct(cells, _RayRuntime(ray, Cache(cache, "local"), watcher))
+    except ray.exceptions.RayError as error:
+        raise RunError(f"a Ray worker failed: {getattr(error, 'cause', error)}") from None
+    finally:
+        ray.shutdown()
+
+
+class _RayRuntime(LocalRuntime):
+    """Each thread waits for one task. Ray runs a task again if its worker dies."""
+
+    def __init__(self, ray: Any, cache: Cache, watcher: Watcher) -> None:
+        super().__init__(cache, watcher, threads=2 * int(ray.cluster_resources().get("CPU", 0)) + 2)
+        self.ray = ray
+        self.task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_finish_remotely)
+        # The clients travel with their data, so a worker needs no access to the files.
+        self.shipped = lru_cache(maxsize=8)(lambda problem: ray.put(self.cohort(problem)))
+
+    def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
+        pending = self.task.remote(
+            build_id(), trajectory, self.shipped(trajectory.job.course.problem)
+        )
+        staffed_at = time.monotonic()
+        while not self.ray.wait([pending], timeout=1)[0]:
+            after_round()
+            if self.ray.cluster_resources().get("CPU"):
+                staffed_at = time.monotonic()
+            elif time.monotonic() - staffed_at > _SECONDS_WITHOUT_CPUS:
+                raise RunError(f"the Ray cluster has had no CPU for {_SECONDS_WITHOUT_CPUS} s")
+        trajectory.saved = self.ray.get(pending)
+        self.cache.save(trajectory)
+
+
+def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> dict[str, Any]:
+    if build != build_id():
+        raise RunError(f"{socket.gethostname()} runs fedbatch {build_id()}, and this is {build}")
+    with threadpool_limits(1):
+        run_block(trajectory, cohort, checkpoint=lambda _: None, after_round=lambda: None)
+    return trajectory.saved

@@ -1,0 +1,65 @@
+"""`--ray`, on a head and workers started with `ray start`."""
+
+import subprocess
+from pathlib import Path
+
+import psutil
+from support import SMALL, assert_same_numbers, command, run, wait_until, write_scenario
+
+import fedbatch
+from fedbatch.runtimes.flower.sandbox import Sandbox
+from fedbatch.runtimes.flower.superlink import free_port
+
+NODE = ["--block", "--node-ip-address=127.0.0.1", "--num-cpus=1", "--object-store-memory=100000000"]
+
+
+def busy_worker(node):
+    children = psutil.Process(node.pid).children(recursive=True)
+    return any("_finish_remotely" in " ".join(child.cmdline()) for child in children)
+
+
+def test_blocks_run_on_a_cluster_without_the_data_and_survive_a_killed_worker(offline):
+    Path("data").mkdir()
+    Path("data/rows").write_text("".join(f"{i % 2} 1:{i % 3} 2:{i % 7}\n" for i in range(50)))
+    keys = SMALL | {
+        "objective": "logistic",
+        "data": {"path": "data/rows"},
+        "H": 200,
+        "K": 100,
+        "trials": 4000,
+    }
+    blind = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount -t tmpfs none "$0" && exec "$@"',
+        str(Path("data").absolute()),
+    ]
+    with Sandbox() as cluster:
+        port = free_port()
+        log, address = cluster.folder / "ray.log", f"127.0.0.1:{port}"
+        head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
+        cluster.start("ray", "start", *NODE, *head, log=log)
+        wait_until(lambda: log.read_text().count("Ray runtime started") == 1)
+        worker = cluster.start(*blind, "ray", "start", *NODE, f"--address={address}", log=log)
+        wait_until(lambda: log.read_text().count("Ray runtime started") == 2)
+
+        arguments = ["fedbatch", "run", write_scenario(keys), "--ray", address, "--no-report"]
+        with subprocess.Popen(arguments, env=cluster.environment) as process:
+            wait_until(
+                lambda: len(list(Path("results/.cache").glob("[!.]*"))) > 8 and busy_worker(worker)
+            )
+            for victim in psutil.Process(worker.pid).children(recursive=True):
+                victim.kill()
+            assert process.poll() is None
+            assert process.wait(600) == 0
+    assert_same_numbers(fedbatch.load("results/small"), run(keys))
+
+
+def test_a_wrong_address_fails_at_once():
+    assert (
+        "no Ray cluster answers"
+        in command("run", "drift", "--ray", f"127.0.0.1:{free_port()}", status=1).stderr
+    )
+    assert "HOST:PORT" in command("run", "drift", "--ray", "local", status=2).stderr

@@ -1,0 +1,156 @@
+"""Tails, comparisons and costs, against exact laws."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+from support import SMALL, exact_law, random_quadratics, run
+
+import fedbatch
+from fedbatch.results import statistics
+
+FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 4, "K": 15}
+LINE = {"M": 2, "H": 5, "K": 20, "objective": {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}}
+VARIANCE = 4 * (1 - np.exp(-2 / 3)) / 2  # of a coordinate of Gaussian noise with σ = 2, d = 3
+
+
+def words(results):
+    return " ".join(results.summary["verdict"])
+
+
+@pytest.mark.parametrize(("n", "delta"), [(72, 0.05), (400, 0.05), (2000, 0.01), (30, 0.5)])
+def test_quantile_intervals_cover_at_their_stated_rate(n, delta):
+    samples = np.sort(np.random.default_rng(n).pareto(1, (4000, n)), axis=1)
+    truth = 1 / delta - 1
+    intervals = [statistics.quantile(sample, delta) for sample in samples]
+    coverage = np.mean([found["low"] <= truth <= found["high"] for found in intervals])
+    assert 0.95 - 3 * np.sqrt(0.05 * 0.95 / 4000) < coverage < 0.985
+
+
+@pytest.mark.parametrize(("delta", "needed"), [(0.05, 72), (0.01, 368), (0.001, 3688)])
+def test_nothing_is_extrapolated(delta, needed):
+    assert statistics.trials_needed(delta) == needed
+    assert statistics.quantile(np.arange(needed), delta)["high"] == needed - 1
+    assert statistics.quantile(np.arange(needed - 1), delta)["high"] == np.inf
+    assert np.isnan(statistics.quantile(np.arange(1 / delta - 1), delta)["value"])
+    assert statistics.quantile(np.arange(1, 1001), delta)["value"] == 1000 - 1000 * delta
+
+
+def chance_above(level, mean, covariance, hessian):
+    """P(½yᵀAy > level) for Gaussian y, by Imhof's inversion of the characteristic function."""
+    root = np.linalg.cholesky(covariance)
+    weights, axes = np.linalg.eigh(root.T @ hessian @ root / (2 * level))
+    offsets = (axes.T @ np.linalg.solve(root, mean)) ** 2
+
+    def part(u, wave):
+        spread = 1 + (weights * u) ** 2
+        angle = np.sum(np.arctan(weights * u) + offsets * weights * u / spread) / 2
+        size = np.prod(spread**-0.25) * np.exp(-np.sum(offsets * (1 - 1 / spread)) / 2)
+        return wave(angle) * size / u
+
+    near = integrate.quad(lambda u: part(u, lambda angle: np.sin(angle - u / 2)), 0, 50, limit=500)[
+        0
+    ]
+    far = integrate.quad(part, 50, np.inf, (np.sin,), weight="cos", wvar=0.5)[0]
+    far -= integrate.quad(part, 50, np.inf, (np.cos,), weight="sin", wvar=0.5)[0]
+    return 0.5 + (near + far) / np.pi
+
+
+@pytest.mark.parametrize(
+    ("kind", "sampling"), [("batched_fl", "fast"), ("fedavg", "per_sample"), ("fedavg", "fast")]
+)
+def test_tails_bias_and_variance_agree_with_the_exact_law(kind, sampling):
+    (A, b), n = random_quadratics(), 500_000
+    results = run(
+        FROM_FILE, noise={"kind": "gaussian", "sigma": 2}, strategies=[{"kind": kind, "step": 0.2}],
+        trials=n, sampling=sampling, delta=[0.1, 1e-2, 1e-3, 1e-4],
+    )  # fmt: skip
+    mean, covariance = exact_law(
+        A, b, 0, local=kind == "fedavg", step=0.2, H=4, K=15, variance=VARIANCE
+    )
+    (row,), hessian = results.summary["results"], A.mean(axis=0)
+    for tail in row["final"]["suboptimality"]["tail"]:
+        expected = chance_above(tail["value"], mean, covariance, hessian)
+        assert stats.binomtest(round(n * tail["delta"]), n, expected).pvalue > 1e-3
+    exact = {"bias": mean @ hessian @ mean / 2, "variance": np.trace(hessian @ covariance) / 2}
+    assert row["error"] == pytest.approx(exact, rel=0.02)
+
+
+def test_too_few_trials_for_a_delta_are_named():
+    run(out="out", delta=[1e-3])
+    assert "needs 3,688 trials" in Path("out/report.html").read_text()
+
+
+def test_paired_statistics_by_hand():
+    first = np.array([1, 1, 1, 1, 1, 1, 1, 5, np.inf])
+    found = statistics.paired(first, np.array([2, 2, 2, 3, 3, 4, np.inf, 4, np.inf]))
+    assert (found["wins"], found["losses"], found["difference"]["value"]) == (7, 1, 1)
+    assert found["p"] == pytest.approx(stats.binomtest(7, 8).pvalue)
+
+
+def test_a_gap_that_tuning_cannot_resolve_is_no_clear_difference():
+    keys = {"heterogeneity": 0, "H": 2, "K": 200, "trials": 4000}
+    (tuned, _) = run(**keys, strategies=["batched_fl", "fedavg"]).summary["results"]
+    fixed = [
+        {"kind": "batched_fl", "step": tuned["step"]},
+        {"kind": "fedavg", "step": tuned["step"] / 2},
+    ]
+    assert run(**keys, strategies=fixed).summary["comparisons"][0]["verdict"] == "clear"
+    assert "no clear difference" in words(run(**keys, strategies=["batched_fl", "fedavg"]))
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"trials": 5}, "it takes at least 6 trials"),
+        (
+            {
+                "K": 30,
+                "strategies": [{"kind": "batched_fl", "step": 3}, {"kind": "fedavg", "step": 3}],
+            },
+            "blew up",
+        ),
+        (
+            {"strategies": ["batched_fl", {"kind": "minibatch", "sync_every": 1}]},
+            "this is a trade-off",
+        ),
+    ],
+)
+def test_no_winner_is_named_without_grounds(keys, expected):
+    results = run(SMALL | keys)
+    assert results.summary["verdicts"][0]["winner"] is None and expected in words(results)
+
+
+def test_ranking_by_a_quantile_can_overturn_the_typical_trial():
+    changes = {
+        "trials": 200_000,
+        "tune": {"statistic": 0.9999, "trials": 10_000},
+        "curve_points": 0,
+    }
+    changes["strategies"] = [{"kind": "batched_fl", "step": 0.3}, {"kind": "fedavg", "step": 0.025}]
+    changes["strategies"].append({"kind": "minibatch", "sync_every": 96})  # so that `tune` applies
+    results = fedbatch.run("tails", set=changes)
+    assert results.summary["verdicts"][0]["winner"] == "fedavg"
+    assert "In the typical trial, though, batched_fl ends lower" in words(results)
+
+
+def test_the_cost_of_reaching_a_target():
+    cost = {"round_seconds": 2, "sample_seconds": 0.1, "bytes_per_second": 32}
+    steps = [{"kind": "batched_fl", "step": 0.5}, {"kind": "fedavg", "step": 0.001}]
+    quick, slow = run(LINE, strategies=steps, cost=cost, target=1e-3).summary["results"]
+    # The error after k rounds is 4⁻ᵏ/2, first below the target at k = 5. A round takes 2 + 0.5 + 0.5 s.
+    expected = {"rounds": 5, "samples": 50, "bytes": 160, "seconds": 15}
+    assert quick["to_target"]["median"] == expected and quick["seconds"] == 60
+    assert quick["to_target"]["tail"][0] == {"delta": 0.05} | expected
+    assert set(slow["to_target"]["median"].values()) == {"inf"}
+
+
+def test_the_clients_differences_are_reported():
+    A, b = random_quadratics()
+    (found,) = run(FROM_FILE, strategies=SMALL["strategies"]).summary["problems"]
+    gradients = A @ np.linalg.solve(A.mean(axis=0), b.mean(axis=0)) - b
+    assert found["zeta"] == pytest.approx(np.sqrt((gradients**2).sum() / 4))
+    assert found["dissimilarity"] == pytest.approx(
+        max(np.linalg.norm(a - A.mean(axis=0), 2) for a in A)
+    )
