@@ -101,7 +101,7 @@ def run_scenario(entrance: Gateway) -> None:
     except ValueError:
         raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
     watcher = display.log_watcher()
-    options = Options("deployment", parent=layout.RESULTS, watcher=watcher, deadline=deadline)
+    options = Options("deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline)
     plan = read_plan(os.environ["SCENARIO"])
     display.warn(plan.warnings)
     share_inputs(plan)
@@ -116,11 +116,12 @@ def run_scenario(entrance: Gateway) -> None:
     results, folder = run_plan(plan, options, conduct)
     display.warn(results.summary["warnings"][len(plan.warnings) :])
     display.show_results(results.summary)
-    display.show_folder(folder and folder.relative_to("/"), to_stderr=False)
+    display.show_folder(folder, to_stderr=False)
 
 
 if __name__ == "__main__":
     count = int(sys.argv[1])
     mirror_host_paths()
+    os.chdir(layout.RESULTS.parent)  # so that messages name the results as the host does
     with exit_cleanly(), gateway(give_up_root(count), count) as opened:
         run_scenario(opened)
