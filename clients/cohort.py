@@ -1,7 +1,6 @@
 """Many clients of one objective in one object, answering requests in plain NumPy."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,17 +20,10 @@ class Reference:
     L: float | None = None
     mu: float | None = None
     warnings: list[str] = field(default_factory=list)
-
-
-def descend(
-    x: Floats, steps: Floats, momentum: float, gradient: Callable[[Floats, int], Floats]
-) -> Floats:
-    """Local SGD from x: `steps[t]` along `gradient(y, t)`, with heavy-ball momentum from rest."""
-    y, velocity = x, np.zeros_like(x)
-    for t, step in enumerate(steps):
-        velocity = momentum * velocity + gradient(y, t)
-        y = y - step * velocity
-    return y
+    row_sigma: float | None = 0.0
+    """A certified σ of the noise from drawing one row."""
+    risk: float | None = None
+    """With a population, its least risk. `minimizer` is then the population's, and L one example's."""
 
 
 class Cohort(ABC):
@@ -58,6 +50,9 @@ class Cohort(ABC):
     def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
         """The gradient of sample `index`, before noise. Objectives with data override this."""
         return self.gradient(client, x)
+
+    def sample_loss(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
+        return self.loss(client, x)
 
     def hessian(self, client: int, x: Floats) -> Floats | None:
         """At the one point x, if it is known and affordable."""
@@ -86,34 +81,45 @@ class Cohort(ABC):
     def mean_gradient(self, request: MeanGradient) -> Reply:
         x, samples = request.x, request.samples
         key = streams.stream_key(samples.stream, "noise")
-        total = np.zeros_like(x)
+        total, losses = np.zeros_like(x), np.zeros((len(x), 1))
         for client, number in enumerate(self.ids):
             counts: Ints = np.broadcast_to(samples.counts[number], len(x))
-            mean = self.noise.mean(key, samples.trials, number, samples.first, counts, self.dim)
+            weight = samples.weights[number][:, None]
+            total += weight * self.noise.mean(
+                key, samples.trials, number, samples.first, counts, self.dim
+            )
             for offset in range(counts.max()):
-                share = (offset < counts) / np.maximum(counts, 1)
-                gradient = self.sample_gradient(client, x, samples, samples.first + offset)
-                mean += share[:, None] * gradient
-            total += samples.weights[number][:, None] * mean
-        return {"gradient": total}
+                share = weight * ((offset < counts) / np.maximum(counts, 1))[:, None]
+                total += share * self.sample_gradient(client, x, samples, samples.first + offset)
+                if samples.training_sets:
+                    losses += (
+                        share
+                        * self.sample_loss(client, x, samples, samples.first + offset)[:, None]
+                    )
+        return {"gradient": total} | ({"losses": losses} if samples.training_sets else {})
 
     def descend(self, request: Descend) -> Reply:
-        samples = request.samples
+        x, samples = request.x, request.samples
         key = streams.stream_key(samples.stream, "noise")
-        steps = request.factors[:, None, None] * request.step[:, None]
-
-        def endpoint(client: int, number: int) -> Floats:
-            def gradient(y: Floats, t: int) -> Floats:
-                index = samples.first + t
-                noise = self.noise.draw(key, samples.trials, number, index, self.dim)
-                return self.sample_gradient(client, y, samples, index) + noise
-
-            return descend(request.x, steps, request.momentum, gradient)
-
-        total = np.zeros_like(request.x)
+        reply = {"endpoint": np.zeros_like(x)}
+        if request.averaging is not None:
+            reply["iterates"] = np.zeros_like(x)
+        if samples.training_sets:
+            reply["losses"] = np.zeros((len(x), len(request.factors)))
         for client, number in enumerate(self.ids):
-            total += samples.weights[number][:, None] * endpoint(client, number)
-        return {"endpoint": total}
+            y, velocity, weight = x, np.zeros_like(x), samples.weights[number]
+            for t, factor in enumerate(request.factors):
+                index = samples.first + t
+                if request.averaging is not None:
+                    reply["iterates"] += request.averaging[t] * weight[:, None] * y
+                if samples.training_sets:
+                    reply["losses"][:, t] += weight * self.sample_loss(client, y, samples, index)
+                gradient = self.sample_gradient(client, y, samples, index)
+                gradient = gradient + self.noise.draw(key, samples.trials, number, index, self.dim)
+                velocity = request.momentum * velocity + gradient
+                y = y - factor * request.step[:, None] * velocity
+            reply["endpoint"] += weight[:, None] * y
+        return reply
 
     def evaluate(self, request: Evaluate) -> Reply:
         loss, gradient = np.zeros(len(request.x)), np.zeros_like(request.x)

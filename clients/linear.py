@@ -1,13 +1,16 @@
 """Clients that hold rows of data and fit a linear model: mean loss + l2·|w|²/2."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from clients import losses, streams
-from clients.arrays import Floats
+from clients.arrays import Floats, Ints
 from clients.cohort import Reference
-from clients.compiled import CompiledCohort
+from clients.compiled import CompiledCohort, plain
 from clients.data.splits import Shards, shared
 from clients.kernels import linear
 from clients.kernels.tiles import workspace
@@ -30,6 +33,7 @@ class LinearCohort(CompiledCohort):
         """`shards` holds these clients' rows. A `batch_size` of None uses all of them each time."""
         super().__init__(ids, shards.features.shape[1], noise)
         self.shards, self.row_loss, self.l2, self.batch_size = shards, loss, l2, batch_size
+        self.starts, self.sizes = shards.starts, shards.sizes
 
     def loss(self, client: int, x: Floats) -> Floats:
         features, targets = self.shards.of(client)
@@ -41,26 +45,50 @@ class LinearCohort(CompiledCohort):
         slopes = self.row_loss.slope(features @ x.T, targets[:, None])
         return (features.T @ slopes).T / len(targets) + self.l2 * x
 
+    def sample_rows(
+        self, client: int, samples: Samples, index: int
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """For each row of sample `index`, every lane's features and target."""
+        for rows in self.sample_places(client, samples, index):
+            yield self.shards.features[rows].toarray(), self.shards.targets[rows]
+
+    def sample_places(self, client: int, samples: Samples, index: int) -> Iterator[Ints]:
+        key, start, size = (
+            streams.stream_key(samples.stream, "rows"),
+            self.starts[client],
+            self.sizes[client],
+        )
+        for position in range(self.batch_size or size):
+            drawn = streams.fractions(key, samples.trials, self.ids[client], index, position) * size
+            yield start + (drawn if self.batch_size else np.full_like(drawn, position)).astype(
+                np.int64
+            )
+
     def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
-        if self.batch_size is None:
-            return self.gradient(client, x)
-        key, shards = streams.stream_key(samples.stream, "rows"), self.shards
-        total = np.zeros_like(x)
-        for position in range(self.batch_size):
-            drawn = streams.fractions(key, samples.trials, self.ids[client], index, position)
-            rows = shards.starts[client] + (drawn * shards.sizes[client]).astype(np.int64)
-            features = shards.features[rows].toarray()
-            slopes = self.row_loss.slope(np.sum(features * x, axis=1), shards.targets[rows])
-            total += slopes[:, None] * features
-        return total / self.batch_size + self.l2 * x
+        gradients = [
+            self.row_loss.slope(np.sum(features * x, axis=1), targets)[:, None] * features
+            for features, targets in self.sample_rows(client, samples, index)
+        ]
+        return np.mean(gradients, axis=0) + self.l2 * x
+
+    def sample_loss(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
+        values = [
+            self.row_loss.value(np.sum(features * x, axis=1), targets)
+            for features, targets in self.sample_rows(client, samples, index)
+        ]
+        return np.mean(values, axis=0) + self.l2 / 2 * np.sum(x * x, axis=1)
+
+    @cached_property
+    def _row_norms(self) -> list[Floats]:
+        """Of each client's rows."""
+        norms, shards = np.sqrt(self.shards.features.power(2).sum(axis=1)), self.shards
+        return [norms[a : a + n] for a, n in zip(shards.starts, shards.sizes, strict=True)]
 
     def describe(self) -> Reply:
-        shards = self.shards
-        norms2 = shards.features.power(2).sum(axis=1)
-        means = [norms2[a : a + n].mean() for a, n in zip(shards.starts, shards.sizes, strict=True)]
+        means = np.array([np.mean(norms**2) for norms in self._row_norms])
         return {
-            "rows": shards.sizes.astype(np.float64),
-            "curvature": self.row_loss.largest_curvature * np.array(means) + self.l2,
+            "rows": self.sizes.astype(np.float64),
+            "curvature": self.row_loss.largest_curvature * means + self.l2,
             "start": np.zeros(self.dim),
         }
 
@@ -80,38 +108,45 @@ class LinearCohort(CompiledCohort):
     def reference(self, weights: Floats) -> Reference:
         from clients.optimum import linear_reference  # nodes never need SciPy's solvers
 
-        return linear_reference(self.shards, weights, self.row_loss, self.l2)
+        found = linear_reference(self.shards, weights, self.row_loss, self.l2)
+        if self.batch_size is None:
+            return found
+        # A row's gradient less the mean is at most this long anywhere. The ridge cancels.
+        reach = max(norms.max() + norms.mean() for norms in self._row_norms)
+        slope = self.row_loss.largest_slope
+        return replace(found, row_sigma=slope and float(slope * reach))
 
-    @cached_property
-    def kernel_data(self) -> linear.Clients:
-        shards = self.shards
-        rows = linear.Rows(
-            shards.features.indptr.astype(np.uint64),
-            shards.features.indices.astype(np.uint32),
-            shards.features.data,
-            bool((shards.features.data == 1).all()),
-            shards.targets,
+    def kernel_rows(self, features: sparse.csr_array, targets: Floats) -> linear.Rows:
+        return linear.Rows(
+            features.indptr.astype(np.uint64),
+            features.indices.astype(np.uint32),
+            features.data,
+            bool((features.data == 1).all()),
+            targets,
             losses.KINDS.index(self.row_loss.kind),
             float(self.row_loss.tau),
         )
-        return linear.Clients(
-            rows, float(self.l2), shards.starts, shards.sizes, self.batch_size or 0
+
+    @cached_property
+    def kernel_clients(self) -> linear.Clients:
+        rows, batch = (
+            self.kernel_rows(self.shards.features, self.shards.targets),
+            self.batch_size or 0,
         )
+        no_members = np.empty((0, 0), np.uint32)
+        return linear.Clients(rows, float(self.l2), self.starts, self.sizes, batch, no_members)
+
+    def kernel_data(self, samples: Samples) -> linear.Clients:
+        return self.kernel_clients
 
     def pooled_kernel_data(self, weights: Floats) -> linear.Pool:
         l2 = float(self.l2 * weights.sum())
-        return linear.Pool(self.kernel_data.rows, l2, self.shards.row_weights(weights))
+        return linear.Pool(self.kernel_clients.rows, l2, self.shards.row_weights(weights))
 
     def descend(self, request: Descend) -> Reply:
-        if self.batch_size is None or request.momentum or self.noise.kind != "none":
+        if self.batch_size is None or not request.is_plain or self.noise.kind != "none":
             return super().descend(request)
-        total = np.empty(request.x.shape)
-        linear.descend_sparsely(
-            self.kernel_data,
-            self.kernel_samples(request.samples),
-            self.kernel_steps(request),
-            np.array(request.x, order="C"),
-            total,
-            workspace(self.dim, self.batch_size),
-        )
+        total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
+        steps, work = self.kernel_steps(request), workspace(self.dim, self.batch_size)
+        linear.descend_sparsely(self.kernel_clients, samples, steps, plain(request.x), total, work)
         return {"endpoint": total}

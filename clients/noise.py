@@ -9,13 +9,17 @@ import numpy as np
 from clients import streams
 from clients.arrays import Floats, Ints
 
-KINDS = ("none", "gaussian", "rademacher", "sphere", "uniform")
+KINDS = ("none", "gaussian", "rademacher", "sphere", "uniform", "student", "pareto")
+HEAVY_TAILED = ("student", "pareto")
+"""They have the variance of Gaussian noise with the same `sigma`, and no finite σ of their own."""
 
 
 @dataclass(frozen=True)
 class Noise:
     kind: str = "none"
     sigma: float = 0.0
+    nu: float = 3.0
+    """The tail index of heavy-tailed noise."""
     fast: bool = False
     """Draw the mean of many samples at once where that is exact in distribution."""
 
@@ -24,14 +28,15 @@ class Noise:
         return self.fast and self.kind == "gaussian"
 
     def scale(self, dim: int) -> float:
-        """The factor on a standard draw: normal, a sign, a unit vector, or uniform on [-1, 1]."""
+        """The factor on a standard draw, such as a normal, a sign or a unit vector."""
         if self.kind == "rademacher":
             return self.sigma / math.sqrt(dim)
         if self.kind == "sphere":
             return self.sigma
         if self.kind == "uniform":
             return self.sigma * math.sqrt(_uniform_half_width2(dim))
-        return self.sigma * math.sqrt(-math.expm1(-2 / dim) / 2)
+        to_unit_variance = (self.nu - 2) / self.nu if self.kind in HEAVY_TAILED else 1
+        return self.sigma * math.sqrt(-math.expm1(-2 / dim) / 2 * to_unit_variance)
 
     def draw(self, key: streams.Key, trials: Ints, client: int, sample: int, dim: int) -> Floats:
         """One sample's noise in each trial, as [trials, dim]."""
@@ -41,6 +46,12 @@ class Noise:
             draws = streams.normals(key, trials, client, sample, dim)
             if self.kind == "sphere":
                 draws = draws / np.linalg.norm(draws, axis=1, keepdims=True)
+        elif self.kind in HEAVY_TAILED:
+            pairs = streams.uniforms(key, trials, client, sample, 2 * dim)
+            size, turns = pairs[:, 0::2] ** (-1 / self.nu), pairs[:, 1::2] - 0.5
+            draws = size * np.sign(turns)
+            if self.kind == "student":  # Bailey's polar method
+                draws = np.sqrt(self.nu * (size**2 - 1)) * np.cos(2 * np.pi * turns)
         else:
             draws = 2 * streams.uniforms(key, trials, client, sample, dim) - 1
             if self.kind == "rademacher":

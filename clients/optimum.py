@@ -1,7 +1,7 @@
 """The optimum and the smoothness of a convex linear model, from all its rows."""
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from clients.arrays import Floats
@@ -18,6 +18,9 @@ def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> 
     lowest, highest = _extreme_eigenvalues(X, row_weights)
     L = loss.largest_curvature * highest + l2
     mu = l2 + (lowest if loss.kind == "least_squares" else 0.0)
+
+    if loss.kind == "robust":  # its least value cannot be certified, nor is it strongly convex
+        return Reference(L=L, mu=0.0)
 
     def value(w: Floats) -> float:
         return float(row_weights @ loss.value(X @ w, y) + l2 / 2 * w @ w)
@@ -86,3 +89,23 @@ def _extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[floa
         return 0.0, float(eigsh(_gram_operator(X, row_weights, 0.0), k=1, v0=start)[0][0])
     lowest, highest = np.linalg.eigvalsh(_gram(X, row_weights))[[0, -1]]
     return float(lowest if lowest > 1e-12 * highest else 0.0), float(highest)
+
+
+def lowest_found(shards: Shards, loss: Loss, l2: float) -> tuple[float, Floats]:
+    """For a non-convex loss on shared rows: the better of local searches from 0 and Huber's fit."""
+    X, y = shards.features, shards.targets
+
+    def value_and_gradient(w: Floats) -> tuple[float, Floats]:
+        margins = X @ w
+        gradient = X.T @ loss.slope(margins, y) / len(y) + l2 * w
+        return loss.value(margins, y).mean() + l2 / 2 * w @ w, gradient
+
+    starts = np.zeros(X.shape[1]), linear_reference(shards, np.ones(1), Loss("huber"), l2).minimizer
+    options = {"ftol": 1e-15, "gtol": 1e-10}
+    fits = [
+        optimize.minimize(value_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+        for start in starts
+        if start is not None
+    ]
+    best = min(fits, key=lambda fit: fit.fun)
+    return float(best.fun), best.x

@@ -1,14 +1,17 @@
 """Quadratic clients, fᵢ(x) = ½xᵀAᵢx − bᵢᵀx, and a family of them with tunable heterogeneity."""
 
+from functools import cached_property
+
 import numpy as np
 
-from clients import streams
 from clients.arrays import Floats
 from clients.cohort import Reference
-from clients.compiled import CompiledCohort
-from clients.kernels.quadratic import Quadratics
+from clients.compiled import CompiledCohort, plain
+from clients.deviations import client_deviations, client_shifts
+from clients.kernels.quadratic import Eigenbases, Quadratics, descend_at_once
+from clients.kernels.tiles import workspace
 from clients.noise import Noise
-from clients.requests import Reply
+from clients.requests import Descend, Reply, Samples
 
 
 class QuadraticCohort(CompiledCohort):
@@ -35,9 +38,25 @@ class QuadraticCohort(CompiledCohort):
         curvature = np.abs(np.linalg.eigvalsh(self.A)).max(axis=1)
         return {"rows": np.ones(len(self.ids)), "curvature": curvature, "start": self.start}
 
-    @property
-    def kernel_data(self) -> Quadratics:
+    def kernel_data(self, samples: Samples) -> Quadratics:
         return Quadratics(self.A, self.b)
+
+    def descend(self, request: Descend) -> Reply:
+        if not (self.noise.averages_at_once and request.is_plain and len(request.factors) > 1):
+            return super().descend(request)
+        total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
+        steps, work = self.kernel_steps(request), workspace(self.dim)
+        descend_at_once(
+            self._eigenbases, self.noise_law, samples, steps, plain(request.x), total, work
+        )
+        return {"endpoint": total}
+
+    @cached_property
+    def _eigenbases(self) -> Eigenbases:
+        values, vectors = np.linalg.eigh(self.A)
+        into = plain(vectors.transpose(0, 2, 1))
+        b = np.einsum("mij,mj->mi", into, self.b)
+        return Eigenbases(into, plain(vectors), values, plain(b), np.zeros(self.dim))
 
     def pooled_kernel_data(self, weights: Floats) -> Quadratics:
         A = (weights @ self.A.reshape(len(weights), -1)).reshape(1, self.dim, self.dim)
@@ -79,31 +98,17 @@ class QuadraticFamily(QuadraticCohort):
         dim = len(spectrum)
         E = client_deviations(stream, "curvature", M, dim * dim, aligned).reshape(M, dim, dim)
         E = E + E.transpose(0, 2, 1)
-        u = client_deviations(stream, "shift", M, dim, aligned)
         if M > 1:
             eigenvalues = np.linalg.eigvalsh(E)
             # The extreme eigenvalue becomes -1. Aligned clients have both signs, up to rounding.
             lowest, highest = eigenvalues.min(), eigenvalues.max()
             E /= -lowest if aligned or -lowest >= highest * (1 - 1e-9) else -highest
-            u /= np.sqrt(np.mean(np.sum(u * u, axis=1)))
         A = np.diag(spectrum) + curvature * np.sqrt(np.outer(spectrum, spectrum)) * E
-        super().__init__(ids, noise, A, -shift * u, np.full(dim, dim**-0.5))
+        super().__init__(
+            ids, noise, A, -shift * client_shifts(stream, M, dim, aligned), np.full(dim, dim**-0.5)
+        )
         self.spectrum = spectrum
 
     def reference(self, weights: Floats) -> Reference:
         L, mu = float(self.spectrum.max()), float(self.spectrum.min())
         return Reference(0.0, np.zeros(self.dim), L, mu)
-
-
-def client_deviations(stream: str, purpose: str, M: int, size: int, aligned: bool) -> Floats:
-    """Gaussian [M, size] with mean zero over clients.
-
-    Aligned clients are one draw and its negative, with one client at zero if M is odd. Their
-    differences do not average out as M grows.
-    """
-    key = streams.stream_key(stream, purpose)
-    if aligned:
-        return np.outer(np.sign((M - 1) / 2 - np.arange(M)), streams.normals(key, 0, 0, 0, size))
-    chunks = np.array_split(np.arange(M), min(M, 1 + M * size // 2**16))
-    draws = np.concatenate([streams.normals(key, 0, chunk, 0, size) for chunk in chunks])
-    return draws - draws.mean(axis=0)

@@ -13,6 +13,17 @@ from clients.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
+class TrainingSets:
+    """Where each trial draws its own training set from a population: which one each lane has."""
+
+    stream: str
+    trials: Ints
+    """[lanes]"""
+    twins: Ints
+    """[lanes]: 1 where one example of the trial's set is replaced by a fresh one."""
+
+
+@dataclass(frozen=True)
 class Samples:
     """The samples that each (client, lane) draws, and its weight in the reply."""
 
@@ -25,6 +36,8 @@ class Samples:
     """[M, lanes], or [M, 1] where lanes agree."""
     weights: Floats
     """[M, lanes], or [M, 1] where lanes agree."""
+    training_sets: TrainingSets | None = None
+    """With these, the reply also has the samples' `losses` before each update, as [lanes, updates]."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +62,25 @@ class Descend:
     step: Floats
     factors: Floats
     momentum: float = 0.0
+    averaging: Floats | None = None
+    """With these, the reply also has `iterates`: Σ averaging[t]·(the iterate before step t)."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for the endpoint of plain SGD and no more, which has faster kernels."""
+        return not self.momentum and self.averaging is None and not self.samples.training_sets
 
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Reply: the exact `loss` and `gradient` at x, under the clients' [M] weights."""
+    """Reply: the exact `loss` and `gradient` at x, under the clients' [M] weights.
+
+    With a population, also its exact risk, as `test_loss`.
+    """
 
     x: Floats
     weights: Floats
+    training_sets: TrainingSets | None = None
 
 
 Request = Describe | MeanGradient | Descend | Evaluate

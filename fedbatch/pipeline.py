@@ -15,8 +15,8 @@ from fedbatch.results.summarize import summarize
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.conduct import conduct
+from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
-from fedbatch.study.trajectory import Outcome
 
 RUNTIMES = ("local", "simulation", "deployment")
 _APPLIES_TO = {

@@ -39,6 +39,12 @@ def to_real(words: Pack) -> Pack:
 
 
 @inline
+def nearest(x: Pack) -> Pack:
+    """The nearest integer, for |x| below 2⁵¹."""
+    return (x + _ROUNDER) - _ROUNDER
+
+
+@inline
 def clip(x: Pack, bound: float) -> Pack:
     """Into [-bound, bound]. NaN stays NaN."""
     return where(x > bound, bound, where(x < -bound, -bound, x))

@@ -8,7 +8,7 @@ from clients import losses
 from clients.arrays import Floats, Ints
 from clients.kernels import rounds
 from clients.kernels.functions import clip, exp, log1p
-from clients.kernels.jit import implements, inline, kernel
+from clients.kernels.jit import helper, implements, inline, kernel
 from clients.kernels.packs import (
     WIDTH,
     Pack,
@@ -33,7 +33,7 @@ from clients.kernels.tiles import (
     write_lanes,
 )
 
-LOGISTIC, HUBER = map(losses.KINDS.index, ("logistic", "huber"))
+LOGISTIC, HUBER, ROBUST = map(losses.KINDS.index, ("logistic", "huber", "robust"))
 
 
 class Rows(NamedTuple):
@@ -56,6 +56,13 @@ class Clients(NamedTuple):
     sizes: Ints
     batch: int
     """0 for all of a client's rows."""
+    members: Any
+    """[lanes, n]: the rows of each lane's training set. Empty where all lanes have the same rows."""
+
+
+class OwnSets(NamedTuple):
+    clients: Clients
+    weights: Floats
 
 
 class Pool(NamedTuple):
@@ -68,6 +75,9 @@ class Pool(NamedTuple):
 def _slope(rows: Rows, margin: Pack, target: Pack) -> Pack:
     if rows.loss == LOGISTIC:
         return target / (-1.0 - exp(target * margin))
+    if rows.loss == ROBUST:
+        spread = 1.0 + (margin - target) * (margin - target)
+        return 2.0 * (margin - target) / (spread * spread)
     return clip(margin - target, rows.tau) if rows.loss == HUBER else margin - target
 
 
@@ -76,6 +86,9 @@ def _loss(rows: Rows, margin: Pack, target: Pack, slope: Pack) -> Pack:
     if rows.loss == LOGISTIC:
         z = target * margin
         return where(z > 0.0, 0.0, 0.0 - z) + log1p(exp(0.0 - absolute(z)))
+    if rows.loss == ROBUST:
+        square = (margin - target) * (margin - target)
+        return square / (1.0 + square)
     return slope * (margin - target - 0.5 * slope)  # both least squares and Huber
 
 
@@ -95,25 +108,29 @@ def _add_shared_row(rows: Rows, row: int, factor: Pack, out: Tile) -> None:
 
 
 @inline
-def _draw_slopes(
-    data: Clients,
-    client: int,
-    y: Tile,
-    scale: Pack,
-    samples: rounds.Samples,
-    trials: Pack,
-    index: int,
-    position: int,
-    slot: int,
-    work: Workspace,
-) -> None:
-    """Draw a row for each lane, and keep in `slot` its extent and the loss's slope at scale·y."""
+def _draw(
+    data: Clients, client: int, samples: rounds.Samples, trials: Pack, index: int, position: int
+) -> Pack:
+    """A place among the client's rows, for each lane."""
+    drawn = fraction(samples.row_key, trials, samples.first_client + client, index, position)
+    return drawn * data.sizes[client]
+
+
+@helper
+def _find_slopes(
+    data: Clients, client: int, places: Pack, y: Tile, scale: Pack, slot: int, work: Workspace
+) -> Pack:
+    """Keep in `slot` the extent of each lane's row, and the loss's slope at scale·y.
+
+    With training sets, returns the rows' losses.
+    """
     rows, reals, extents = data.rows, work.reals, work.words
     first, second = 2 * slot, 2 * slot + 1
-    drawn = fraction(samples.row_key, trials, samples.first_client + client, index, position)
-    store(reals, first, drawn * data.sizes[client])
+    store(reals, first, places)
     for lane in range(WIDTH):  # all the cache misses at once, before any row is needed
         row = np.uint64(data.starts[client] + int(reals[first, lane]))
+        if len(data.members):
+            row = np.uint64(data.members[work.lanes[lane], row])
         begin, end = rows.offsets[row], rows.offsets[row + np.uint64(1)]
         extents[first, lane], extents[second, lane] = begin, end
         reals[second, lane] = rows.targets[row]
@@ -129,7 +146,10 @@ def _draw_slopes(
             coordinate = y[rows.columns[entry], lane]
             margin += coordinate if rows.all_ones else rows.values[entry] * coordinate
         reals[first, lane] = margin
-    store(reals, first, _slope(rows, scale * load(reals, first), load(reals, second)))
+    margins, targets = scale * load(reals, first), load(reals, second)
+    slopes = _slope(rows, margins, targets)
+    store(reals, first, slopes)
+    return _loss(rows, margins, targets, slopes) if len(data.members) else repeat(0.0)
 
 
 @inline
@@ -142,6 +162,16 @@ def _add_drawn_rows(rows: Rows, slot: int, factor: Pack, out: Tile, work: Worksp
             out[rows.columns[entry], lane] += slope if rows.all_ones else slope * rows.values[entry]
 
 
+@helper
+def _add_own_rows(data: Clients, client: int, y: Tile, weight: float, work: Workspace) -> Pack:
+    """Add the client's exact gradient on each lane's training set, and return its loss."""
+    loss, share, slot = repeat(0.0), weight / data.sizes[client], np.int64(0)
+    for place in range(data.sizes[client]):
+        loss += share * _find_slopes(data, client, repeat(float(place)), y, repeat(1.0), slot, work)
+        _add_drawn_rows(data.rows, slot, repeat(share), work.gradient, work)
+    return loss
+
+
 @implements(rounds.gradient, Clients)
 def _gradient(
     data: Clients,
@@ -152,23 +182,37 @@ def _gradient(
     first: int,
     counts: Pack,
     work: Workspace,
-) -> None:
-    rows, one = data.rows, repeat(1.0)
+) -> Pack:
+    rows, one, loss = data.rows, repeat(1.0), repeat(0.0)
     set_scaled(work.gradient, repeat(data.l2), y)
+    if len(data.members):
+        loss = 0.5 * dot(work.gradient, y, len(y))
+        if data.batch == 0:
+            return loss + _add_own_rows(data, client, y, 1.0, work)
     if data.batch == 0:
         start, size = data.starts[client], data.sizes[client]
         for row in range(start, start + size):
             slope = _slope(rows, _shared_margin(rows, row, y), repeat(rows.targets[row]))
             _add_shared_row(rows, row, slope * (1 / size), work.gradient)
-        return
-    share, offset, slot = 1.0 / (counts * data.batch), 0, np.int64(0)
+        return loss
+    offset, slot = 0, np.int64(0)
     while anywhere(counts > offset):
+        share = where(counts > offset, 1.0 / (counts * data.batch), 0.0)
         for position in range(data.batch):
-            _draw_slopes(
-                data, client, y, one, samples, trials, first + offset, position, slot, work
-            )
-            _add_drawn_rows(rows, slot, where(counts > offset, share, 0.0), work.gradient, work)
+            places = _draw(data, client, samples, trials, first + offset, position)
+            loss += share * _find_slopes(data, client, places, y, one, slot, work)
+            _add_drawn_rows(rows, slot, share, work.gradient, work)
         offset += 1
+    return loss
+
+
+@implements(rounds.loss_and_gradient, OwnSets)
+def _own_loss_and_gradient(data: OwnSets, work: Workspace) -> Pack:
+    set_scaled(work.gradient, repeat(data.clients.l2), work.x)
+    total = 0.5 * dot(work.gradient, work.x, len(work.x))
+    for client in range(len(data.weights)):
+        total += _add_own_rows(data.clients, client, work.x, data.weights[client], work)
+    return total
 
 
 @implements(rounds.loss_and_gradient, Pool)
@@ -193,7 +237,7 @@ def descend_sparsely(
     total: Floats,
     work: Workspace,
 ) -> None:
-    """`rounds.descend` without noise or momentum, where a step costs only its non-zeros.
+    """`rounds.descend` without noise or options, where a step costs only its non-zeros.
 
     The iterate is kept as scale·u, so the ridge shrinks one number instead of every coordinate.
     """
@@ -201,7 +245,7 @@ def descend_sparsely(
     for start in range(0, len(x), WIDTH):
         trials = lane_values(samples.trials, start, work.words)
         step = lane_values(steps.step, start, work.reals)
-        read_lanes(x, start, work.x)
+        read_lanes(x, start, work)
         clear(work.total)
         for client in range(len(samples.weights)):
             scale = repeat(1.0)
@@ -209,7 +253,8 @@ def descend_sparsely(
             for t in range(len(steps.factors)):
                 index = samples.first + t
                 for slot in range(data.batch):
-                    _draw_slopes(data, client, u, scale, samples, trials, index, slot, slot, work)
+                    places = _draw(data, client, samples, trials, index, slot)
+                    _find_slopes(data, client, places, u, scale, slot, work)
                 eta = step * steps.factors[t]
                 scale *= 1.0 - eta * data.l2
                 vanishing = absolute(scale) < 1e-9

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from clients.kernels.functions import cos_sin, log
+from clients.kernels.functions import cos_sin, exp, log
 from clients.kernels.jit import helper
 from clients.kernels.packs import Pack, anywhere, load, repeat, sqrt, store, where
 from clients.kernels.streams import fill_uniforms
@@ -10,12 +10,13 @@ from clients.kernels.tiles import Tile, add_scaled, dot
 from clients.noise import KINDS
 from clients.streams import Key
 
-NONE, GAUSSIAN, RADEMACHER, SPHERE = map(KINDS.index, ("none", "gaussian", "rademacher", "sphere"))
+NONE, GAUSSIAN, RADEMACHER, SPHERE, UNIFORM, STUDENT, PARETO = range(len(KINDS))
 
 
 class NoiseLaw(NamedTuple):
     kind: int
     scale: float
+    nu: float
     averages_at_once: bool
 
 
@@ -38,8 +39,19 @@ def add_noise(
         divisor, counts = sqrt(counts), where(counts > 0.0, 1.0, 0.0)
     share, offset = law.scale / divisor, 0
     while anywhere(counts > offset):
-        fill_uniforms(key, trials, client, first + offset, dim, draws)
-        if law.kind == GAUSSIAN or law.kind == SPHERE:
+        heavy = law.kind == STUDENT or law.kind == PARETO
+        fill_uniforms(key, trials, client, first + offset, 2 * dim if heavy else dim, draws)
+        if heavy:
+            for j in range(dim):
+                size, turns = (
+                    exp(log(load(draws, 2 * j)) * (-1 / law.nu)),
+                    load(draws, 2 * j + 1) - 0.5,
+                )
+                if law.kind == STUDENT:
+                    store(draws, j, sqrt(law.nu * (size * size - 1.0)) * cos_sin(turns)[0])
+                else:
+                    store(draws, j, where(turns > 0.0, size, 0.0 - size))
+        elif law.kind == GAUSSIAN or law.kind == SPHERE:
             for j in range(0, dim, 2):
                 store(draws, j, sqrt(-2.0 * log(load(draws, j))))
             for j in range(0, dim, 2):

@@ -4,9 +4,18 @@ from typing import NamedTuple
 
 from clients.arrays import Floats
 from clients.kernels import rounds
-from clients.kernels.jit import implements, inline
-from clients.kernels.packs import Pack, load, repeat, store
-from clients.kernels.tiles import Tile, Workspace
+from clients.kernels.jit import implements, inline, kernel
+from clients.kernels.noise import NoiseLaw, add_noise
+from clients.kernels.packs import WIDTH, Pack, load, repeat, sqrt, store
+from clients.kernels.tiles import (
+    Tile,
+    Workspace,
+    add_scaled,
+    clear,
+    lane_values,
+    read_lanes,
+    write_lanes,
+)
 
 
 class Quadratics(NamedTuple):
@@ -14,9 +23,20 @@ class Quadratics(NamedTuple):
     b: Floats
 
 
+class Eigenbases(NamedTuple):
+    """Aᵢ = Q·diag(values)·Qᵀ, and bᵢ in that basis."""
+
+    into: Floats
+    back: Floats
+    values: Floats
+    b: Floats
+    zeros: Floats
+
+
 @inline
-def _set_gradient(data: Quadratics, client: int, y: Tile, out: Tile) -> None:
-    A, b, dim = data.A[client], data.b[client], len(y)
+def _set_affine(A: Floats, b: Floats, y: Tile, out: Tile) -> None:
+    """out = A·y − b"""
+    dim = len(b)
     # Two rows at a time share their loads of y, which would otherwise set the pace.
     for upper in range(0, dim, 2):
         lower = min(upper + 1, dim - 1)
@@ -39,14 +59,53 @@ def _gradient(
     first: int,
     counts: Pack,
     work: Workspace,
-) -> None:
-    _set_gradient(data, client, y, work.gradient)
+) -> Pack:
+    _set_affine(data.A[client], data.b[client], y, work.gradient)
+    return repeat(0.0)
 
 
 @implements(rounds.loss_and_gradient, Quadratics)
 def _loss_and_gradient(data: Quadratics, work: Workspace) -> Pack:
-    _set_gradient(data, 0, work.x, work.gradient)
+    _set_affine(data.A[0], data.b[0], work.x, work.gradient)
     twice = repeat(0.0)
     for j in range(len(work.x)):
         twice += load(work.x, j) * (load(work.gradient, j) - data.b[0, j])
     return 0.5 * twice
+
+
+@kernel
+def descend_at_once(
+    data: Eigenbases,
+    law: NoiseLaw,
+    samples: rounds.Samples,
+    steps: rounds.Steps,
+    x: Floats,
+    total: Floats,
+    work: Workspace,
+) -> None:
+    """Under Gaussian noise a client's endpoint is Gaussian, so one draw stands for all its steps."""
+    one, key = repeat(1.0), samples.noise_key
+    for start in range(0, len(x), WIDTH):
+        trials = lane_values(samples.trials, start, work.words)
+        step = lane_values(steps.step, start, work.reals)
+        read_lanes(x, start, work)
+        clear(work.total)
+        for client in range(len(samples.weights)):
+            number = samples.first_client + client
+            clear(work.gradient)
+            add_noise(law, key, trials, number, samples.first, one, work.gradient, work.noise)
+            # Rotating the draw makes the result independent of which eigenvectors were picked.
+            _set_affine(data.into[client], data.zeros, work.gradient, work.noise)
+            _set_affine(data.into[client], data.zeros, work.x, work.y)
+            for j in range(len(work.y)):
+                mean, variance = load(work.y, j), repeat(0.0)
+                for factor in steps.factors:
+                    eta = step * factor
+                    kept = 1.0 - eta * data.values[client, j]
+                    mean = kept * mean + eta * data.b[client, j]
+                    variance = kept * kept * variance + eta * eta
+                store(work.y, j, mean + sqrt(variance) * load(work.noise, j))
+            _set_affine(data.back[client], data.zeros, work.y, work.gradient)
+            weight = lane_values(samples.weights[client], start, work.reals)
+            add_scaled(work.total, weight, work.gradient)
+        write_lanes(work.total, start, total)

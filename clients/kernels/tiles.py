@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clients.arrays import Floats
+from clients.arrays import Floats, Ints
 from clients.kernels.jit import helper, inline
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 
@@ -21,11 +21,14 @@ class Workspace(NamedTuple):
     gradient: Tile
     velocity: Tile
     total: Tile
+    iterates: Tile
     noise: Tile
     reals: Tile
     """Two rows for each row of a batch."""
     words: Any
     """Likewise."""
+    lanes: Ints
+    """Which of the request's lanes each column is."""
 
 
 _recent = threading.local()
@@ -39,9 +42,20 @@ def workspace(dim: int, batch: int = 1) -> Workspace:
 
 
 def _allocate(dim: int, batch: int) -> Workspace:
-    x, y, gradient, velocity, total = (_aligned(dim) for _ in range(5))
+    x, y, gradient, velocity, total, iterates = (_aligned(dim) for _ in range(6))
     reals, words = _aligned(2 * batch), _aligned(2 * batch).view(np.uint64)
-    return Workspace(x, y, gradient, velocity, total, _aligned(dim + 3), reals, words)
+    return Workspace(
+        x,
+        y,
+        gradient,
+        velocity,
+        total,
+        iterates,
+        _aligned(2 * dim + 3),
+        reals,
+        words,
+        np.zeros(WIDTH, np.int64),
+    )
 
 
 def _aligned(rows: int) -> Tile:
@@ -62,11 +76,12 @@ def lane_values(values: Any, start: int, spare: Any) -> Pack:
 
 
 @helper
-def read_lanes(source: Floats, start: int, tile: Tile) -> None:
+def read_lanes(source: Floats, start: int, work: Workspace) -> None:
+    """Begin a tile: into `work.x`, the models from `start` on."""
     for lane in range(WIDTH):
-        row = min(start + lane, len(source) - 1)
+        row = work.lanes[lane] = min(start + lane, len(source) - 1)
         for j in range(source.shape[1]):
-            tile[j, lane] = source[row, j]
+            work.x[j, lane] = source[row, j]
 
 
 @helper

@@ -19,8 +19,8 @@ from fedbatch.progress import Status
 from fedbatch.runtimes.flower.launchers import check_message_size, deployment_terms
 from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.scenario.source import read_source
+from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan, make_plan
-from fedbatch.study.trajectory import Outcome
 
 _SECRETS = Path("/secrets")
 """Present where `fedbatch deploy --server` made the keys beforehand."""
@@ -101,7 +101,9 @@ def run_scenario(entrance: Gateway) -> None:
     except ValueError:
         raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
     watcher = display.log_watcher()
-    options = Options("deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline)
+    options = Options(
+        "deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline
+    )
     plan = read_plan(os.environ["SCENARIO"])
     display.warn(plan.warnings)
     share_inputs(plan)

@@ -18,7 +18,9 @@ _BASE: dict[str, Any] = {
     ],
 }
 _PROBLEMS: list[dict[str, Any]] = [
-    {"objective": "quadratic"},
+    {"objective": "quadratic", "noise": "gaussian", "sampling": "fast"},
+    {"objective": "bump"},
+    {"objective": "least_squares", "data": {"population": "sphere"}},
     {"objective": "least_squares", "data": {"name": "diabetes"}},
 ]
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedbatch.report.tables import Listing, text
+from fedbatch.report.listing import Listing, text
 from fedbatch.results.numbers import short
 from fedbatch.results.results import Results
 from fedbatch.results.table import setting_text

@@ -10,10 +10,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fedbatch.files import user_cache, write_atomically
 from fedbatch.report.figures import figures
+from fedbatch.report.listing import MAX_ROWS
 from fedbatch.report.merging import merge, settings_listing
 from fedbatch.report.points import Points
 from fedbatch.report.style import colours
-from fedbatch.report.tables import MAX_ROWS, listings
+from fedbatch.report.tables import listings
 from fedbatch.results.results import Results
 from fedbatch.results.table import measured_note, point_name
 from fedbatch.yaml_text import to_yaml

@@ -73,6 +73,12 @@ class Series:
         return alt.when(self.hidden).then(alt.value(0)).otherwise(alt.value(shown))
 
 
+def role_dashes(roles: list[str]) -> alt.StrokeDash:
+    """For charts in which one strategy has several lines, told apart by a field `role`."""
+    legend = alt.Legend(title=None, orient="bottom", direction="vertical", symbolSize=300)
+    return alt.StrokeDash("role:N", scale=alt.Scale(domain=roles, range=DASHES), legend=legend)
+
+
 class ValueAxis:
     """A log axis where the values allow one. What does not fit is pinned to an edge and marked."""
 

@@ -2,35 +2,27 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
+from fedbatch.report.listing import MAX_ROWS, Listing, text
+from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
 from fedbatch.results.comparisons import DOUBTS, Row
 from fedbatch.results.numbers import byte_size, duration, number, percent, short, times
 from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
 
-MAX_ROWS = 2000
-
-
-@dataclass(frozen=True)
-class Listing:
-    name: str
-    title: str
-    caption: str
-    headings: list[str]
-    rows: list[list[Field]]
-
 
 def listings(summary: dict[str, Any]) -> list[Listing]:
     rows = summary["results"]
     main = Listing("results", "Results", table.caption(rows), *table.display_rows(rows[:MAX_ROWS]))
-    others = (_differences(summary), _to_target(rows), _slopes(summary), _clients(summary))
+    others = (
+        _differences(summary),
+        _to_target(rows),
+        _slopes(summary),
+        *theory_listings(rows),
+        _clients(summary),
+    )
     return [main, *(listing for listing in others if listing.rows)]
-
-
-def text(value: str) -> Field:
-    return Field(value, value)
 
 
 def _differences(summary: dict[str, Any]) -> Listing:

@@ -62,4 +62,6 @@ def _separated(statistic: str | float, test: dict[str, Any], ahead: Values, behi
 
 
 def _same_run(first: Row, second: Row) -> bool:
-    return all(first[key] == second[key] for key in ("minibatch_size", "step", "schedule"))
+    return all(
+        first[key] == second[key] for key in ("minibatch_size", "step", "schedule", "output")
+    )

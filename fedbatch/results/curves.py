@@ -11,7 +11,7 @@ from fedbatch.study.cells import curve_rounds
 from fedbatch.study.plan import Entry
 
 _NAMES = ["cell", "label", "metric", "round", "samples", "bytes", "seconds", "trials"]
-_STATISTICS = ["mean", "median", "low", "high"]
+_STATISTICS = ["mean", "stderr", "median", "low", "high"]
 
 
 def curves_frame(entries: list[Entry], curves: list[dict[str, Values]]) -> pd.DataFrame:
@@ -30,10 +30,11 @@ def curves_frame(entries: list[Entry], curves: list[dict[str, Values]]) -> pd.Da
 
 def _statistics(ordered: Values) -> dict[str, Any]:
     n = ordered.shape[1]
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         return {
             "trials": n,
             "mean": ordered.mean(axis=1),
+            "stderr": ordered.std(axis=1) / np.sqrt(n - 1),
             "median": ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2,
             "low": ordered[:, (n - 1) // 20],
             "high": ordered[:, n - 1 - n // 20],

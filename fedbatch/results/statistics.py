@@ -76,3 +76,16 @@ def mean_is_lower(first: Values, second: Values) -> bool:
         gaps = second - first
         error = gaps.std(ddof=1) / math.sqrt(len(gaps))
         return bool(gaps.mean() > stats.t.isf(MISS / 2, len(gaps) - 1) * error)
+
+
+def violation_rate(violations: int, trials: int, delta: float) -> dict[str, Any]:
+    """With its Clopper-Pearson interval, and whether that confirms a rate of at most δ."""
+    low, high = stats.binomtest(violations, trials).proportion_ci(1 - MISS, "exact")
+    verdict = "confirmed" if high <= delta else "refuted" if low > delta else "inconclusive"
+    return {
+        "violations": violations,
+        "rate": violations / trials,
+        "low": low,
+        "high": high,
+        "verdict": verdict,
+    }

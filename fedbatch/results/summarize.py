@@ -2,6 +2,7 @@
 
 import math
 import platform
+from dataclasses import asdict
 from functools import lru_cache
 from importlib import metadata
 from itertools import combinations, groupby
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from clients.cohort import Cohort
-from clients.requests import Evaluate
+from clients.requests import Evaluate, TrainingSets
 from fedbatch.build import build_id
 from fedbatch.results import statistics
 from fedbatch.results.comparisons import Row, compare, score
@@ -25,8 +26,10 @@ from fedbatch.results.verdict import judge, overall
 from fedbatch.scenario.methods import Tune
 from fedbatch.study.cells import starting_models
 from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Entry, Plan
-from fedbatch.study.trajectory import Outcome
+from fedbatch.theory.convergence import convergence_bounds
+from fedbatch.theory.stability import stability_bounds
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 
@@ -35,10 +38,10 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
     """`run` holds the `runtime`, and whatever else the summary says about how it ran."""
     pairs = list(zip(plan.entries, outcomes, strict=True))
     finals = [
-        _with_suboptimality({name: values[0] for name, values in outcome["final"].items()}, entry)
+        _with_excess({name: values[0] for name, values in outcome["final"].items()}, entry)
         for entry, outcome in pairs
     ]
-    curves = [_with_suboptimality(outcome["curves"], entry) for entry, outcome in pairs]
+    curves = [_with_excess(outcome["curves"], entry) for entry, outcome in pairs]
     problems = {id(entry.facts): entry.facts for entry in plan.entries}
     numbers = {key: number for number, key in enumerate(problems)}
     cohort_of = lru_cache(maxsize=1)(whole_cohort)
@@ -116,7 +119,7 @@ def _error(
     facts, n = entry.facts, entry.cell.trials
     if facts.reference.optimum is None or n < 2 or not np.isfinite(final["loss"]).all():
         return None
-    at_mean = Evaluate(outcome["sum"][None] / n, facts.weights)
+    at_mean = Evaluate(outcome["sums"]["x"][None] / n, facts.weights)
     centre = cohort.answer(at_mean)["loss"][0] - facts.reference.optimum
     with np.errstate(all="ignore"):
         total = final["suboptimality"].mean()
@@ -134,19 +137,33 @@ def _measured(outcomes: list[Outcome]) -> dict[str, Any]:
     return {"measured": {"nodes": int(nodes), "round_seconds": seconds, "round_bytes": int(size)}}
 
 
-def _with_suboptimality(metrics: dict[str, Values], entry: Entry) -> dict[str, Values]:
-    optimum = entry.facts.reference.optimum
-    if optimum is None or not metrics:
-        return metrics
-    return {"suboptimality": np.maximum(metrics["loss"] - optimum, 0), **metrics}
+def _with_excess(metrics: dict[str, Values], entry: Entry) -> dict[str, Values]:
+    """With the metrics that need the optimum, which the server does not know."""
+    reference = entry.facts.reference
+    if reference.optimum is not None and "loss" in metrics:
+        metrics = {"suboptimality": np.maximum(metrics["loss"] - reference.optimum, 0), **metrics}
+    if reference.risk is not None and "test_loss" in metrics:
+        metrics = metrics | {"excess_risk": np.maximum(metrics["test_loss"] - reference.risk, 0)}
+    return metrics
+
+
+def _ranking_metric(entry: Entry, final: dict[str, Values]) -> str:
+    """What tuning aims at, as an excess over the optimum where that is known."""
+    scenario = entry.scenario
+    metric = scenario.tuning_metric
+    if scenario.population and all(method.step != "tune" for method in scenario.strategies):
+        metric = "test_loss"
+    for plain, excess in (("loss", "suboptimality"), ("test_loss", "excess_risk")):
+        if metric in (plain, excess):
+            return excess if excess in final else plain
+    return metric
 
 
 def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohort) -> Row:
     cell, course, reference = entry.cell, entry.cell.course, entry.facts.reference
     tune, strategy = entry.scenario.tune, course.strategy()
-    metric = tune.metric
-    if metric in ("loss", "suboptimality"):
-        metric = "suboptimality" if "suboptimality" in final else "loss"
+    metric = _ranking_metric(entry, final)
+    start = _at_start(entry, cohort)
     described = {name: statistics.describe(v, entry.scenario.delta) for name, v in final.items()}
     if isinstance(tune.statistic, str):
         ranked_by = described[metric][tune.statistic]
@@ -160,13 +177,15 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohor
         "H": course.H,
         "K": course.K,
         "step": outcome["step"],
-        "schedule": course.schedule.model_dump(),
+        "schedule": asdict(course.schedule),
+        "output": course.output,
         "options": course.options,
         "trials": cell.trials,
         "diverged": int(np.isinf(final["loss"]).sum()),
         **spent(entry, course.K),
         "dim": entry.facts.dim,
         "optimum": reference.optimum,
+        "least_risk": reference.risk,
         "L": reference.L,
         "mu": reference.mu,
         "minibatch_size": strategy.minibatch_size(entry.facts.M),
@@ -174,8 +193,12 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohor
         "metric": metric,
         "statistic": tune.statistic,
         "score": ranked_by,
-        "start": _at_start(entry, cohort, metric),
+        "start": start[metric],
         "final": described,
+        "bounds": convergence_bounds(
+            entry, outcome["step"], start, final, _with_excess(outcome["curves"], entry)
+        ),
+        "stability": stability_bounds(entry, outcome, start, final, cohort),
         "error": _error(entry, outcome, final, cohort),
         "tuning": _tuning(entry, cell.step, outcome, metric)
         if isinstance(cell.step, Tune)
@@ -183,18 +206,26 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohor
     }
 
 
-def _at_start(entry: Entry, cohort: Cohort, metric: str) -> float:
+def _at_start(entry: Entry, cohort: Cohort) -> dict[str, float]:
     x = starting_models(entry.cell.course, entry.facts.description, 1)
-    evaluation = cohort.answer(Evaluate(x, entry.facts.weights))
+    first = np.zeros(1, np.int64)
+    sets = (
+        TrainingSets(f"{entry.cell.seed}/run", first, first) if entry.scenario.population else None
+    )
+    evaluation = cohort.answer(Evaluate(x, entry.facts.weights, sets))
     norm2 = np.linalg.norm(evaluation["gradient"]) ** 2
-    return _with_suboptimality({"loss": evaluation["loss"]}, entry).get(metric, [norm2])[0]
+    return {
+        name: float(v[0]) for name, v in _with_excess(evaluation, entry).items() if v.ndim == 1
+    } | {
+        "gradient_norm2": float(norm2),
+        "mean_gradient_norm2": float(norm2),
+    }
 
 
 def _tuning(entry: Entry, tune: Tune, outcome: Outcome, metric: str) -> dict[str, Any]:
     search = outcome["tuning"]
     scores = np.array(search["scores"])
-    if metric == "suboptimality":
-        scores = _with_suboptimality({"loss": scores}, entry)[metric]
+    scores = _with_excess({"loss": scores, "test_loss": scores}, entry).get(metric, scores)
     best = search["steps"].index(outcome["step"])
     # The share of the score that one notch of the fine grid is worth. A neighbour that diverges
     # says nothing about what lies between, so the loss is capped at a factor of two.

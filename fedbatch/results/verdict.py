@@ -83,10 +83,10 @@ def _failed(row: Row) -> bool:
 def _kinship(first: Row, second: Row) -> list[str]:
     if not first["minibatch_size"] or first["minibatch_size"] != second["minibatch_size"]:
         return []
-    steps_differ = any(first[key] != second[key] for key in ("step", "schedule"))
+    steps_differ = any(first[key] != second[key] for key in ("step", "schedule", "output"))
     return [
         f"{first['label']} and {second['label']} are the same algorithm"
-        f"{' at different steps' if steps_differ else ', not rivals'}: "
+        f"{' with different steps or outputs' if steps_differ else ', not rivals'}: "
         f"minibatch SGD that syncs every {counted(first['minibatch_size'], 'sample')}."
     ]
 

@@ -23,13 +23,20 @@ def nanoseconds_a_round(job: Job) -> float:
         )
         return job.M * (job.dim / 2 + H * rows * (20 + min(job.dim, 100) / 4))
     per_gradient = job.dim * (1 + job.dim / 50)
-    at_once = problem.sampling == "fast" and job.course.strategy().minibatch_size(job.M) == H
-    return job.M * per_gradient * (1 if at_once else H)
+    if problem.sampling == "fast" and problem.noise.kind == "gaussian":
+        return (
+            job.M
+            * per_gradient
+            * (1 if job.course.strategy().minibatch_size(job.M) else 2 + H / 12)
+        )
+    return job.M * per_gradient * H
 
 
 def split_into_blocks(job: Job) -> list[Job]:
     """The same blocks whatever the number of workers, so that cached ones serve any rerun."""
     widest = job.dim + (job.M if job.course.strategy().draws_clients else 0)
+    if drawn := job.course.problem.population:  # each trial has a training set to hold
+        widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
     return job.split(max(32, 2 ** int(math.log2(max(lanes, 1)))))
 

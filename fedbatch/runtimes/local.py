@@ -17,7 +17,8 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Course, Job
 from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.trajectory import Assembly, Outcome, Trajectory
+from fedbatch.study.outcomes import Assembly, Outcome
+from fedbatch.study.trajectory import Trajectory
 
 
 def usable_cores() -> int:

@@ -21,7 +21,8 @@ from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
 from fedbatch.study.conduct import conduct
-from fedbatch.study.trajectory import Outcome, Trajectory
+from fedbatch.study.outcomes import Outcome
+from fedbatch.study.trajectory import Trajectory
 
 _RETRIES = 10
 _SECONDS_WITHOUT_CPUS = 300

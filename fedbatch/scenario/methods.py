@@ -3,9 +3,10 @@
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
 
-from pydantic import Field, create_model, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, model_validator
 
 from fedbatch.scenario.sections import (
+    TAG_MARK,
     Count,
     KeyFault,
     Positive,
@@ -27,20 +28,58 @@ class InverseSchedule(Section):
     offset: Positive = 1.0
 
 
+class TheoremStep(Section):
+    """The step, schedule and output of a theorem of the stability paper."""
+
+    kind: Literal["theory"]
+    theorem: Literal[3, 4, 6, 8, 10, 11]
+    mu: Positive | None = None
+    """For Theorem 8, a PL constant of the training sets, in place of the ridge."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.theorem >= 10
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.theorem != 8:
+            self.refuse(["mu"], f"on Theorem {self.theorem}")
+        return self
+
+
+def _step_form(value: Any) -> str:
+    return TAG_MARK + ("theorem" if isinstance(value, dict | TheoremStep) else "plain")
+
+
+def _bare_theory(value: Any) -> Any:
+    is_bare = isinstance(value, dict) and list(value) == ["kind"]
+    return value["kind"] if is_bare else value
+
+
 if TYPE_CHECKING:
     Schedule = PlainSchedule | InverseSchedule
-    Step = float | str
+    Step = float | str | TheoremStep
+    Output = str
     Statistic = float | str
     Metric = str
 else:
     Schedule = one_kind_of(PlainSchedule, InverseSchedule)
-    Step = either(Positive | Literal["tune", "theory"], "a positive number, tune or theory")
+    PlainStep = either(Positive | Literal["tune", "theory"], "a positive number, tune or theory")
+    Step = Annotated[
+        Annotated[PlainStep, Tag(f"{TAG_MARK}plain")]
+        | Annotated[TheoremStep, Tag(f"{TAG_MARK}theorem")],
+        Discriminator(_step_form),
+        BeforeValidator(_bare_theory),
+    ]
+    Output = word("last", "average", "weighted")
     Statistic = either(Literal["mean", "median"] | Probability, "mean, median or a quantile")
-    Metric = word("loss", "suboptimality", "gradient_norm2", "mean_gradient_norm2")
+    Metric = word(
+        "loss", "suboptimality", "gradient_norm2", "mean_gradient_norm2", "test_loss", "excess_risk"
+    )
 
 
 class Tune(Section):
-    metric: Metric = "loss"
+    metric: Metric | None = None
     statistic: Statistic = "mean"
     trials: Count | None = None
 
@@ -57,6 +96,7 @@ class Method(Section):
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     step: Step = "tune"
     schedule: Schedule = PlainSchedule()
+    output: Output | None = None
 
     @property
     def strategy(self) -> str:
@@ -69,9 +109,17 @@ class Method(Section):
 
     @model_validator(mode="after")
     def _check_step(self) -> Self:
+        if isinstance(self.step, TheoremStep):
+            self.refuse(["schedule"], "beside a theorem's step, which brings its own")
+            if self.strategy not in (
+                ("fedavg",) if self.step.is_local else ("batched_fl", "minibatch")
+            ):
+                theorems = "10 and 11 are for local SGD, and 3, 4, 6 and 8 for minibatch SGD"
+                raise KeyFault("step.theorem", f"does not cover {self.kind}: {theorems}")
         if self.step == "theory" and not issubclass(KINDS[self.strategy], BatchedFL):
             raise KeyFault(
-                "step", f"the theory gives no step for {self.kind}. Use tune or a number."
+                "step",
+                f"the theory gives no step for {self.kind}. Use tune, a number, or {{kind: theory, theorem: 10}}.",
             )
         return self
 

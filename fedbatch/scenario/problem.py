@@ -18,6 +18,7 @@ from fedbatch.scenario.sections import (
 
 MAX_CLIENTS = 1_000_000
 MAX_DIM = 10_000_000
+MAX_TRAINING_SET = 1_000_000
 BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 
@@ -43,8 +44,16 @@ class Quadratic(Section):
         return self
 
 
+class NonConvex(Section):
+    kind: Literal["bump", "wiggle"]
+    dim: Annotated[int, Field(ge=1, le=MAX_DIM)] = 20
+    curvature: NonNegative = 0.9
+    shift: NonNegative = 1.0
+    aligned: bool = False
+
+
 class Linear(Section):
-    kind: Literal["least_squares", "logistic", "huber"]
+    kind: Literal["least_squares", "logistic", "huber", "robust"]
     l2: NonNegative = 0.0
     intercept: bool = True
     tau: Positive = 1.0
@@ -65,20 +74,40 @@ class LightNoise(Section):
     sigma: NonNegative = 1.0
 
 
+class HeavyNoise(Section):
+    kind: Literal["student", "pareto"]
+    sigma: NonNegative = 1.0
+    nu: Annotated[float, Field(gt=2, le=1000)] = 3.0
+
+
+class Sphere(Section):
+    kind: Literal["sphere"]
+    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
+    dim: Annotated[int, Field(ge=1, le=10_000)] = 5
+    noise: NonNegative = 1.0
+
+
+class Pool(Section):
+    kind: Literal["pool"]
+    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
+
+
 class EvenSplit(Section):
     kind: Literal["mixed", "shared"] = "mixed"
 
 
 if TYPE_CHECKING:
-    Objective = Quadratic | Linear
-    Noise = NoNoise | LightNoise
+    Objective = Quadratic | NonConvex | Linear
+    Noise = NoNoise | LightNoise | HeavyNoise
+    Population = Sphere | Pool
     Split = EvenSplit
     DataName = str
     Sampling = str
     BatchSize = int | Literal["full"]
 else:
-    Objective = one_kind_of(Quadratic, Linear)
-    Noise = one_kind_of(NoNoise, LightNoise)
+    Objective = one_kind_of(Quadratic, NonConvex, Linear)
+    Noise = one_kind_of(NoNoise, LightNoise, HeavyNoise)
+    Population = one_kind_of(Sphere, Pool)
     Split = one_kind_of(EvenSplit)
     DataName = word(*BUNDLED_DATA)
     Sampling = word("per_sample", "fast")
@@ -90,10 +119,26 @@ class Data(Section):
     name: DataName | None = None
     standardize: bool = False
     split: Split = EvenSplit()
+    population: Population | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_population(cls, given: Any) -> Any:
+        """A population's keys may stand beside it."""
+        if not (isinstance(given, dict) and (population := given.get("population"))):
+            return given
+        own = {key: given[key] for key in ("n", "dim", "noise") if key in given}
+        if own and isinstance(population, dict | str):
+            population = (
+                population if isinstance(population, dict) else {"kind": population}
+            ) | own
+        return {key: given[key] for key in given if key not in own} | {"population": population}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.path is None) == (self.name is None):
+        if isinstance(self.population, Sphere):
+            self.refuse(["path", "name", "standardize"], "on the sphere population")
+        elif (self.path is None) == (self.name is None):
             raise ValueError("needs either a path or the name of a bundled data set")
         return self
 
@@ -120,10 +165,14 @@ class Problem(Section):
         return {path: key for key, path in named.items() if path}
 
     @property
+    def population(self) -> Population | None:
+        return self.data.population if self.data else None
+
+    @property
     def deterministic(self) -> bool:
         """Whether every sample of a client gives the same gradient."""
         quiet = isinstance(self.noise, NoNoise) or self.noise.sigma == 0
-        return quiet and (self.data is None or self.batch_size == "full")
+        return quiet and not self.population and (self.data is None or self.batch_size == "full")
 
     @model_validator(mode="after")
     def _checked(self) -> Self:
@@ -135,7 +184,7 @@ class Problem(Section):
         from_file = isinstance(objective, Quadratic) and objective.file
         if self.M is None and not from_file:
             raise KeyFault("M", "is required: the number of clients")
-        if isinstance(objective, Quadratic):
+        if not isinstance(objective, Linear):
             self.refuse(["data", "batch_size"], f"on the objective {objective.kind}")
         elif self.data is None:
             raise KeyFault(

@@ -11,11 +11,14 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     """Keys that have no effect on this scenario are left out."""
     keys = scenario.model_dump(exclude_none=True)
     H, K = scenario.budget
-    if scenario.T in (None, H * K):  # a T with samples left over stays as it was given
+    if scenario.K != "theory" and scenario.T in (
+        None,
+        H * K,
+    ):  # a T with samples left over stays as it was given
         keys |= {"H": H, "K": K}
         keys.pop("T", None)
     keys["problem_seed"] = scenario.problem.problem_seed
-    keys["tune"]["trials"] = scenario.tuning_trials
+    keys["tune"] |= {"metric": scenario.tuning_metric, "trials": scenario.tuning_trials}
     keys["curve_trials"] = scenario.trials_on_curves
     for method, label in zip(keys["strategies"], scenario.labels, strict=True):
         method["label"] = label
@@ -31,6 +34,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "heterogeneity": mixed,
         "batch_size": scenario.data,
         "weights": scenario.data,
+        "stability": scenario.population,
         "tune": any(method.step == "tune" for method in scenario.strategies),
         "curve_trials": scenario.curve_points,
     }

@@ -1,10 +1,10 @@
 """The whole scenario."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fedbatch.scenario.methods import AnyMethod, Tune
+from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.sections import (
     Count,
@@ -20,6 +20,7 @@ from fedbatch.scenario.sections import (
 
 MAX_SAMPLE_INDEX = 2**32
 """The generator counts a client's samples in one 32-bit word."""
+_NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
 def _listed(item: Any) -> Any:
@@ -33,10 +34,12 @@ def _listed(item: Any) -> Any:
 
 if TYPE_CHECKING:
     Weights = str
+    Rounds = int | Literal["theory"]
     Start = float | list[float]
     Methods = list[AnyMethod]
     Deltas = list[float]
 else:
+    Rounds = either(Count | Literal["theory"], "a number of rounds, or theory")
     Weights = word("size", "uniform")
     Start = either(float | list[float], "a number or a list of numbers")
     Methods = _listed(AnyMethod)
@@ -67,7 +70,7 @@ class Scenario(Problem):
 
     description: str = ""
     H: Count | None = None
-    K: Count | None = None
+    K: Rounds | None = None
     T: Count | None = None
     weights: Weights = "size"
     x0: Start | None = None
@@ -78,15 +81,22 @@ class Scenario(Problem):
     delta: Deltas = Field([0.05, 0.01])
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
     curve_trials: Count | None = None
+    stability: bool = False
     cost: Cost | None = None
     target: Positive | None = None
     sweep: dict[str, Any] | list[dict[str, Any]] | None = None
 
     @property
     def budget(self) -> tuple[int, int]:
-        """H and K. The one that T gives is rounded down."""
-        T = self.T or 0
-        return self.H or T // (self.K or 1), self.K or T // (self.H or 1)
+        """H and K. The one that T gives is rounded down. `K: theory` counts as 1 until it is known."""
+        T, K = self.T or 0, 1 if self.K == "theory" else self.K
+        return self.H or T // (K or 1), K or T // (self.H or 1)
+
+    @property
+    def tuning_metric(self) -> str:
+        return self.tune.metric or (
+            "mean_gradient_norm2" if self.objective.kind == "bump" else "loss"
+        )
 
     @property
     def problem(self) -> Problem:
@@ -102,7 +112,7 @@ class Scenario(Problem):
 
     @property
     def trials_on_curves(self) -> int:
-        return self.curve_trials or (32 if self.data else 1000)
+        return self.curve_trials or (32 if self.data and not self.population else 1000)
 
     @property
     def labels(self) -> list[str]:
@@ -113,6 +123,8 @@ class Scenario(Problem):
             keys = method.model_dump(exclude={"kind"}, exclude_defaults=True)
             if "schedule" in keys:
                 keys["schedule"] = " ".join(map(str, method.schedule.model_dump().values()))
+            if isinstance(method.step, TheoremStep):
+                keys["step"] = f"of theorem {method.step.theorem}"
             details = ", ".join(f"{key} {value}" for key, value in keys.items())
             repeated = details and unlabelled.count(method.kind) > 1
             labels.append(method.label or method.kind + (f" ({details})" if repeated else ""))
@@ -127,6 +139,8 @@ class Scenario(Problem):
 
     def _check_budget(self) -> None:
         given = [key for key in "HKT" if getattr(self, key)]
+        if self.K == "theory" and given != ["K", "T"]:
+            raise KeyFault("K", "theory splits a budget into H and K: give T, and no H")
         if len(given) < 2:
             raise KeyFault(
                 given[0] if given else "H",
@@ -152,14 +166,24 @@ class Scenario(Problem):
             if labels[index] in labels[:index]:
                 message = f"{labels[index]!r} appears twice. Give each strategy its own label."
                 raise KeyFault(("strategies", index, "label"), message)
+            if isinstance(method.step, TheoremStep) and not self.population:
+                raise KeyFault(("strategies", index, "step"), f"this theorem {_NEEDS_POPULATION}")
             if method.kind == "sgd" and self.M != 1:
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
 
     def _check_effects(self) -> None:
         if not self.data:
             self.refuse(["weights"], "without data, since all clients count alike")
-        elif self.tune.metric == "mean_gradient_norm2":
-            raise KeyFault("tune.metric", "mean_gradient_norm2 is for synthetic objectives")
+        if self.tune.metric in ("test_loss", "excess_risk") and not self.population:
+            raise KeyFault("tune.metric", f"{self.tune.metric} needs data.population")
+        if self.tune.metric == "suboptimality" and (
+            self.population or self.objective.kind == "robust"
+        ):
+            raise KeyFault("tune.metric", "suboptimality needs a known optimum. Use loss.")
+        if self.stability and not self.population:
+            raise KeyFault(
+                "stability", f"replaces an example by a fresh one, so it {_NEEDS_POPULATION}"
+            )
         if all(method.step != "tune" for method in self.strategies):
             self.refuse(["tune"], "when no strategy has `step: tune`")
         for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):

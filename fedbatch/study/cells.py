@@ -8,9 +8,10 @@ from pydantic import BaseModel, ConfigDict
 
 from clients.arrays import Floats
 from clients.requests import Reply
-from fedbatch.scenario.methods import Schedule, Tune
+from fedbatch.scenario.methods import Tune
 from fedbatch.scenario.problem import Problem
 from strategies import KINDS, FederatedStrategy
+from strategies.schedules import Schedule
 
 
 class Course(BaseModel):
@@ -26,6 +27,7 @@ class Course(BaseModel):
     kind: str
     options: dict[str, Any]
     schedule: Schedule
+    output: str
     H: int
     K: int
 
@@ -44,6 +46,8 @@ class Cell(BaseModel):
     seed: int
     curve_points: int
     curve_trials: int
+    every_gradient: bool
+    twins: bool
 
 
 def client_weights(description: Reply, weights: str) -> Floats:
@@ -71,6 +75,8 @@ class Job:
     """Trials below this number are recorded along the way."""
     every_gradient: bool = False
     """Whether to evaluate every round, for `mean_gradient_norm2`."""
+    twins: bool = False
+    """Whether each lane has a twin, whose training set differs in one example."""
 
     @property
     def lanes(self) -> int:
@@ -96,7 +102,7 @@ class Job:
     def identity(self) -> str:
         """Equal for jobs with equal outcomes."""
         asked = self.stream, self.steps, self.trials, self.curve_rounds, self.curve_lanes
-        return f"{self.course.model_dump_json()} {asked} {self.every_gradient}"
+        return f"{self.course.model_dump_json()} {asked} {self.every_gradient} {self.twins}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Blocks of about that many lanes. More trials leave the full blocks as they were."""

@@ -10,7 +10,7 @@ import numpy as np
 from clients.cohort import Cohort
 from clients.data.files import DataError
 from clients.noise import Noise
-from fedbatch.scenario.problem import MAX_DIM, Data, Linear, Problem, Quadratic
+from fedbatch.scenario.problem import MAX_DIM, Data, Linear, NonConvex, Problem, Quadratic, Sphere
 from fedbatch.study.memory import require_memory
 
 if TYPE_CHECKING:
@@ -35,6 +35,10 @@ def build_cohort(problem: Problem, part: int = 0, parts: int = 1) -> Cohort | No
     noise = Noise(**problem.noise.model_dump(), fast=problem.sampling == "fast")
     if isinstance(problem.objective, Quadratic):
         return _quadratic(problem, problem.objective, noise, part, parts)
+    if isinstance(problem.objective, NonConvex):
+        return _nonconvex(problem, problem.objective, noise, part, parts)
+    if problem.population:
+        return _population(problem, problem.objective, noise, part, parts)
     return _linear(problem, problem.objective, noise, part, parts)
 
 
@@ -47,7 +51,9 @@ def whole_cohort(problem: Problem) -> Cohort:
 def preparation(problem: Problem) -> "Preparation | None":
     from clients.data.preparation import Preparation
 
-    if not (problem.data and isinstance(problem.objective, Linear)):
+    if not (problem.data and isinstance(problem.objective, Linear)) or isinstance(
+        problem.population, Sphere
+    ):
         return None
     return Preparation.fit(
         *_rows(problem.data),
@@ -78,15 +84,74 @@ def _quadratic(
     require_memory(4 * 8 * problem.M * objective.dim**2, matrices, "objective.dim")
     if not (ids := _hosted(problem.M, part, parts)):
         return None
-    return QuadraticFamily(
+    spectrum = np.linspace(objective.mu, objective.L, objective.dim)
+    return QuadraticFamily(ids, noise, spectrum=spectrum, **_family(problem, objective))
+
+
+def _nonconvex(
+    problem: Problem, objective: NonConvex, noise: Noise, part: int, parts: int
+) -> Cohort | None:
+    from clients.nonconvex import NonConvexFamily
+
+    assert problem.M
+    require_memory(48 * problem.M * objective.dim, f"{problem.M:,} clients", "objective.dim")
+    if not (ids := _hosted(problem.M, part, parts)):
+        return None
+    return NonConvexFamily(
+        ids, noise, kind=objective.kind, dim=objective.dim, **_family(problem, objective)
+    )
+
+
+def _family(problem: Problem, objective: Quadratic | NonConvex) -> dict[str, Any]:
+    return {
+        "M": problem.M,
+        "curvature": problem.heterogeneity * objective.curvature,
+        "shift": problem.heterogeneity * objective.shift,
+        "aligned": objective.aligned,
+        "stream": f"{problem.problem_seed}/problem",
+    }
+
+
+def _population(
+    problem: Problem, objective: Linear, noise: Noise, part: int, parts: int
+) -> Cohort | None:
+    from clients.data.populations import Population, sphere_population
+    from clients.losses import Loss
+    from clients.population import PopulationCohort
+
+    M, data, drawn, stream = (
+        problem.M,
+        problem.data,
+        problem.population,
+        f"{problem.problem_seed}/problem",
+    )
+    assert M and data and drawn
+    if isinstance(drawn, Sphere):
+        require_memory(
+            32 * 40 * drawn.n * drawn.dim, "a block of training sets", "data.population.n"
+        )
+        population = sphere_population(
+            drawn.dim, drawn.noise, objective.intercept, objective.kind, stream
+        )
+    else:
+        prepared, (features, targets) = preparation(problem), _rows(data)
+        assert prepared
+        population = Population(prepared.features(features), prepared.targets(targets))
+    shared = data.split.kind == "shared"
+    if drawn.n < M and not shared:
+        raise DataError(f"{M} clients are more than a training set's {drawn.n} rows", "M")
+    if not (ids := _hosted(M, part, parts)):
+        return None
+    return PopulationCohort(
         ids,
         noise,
-        M=problem.M,
-        spectrum=np.linspace(objective.mu, objective.L, objective.dim),
-        curvature=problem.heterogeneity * objective.curvature,
-        shift=problem.heterogeneity * objective.shift,
-        aligned=objective.aligned,
-        stream=f"{problem.problem_seed}/problem",
+        population,
+        Loss(objective.kind, objective.tau),
+        objective.l2,
+        None if problem.batch_size == "full" else problem.batch_size,
+        n=drawn.n,
+        M=M,
+        heterogeneity=None if shared else problem.heterogeneity,
     )
 
 

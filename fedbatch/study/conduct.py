@@ -5,8 +5,11 @@ from typing import Protocol
 from clients.requests import Reply
 from fedbatch.scenario.methods import Tune
 from fedbatch.study.cells import Cell, Course, Job
-from fedbatch.study.trajectory import Outcome
+from fedbatch.study.outcomes import Outcome
 from fedbatch.study.tuning import Search
+
+_MEASURED_AS = {"suboptimality": "loss", "excess_risk": "test_loss"}
+"""They differ by a constant, which the server need not know."""
 
 
 class Runtime(Protocol):
@@ -25,8 +28,7 @@ def conduct(cells: list[Cell], runtime: Runtime) -> list[Outcome]:
     for stage in ("Tuning, wide grid", "Tuning, fine grid") if tuned else ():
         jobs = [tuning_job(cells[i], descriptions[i], searches[i].next_steps()) for i in tuned]
         for i, job, outcome in zip(tuned, jobs, runtime.execute(stage, jobs), strict=True):
-            # Suboptimality is the loss less a constant, which the server need not know.
-            metric = tuned[i].metric.replace("suboptimality", "loss")
+            metric = _MEASURED_AS.get(str(tuned[i].metric), tuned[i].metric)
             searches[i].record(job.steps, outcome["final"][metric])
 
     steps = [
@@ -68,5 +70,6 @@ def final_job(cell: Cell, description: Reply, step: float) -> Job:
         range(cell.trials),
         cell.curve_points,
         cell.curve_trials,
-        every_gradient=cell.course.problem.data is None,
+        cell.every_gradient,
+        cell.twins,
     )

@@ -36,6 +36,6 @@ def learn_facts(problem: Problem, weighting: str) -> Facts:
     prepared = preparation(problem)
     preprocessing = {k: v for k, v in asdict(prepared).items() if v is not None} if prepared else {}
     reference = cohort.reference(weights)
-    alike = problem.data is not None and problem.data.split.kind == "shared"
+    alike = problem.population or (problem.data and problem.data.split.kind == "shared")
     differences = {} if alike else client_differences(cohort, weights, reference.minimizer)
     return Facts(description, weights, reference, preprocessing, differences)

@@ -9,7 +9,7 @@ from typing import Any
 
 from clients.data.files import DataError
 from fedbatch.build import build_id
-from fedbatch.scenario.methods import Method, Tune
+from fedbatch.scenario.methods import Method, TheoremStep, Tune
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
@@ -18,7 +18,9 @@ from fedbatch.study.cohorts import digest
 from fedbatch.study.facts import Facts, learn_facts
 from fedbatch.study.memory import require_memory
 from fedbatch.study.tuning import STEPS_TRIED
+from fedbatch.theory.prescriptions import Setting, prescribe, theory_rounds
 from strategies import KINDS
+from strategies.schedules import Schedule
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Entry:
     label: str
     point: dict[str, Any]
     scenario: Scenario
+    method: Method
     facts: Facts
     cell: Cell
 
@@ -59,22 +62,31 @@ def make_plan(source: Source) -> Plan:
     points, keys = sweep_points(source)
     _check_memory(points, dim=1)  # before the clients are built, which can take a while
     facts_of, digest_of = cache(learn_facts), cache(digest)
-    entries = []
+    entries, warnings = list[Entry](), list[str]()
     for point in points:
         problem = point.scenario.problem
         try:
             digests = {path: digest_of(path) for path in problem.files}
-            entries += _entries(point, facts_of(problem, point.scenario.weights), digests)
+            entries += _entries(point, facts_of(problem, point.scenario.weights), digests, warnings)
         except DataError as error:
             key = error.key or next(iter(problem.files.values()), "data")
             raise point.source.error(key, str(error)) from None
     _check_memory(points, max(entry.facts.dim for entry in entries))
-    warnings = [warning for entry in entries for warning in _warnings(entry)]
+    warnings += [warning for entry in entries for warning in _warnings(entry)]
     return Plan(source, keys, entries, list(dict.fromkeys(warnings)))
 
 
-def _entries(point: Point, facts: Facts, digests: dict[str, str]) -> list[Entry]:
+def _entries(point: Point, facts: Facts, digests: dict[str, str], notes: list[str]) -> list[Entry]:
     source, scenario = point.source, point.scenario
+    if scenario.K == "theory":
+        if not facts.reference.L:
+            raise source.error("K", "theory needs L, which is not known")
+        K = theory_rounds(facts.reference, facts.M, scenario.T or 1)
+        scenario = scenario.model_copy(update={"K": min(K, scenario.T or 1)})
+        if K != scenario.K:
+            notes.append(
+                f"The theory asks for {K:,} rounds, more than T. K is cut to {scenario.T:,}."
+            )
     problem, (H, K) = scenario.problem, scenario.budget
     if isinstance(scenario.x0, list) and len(scenario.x0) != facts.dim:
         last = ", the intercept last" if facts.preprocessing.get("intercept") else ""
@@ -82,6 +94,11 @@ def _entries(point: Point, facts: Facts, digests: dict[str, str]) -> list[Entry]
     entries = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
         per_round = KINDS[method.strategy](H=H, **method.options).samples_per_round
+        rounds = H * K // per_round
+        try:
+            step, schedule, output = _step(method, scenario, facts, per_round, rounds)
+        except ValueError as error:
+            raise source.error(("strategies", index, "step"), str(error)) from None
         course = Course(
             problem=problem,
             digests=digests,
@@ -89,31 +106,43 @@ def _entries(point: Point, facts: Facts, digests: dict[str, str]) -> list[Entry]
             x0=scenario.x0,
             kind=method.strategy,
             options=method.options,
-            schedule=method.schedule,
+            schedule=schedule,
+            output=method.output or output,
             H=per_round,
-            K=H * K // per_round,
+            K=rounds,
         )
-        if method.step == "theory" and not facts.reference.L:
-            raise source.error(("strategies", index, "step"), "theory needs L, which is not known")
+        needs_gradients = scenario.tuning_metric == "mean_gradient_norm2" or (
+            method.step == "theory" and not facts.reference.mu
+        )
         cell = Cell(
             course=course,
-            step=_step(method, scenario, facts),
+            step=step,
             trials=scenario.trials,
             seed=scenario.seed,
             curve_points=scenario.curve_points,
             curve_trials=scenario.trials_on_curves if scenario.curve_points else 0,
+            every_gradient=needs_gradients or problem.data is None,
+            twins=scenario.stability,
         )
-        entries.append(Entry(label, point.values, scenario, facts, cell))
+        entries.append(Entry(label, point.values, scenario, method, facts, cell))
     return entries
 
 
-def _step(method: Method, scenario: Scenario, facts: Facts) -> float | Tune:
+def _step(
+    method: Method, scenario: Scenario, facts: Facts, H: int, K: int
+) -> tuple[float | Tune, Schedule, str]:
+    """The step or how to tune it, the schedule, and the default output."""
+    if isinstance(method.step, TheoremStep):
+        return prescribe(method.step, Setting.of(scenario, facts, H, K))
+    schedule = Schedule(**method.schedule.model_dump())
     if method.step == "tune":
-        return scenario.tune.model_copy(update={"trials": scenario.tuning_trials})
-    if method.step == "theory":
-        assert facts.reference.L
-        return 1 / (2 * facts.reference.L)
-    return float(method.step)
+        search = {"trials": scenario.tuning_trials, "metric": scenario.tuning_metric}
+        return scenario.tune.model_copy(update=search), schedule, "last"
+    if method.step != "theory":
+        return float(method.step), schedule, "last"
+    if not facts.reference.L:
+        raise ValueError("theory needs L, which is not known")
+    return 1 / (2 * facts.reference.L), schedule, "last"
 
 
 def _check_memory(points: list[Point], dim: int) -> None:

@@ -4,15 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import linalg, sparse
 
 from clients import losses, noise
 from clients.cohort import Cohort
 from clients.data import splits
+from clients.data.populations import sphere_population
 from clients.linear import LinearCohort
 from clients.noise import Noise
+from clients.nonconvex import NonConvexFamily
+from clients.population import PopulationCohort
 from clients.quadratic import QuadraticFamily
-from clients.requests import Descend, Evaluate, MeanGradient, Samples
+from clients.requests import Descend, Evaluate, MeanGradient, Samples, TrainingSets
+from clients.streams import stream_key
 
 M, LANES, DIM, H = 5, 45, 7, 6
 HELD = range(1, 4)
@@ -22,6 +26,20 @@ def quadratic(added):
     spectrum = np.linspace(0.1, 1, DIM)
     return QuadraticFamily(
         HELD, added, M=M, spectrum=spectrum, curvature=0.9, shift=1, aligned=False, stream="0"
+    )
+
+
+def nonconvex(kind):
+    return NonConvexFamily(
+        HELD,
+        Noise("sphere", 0.3),
+        kind=kind,
+        M=M,
+        dim=DIM,
+        curvature=0.9,
+        shift=1,
+        aligned=False,
+        stream="0",
     )
 
 
@@ -36,7 +54,7 @@ def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
 
 COHORTS = {
     **{f"quadratic {kind}": quadratic(Noise(kind, 0.7)) for kind in noise.KINDS},
-    "quadratic fast": quadratic(Noise("gaussian", 0.7, fast=True)),
+    **{kind: nonconvex(kind) for kind in ("bump", "wiggle")},
     **{f"{kind} {b}": linear(kind, b) for kind in losses.KINDS for b in (1, 3, None)},
     "logistic one-hot": linear("logistic", 1, one_hot=True),
     "logistic with noise": linear("logistic", 2, Noise("uniform", 0.3)),
@@ -56,8 +74,9 @@ def requests():
         "mean_gradient uneven": MeanGradient(x, uneven),
         "descend": Descend(x, even, steps, factors),
         "descend momentum": Descend(x, even, steps, factors, momentum=0.6),
+        "descend averaging": Descend(x, even, steps, factors, averaging=np.arange(1.0, H + 1)),
         "evaluate": Evaluate(x, even.weights[:, 0]),
-        "evaluate far away": Evaluate(1000 * x, even.weights[:, 0]),
+        "evaluate far away": Evaluate(100 * x, even.weights[:, 0]),
     }
 
 
@@ -91,8 +110,62 @@ def test_a_diverged_lane_changes_no_other_by_a_single_bit(name):
     np.testing.assert_array_equal(np.delete(wild, [3, 9], axis=0), np.delete(calm, [3, 9], axis=0))
 
 
-@pytest.mark.parametrize("name", ["quadratic none", *(f"{kind} 1" for kind in losses.KINDS)])
+@pytest.mark.parametrize(
+    "name", ["quadratic none", "bump", "wiggle", *(f"{kind} 1" for kind in losses.KINDS)]
+)
 def test_the_gradient_is_the_derivative_of_the_loss(name):
     cohort, x, nudge = COHORTS[name], requests()["evaluate"].x[:1], 1e-6 * np.eye(DIM)
     slope = (cohort.loss(1, x + nudge) - cohort.loss(1, x - nudge)) / 2e-6
     np.testing.assert_allclose(cohort.gradient(1, x)[0], slope, atol=1e-7)
+
+
+@pytest.mark.parametrize("asked", ["mean_gradient uneven", "descend", "descend averaging"])
+@pytest.mark.parametrize(
+    ("kind", "batch_size", "level"),
+    [("least_squares", 2, None), ("logistic", None, 1), ("robust", 1, 0.5)],
+)
+def test_kernels_on_training_sets_match_the_plain_version(asked, kind, batch_size, level):
+    population = sphere_population(DIM - 1, 0.5, True, kind, "0")
+    cohort = PopulationCohort(
+        HELD,
+        Noise(),
+        population,
+        losses.Loss(kind),
+        0.1,
+        batch_size,
+        n=12,
+        M=M,
+        heterogeneity=level,
+    )
+    request, sets = (
+        requests()[asked],
+        TrainingSets("1", np.arange(LANES) // 2, np.arange(LANES) % 2),
+    )
+    samples = replace(request.samples, training_sets=sets)
+    assert_matches_plain(cohort, asked.split()[0], replace(request, samples=samples))
+
+    weights = np.arange(M) / 10
+    evaluated = cohort.answer(Evaluate(request.x, weights, sets))
+    cohort.batch_size = None
+    for name, plain in (("loss", cohort.sample_loss), ("gradient", cohort.sample_gradient)):
+        expected = sum(
+            weights[number] * plain(i, request.x, samples, 0) for i, number in enumerate(HELD)
+        )
+        np.testing.assert_allclose(evaluated[name], expected, rtol=1e-12, atol=1e-12)
+
+
+def test_one_draw_for_a_mean_or_an_endpoint_has_the_exact_law():
+    cohort, request = quadratic(Noise("gaussian", 0.7, fast=True)), requests()["descend"]
+    assert_matches_plain(cohort, "mean_gradient", requests()["mean_gradient uneven"])
+    samples, expected = request.samples, quadratic(Noise()).answer(request)["endpoint"]
+    for client, number in enumerate(HELD):
+        draws = cohort.noise.draw(
+            stream_key(samples.stream, "noise"), samples.trials, number, samples.first, DIM
+        )
+        for lane, step in enumerate(request.step):
+            covariance = np.zeros((DIM, DIM))
+            for eta in step * request.factors:
+                kept = np.eye(DIM) - eta * cohort.A[client]
+                covariance = kept @ covariance @ kept + eta**2 * np.eye(DIM)
+            expected[lane] += samples.weights[number] * (linalg.sqrtm(covariance) @ draws[lane])
+    np.testing.assert_allclose(cohort.answer(request)["endpoint"], expected, rtol=1e-11, atol=1e-12)

@@ -14,8 +14,8 @@ from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
+from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
-from fedbatch.study.trajectory import Outcome
 from fedbatch.study.tuning import COARSE_OCTAVES
 
 DEFAULT_NODES = 4
@@ -30,7 +30,7 @@ def check_message_size(plan: Plan) -> None:
         lane = 8 * (
             2 * entry.facts.dim + 2 + 2 * entry.facts.M * cell.course.strategy().draws_clients
         )
-        sizes["trials"] += lane * cell.trials
+        sizes["trials"] += lane * cell.trials * (1 + cell.twins)
         if isinstance(cell.step, Tune):
             sizes["tune.trials"] += lane * len(COARSE_OCTAVES) * (cell.step.trials or 1)
     for key, size in sizes.items():

@@ -14,7 +14,7 @@ from fedbatch.runtimes.flower.lockstep import Exchange, Lockstep
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell, Course, Job
 from fedbatch.study.conduct import stage_lengths
-from fedbatch.study.trajectory import Outcome
+from fedbatch.study.outcomes import Outcome
 
 
 class FlowerRuntime:

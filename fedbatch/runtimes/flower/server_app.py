@@ -18,7 +18,7 @@ from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
 from fedbatch.study.conduct import conduct
-from fedbatch.study.trajectory import Outcome
+from fedbatch.study.outcomes import Outcome
 
 app = ServerApp()
 

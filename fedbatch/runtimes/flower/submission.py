@@ -23,7 +23,7 @@ from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
 from fedbatch.study.cells import Cell
-from fedbatch.study.trajectory import Outcome
+from fedbatch.study.outcomes import Outcome
 
 _COMPONENTS = {
     "serverapp": "fedbatch.runtimes.flower.server_app:app",
