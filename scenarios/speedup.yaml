@@ -1,7 +1,7 @@
 description: More clients cut Batched FL's error in proportion; drift keeps FedAvg's from following.
-H: 10
-K: 100
-heterogeneity: 0.5
+H: 20
+K: 50
+heterogeneity: 1
 objective: {kind: quadratic, dim: 10, mu: 0.25, L: 1, aligned: true}
 noise: {kind: gaussian, sigma: 1}
 strategies: [batched_fl, fedavg]

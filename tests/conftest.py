@@ -1,17 +1,20 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from fedbatch.runtimes.flower.isolation import SWITCHES
 
 os.environ.update(SWITCHES)
 os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 sys.path.append(str(Path(__file__).parent))  # for `support`
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -87,7 +90,7 @@ def open_report(browser):
 
 
 @pytest.fixture
-def compose():
+def compose(tmp_path_factory):
     """Makes `Compose` projects, and takes them down afterwards."""
     answers = (
         shutil.which("docker")
@@ -100,6 +103,7 @@ def compose():
         projects.append(Compose(folder, **variables))
         return projects[-1]
 
-    yield project
-    for made in projects:
-        made.close()
+    with FileLock(tmp_path_factory.getbasetemp().parent / "engine.lock"):  # one test at a time
+        yield project
+        for made in projects:
+            made.close()

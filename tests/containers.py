@@ -42,6 +42,10 @@ class Compose:
     def finish(self, status=0):
         assert self.process.wait(1200) == status, self.output
 
+    def exit_code(self, service):
+        command = ["docker", "inspect", "-f", "{{.State.ExitCode}}", self.container(service)]
+        return int(subprocess.check_output(command))
+
     def container(self, service):
         return self("ps", "--all", "--quiet", service).stdout.strip()
 

@@ -82,7 +82,7 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
         "scenario": plan.resolved,
         "files": plan.digests,
         "warnings": plan.warnings + [warning for row in rows for warning in _warnings(row)],
-        "verdict": overall(verdicts),
+        "verdict": overall(verdicts, rows),
         "verdicts": verdicts,
         "results": rows,
         "comparisons": comparisons,

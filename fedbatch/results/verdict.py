@@ -46,7 +46,7 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
             "No two strategies use equally many rounds, so this is a trade-off and none wins."
         )
     if score(leader) < math.inf:
-        reached = f"{leader['label']} reaches a {_measure(leader)} of {short(leader['score'])}"
+        reached = f"{leader['label']} reaches {_standing(leader)}"
         gaps = [
             f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
         ]
@@ -91,10 +91,10 @@ def _kinship(first: Row, second: Row) -> list[str]:
     ]
 
 
-def _measure(row: Row) -> str:
-    statistic = row["statistic"]
-    name = statistic if isinstance(statistic, str) else f"{percent(statistic)} quantile of"
-    return f"{name} {row['metric']}"
+def _standing(row: Row) -> str:
+    statistic, words = row["statistic"], {"mean": "on average", "median": "in the median"}
+    where = words.get(statistic) or f"at the {percent(statistic)} quantile"
+    return f"{row['metric']} {short(row['score'])} {where}"
 
 
 def _gap(row: Row, comparison: dict[str, Any]) -> str:
@@ -127,10 +127,16 @@ def _troubles(row: Row) -> list[str]:
     return []
 
 
-def overall(verdicts: list[dict[str, Any]]) -> list[str]:
+def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
     """The one point's verdict, or a count of who wins where."""
     if len(verdicts) == 1:
         return verdicts[0]["text"]
+    if len(rows) == len(verdicts):  # one strategy a point
+        ends = {"best": min(rows, key=score), "worst": max(rows, key=score)}
+        return [
+            f"The {end} point is {point_name(r['point'])}, with {_standing(r)}."
+            for end, r in ends.items()
+        ]
     winners = Counter(verdict["winner"] for verdict in verdicts)
     total = len(verdicts)
     if list(winners) == [None]:

@@ -29,7 +29,7 @@ def conduct(cells: list[Cell], runtime: Runtime) -> list[Outcome]:
         jobs = [tuning_job(cells[i], descriptions[i], searches[i].next_steps()) for i in tuned]
         for i, job, outcome in zip(tuned, jobs, runtime.execute(stage, jobs), strict=True):
             metric = _MEASURED_AS.get(str(tuned[i].metric), tuned[i].metric)
-            searches[i].record(job.steps, outcome["final"][metric])
+            searches[i].record(job.steps, outcome["final"], str(metric))
 
     steps = [
         searches[i].best if isinstance(cell.step, Tune) else cell.step

@@ -28,8 +28,14 @@ class Search:
         offsets = range(1 - FINE_PER_OCTAVE, FINE_PER_OCTAVE)
         return tuple(self.best * 2 ** (offset / FINE_PER_OCTAVE) for offset in offsets if offset)
 
-    def record(self, steps: tuple[float, ...], values: Floats) -> None:
-        """`values` is the metric as [steps, trials]."""
+    def record(self, steps: tuple[float, ...], final: dict[str, Floats], metric: str) -> None:
+        """`final` holds each metric as [steps, trials]."""
+        values, losses = final[metric], np.median(final["loss"], axis=1)
+        if not self.scores:
+            self.idle_loss = losses[0]  # the smallest step hardly leaves the start
+        if "gradient" in metric:
+            # A huge step can fling the model onto a plateau, where gradients vanish too.
+            values = np.where((losses > self.idle_loss)[:, None], np.inf, values)
         with np.errstate(over="ignore"):
             if self.statistic == "mean":
                 scores = values.mean(axis=1)

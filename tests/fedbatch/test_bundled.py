@@ -90,8 +90,39 @@ def test_tails():
     batched, local = (
         row["final"]["suboptimality"] for row in fedbatch.run("tails").summary["results"]
     )
-    assert batched["mean"] < local["mean"] / 1.1
+    worst, theirs = batched["tail"][-1], local["tail"][-1]
+    assert local["mean"] > 5 * batched["mean"]
     assert (
-        batched["tail"][-1]["delta"] == 1e-6
-        and batched["tail"][-1]["low"] > local["tail"][-1]["high"]
+        worst["delta"] == 1e-6
+        and worst["high"] < theirs["low"]
+        and theirs["value"] < 2 * worst["value"]
     )
+
+
+def test_nonconvex():
+    prescribed, tuned, _ = fedbatch.run("nonconvex").summary["results"]
+    assert (prescribed["K"], prescribed["step"]) == (91, 0.25)  # ⌈√(8·1024)⌉ and 1/(2L)
+    assert [check["verdict"] for check in prescribed["bounds"]["checks"]] == ["confirmed"] * 4
+    assert tuned["score"] < prescribed["score"] and not tuned["tuning"]["on_edge"]
+
+
+def test_heavy_tails():
+    rows = fedbatch.run("heavy_tails").summary["results"]
+    gaussian, *heavy = (row["final"]["suboptimality"] for row in rows)
+    for final in heavy:
+        assert final["median"] <= gaussian["median"]
+        assert final["tail"][-1]["low"] > 5 * gaussian["tail"][-1]["high"]
+    assert [bool(row["bounds"]["checks"]) for row in rows] == [True, False, False]
+
+
+def test_stability():
+    for row, theorem in zip(fedbatch.run("stability").summary["results"], "29", strict=True):
+        checks = row["stability"]["checks"]
+        assert [check["bound"] for check in checks[:2]] == [f"Theorem {theorem}"] * 2
+        assert {check["verdict"] for check in checks} == {"held"}
+
+
+def test_generalization():
+    _, excess = errors("generalization", "M")
+    assert (excess.loc[:16].max() < 1.35 * excess.loc[1]).all()
+    assert (excess.loc[256] > 10 * excess.loc[1]).all()

@@ -72,9 +72,10 @@ def test_docker_compose_up_agrees_with_local(compose):
     command("deploy", "compose", "--out", "project")
     if os.geteuid() == 0:
         os.chown("project", 1234, 1234)
-    project = compose("project").up("--exit-code-from", "superlink")
+    project = compose("project").up()
     project.await_output("4 of 4 nodes alive")
     project.finish()
+    assert [project.exit_code(service) for service in ("superlink", "supernode-3")] == [0, 0]
     deployed = fedbatch.load("project/results/compose")
     assert_same_numbers(deployed, fedbatch.run("compose"))
     assert (deployed.summary["runtime"], deployed.summary["measured"]["nodes"]) == ("deployment", 4)
@@ -93,6 +94,6 @@ def test_a_variable_picks_the_users_scenario_and_the_status_is_the_runs(compose)
 
     write_rows("private/my $rows")
     project.environment["SCENARIO"] = "mine.yaml"
-    project.up().finish()  # with no flag at all, it also ends by itself
+    project.up().finish()
     rerun = fedbatch.run("project/results/mine/scenario.yaml")
     assert_same_numbers(fedbatch.load("project/results/mine"), rerun)

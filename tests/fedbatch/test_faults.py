@@ -68,10 +68,12 @@ def test_a_node_cut_off_for_a_while_catches_up(project):
 
 
 def test_the_same_command_resumes_after_the_superlink_is_killed(project):
-    project.up("--exit-code-from", "superlink").await_output("round 4 of 6")
+    project.up().await_output("round 4 of 6")
     docker("kill", project.container("superlink"))
-    project.finish(status=137)
-    project.up("--exit-code-from", "superlink").finish()
+    project("stop")
+    project.finish()
+    assert project.exit_code("superlink") == 137
+    project.up().finish()
     assert "round 1 of 6" not in project.output.rpartition("Starting the SuperLink")[2]
     assert_undisturbed(project)
 
@@ -83,10 +85,7 @@ def test_a_node_that_stays_away_fails_the_run_by_name(project):
     project.await_output("error: node 1 ")
     project.finish()
     assert "within the deadline of 40 s" in project.output
-    assert (
-        docker("inspect", "-f", "{{.State.ExitCode}}", project.container("superlink")).strip()
-        == "1"
-    )
+    assert project.exit_code("superlink") == 1
     assert not Path("project/results/small/summary.json").exists()
 
 
@@ -142,7 +141,7 @@ def test_a_server_and_sites_as_separate_projects(compose):
     expected = run(keys)
     Path("my $rows").unlink()
     sites = [compose(f"made/site-{node}").up() for node in range(2)]
-    compose("made/server").up("--exit-code-from", "superlink").finish()
+    compose("made/server").up().finish()
     for site in sites:
         site.finish()
     assert_same_numbers(fedbatch.load("made/server/results/small"), expected)

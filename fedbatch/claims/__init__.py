@@ -1,0 +1,1 @@
+"""`fedbatch claims`: an experiment and a negative control for each theorem."""

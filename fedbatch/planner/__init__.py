@@ -1,0 +1,1 @@
+"""`fedbatch plan`: what to run, found by simulation."""

@@ -1,0 +1,133 @@
+"""The planner's answer: a choice, the theorem's prescription beside it, and a scenario to run."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fedbatch.errors import RunError
+from fedbatch.files import write_atomically
+from fedbatch.planner.search import Goal, Search
+from fedbatch.planner.trials import Bench, Setting
+from fedbatch.progress import Watcher
+from fedbatch.results.numbers import byte_size, counted, duration, percent, short, strict
+from fedbatch.scenario.source import Source
+from fedbatch.study.plan import Entry, Plan, make_plan
+from fedbatch.yaml_text import to_yaml
+
+
+def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
+    if source.data.get("sweep"):
+        raise source.error(
+            "sweep", "the planner searches H and K itself. Remove it, with --set sweep=null."
+        )
+    plan = make_plan(source)
+    scenario = plan.entries[0].scenario
+    T = scenario.T or scenario.budget[0] * scenario.budget[1]
+    bench = Bench(plan.entries[0], goal.delta, watcher)
+    search = Search(_candidates(plan, T), T, goal, bench)
+    meeting = search.cheapest(goal.target) if goal.target else None
+    choice = meeting or search.most_accurate()
+    return strict(
+        {
+            **vars(goal),
+            "T": T,
+            "metric": bench.metric,
+            "trials": 2 * bench.trials,
+            "reached": choice.high <= goal.target if goal.target else None,
+            "choice": _described(choice),
+            "theory": _prescribed(plan, T, bench),
+            "scenario": _scenario(plan, choice, goal, 2 * bench.trials),
+        }
+    )
+
+
+def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
+    keys = plan.resolved | {"H": None, "K": K, "T": T, "strategies": strategies, "tune": None}
+    return make_plan(replace(plan.source, data=keys))
+
+
+def _candidates(plan: Plan, T: int) -> list[Entry]:
+    """The scenario's distinct algorithms. Their steps and how often they sync are the search's."""
+    methods: dict[str, Any] = {}
+    for entry in plan.entries:
+        keys = entry.method.model_dump(
+            exclude={"label", "step", "sync_every"}, exclude_defaults=True
+        )
+        keys["kind"] = entry.method.strategy
+        if keys["kind"] == "minibatch" and not keys.get("pooled"):
+            keys["kind"] = "batched_fl"
+        methods.setdefault(repr(keys), keys)
+    return _variant(plan, T, 1, list(methods.values())).entries
+
+
+def _prescribed(plan: Plan, T: int, bench: Bench) -> dict[str, Any] | None:
+    if not plan.entries[0].facts.reference.L:
+        return None
+    (entry,) = _variant(plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]).entries
+    assert isinstance(entry.cell.step, float)
+    return _described(bench.confirm(entry, entry.cell.step))
+
+
+def _described(setting: Setting) -> dict[str, Any]:
+    course = setting.entry.cell.course
+    named = {"strategy": course.kind, "label": setting.entry.label, "H": course.H, "K": course.K}
+    tail = {"value": setting.value, "low": setting.low, "high": setting.high}
+    return named | {"step": setting.step, **setting.costs, "quantile": tail}
+
+
+def _scenario(plan: Plan, choice: Setting, goal: Goal, trials: int) -> dict[str, Any]:
+    course = choice.entry.cell.course
+    method = choice.entry.method.model_dump(exclude_defaults=True) | {"step": choice.step}
+    keys = {key: value for key, value in plan.resolved.items() if key not in ("T", "tune")}
+    keys |= {
+        "H": course.H,
+        "K": course.K,
+        "strategies": [method],
+        "trials": trials,
+        "delta": [goal.delta],
+    }
+    return keys | {"description": f"The planner's choice for {plan.source.name}."}
+
+
+def describe(advice: dict[str, Any]) -> str:
+    chance = f"with probability {percent(1 - advice['delta'])}"
+    budget = f"T = {advice['T']:,}" + (
+        f" and {counted(advice['max_rounds'], 'round')}" if advice["max_rounds"] else ""
+    )
+    if advice["reached"]:
+        opening = f"The cheapest setting found with {advice['metric']} below {short(advice['target'])} {chance}:"
+    elif advice["target"]:
+        opening = (
+            f"No setting within {budget} reaches {advice['metric']} {short(advice['target'])} {chance}. "
+            "The best found:"
+        )
+    else:
+        opening = f"The setting found with the least {advice['metric']} {chance}, within {budget}:"
+    lines = [opening, *_lines(advice["choice"], advice)]
+    if advice["theory"]:
+        lines += ["The theorem prescribes:", *_lines(advice["theory"], advice)]
+    return "\n".join(lines)
+
+
+def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
+    tail = setting["quantile"]
+    costs = [
+        counted(setting["rounds"], "round"),
+        counted(setting["samples"], "sample"),
+        byte_size(setting["bytes"]),
+    ]
+    if setting["seconds"] is not None:
+        costs.append(duration(setting["seconds"]))
+    return [
+        f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and step {short(setting['step'])}",
+        f"  {percent(1 - advice['delta'])} quantile {short(tail['value'])} [{short(tail['low'])}, {short(tail['high'])}], "
+        f"on {advice['trials']:,} fresh trials",
+        f"  cost: {', '.join(costs)}",
+    ]
+
+
+def write_choice(advice: dict[str, Any], path: Path) -> None:
+    try:
+        write_atomically(path, to_yaml(advice["scenario"]))
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror}") from None

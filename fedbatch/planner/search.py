@@ -1,0 +1,117 @@
+"""The search over strategies, H and K, within the scenario's T samples a client."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fedbatch.errors import InputError
+from fedbatch.planner.trials import Bench, Setting, price, resized
+from fedbatch.study.plan import Entry
+
+_RESOLUTION = 1.08
+"""H and K are found to within this factor."""
+_MARGIN = 0.93
+"""Each time that a confirmation fails, the search aims this much lower."""
+_ATTEMPTS = 6
+
+
+@dataclass(frozen=True)
+class Goal:
+    delta: float
+    target: float | None
+    max_rounds: int | None
+
+    def __post_init__(self) -> None:
+        if self.target is None and self.max_rounds is None:
+            raise InputError("give --target, --max-rounds or both")
+        if not 1e-5 <= self.delta <= 0.5:
+            raise InputError(f"--delta must be from 1e-5 to 0.5, not {self.delta:g}")
+        for flag, value in (("--target", self.target), ("--max-rounds", self.max_rounds)):
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"{flag} must be positive, not {value:g}")
+
+
+class Search:
+    def __init__(self, candidates: list[Entry], T: int, goal: Goal, bench: Bench) -> None:
+        self.candidates, self.T, self.bench = candidates, T, bench
+        self.most_rounds = min(goal.max_rounds or T, T)
+
+    def cheapest(self, target: float) -> Setting | None:
+        """A setting whose whole confidence interval is below the target, twice over."""
+        for attempt in range(_ATTEMPTS):
+            best = None
+            for entry in self.candidates:
+                best = self._cheapest_of(entry, target * _MARGIN**attempt, best) or best
+            if not best:
+                return None
+            if (confirmed := self.bench.confirm(best.entry, best.step)).high <= target:
+                return confirmed
+        return None
+
+    def most_accurate(self) -> Setting:
+        best = None
+        for K in reversed(self._ladder(2)):
+            for entry in self.candidates:
+                found = self.bench.measure(
+                    resized(entry, self.T // K, K), best.value if best else math.inf
+                )
+                # More rounds must earn their place by more than the noise in a quantile.
+                if not best or (
+                    found.high < math.inf and found.value <= 1.02 * min(best.value, self._lowest())
+                ):
+                    best = found
+        assert best
+        return self.bench.confirm(best.entry, best.step)
+
+    def _lowest(self) -> float:
+        return min(
+            (s.value for s in self.bench.measured.values() if s.high < math.inf), default=math.inf
+        )
+
+    def _ladder(self, ratio: float, start: int = 1) -> list[int]:
+        rungs = math.ceil(math.log(self.most_rounds / start, ratio))
+        return sorted(
+            {min(math.ceil(start * ratio**n), self.most_rounds) for n in range(rungs + 1)}
+        )
+
+    def _cheapest_of(self, entry: Entry, target: float, rival: Setting | None) -> Setting | None:
+        """If it has a setting that meets the target and costs less than the rival."""
+
+        def meets(H: int, K: int) -> Setting | None:
+            found = self.bench.measure(resized(entry, H, K), target)
+            return found if found.high <= target else None
+
+        def affordable(H: int, K: int) -> bool:
+            return not rival or price(resized(entry, H, K)) < price(rival.entry)
+
+        ladder = [K for K in self._ladder(2) if affordable(1, K)]
+        if ladder and ladder[-1] < self.most_rounds:
+            ladder.append(
+                _least(ladder[-1], self.most_rounds, lambda K: not affordable(1, K), exactly=True)
+                - 1
+            )
+        enough = next((K for K in ladder if meets(self.T // K, K)), None)
+        if not enough:
+            return None
+        too_few = max((K for K in ladder if enough > K), default=0)
+        fewest = _least(too_few, enough, lambda K: bool(meets(self.T // K, K)))
+        if not entry.scenario.cost:  # samples are free, so all of them go to the margin of safety
+            found = meets(self.T // fewest, fewest)
+            return found if found and affordable(self.T // fewest, fewest) else None
+
+        best = None
+        for K in self._ladder(2**0.5, fewest):
+            most = _least(0, self.T // K + 1, lambda H, K=K: not affordable(H, K), exactly=True) - 1  # type: ignore[misc]
+            if not most:
+                break
+            if meets(most, K):
+                rival = best = meets(_least(0, most, lambda H, K=K: bool(meets(H, K))), K)  # type: ignore[misc]
+        return best
+
+
+def _least(failing: int, passing: int, test: Callable[[int], bool], exactly: bool = False) -> int:
+    """By bisection, about the least number that passes."""
+    while passing - failing > 1 and (exactly or passing > failing * _RESOLUTION):
+        middle = (failing + passing) // 2
+        failing, passing = (failing, middle) if test(middle) else (middle, passing)
+    return passing
