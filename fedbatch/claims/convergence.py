@@ -217,7 +217,7 @@ def no_heterogeneity_bias(lab: Lab) -> Finding:
     return Finding(
         bool(batched.max() < 1e-10 and as_expected),
         f"the iterates move by {short(batched.max(), 2)}; the mean error is {short(error['mean'])}, "
-        f"and in closed form {short(exact)}",
+        f"and in closed form {short(float(exact))}",
         bool(local.max() > 1e-10),
         f"FedAvg at a step of 1/32: they move by {short(local.max(), 2)}",
         "heterogeneity",

@@ -107,6 +107,14 @@ def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: lis
     return grid
 
 
+def show_claims(findings: dict[str, Any]) -> None:
+    grid = Table("claim", "verdict", "measured", "control", box=box.SIMPLE_HEAD, pad_edge=False)
+    for claim in findings["claims"]:
+        control = "failed, as it must" if claim["control_failed"] else "DID NOT FAIL"
+        grid.add_row(claim["name"], claim["verdict"], claim["measured"], control)
+    _console().print(grid)
+
+
 def show_folder(folder: Path | None, to_stderr: bool) -> None:
     report = folder and folder / "report.html"
     place = f"Report: {report}" if report and report.exists() else f"Results: {folder}"

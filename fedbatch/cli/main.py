@@ -184,6 +184,70 @@ def report(
 
 
 @app.command()
+def claims(
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Check this claim alone.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32, metavar="N", help="Of the trials.")] = 0,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the report.")] = Path(
+        "results/claims"
+    ),
+    as_json: Annotated[bool, typer.Option("--json", help="Print claims.json alone.")] = False,
+) -> None:
+    """Hold both papers' theorems against measurements, each with a control that must fail."""
+    from fedbatch.cli import display
+
+    with display.progress() as watcher:
+        from fedbatch.claims.checking import check_claims, save_claims
+
+        findings = check_claims(only or [], seed, watcher)
+        text, page = save_claims(findings, out)
+    if as_json:
+        sys.stdout.write(text)
+    else:
+        display.show_claims(findings)
+    display.show_folder(page.parent, as_json)
+    if not findings["passed"]:
+        raise RunError("not every claim held with its control failing")
+
+
+@app.command()
+def plan(
+    scenario: ScenarioArgument,
+    delta: Annotated[
+        float, typer.Option(metavar="D", help="The chance of missing that you accept.")
+    ],
+    target: Annotated[
+        float | None, typer.Option(metavar="EPS", help="The error to stay below.")
+    ] = None,
+    max_rounds: Annotated[
+        int | None, typer.Option(metavar="K", help="The most rounds to use.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the choice as a scenario.")
+    ] = None,
+    settings: Settings = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the advice as JSON.")] = False,
+) -> None:
+    """Find the cheapest strategy, H, K and step that meet a target with probability 1 - D."""
+    from fedbatch.cli import display
+
+    with display.progress() as watcher:
+        from fedbatch.planner.advice import advise, describe, write_choice
+        from fedbatch.planner.search import Goal
+        from fedbatch.scenario.source import parse_settings, read_source
+
+        if out and out.exists():
+            raise InputError(f"{out} already exists. Choose another --out.")
+        source = read_source(scenario, parse_settings(settings or []))
+        advice = advise(source, Goal(delta, target, max_rounds), watcher)
+    print(json.dumps(advice, indent=1) if as_json else describe(advice))
+    if out:
+        write_choice(advice, out)
+        print(f"Wrote {out}", file=sys.stderr)
+
+
+@app.command()
 def deploy(
     scenario: ScenarioArgument,
     out: Annotated[

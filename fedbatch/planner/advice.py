@@ -120,8 +120,8 @@ def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
         costs.append(duration(setting["seconds"]))
     return [
         f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and step {short(setting['step'])}",
-        f"  {percent(1 - advice['delta'])} quantile {short(tail['value'])} [{short(tail['low'])}, {short(tail['high'])}], "
-        f"on {advice['trials']:,} fresh trials",
+        f"  {percent(1 - advice['delta'])} quantile {short(tail['value'])} "
+        f"[{short(tail['low'])}, {short(tail['high'])}], on {advice['trials']:,} fresh trials",
         f"  cost: {', '.join(costs)}",
     ]
 

@@ -9,6 +9,7 @@ import altair as alt
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fedbatch.files import user_cache, write_atomically
+from fedbatch.report.claim_chart import claim_chart
 from fedbatch.report.figures import figures
 from fedbatch.report.listing import MAX_ROWS
 from fedbatch.report.merging import merge, settings_listing
@@ -49,6 +50,16 @@ def render_page(runs: dict[str, Results]) -> str:
         figures=shown,
         specs={figure.kind: figure.chart().to_dict(validate=False) for figure in shown},
         vega=_vega_script() if shown else "",
+    )
+
+
+def render_claims(findings: dict[str, Any]) -> str:
+    specs = {
+        claim["name"]: claim_chart(claim["figure"]).to_dict(validate=False)
+        for claim in findings["claims"]
+    }
+    return _TEMPLATES.get_template("claims.html").render(
+        findings=findings, specs=specs, vega=_vega_script()
     )
 
 

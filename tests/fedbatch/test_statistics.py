@@ -7,7 +7,6 @@ import pytest
 from scipy import integrate, stats
 from support import SMALL, exact_law, random_quadratics, run
 
-import fedbatch
 from fedbatch.results import statistics
 
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 4, "K": 15}
@@ -123,14 +122,17 @@ def test_no_winner_is_named_without_grounds(keys, expected):
 
 
 def test_ranking_by_a_quantile_can_overturn_the_typical_trial():
-    changes = {
-        "trials": 200_000,
-        "tune": {"statistic": 0.9999, "trials": 10_000},
-        "curve_points": 0,
+    # A full step leaves pure noise, usually small. A timid one leaves a steady, moderate error.
+    steps = [{"kind": "batched_fl", "step": 1}, {"kind": "fedavg", "step": 0.05}]
+    keys = {
+        "M": 1,
+        "H": 1,
+        "K": 10,
+        "noise": "gaussian",
+        "trials": 4000,
+        "tune": {"statistic": 0.99},
     }
-    changes["strategies"] = [{"kind": "batched_fl", "step": 0.3}, {"kind": "fedavg", "step": 0.025}]
-    changes["strategies"].append({"kind": "minibatch", "sync_every": 96})  # so that `tune` applies
-    results = fedbatch.run("tails", set=changes)
+    results = run(LINE, **keys, strategies=[*steps, {"kind": "minibatch", "sync_every": 10}])
     assert results.summary["verdicts"][0]["winner"] == "fedavg"
     assert "In the typical trial, though, batched_fl ends lower" in words(results)
 
