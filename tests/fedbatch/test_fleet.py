@@ -137,3 +137,23 @@ def test_a_node_finds_its_data_in_its_own_folder_and_checks_it():
     Path("site").mkdir()
     grid = ScriptedGrid(**{"data-dir": "site"})
     assert_same_numbers(deployed(grid, keys, before=lambda: rows.rename("site/rows")), expected)
+
+
+@pytest.mark.parametrize("split", ["shared", "mixed"])
+def test_twins_and_averaged_outputs_agree_with_local(split):
+    methods = [
+        {"kind": "fedavg", "step": 0.2, "output": "weighted"},
+        {"kind": "minibatch", "step": 0.2, "output": "average"},
+    ]
+    keys = SMALL | {"objective": "huber", "noise": "none", "stability": True, "strategies": methods}
+    keys |= {
+        "data": {"population": "sphere", "n": 30, "split": split},
+        "heterogeneity": float(split == "mixed"),
+    }
+    expected, found = run(keys), deployed(ScriptedGrid(), keys)
+    assert_same_numbers(found, expected)
+    bounds = [
+        [c["value"] for c in r.summary["results"][0]["stability"]["checks"]]
+        for r in (found, expected)
+    ]
+    assert bounds[0] == pytest.approx(bounds[1], rel=1e-10)

@@ -1,6 +1,7 @@
-"""`--ray`, on a head and workers started with `ray start`."""
+"""`--ray`, on a cluster of two nodes."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -11,6 +12,16 @@ from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import free_port
 
 NODE = ["--block", "--node-ip-address=127.0.0.1", "--num-cpus=1", "--object-store-memory=100000000"]
+# `ray start --address` refuses to run while Ray is held to loopback, so this starts the same node.
+WORKER = """
+import sys, time
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+settings = RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, object_store_memory=10**8)
+node = Node(settings, head=False)
+print("worker joined", flush=True)
+time.sleep(3600)
+"""
 
 
 def busy_worker(node):
@@ -42,8 +53,8 @@ def test_blocks_run_on_a_cluster_without_the_data_and_survive_a_killed_worker(of
         head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
         cluster.start("ray", "start", *NODE, *head, log=log)
         wait_until(lambda: log.read_text().count("Ray runtime started") == 1)
-        worker = cluster.start(*blind, "ray", "start", *NODE, f"--address={address}", log=log)
-        wait_until(lambda: log.read_text().count("Ray runtime started") == 2)
+        worker = cluster.start(*blind, sys.executable, "-c", WORKER, address, log=log)
+        wait_until(lambda: "worker joined" in log.read_text())
 
         arguments = ["fedbatch", "run", write_scenario(keys), "--ray", address, "--no-report"]
         with subprocess.Popen(arguments, env=cluster.environment) as process:

@@ -1,0 +1,46 @@
+import json
+from dataclasses import replace
+
+import pytest
+from support import command
+
+from fedbatch.claims.checking import CLAIMS, check_claims
+from fedbatch.claims.lab import cloned
+from fedbatch.cli import main
+from fedbatch.errors import RunError
+from fedbatch.progress import unwatched
+from strategies import BatchedFL
+
+
+def test_every_claim_holds_and_every_control_fails(open_report):
+    claims = json.loads(command("claims", "--json").stdout)["claims"]
+    assert [(c["name"], c["verdict"], c["control_failed"]) for c in claims] == [
+        (name, "held", True) for name in CLAIMS
+    ]
+    page = open_report("results/claims/report.html")
+    assert all(page.locator(f"#chart-{name} g.role-mark path").count() for name in CLAIMS)
+
+
+def test_clients_that_share_noise_are_caught(monkeypatch):
+    ask = BatchedFL.ask
+    monkeypatch.setattr(
+        BatchedFL,
+        "ask",
+        lambda self, state, r: ask(self, state, replace(r, samples=cloned(r.samples))),
+    )
+    assert check_claims(["nonconvex_speedup"], 0, unwatched)["claims"][0]["verdict"] == "refuted"
+
+
+def test_a_wrong_average_is_caught_and_fails_the_command(monkeypatch):
+    update = BatchedFL.update
+    monkeypatch.setattr(
+        BatchedFL,
+        "update",
+        lambda self, s, reply, r: update(self, s, {"gradient": reply["gradient"] * 8 / 7}, r),
+    )
+    with pytest.raises(RunError, match="not every claim held"):
+        main.claims(only=["no_heterogeneity_bias"])
+
+
+def test_an_unknown_claim_gets_a_suggestion():
+    assert "Did you mean light_tail?" in command("claims", "--only", "light_tails", status=2).stderr

@@ -1,0 +1,75 @@
+import json
+
+import pytest
+from support import SMALL, command, write_scenario
+
+import fedbatch
+from fedbatch.planner.advice import advise, describe
+from fedbatch.planner.search import Goal
+from fedbatch.progress import unwatched
+from fedbatch.scenario.source import read_source
+
+# Without noise, gradient descent at its best step of 0.8 shrinks the error to 0.625·0.36ᴷ.
+EXACT = {
+    "M": 2,
+    "T": 100,
+    "H": 1,
+    "objective": {"kind": "quadratic", "dim": 2, "mu": 0.5, "L": 2},
+    "strategies": "batched_fl",
+}
+ROOMY = SMALL | {"H": 40, "K": 50}
+
+
+def advice(keys, target=None, max_rounds=None):
+    return advise(read_source(keys), Goal(0.05, target, max_rounds), unwatched)
+
+
+def test_a_planned_scenario_meets_its_target_on_other_seeds():
+    done = command("plan", "drift", "--target", 1e-4, "--delta", 0.01, "--out", "choice.yaml")
+    assert "The theorem prescribes" in done.stdout and "K = 388" in done.stdout
+    for seed in (11, 12, 13):
+        (row,) = fedbatch.run("choice.yaml", set={"seed": seed}).summary["results"]
+        assert row["final"]["suboptimality"]["tail"][0]["value"] < 1e-4
+        assert row["tuning"] is None and row["K"] < 20
+    assert (
+        "already exists"
+        in command(
+            "plan", "drift", "--target", 1, "--delta", 0.1, "--out", "choice.yaml", status=2
+        ).stderr
+    )
+
+
+def test_it_finds_the_fewest_rounds():
+    assert advice(EXACT, target=0.625 * 0.36**5.5)["choice"]["K"] == 6
+
+
+def test_like_clients_favour_local_steps_and_unlike_ones_batching():
+    assert advice(ROOMY | {"heterogeneity": 0}, target=1e-3)["choice"]["strategy"] == "fedavg"
+    assert advice(ROOMY | {"heterogeneity": 1}, target=3e-4)["choice"]["strategy"] == "batched_fl"
+
+
+def test_the_cost_model_trades_rounds_for_samples():
+    dear_rounds, dear_samples = (
+        advice(ROOMY | {"cost": {"round_seconds": 1, "sample_seconds": price}}, target=2e-3)[
+            "choice"
+        ]
+        for price in (1e-5, 10)
+    )
+    assert dear_rounds["K"] < dear_samples["K"] and dear_samples["samples"] < dear_rounds["samples"]
+
+
+def test_with_rounds_alone_it_finds_the_least_error():
+    arguments = "plan", write_scenario(EXACT), "--max-rounds", 5, "--delta", 0.05, "--json"
+    choice = json.loads(command(*arguments).stdout)["choice"]
+    assert choice["K"] == 5 and 1 <= choice["quantile"]["value"] / (0.625 * 0.36**5) < 1.5
+
+
+def test_a_target_out_of_reach_is_said_to_be():
+    found = advice(SMALL, target=1e-9)
+    assert found["reached"] is False and "No setting within T = 18 reaches" in describe(found)
+    assert found["choice"]["quantile"]["value"] < 0.1
+
+
+def test_a_goal_is_required():
+    with pytest.raises(fedbatch.InputError, match="--target, --max-rounds or both"):
+        advice(SMALL)
