@@ -53,7 +53,9 @@ services:
       interval: 5s
       start_period: 120s
     command: python -m fedbatch.deploy.node superlink:8443 0 4 --give-up ${DEADLINE:-300}
-    volumes: ["key-0:/keys:ro", "inputs:/inputs:ro"]
+    volumes:
+      - key-0:/keys:ro
+      - inputs:/inputs:ro
 
   supernode-1:
     pull_policy: never
@@ -67,7 +69,9 @@ services:
       interval: 5s
       start_period: 120s
     command: python -m fedbatch.deploy.node superlink:8443 1 4 --give-up ${DEADLINE:-300}
-    volumes: ["key-1:/keys:ro", "inputs:/inputs:ro"]
+    volumes:
+      - key-1:/keys:ro
+      - inputs:/inputs:ro
 
   supernode-2:
     pull_policy: never
@@ -81,7 +85,9 @@ services:
       interval: 5s
       start_period: 120s
     command: python -m fedbatch.deploy.node superlink:8443 2 4 --give-up ${DEADLINE:-300}
-    volumes: ["key-2:/keys:ro", "inputs:/inputs:ro"]
+    volumes:
+      - key-2:/keys:ro
+      - inputs:/inputs:ro
 
   supernode-3:
     pull_policy: never
@@ -95,7 +101,9 @@ services:
       interval: 5s
       start_period: 120s
     command: python -m fedbatch.deploy.node superlink:8443 3 4 --give-up ${DEADLINE:-300}
-    volumes: ["key-3:/keys:ro", "inputs:/inputs:ro"]
+    volumes:
+      - key-3:/keys:ro
+      - inputs:/inputs:ro
 
 volumes:
   state:

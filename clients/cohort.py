@@ -2,13 +2,24 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from clients import streams
 from clients.arrays import Floats, Ints
+from clients.data.files import DataError
 from clients.noise import Noise
-from clients.requests import Descend, Describe, Evaluate, MeanGradient, Reply, Request, Samples
+from clients.requests import (
+    Descend,
+    Describe,
+    Evaluate,
+    LocalUpdate,
+    MeanGradient,
+    Reply,
+    Request,
+    Samples,
+)
 
 
 @dataclass(frozen=True)
@@ -29,19 +40,27 @@ class Reference:
 class Cohort(ABC):
     """The clients numbered `ids`. They keep no state, so any request can be sent again.
 
-    An objective gives `loss` and `gradient`. Its methods number clients from 0 within the cohort.
+    An objective gives `loss` and `gradient`, or else overrides the answers. Its methods
+    number clients from 0 within the cohort.
     """
+
+    short_lived = False
+    """Set where the process ends after one message, as on a deployed node."""
 
     def __init__(self, ids: range, dim: int, noise: Noise) -> None:
         self.ids, self.dim, self.noise = ids, dim, noise
 
-    @abstractmethod
+    @property
+    def held(self) -> slice:
+        return slice(self.ids.start, self.ids.stop)
+
     def loss(self, client: int, x: Floats) -> Floats:
         """The client's exact loss in each lane."""
+        raise NotImplementedError
 
-    @abstractmethod
     def gradient(self, client: int, x: Floats) -> Floats:
         """The client's exact gradient in each lane."""
+        raise NotImplementedError
 
     @abstractmethod
     def describe(self) -> Reply:
@@ -75,8 +94,16 @@ class Cohort(ABC):
                     return self.mean_gradient(request)
                 case Descend():
                     return self.descend(request)
+                case LocalUpdate():
+                    return self.local_update(request)
                 case Evaluate():
                     return self.evaluate(request)
+        raise TypeError(f"clients cannot answer {type(request).__name__}")
+
+    def noisy_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
+        key = streams.stream_key(samples.stream, "noise")
+        noise = self.noise.draw(key, samples.trials, self.ids[client], index, self.dim)
+        return self.sample_gradient(client, x, samples, index) + noise
 
     def mean_gradient(self, request: MeanGradient) -> Reply:
         x, samples = request.x, request.samples
@@ -100,26 +127,49 @@ class Cohort(ABC):
 
     def descend(self, request: Descend) -> Reply:
         x, samples = request.x, request.samples
-        key = streams.stream_key(samples.stream, "noise")
-        reply = {"endpoint": np.zeros_like(x)}
+        reply, endpoints = {"endpoint": np.zeros_like(x)}, []
         if request.averaging is not None:
             reply["iterates"] = np.zeros_like(x)
         if samples.training_sets:
             reply["losses"] = np.zeros((len(x), len(request.factors)))
         for client, number in enumerate(self.ids):
             y, velocity, weight = x, np.zeros_like(x), samples.weights[number]
+            correction = 0 if request.corrections is None else request.corrections[number]
             for t, factor in enumerate(request.factors):
                 index = samples.first + t
                 if request.averaging is not None:
-                    reply["iterates"] += request.averaging[t] * weight[:, None] * y
+                    reply["iterates"] += _weighted(request.averaging[t] * weight, y)
                 if samples.training_sets:
                     reply["losses"][:, t] += weight * self.sample_loss(client, y, samples, index)
-                gradient = self.sample_gradient(client, y, samples, index)
-                gradient = gradient + self.noise.draw(key, samples.trials, number, index, self.dim)
-                velocity = request.momentum * velocity + gradient
+                gradient = self.noisy_gradient(client, y, samples, index)
+                velocity = (
+                    request.momentum * velocity + gradient + correction + request.prox * (y - x)
+                )
                 y = y - factor * request.step[:, None] * velocity
-            reply["endpoint"] += weight[:, None] * y
-        return reply
+            reply["endpoint"] += _weighted(weight, y)
+            if request.corrections is not None:
+                endpoints.append(y)
+        return reply | ({"each_endpoint": np.array(endpoints)} if endpoints else {})
+
+    def local_update(self, request: LocalUpdate) -> Reply:
+        total, memories = np.zeros_like(request.x), []
+        for client, number in enumerate(self.ids):
+            memory = None if request.memory is None else request.memory[number]
+            message, memory = self.run_update(client, request, memory)
+            total += _weighted(request.samples.weights[number], message)
+            if request.memory is not None:
+                memories.append(memory)
+        return {"message": total} | ({"each_memory": np.array(memories)} if memories else {})
+
+    def run_update(
+        self, client: int, request: LocalUpdate, memory: Floats | None
+    ) -> tuple[Floats, Any]:
+        """A plugin's message, and the memory that it leaves."""
+        view = Client(self, client, request, memory)
+        name = f"{type(request.plugin).__name__}.local_update"
+        return checked(
+            request.plugin.local_update(request.x.copy(), view), request.x.shape, name
+        ), view.memory
 
     def evaluate(self, request: Evaluate) -> Reply:
         loss, gradient = np.zeros(len(request.x)), np.zeros_like(request.x)
@@ -127,3 +177,49 @@ class Cohort(ABC):
             loss += request.weights[number] * self.loss(client, request.x)
             gradient += request.weights[number] * self.gradient(client, request.x)
         return {"loss": loss, "gradient": gradient}
+
+
+class Client:
+    """What a plugin's local update has at hand."""
+
+    def __init__(
+        self, cohort: Cohort, client: int, request: LocalUpdate, memory: Floats | None
+    ) -> None:
+        self._cohort, self._client, self._samples = cohort, client, request.samples
+        self._gradients = self._draws = 0
+        self.steps = request.factors[:, None, None] * request.step[:, None]
+        """H step sizes, each [lanes, 1]."""
+        self.memory = None if memory is None else memory.copy()
+        """[lanes, dim], zero at first. It lasts between rounds if the strategy `remembers`."""
+
+    def gradient(self, y: Floats) -> Floats:
+        """At y, on the next of this round's H samples."""
+        if self._gradients == len(self.steps):
+            raise ValueError(
+                f"a round has H = {len(self.steps)} samples, and each gradient uses one"
+            )
+        self._gradients += 1
+        return self._cohort.noisy_gradient(
+            self._client, y, self._samples, self._samples.first + self._gradients - 1
+        )
+
+    def random(self, size: int = 1, shared: bool = False) -> Floats:
+        """[lanes, size] uniform draws. All clients get the same ones if `shared`."""
+        self._draws += 1
+        key = streams.stream_key(self._samples.stream, f"plugin {self._draws} {shared}")
+        client = 0 if shared else self._cohort.ids[self._client]
+        return streams.uniforms(key, self._samples.trials, client, self._samples.first, size)
+
+
+def checked(value: Any, shape: tuple[int, ...], what: str) -> Floats:
+    """What a user's function returned."""
+    if np.shape(value) != shape:
+        raise DataError(
+            f"{what} returned the shape {np.shape(value)}, not {shape}. The first axis is the lanes."
+        )
+    return np.asarray(value, dtype=np.float64)
+
+
+def _weighted(weight: Floats, values: Floats) -> Floats:
+    """A client that sits a round out adds nothing, even where it would have diverged."""
+    return np.where(weight[:, None] > 0, weight[:, None] * values, 0)

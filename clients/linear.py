@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from clients import losses, streams
+from clients import kernels, losses
 from clients.arrays import Floats, Ints
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort, plain
-from clients.data.splits import Shards, shared
-from clients.kernels import linear
-from clients.kernels.tiles import workspace
+from clients.data.splits import shared
+from clients.holding import Holdings, drawn_places
 from clients.noise import Noise
-from clients.requests import Descend, Reply, Samples
+from clients.requests import Descend, Evaluate, Reply, Samples
 
 _HESSIAN_BUDGET = 1e9
 
@@ -25,12 +25,14 @@ class LinearCohort(CompiledCohort):
         self,
         ids: range,
         noise: Noise,
-        shards: Shards,
+        holdings: Holdings,
         loss: losses.Loss,
         l2: float,
         batch_size: int | None,
     ) -> None:
-        """`shards` holds these clients' rows. A `batch_size` of None uses all of them each time."""
+        """A `batch_size` of None uses all of a client's rows each time."""
+        self.holdings = holdings
+        shards = replace(holdings.training, targets=loss.coded(holdings.training.targets))
         super().__init__(ids, shards.features.shape[1], noise)
         self.shards, self.row_loss, self.l2, self.batch_size = shards, loss, l2, batch_size
         self.starts, self.sizes = shards.starts, shards.sizes
@@ -53,16 +55,17 @@ class LinearCohort(CompiledCohort):
             yield self.shards.features[rows].toarray(), self.shards.targets[rows]
 
     def sample_places(self, client: int, samples: Samples, index: int) -> Iterator[Ints]:
-        key, start, size = (
-            streams.stream_key(samples.stream, "rows"),
-            self.starts[client],
-            self.sizes[client],
-        )
-        for position in range(self.batch_size or size):
-            drawn = streams.fractions(key, samples.trials, self.ids[client], index, position) * size
-            yield start + (drawn if self.batch_size else np.full_like(drawn, position)).astype(
-                np.int64
+        size, lanes = self.sizes[client], len(samples.trials)
+        places = (
+            np.tile(np.arange(size), (lanes, 1))
+            if self.batch_size is None
+            else (
+                drawn_places(
+                    samples.stream, samples.trials, self.ids[client], index, self.batch_size, size
+                )
             )
+        )
+        yield from self.starts[client] + places.T
 
     def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
         gradients = [
@@ -86,7 +89,7 @@ class LinearCohort(CompiledCohort):
 
     def describe(self) -> Reply:
         means = np.array([np.mean(norms**2) for norms in self._row_norms])
-        return {
+        return self.holdings.describe() | {
             "rows": self.sizes.astype(np.float64),
             "curvature": self.row_loss.largest_curvature * means + self.l2,
             "start": np.zeros(self.dim),
@@ -108,45 +111,75 @@ class LinearCohort(CompiledCohort):
     def reference(self, weights: Floats) -> Reference:
         from clients.optimum import linear_reference  # nodes never need SciPy's solvers
 
-        found = linear_reference(self.shards, weights, self.row_loss, self.l2)
-        if self.batch_size is None:
-            return found
-        # A row's gradient less the mean is at most this long anywhere. The ridge cancels.
-        reach = max(norms.max() + norms.mean() for norms in self._row_norms)
-        slope = self.row_loss.largest_slope
-        return replace(found, row_sigma=slope and float(slope * reach))
+        return replace(
+            linear_reference(self.shards, weights, self.row_loss, self.l2), row_sigma=self.row_sigma
+        )
 
-    def kernel_rows(self, features: sparse.csr_array, targets: Floats) -> linear.Rows:
-        return linear.Rows(
+    @property
+    def row_sigma(self) -> float | None:
+        """A row's gradient less the mean is at most this long anywhere. The ridge cancels."""
+        slope, reach = (
+            self.row_loss.largest_slope,
+            max(norms.max() + norms.mean() for norms in self._row_norms),
+        )
+        return 0.0 if self.batch_size is None else slope and float(slope * reach)
+
+    def score(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats | None]:
+        margins = features @ w
+        errors = 1.0 * ((margins > 0) != targets) if self.holdings.classes else None
+        return self.row_loss.value(margins, self.row_loss.coded(targets)), errors
+
+    def evaluate(self, request: Evaluate) -> Reply:
+        test: Any = self.holdings.test
+        tested = self.holdings.tested(
+            request, lambda lane: self.score(test.features, test.targets, request.x[lane])
+        )
+        return super().evaluate(request) | tested
+
+    @property
+    def values_held(self) -> float:
+        return self.sizes.sum() * (self.dim + 10)
+
+    @property
+    def rows_a_sample(self) -> float:
+        return self.batch_size or self.sizes.max()
+
+    def kernel_rows(self, features: sparse.csr_array, targets: Floats) -> Any:
+        return kernels.linear.Rows(
             features.indptr.astype(np.uint64),
             features.indices.astype(np.uint32),
             features.data,
             bool((features.data == 1).all()),
             targets,
-            losses.KINDS.index(self.row_loss.kind),
+            (*losses.KINDS, "softmax").index(self.row_loss.kind),
             float(self.row_loss.tau),
         )
 
     @cached_property
-    def kernel_clients(self) -> linear.Clients:
+    def kernel_clients(self) -> Any:
         rows, batch = (
             self.kernel_rows(self.shards.features, self.shards.targets),
             self.batch_size or 0,
         )
         no_members = np.empty((0, 0), np.uint32)
-        return linear.Clients(rows, float(self.l2), self.starts, self.sizes, batch, no_members)
+        return kernels.linear.Clients(
+            rows, float(self.l2), self.starts, self.sizes, batch, no_members
+        )
 
-    def kernel_data(self, samples: Samples) -> linear.Clients:
+    def kernel_data(self, samples: Samples) -> Any:
         return self.kernel_clients
 
-    def pooled_kernel_data(self, weights: Floats) -> linear.Pool:
+    def pooled_kernel_data(self, weights: Floats) -> Any:
         l2 = float(self.l2 * weights.sum())
-        return linear.Pool(self.kernel_clients.rows, l2, self.shards.row_weights(weights))
+        return kernels.linear.Pool(self.kernel_clients.rows, l2, self.shards.row_weights(weights))
 
     def descend(self, request: Descend) -> Reply:
-        if self.batch_size is None or not request.is_plain or self.noise.kind != "none":
+        sparse_steps = self.batch_size and request.is_plain and self.noise.kind == "none"
+        if not (sparse_steps and self.compiles(request.x, request.samples)):
             return super().descend(request)
         total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
-        steps, work = self.kernel_steps(request), workspace(self.dim, self.batch_size)
-        linear.descend_sparsely(self.kernel_clients, samples, steps, plain(request.x), total, work)
+        steps, work = self.kernel_steps(request), kernels.tiles.workspace(self.dim, self.batch_size)
+        kernels.linear.descend_sparsely(
+            self.kernel_clients, samples, steps, plain(request.x), total, work
+        )
         return {"endpoint": total}

@@ -16,13 +16,19 @@ class Loss:
     tau: float = 1.0
     """Where Huber's loss turns from quadratic to linear."""
 
+    def coded(self, targets: Floats) -> Floats:
+        """Logistic's two classes are -1 and +1."""
+        return np.where(targets > 0, 1.0, -1.0) if self.kind == "logistic" else targets
+
     @property
     def largest_curvature(self) -> float:
-        return {"logistic": 0.25, "robust": 2.0}.get(self.kind, 1.0)
+        return {"logistic": 0.25, "robust": 2.0, "softmax": 0.5}.get(self.kind, 1.0)
 
     @property
     def largest_slope(self) -> float | None:
-        return {"logistic": 1.0, "huber": self.tau, "robust": 3**1.5 / 8}.get(self.kind)
+        return {"logistic": 1.0, "softmax": 2**0.5, "huber": self.tau, "robust": 3**1.5 / 8}.get(
+            self.kind
+        )
 
     def value(self, margin: Floats, target: Floats) -> Floats:
         if self.kind == "logistic":

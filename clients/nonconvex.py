@@ -4,13 +4,15 @@ bump    φ = x²/(1 + x²), which flattens out, and so is not PL
 wiggle  φ = x² + 3·sin²x, which is PL
 """
 
+from typing import Any
+
 import numpy as np
 
+from clients import kernels
 from clients.arrays import Floats
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort
 from clients.deviations import client_deviations, client_shifts
-from clients.kernels.nonconvex import Separable
 from clients.noise import Noise
 from clients.requests import Reply, Samples
 
@@ -63,10 +65,10 @@ class NonConvexFamily(CompiledCohort):
     def reference(self, weights: Floats) -> Reference:
         return Reference(0.0, np.zeros(self.dim), _SMOOTHNESS[self.kind], _PL_CONSTANT[self.kind])
 
-    def kernel_data(self, samples: Samples) -> Separable:
-        return Separable(self.kind == "wiggle", self.heights, self.tilts)
+    def kernel_data(self, samples: Samples) -> Any:
+        return kernels.nonconvex.Separable(self.kind == "wiggle", self.heights, self.tilts)
 
-    def pooled_kernel_data(self, weights: Floats) -> Separable:
-        return Separable(
+    def pooled_kernel_data(self, weights: Floats) -> Any:
+        return kernels.nonconvex.Separable(
             self.kind == "wiggle", weights[None] @ self.heights, weights[None] @ self.tilts
         )

@@ -15,7 +15,7 @@ _DENSE_UP_TO = 1000
 
 def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> Reference:
     X, y, row_weights = shards.features, shards.targets, shards.row_weights(weights)
-    lowest, highest = _extreme_eigenvalues(X, row_weights)
+    lowest, highest = extreme_eigenvalues(X, row_weights)
     L = loss.largest_curvature * highest + l2
     mu = l2 + (lowest if loss.kind == "least_squares" else 0.0)
 
@@ -82,7 +82,7 @@ def _solve(X: sparse.csr_array, row_weights: Floats, l2: float, right: Floats) -
     return scale * linalg.lstsq(hessian, scale * right, cond=1e-13, lapack_driver="gelsy")[0]
 
 
-def _extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[float, float]:
+def extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[float, float]:
     """Of XᵀDX. The lower one is 0 where it is not known to be more."""
     if X.shape[1] > _DENSE_UP_TO:
         start = np.cos(np.arange(X.shape[1]))

@@ -14,6 +14,7 @@ from clients.arrays import Floats
 from clients.cohort import Reference
 from clients.data import splits
 from clients.data.populations import Population
+from clients.holding import Holdings
 from clients.kernels import linear
 from clients.linear import LinearCohort
 from clients.losses import Loss
@@ -48,7 +49,8 @@ class PopulationCohort(LinearCohort):
         heterogeneity: float | None,
     ) -> None:
         """Without a `heterogeneity`, every client samples the whole training set."""
-        whole = splits.shared(population.features, population.targets, ids)
+        population = replace(population, targets=loss.coded(population.targets))
+        whole = Holdings(splits.shared(population.features, population.targets, ids))
         super().__init__(ids, noise, whole, loss, l2, batch_size)
         self.population, self.n, self.M, self.heterogeneity = population, n, M, heterogeneity
         self.sizes = np.full(len(ids), n)

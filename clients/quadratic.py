@@ -1,15 +1,15 @@
 """Quadratic clients, fᵢ(x) = ½xᵀAᵢx − bᵢᵀx, and a family of them with tunable heterogeneity."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from clients import kernels
 from clients.arrays import Floats
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort, plain
 from clients.deviations import client_deviations, client_shifts
-from clients.kernels.quadratic import Eigenbases, Quadratics, descend_at_once
-from clients.kernels.tiles import workspace
 from clients.noise import Noise
 from clients.requests import Descend, Reply, Samples
 
@@ -38,29 +38,31 @@ class QuadraticCohort(CompiledCohort):
         curvature = np.abs(np.linalg.eigvalsh(self.A)).max(axis=1)
         return {"rows": np.ones(len(self.ids)), "curvature": curvature, "start": self.start}
 
-    def kernel_data(self, samples: Samples) -> Quadratics:
-        return Quadratics(self.A, self.b)
+    def kernel_data(self, samples: Samples) -> Any:
+        return kernels.quadratic.Quadratics(self.A, self.b)
 
     def descend(self, request: Descend) -> Reply:
         if not (self.noise.averages_at_once and request.is_plain and len(request.factors) > 1):
             return super().descend(request)
         total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
-        steps, work = self.kernel_steps(request), workspace(self.dim)
-        descend_at_once(
+        steps, work = self.kernel_steps(request), kernels.tiles.workspace(self.dim)
+        kernels.quadratic.descend_at_once(
             self._eigenbases, self.noise_law, samples, steps, plain(request.x), total, work
         )
         return {"endpoint": total}
 
     @cached_property
-    def _eigenbases(self) -> Eigenbases:
+    def _eigenbases(self) -> Any:
         values, vectors = np.linalg.eigh(self.A)
         into = plain(vectors.transpose(0, 2, 1))
         b = np.einsum("mij,mj->mi", into, self.b)
-        return Eigenbases(into, plain(vectors), values, plain(b), np.zeros(self.dim))
+        return kernels.quadratic.Eigenbases(
+            into, plain(vectors), values, plain(b), np.zeros(self.dim)
+        )
 
-    def pooled_kernel_data(self, weights: Floats) -> Quadratics:
+    def pooled_kernel_data(self, weights: Floats) -> Any:
         A = (weights @ self.A.reshape(len(weights), -1)).reshape(1, self.dim, self.dim)
-        return Quadratics(A, (weights @ self.b)[None])
+        return kernels.quadratic.Quadratics(A, (weights @ self.b)[None])
 
     def reference(self, weights: Floats) -> Reference:
         (A,), (b,) = self.pooled_kernel_data(weights)

@@ -1,11 +1,13 @@
 """What a server can ask of clients.
 
 Models are [lanes, dim] arrays: a lane is one trial at one step size. Apart from descriptions,
-replies are weighted sums over clients, so the replies of several cohorts simply add up.
+replies are weighted sums over clients, so the replies of several cohorts simply add up. What is
+named `each_...` has a first axis of clients.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +44,15 @@ class Samples:
 
 @dataclass(frozen=True)
 class Describe:
-    """Reply: each client's `rows` and `curvature`, and the default `start`."""
+    """Reply: each client's `rows` and `curvature`, and the default `start`.
+
+    Where they apply, also `each_test_rows`, `each_labels`, and a model's `buffers` and `itemsize`.
+    """
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Reply: `each_survey`, of each site's file. It comes first, since sites must agree on features."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,8 @@ class MeanGradient:
 
     x: Floats
     samples: Samples
+    buffers: Floats | None = None
+    """[lanes, size]: what a model holds besides parameters. The reply has their average too."""
 
 
 @dataclass(frozen=True)
@@ -64,34 +76,62 @@ class Descend:
     momentum: float = 0.0
     averaging: Floats | None = None
     """With these, the reply also has `iterates`: Σ averaging[t]·(the iterate before step t)."""
+    prox: float = 0.0
+    """Adds prox·(y − x) to each gradient."""
+    corrections: Floats | None = None
+    """[M, lanes, dim], added to each gradient. The reply then has `each_endpoint` too."""
+    buffers: Floats | None = None
 
     @property
     def is_plain(self) -> bool:
         """Whether it asks for the endpoint of plain SGD and no more, which has faster kernels."""
-        return not self.momentum and self.averaging is None and not self.samples.training_sets
+        options = self.momentum, self.prox, self.samples.training_sets
+        return not any(options) and self.averaging is None and self.corrections is None
+
+
+@dataclass(frozen=True)
+class LocalUpdate:
+    """Run a plugin's own update. Reply: its `message`, and `each_memory` if memory was sent."""
+
+    x: Floats
+    samples: Samples
+    step: Floats
+    factors: Floats
+    plugin: Any
+    memory: Floats | None
+    """[M, lanes, dim]"""
+    buffers: Floats | None = None
 
 
 @dataclass(frozen=True)
 class Evaluate:
     """Reply: the exact `loss` and `gradient` at x, under the clients' [M] weights.
 
-    With a population, also its exact risk, as `test_loss`.
+    With a population, also its exact risk, as `test_loss`. With test rows, their `summed_test_loss`
+    and `summed_test_error`, and if `by_client`, the first lane's `each_test_loss` and so on.
     """
 
     x: Floats
     weights: Floats
     training_sets: TrainingSets | None = None
+    buffers: Floats | None = None
+    by_client: bool = False
 
 
-Request = Describe | MeanGradient | Descend | Evaluate
+Training = MeanGradient | Descend | LocalUpdate
+Request = Describe | Survey | Training | Evaluate
 Reply = dict[str, Floats]
 
 
 def combine(request: Request, replies: Sequence[Reply]) -> Reply:
     """One reply from those of consecutive cohorts, given in the clients' order."""
-    if isinstance(request, Describe):
-        joined = {
-            name: np.concatenate([r[name] for r in replies]) for name in ("rows", "curvature")
-        }
-        return replies[0] | joined
-    return {name: np.sum([reply[name] for reply in replies], axis=0) for name in replies[0]}
+
+    def joined(name: str) -> Any:
+        parts = [reply[name] for reply in replies]
+        if isinstance(request, Survey):
+            return [survey for part in parts for survey in part]
+        if name.startswith("each_") or name in ("rows", "curvature"):
+            return np.concatenate(parts)
+        return parts[0] if isinstance(request, Describe) else np.sum(parts, axis=0)
+
+    return {name: joined(name) for name in replies[0]}

@@ -11,11 +11,14 @@ from fedbatch import siblings
 from fedbatch.errors import InputError, RunError
 
 if TYPE_CHECKING:
+    from clients.plugins import Objective
     from fedbatch.api import run
     from fedbatch.results.folder import load
     from fedbatch.results.results import Results
     from fedbatch.scenario.schema import Scenario
     from strategies import BatchedFL, FedAvg, Minibatch
+    from strategies.conventional import reply
+    from strategies.plugin import Strategy
 
 __version__ = "0.1.0"
 
@@ -24,10 +27,13 @@ __all__ = [
     "FedAvg",
     "InputError",
     "Minibatch",
+    "Objective",
     "Results",
     "RunError",
     "Scenario",
+    "Strategy",
     "load",
+    "reply",
     "run",
 ]
 
@@ -38,6 +44,9 @@ _HOMES = {
     "Minibatch": "strategies",
     "Results": "fedbatch.results.results",
     "Scenario": "fedbatch.scenario.schema",
+    "Objective": "clients.plugins",
+    "Strategy": "strategies.plugin",
+    "reply": "strategies.conventional",
     "load": "fedbatch.results.folder",
     "run": "fedbatch.api",
 }

@@ -26,6 +26,10 @@ def _to_plain(value: Any) -> Any:
         return {"__array__": value.dtype.str, "shape": value.shape, "data": value.tobytes()}
     if isinstance(value, np.generic):
         return value.item()
+    if hasattr(
+        value, "local_update"
+    ):  # a plugin, which each node loads from its own copy of the file
+        return value.source
     if type(value) in _CLASSES.values():
         return {"__class__": type(value).__name__, **vars(value)}
     raise TypeError(f"cannot send or store a {type(value).__name__}")

@@ -32,10 +32,13 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def relocated(value: Any, places: Mapping[str, str]) -> Any:
     """Plain data with the paths in it replaced, for a machine where the files lie elsewhere."""
     if isinstance(value, dict):
-        return {key: relocated(item, places) for key, item in value.items()}
+        return {places.get(key, key): relocated(item, places) for key, item in value.items()}
     if isinstance(value, list):
         return [relocated(item, places) for item in value]
-    return places.get(value, value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    file, colon, name = value.rpartition(":")
+    return places[file] + colon + name if file in places else places.get(value, value)
 
 
 def user_cache() -> Path:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from clients.data.files import DataError
+from clients.plugins import blaming
 from fedbatch.errors import InputError, RunError, suggestion
 from fedbatch.files import write_atomically
+from fedbatch.models import save_state_dicts
 from fedbatch.progress import Status, Watcher, unwatched
 from fedbatch.results import folder
 from fedbatch.results.destination import named_folder, numbered_folder
@@ -71,7 +74,11 @@ def run_plan(
     fingerprint = plan.fingerprint(options.runtime)
 
     def compute(cache: Path | None) -> Results:
-        outcomes = conductor(cache)
+        try:
+            with blaming(plan.digests):
+                outcomes = conductor(cache)
+        except DataError as error:
+            raise RunError(str(error)) from error.__cause__
         options.watcher(Status("Summarizing"))
         return summarize(plan, outcomes, {"runtime": options.runtime})
 
@@ -86,6 +93,7 @@ def run_plan(
             results = compute(destination.cache)
             with destination.drafting() as draft:
                 folder.save(results, draft)
+                save_state_dicts(results, draft)
                 if options.report:
                     from fedbatch.report.page import render_page
 

@@ -4,7 +4,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -12,7 +12,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from clients.arrays import Floats
-from clients.requests import Descend, MeanGradient, Reply
+from clients.requests import Reply, Training
 from strategies.conventional import Conversation
 from strategies.rounds import Round
 from strategies.schedules import Schedule
@@ -49,16 +49,23 @@ class FederatedStrategy(TrainingOnly):
     schedule: str = "constant"
     min_nodes: int = 2
 
+    remembers: ClassVar[bool] = False
+    """Whether the state has a `memory`: a vector for each client, as [M, lanes, dim]."""
+
     @abstractmethod
-    def ask(self, state: State, round: Round) -> MeanGradient | Descend:
+    def ask(self, state: State, round: Round) -> Training:
         """What clients should compute in this round."""
 
     @abstractmethod
     def update(self, state: State, reply: Reply, round: Round) -> State:
         """The next state, given the weighted average of the clients' replies."""
 
-    def initial_state(self, x: Floats) -> State:
-        return {"x": x}
+    def initial_state(self, x: Floats, M: int) -> State:
+        return {"x": x} | ({"memory": np.zeros((M, *x.shape))} if self.remembers else {})
+
+    def message_bytes(self, dim: int, itemsize: int) -> float:
+        """Between the server and one client in a round, both ways together."""
+        return 2 * dim * itemsize
 
     @property
     def samples_per_round(self) -> int:
@@ -87,7 +94,9 @@ class FederatedStrategy(TrainingOnly):
         self._conversation = Conversation(grid, initial_arrays, self.min_nodes)
         if self.draws_clients:
             self._conversation.learn_sizes(initial_arrays)
-        self._state = self.initial_state(self._conversation.flatten(initial_arrays))
+        self._state = self.initial_state(
+            self._conversation.flatten(initial_arrays), len(self._conversation.nodes)
+        )
         return super().start(grid, initial_arrays, num_rounds, *args, **kwargs)
 
     def configure_train(
@@ -96,7 +105,9 @@ class FederatedStrategy(TrainingOnly):
         index, H = server_round - 1, self.samples_per_round
         samples = self._conversation.samples(index * H, H)
         schedule = Schedule(self.schedule)
-        self._round = Round(index, self._rounds, H, samples, self._base_step, schedule)
+        self._round = Round(
+            index, self._rounds, H, samples, self._base_step, schedule, samples.weights[:, 0]
+        )
         return self._conversation.ask(self.ask(self._state, self._round), server_round, config)
 
     def aggregate_train(

@@ -5,15 +5,15 @@ ArrayRecord like the model, and one MetricRecord with "num-examples".
 """
 
 import time
-from collections.abc import Iterable
-from typing import cast
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
 from flwr.serverapp import Grid
 
 from clients.arrays import Floats
-from clients.requests import Descend, MeanGradient, Reply, Samples
+from clients.requests import Descend, LocalUpdate, Reply, Samples, Training
 
 SIZE_KEY = "num-examples"
 
@@ -51,9 +51,11 @@ class Conversation:
         messages = [Message(content, node, "train") for node in self.nodes]
         self._read(self.grid.send_and_receive(messages, timeout=3600), self.nodes)
 
-    def ask(
-        self, request: MeanGradient | Descend, server_round: int, config: ConfigRecord
-    ) -> list[Message]:
+    def ask(self, request: Training, server_round: int, config: ConfigRecord) -> list[Message]:
+        if isinstance(request, LocalUpdate):
+            raise TypeError(
+                "a plugin strategy runs in scenarios, and not in a Flower app of one's own"
+            )
         self.request = request
         common = {**config, "server-round": server_round, "request": "mean_gradient"}
         if isinstance(request, Descend):
@@ -96,3 +98,36 @@ class Conversation:
             (metrics,) = contents[client].metric_records.values()
             self.sizes[client] = cast(float, metrics[SIZE_KEY])
         return contents
+
+
+def reply(
+    message: Message, gradient: Callable[[list[Any]], list[Any]], num_examples: int
+) -> Message:
+    """A ClientApp's answer to `BatchedFL`, `FedAvg` or `Minibatch`.
+
+    `gradient` takes the model as a list of NumPy arrays, and returns its gradient on a fresh sample.
+    """
+    record, config = (
+        message.content.array_records["arrays"],
+        message.content.config_records["config"],
+    )
+    arrays = record.to_numpy_ndarrays()
+    if config["request"] == "mean_gradient":
+        count, total = cast(int, config["samples"]), [np.zeros(array.shape) for array in arrays]
+        for _ in range(count):
+            total = [
+                before + part / count for before, part in zip(total, gradient(arrays), strict=True)
+            ]
+        arrays = total
+    elif config["request"] == "descend":
+        velocity, momentum = [0.0] * len(arrays), cast(float, config["momentum"])
+        for step in cast(list[float], config["steps"]):
+            velocity = [
+                momentum * v + part for v, part in zip(velocity, gradient(arrays), strict=True)
+            ]
+            arrays = [(y - step * v).astype(y.dtype) for y, v in zip(arrays, velocity, strict=True)]
+    answer = ArrayRecord(
+        {name: Array(np.asarray(array)) for name, array in zip(record, arrays, strict=True)}
+    )
+    content = RecordDict({"arrays": answer, "metrics": MetricRecord({SIZE_KEY: num_examples})})
+    return Message(content, reply_to=message)

@@ -43,9 +43,17 @@ class Minibatch(BatchedFL):
 
 def _pool(round: Round) -> Samples:
     samples = round.samples
-    M = len(samples.weights)
-    picks, counts = M * round.H, np.zeros((M, len(samples.trials)), np.int64)
-    key, edges = stream_key(samples.stream, "pool"), np.cumsum(samples.weights[:, 0])
-    count_picks(key, samples.trials, round.index, picks, edges, counts, workspace(1))
+    M, taking_part = len(samples.weights), np.count_nonzero(samples.weights[:, 0])
+    picks, counts = int(taking_part) * round.H, np.zeros((M, len(samples.trials)), np.int64)
+    edges = np.ascontiguousarray(np.cumsum(samples.weights, axis=0).T)
+    count_picks(
+        stream_key(samples.stream, "pool"),
+        samples.trials,
+        round.index,
+        picks,
+        edges,
+        counts,
+        workspace(1),
+    )
     # One client may get every pick, so each round sets that many sample indices aside.
     return replace(samples, first=round.index * picks, counts=counts, weights=counts / picks)

@@ -2,12 +2,14 @@
 
 import bz2
 import gzip
+import hashlib
 import lzma
 import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 
 MAX_BYTES = 2 * 1024**3
@@ -35,12 +37,11 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def read_text(path: Path) -> str:
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise DataError(f"{path}, line {line}, is not UTF-8 text. Save it as UTF-8.") from None
+def as_text(path: Path, content: bytes) -> str:
+    decoded = charset_normalizer.from_bytes(content).best()
+    if decoded is None:
+        raise DataError(f"{path} is not a text file. Save it as CSV, in UTF-8.")
+    return str(decoded).removeprefix("\ufeff")
 
 
 def read_arrays(path: Path, *names: str) -> list[Any]:
@@ -55,3 +56,23 @@ def read_arrays(path: Path, *names: str) -> list[Any]:
     except (OSError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         wanted = " and ".join(names)
         raise DataError(f"cannot read {path} as an .npz with arrays {wanted}: {error}") from None
+
+
+def digest(path: str, key: str | None = None) -> str:
+    """Of a file's content."""
+    try:
+        if not Path(path).is_file():
+            raise DataError(f"no such file: {path}{_where_to_get(path)}", key)
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}", key) from None
+
+
+def _where_to_get(path: str) -> str:
+    if "fashion-mnist" not in path:
+        return ""
+    return (
+        ". Get Fashion-MNIST with `apt-get install dataset-fashion-mnist`, or download its four idx "
+        "files from https://github.com/zalandoresearch/fashion-mnist and set data.path and data.test."
+    )

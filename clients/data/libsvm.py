@@ -8,11 +8,11 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from clients.arrays import Floats
-from clients.data.files import DataError, read_text
+from clients.data.files import DataError
 
 
-def read_libsvm(path: Path) -> tuple[sparse.csr_array, Floats]:
-    lines = read_text(path).splitlines()
+def read_libsvm(path: Path, text: str) -> tuple[sparse.csr_array, Floats]:
+    lines = text.splitlines()
     try:
         features, targets = _parse(lines)
     except (ValueError, OverflowError):

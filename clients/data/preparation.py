@@ -1,5 +1,10 @@
-"""From rows as read to the features and targets that a linear model sees."""
+"""From rows as read to the features and targets that a model sees.
 
+It is fitted on surveys, which hold counts, moments and category names but no rows, so that sites
+can agree on it and keep their data.
+"""
+
+import json
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,49 +13,210 @@ from scipy import sparse
 
 from clients.arrays import Floats
 from clients.data.files import DataError
+from clients.data.rows import Rows, Wanted
+
+MAX_CATEGORIES = 1000
+_WILD_RATIO = 100
+
+Survey = dict[str, Any]
+
+
+def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> Survey:
+    numbers, width = rows.numbers, rows.numbers.shape[1]
+    seen = filled = np.full(width, len(rows))
+    mean, scatter = np.zeros(width), np.zeros(width)
+    if with_moments and sparse.issparse(numbers):
+        filled, mean = numbers.count_nonzero(axis=0), numbers.mean(axis=0)
+        scatter = np.bincount(numbers.indices, (numbers.data - mean[numbers.indices]) ** 2, width)
+        scatter += (len(rows) - filled) * mean**2
+    elif with_moments:
+        seen = np.isfinite(numbers).sum(axis=0)
+        mean = np.nansum(numbers, axis=0, dtype=float) / np.maximum(seen, 1)
+        scatter = np.nansum((numbers - mean.astype(numbers.dtype)) ** 2, axis=0, dtype=float)
+    categories = {
+        name: _distinct(values, f"column {name!r} of {rows.origin}")
+        for name, values in rows.text.items()
+    }
+    if not classifying and rows.targets.dtype.kind != "f":
+        raise DataError(
+            f"the target of {rows.origin} holds text, such as {str(rows.targets[0])!r}. Use logistic or softmax."
+        )
+    return {
+        "origin": rows.origin,
+        "rows": len(rows),
+        "names": rows.names,
+        "shape": list(rows.shape),
+        "moments": np.array([seen, filled, mean, scatter], dtype=float),
+        "categories": categories,
+        "classes": _distinct(rows.targets, f"the target of {rows.origin}") if classifying else None,
+    }
+
+
+def _distinct(values: Any, what: str) -> list[Any]:
+    found = [value for value in np.unique(values).tolist() if value != ""]
+    if len(found) > MAX_CATEGORIES:
+        raise DataError(
+            f"{what} has {len(found):,} different values, and the limit for categories is {MAX_CATEGORIES:,}"
+        )
+    return found
 
 
 @dataclass(frozen=True)
 class Preparation:
-    """Features become (value − center) / scale, and then a constant 1 if `intercept`."""
+    """Features are the numeric columns as (value − center)/scale, a column of 0 and 1 for each
+    category, and a constant 1 if `intercept`. Missing numbers become `fill`.
+    """
 
-    center: Floats
-    scale: Floats
+    names: list[str]
+    fill: list[float] | None
+    center: list[float]
+    scale: list[float]
+    categories: dict[str, list[str]]
     intercept: bool
-    classes: list[float] | None
-    """The labels that become -1 and +1."""
+    classes: list[Any] | None
+    """The labels, in the order of their numbers."""
+    shape: list[int]
+    warnings: list[str]
 
     @classmethod
-    def fit(
-        cls, features: Any, targets: Floats, *, standardize: bool, intercept: bool, binary: bool
+    def agree(
+        cls, surveys: list[Survey], *, standardize: bool, impute: bool, intercept: bool
     ) -> "Preparation":
-        center, scale = np.zeros(features.shape[1]), np.ones(features.shape[1])
+        first, total = surveys[0], sum(each["rows"] for each in surveys)
+        width = max(each["moments"].shape[1] for each in surveys)
+        seen, filled, means, scatter = np.stack(
+            [_aligned(each, first, width) for each in surveys], axis=1
+        )
+        mean = (seen * means).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+        variance = (scatter + seen * (means - mean) ** 2).sum(axis=0) / total
+        center, scale, warnings = np.zeros(width), np.ones(width), []
         if standardize:
-            if sparse.issparse(features):  # centring fills in zeros, so only where they are few
-                mean = features.mean(axis=0)
-                center = np.where(features.count_nonzero(axis=0) > features.shape[0] / 2, mean, 0)
-                variance = _centred(features, center).power(2).mean(axis=0) - (mean - center) ** 2
-            else:
-                center, variance = features.mean(axis=0), features.var(axis=0)
-            scale = np.sqrt(np.where(variance > 1e-24 * (features**2).mean(axis=0), variance, 1.0))
-        classes = np.unique(targets).tolist() if binary else None
-        if classes is not None and len(classes) != 2:
-            shown = ", ".join(f"{label:g}" for label in classes[:5]) + ", ..." * (len(classes) > 5)
-            raise DataError(
-                f"logistic needs two label values; the data has {len(classes)}: {shown}"
-            )
-        return cls(center, scale, intercept, classes)
+            center = np.where(filled.sum(axis=0) > total / 2, mean, 0)  # centring fills in zeros
+            scale = np.sqrt(np.where(variance > 1e-24 * mean**2, variance, 1))
+        elif not first["shape"]:
+            sizes = np.sqrt((variance + mean**2) * total / np.maximum(filled.sum(axis=0), 1))
+            warnings = _scale_warnings(sizes, first["names"])
+        categories = {
+            name: sorted({v for each in surveys for v in each["categories"][name]})
+            for name in first["categories"]
+        }
+        classes = first["classes"] and {label for each in surveys for label in each["classes"]}
+        if classes and len(set(map(type, classes))) > 1:
+            raise DataError("some files have numbers as labels, and others text", "data.target")
+        for name, values in (*categories.items(), ("the target", classes or [])):
+            warnings += _case_warnings(name, values)
+        return cls(
+            first["names"],
+            mean.tolist() if impute else None,
+            center.tolist(),
+            scale.tolist(),
+            categories,
+            intercept,
+            classes and sorted(classes),
+            first["shape"],
+            warnings,
+        )
 
-    def features(self, raw: Any) -> sparse.csr_array:
-        columns = [_centred(raw, self.center) @ sparse.diags_array(1 / self.scale)]
-        if self.intercept:
-            columns.append(sparse.csr_array(np.ones((raw.shape[0], 1))))
+    @classmethod
+    def from_text(cls, text: str) -> "Preparation":
+        return cls(**json.loads(text))
+
+    @property
+    def text(self) -> str:
+        return json.dumps(vars(self))
+
+    @property
+    def width(self) -> int:
+        return len(self.center) + sum(map(len, self.categories.values())) + self.intercept
+
+    @property
+    def wanted(self) -> Wanted:
+        """The columns to read from new rows."""
+        return Wanted(
+            features=(*self.names, *self.categories) or None,
+            labelled=False,
+            text=frozenset(self.categories),
+        )
+
+    def features(self, rows: Rows, dense: bool = False) -> Any:
+        numbers = self._numbers(rows)
+        extra = [
+            rows.text[name][:, None] == np.array(values) for name, values in self.categories.items()
+        ]
+        extra += [np.ones((len(rows), 1))] * self.intercept
+        if dense:
+            numbers = numbers.toarray() if sparse.issparse(numbers) else numbers
+            return np.hstack([numbers, *extra], dtype=numbers.dtype) if extra else numbers
+        columns = [sparse.csr_array(part, dtype=np.float64) for part in (numbers, *extra)]
         return sparse.hstack(columns, format="csr").sorted_indices()
 
-    def targets(self, raw: Floats) -> Floats:
-        return np.where(raw == self.classes[1], 1.0, -1.0) if self.classes else raw.astype(float)
+    def _numbers(self, rows: Rows) -> Any:
+        numbers, width = rows.numbers, len(self.center)
+        center, scale = np.array(self.center), np.array(self.scale)
+        if sparse.issparse(numbers):  # LIBSVM files end at their last non-zero column
+            numbers = numbers.copy()
+            numbers.resize(len(rows), width)
+            everywhere = sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(center[None])
+            return (numbers - everywhere) @ sparse.diags_array(1 / scale)
+        if self.names and rows.names != self.names and set(self.names) <= set(rows.names):
+            numbers = numbers[:, [rows.names.index(name) for name in self.names]]
+        if numbers.shape[1] != width:
+            raise DataError(
+                f"{rows.origin} has {numbers.shape[1]} numeric features, and the model has {width}"
+            )
+        if self.fill:
+            numbers = np.where(np.isnan(numbers), np.array(self.fill, numbers.dtype), numbers)
+        unchanged = not center.any() and (scale == 1).all()
+        return (
+            numbers
+            if unchanged
+            else (numbers - center.astype(numbers.dtype)) / scale.astype(numbers.dtype)
+        )
+
+    def targets(self, rows: Rows) -> Floats:
+        """As they are, or as their classes' numbers from 0."""
+        if not self.classes:
+            return rows.targets
+        labels, positions = np.unique(rows.targets, return_inverse=True)
+        numbers = {label: number for number, label in enumerate(self.classes)}
+        if unknown := [label for label in labels.tolist() if label not in numbers]:
+            raise DataError(
+                f"{rows.origin} has the label {unknown[0]!r}, which no training row has"
+            )
+        return np.array([numbers[label] for label in labels.tolist()], dtype=float)[positions]
 
 
-def _centred(features: Any, center: Floats) -> sparse.csr_array:
-    everywhere = sparse.csr_array(np.ones((features.shape[0], 1))) @ sparse.csr_array(center[None])
-    return sparse.csr_array(features) - everywhere
+def _aligned(each: Survey, first: Survey, width: int) -> Floats:
+    """Its moments, in the first survey's columns."""
+    for kind in ("names", "categories"):
+        if odd := set(each[kind]) ^ set(first[kind]):
+            raise DataError(
+                f"{each['origin']} and {first['origin']} differ in the column {min(odd)!r}, or in its type"
+            )
+    moments = each["moments"][
+        :, [each["names"].index(name) for name in first["names"]] or slice(None)
+    ]
+    absent = np.zeros((4, width - moments.shape[1]))
+    absent[0] = each["rows"]
+    return np.hstack([moments, absent])
+
+
+def _scale_warnings(sizes: Floats, names: list[str]) -> list[str]:
+    used = np.flatnonzero(sizes)
+    if not len(used) or sizes.max() < _WILD_RATIO * sizes[used].min():
+        return []
+    large, small = (
+        names[i] if names else i + 1 for i in (sizes.argmax(), used[sizes[used].argmin()])
+    )
+    return [
+        f"Feature {large} is about {sizes.max() / sizes[used].min():,.0f} times the size of feature "
+        f"{small}, which slows every strategy. Set data.standardize: true."
+    ]
+
+
+def _case_warnings(name: str, values: Any) -> list[str]:
+    spellings: dict[str, str] = {}
+    for value in sorted(map(str, values)):
+        if (other := spellings.setdefault(value.casefold(), value)) != value:
+            return [f"In {name}, {other!r} and {value!r} count as different values."]
+    return []

@@ -1,26 +1,31 @@
-"""Dealing rows to clients."""
+"""Dealing rows to clients. A hand is the numbers of one client's rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from clients import streams
 from clients.arrays import Floats, Ints
+
+_MOST_CLASSES = 100
+_BINS = 10
 
 
 @dataclass(frozen=True)
 class Shards:
     """Client i holds `sizes[i]` rows from `starts[i]` on. Either all share them, or none do."""
 
-    features: sparse.csr_array
+    features: Any
     targets: Floats
     starts: Ints
     sizes: Ints
 
-    def of(self, client: int) -> tuple[sparse.csr_array, Floats]:
-        rows = slice(self.starts[client], self.starts[client] + self.sizes[client])
-        return self.features[rows], self.targets[rows]
+    def rows_of(self, client: int) -> slice:
+        return slice(self.starts[client], self.starts[client] + self.sizes[client])
+
+    def of(self, client: int) -> tuple[Any, Floats]:
+        return self.features[self.rows_of(client)], self.targets[self.rows_of(client)]
 
     def row_weights(self, weights: Floats) -> Floats:
         """Each row's weight in the sum of the clients' mean losses."""
@@ -28,27 +33,91 @@ class Shards:
             return np.full(len(self.targets), weights.sum() / len(self.targets))
         return np.repeat(weights / self.sizes, self.sizes)
 
+    def sums(self, values: Floats) -> Floats:
+        """Of a value for each row, by client."""
+        running = np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0)])
+        return running[self.starts + self.sizes] - running[self.starts]
 
-def shared(features: sparse.csr_array, targets: Floats, ids: range) -> Shards:
+
+def shared(features: Any, targets: Floats, ids: range) -> Shards:
     """Every client samples all the rows."""
     return Shards(features, targets, np.zeros(len(ids), np.int64), np.full(len(ids), len(targets)))
 
 
-def dealt(features: sparse.csr_array, targets: Floats, hands: list[Ints]) -> Shards:
-    """Client i holds the rows `hands[i]`."""
-    rows, sizes = np.concatenate(hands), np.array([len(hand) for hand in hands])
-    return Shards(features[rows], targets[rows], np.cumsum(sizes) - sizes, sizes)
+def in_turn(features: Any, targets: Floats, sizes: list[int]) -> Shards:
+    """The rows are one client's after another's."""
+    return Shards(features, targets, np.cumsum(sizes) - np.array(sizes), np.array(sizes))
 
 
-def mixed_hands(targets: Floats, M: int, heterogeneity: float, stream: str) -> list[Ints]:
+def shuffled(count: int, stream: str, purpose: str) -> Ints:
+    draws = streams.fractions(streams.stream_key(stream, purpose), 0, 0, np.arange(count), 0)
+    return np.argsort(draws, kind="stable")
+
+
+def mixed_hands(targets: Any, M: int, heterogeneity: float, stream: str) -> list[Ints]:
     """A share `heterogeneity` of the rows is dealt sorted by target, the rest at random.
 
     Sizes differ by one row at most.
     """
     n = len(targets)
-    draws = streams.fractions(streams.stream_key(stream, "split"), 0, 0, np.arange(n), 0)
-    to_sort, rest = np.split(np.argsort(draws, kind="stable"), [round(heterogeneity * n)])
+    to_sort, rest = np.split(shuffled(n, stream, "split"), [round(heterogeneity * n)])
     in_order = np.array_split(to_sort[np.argsort(targets[to_sort], kind="stable")], M)
     room = [n // M + (client < n % M) - len(rows) for client, rows in enumerate(in_order)]
     at_random = np.split(rest, np.cumsum(room)[:-1])
     return [np.concatenate(parts) for parts in zip(in_order, at_random, strict=True)]
+
+
+def strata(targets: Any, like: Any) -> Ints:
+    """The class of each target among those of `like`, or its decile where they are many."""
+    edges = np.unique(like)
+    if len(edges) > _MOST_CLASSES and like.dtype.kind == "f":
+        edges = np.quantile(like, np.arange(1, _BINS + 1) / _BINS)
+    return np.minimum(np.searchsorted(edges, targets), len(edges) - 1)
+
+
+def dirichlet_hands(targets: Any, M: int, alpha: float, stream: str) -> list[Ints]:
+    """Each class is dealt in shares drawn from Dirichlet(alpha). No client is left empty."""
+    from scipy import special
+
+    classes = strata(targets, targets)
+    key = streams.stream_key(stream, "shares")
+    first, second = streams.uniforms(
+        key, np.arange(classes.max() + 1)[:, None], np.arange(M), 0, 2
+    ).transpose(2, 0, 1)
+    # In logarithms, since a gamma draw with a tiny alpha is 0 in floating point.
+    shares = special.softmax(
+        np.log(special.gammaincinv(alpha + 1, first)) + np.log(second) / alpha, axis=1
+    )
+    owners = _owners(classes, shares, stream)
+    sizes = np.bincount(owners, minlength=M)
+    for empty in np.flatnonzero(sizes == 0):
+        donor = sizes.argmax()
+        owners[np.argmax(owners == donor)], sizes[donor] = empty, sizes[donor] - 1
+    return hands_of(owners, M)
+
+
+def hands_like(targets: Any, training: Any, hands: list[Ints], stream: str) -> list[Ints]:
+    """Test rows, dealt so that each client's classes match those of its training rows."""
+    classes = strata(training, training)
+    counts = (
+        np.array([np.bincount(classes[hand], minlength=classes.max() + 1) for hand in hands]).T
+        + 1e-12
+    )
+    owners = _owners(strata(targets, training), counts / counts.sum(axis=1, keepdims=True), stream)
+    return hands_of(owners, len(hands))
+
+
+def hands_of(owners: Ints, M: int) -> list[Ints]:
+    return np.split(
+        np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=M))[:-1]
+    )
+
+
+def _owners(classes: Ints, shares: Floats, stream: str) -> Ints:
+    """The client of each row, given each class's [M] shares."""
+    owners, order = np.zeros(len(classes), np.int64), shuffled(len(classes), stream, "split")
+    for label, share in enumerate(shares):
+        rows = order[classes[order] == label]
+        places = (np.arange(len(rows)) + 0.5) / max(len(rows), 1)
+        owners[rows] = np.minimum(np.searchsorted(np.cumsum(share), places), len(share) - 1)
+    return owners

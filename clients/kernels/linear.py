@@ -24,7 +24,7 @@ from clients.kernels.streams import fraction
 from clients.kernels.tiles import (
     Tile,
     Workspace,
-    add_scaled,
+    add_weighted,
     clear,
     dot,
     lane_values,
@@ -108,7 +108,7 @@ def _add_shared_row(rows: Rows, row: int, factor: Pack, out: Tile) -> None:
 
 
 @inline
-def _draw(
+def draw(
     data: Clients, client: int, samples: rounds.Samples, trials: Pack, index: int, position: int
 ) -> Pack:
     """A place among the client's rows, for each lane."""
@@ -199,7 +199,7 @@ def _gradient(
     while anywhere(counts > offset):
         share = where(counts > offset, 1.0 / (counts * data.batch), 0.0)
         for position in range(data.batch):
-            places = _draw(data, client, samples, trials, first + offset, position)
+            places = draw(data, client, samples, trials, first + offset, position)
             loss += share * _find_slopes(data, client, places, y, one, slot, work)
             _add_drawn_rows(rows, slot, share, work.gradient, work)
         offset += 1
@@ -248,12 +248,14 @@ def descend_sparsely(
         read_lanes(x, start, work)
         clear(work.total)
         for client in range(len(samples.weights)):
-            scale = repeat(1.0)
+            weight, scale = lane_values(samples.weights[client], start, work.reals), repeat(1.0)
+            if not anywhere(weight > 0.0):
+                continue
             set_scaled(u, scale, work.x)
             for t in range(len(steps.factors)):
                 index = samples.first + t
                 for slot in range(data.batch):
-                    places = _draw(data, client, samples, trials, index, slot)
+                    places = draw(data, client, samples, trials, index, slot)
                     _find_slopes(data, client, places, u, scale, slot, work)
                 eta = step * steps.factors[t]
                 scale *= 1.0 - eta * data.l2
@@ -263,6 +265,6 @@ def descend_sparsely(
                     scale = where(vanishing, 1.0, scale)
                 for slot in range(data.batch):
                     _add_drawn_rows(data.rows, slot, eta / (scale * -data.batch), u, work)
-            weight = lane_values(samples.weights[client], start, work.reals)
-            add_scaled(work.total, weight * scale, u)
+            set_scaled(u, scale, u)
+            add_weighted(work.total, weight, u)
         write_lanes(work.total, start, total)

@@ -10,7 +10,7 @@ from clients.kernels.packs import WIDTH, Pack, load, repeat, sqrt, store
 from clients.kernels.tiles import (
     Tile,
     Workspace,
-    add_scaled,
+    add_weighted,
     clear,
     lane_values,
     read_lanes,
@@ -107,5 +107,5 @@ def descend_at_once(
                 store(work.y, j, mean + sqrt(variance) * load(work.noise, j))
             _set_affine(data.back[client], data.zeros, work.y, work.gradient)
             weight = lane_values(samples.weights[client], start, work.reals)
-            add_scaled(work.total, weight, work.gradient)
+            add_weighted(work.total, weight, work.gradient)
         write_lanes(work.total, start, total)

@@ -10,10 +10,12 @@ from clients.kernels.tiles import (
     Tile,
     Workspace,
     add_scaled,
+    add_weighted,
     clear,
     lane_values,
     read_lanes,
     set_scaled,
+    transpose_lanes,
     write_lanes,
 )
 from clients.streams import Key
@@ -37,6 +39,9 @@ class Steps(NamedTuple):
     momentum: float
     averaging: Floats
     """Empty unless the iterates are wanted."""
+    prox: float
+    corrections: Floats
+    """[clients, lanes, dim], or empty."""
 
 
 class Sums(NamedTuple):
@@ -45,6 +50,7 @@ class Sums(NamedTuple):
     result: Floats
     iterates: Floats
     losses: Floats
+    endpoints: Floats
 
 
 def gradient(
@@ -111,22 +117,34 @@ def descend(
         for client in range(len(samples.weights)):
             number = samples.first_client + client
             weight = lane_values(samples.weights[client], start, work.reals)
+            if not anywhere(weight > 0.0):
+                continue
+            if len(steps.corrections):
+                transpose_lanes(steps.corrections[client], work.lanes, work.correction)
             set_scaled(work.y, one, work.x)
             clear(direction)
             for t in range(len(steps.factors)):
                 index = samples.first + t
                 if len(steps.averaging):
-                    add_scaled(work.iterates, weight * steps.averaging[t], work.y)
+                    add_weighted(work.iterates, weight * steps.averaging[t], work.y)
                 loss = gradient(data, client, work.y, samples, trials, index, one, work)
                 if len(sums.losses):
                     _add_losses(sums.losses, start, t, weight * loss, work)
                 add_noise(law, key, trials, number, index, one, work.gradient, work.noise)
+                if len(steps.corrections):
+                    add_scaled(work.gradient, one, work.correction)
+                if steps.prox:
+                    for j in range(len(direction)):
+                        pull = steps.prox * (load(work.y, j) - load(work.x, j))
+                        store(work.gradient, j, load(work.gradient, j) + pull)
                 if steps.momentum:
                     for j in range(len(direction)):
                         kept = steps.momentum * load(direction, j)
                         store(direction, j, kept + load(work.gradient, j))
                 add_scaled(work.y, step * -steps.factors[t], direction)
-            add_scaled(work.total, weight, work.y)
+            add_weighted(work.total, weight, work.y)
+            if len(sums.endpoints):
+                write_lanes(work.y, start, sums.endpoints[client])
         write_lanes(work.total, start, sums.result)
         write_lanes(work.iterates, start, sums.iterates)
 

@@ -40,17 +40,20 @@ def fraction(key: Key, trials: Pack, client: int, sample: int, position: int) ->
 def count_picks(
     key: Key, trials: Any, sample: int, picks: int, edges: Any, counts: Any, work: Workspace
 ) -> None:
-    """Add to `counts[i, lane]` how many of `picks` fractions first fall below `edges[i]`."""
-    last, drawn = len(edges) - 1, work.reals
+    """Add to `counts[i, lane]` how many of `picks` fractions first fall below `edges[lane, i]`.
+
+    One row of edges may serve all lanes.
+    """
+    last, drawn = edges.shape[1] - 1, work.reals
     for start in range(0, len(trials), WIDTH):
         pack = lane_values(trials, start, work.words)
         for pick in range(picks):
             store(drawn, 0, fraction(key, pack, 0, sample, pick))
             for lane in range(min(WIDTH, len(trials) - start)):
-                value = drawn[0, lane]
-                index = int(value * len(edges))  # right at once when the edges are even
-                while index < last and value >= edges[index]:
+                value, own = drawn[0, lane], edges[min(start + lane, len(edges) - 1)]
+                index = int(value * len(own))  # right at once when the edges are even
+                while index < last and value >= own[index]:
                     index += 1
-                while index > 0 and value < edges[index - 1]:
+                while index > 0 and value < own[index - 1]:
                     index -= 1
                 counts[index, start + lane] += 1

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients.arrays import Floats, Ints
 from clients.kernels.jit import helper, inline
-from clients.kernels.packs import WIDTH, Pack, load, repeat, store
+from clients.kernels.packs import WIDTH, Pack, load, repeat, store, where
 
 Tile = Floats
 
@@ -22,6 +22,7 @@ class Workspace(NamedTuple):
     velocity: Tile
     total: Tile
     iterates: Tile
+    correction: Tile
     noise: Tile
     reals: Tile
     """Two rows for each row of a batch."""
@@ -42,7 +43,7 @@ def workspace(dim: int, batch: int = 1) -> Workspace:
 
 
 def _allocate(dim: int, batch: int) -> Workspace:
-    x, y, gradient, velocity, total, iterates = (_aligned(dim) for _ in range(6))
+    x, y, gradient, velocity, total, iterates, correction = (_aligned(dim) for _ in range(7))
     reals, words = _aligned(2 * batch), _aligned(2 * batch).view(np.uint64)
     return Workspace(
         x,
@@ -51,6 +52,7 @@ def _allocate(dim: int, batch: int) -> Workspace:
         velocity,
         total,
         iterates,
+        correction,
         _aligned(2 * dim + 3),
         reals,
         words,
@@ -79,9 +81,15 @@ def lane_values(values: Any, start: int, spare: Any) -> Pack:
 def read_lanes(source: Floats, start: int, work: Workspace) -> None:
     """Begin a tile: into `work.x`, the models from `start` on."""
     for lane in range(WIDTH):
-        row = work.lanes[lane] = min(start + lane, len(source) - 1)
-        for j in range(source.shape[1]):
-            work.x[j, lane] = source[row, j]
+        work.lanes[lane] = min(start + lane, len(source) - 1)
+    transpose_lanes(source, work.lanes, work.x)
+
+
+@helper
+def transpose_lanes(source: Floats, lanes: Ints, tile: Tile) -> None:
+    for j in range(source.shape[1]):
+        for lane in range(WIDTH):
+            tile[j, lane] = source[lanes[lane], j]
 
 
 @helper
@@ -107,6 +115,13 @@ def set_scaled(target: Tile, factor: Pack, source: Tile) -> None:
 def add_scaled(target: Tile, factor: Pack, source: Tile) -> None:
     for j in range(len(target)):
         store(target, j, load(target, j) + factor * load(source, j))
+
+
+@inline
+def add_weighted(target: Tile, weight: Pack, source: Tile) -> None:
+    """A client that sits a round out adds nothing, even where it would have diverged."""
+    for j in range(len(target)):
+        store(target, j, load(target, j) + weight * where(weight > 0.0, load(source, j), 0.0))
 
 
 @inline

@@ -184,6 +184,21 @@ def report(
 
 
 @app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
+    file: Annotated[Path, typer.Argument(help="New rows, in the training data's format.")],
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="A label, or a cell's number.  [default: the best]"),
+    ] = None,
+) -> None:
+    """Apply a saved model to new rows, and print the predictions as CSV."""
+    from fedbatch.prediction import predictions
+
+    predictions(folder, file, model).to_csv(sys.stdout, index=False, lineterminator="\n")
+
+
+@app.command()
 def claims(
     only: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Check this claim alone.")

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import public_key_name
@@ -19,9 +20,11 @@ _REGISTERED_AT_ONCE = 8
 class Gateway:
     def __init__(self, sandbox: Sandbox, nodes: int) -> None:
         self.sandbox, self.nodes, self.over = sandbox, nodes, sandbox.folder / "over"
-        self.proxying = False
+        self.is_open = False
 
-    def open(self) -> SuperLink:
+    @cached_property
+    def link(self) -> SuperLink:
+        """Started on first use."""
         link = start_superlink(
             self.sandbox,
             *("--ssl-certfile", str(layout.KEYS / layout.CERTIFICATE)),
@@ -37,7 +40,7 @@ class Gateway:
 
     def dismiss_nodes(self) -> None:
         self.over.touch()
-        if not self.proxying:
+        if not self.is_open:
             self._start_proxy()
         time.sleep(_FAREWELL_SECONDS)
 
@@ -58,7 +61,7 @@ class Gateway:
         config.write_text(render("nginx.conf", scratch=scratch, over=self.over))
         process = self.sandbox.start("nginx", "-e", "stderr", "-c", str(config), log=log)
         await_port("nginx", process, layout.FLEET_PORT, log)
-        self.proxying = True
+        self.is_open = True
 
 
 @contextmanager

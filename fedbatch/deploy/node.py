@@ -27,9 +27,7 @@ def server_status(address: str) -> int | None:
 
 
 def start_supernode(options: argparse.Namespace) -> subprocess.Popen[bytes]:
-    config = (
-        f"partition-id={options.node} num-partitions={options.nodes} data-dir='{layout.INPUTS}'"
-    )
+    config = f"partition-id={options.node} num-partitions={options.nodes}"
     return subprocess.Popen(
         [
             *("flower-supernode", "--superlink", options.address, "--port", str(options.port)),

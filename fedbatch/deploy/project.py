@@ -14,6 +14,7 @@ from fedbatch.errors import InputError, RunError
 from fedbatch.files import relocated
 from fedbatch.runtimes.flower.launchers import DEFAULT_DEADLINE, check_message_size, node_count
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
+from fedbatch.study.cohorts import hosted
 from fedbatch.study.plan import Plan
 from fedbatch.yaml_text import to_yaml
 
@@ -27,11 +28,17 @@ def write_project(plan: Plan, out: Path, nodes: int | None, server: str | None) 
     count, address = node_count(plan, nodes), _parse_address(server) if server else None
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} already exists and is not empty. Choose another --out.")
-    settings = {"count": count, "deadline": DEFAULT_DEADLINE, "extras": ""}
+    settings = {
+        "count": count,
+        "deadline": DEFAULT_DEADLINE,
+        "extras": "torch"
+        * any(cell.course.problem.objective.kind == "torch" for cell in plan.cells),
+    }
     try:
         if address:
             return _write_sites(plan, out, count, settings | address)
-        _write_server(plan, out, nodes=range(count), **settings)
+        mounts = {node: list(_site_places(plan, node, count).items()) for node in range(count)}
+        _write_server(plan, out, nodes=range(count), mounts=mounts, **settings)
     except OSError as error:
         raise RunError(f"cannot write {error.filename or out}: {error.strerror or error}") from None
     return f"Wrote {out}. To run it:\n\n  cd {shlex.quote(str(out))}\n  {RUN_SERVER}"
@@ -50,17 +57,20 @@ def _write_sites(plan: Plan, out: Path, count: int, settings: dict[str, Any]) ->
     _write_server(plan, server, nodes=(), **settings)
     for node, site in enumerate(sites):
         _copy_source(site)
+        keys = {
+            f"./secrets/{name}": str(layout.KEYS / name)
+            for name in (layout.AUTHORITY, layout.NODE_KEY)
+        }
+        targets = {path: str(layout.INPUTS / place) for path, place in _shared_places(plan).items()}
+        targets |= _site_places(plan, node, count)
+        copies = _copy_inputs({path: target.lstrip("/") for path, target in targets.items()}, site)
         mounts = [
-            *(
-                (f"./secrets/{name}", str(layout.KEYS / name))
-                for name in (layout.AUTHORITY, layout.NODE_KEY)
-            ),
-            *(
-                (f"./{place}", str(layout.INPUTS / plan.digests[path] / Path(path).name))
-                for path, place in _copy_inputs(plan, site).items()
-            ),
+            *keys.items(),
+            *((f"./{copies[path]}", target) for path, target in targets.items()),
         ]
-        compose = render("compose.yml", command=RUN_SITE, nodes=[node], mounts=mounts, **settings)
+        compose = render(
+            "compose.yml", command=RUN_SITE, nodes=[node], mounts={node: mounts}, **settings
+        )
         (site / "docker-compose.yml").write_text(compose, encoding="utf-8")
     secrets = [_private_folder(folder / "secrets") for folder in (server, *sites)]
     issue_credentials(secrets[0], secrets[1:], settings["host"])
@@ -77,11 +87,15 @@ def _write_server(plan: Plan, folder: Path, **settings: Any) -> None:
     _copy_source(folder)
     scenario = plan.source.name
     bundled = bundled_scenarios().get(scenario)
-    if not bundled or any(
-        not place.startswith(str(bundled)) for place in plan.source.places.values()
+    if (
+        not bundled
+        or plan.digests
+        or any(not place.startswith(str(bundled)) for place in plan.source.places.values())
     ):
         scenario = re.sub(r"[^\w.-]", "_", scenario, flags=re.ASCII) + ".yaml"
-        keys = relocated(plan.resolved, _copy_inputs(plan, folder))
+        keys = relocated(
+            plan.resolved, _copy_inputs(_shared_places(plan), folder) | _site_places(plan, 0, 1)
+        )
         (folder / scenario).write_text(to_yaml(keys), encoding="utf-8")
     compose = render("compose.yml", server=True, command=RUN_SERVER, scenario=scenario, **settings)
     (folder / "docker-compose.yml").write_text(compose, encoding="utf-8")
@@ -94,15 +108,27 @@ def _private_folder(folder: Path) -> Path:
     return folder
 
 
-def _copy_inputs(plan: Plan, folder: Path) -> dict[str, str]:
-    """Returns where each file now lies, from `folder`."""
+def _shared_places(plan: Plan) -> dict[str, str]:
+    return layout.input_places(path for path in plan.digests if path not in plan.site_files)
+
+
+def _site_places(plan: Plan, node: int, count: int) -> dict[str, str]:
+    """Where a node has the files of the clients that it hosts."""
     places = {}
-    for path, digest in plan.digests.items():
-        copy = _private_folder(folder / "inputs") / digest[:8] / Path(path).name
-        copy.parent.mkdir(exist_ok=True)
-        shutil.copyfile(path, copy).chmod(0o644)
-        places[path] = copy.relative_to(folder).as_posix()
+    for sites in (cell.course.problem.site_files for cell in plan.cells):
+        for client in hosted(len(sites), node, count):
+            for role, path in zip(("training", "test"), sites[client], strict=False):
+                places[path] = str(layout.SITES / str(client) / role / Path(path).name)
     return places
+
+
+def _copy_inputs(places: dict[str, str], folder: Path) -> dict[str, str]:
+    """Returns where each file now lies, from `folder`."""
+    for path, place in places.items():
+        copy = _private_folder(folder / "inputs") / place
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy).chmod(0o644)
+    return {path: f"inputs/{place}" for path, place in places.items()}
 
 
 def _copy_source(folder: Path) -> None:

@@ -3,10 +3,13 @@
 import os
 import shutil
 import sys
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from clients.data.files import digest
 from fedbatch.cli import display
 from fedbatch.cli.main import exit_cleanly
 from fedbatch.deploy import layout
@@ -18,7 +21,9 @@ from fedbatch.pipeline import Options, run_plan
 from fedbatch.progress import Status
 from fedbatch.runtimes.flower.launchers import check_message_size, deployment_terms
 from fedbatch.runtimes.flower.submission import Order, submit
+from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
+from fedbatch.study.facts import Facts, facts_from, learn_facts
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan, make_plan
 
@@ -62,11 +67,11 @@ def mirror_host_paths() -> None:
         on_host.symlink_to(layout.SCENARIO_FOLDER)
 
 
-def read_plan(given: str) -> Plan:
+def read_plan(given: str, learn: Callable[[Problem, str], Facts]) -> Plan:
     """`given` is a bundled name or a path."""
     path = layout.SCENARIO_FOLDER / given
     try:
-        plan = make_plan(read_source(path if path.is_file() else given))
+        plan = make_plan(read_source(path if path.is_file() else given), learn)
     except InputError as error:
         if "no such" not in str(error):
             raise
@@ -86,13 +91,15 @@ def read_plan(given: str) -> Plan:
     return replace(plan, resolved=relocated(plan.resolved, places))
 
 
-def share_inputs(plan: Plan) -> None:
-    """Nodes get the files that the scenario names, and see nothing else of the host."""
+def share_inputs(paths: Iterable[str]) -> dict[str, str]:
+    """Nodes get the files that the scenario names, and see nothing else. Returns where they lie."""
     for old in layout.INPUTS.iterdir():
         shutil.rmtree(old)
-    for path, digest in plan.digests.items():
-        (layout.INPUTS / digest).mkdir(exist_ok=True)
-        shutil.copyfile(path, layout.INPUTS / digest / Path(path).name)
+    places = layout.input_places(path for path in paths if Path(path).exists())
+    for path, place in places.items():
+        (layout.INPUTS / place).parent.mkdir(exist_ok=True)
+        shutil.copyfile(path, layout.INPUTS / place)
+    return {path: str(layout.INPUTS / place) for path, place in places.items()}
 
 
 def run_scenario(entrance: Gateway) -> None:
@@ -104,16 +111,45 @@ def run_scenario(entrance: Gateway) -> None:
     options = Options(
         "deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline
     )
-    plan = read_plan(os.environ["SCENARIO"])
+    terms = deployment_terms(entrance.nodes, deadline)
+    entrance.sandbox.environment["XDG_CACHE_HOME"] = str(layout.STATE)
+
+    def send(order: Order, files: Iterable[str]) -> Any:
+        if not entrance.is_open:
+            watcher(Status("Starting the SuperLink"))
+        return submit(
+            entrance.sandbox, replace(order, places=share_inputs(files)), watcher, entrance.link
+        )
+
+    def learn(problem: Problem, weighting: str) -> Facts:
+        kept = {
+            path
+            for own in problem.site_files
+            for path in own
+            if Path(path).is_relative_to(layout.SITES)
+        }
+        if not kept:
+            return learn_facts(problem, weighting)
+        digests = {
+            path: digest(path, key) for path, key in problem.files.items() if path not in kept
+        }
+        met = send(
+            Order("deployment", [], terms, sites=(problem.model_dump(mode="json"), digests)),
+            digests,
+        )
+        digests |= {
+            path: found for each in met["surveys"] for path, found in each["digests"].items()
+        }
+        return facts_from(problem, weighting, digests, met["surveys"], met["description"])
+
+    plan = read_plan(os.environ["SCENARIO"], learn)
     display.warn(plan.warnings)
-    share_inputs(plan)
 
     def conduct(_: Path | None) -> list[Outcome]:
-        watcher(Status("Starting the SuperLink"))
-        terms = deployment_terms(entrance.nodes, deadline)
-        entrance.sandbox.environment["XDG_CACHE_HOME"] = str(layout.STATE)
-        order = Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment"))
-        return submit(entrance.sandbox, order, watcher, entrance.open())
+        return send(
+            Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment")),
+            plan.digests,
+        )
 
     results, folder = run_plan(plan, options, conduct)
     display.warn(results.summary["warnings"][len(plan.warnings) :])

@@ -42,7 +42,14 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
 
 
 def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
-    keys = plan.resolved | {"H": None, "K": K, "T": T, "strategies": strategies, "tune": None}
+    keys = plan.resolved | {
+        "H": None,
+        "epochs": None,
+        "K": K,
+        "T": T,
+        "strategies": strategies,
+        "tune": None,
+    }
     return make_plan(replace(plan.source, data=keys))
 
 
@@ -78,7 +85,9 @@ def _described(setting: Setting) -> dict[str, Any]:
 def _scenario(plan: Plan, choice: Setting, goal: Goal, trials: int) -> dict[str, Any]:
     course = choice.entry.cell.course
     method = choice.entry.method.model_dump(exclude_defaults=True) | {"step": choice.step}
-    keys = {key: value for key, value in plan.resolved.items() if key not in ("T", "tune")}
+    keys = {
+        key: value for key, value in plan.resolved.items() if key not in ("T", "epochs", "tune")
+    }
     keys |= {
         "H": course.H,
         "K": course.K,

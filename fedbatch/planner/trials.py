@@ -49,7 +49,8 @@ def price(entry: Entry) -> tuple[float, float]:
 class Bench:
     def __init__(self, entry: Entry, delta: float, watcher: Watcher) -> None:
         self.delta, self.watcher, self.optimum = delta, watcher, entry.facts.reference.optimum
-        self.metric = "gradient_norm2" if self.optimum is None else "suboptimality"
+        unknown = "loss" if entry.facts.problem.objective.kind == "torch" else "gradient_norm2"
+        self.metric = unknown if self.optimum is None else "suboptimality"
         self.trials = max(math.ceil(20 / delta), 400)
         self.runtime = LocalRuntime(Cache(None, "local"), unwatched, None)
         self.measured: dict[tuple[str, int, int], Setting] = {}
@@ -111,7 +112,7 @@ class Bench:
     def _tails(self, entry: Entry, job: Job) -> list[Setting]:
         final = self.runtime.execute("", [job])[0]["final"]
         errors = (
-            final["gradient_norm2"]
+            final[self.metric]
             if self.optimum is None
             else np.maximum(final["loss"] - self.optimum, 0)
         )

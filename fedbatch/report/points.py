@@ -27,6 +27,11 @@ class Points:
         self.of_cell = {cell: numbers[name] for cell, name in enumerate(names) if name in numbers}
         self.rows: dict[int, Row] = {cell: rows[cell] for cell in self.of_cell}
 
+    @property
+    def problems(self) -> dict[int, int]:
+        """Each point's place in the summary's `problems`."""
+        return {self.of_cell[cell]: row["problem"] for cell, row in reversed(self.rows.items())}
+
     def choosing(self, chart: Any, point: int) -> Any:
         if point not in self.names:
             raise InputError(

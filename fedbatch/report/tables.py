@@ -19,6 +19,7 @@ def listings(summary: dict[str, Any]) -> list[Listing]:
         _differences(summary),
         _to_target(rows),
         _slopes(summary),
+        _by_client(summary),
         *theory_listings(rows),
         _clients(summary),
     )
@@ -118,6 +119,40 @@ def _slopes(summary: dict[str, Any]) -> Listing:
     caption = "Log error against the log of the key, where that is positive. −1 along M is linear speedup."
     return Listing(
         "slopes", "Fitted slopes", caption, ["strategy", "along", "slope", "points"], body
+    )
+
+
+def _by_client(summary: dict[str, Any]) -> Listing:
+    keys, body = swept_keys(summary["results"]), list[list[Field]]()
+    for row in summary["results"]:
+        problem, tested = summary["problems"][row["problem"]], row["by_client"]
+        for client, loss in enumerate(tested.get("test_loss", [])[: MAX_ROWS - len(body)]):
+            name = (
+                text(problem["names"][client]) if problem["names"] else Field(str(client), client)
+            )
+            counts = [
+                Field(f"{problem[key][client]:,.0f}", problem[key][client])
+                for key in ("rows", "test_rows")
+            ]
+            accuracy = tested["test_accuracy"][client] if "test_accuracy" in tested else None
+            body.append(
+                [*name_fields(row, keys), name, *counts, figure_field(loss), figure_field(accuracy)]
+            )
+    headings = [
+        *keys,
+        "strategy",
+        "client",
+        "training rows",
+        "test rows",
+        "test loss",
+        "test accuracy",
+    ]
+    return Listing(
+        "by-client",
+        "Each client's test metrics",
+        "Of trial 0's model, on the client's own test rows.",
+        headings,
+        body,
     )
 
 

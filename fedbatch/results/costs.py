@@ -12,12 +12,17 @@ from fedbatch.study.plan import Entry
 
 
 def spent(entry: Entry, rounds: Any) -> dict[str, Any]:
-    """By one trial in that many rounds, over all clients. `seconds` needs a cost model.
-
-    A round sends each client a model and gets one vector back.
-    """
-    samples, size = entry.cell.course.H * rounds, 2 * 8 * entry.facts.dim * rounds
-    cost, M = entry.scenario.cost, entry.facts.M
+    """By one trial in that many rounds, over all clients. `seconds` needs a cost model."""
+    course, described = entry.cell.course, entry.facts.description
+    itemsize = int(described.get("itemsize", [8])[0])
+    a_round = course.strategy().message_bytes(entry.facts.dim, itemsize)
+    a_round = math.ceil(a_round) + 2 * itemsize * len(described.get("buffers", ()))
+    samples, size, cost, M = (
+        course.H * rounds,
+        a_round * rounds,
+        entry.scenario.cost,
+        course.participants,
+    )
     seconds = cost.seconds(rounds, samples, size) if cost else rounds * math.nan
     return {"rounds": rounds, "samples": M * samples, "bytes": M * size, "seconds": seconds}
 

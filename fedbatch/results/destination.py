@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from fedbatch.errors import InputError
 from fedbatch.files import write_atomically
 from fedbatch.progress import Status, Watcher
-from fedbatch.results.folder import FILES, SUMMARY
+from fedbatch.results.folder import FILES, STATE_DICTS, SUMMARY
 
 _FINGERPRINT = ".fingerprint"
 
@@ -42,6 +42,7 @@ class Destination:
             yield draft
             for name in () if self.holds_this_run else FILES:
                 (self.folder / name).unlink(missing_ok=True)
+            shutil.rmtree(self.folder / STATE_DICTS, ignore_errors=True)
             write_atomically(self.folder / _FINGERPRINT, self.fingerprint)
             for path in sorted(draft.iterdir(), key=lambda path: path.name == SUMMARY):
                 path.replace(self.folder / path.name)

@@ -17,6 +17,7 @@ from fedbatch.yaml_text import to_yaml
 
 SUMMARY, SCENARIO, CURVES, REPORT = "summary.json", "scenario.yaml", "curves.csv", "report.html"
 TRIALS, MODELS = "trials.npz", "models.npz"
+STATE_DICTS = "state_dicts"
 FILES = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, REPORT)
 
 

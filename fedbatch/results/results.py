@@ -24,7 +24,7 @@ class Results:
     """A row for each cell, metric and recorded round."""
     _finals: list[dict[str, Values]]
     models: list[dict[str, Any]]
-    """Each cell's model from trial 0, as `x`, with its preprocessing."""
+    """Each cell's model from trial 0, as `x`, with its `objective` and `preprocessing` in JSON."""
 
     @property
     def table(self) -> pd.DataFrame:

@@ -54,6 +54,15 @@ def describe(values: Values, deltas: list[float]) -> dict[str, Any]:
         }
 
 
+def describe_from_below(values: Values, deltas: list[float]) -> dict[str, Any]:
+    """For a metric whose bad end is the low one."""
+    mirrored = describe(-values, deltas)
+    tails = [
+        t | {"value": -t["value"], "low": -t["high"], "high": -t["low"]} for t in mirrored["tail"]
+    ]
+    return mirrored | {"mean": -mirrored["mean"], "median": -mirrored["median"], "tail": tails}
+
+
 def paired(first: Values, second: Values) -> dict[str, Any]:
     """Trial by trial: the median of second − first with its interval, and the sign test."""
     with np.errstate(invalid="ignore"):

@@ -2,17 +2,20 @@
 
 import math
 import platform
+from collections.abc import Callable
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import metadata
 from itertools import combinations, groupby
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from clients.cohort import Cohort
-from clients.requests import Evaluate, TrainingSets
+from clients.requests import Evaluate
 from fedbatch.build import build_id
+from fedbatch.models import stored_model
 from fedbatch.results import statistics
 from fedbatch.results.comparisons import Row, compare, score
 from fedbatch.results.costs import common_target, spent, to_target
@@ -24,12 +27,13 @@ from fedbatch.results.statistics import Values
 from fedbatch.results.table import cell_name
 from fedbatch.results.verdict import judge, overall
 from fedbatch.scenario.methods import Tune
-from fedbatch.study.cells import starting_models
 from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.facts import Facts
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Entry, Plan
 from fedbatch.theory.convergence import convergence_bounds
 from fedbatch.theory.stability import stability_bounds
+from strategies import KINDS
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 
@@ -47,7 +51,7 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
     cohort_of = lru_cache(maxsize=1)(whole_cohort)
     rows = [
         strict(
-            _row(entry, outcome, final, cohort_of(entry.cell.course.problem))
+            _row(entry, outcome, final, partial(cohort_of, entry.cell.course.problem))
             | {"problem": numbers[id(entry.facts)]}
         )
         for (entry, outcome), final in zip(pairs, finals, strict=True)
@@ -87,20 +91,27 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
         "results": rows,
         "comparisons": comparisons,
         "slopes": fit_slopes(rows),
-        "problems": [
-            {
-                "minimizer": facts.reference.minimizer if facts.dim == 2 else None,
-                **facts.differences,
-            }
-            for facts in problems.values()
-        ],
+        "problems": [_problem(facts) for facts in problems.values()],
     }
-    models = [
-        {"x": outcome["model"], **entry.facts.preprocessing}
-        | ({"path": outcome["path"]} if len(outcome["path"]) else {})
-        for entry, outcome in pairs
-    ]
+    models = [stored_model(entry, outcome) for entry, outcome in pairs]
     return Results(strict(summary), curves_frame(plan.entries, curves), finals, models)
+
+
+def _problem(facts: Facts) -> dict[str, Any]:
+    found = {
+        "minimizer": facts.reference.minimizer if facts.dim == 2 else None,
+        **facts.differences,
+    }
+    if facts.problem.has_rows and not facts.problem.population:
+        described = {
+            name.removeprefix("each_"): facts.description.get(name)
+            for name in ("rows", "each_test_rows", "each_labels")
+        }
+        found |= described | {
+            "names": facts.client_names,
+            "classes": facts.preparation and facts.preparation.classes,
+        }
+    return found
 
 
 def _comparisons(cells: list[int], rows: list[Row], finals: list[dict[str, Values]]) -> list[Row]:
@@ -113,14 +124,14 @@ def _comparisons(cells: list[int], rows: list[Row], finals: list[dict[str, Value
 
 
 def _error(
-    entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohort
+    entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Callable[[], Cohort]
 ) -> dict[str, float] | None:
     """The mean suboptimality, split into that of the mean model and what scatter adds to it."""
     facts, n = entry.facts, entry.cell.trials
     if facts.reference.optimum is None or n < 2 or not np.isfinite(final["loss"]).all():
         return None
     at_mean = Evaluate(outcome["sums"]["x"][None] / n, facts.weights)
-    centre = cohort.answer(at_mean)["loss"][0] - facts.reference.optimum
+    centre = cohort().answer(at_mean)["loss"][0] - facts.reference.optimum
     with np.errstate(all="ignore"):
         total = final["suboptimality"].mean()
         # The mean of n trials still carries 1/n of the scatter.
@@ -144,13 +155,15 @@ def _with_excess(metrics: dict[str, Values], entry: Entry) -> dict[str, Values]:
         metrics = {"suboptimality": np.maximum(metrics["loss"] - reference.optimum, 0), **metrics}
     if reference.risk is not None and "test_loss" in metrics:
         metrics = metrics | {"excess_risk": np.maximum(metrics["test_loss"] - reference.risk, 0)}
+    if "test_error" in metrics:  # a diverged model is right about nothing
+        metrics = metrics | {"test_accuracy": np.maximum(1 - metrics["test_error"], 0)}
     return metrics
 
 
 def _ranking_metric(entry: Entry, final: dict[str, Values]) -> str:
     """What tuning aims at, as an excess over the optimum where that is known."""
     scenario = entry.scenario
-    metric = scenario.tuning_metric
+    metric = scenario.tuning_metric.replace("test_accuracy", "test_error")
     if scenario.population and all(method.step != "tune" for method in scenario.strategies):
         metric = "test_loss"
     for plain, excess in (("loss", "suboptimality"), ("test_loss", "excess_risk")):
@@ -159,18 +172,24 @@ def _ranking_metric(entry: Entry, final: dict[str, Values]) -> str:
     return metric
 
 
-def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohort) -> Row:
+def _row(
+    entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Callable[[], Cohort]
+) -> Row:
     cell, course, reference = entry.cell, entry.cell.course, entry.facts.reference
     tune, strategy = entry.scenario.tune, course.strategy()
     metric = _ranking_metric(entry, final)
-    start = _at_start(entry, cohort)
+    start = {name: float(value) for name, value in _with_excess(outcome["start"], entry).items()}
     described = {name: statistics.describe(v, entry.scenario.delta) for name, v in final.items()}
+    if "test_accuracy" in final:
+        described["test_accuracy"] = statistics.describe_from_below(
+            final["test_accuracy"], entry.scenario.delta
+        )
     if isinstance(tune.statistic, str):
         ranked_by = described[metric][tune.statistic]
     else:
         ranked_by = np.quantile(final[metric], tune.statistic, method="inverted_cdf")
     return {
-        "strategy": course.kind,
+        "strategy": course.kind if course.kind in KINDS else Path(course.kind).name,
         "label": entry.label,
         "point": entry.point,
         "M": entry.facts.M,
@@ -189,7 +208,12 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohor
         "L": reference.L,
         "mu": reference.mu,
         "minibatch_size": strategy.minibatch_size(entry.facts.M),
-        "deterministic": course.problem.deterministic and not strategy.draws_clients,
+        "deterministic": course.problem.deterministic
+        and course.kind in KINDS
+        and not strategy.draws_clients
+        and course.participants == entry.facts.M,
+        "participants": course.participants,
+        "by_client": _with_excess(outcome["clients"], entry),
         "metric": metric,
         "statistic": tune.statistic,
         "score": ranked_by,
@@ -198,27 +222,13 @@ def _row(entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Cohor
         "bounds": convergence_bounds(
             entry, outcome["step"], start, final, _with_excess(outcome["curves"], entry)
         ),
-        "stability": stability_bounds(entry, outcome, start, final, cohort),
+        "stability": stability_bounds(entry, outcome, start, final, cohort())
+        if entry.scenario.population
+        else None,
         "error": _error(entry, outcome, final, cohort),
         "tuning": _tuning(entry, cell.step, outcome, metric)
         if isinstance(cell.step, Tune)
         else None,
-    }
-
-
-def _at_start(entry: Entry, cohort: Cohort) -> dict[str, float]:
-    x = starting_models(entry.cell.course, entry.facts.description, 1)
-    first = np.zeros(1, np.int64)
-    sets = (
-        TrainingSets(f"{entry.cell.seed}/run", first, first) if entry.scenario.population else None
-    )
-    evaluation = cohort.answer(Evaluate(x, entry.facts.weights, sets))
-    norm2 = np.linalg.norm(evaluation["gradient"]) ** 2
-    return {
-        name: float(v[0]) for name, v in _with_excess(evaluation, entry).items() if v.ndim == 1
-    } | {
-        "gradient_norm2": float(norm2),
-        "mean_gradient_norm2": float(norm2),
     }
 
 

@@ -34,6 +34,11 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
         for key in ("M", "H", "K", "step", "samples", "bytes", "trials", "diverged", "metric"):
             record.setdefault(key, row[key])
         record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
+        record |= {
+            key: number(row["final"][key]["mean"])
+            for key in ("test_loss", "test_accuracy")
+            if key in row["final"]
+        }
         record |= {key: number(value) for key, value in (row["error"] or {}).items()}
         for tail in final["tail"]:
             name = f"tail_{tail['delta']:g}"
@@ -48,6 +53,7 @@ def display_rows(rows: list[Row]) -> Table:
     deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
     quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
     headings = [*keys, "strategy", "step", "rounds", "samples", "bytes", "mean", "median"]
+    accuracies = ["test accuracy"] * any("test_accuracy" in row["final"] for row in rows)
     body = []
     for row in rows:
         final, tuning = row["final"][row["metric"]], row["tuning"]
@@ -67,10 +73,11 @@ def display_rows(rows: list[Row]) -> Table:
                     _tail(tails[delta], row) if delta in tails else figure_field(None)
                     for delta in deltas
                 ),
+                *([_accuracy(row)] if accuracies else []),
                 Field(f"{row['diverged']:,}", row["diverged"]),
             ]
         )
-    return [*headings, *quantiles, "diverged"], body
+    return [*headings, *quantiles, *accuracies, "diverged"], body
 
 
 def caption(rows: list[Row]) -> str:
@@ -117,6 +124,11 @@ def _setting(value: Any) -> Field:
 
 def figure_field(value: float | str | None, note: str = "") -> Field:
     return Field(short(value), number(value), note)
+
+
+def _accuracy(row: Row) -> Field:
+    mean = number(row["final"].get("test_accuracy", {}).get("mean"))
+    return Field("–" if math.isnan(mean) else f"{mean:.1%}", mean)
 
 
 def _tail(tail: dict[str, Any], row: Row) -> Field:

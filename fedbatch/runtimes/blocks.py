@@ -17,10 +17,12 @@ _CHECKPOINT_SECONDS = 20
 def nanoseconds_a_round(job: Job) -> float:
     """A rough cost of one lane's round."""
     problem, H = job.course.problem, job.course.H
-    if problem.data:
+    if problem.has_rows:
         rows = (
             job.description["rows"].mean() if problem.batch_size == "full" else problem.batch_size
         )
+        if problem.objective.kind == "torch":
+            return job.course.participants * H * (1.5e5 + job.dim * (1 + rows / 10))
         return job.M * (job.dim / 2 + H * rows * (20 + min(job.dim, 100) / 4))
     per_gradient = job.dim * (1 + job.dim / 50)
     if problem.sampling == "fast" and problem.noise.kind == "gaussian":
@@ -34,7 +36,9 @@ def nanoseconds_a_round(job: Job) -> float:
 
 def split_into_blocks(job: Job) -> list[Job]:
     """The same blocks whatever the number of workers, so that cached ones serve any rerun."""
-    widest = job.dim + (job.M if job.course.strategy().draws_clients else 0)
+    if job.course.problem.objective.kind == "torch":
+        return job.split(1)
+    widest = job.lane_width
     if drawn := job.course.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)

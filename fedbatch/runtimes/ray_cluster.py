@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 import time
 from collections.abc import Callable
 from functools import lru_cache
@@ -12,6 +13,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from clients.cohort import Cohort
+from clients.plugins import MODULE_PREFIX
 from fedbatch.build import build_id
 from fedbatch.errors import InputError, RunError
 from fedbatch.progress import Status, Watcher
@@ -66,6 +68,9 @@ class _RayRuntime(LocalRuntime):
     def __init__(self, ray: Any, cache: Cache, watcher: Watcher) -> None:
         super().__init__(cache, watcher, threads=2 * int(ray.cluster_resources().get("CPU", 0)) + 2)
         self.ray = ray
+        for name, module in list(sys.modules.items()):
+            if name.startswith(MODULE_PREFIX):  # workers may not have the plugin's file either
+                ray.cloudpickle.register_pickle_by_value(module)
         self.task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_finish_remotely)
         # The clients travel with their data, so a worker needs no access to the files.
         self.shipped = lru_cache(maxsize=8)(lambda problem: ray.put(self.cohort(problem)))

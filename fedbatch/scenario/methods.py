@@ -3,12 +3,21 @@
 import dataclasses
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, create_model, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    create_model,
+    model_validator,
+)
 
 from fedbatch.scenario.sections import (
     TAG_MARK,
     Count,
     KeyFault,
+    PluginName,
     Positive,
     Probability,
     Section,
@@ -16,7 +25,7 @@ from fedbatch.scenario.sections import (
     one_kind_of,
     word,
 )
-from strategies import ALIASES, KINDS, BatchedFL, FederatedStrategy
+from strategies import ALIASES, KINDS, FederatedStrategy
 
 
 class PlainSchedule(Section):
@@ -74,7 +83,13 @@ else:
     Output = word("last", "average", "weighted")
     Statistic = either(Literal["mean", "median"] | Probability, "mean, median or a quantile")
     Metric = word(
-        "loss", "suboptimality", "gradient_norm2", "mean_gradient_norm2", "test_loss", "excess_risk"
+        "loss",
+        "suboptimality",
+        "gradient_norm2",
+        "mean_gradient_norm2",
+        "test_loss",
+        "test_accuracy",
+        "excess_risk",
     )
 
 
@@ -103,6 +118,11 @@ class Method(Section):
         return ALIASES.get(self.kind, self.kind)
 
     @property
+    def name(self) -> str:
+        """Of a plugin, without its file."""
+        return self.kind.rpartition(":")[2]
+
+    @property
     def options(self) -> dict[str, Any]:
         """The keys of this kind alone."""
         return self.model_dump(exclude=set(Method.model_fields))
@@ -116,12 +136,19 @@ class Method(Section):
             ):
                 theorems = "10 and 11 are for local SGD, and 3, 4, 6 and 8 for minibatch SGD"
                 raise KeyFault("step.theorem", f"does not cover {self.kind}: {theorems}")
-        if self.step == "theory" and not issubclass(KINDS[self.strategy], BatchedFL):
+        if self.step == "theory" and self.strategy not in ("batched_fl", "minibatch"):
             raise KeyFault(
                 "step",
                 f"the theory gives no step for {self.kind}. Use tune, a number, or {{kind: theory, theorem: 10}}.",
             )
         return self
+
+
+class PluginMethod(Method):
+    """Its other keys go to the plugin."""
+
+    model_config = ConfigDict(extra="allow")
+    kind: PluginName
 
 
 def _section_of(kind: str, cls: type[FederatedStrategy]) -> type[Method]:
@@ -140,4 +167,6 @@ def _section_of(kind: str, cls: type[FederatedStrategy]) -> type[Method]:
 if TYPE_CHECKING:
     AnyMethod = Method
 else:
-    AnyMethod = one_kind_of(*(_section_of(kind, cls) for kind, cls in KINDS.items()))
+    AnyMethod = one_kind_of(
+        *(_section_of(kind, cls) for kind, cls in KINDS.items()), plugin=PluginMethod
+    )

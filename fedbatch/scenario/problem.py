@@ -1,25 +1,29 @@
 """The scenario keys that define the clients."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
+from clients.data.formats import labels_beside
+from fedbatch.scenario.data import Data, Population
 from fedbatch.scenario.sections import (
     Count,
     KeyFault,
     NonNegative,
+    PluginName,
     Positive,
     Section,
     Seed,
     either,
+    is_plugin,
     one_kind_of,
     word,
+    word_or_plugin,
 )
 
 MAX_CLIENTS = 1_000_000
 MAX_DIM = 10_000_000
-MAX_TRAINING_SET = 1_000_000
-BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 
 
 class Quadratic(Section):
@@ -53,7 +57,7 @@ class NonConvex(Section):
 
 
 class Linear(Section):
-    kind: Literal["least_squares", "logistic", "huber", "robust"]
+    kind: Literal["least_squares", "logistic", "huber", "robust", "softmax"]
     l2: NonNegative = 0.0
     intercept: bool = True
     tau: Positive = 1.0
@@ -80,72 +84,56 @@ class HeavyNoise(Section):
     nu: Annotated[float, Field(gt=2, le=1000)] = 3.0
 
 
-class Sphere(Section):
-    kind: Literal["sphere"]
-    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
-    dim: Annotated[int, Field(ge=1, le=10_000)] = 5
-    noise: NonNegative = 1.0
+if TYPE_CHECKING:
+    Network = str
+    Criterion = str
+    Device = str
+else:
+    Network = word_or_plugin("mlp", "cnn")
+    Criterion = word_or_plugin("cross_entropy", "least_squares")
+    Device = word("auto", "cpu", "cuda")
 
 
-class Pool(Section):
-    kind: Literal["pool"]
-    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
+class Torch(Section):
+    kind: Literal["torch"]
+    model: Network = "mlp"
+    hidden: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = (200,)
+    loss: Criterion = "cross_entropy"
+    datasets: PluginName | None = None
+    device: Device = "auto"
+    l2: NonNegative = 0.0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.model != "mlp":
+            self.refuse(["hidden"], "on a model other than mlp")
+        if self.datasets and not is_plugin(self.model):
+            raise KeyFault(
+                "model", "with your own datasets, give your own model too, as file.py:factory"
+            )
+        return self
 
 
-class EvenSplit(Section):
-    kind: Literal["mixed", "shared"] = "mixed"
+class PluginObjective(Section):
+    """Its other keys go to the plugin."""
+
+    model_config = ConfigDict(extra="allow")
+    kind: PluginName
 
 
 if TYPE_CHECKING:
-    Objective = Quadratic | NonConvex | Linear
+    Objective = Quadratic | NonConvex | Linear | Torch | PluginObjective
     Noise = NoNoise | LightNoise | HeavyNoise
-    Population = Sphere | Pool
-    Split = EvenSplit
-    DataName = str
     Sampling = str
     BatchSize = int | Literal["full"]
 else:
-    Objective = one_kind_of(Quadratic, NonConvex, Linear)
+    Objective = one_kind_of(Quadratic, NonConvex, Linear, Torch, plugin=PluginObjective)
     Noise = one_kind_of(NoNoise, LightNoise, HeavyNoise)
-    Population = one_kind_of(Sphere, Pool)
-    Split = one_kind_of(EvenSplit)
-    DataName = word(*BUNDLED_DATA)
     Sampling = word("per_sample", "fast")
     BatchSize = either(Count | Literal["full"], "a number of rows or full")
 
 
-class Data(Section):
-    path: str | None = None
-    name: DataName | None = None
-    standardize: bool = False
-    split: Split = EvenSplit()
-    population: Population | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _gather_population(cls, given: Any) -> Any:
-        """A population's keys may stand beside it."""
-        if not (isinstance(given, dict) and (population := given.get("population"))):
-            return given
-        own = {key: given[key] for key in ("n", "dim", "noise") if key in given}
-        if own and isinstance(population, dict | str):
-            population = (
-                population if isinstance(population, dict) else {"kind": population}
-            ) | own
-        return {key: given[key] for key in given if key not in own} | {"population": population}
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if isinstance(self.population, Sphere):
-            self.refuse(["path", "name", "standardize"], "on the sphere population")
-        elif (self.path is None) == (self.name is None):
-            raise ValueError("needs either a path or the name of a bundled data set")
-        return self
-
-
-class Problem(Section):
-    """Everything that a node needs to build its clients."""
-
+class ProblemKeys(Section):
     M: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] | None = None
     heterogeneity: Annotated[float, Field(ge=0, le=1)] = 0.0
     objective: Objective = Quadratic(kind="quadratic")
@@ -158,11 +146,33 @@ class Problem(Section):
     @property
     def files(self) -> dict[str, str]:
         """The user's files, each with the key that names it."""
-        named: dict[str, Any] = {
-            "objective.file": getattr(self.objective, "file", None),
-            "data.path": self.data and self.data.path,
+        objective, data = self.objective.model_dump(), self.data
+        named = {
+            value.rpartition(":")[0]: f"objective.{key}"
+            for key, value in objective.items()
+            if is_plugin(value)
         }
-        return {path: key for key, path in named.items() if path}
+        if isinstance(self.objective, Quadratic) and self.objective.file:
+            named[self.objective.file] = "objective.file"
+        for key, paths in (
+            (("data.path", data.paths), ("data.test", data.test_paths)) if data else ()
+        ):
+            named |= dict.fromkeys(paths, key)
+            labels = (labels_beside(Path(path)) for path in paths if "idx3" in path)
+            named |= {str(path): key for path in labels if path.is_file()}
+        return named
+
+    @property
+    def site_files(self) -> list[tuple[str, ...]]:
+        """With `split: files`, what each client alone needs."""
+        if not self.data or self.data.split.kind != "files":
+            return []
+        paths, tests = self.data.paths, self.data.test_paths
+        return list(zip(paths, tests, strict=True) if len(tests) == len(paths) else zip(paths))
+
+    @property
+    def has_rows(self) -> bool:
+        return isinstance(self.objective, Linear | Torch)
 
     @property
     def population(self) -> Population | None:
@@ -172,7 +182,8 @@ class Problem(Section):
     def deterministic(self) -> bool:
         """Whether every sample of a client gives the same gradient."""
         quiet = isinstance(self.noise, NoNoise) or self.noise.sigma == 0
-        return quiet and not self.population and (self.data is None or self.batch_size == "full")
+        exact = not self.has_rows or (self.batch_size == "full" and self.objective.kind != "torch")
+        return quiet and exact and not self.population
 
     @model_validator(mode="after")
     def _checked(self) -> Self:
@@ -182,15 +193,29 @@ class Problem(Section):
     def _check(self) -> None:
         objective = self.objective
         from_file = isinstance(objective, Quadratic) and objective.file
-        if self.M is None and not from_file:
+        own_datasets = isinstance(objective, Torch) and objective.datasets
+        if self.M is None and not (
+            from_file or (self.data and self.data.split.kind in ("column", "files"))
+        ):
             raise KeyFault("M", "is required: the number of clients")
-        if not isinstance(objective, Linear):
+        if not self.has_rows:
             self.refuse(["data", "batch_size"], f"on the objective {objective.kind}")
+        elif own_datasets:
+            self.refuse(["data", "heterogeneity"], "beside objective.datasets")
         elif self.data is None:
             raise KeyFault(
-                "objective", f"{objective.kind} needs data, such as `data: {{path: a9a}}`"
+                "objective", f"{objective.kind} needs data, such as `data: {{path: rows.csv}}`"
             )
+        if self.population and objective.kind in ("softmax", "torch"):
+            raise KeyFault("data.population", "is for least_squares, logistic, huber and robust")
         if from_file:
             self.refuse(["heterogeneity"], "on clients from a file")
         if self.data and self.data.split.kind != "mixed":
             self.refuse(["heterogeneity"], f"on the {self.data.split.kind} split")
+
+
+class Problem(ProblemKeys):
+    """Everything that a node needs to build its clients."""
+
+    agreed: str | None = None
+    """Where each client has a file of its own: the preparation of features that all agreed on."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedbatch.scenario.problem import Linear, Torch
 from fedbatch.scenario.schema import Scenario
 
 _ORDER = ("description", "M", "H", "K", "T")
@@ -9,11 +10,16 @@ _ORDER = ("description", "M", "H", "K", "T")
 
 def resolved(scenario: Scenario) -> dict[str, Any]:
     """Keys that have no effect on this scenario are left out."""
-    keys = scenario.model_dump(exclude_none=True)
+    keys = scenario.model_dump(mode="json", exclude_none=True)
     H, K = scenario.budget
-    if scenario.K != "theory" and scenario.T in (
-        None,
-        H * K,
+    if (
+        scenario.K != "theory"
+        and not scenario.epochs
+        and scenario.T
+        in (
+            None,
+            H * K,
+        )
     ):  # a T with samples left over stays as it was given
         keys |= {"H": H, "K": K}
         keys.pop("T", None)
@@ -24,16 +30,23 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         method["label"] = label
 
     objective = keys["objective"]
-    if "file" in objective:
+    from_file = objective["kind"] == "quadratic" and "file" in objective
+    if from_file:
         keys["objective"] = {"kind": objective["kind"], "file": objective["file"]}
-    if objective["kind"] != "huber":
-        objective.pop("tau", None)
-    mixed = scenario.data.split.kind == "mixed" if scenario.data else "file" not in objective
+    if isinstance(scenario.objective, Linear) and objective["kind"] != "huber":
+        del objective["tau"]
+    if isinstance(scenario.objective, Torch) and objective["model"] != "mlp":
+        del objective["hidden"]
+    mixed = (
+        scenario.data.split.kind == "mixed"
+        if scenario.data
+        else not (from_file or scenario.has_rows)
+    )
     applies = {
         "description": scenario.description,
         "heterogeneity": mixed,
-        "batch_size": scenario.data,
-        "weights": scenario.data,
+        "batch_size": scenario.has_rows,
+        "weights": scenario.has_rows,
         "stability": scenario.population,
         "tune": any(method.step == "tune" for method in scenario.strategies),
         "curve_trials": scenario.curve_points,

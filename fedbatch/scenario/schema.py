@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
-from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.problem import Problem, ProblemKeys
 from fedbatch.scenario.sections import (
     Count,
     KeyFault,
@@ -17,10 +17,15 @@ from fedbatch.scenario.sections import (
     either,
     word,
 )
+from strategies import KINDS
 
 MAX_SAMPLE_INDEX = 2**32
 """The generator counts a client's samples in one 32-bit word."""
 _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
+
+
+def _is_torch(keys: dict[str, Any]) -> bool:
+    return getattr(keys.get("objective"), "kind", None) == "torch"
 
 
 def _listed(item: Any) -> Any:
@@ -65,18 +70,20 @@ class Cost(Section):
         return self
 
 
-class Scenario(Problem):
+class Scenario(ProblemKeys):
     """A comparison of strategies on one federated problem. docs/scenario.md explains the keys."""
 
     description: str = ""
     H: Count | None = None
     K: Rounds | None = None
     T: Count | None = None
+    epochs: Positive | None = None
+    participation: Annotated[float, Field(gt=0, le=1)] = 1.0
     weights: Weights = "size"
     x0: Start | None = None
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
     tune: Tune = Tune()
-    trials: Count = 100
+    trials: Count = Field(default_factory=lambda keys: 1 if _is_torch(keys) else 100)
     seed: Seed = 0
     delta: Deltas = Field([0.05, 0.01])
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
@@ -88,9 +95,12 @@ class Scenario(Problem):
 
     @property
     def budget(self) -> tuple[int, int]:
-        """H and K. The one that T gives is rounded down. `K: theory` counts as 1 until it is known."""
-        T, K = self.T or 0, 1 if self.K == "theory" else self.K
-        return self.H or T // (K or 1), K or T // (self.H or 1)
+        """H and K. The one that T gives is rounded down. What needs the data counts as 1 until then."""
+        T, H, K = self.T or 0, 1 if self.epochs else self.H, 1 if self.K == "theory" else self.K
+        return H or T // (K or 1), K or T // (H or 1)
+
+    def participants(self, M: int) -> int:
+        return max(round(self.participation * M), 1)
 
     @property
     def tuning_metric(self) -> str:
@@ -100,24 +110,27 @@ class Scenario(Problem):
 
     @property
     def problem(self) -> Problem:
-        keys = {key: getattr(self, key) for key in Problem.model_fields}
+        keys = {key: getattr(self, key) for key in ProblemKeys.model_fields}
         seed = self.seed if self.problem_seed is None else self.problem_seed
         return Problem(**keys | {"problem_seed": seed})
 
     @property
     def tuning_trials(self) -> int:
-        if self.problem.deterministic and not any(m.options.get("pooled") for m in self.strategies):
+        plain = all(m.strategy in KINDS and not m.options.get("pooled") for m in self.strategies)
+        if self.objective.kind == "torch" or (
+            self.deterministic and plain and self.participation == 1
+        ):
             return self.tune.trials or 1
         return self.tune.trials or max(32 if self.data else 64, 10 * self.tune.fewest_trials)
 
     @property
     def trials_on_curves(self) -> int:
-        return self.curve_trials or (32 if self.data and not self.population else 1000)
+        return self.curve_trials or (32 if self.has_rows and not self.population else 1000)
 
     @property
     def labels(self) -> list[str]:
         """Unlabelled strategies go by their kind, and by their keys too where kinds repeat."""
-        unlabelled = [method.kind for method in self.strategies if not method.label]
+        unlabelled = [method.name for method in self.strategies if not method.label]
         labels = []
         for method in self.strategies:
             keys = method.model_dump(exclude={"kind"}, exclude_defaults=True)
@@ -126,8 +139,8 @@ class Scenario(Problem):
             if isinstance(method.step, TheoremStep):
                 keys["step"] = f"of theorem {method.step.theorem}"
             details = ", ".join(f"{key} {value}" for key, value in keys.items())
-            repeated = details and unlabelled.count(method.kind) > 1
-            labels.append(method.label or method.kind + (f" ({details})" if repeated else ""))
+            repeated = details and unlabelled.count(method.name) > 1
+            labels.append(method.label or method.name + (f" ({details})" if repeated else ""))
         return labels
 
     def _check(self) -> None:
@@ -138,7 +151,9 @@ class Scenario(Problem):
             self._check_effects()
 
     def _check_budget(self) -> None:
-        given = [key for key in "HKT" if getattr(self, key)]
+        if self.epochs and (self.H or not self.has_rows):
+            raise KeyFault("epochs", "stands in for H, and needs data. Give H or epochs.")
+        given = [key for key in "HKT" if getattr(self, key) or (key == "H" and self.epochs)]
         if self.K == "theory" and given != ["K", "T"]:
             raise KeyFault("K", "theory splits a budget into H and K: give T, and no H")
         if len(given) < 2:
@@ -172,10 +187,12 @@ class Scenario(Problem):
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
 
     def _check_effects(self) -> None:
-        if not self.data:
+        if not self.has_rows:
             self.refuse(["weights"], "without data, since all clients count alike")
-        if self.tune.metric in ("test_loss", "excess_risk") and not self.population:
-            raise KeyFault("tune.metric", f"{self.tune.metric} needs data.population")
+        if self.tune.metric == "excess_risk" and not self.population:
+            raise KeyFault("tune.metric", "excess_risk needs data.population")
+        if self.objective.kind == "torch" and "gradient" in self.tuning_metric:
+            raise KeyFault("tune.metric", "gradient norms are not measured for torch models")
         if self.tune.metric == "suboptimality" and (
             self.population or self.objective.kind == "robust"
         ):

@@ -1,5 +1,6 @@
 """The building blocks of the scenario schema."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Union, get_args
 
@@ -46,6 +47,8 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return given
         for key, value in given.items():
+            if key not in cls.model_fields and cls.model_config["extra"] == "allow":
+                continue
             if key not in cls.model_fields:
                 if list(cls.model_fields) == ["kind"]:
                     raise KeyFault(
@@ -76,18 +79,41 @@ def word(*choices: str) -> Any:
 
 
 def either(types: Any, description: str) -> Any:
+    """Like `plainly`, for unions whose words ignore letter case."""
+    return Annotated[
+        plainly(types, description),
+        BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v),
+    ]
+
+
+def plainly(types: Any, description: str) -> Any:
     """A union of simple types, with one error message and not one for each member."""
 
     def validate(value: Any, handler: Any) -> Any:
         try:
-            return handler(value.lower() if isinstance(value, str) else value)
+            return handler(value)
         except ValidationError:
             raise ValueError(f"should be {description}, not {str(value)[:40]}") from None
 
     return Annotated[types, WrapValidator(validate)]
 
 
-def one_kind_of(*sections: type[Section]) -> Any:
+PLUGIN = r"^.+\.py:\w+$"
+PluginName = Annotated[str, Field(pattern=PLUGIN)]
+
+
+def is_plugin(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.match(PLUGIN, value))
+
+
+def word_or_plugin(*choices: str) -> Any:
+    def choose(value: Any) -> str:
+        return value if is_plugin(value) else _choose(value, (*choices, "file.py:name"), "value")
+
+    return Annotated[Literal[choices] | PluginName, BeforeValidator(choose)]
+
+
+def one_kind_of(*sections: type[Section], plugin: type[Section] | None = None) -> Any:
     """The type of a mapping whose `kind` picks the section. The bare kind stands for it too."""
     by_kind = {
         kind: section
@@ -95,24 +121,35 @@ def one_kind_of(*sections: type[Section]) -> Any:
         for kind in get_args(section.model_fields["kind"].annotation)
     }
 
+    def known(kind: Any) -> str:
+        if plugin and isinstance(kind, str) and ".py" in kind:
+            if not is_plugin(kind):
+                raise ValueError(f"write {kind}:Name, with the name of the class in that file")
+            return kind
+        return _choose(kind, by_kind, "kind")
+
     def spell_out(value: Any) -> Any:
         if isinstance(value, Section):
             return value
         if not isinstance(value, dict):
-            return {"kind": _choose(value, by_kind, "kind")}
+            return {"kind": known(value)}
         if "kind" not in value:
             raise ValueError(f"needs a kind. Choose from: {', '.join(by_kind)}.")
         try:
-            return value | {"kind": _choose(value["kind"], by_kind, "kind")}
+            return value | {"kind": known(value["kind"])}
         except ValueError as error:
             raise KeyFault("kind", str(error)) from None
 
     def tag(value: Any) -> str:
-        section = type(value) if isinstance(value, Section) else by_kind[value["kind"]]
+        section: Any = (
+            type(value) if isinstance(value, Section) else by_kind.get(value["kind"], plugin)
+        )
         return TAG_MARK + section.__name__
 
+    words = (Literal[tuple(by_kind)], *([PluginName] if plugin else []))
+    sections += (plugin,) if plugin else ()
     tagged = tuple(Annotated[section, Tag(TAG_MARK + section.__name__)] for section in sections)
-    written: Any = Union[(*sections, Literal[tuple(by_kind)])]
+    written: Any = Union[(*sections, *words)]
     return Annotated[
         Union[tagged],  # noqa: UP007
         Discriminator(tag),

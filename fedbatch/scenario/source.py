@@ -14,11 +14,11 @@ from fedbatch.errors import InputError, suggestion
 from fedbatch.scenario.bundled import bundled_scenarios
 from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
 from fedbatch.scenario.schema import Scenario
-from fedbatch.scenario.sections import TAG_MARK, KeyFault, KeyPath, canonical
+from fedbatch.scenario.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
 
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 
-_PATH_KEYS = (("objective", "file"), ("data", "path"))
+_PATH_KEYS = (("objective", "file"), ("data", "path"), ("data", "test"))
 _DEFAULTS = {"objective": "quadratic", "strategies": ["batched_fl", "fedavg"]}
 
 
@@ -40,7 +40,11 @@ class Source:
     def labels(self) -> list[str]:
         """As written, before validation."""
         spelt_out = [m if isinstance(m, dict) else {"kind": m} for m in self.methods]
-        return [str(m.get("label") or canonical(str(m.get("kind")))) for m in spelt_out]
+        kinds = [str(method.get("kind")) for method in spelt_out]
+        names = [kind.rpartition(":")[2] if is_plugin(kind) else canonical(kind) for kind in kinds]
+        return [
+            str(method.get("label") or name) for method, name in zip(spelt_out, names, strict=True)
+        ]
 
     def place(self, path: KeyPath) -> str:
         prefixes = (path[:length] for length in range(len(path), 0, -1))
@@ -164,6 +168,7 @@ def tidy(value: Any, path: KeyPath, folder: Path) -> Any:
         return {k: tidy(v, (*path, k), folder) for k, v in value.items()}
     if isinstance(value, list):
         return [tidy(item, path, folder) for item in value]
-    if isinstance(value, str) and path in _PATH_KEYS:
+    code = is_plugin(value) and path[-1:] != ("label",) and path[:1] != ("description",)
+    if code or (isinstance(value, str) and path in _PATH_KEYS):
         return os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111
     return value

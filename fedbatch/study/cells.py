@@ -10,7 +10,7 @@ from clients.arrays import Floats
 from clients.requests import Reply
 from fedbatch.scenario.methods import Tune
 from fedbatch.scenario.problem import Problem
-from strategies import KINDS, FederatedStrategy
+from strategies import FederatedStrategy, make_strategy
 from strategies.schedules import Schedule
 
 
@@ -21,18 +21,19 @@ class Course(BaseModel):
 
     problem: Problem
     digests: dict[str, str]
-    """Of the problem's files, by path."""
+    """Of the problem's files and the strategy's, by path."""
     weights: str
     x0: float | list[float] | None
     kind: str
     options: dict[str, Any]
     schedule: Schedule
     output: str
+    participants: int
     H: int
     K: int
 
     def strategy(self) -> FederatedStrategy:
-        return KINDS[self.kind](H=self.H, **self.options)
+        return make_strategy(self.kind, self.H, self.options)
 
 
 class Cell(BaseModel):
@@ -89,6 +90,13 @@ class Job:
     @property
     def dim(self) -> int:
         return len(self.description["start"])
+
+    @property
+    def lane_width(self) -> int:
+        """About how many numbers the server holds for each lane."""
+        strategy = self.course.strategy()
+        drawn = strategy.draws_clients or self.course.participants < self.M
+        return self.dim * (1 + self.M * strategy.remembers) + self.M * drawn
 
     @property
     def curve_lanes(self) -> int:

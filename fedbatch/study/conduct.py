@@ -8,8 +8,8 @@ from fedbatch.study.cells import Cell, Course, Job
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.tuning import Search
 
-_MEASURED_AS = {"suboptimality": "loss", "excess_risk": "test_loss"}
-"""They differ by a constant, which the server need not know."""
+_MEASURED_AS = {"suboptimality": "loss", "excess_risk": "test_loss", "test_accuracy": "test_error"}
+"""The server measures these, which are least at the same step."""
 
 
 class Runtime(Protocol):

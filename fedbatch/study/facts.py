@@ -1,24 +1,32 @@
-"""What the process that starts a run can learn about a problem by holding all of its clients."""
+"""What is known about a problem before its first round."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clients.arrays import Floats
 from clients.cohort import Reference
+from clients.data.files import digest
+from clients.data.preparation import Preparation, Survey
 from clients.differences import client_differences
 from clients.requests import Reply
+from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Problem
+from fedbatch.study import datasets
 from fedbatch.study.cells import client_weights
-from fedbatch.study.cohorts import preparation, whole_cohort
+from fedbatch.study.cohorts import whole_cohort
 
 
 @dataclass(frozen=True)
 class Facts:
+    problem: Problem
+    digests: dict[str, str]
     description: Reply
     weights: Floats
-    reference: Reference
-    preprocessing: dict[str, Any]
-    differences: dict[str, Any]
+    preparation: Preparation | None
+    client_names: list[str]
+    reference: Reference = field(default_factory=Reference)
+    """Only a process that holds all the clients knows this and their `differences`."""
+    differences: dict[str, Any] = field(default_factory=dict)
 
     @property
     def M(self) -> int:
@@ -28,14 +36,50 @@ class Facts:
     def dim(self) -> int:
         return len(self.description["start"])
 
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.preparation.warnings if self.preparation else []), *self.reference.warnings]
+
+
+def settle(problem: Problem, surveys: list[Survey]) -> tuple[Problem, Preparation | None]:
+    """The preparation that the surveys give, and the problem with it if sites must be told."""
+    prepared = datasets.agree(problem, surveys) if surveys else None
+    if prepared and problem.site_files:
+        problem = problem.model_copy(update={"agreed": prepared.text})
+    return problem, prepared
+
+
+def facts_from(
+    problem: Problem,
+    weighting: str,
+    digests: dict[str, str],
+    surveys: list[Survey],
+    description: Reply,
+) -> Facts:
+    """From what clients say of themselves."""
+    problem, prepared = settle(problem, surveys)
+    names = [name for each in surveys for name in each["clients"]]
+    weights = client_weights(description, weighting)
+    return Facts(
+        problem,
+        digests,
+        description,
+        weights,
+        prepared,
+        names if len(names) == len(weights) else [],
+    )
+
 
 def learn_facts(problem: Problem, weighting: str) -> Facts:
-    cohort = whole_cohort(problem)
-    description = cohort.describe()
-    weights = client_weights(description, weighting)
-    prepared = preparation(problem)
-    preprocessing = {k: v for k, v in asdict(prepared).items() if v is not None} if prepared else {}
-    reference = cohort.reference(weights)
-    alike = problem.population or (problem.data and problem.data.split.kind == "shared")
-    differences = {} if alike else client_differences(cohort, weights, reference.minimizer)
-    return Facts(description, weights, reference, preprocessing, differences)
+    """By holding all the clients."""
+    digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
+    files = (
+        range(len(data.paths) or 1) if data and not isinstance(problem.population, Sphere) else ()
+    )
+    surveys = [datasets.survey_of(problem, datasets.deal(problem, file)) for file in files]
+    cohort = whole_cohort(settle(problem, surveys)[0])
+    facts = facts_from(problem, weighting, digests, surveys, cohort.describe())
+    reference = cohort.reference(facts.weights)
+    alike = problem.population or (data and data.split.kind == "shared")
+    differences = {} if alike else client_differences(cohort, facts.weights, reference.minimizer)
+    return replace(facts, reference=reference, differences=differences)

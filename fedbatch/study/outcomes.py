@@ -13,7 +13,9 @@ Outcome = dict[str, Any]
 
 final   by metric, [steps, trials]
 curves  by metric, [curve rounds, curve trials]
-model   the output of the first lane
+start   by metric, before the first round
+model   the first lane's output `x`, and its `buffers`
+clients the first lane's test metrics, by client
 path    that lane's output at each curve round, in two dimensions
 sums    over lanes: of the output, as `x`, and with a population, of each update's sampled `losses`
 length  of the longest output
@@ -45,7 +47,14 @@ class Recorder:
     ) -> dict[str, Floats]:
         """Of the lanes that were evaluated. A lane that is not finite is +∞ in every metric."""
         lanes = len(evaluation["loss"])
-        metrics = {"loss": evaluation["loss"], "gradient_norm2": _norms2(evaluation["gradient"])}
+        metrics = {"loss": evaluation["loss"]}
+        if "gradient" in evaluation:
+            metrics["gradient_norm2"] = _norms2(evaluation["gradient"])
+        for name in ("test_loss", "test_error"):
+            if f"summed_{name}" in evaluation:
+                metrics[name] = (
+                    evaluation[f"summed_{name}"] / self.job.description["each_test_rows"].sum()
+                )
         if iterate:
             mean = self.record["norms2"] / index if index else _norms2(iterate["gradient"])
             metrics["mean_gradient_norm2"] = mean[:lanes]
@@ -58,6 +67,8 @@ class Recorder:
         finite = np.isfinite(output[:lanes]).all(axis=1) & np.isfinite(list(metrics.values())).all(
             axis=0
         )
+        if not index:
+            self.record["start"] = {name: values[0] for name, values in metrics.items()}
         return {name: np.where(finite, values, np.inf) for name, values in metrics.items()}
 
     def add_to_curves(self, metrics: dict[str, Floats], output: Floats) -> None:
@@ -66,14 +77,23 @@ class Recorder:
         if self.job.dim == 2:
             self.record["path"].append(output[0].copy())
 
-    def outcome(self, metrics: dict[str, Floats], output: Floats) -> Outcome:
+    def outcome(
+        self, metrics: dict[str, Floats], output: Floats, buffers: Floats | None, evaluation: Reply
+    ) -> Outcome:
         record, own = self.record, output[: self.job.lanes]
         return {
             "final": {
                 name: values.reshape(len(self.job.steps), -1) for name, values in metrics.items()
             },
             "curves": {name: np.array(rows) for name, rows in record["curves"].items()},
-            "model": own[0].copy(),
+            "start": record["start"],
+            "model": {"x": own[0].copy()}
+            | ({} if buffers is None else {"buffers": buffers[0].copy()}),
+            "clients": {
+                name.removeprefix("each_"): values
+                for name, values in evaluation.items()
+                if name.startswith("each_")
+            },
             "path": np.array(record["path"]),
             "sums": {"x": own.sum(axis=0), "losses": np.ravel(record["losses"])},
             "length": np.sqrt(_norms2(own).max()),
@@ -110,4 +130,4 @@ class Assembly:
         self.sums[step, trial] = part["sums"]
         whole["length"] = np.maximum(whole["length"], part["length"])
         if step == trial == 0:
-            whole |= {"model": part["model"], "path": part["path"]}
+            whole |= {name: part[name] for name in ("start", "model", "clients", "path")}

@@ -3,23 +3,27 @@
 import hashlib
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from clients.data.files import DataError
+import numpy as np
+
+from clients import plugins
+from clients.data.files import DataError, digest
 from fedbatch.build import build_id
 from fedbatch.scenario.methods import Method, TheoremStep, Tune
+from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
 from fedbatch.study.cells import Cell, Course
-from fedbatch.study.cohorts import digest
 from fedbatch.study.facts import Facts, learn_facts
 from fedbatch.study.memory import require_memory
 from fedbatch.study.tuning import STEPS_TRIED
 from fedbatch.theory.prescriptions import Setting, prescribe, theory_rounds
-from strategies import KINDS
+from strategies import make_strategy
 from strategies.schedules import Schedule
 
 
@@ -50,6 +54,12 @@ class Plan:
     def digests(self) -> dict[str, str]:
         return {path: d for cell in self.cells for path, d in cell.course.digests.items()}
 
+    @property
+    def site_files(self) -> set[str]:
+        return {
+            path for cell in self.cells for own in cell.course.problem.site_files for path in own
+        }
+
     def fingerprint(self, runtime: str) -> str:
         """Equal for runs that write the same results."""
         text = json.dumps(
@@ -58,42 +68,78 @@ class Plan:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-def make_plan(source: Source) -> Plan:
+def make_plan(source: Source, learn: Callable[[Problem, str], Facts] = learn_facts) -> Plan:
+    """`learn` gets a problem and its weighting. Where sites keep their data, it asks them."""
     points, keys = sweep_points(source)
-    _check_memory(points, dim=1)  # before the clients are built, which can take a while
-    facts_of, digest_of = cache(learn_facts), cache(digest)
+    _check_memory(points)  # before the clients are built, which can take a while
+    facts_of = cache(learn)
     entries, warnings = list[Entry](), list[str]()
     for point in points:
         problem = point.scenario.problem
         try:
-            digests = {path: digest_of(path) for path in problem.files}
-            entries += _entries(point, facts_of(problem, point.scenario.weights), digests, warnings)
+            with plugins.blaming(problem.files):
+                facts = facts_of(problem, point.scenario.weights)
+            entries += _entries(point, _with_budget(point, facts, warnings), facts)
         except DataError as error:
-            key = error.key or next(iter(problem.files.values()), "data")
+            key = error.key or next(
+                iter(problem.files.values()), "data" if problem.data else "objective"
+            )
             raise point.source.error(key, str(error)) from None
-    _check_memory(points, max(entry.facts.dim for entry in entries))
     warnings += [warning for entry in entries for warning in _warnings(entry)]
     return Plan(source, keys, entries, list(dict.fromkeys(warnings)))
 
 
-def _entries(point: Point, facts: Facts, digests: dict[str, str], notes: list[str]) -> list[Entry]:
-    source, scenario = point.source, point.scenario
-    if scenario.K == "theory":
-        if not facts.reference.L:
-            raise source.error("K", "theory needs L, which is not known")
-        K = theory_rounds(facts.reference, facts.M, scenario.T or 1)
-        scenario = scenario.model_copy(update={"K": min(K, scenario.T or 1)})
-        if K != scenario.K:
-            notes.append(
-                f"The theory asks for {K:,} rounds, more than T. K is cut to {scenario.T:,}."
-            )
-    problem, (H, K) = scenario.problem, scenario.budget
+def _with_budget(point: Point, facts: Facts, notes: list[str]) -> Scenario:
+    """The scenario with numbers for H and K, which `epochs` and `theory` leave to the data."""
+    scenario, T = point.scenario, point.scenario.T or 1
+    if scenario.epochs:
+        batches = (
+            1
+            if scenario.batch_size == "full"
+            else facts.description["rows"].mean() / scenario.batch_size
+        )
+        H = max(round(scenario.epochs * batches), 1)
+        return replace(point.source, data=point.source.data | {"H": H, "epochs": None}).validate()
+    if scenario.K != "theory":
+        return scenario
+    if not facts.reference.L:
+        raise DataError("theory needs L, which is not known", "K")
+    K = theory_rounds(facts.reference, facts.M, T)
+    if K > T:
+        notes.append(f"The theory asks for {K:,} rounds, more than T. K is cut to {T:,}.")
+    return scenario.model_copy(update={"K": min(K, T)})
+
+
+def _entries(point: Point, scenario: Scenario, facts: Facts) -> list[Entry]:
+    source, problem, (H, K) = point.source, facts.problem, scenario.budget
     if isinstance(scenario.x0, list) and len(scenario.x0) != facts.dim:
-        last = ", the intercept last" if facts.preprocessing.get("intercept") else ""
-        raise source.error("x0", f"has {len(scenario.x0)} numbers; the model has {facts.dim}{last}")
+        last = ", the intercept last" if facts.preparation and facts.preparation.intercept else ""
+        raise DataError(f"has {len(scenario.x0)} numbers; the model has {facts.dim}{last}", "x0")
+    tested = facts.description.get("each_test_rows", np.zeros(1)).any()
+    if problem.data and problem.data.test and not tested:
+        raise DataError("sets no row aside. Use a larger share.", "data.test")
+    labelled = not facts.preparation or facts.preparation.classes
+    if not {"test_loss": tested or problem.population, "test_accuracy": tested and labelled}.get(
+        scenario.tuning_metric, True
+    ):
+        raise DataError(
+            "is not measured here. It needs data.test, and accuracy needs classes.", "tune.metric"
+        )
     entries = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
-        per_round = KINDS[method.strategy](H=H, **method.options).samples_per_round
+        try:
+            file, _ = plugins.split_reference(method.kind) or (None, None)
+            digests = facts.digests | ({file: digest(file)} if file else {})
+            with plugins.blaming(digests):
+                strategy = make_strategy(method.strategy, H, method.options)
+            # A few dozen lanes run at once. torch has one a thread, and needs no tiles.
+            copies = (2 if problem.objective.kind == "torch" else 32) * (
+                16 + 8 * facts.M * strategy.remembers
+            )
+            require_memory(8 * copies * facts.dim, f"a model of {facts.dim:,} numbers", "objective")
+        except DataError as error:
+            raise source.error(("strategies", index), str(error)) from None
+        per_round = strategy.samples_per_round
         rounds = H * K // per_round
         try:
             step, schedule, output = _step(method, scenario, facts, per_round, rounds)
@@ -108,6 +154,7 @@ def _entries(point: Point, facts: Facts, digests: dict[str, str], notes: list[st
             options=method.options,
             schedule=schedule,
             output=method.output or output,
+            participants=scenario.participants(facts.M),
             H=per_round,
             K=rounds,
         )
@@ -121,7 +168,7 @@ def _entries(point: Point, facts: Facts, digests: dict[str, str], notes: list[st
             seed=scenario.seed,
             curve_points=scenario.curve_points,
             curve_trials=scenario.trials_on_curves if scenario.curve_points else 0,
-            every_gradient=needs_gradients or problem.data is None,
+            every_gradient=needs_gradients or not problem.has_rows,
             twins=scenario.stability,
         )
         entries.append(Entry(label, point.values, scenario, method, facts, cell))
@@ -145,11 +192,9 @@ def _step(
     return 1 / (2 * facts.reference.L), schedule, "last"
 
 
-def _check_memory(points: list[Point], dim: int) -> None:
+def _check_memory(points: list[Point]) -> None:
     """In float64s: four metrics of each kept trial, a copy to sort, and the kernels' tiles."""
-    needs = Counter(
-        {"objective": 32 * 16 * dim, "trials": 3 * max(p.scenario.trials for p in points)}
-    )
+    needs = Counter({"trials": 3 * max(p.scenario.trials for p in points)})
     for scenario in (point.scenario for point in points):
         cells, (H, K) = len(scenario.strategies), scenario.budget
         on_curves = min(scenario.trials, scenario.trials_on_curves)
@@ -168,4 +213,4 @@ def _warnings(entry: Entry) -> list[str]:
     scenario, course = entry.scenario, entry.cell.course
     T, used = scenario.T or scenario.budget[0] * scenario.budget[1], course.H * course.K
     leftover = f"{course.K} rounds of {course.H} samples leave {T - used} of T = {T} unused."
-    return [*entry.facts.reference.warnings, *([leftover] if used < T else [])]
+    return [*entry.facts.warnings, *([leftover] if used < T else [])]

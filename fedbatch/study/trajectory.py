@@ -9,7 +9,7 @@ from clients.arrays import Floats
 from clients.requests import Descend, Evaluate, Reply, Request, Samples, TrainingSets
 from fedbatch.study.cells import Job, client_weights, starting_models
 from fedbatch.study.outcomes import Outcome, Recorder
-from strategies.rounds import Round
+from strategies.rounds import Round, with_participants
 
 
 class Trajectory:
@@ -27,11 +27,15 @@ class Trajectory:
         self.steps = np.tile(np.repeat(job.steps, len(job.trials)), copies)
         self.trials = np.tile(np.arange(job.trials.start, job.trials.stop), len(job.steps) * copies)
         self.curve_rounds = set(job.curve_rounds)
+        self._current: Round | None = None
         self.saved = saved or {
             "round": 0,
             "state": self.strategy.initial_state(
-                starting_models(course, job.description, len(self.trials))
+                starting_models(course, job.description, len(self.trials)), job.M
             ),
+            "buffers": np.tile(job.description["buffers"], (len(self.trials), 1))
+            if "buffers" in job.description
+            else None,
             "averaged": {"sum": 0.0, "weight": 0.0},
             "record": Recorder.blank(),
         }
@@ -55,24 +59,24 @@ class Trajectory:
         with np.errstate(all="ignore"):  # a diverging lane is a result, not a fault
             if job.every_gradient:
                 requests["iterate"] = self._evaluation(state["x"], job.lanes)
-            if (last or index in self.curve_rounds) and not (
+            if self._is_measured(index) and not (
                 job.every_gradient and job.course.output == "last"
             ):
                 requests["output"] = self._evaluation(
-                    self._output(), job.lanes if last else job.curve_lanes
+                    self._output(), job.lanes if last else job.curve_lanes or 1
                 )
             if not last:
                 request = self.strategy.ask(state, self._round(index))
                 if job.course.output != "last" and isinstance(request, Descend):
                     request = replace(request, averaging=self._output_weights(index, job.course.H))
-                requests["train"] = request
+                requests["train"] = replace(request, buffers=self.saved["buffers"])
         return requests
 
     def advance(self, replies: dict[str, Reply]) -> None:
         job, saved, index = self.job, self.saved, self.saved["round"]
         recorder = Recorder(job, saved["record"])
         with np.errstate(all="ignore"):
-            if index in self.curve_rounds or index == job.course.K:
+            if self._is_measured(index):
                 evaluation = replies.get("output") or replies["iterate"]
                 metrics = recorder.metrics(
                     index, self._output(), evaluation, replies.get("iterate")
@@ -80,15 +84,21 @@ class Trajectory:
                 if index in self.curve_rounds:
                     recorder.add_to_curves(metrics, self._output())
                 if index == job.course.K:
-                    saved["outcome"] = recorder.outcome(metrics, self._output())
-                    del saved["state"], saved["averaged"], saved["record"]
+                    saved["outcome"] = recorder.outcome(
+                        metrics, self._output(), saved["buffers"], evaluation
+                    )
+                    del saved["state"], saved["buffers"], saved["averaged"], saved["record"]
             if "train" in replies:
                 recorder.add_round(replies["train"], replies.get("iterate"))
                 self._average(index, replies["train"])
+                saved["buffers"] = replies["train"].get("buffers")  # averaged, and never optimized
                 saved["state"] = self.strategy.update(
                     saved["state"], replies["train"], self._round(index)
                 )
         saved["round"] = index + 1
+
+    def _is_measured(self, index: int) -> bool:
+        return index in self.curve_rounds or index in (0, self.job.course.K)
 
     def _training_sets(self, lanes: int) -> TrainingSets | None:
         if not self.job.course.problem.population:
@@ -98,14 +108,25 @@ class Trajectory:
         )
 
     def _evaluation(self, x: Floats, lanes: int) -> Evaluate:
-        return Evaluate(x[:lanes], self.weights, self._training_sets(lanes))
+        buffers, last = self.saved["buffers"], self.saved["round"] == self.job.course.K
+        buffers = None if buffers is None else buffers[:lanes]
+        return Evaluate(
+            x[:lanes], self.weights, self._training_sets(lanes), buffers, by_client=last
+        )
 
     def _round(self, index: int) -> Round:
+        """Both asking and updating need it."""
+        if not self._current or self._current.index != index:
+            self._current = self._new_round(index)
+        return self._current
+
+    def _new_round(self, index: int) -> Round:
         course, sets = self.job.course, self._training_sets(len(self.trials))
         samples = Samples(
             self.job.stream, self.trials, index * course.H, self.counts, self.weights[:, None], sets
         )
-        return Round(index, course.K, course.H, samples, self.steps, course.schedule)
+        samples = with_participants(samples, index, course.participants)
+        return Round(index, course.K, course.H, samples, self.steps, course.schedule, self.weights)
 
     def _output_weights(self, index: int, updates: int) -> Floats:
         course = self.job.course

@@ -134,6 +134,7 @@ def _failed_conditions(entry: Entry, step: float, final: dict[str, Values]) -> l
         return ["the objective's L or least value is not known"]
     conditions = {
         f"the step exceeds 1/L = {short(1 / reference.L)}": step > _ROUNDING / reference.L,
+        "only some clients take part in a round": course.participants < entry.facts.M,
         "the step is not constant": course.schedule.kind != "constant",
         "the output is not the last iterate": course.output != "last",
         f"{problem.noise.kind} noise has heavy tails, so no σ exists": problem.noise.kind

@@ -113,6 +113,7 @@ class _Run:
             "the paper needs all clients to sample one training set (data.split: shared)": (
                 self.cohort.heterogeneity is not None and self.s.M > 1
             ),
+            "the paper has all clients take part": course.participants < self.s.M,
             "the paper has no added noise": problem.noise.kind != "none",
             "the paper draws its batches at random": problem.batch_size == "full",
             "local SGD has a bound for convex losses only": self.local and not self.convex,

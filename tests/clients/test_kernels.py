@@ -10,15 +10,17 @@ from clients import losses, noise
 from clients.cohort import Cohort
 from clients.data import splits
 from clients.data.populations import sphere_population
+from clients.holding import Holdings
 from clients.linear import LinearCohort
 from clients.noise import Noise
 from clients.nonconvex import NonConvexFamily
 from clients.population import PopulationCohort
 from clients.quadratic import QuadraticFamily
 from clients.requests import Descend, Evaluate, MeanGradient, Samples, TrainingSets
+from clients.softmax import SoftmaxCohort
 from clients.streams import stream_key
 
-M, LANES, DIM, H = 5, 45, 7, 6
+M, LANES, DIM, H = 5, 45, 6, 6
 HELD = range(1, 4)
 
 
@@ -48,14 +50,19 @@ def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
     features = sparse.random_array((40, DIM), density=0.3, rng=random, format="csr") * 3
     features = features.sign() if one_hot else features
     targets = random.choice([-1.0, 1.0], 40)
-    shards = splits.dealt(features, targets, np.split(np.arange(40), [3, 30]))
-    return LinearCohort(HELD, added or Noise(), shards, losses.Loss(kind, 0.4), l2, batch_size)
+    if kind == "softmax":
+        holdings = Holdings(
+            splits.in_turn(features[:, :3].tocsr(), np.arange(40.0) % 2, [3, 27, 10]), classes=2
+        )
+        return SoftmaxCohort(HELD, Noise(), holdings, l2, batch_size)
+    holdings = Holdings(splits.in_turn(features, targets, [3, 27, 10]))
+    return LinearCohort(HELD, added or Noise(), holdings, losses.Loss(kind, 0.4), l2, batch_size)
 
 
 COHORTS = {
     **{f"quadratic {kind}": quadratic(Noise(kind, 0.7)) for kind in noise.KINDS},
     **{kind: nonconvex(kind) for kind in ("bump", "wiggle")},
-    **{f"{kind} {b}": linear(kind, b) for kind in losses.KINDS for b in (1, 3, None)},
+    **{f"{kind} {b}": linear(kind, b) for kind in (*losses.KINDS, "softmax") for b in (1, 3, None)},
     "logistic one-hot": linear("logistic", 1, one_hot=True),
     "logistic with noise": linear("logistic", 2, Noise("uniform", 0.3)),
 }
@@ -75,6 +82,10 @@ def requests():
         "descend": Descend(x, even, steps, factors),
         "descend momentum": Descend(x, even, steps, factors, momentum=0.6),
         "descend averaging": Descend(x, even, steps, factors, averaging=np.arange(1.0, H + 1)),
+        "descend corrected": Descend(
+            x, even, steps, factors, prox=0.3, corrections=random.normal(size=(M, LANES, DIM))
+        ),
+        "descend sitting out": Descend(x, uneven, steps, factors),
         "evaluate": Evaluate(x, even.weights[:, 0]),
         "evaluate far away": Evaluate(100 * x, even.weights[:, 0]),
     }
@@ -111,7 +122,8 @@ def test_a_diverged_lane_changes_no_other_by_a_single_bit(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["quadratic none", "bump", "wiggle", *(f"{kind} 1" for kind in losses.KINDS)]
+    "name",
+    ["quadratic none", "bump", "wiggle", "softmax 1", *(f"{kind} 1" for kind in losses.KINDS)],
 )
 def test_the_gradient_is_the_derivative_of_the_loss(name):
     cohort, x, nudge = COHORTS[name], requests()["evaluate"].x[:1], 1e-6 * np.eye(DIM)

@@ -122,7 +122,7 @@ def test_another_version_or_a_raising_client_ends_the_run(monkeypatch):
         patch.setattr(client_app, "build_id", lambda: "0.0.1")
         with pytest.raises(RunError, match="node 2 failed: it runs fedbatch 0.0.1"):
             deployed(ScriptedGrid())
-    monkeypatch.setattr(client_app, "_cohort", lambda *_: 1 / 0)
+    monkeypatch.setattr(client_app, "_host", lambda *_: 1 / 0)
     with pytest.raises(RunError, match="node 2 failed: ZeroDivisionError"):
         deployed(ScriptedGrid())
 

@@ -75,13 +75,15 @@ services:
     network_mode: host
     {% endif %}
     volumes:
-    {% for source, target in mounts %}
-      - {{ {"type": "bind", "source": source, "target": target, "read_only": true} | tojson | replace("$", "$$") }}
-    {% endfor %}
   {% else %}
     command: python -m fedbatch.deploy.node superlink:{{ layout.FLEET_PORT }} {{ node }} {{ count }} --give-up ${DEADLINE:-{{ deadline }}}
-    volumes: ["key-{{ node }}:{{ layout.KEYS }}:ro", "inputs:{{ layout.INPUTS }}:ro"]
+    volumes:
+      - key-{{ node }}:{{ layout.KEYS }}:ro
+      - inputs:{{ layout.INPUTS }}:ro
   {% endif %}
+  {% for source, target in mounts[node] %}
+      - {{ {"type": "bind", "source": source, "target": target, "read_only": true} | tojson | replace("$", "$$") }}
+  {% endfor %}
 {% endfor %}
 {% if server %}
 

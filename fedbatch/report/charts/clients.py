@@ -14,10 +14,9 @@ from fedbatch.results.results import Results
 
 def figures(results: Results) -> list[Figure]:
     points = Points(results)
-    problems = {points.of_cell[cell]: row["problem"] for cell, row in reversed(points.rows.items())}
     records = [
         {"point": point, **{key: value for key, value in client.items() if key != "minimizer"}}
-        for point, problem in problems.items()
+        for point, problem in points.problems.items()
         for client in results.summary["problems"][problem].get("clients", [])
     ]
     if not records:

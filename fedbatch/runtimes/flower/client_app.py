@@ -1,7 +1,8 @@
 """The ClientApp. Every node gets the same message, and answers for the clients that it hosts."""
 
 import json
-from functools import lru_cache
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -9,13 +10,15 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from threadpoolctl import threadpool_limits
 
+from clients import plugins
 from clients.cohort import Cohort
-from clients.data.files import DataError
+from clients.data.files import DataError, digest
+from clients.requests import LocalUpdate, Request, Survey
 from fedbatch.build import build_id
 from fedbatch.files import relocated
 from fedbatch.runtimes.flower.records import pack, unpack
 from fedbatch.scenario.problem import Problem
-from fedbatch.study.cohorts import build_cohort, digest
+from fedbatch.study.cohorts import build_cohort, hosted
 
 app = ClientApp()
 
@@ -39,27 +42,63 @@ def _answer(asked: dict[str, Any], part: int, parts: int, folder: str) -> list[A
         raise DataError(f"it runs fedbatch {build_id()}, and the server runs {asked['build']}")
     answers = []
     for problem, digests, requests in asked["work"]:
-        cohort = _cohort(problem, tuple(digests.items()), part, parts, folder)
-        answers.append([cohort and cohort.answer(request) for request in requests])
+        host = _host(problem, tuple(digests.items()), part, parts, folder)
+        with plugins.blaming(digests):
+            answers.append([host.answer(request, asked["deployed"]) for request in requests])
     return answers
 
 
-@lru_cache(maxsize=128)
-def _cohort(
-    problem: str, digests: tuple[tuple[str, str], ...], part: int, parts: int, folder: str
-) -> Cohort | None:
-    places = {path: _find(path, expected, folder) for path, expected in digests}
-    threadpool_limits(1)
-    return build_cohort(Problem.model_validate(relocated(json.loads(problem), places)), part, parts)
+class Host:
+    """This node's share of one problem."""
+
+    def __init__(
+        self, text: str, digests: tuple[tuple[str, str], ...], part: int, parts: int, folder: str
+    ) -> None:
+        keys, self.part, self.parts = json.loads(text), part, parts
+        sites = Problem.model_validate(keys).site_files
+        self.sites = {index: sites[index] for index in hosted(len(sites), part, parts)}
+        own = {path for paths in self.sites.values() for path in paths}
+        others = {path for paths in sites for path in paths} - own
+        expected = dict.fromkeys(own, "") | {path: d for path, d in digests if path not in others}
+        self.places = {path: _find(path, wanted, folder) for path, wanted in expected.items()}
+        self.problem = Problem.model_validate(relocated(keys, self.places))
+        threadpool_limits(1)
+
+    @cached_property
+    def cohort(self) -> Cohort | None:
+        return build_cohort(self.problem, self.part, self.parts)
+
+    def answer(self, request: Request, short_lived: bool) -> Any:
+        if isinstance(request, Survey):
+            return {"each_survey": [self._survey(index) for index in self.sites]}
+        if isinstance(request, LocalUpdate):
+            from strategies.plugin import plugin_strategy
+
+            reference, options = relocated(request.plugin, self.places)
+            request = replace(
+                request, plugin=plugin_strategy(reference, options, len(request.factors))
+            )
+        if self.cohort is None:
+            return None
+        self.cohort.short_lived = short_lived
+        return self.cohort.answer(request)
+
+    def _survey(self, index: int) -> dict[str, Any]:
+        from fedbatch.study import datasets
+
+        found = datasets.survey_of(self.problem, datasets.deal(self.problem, index))
+        return found | {"digests": {path: digest(self.places[path]) for path in self.sites[index]}}
+
+
+_host = lru_cache(maxsize=128)(Host)
 
 
 def _find(path: str, expected: str, folder: str) -> str:
     """This node's copy of a file: in its data folder, or else at the same path."""
-    name = PureWindowsPath(path).name  # splits at either kind of slash
-    nearby = [Path(folder, expected, name), Path(folder, name)] if folder else []
+    nearby = [Path(folder, PureWindowsPath(path).name)] if folder else []  # either kind of slash
     found = next((str(place) for place in (*nearby, Path(path)) if place.is_file()), None)
     if not found:
         raise DataError(f"it lacks {path}. Put it there, or in a folder given as its data-dir.")
-    if digest(found) != expected:
+    if expected and digest(found) != expected:
         raise DataError(f"its {found} differs from the file that the run began with")
     return found

@@ -14,6 +14,7 @@ from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
+from fedbatch.study.conduct import final_job
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
 from fedbatch.study.tuning import COARSE_OCTAVES
@@ -27,9 +28,7 @@ def check_message_size(plan: Plan) -> None:
     sizes = {"trials": 0, "tune.trials": 0}
     for entry in plan.entries:
         cell = entry.cell
-        lane = 8 * (
-            2 * entry.facts.dim + 2 + 2 * entry.facts.M * cell.course.strategy().draws_clients
-        )
+        lane = 8 * 2 * (final_job(cell, entry.facts.description, 1.0).lane_width + 1)
         sizes["trials"] += lane * cell.trials * (1 + cell.twins)
         if isinstance(cell.step, Tune):
             sizes["tune.trials"] += lane * len(COARSE_OCTAVES) * (cell.step.trials or 1)

@@ -10,28 +10,33 @@ from clients.requests import Reply, Request, combine
 from fedbatch.build import build_id
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.records import pack, unpack
+from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Course
 from fedbatch.study.trajectory import Trajectory
 from strategies.base import TrainingOnly
+
+_CHECKPOINT_SECONDS = 5
+"""In the simulation, where saving every round would be most of the work."""
 
 
 class Exchange:
     """Requests about any number of problems as one message, and their replies from the nodes'."""
 
-    def __init__(self, asks: list[tuple[Course, Request]]) -> None:
+    def __init__(self, asks: list[tuple[Problem, dict[str, str], Request]]) -> None:
+        """Each request comes with its problem, and the digests of the files that it needs."""
         self.work: dict[str, tuple[dict[str, str], list[Request]]] = {}
         self.places = []
-        for course, request in asks:
-            problem = course.problem.model_dump_json()
-            _, requests = self.work.setdefault(problem, (course.digests, []))
+        for whole, needed, request in asks:
+            problem = whole.model_dump_json()
+            digests, requests = self.work.setdefault(problem, ({}, []))
+            digests |= needed
             self.places.append((problem, len(requests), request))
             requests.append(request)
 
-    def message(self) -> Message:
+    def message(self, deployed: bool) -> Message:
         """The fleet addresses a copy to each node."""
         work = [(problem, *rest) for problem, rest in self.work.items()]
-        return Message(pack({"build": build_id(), "work": work}), 0, "train")
+        return Message(pack({"build": build_id(), "work": work, "deployed": deployed}), 0, "train")
 
     def replies(self, messages: Iterable[Message]) -> list[Reply]:
         nodes = [dict(zip(self.work, unpack(m.content)["answers"], strict=True)) for m in messages]
@@ -43,10 +48,10 @@ class Exchange:
 
 class Lockstep(TrainingOnly):
     def __init__(
-        self, trajectories: list[Trajectory], cache: Cache, fleet: Fleet, checkpoint_seconds: float
+        self, trajectories: list[Trajectory], cache: Cache, fleet: Fleet, deployed: bool
     ) -> None:
         self.trajectories, self.cache, self.fleet = trajectories, cache, fleet
-        self.checkpoint_seconds, self.saved_at = checkpoint_seconds, time.monotonic()
+        self.deployed, self.saved_at = deployed, time.monotonic()
 
     @property
     def rounds_left(self) -> int:
@@ -57,13 +62,17 @@ class Lockstep(TrainingOnly):
     ) -> Iterable[Message]:
         self.asked = {t: t.requests() for t in self.trajectories if not t.done}
         self.exchange = Exchange(
-            [(t.job.course, r) for t, requests in self.asked.items() for r in requests.values()]
+            [
+                (t.job.course.problem, t.job.course.digests, r)
+                for t, requests in self.asked.items()
+                for r in requests.values()
+            ]
         )
-        return [self.exchange.message()]
+        return [self.exchange.message(self.deployed)]
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, None]:
         answers = iter(self.exchange.replies(replies))
-        due = time.monotonic() - self.saved_at >= self.checkpoint_seconds
+        due = self.deployed or time.monotonic() - self.saved_at >= _CHECKPOINT_SECONDS
         for trajectory, requests in self.asked.items():
             trajectory.saved.setdefault("traffic", []).append(self.fleet.traffic[-1])
             trajectory.advance({name: next(answers) for name in requests})

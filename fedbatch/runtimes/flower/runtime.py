@@ -6,14 +6,16 @@ from typing import Any, cast
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
-from clients.requests import Describe, Reply
+from clients.requests import Describe, Reply, Request, Survey
 from fedbatch.progress import Status, Watcher
 from fedbatch.results.numbers import duration
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
 from fedbatch.runtimes.flower.lockstep import Exchange, Lockstep
+from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell, Course, Job
 from fedbatch.study.conduct import stage_lengths
+from fedbatch.study.facts import settle
 from fedbatch.study.outcomes import Outcome
 
 
@@ -22,25 +24,34 @@ class FlowerRuntime:
         self, grid: Grid, cells: list[Cell], terms: Terms, cache: Cache, watcher: Watcher
     ) -> None:
         self.fleet, self.cache, self.watcher = Fleet(grid, terms, self._report), cache, watcher
-        # A simulated round takes a tenth of a second, and saving each would be most of that.
-        self.checkpoint_seconds = 0 if cache.runtime == "deployment" else 5
-        self.stage, self.later_stages = "Waiting for the nodes", stage_lengths(cells)
+        self.deployed = cache.runtime == "deployment"
+        self.stage, self.later_stages = (
+            "Waiting for the nodes",
+            stage_lengths(cells) if cells else [],
+        )
         self.strategy: Lockstep | None = None
 
     def describe(self, courses: list[Course]) -> list[Reply]:
         distinct = {course.problem: course for course in courses}
-        exchange = Exchange([(course, Describe()) for course in distinct.values()])
-        replies = exchange.replies(self.fleet.send_and_receive([exchange.message()]))
+        replies = self._ask([(c.problem, c.digests, Describe()) for c in distinct.values()])
         described = dict(zip(distinct, replies, strict=True))
         return [described[course.problem] for course in courses]
+
+    def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
+        """What a plan needs to know of sites that keep their data: surveys, then a description."""
+        surveys: Any = self._ask([(problem, digests, Survey())])[0]["each_survey"]
+        (description,) = self._ask([(settle(problem, surveys)[0], digests, Describe())])
+        return {"surveys": surveys, "description": description}
+
+    def _ask(self, asks: list[tuple[Problem, dict[str, str], Request]]) -> list[Reply]:
+        exchange = Exchange(asks)
+        return exchange.replies(self.fleet.send_and_receive([exchange.message(self.deployed)]))
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         """Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds."""
         trajectories = {job.identity: self.cache.resume(job) for job in jobs}
         self.stage, self.rounds = stage, self.later_stages.pop(0)
-        self.strategy = Lockstep(
-            list(trajectories.values()), self.cache, self.fleet, self.checkpoint_seconds
-        )
+        self.strategy = Lockstep(list(trajectories.values()), self.cache, self.fleet, self.deployed)
         self.strategy.start(cast(Any, self.fleet), ArrayRecord(), self.strategy.rounds_left)
         finished = [trajectories[job.identity] for job in jobs]
         return [t.outcome | {"traffic": t.saved["traffic"]} for t in finished]

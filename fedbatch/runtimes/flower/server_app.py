@@ -3,22 +3,25 @@
 import json
 import logging
 import shutil
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from clients.data.files import DataError
+from clients.plugins import blaming
 from fedbatch.build import build_id
 from fedbatch.errors import RunError
 from fedbatch.files import user_cache
-from fedbatch.progress import Watcher
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
+from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
 from fedbatch.study.conduct import conduct
-from fedbatch.study.outcomes import Outcome
 
 app = ServerApp()
 
@@ -32,12 +35,6 @@ def main(grid: Grid, context: Context) -> None:
         _run_scenario(grid, str(context.run_config["scenario"]), str(context.run_config["out"]))
 
 
-def _conduct(
-    grid: Grid, cells: list[Cell], terms: Terms, cache: Cache, watcher: Watcher
-) -> list[Outcome]:
-    return conduct(cells, FlowerRuntime(grid, cells, terms, cache, watcher))
-
-
 def _serve_launcher(grid: Grid, order: dict) -> None:
     try:
         if order["build"] != build_id():
@@ -46,11 +43,22 @@ def _serve_launcher(grid: Grid, order: dict) -> None:
         # A server that the launcher shares no disk with keeps checkpoints in a folder of its own.
         own = order["server_cache"] and user_cache() / "checkpoints" / order["server_cache"]
         cache = Cache(own or (order["cache"] and Path(order["cache"])), order["runtime"])
-        outcomes = _conduct(
-            grid, cells, Terms(*order["terms"]), cache, lambda status: events.emit("status", status)
+        runtime = FlowerRuntime(
+            grid, cells, Terms(*order["terms"]), cache, partial(events.emit, "status")
         )
+        if order["sites"]:
+            outcomes: Any = runtime.meet_sites(
+                Problem.model_validate(order["sites"][0]), order["sites"][1]
+            )
+        else:
+            with blaming({path for cell in cells for path in cell.course.digests}):
+                outcomes = conduct(cells, runtime)
     except Exception as error:
-        cause = str(error) if isinstance(error, RunError) else f"the server failed: {error!r}"
+        cause = (
+            str(error)
+            if isinstance(error, RunError | DataError)
+            else f"the server failed: {error!r}"
+        )
         events.emit("failure", cause)
         raise
     events.emit("outcomes", outcomes)
@@ -74,7 +82,10 @@ def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
     results, folder = run_plan(
         plan,
         options,
-        lambda cache: _conduct(grid, plan.cells, Terms(), Cache(cache, options.runtime), watcher),
+        lambda cache: conduct(
+            plan.cells,
+            FlowerRuntime(grid, plan.cells, Terms(), Cache(cache, options.runtime), watcher),
+        ),
     )
     display.warn(results.summary["warnings"])
     display.show_results(results.summary)

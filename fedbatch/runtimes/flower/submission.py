@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,13 @@ import tomli_w
 
 from fedbatch.build import build_id
 from fedbatch.errors import RunError
+from fedbatch.files import relocated
 from fedbatch.progress import Status, Watcher
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
 from fedbatch.study.cells import Cell
-from fedbatch.study.outcomes import Outcome
 
 _COMPONENTS = {
     "serverapp": "fedbatch.runtimes.flower.server_app:app",
@@ -52,11 +52,20 @@ class Order:
     cache: Path | None = None
     server_cache: str | None = None
     """In place of `cache`, a name for checkpoints on the server's own disk."""
+    sites: tuple[dict[str, Any], dict[str, str]] | None = None
+    """In place of `cells`, a problem and its digests, whose sites are only to be met."""
+    places: dict[str, str] = field(default_factory=dict)
+    """Where the server and nodes find the files, if not at the same paths."""
 
     def text(self) -> str:
-        cells = [cell.model_dump(mode="json") for cell in self.cells]
+        work = {
+            "cells": [cell.model_dump(mode="json") for cell in self.cells],
+            "sites": self.sites and list(self.sites),
+        }
         cache = self.cache and str(self.cache.absolute())
-        return json.dumps(vars(self) | {"build": build_id(), "cells": cells, "cache": cache})
+        return json.dumps(
+            vars(self) | relocated(work, self.places) | {"build": build_id(), "cache": cache}
+        )
 
 
 def submit(
@@ -66,7 +75,7 @@ def submit(
     link: SuperLink | str,
     flags: Sequence[str] = (),
     tend: Callable[[], None] | None = None,
-) -> list[Outcome]:
+) -> Any:
     """`link` is our own SuperLink, or a connection's name. `tend` is called now and then."""
     app, overrides = sandbox.folder / "app", sandbox.folder / "order.toml"
     app.mkdir(exist_ok=True)

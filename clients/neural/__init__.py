@@ -1,0 +1,1 @@
+"""torch models. Nothing here is imported unless a scenario asks for torch."""

@@ -1,0 +1,143 @@
+"""A torch cohort from a scenario's choices."""
+
+import copy
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from clients import plugins
+from clients.data.files import DataError
+from clients.data.splits import Shards, in_turn
+from clients.holding import Holdings
+from clients.neural import networks
+from clients.neural.cohort import Criterion, TorchCohort, seeded
+from clients.neural.examples import Datasets, Examples, Tensors
+from clients.noise import Noise
+
+
+def input_shape(image: Sequence[int], width: int) -> list[int]:
+    """Images get a first axis for their one channel."""
+    return [width] if not image else [1, *image] if len(image) == 2 else list(image)
+
+
+def build_module(
+    model: str, hidden: Sequence[int], shape: Sequence[int], outputs: int, stream: str
+) -> nn.Module:
+    with seeded(stream, "model"):
+        if model == "mlp":
+            return networks.mlp(shape, hidden, outputs)
+        module = networks.cnn(shape, outputs) if model == "cnn" else plugins.load(model)()
+    if not isinstance(module, nn.Module):
+        raise DataError(
+            f"{model} must return an nn.Module, not a {type(module).__name__}", "objective.model"
+        )
+    return module
+
+
+def _least_squares(outputs: Tensor, targets: Tensor) -> Tensor:
+    return nn.functional.mse_loss(outputs.reshape(targets.shape), targets) / 2
+
+
+def _criterion(loss: str) -> Criterion:
+    if loss in ("cross_entropy", "least_squares"):
+        return nn.functional.cross_entropy if loss == "cross_entropy" else _least_squares
+    found = plugins.load(loss)
+    return found() if isinstance(found, type) else found
+
+
+def _device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise DataError("torch finds no CUDA device. Use cpu or auto.", "objective.device")
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def _own_datasets(reference: str, ids: range, M: int, stream: str) -> tuple[list[Any], list[Any]]:
+    """The factory gets (client, M), and returns a Dataset, or one to train on and one to test on."""
+    made = []
+    for client in ids:
+        with seeded(stream, f"dataset {client}"):
+            made.append(plugins.load(reference)(client, M))
+    pairs = [each if isinstance(each, tuple) else (each, None) for each in made]
+    if not all(hasattr(training, "__getitem__") and len(training) for training, _ in pairs):
+        raise DataError(
+            f"{reference} must return a Dataset with rows for every client", "objective.datasets"
+        )
+    return [training for training, _ in pairs], [test for _, test in pairs if test is not None]
+
+
+def _counted(sizes: Any) -> Shards:
+    return in_turn(None, np.full(sizes.sum(), -1.0), sizes.tolist())
+
+
+def torch_cohort(
+    ids: range,
+    noise: Noise,
+    holdings: Holdings | None,
+    image: Sequence[int],
+    *,
+    M: int,
+    stream: str,
+    batch_size: int | None,
+    model: str,
+    hidden: Sequence[int],
+    loss: str,
+    datasets: str | None,
+    device: str,
+    l2: float,
+) -> TorchCohort:
+    shape = input_shape(image, holdings.training.features.shape[1]) if holdings else []
+    module = build_module(model, hidden, shape, (holdings and holdings.classes) or 1, stream).to(
+        _device(device)
+    )
+    like = networks.Flat(copy.deepcopy(module)).vector
+    training: Examples
+    test: Examples | None
+    if holdings:
+        training = Tensors(holdings.training, shape, bool(holdings.classes), like)
+        test = holdings.test and Tensors(holdings.test, shape, bool(holdings.classes), like)
+    else:
+        own, held_out = _own_datasets(datasets or "", ids, M, stream)
+        training, test = Datasets(own, like), Datasets(held_out, like) if held_out else None
+    criterion = _criterion(loss)
+    random, classes = _try_out(module, criterion, training, batch_size or training.sizes[0], stream)
+    if not holdings:
+        holdings = Holdings(
+            _counted(training.sizes), test and _counted(test.sizes), classes, labelled=False
+        )
+    return TorchCohort(
+        ids,
+        noise,
+        module,
+        criterion,
+        training,
+        test,
+        holdings,
+        l2,
+        batch_size,
+        random or bool(datasets),
+    )
+
+
+def _try_out(
+    module: nn.Module, criterion: Criterion, examples: Examples, batch: int, stream: str
+) -> tuple[bool, int]:
+    """Whether a step draws random numbers, and how many classes the model scores, if it does."""
+    with seeded(stream, "trial run"):
+        inputs, targets = examples.batch(0, np.arange(min(batch, 64)) % examples.sizes[0])
+        before = torch.get_rng_state()
+        try:
+            outputs = copy.deepcopy(module).train()(inputs)
+            single = math.prod(criterion(outputs, targets).shape) == 1
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise DataError(
+                f"the model or loss fails on a batch of {len(targets)}: {error}", "objective"
+            ) from None
+        random = targets.is_cuda or not torch.equal(before, torch.get_rng_state())
+    if not single:
+        raise DataError("must return one number, the batch's mean loss", "objective.loss")
+    classifying = not targets.is_floating_point() and targets.ndim == 1 and outputs.ndim == 2
+    return random, outputs.shape[1] if classifying else 0

@@ -1,0 +1,139 @@
+"""Users' own code, named in a scenario as `file.py:Name`."""
+
+import dataclasses
+import hashlib
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clients.arrays import Floats
+from clients.cohort import Cohort, Reference, checked
+from clients.data.files import DataError, read_bytes
+from clients.noise import Noise
+from clients.requests import Reply
+
+MODULE_PREFIX = "fedbatch_plugin_"
+_loading = threading.RLock()
+
+
+def split_reference(text: Any) -> tuple[str, str] | None:
+    """The file and the name, if `text` refers to a plugin."""
+    match = isinstance(text, str) and re.fullmatch(r"(.+\.py):(\w+)", text)
+    return (match[1], match[2]) if match else None
+
+
+def load(reference: str) -> Any:
+    """Runs the file once for each content, and leaves `sys.path` alone."""
+    path, name = split_reference(reference) or ("", "")
+    source = read_bytes(Path(path))
+    key = MODULE_PREFIX + hashlib.sha256(path.encode() + source).hexdigest()[:16]
+    with _loading:
+        if key not in sys.modules:
+            module = sys.modules[key] = ModuleType(key)
+            module.__file__ = path
+            try:
+                with blaming([path]):
+                    exec(compile(source, path, "exec"), vars(module))
+            except (DataError, SyntaxError) as error:
+                del sys.modules[key]
+                raise DataError(f"cannot load {path}: {error}") from None
+    if not hasattr(sys.modules[key], name):
+        own = [n for n, v in vars(sys.modules[key]).items() if getattr(v, "__module__", "") == key]
+        raise DataError(f"{path} defines no {name}. It defines: {', '.join(own) or 'nothing'}.")
+    return getattr(sys.modules[key], name)
+
+
+def create(reference: str, base: type, options: dict[str, Any], **given: Any) -> Any:
+    """An instance of a plugin class, whose annotated attributes are its scenario keys."""
+    cls = load(reference)
+    if not (isinstance(cls, type) and issubclass(cls, base)):
+        raise DataError(f"{reference} must be a subclass of fedbatch.{base.__name__}")
+    own = {f.name.lower(): f.name for f in dataclasses.fields(cls) if f.name not in given}
+    if unknown := [key for key in options if key.lower() not in own]:
+        raise DataError(
+            f"{cls.__name__} has no key {unknown[0]}. It has: {', '.join(own.values()) or 'none'}."
+        )
+    try:
+        return cls(**given, **{own[key.lower()]: value for key, value in options.items()})
+    except TypeError as error:
+        raise DataError(f"{reference}: {error}") from None
+
+
+@contextmanager
+def blaming(files: Iterable[str]) -> Iterator[None]:
+    """An error that passes through one of the user's files becomes a message with its line."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (Exception, SystemExit) as error:
+        names = {Path(file).name for file in files if file.endswith(".py")}
+        frames = [
+            f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).name in names
+        ]
+        if not frames:
+            raise
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}"
+        raise DataError(
+            f"{place}, raised {type(error).__name__}: {error}. Correct it and run again."
+        ) from error
+
+
+@dataclass(kw_only=True)
+class Objective:
+    """A user's objective. Give `dim`, `loss` and `gradient`; x is [lanes, dim], a trial in each lane.
+
+    Annotated attributes are scenario keys. `M`, `heterogeneity` and `seed` come from the scenario.
+    """
+
+    M: int
+    heterogeneity: float
+    seed: int
+
+    dim: ClassVar[int]
+    start: ClassVar[Any] = 0.0
+    optimum: ClassVar[float | None] = None
+    """The least mean loss over clients, if it is known."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(kw_only=True)(cls)
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        raise DataError(f"{type(self).__name__} needs a method loss(self, client, x)")
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        raise DataError(f"{type(self).__name__} needs a method gradient(self, client, x)")
+
+
+class PluginCohort(Cohort):
+    def __init__(self, ids: range, noise: Noise, objective: Objective) -> None:
+        self.objective, self.name = objective, type(objective).__name__
+        if not isinstance(getattr(objective, "dim", None), int):
+            raise DataError(f"{self.name} needs an attribute dim, the model's length")
+        super().__init__(ids, objective.dim, noise)
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        return checked(
+            self.objective.loss(self.ids[client], x.copy()), x.shape[:1], f"{self.name}.loss"
+        )
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        return checked(
+            self.objective.gradient(self.ids[client], x.copy()), x.shape, f"{self.name}.gradient"
+        )
+
+    def describe(self) -> Reply:
+        ones, start = np.ones(len(self.ids)), np.zeros(self.dim) + self.objective.start
+        return {"rows": ones, "curvature": ones, "start": start}
+
+    def reference(self, weights: Floats) -> Reference:
+        return Reference(self.objective.optimum)

@@ -1,0 +1,100 @@
+"""`fedbatch predict`: a saved model on new rows."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from clients.arrays import Floats
+from clients.data.files import DataError
+from clients.data.formats import read_rows
+from clients.data.preparation import Preparation
+from clients.data.rows import Rows
+from clients.plugins import blaming
+from fedbatch.errors import InputError, suggestion
+from fedbatch.models import restored_module
+from fedbatch.results.comparisons import Row, score
+from fedbatch.results.folder import load
+from fedbatch.results.table import cell_name, spreadsheet_text
+from fedbatch.study.cohorts import require_torch
+
+_CHUNK = 4096
+
+
+def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
+    """A row for each of the file's. Those that training would have dropped stay blank."""
+    results = load(folder)
+    cell = _chosen(results.summary["results"], choice)
+    model, row = results.models[cell], results.summary["results"][cell]
+    if "preprocessing" not in model:
+        raise InputError(
+            f"{folder} was not trained on rows under `data`, so there is nothing to apply it to"
+        )
+    if not np.isfinite(model["x"]).all():
+        raise InputError(f"{row['label']} diverged in trial 0. Choose another --model.")
+    prepared = Preparation.from_text(model["preprocessing"])
+    try:
+        rows = read_rows(file, prepared.wanted)
+        with blaming(results.summary["files"]):
+            scores = _scores(model, prepared, rows)
+    except DataError as error:
+        raise InputError(str(error)) from None
+
+    frame = pd.DataFrame({"prediction": scores[:, 0]})
+    if prepared.classes:
+        names = [
+            f"{label:.15g}" if isinstance(label, float) else spreadsheet_text(label)
+            for label in prepared.classes
+        ]
+        chances = special.softmax(scores, axis=1)
+        frame = pd.DataFrame(
+            {
+                "prediction": np.array(names)[chances.argmax(axis=1)],
+                "probability": chances.max(axis=1),
+            }
+        )
+    blank = rows.incomplete() & (prepared.fill is None)
+    notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
+    if blank.any():
+        notes.append(f"warning: {blank.sum():,} rows have missing values, and get no prediction.")
+    for name, known in prepared.categories.items():
+        if unseen := set(rows.text[name].tolist()) - {"", *known}:
+            notes.append(
+                f"warning: training never saw {min(unseen)!r} in {name}, so it counts as no category."
+            )
+    print(*notes, sep="\n", file=sys.stderr)
+    return frame.mask(pd.Series(blank), axis=0)
+
+
+def _chosen(rows: list[Row], choice: str | None) -> int:
+    cells = [cell for cell, row in enumerate(rows) if choice in (None, row["label"])]
+    cells = cells or [cell for cell in range(len(rows)) if str(cell) == choice]
+    if not cells:
+        raise InputError(
+            f"--model {choice}: no such label. {suggestion(choice or '', [r['label'] for r in rows])}"
+        )
+    return min(cells, key=lambda cell: score(rows[cell]))
+
+
+def _scores(model: dict[str, Any], prepared: Preparation, rows: Rows) -> Floats:
+    """[rows, classes] of logits, or [rows, 1] of values."""
+    kind = json.loads(model["objective"])["kind"]
+    if kind != "torch":
+        scores = prepared.features(rows) @ model["x"].reshape(prepared.width, -1)
+        return np.hstack([0 * scores, scores]) if kind == "logistic" else scores
+    require_torch()
+    import torch
+
+    module, shape = restored_module(model)
+    inputs = torch.as_tensor(prepared.features(rows, dense=True)).to(
+        next(module.parameters()).dtype
+    )
+    with torch.no_grad():
+        outputs = torch.cat(
+            [module(chunk) for chunk in inputs.view(len(rows), *shape).split(_CHUNK)]
+        )
+    return outputs.reshape(len(rows), -1).double().numpy()

@@ -1,0 +1,152 @@
+"""The scenario keys under `data`."""
+
+import glob
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from fedbatch.scenario.sections import (
+    KeyFault,
+    NonNegative,
+    Probability,
+    Section,
+    one_kind_of,
+    plainly,
+    word,
+)
+
+MAX_TRAINING_SET = 1_000_000
+BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+
+if TYPE_CHECKING:
+    Column = str | int
+    Paths = str | tuple[str, ...]
+    TestRows = float | str | tuple[str, ...]
+else:
+    Column = plainly(
+        Annotated[int, Field(ge=1, strict=True)] | str, "a column's name, or its position from 1"
+    )
+    Paths = plainly(
+        str | Annotated[tuple[str, ...], Field(min_length=1)], "a file, a glob or a list of files"
+    )
+    TestRows = plainly(
+        Probability | str | tuple[str, ...], "a share below 1, a file or a list of files"
+    )
+
+
+class Sphere(Section):
+    kind: Literal["sphere"]
+    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
+    dim: Annotated[int, Field(ge=1, le=10_000)] = 5
+    noise: NonNegative = 1.0
+
+
+class Pool(Section):
+    kind: Literal["pool"]
+    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
+
+
+class EvenSplit(Section):
+    kind: Literal["mixed", "shared", "files"] = "mixed"
+
+
+class DirichletSplit(Section):
+    kind: Literal["dirichlet"]
+    alpha: Annotated[float, Field(ge=1e-100, le=1e12)] = 0.5
+
+
+class ColumnSplit(Section):
+    kind: Literal["column"]
+    name: Column
+
+
+if TYPE_CHECKING:
+    Population = Sphere | Pool
+    Split = EvenSplit | DirichletSplit | ColumnSplit
+    DataName = str
+    Missing = str
+else:
+    Population = one_kind_of(Sphere, Pool)
+    Split = one_kind_of(EvenSplit, DirichletSplit, ColumnSplit)
+    DataName = word(*BUNDLED_DATA)
+    Missing = word("drop", "mean")
+
+
+class Data(Section):
+    path: Paths | None = None
+    name: DataName | None = None
+    test: TestRows | None = None
+    target: Column | None = None
+    features: Annotated[tuple[Column, ...], Field(min_length=1)] | None = None
+    threshold: float | None = None
+    missing: Missing = "drop"
+    standardize: bool = False
+    split: Split = EvenSplit()
+    population: Population | None = None
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return _as_tuple(self.path)
+
+    @property
+    def test_paths(self) -> tuple[str, ...]:
+        return () if isinstance(self.test, float) else _as_tuple(self.test)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_globs(cls, given: Any) -> Any:
+        """Several files are one a client."""
+        if not isinstance(given, dict):
+            return given
+        given = given | {key: _matches(key, given[key]) for key in ("path", "test") if key in given}
+        return {"split": "files"} | given if isinstance(given.get("path"), list | tuple) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_population(cls, given: Any) -> Any:
+        """A population's keys may stand beside it."""
+        if not (isinstance(given, dict) and (population := given.get("population"))):
+            return given
+        own = {key: given[key] for key in ("n", "dim", "noise") if key in given}
+        if own and isinstance(population, dict | str):
+            population = (
+                population if isinstance(population, dict) else {"kind": population}
+            ) | own
+        return {key: given[key] for key in given if key not in own} | {"population": population}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if isinstance(self.population, Sphere):
+            self.refuse(
+                ["path", "name", "standardize", "target", "features", "threshold", "missing"],
+                "on the sphere population",
+            )
+        elif (self.path is None) == (self.name is None):
+            raise ValueError("needs either a path or the name of a bundled data set")
+        sites = self.split.kind == "files"
+        if sites and not self.path:
+            raise KeyFault("split", "files needs data.path to list a file for each client")
+        if len(self.paths) > 1 and not sites:
+            raise KeyFault("split", "several files are one a client, which is `split: files`")
+        if len(self.test_paths) not in (0, 1, len(self.paths)):
+            raise KeyFault(
+                "test", f"give one file, or one for each of the {len(self.paths)} clients"
+            )
+        if self.population:
+            self.refuse(["test"], "beside a population, whose risk is exact")
+            if self.split.kind not in ("mixed", "shared"):
+                raise KeyFault("split", "a population's training set is split mixed or shared")
+        return self
+
+
+def _as_tuple(paths: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (paths,) if isinstance(paths, str) else paths or ()
+
+
+def _matches(key: str, path: Any) -> Any:
+    if not isinstance(path, str) or not {"*", "?"} & set(path) or Path(path).exists():
+        return path
+    if not (found := sorted(glob.glob(path.replace("[", "[[]")))):  # noqa: PTH207
+        raise KeyFault(key, f"no such file: {path}")
+    return found

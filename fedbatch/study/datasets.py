@@ -1,0 +1,235 @@
+"""From the keys under `data` to the rows of each client."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from clients.arrays import Ints
+from clients.data import splits
+from clients.data.files import DataError, digest
+from clients.data.formats import read_bundled, read_rows
+from clients.data.preparation import Preparation, Survey, survey
+from clients.data.rows import Rows, Wanted
+from clients.holding import Holdings
+from fedbatch.scenario.data import ColumnSplit, Data, DirichletSplit
+from fedbatch.scenario.problem import MAX_DIM, Linear, Problem, Torch
+
+_CLIENTS_NAMED = 12
+
+
+@dataclass(frozen=True)
+class Dealt:
+    """The rows of one file, and which of its clients holds which."""
+
+    training: Rows
+    hands: list[Ints]
+    test: Rows | None
+    test_hands: list[Ints]
+    names: list[str]
+    gaps: dict[str, list[int]]
+    """By client or file: the rows dropped, those filled in, and all."""
+
+
+def _data(problem: Problem) -> Data:
+    assert problem.data
+    return problem.data
+
+
+def _classifying(problem: Problem, rows: Rows) -> bool:
+    objective = problem.objective
+    if isinstance(objective, Torch) and objective.loss not in ("cross_entropy", "least_squares"):
+        return rows.targets.dtype.kind != "f" or bool((rows.targets % 1 == 0).all())
+    return (
+        objective.kind in ("logistic", "softmax")
+        or getattr(objective, "loss", "") == "cross_entropy"
+    )
+
+
+@lru_cache(maxsize=4)
+def _read(path: str, content: str, wanted: Wanted) -> Rows:
+    """`content` keys the cache, so that an edited file is read again."""
+    rows = read_rows(Path(path), wanted)
+    if rows.numbers.shape[1] > MAX_DIM:
+        raise DataError(f"{path} has {rows.numbers.shape[1]:,} features; the limit is {MAX_DIM:,}")
+    return rows
+
+
+def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int]]]:
+    """Without the rows that must be dropped, and with the threshold applied."""
+    incomplete = rows.incomplete()
+    dropped = rows.unlabelled() | (incomplete & (data.missing == "drop"))
+    groups = np.full(len(rows), name) if rows.groups is None else rows.groups
+    names, owners = np.unique(groups, return_inverse=True)
+    counts = np.array(
+        [np.bincount(owners, flags) for flags in (dropped, incomplete & ~dropped, None)], dtype=int
+    ).T
+    gaps = {
+        name or "no client": found
+        for name, found in zip(names.tolist(), counts.tolist(), strict=True)
+    }
+    if emptied := [
+        name for name, (lost, _, total) in gaps.items() if lost == total and name != "no client"
+    ]:
+        raise DataError(
+            f"all {gaps[emptied[0]][2]:,} rows of {emptied[0]} have missing values. "
+            "Set data.missing: mean, or list fewer data.features.",
+            "data",
+        )
+    rows = rows.take(~dropped) if dropped.any() else rows
+    if data.threshold is not None:
+        if rows.targets.dtype.kind != "f":
+            raise DataError(
+                f"needs a target of numbers, and {rows.origin}'s holds text", "data.threshold"
+            )
+        rows = replace(rows, targets=1.0 * (rows.targets > data.threshold))
+    return rows, gaps
+
+
+def _deal(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str]]:
+    split, M, stream = _data(problem).split, problem.M or 1, f"{problem.problem_seed}/problem"
+    if split.kind in ("files", "shared") or problem.population:
+        return [np.arange(len(rows))], [name]
+    if rows.groups is not None:
+        names, owners = np.unique(rows.groups, return_inverse=True)
+        if problem.M not in (None, len(names)):
+            raise DataError(f"is {problem.M}, but the column names {len(names)} clients", "M")
+        return splits.hands_of(owners, len(names)), names.tolist()
+    if len(rows) < M:
+        raise DataError(f"{M} clients are more than the data's {len(rows)} rows", "M")
+    if isinstance(split, DirichletSplit):
+        return splits.dirichlet_hands(rows.targets, M, split.alpha, stream), []
+    return splits.mixed_hands(rows.targets, M, problem.heterogeneity, stream), []
+
+
+def deal(problem: Problem, file: int = 0) -> Dealt:
+    """The bundled set, or one of the files."""
+    data, stream = _data(problem), f"{problem.problem_seed}/problem"
+    wanted = Wanted(
+        data.target, data.features, data.split.name if isinstance(data.split, ColumnSplit) else None
+    )
+    path = data.paths[file] if data.paths else ""
+    name = data.name or Path(path).name
+    rows, gaps = _usable(
+        _read(path, digest(path), wanted) if path else read_bundled(name, wanted), data, name
+    )
+    hands, names = _deal(problem, rows, name)
+    test, test_hands = None, []
+    if isinstance(data.test, float):  # each client sets aside a share of its own rows
+        rank = np.argsort(splits.shuffled(len(rows), stream, f"test {file}"))
+        ordered = [hand[np.argsort(rank[hand])] for hand in hands]
+        cuts = [min(round(data.test * len(hand)), len(hand) - 1) for hand in hands]
+        test, test_hands = rows, [hand[:cut] for hand, cut in zip(ordered, cuts, strict=True)]
+        hands = [hand[cut:] for hand, cut in zip(ordered, cuts, strict=True)]
+    elif data.test_paths:
+        path = data.test_paths[file % len(data.test_paths)]
+        if rows.target_name:  # a table, whose columns are now settled
+            wanted = Wanted(
+                rows.target_name, (*rows.names, *rows.text), wanted.group, text=frozenset(rows.text)
+            )
+        test, more = _usable(_read(path, digest(path), wanted), data, Path(path).name)
+        gaps |= {f"{name} (test)": counts for name, counts in more.items()}
+        test_hands = _deal_test(problem, file, test, rows, hands, names)
+    return Dealt(rows, hands, test, test_hands, names, gaps)
+
+
+def _deal_test(
+    problem: Problem, file: int, test: Rows, training: Rows, hands: list[Ints], names: list[str]
+) -> list[Ints]:
+    data = _data(problem)
+    if test.targets.dtype.kind != training.targets.dtype.kind:
+        raise DataError(
+            f"one of {test.origin} and {training.origin} has text as its target", "data.test"
+        )
+    if data.split.kind == "files":
+        return [
+            np.arange(len(test))[file :: len(data.paths)]
+            if len(data.test_paths) == 1
+            else np.arange(len(test))
+        ]
+    if test.groups is None:
+        return splits.hands_like(
+            test.targets, training.targets, hands, f"{problem.problem_seed}/problem"
+        )
+    if strangers := set(test.groups.tolist()) - set(names):
+        raise DataError(
+            f"{test.origin} has rows of {min(strangers)!r}, which has no training rows", "data.test"
+        )
+    return splits.hands_of(np.searchsorted(names, test.groups), len(names))
+
+
+def survey_of(problem: Problem, dealt: Dealt) -> Survey:
+    """Of the training rows alone."""
+    data, rows = _data(problem), dealt.training
+    classifying = _classifying(problem, rows)
+    with_moments = data.standardize or data.missing == "mean" or not rows.shape
+    kept = rows.take(np.sort(np.concatenate(dealt.hands))) if isinstance(data.test, float) else rows
+    found = survey(kept, classifying, with_moments)
+    if classifying and kept is not rows:  # a rare class may have fallen to the test rows entirely
+        found["classes"] = np.unique(rows.targets).tolist()
+    return found | {"clients": dealt.names, "gaps": dealt.gaps}
+
+
+def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
+    data, objective = _data(problem), problem.objective
+    if data.split.kind == "files" and problem.M not in (None, len(surveys)):
+        raise DataError(f"is {problem.M}, but there are {len(surveys)} files", "M")
+    intercept = isinstance(objective, Linear) and objective.intercept
+    agreed = Preparation.agree(
+        surveys, standardize=data.standardize, impute=data.missing == "mean", intercept=intercept
+    )
+    classes = agreed.classes or []
+    if agreed.classes and (len(classes) < 2 or (objective.kind == "logistic" and len(classes) > 2)):
+        shown = ", ".join(
+            f"{label:g}" if isinstance(label, float) else label for label in classes[:5]
+        )
+        cure = " Set data.threshold, or use softmax." * (len(classes) > 2)
+        raise DataError(
+            f"{objective.kind} needs two label values; the data has {len(classes)}: {shown}{', ...' * (len(classes) > 5)}.{cure}"
+        )
+    gaps = {name: counts for each in surveys for name, counts in each["gaps"].items()}
+    return replace(agreed, warnings=_gap_warnings(gaps) + agreed.warnings)
+
+
+def _gap_warnings(gaps: dict[str, list[int]]) -> list[str]:
+    warnings = []
+    for column, what in enumerate(("were dropped", "were filled in with the training mean")):
+        counts = [
+            f"{found[column]:,} of {found[2]:,} in {name}"
+            for name, found in gaps.items()
+            if found[column]
+        ]
+        if counts:
+            more = f", and more in {len(counts) - _CLIENTS_NAMED:,} others" * (
+                len(counts) > _CLIENTS_NAMED
+            )
+            warnings.append(
+                f"Rows with missing values {what}: {', '.join(counts[:_CLIENTS_NAMED])}{more}."
+            )
+    return warnings
+
+
+def holdings_of(
+    problem: Problem, parts: list[Dealt], prepared: Preparation, ids: range, M: int
+) -> Holdings:
+    """Of the clients `ids`. With a file a client, `parts` has theirs alone."""
+    kind, dense = _data(problem).split.kind, problem.objective.kind == "torch"
+    ours = slice(ids.start, ids.stop) if kind not in ("files", "shared") else slice(None)
+
+    def shards(pieces: list[tuple[Rows, list[Ints]]]) -> splits.Shards:
+        taken = [rows.take(np.concatenate(hands)) for rows, hands in pieces]
+        features = [prepared.features(rows, dense) for rows in taken]
+        stack: Any = np.vstack if dense else sparse.vstack
+        targets = np.concatenate([prepared.targets(rows) for rows in taken])
+        sizes = [len(hand) for _, hands in pieces for hand in hands]
+        return splits.in_turn(stack(features) if len(features) > 1 else features[0], targets, sizes)
+
+    training = shards([(part.training, part.hands[ours]) for part in parts])
+    tests = [(part.test, part.test_hands[ours]) for part in parts if part.test is not None]
+    if kind == "shared":
+        training = splits.shared(training.features, training.targets, ids)
+        tests = [(rows, np.array_split(hands[0], M)[ids.start : ids.stop]) for rows, hands in tests]
+    return Holdings(training, shards(tests) if tests else None, len(prepared.classes or ()))
