@@ -44,7 +44,7 @@ def quadratic(
     return {
         f"{generator}, blocks of {block}": partial(_in_blocks, run_block, trials, block, generator)
         for generator in ("threefry2x32", "rbg")
-        for block in (16, 64, 256)
+        for block in (16, 64)
     }
 
 
@@ -92,6 +92,28 @@ def logistic(
 
     return {
         f"{layout} rows, blocks of {block}": partial(losses, layout, block)
-        for layout in ("dense", "sparse")
-        for block in (4, 16, 64)
+        for layout, block in (("dense", 4), ("sparse", 4), ("sparse", 16), ("sparse", 64))
     }
+
+
+def mlp_round(images: Any, labels: Any, step: float) -> Callable[[Any, Any, Any], Any]:
+    """A round of FedAvg on a two-layer network, given its weights, [M, H, batch] rows and M shares."""
+    images, labels = jnp.asarray(images), jnp.asarray(labels)
+
+    def loss(weights: Any, rows: Any) -> Any:
+        first, bias, second, offset = weights
+        logits = jax.nn.relu(images[rows] @ first + bias) @ second + offset
+        return -jax.nn.log_softmax(logits)[jnp.arange(len(rows)), labels[rows]].mean()
+
+    def local_step(weights: Any, rows: Any) -> tuple[Any, None]:
+        return jax.tree.map(lambda w, g: w - step * g, weights, jax.grad(loss)(weights, rows)), None
+
+    @jax.jit
+    def one_round(weights: Any, rows: Any, shares: Any) -> Any:
+        def client(total: Any, own: Any) -> tuple[Any, None]:
+            endpoint = jax.lax.scan(local_step, weights, own[0])[0]
+            return jax.tree.map(lambda t, w: t + own[1] * w, total, endpoint), None
+
+        return jax.lax.scan(client, jax.tree.map(jnp.zeros_like, weights), (rows, shares))[0]
+
+    return lambda *arguments: jax.block_until_ready(one_round(*arguments))

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import time
@@ -9,9 +11,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import tomli_w
 
 DATA = Path(os.environ.get("FEDBATCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+QUADRATIC: dict[str, Any] = {
+    "M": 16, "H": 20, "K": 50, "trials": 1024, "curve_points": 0, "heterogeneity": 0.5,
+    "objective": {"kind": "quadratic", "dim": 20},
+    "noise": {"kind": "gaussian", "sigma": 1},
+    "strategies": [{"kind": "fedavg", "step": 0.05}],
+}  # fmt: skip
 
 
 def use_one_core() -> None:
@@ -48,8 +56,24 @@ def command_cost(*arguments: str, folder: str, **variables: str) -> tuple[float,
 
 def require_same_mean(ours: Any, theirs: Any) -> None:
     """The two sides draw different samples, so their trials agree in distribution only."""
-    error = np.sqrt(np.var(ours) / len(ours) + np.var(theirs) / len(theirs))
-    assert abs(np.mean(ours) - np.mean(theirs)) < 4.5 * error, (np.mean(ours), np.mean(theirs))
+    (a, b), (spread_a, spread_b) = (
+        [f(map(float, side)) for side in (ours, theirs)]
+        for f in (statistics.fmean, statistics.variance)
+    )
+    assert abs(a - b) < 4.5 * (spread_a / len(ours) + spread_b / len(theirs)) ** 0.5, (a, b)
+
+
+def flower_app(folder: Path, module: str, **config: str) -> str:
+    """An app's folder, made of one of the modules here."""
+    components = {"serverapp": f"{module}:server_app", "clientapp": f"{module}:client_app"}
+    tool = {"flwr": {"app": {"publisher": "fedbatch", "components": components, "config": config}}}
+    app = folder / "peer"
+    app.mkdir()
+    (app / "pyproject.toml").write_text(
+        tomli_w.dumps({"project": {"name": "peer", "version": "1.0.0"}, "tool": tool})
+    )
+    shutil.copy(Path(__file__).with_name(f"{module}.py"), app)
+    return str(app)
 
 
 def row(job: str, ours: str, beside: str, result: str, target: str) -> None:

@@ -52,12 +52,14 @@ def load(reference: str) -> Any:
     return getattr(sys.modules[key], name)
 
 
-def create(reference: str, base: type, options: dict[str, Any], **given: Any) -> Any:
+def create(reference: str, base: Any, options: dict[str, Any], **given: Any) -> Any:
     """An instance of a plugin class, whose annotated attributes are its scenario keys."""
     cls = load(reference)
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise DataError(f"{reference} must be a subclass of fedbatch.{base.__name__}")
-    own = {f.name.lower(): f.name for f in dataclasses.fields(cls) if f.name not in given}
+    own = {
+        f.name.lower(): f.name for f in dataclasses.fields(load(reference)) if f.name not in given
+    }
     if unknown := [key for key in options if key.lower() not in own]:
         raise DataError(
             f"{cls.__name__} has no key {unknown[0]}. It has: {', '.join(own.values()) or 'none'}."

@@ -77,10 +77,10 @@ def run_plan(
         try:
             with blaming(plan.digests):
                 outcomes = conductor(cache)
+                options.watcher(Status("Summarizing"))
+                return summarize(plan, outcomes, {"runtime": options.runtime})
         except DataError as error:
             raise RunError(str(error)) from error.__cause__
-        options.watcher(Status("Summarizing"))
-        return summarize(plan, outcomes, {"runtime": options.runtime})
 
     if options.out:
         claim = named_folder(options.out, fingerprint, options.overwrite, options.watcher)

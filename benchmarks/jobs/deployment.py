@@ -2,36 +2,23 @@
 
 import os
 import re
-import shutil
 import statistics
-from pathlib import Path
-
-import tomli_w
 
 import fedbatch
-from benchmarks.measure import row
+from benchmarks.measure import flower_app, row
 from fedbatch.pipeline import Options, run_plan
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
 from fedbatch.scenario.source import read_source
 from fedbatch.study.plan import make_plan
 
-COMPONENTS = {"serverapp": "trivial_app:server_app", "clientapp": "trivial_app:client_app"}
-APP = {
-    "project": {"name": "trivial", "version": "1.0.0"},
-    "tool": {"flwr": {"app": {"publisher": "fedbatch", "components": COMPONENTS}}},
-}
-
 local = fedbatch.run("compose")
 with Sandbox() as sandbox:
     link = start_superlink(sandbox)
     for part in range(4):
         start_supernode(sandbox, link, part, 4)
-    app = sandbox.folder / "trivial"
-    app.mkdir()
-    (app / "pyproject.toml").write_text(tomli_w.dumps(APP))
-    shutil.copy(Path(__file__).parents[1] / "trivial_app.py", app)
-    log = sandbox.start("flwr", "run", str(app), CONNECTION, "--stream").communicate()[0]
+    app = flower_app(sandbox.folder, "trivial_app")
+    log = sandbox.start("flwr", "run", app, CONNECTION, "--stream").communicate()[0]
     theirs = statistics.median(map(float, re.findall(r"round took (\S+)", log)))
 
     os.environ["FLWR_HOME"] = sandbox.environment["FLWR_HOME"]

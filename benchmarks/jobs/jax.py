@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from benchmarks.measure import DATA, best_time, require_same_mean, row, use_one_core
+from benchmarks.measure import DATA, QUADRATIC, best_time, require_same_mean, row, use_one_core
 
 use_one_core()
 
@@ -12,12 +12,6 @@ from fedbatch.scenario.source import read_source  # noqa: E402
 from fedbatch.study.cohorts import whole_cohort  # noqa: E402
 from fedbatch.study.plan import make_plan  # noqa: E402
 
-QUADRATIC = {
-    "M": 16, "H": 20, "K": 50, "trials": 1024, "curve_points": 0, "heterogeneity": 0.5,
-    "objective": {"kind": "quadratic", "dim": 20},
-    "noise": {"kind": "gaussian", "sigma": 1},
-    "strategies": [{"kind": "fedavg", "step": 0.05}],
-}  # fmt: skip
 A9A = {
     "M": 16, "H": 64, "K": 64, "trials": 256, "curve_points": 0,
     "objective": {"kind": "logistic", "l2": 1e-3, "intercept": False},
@@ -56,11 +50,12 @@ peer = fastest(
         clients.A, clients.b, clients.start, clients.noise.scale(20), 0.05, 20, 50, 1024
     )
 )
-compare("Dense quadratics, one core", QUADRATIC, peer, 2)
+compare("Dense quadratics, one core", QUADRATIC, peer, 3)
+compare("The same with `sampling: fast`", QUADRATIC | {"sampling": "fast"}, peer, 20)
 
 if (DATA / "a9a").exists():
     shards = clients_of(A9A).shards
     peer = fastest(jax_peers.logistic(shards.features, shards.targets, 1e-3, 0.2, 16, 64, 64, 256))
-    compare("a9a, one core", A9A, peer, 2)
+    compare("a9a, one core", A9A, peer, 3)
 else:
     row("a9a, one core", "skipped", "", "set FEDBATCH_TEST_DATA to a folder with a9a", "")

@@ -112,7 +112,7 @@ class Preparation:
             scale.tolist(),
             categories,
             intercept,
-            classes and sorted(classes),
+            sorted(classes) if classes else None,
             first["shape"],
             warnings,
         )

@@ -98,7 +98,9 @@ def torch_cohort(
     test: Examples | None
     if holdings:
         training = Tensors(holdings.training, shape, bool(holdings.classes), like)
-        test = holdings.test and Tensors(holdings.test, shape, bool(holdings.classes), like)
+        test = (
+            Tensors(holdings.test, shape, bool(holdings.classes), like) if holdings.test else None
+        )
     else:
         own, held_out = _own_datasets(datasets or "", ids, M, stream)
         training, test = Datasets(own, like), Datasets(held_out, like) if held_out else None
@@ -106,7 +108,10 @@ def torch_cohort(
     random, classes = _try_out(module, criterion, training, batch_size or training.sizes[0], stream)
     if not holdings:
         holdings = Holdings(
-            _counted(training.sizes), test and _counted(test.sizes), classes, labelled=False
+            _counted(training.sizes),
+            _counted(test.sizes) if test else None,
+            classes,
+            labelled=False,
         )
     return TorchCohort(
         ids,

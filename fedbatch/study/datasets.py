@@ -186,9 +186,10 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
         shown = ", ".join(
             f"{label:g}" if isinstance(label, float) else label for label in classes[:5]
         )
+        shown += ", and more" * (len(classes) > 5)
         cure = " Set data.threshold, or use softmax." * (len(classes) > 2)
         raise DataError(
-            f"{objective.kind} needs two label values; the data has {len(classes)}: {shown}{', ...' * (len(classes) > 5)}.{cure}"
+            f"{objective.kind} needs two label values; the data has {len(classes)}: {shown}.{cure}"
         )
     gaps = {name: counts for each in surveys for name, counts in each["gaps"].items()}
     return replace(agreed, warnings=_gap_warnings(gaps) + agreed.warnings)

@@ -1,7 +1,9 @@
 """Each bundled scenario's description is true."""
 
+from pathlib import Path
+
 import pytest
-from support import means
+from support import means, need
 
 import fedbatch
 from fedbatch.scenario.bundled import bundled_scenarios
@@ -126,3 +128,20 @@ def test_generalization():
     _, excess = errors("generalization", "M")
     assert (excess.loc[:16].max() < 1.35 * excess.loc[1]).all()
     assert (excess.loc[256] > 10 * excess.loc[1]).all()
+
+
+def test_digits():
+    results = fedbatch.run("digits")
+    assert (
+        verdict(results)["winner"] == "fedavg" and means(results, "test_accuracy")["fedavg"] > 0.8
+    )
+
+
+def test_fashion_mnist():
+    with pytest.raises(fedbatch.InputError, match="apt-get install dataset-fashion-mnist"):
+        fedbatch.run(
+            "fashion_mnist", set={"data.path": "no/fashion-mnist/train-images-idx3-ubyte.gz"}
+        )
+    need(Path("/usr/share/datasets/fashion-mnist").is_dir(), "Fashion-MNIST is not installed")
+    results = fedbatch.run("fashion_mnist", set={"curve_points": 0})
+    assert means(results, "test_accuracy")["fedavg"] == pytest.approx(0.78, abs=0.02)

@@ -1,13 +1,18 @@
+import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import SMALL, assert_same_numbers, command, run, summary_in, write_scenario
+from rich.console import Console
+from support import ROOT, SMALL, assert_same_numbers, command, run, summary_in, write_scenario
 
 import fedbatch
+from fedbatch.cli import display
+from fedbatch.results.table import display_rows
 
 
 def python(code):
@@ -90,3 +95,48 @@ def test_a_users_file_with_one_of_our_names(name):
         [sys.executable, "-m", "fedbatch", "check", "drift"], check=True, capture_output=True
     )
     assert f"{name} hides fedbatch's own" in python("import fedbatch").stderr
+
+
+def test_it_runs_read_only_in_an_odd_path_without_a_terminal(offline):
+    folder = Path("mes données").absolute()
+    for package in ("fedbatch", "strategies", "clients", "scenarios"):
+        shutil.copytree(
+            ROOT / package, folder / "lib" / package, ignore=shutil.ignore_patterns("*.nb?")
+        )
+    read_only = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        'mount --bind -o ro "$0" "$0" && exec "$@"',
+        folder / "lib",
+    ]
+    environment = os.environ | {
+        "PYTHONPATH": str(folder / "lib"),
+        "LC_ALL": "C",
+        "XDG_CACHE_HOME": str(folder / "cache"),
+    }
+    name = write_scenario(SMALL | {"description": "Écart"}, folder / "été.yaml")
+    command(
+        "run",
+        name,
+        "--no-report",
+        prefix=read_only,
+        env=environment,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+    )
+    assert_same_numbers(fedbatch.load(folder / "results/été"), run())
+    assert list((folder / "cache").rglob("*.nbi"))  # the kernels are cached where they can be
+
+
+def test_a_narrow_terminal_cuts_no_number(monkeypatch):
+    results, screen = run(trials=400), io.StringIO()
+    monkeypatch.setattr(display, "_console", lambda: Console(file=screen, width=44, markup=False))
+    display.show_results(results.summary)
+    assert "…" not in screen.getvalue() and max(map(len, screen.getvalue().splitlines())) <= 44
+    assert all(
+        field.text in screen.getvalue()
+        for row in display_rows(results.summary["results"])[1]
+        for field in row
+    )

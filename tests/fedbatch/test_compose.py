@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from ruamel.yaml import YAML
-from support import ROOT, SMALL, assert_same_numbers, command, write_scenario
+from support import ROOT, SMALL, assert_same_numbers, command, run, write_scenario
 
 import fedbatch
 
@@ -97,3 +98,48 @@ def test_a_variable_picks_the_users_scenario_and_the_status_is_the_runs(compose)
     project.up().finish()
     rerun = fedbatch.run("project/results/mine/scenario.yaml")
     assert_same_numbers(fedbatch.load("project/results/mine"), rerun)
+
+
+def test_hospitals_keep_their_data_and_get_the_local_losses(compose, reference_data):
+    files = [
+        reference_data(f"processed.{name}.data")
+        for name in ("cleveland", "hungarian", "switzerland", "va")
+    ]
+    data = {
+        "path": files,
+        "features": list(range(1, 11)),
+        "threshold": 0,
+        "standardize": True,
+        "test": 0.2,
+    }
+    strategies = [
+        {"kind": "scaffold", "step": 0.05},
+        {"kind": f"{ROOT}/examples/top_k.py:TopK", "step": 0.05, "k": 3},
+    ]
+    keys = {
+        "H": 5,
+        "K": 2,
+        "trials": 10,
+        "objective": "logistic",
+        "data": data,
+        "strategies": strategies,
+    }
+    command("deploy", write_scenario(keys), "--out", "project")
+    mounted = {
+        name: [m["source"] for m in s["volumes"] if isinstance(m, dict)]
+        for name, s in services("project").items()
+    }
+    assert mounted == {
+        "superlink": [],
+        **{f"supernode-{node}": [file] for node, file in enumerate(files)},
+    }
+    assert not list(Path("project").rglob("*.data"))
+
+    project = compose("project").up()
+    project.finish()
+    assert project.exit_code("superlink") == 0, project.output
+    assert "77 of 123 in processed.switzerland.data" in project.output
+    deployed, local = fedbatch.load("project/results/small"), run(keys)
+    for metric in ("loss", "test_loss", "test_accuracy"):
+        np.testing.assert_allclose(deployed.trials[metric], local.trials[metric], rtol=1e-10)
+    assert deployed.summary["results"][0]["optimum"] is None

@@ -1,65 +1,13 @@
 """The server's handling of faults, on a scripted Grid with the real ClientApp behind it."""
 
-import itertools
-import threading
 from pathlib import Path
 
 import pytest
-from flwr.app import Context, Error, Message, RecordDict
-from flwr.supercore.task_identity import TaskIdentity
+from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, run
 
 from fedbatch import RunError
-from fedbatch.pipeline import Options, run_plan
 from fedbatch.runtimes.flower import client_app, fleet
-from fedbatch.runtimes.flower.runtime import FlowerRuntime
-from fedbatch.scenario.source import read_source
-from fedbatch.study.cache import Cache
-from fedbatch.study.conduct import conduct
-from fedbatch.study.plan import make_plan
-
-
-class ScriptedGrid:
-    """`faults` maps (node, how many messages it has had) to what goes wrong with that message."""
-
-    def __init__(self, faults=None, parts=3, **config):
-        TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
-        self.nodes = {
-            90 - part: {"partition-id": part, "num-partitions": parts} | config
-            for part in range(parts)
-        }
-        self.faults, self.received, self.replies = faults or {}, [], {}
-        self.ids, self.block = itertools.count(), False
-
-    def get_node_ids(self):
-        return list(self.nodes)
-
-    def push_messages(self, messages):
-        return [self.deliver(message) for message in messages]
-
-    def deliver(self, message):
-        node, key = message.metadata.dst_node_id, f"m{next(self.ids)}"
-        message.metadata.__dict__["_message_id"] = key
-        self.received.append(node)
-        fault = self.faults.get((node, self.received.count(node)))
-        if fault is None:
-            self.replies[key] = client_app.app(
-                message, Context(1, node, self.nodes[node], RecordDict(), {})
-            )
-        elif fault == "half uploaded":
-            self.block = True
-        elif fault != "lost":
-            self.replies[key] = Message(Error(5, "node unavailable"), reply_to=message)
-            config = self.nodes.pop(node)
-            if fault == "restarts":
-                self.nodes[node + 100] = config
-        return key
-
-    def pull_messages(self, ids):
-        if self.block:
-            self.block = False
-            threading.Event().wait(30)
-        return [self.replies.pop(key) for key in ids if key in self.replies]
 
 
 @pytest.fixture(autouse=True)
@@ -67,14 +15,6 @@ def _impatient(monkeypatch):
     run()  # compiles, which would otherwise look like a late reply
     monkeypatch.setattr(fleet, "_PATIENCE_SECONDS", 0.3)
     monkeypatch.setattr(fleet, "_REPORT_SECONDS", 0.05)
-
-
-def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None):
-    plan = make_plan(read_source(keys))
-    before()
-    cache = Cache(Path("cache"), "deployment")
-    runtime = FlowerRuntime(grid, plan.cells, fleet.Terms(nodes, deadline), cache, lambda _: None)
-    return run_plan(plan, Options("deployment"), lambda _: conduct(plan.cells, runtime))[0]
 
 
 def test_all_cells_share_one_message_a_node_a_round(monkeypatch):
@@ -131,12 +71,15 @@ def test_a_node_finds_its_data_in_its_own_folder_and_checks_it():
     keys, rows = SMALL | {"objective": "huber", "data": {"path": "rows"}}, Path("rows")
     rows.write_text("1 1:1\n2 1:3\n" * 3)
     expected = run(keys)
-    with pytest.raises(RunError, match="rows differs from the file that the run began with"):
-        deployed(ScriptedGrid(), keys, before=lambda: rows.write_text("1 1:2\n" * 6))
-    rows.write_text("1 1:1\n2 1:3\n" * 3)
     Path("site").mkdir()
-    grid = ScriptedGrid(**{"data-dir": "site"})
-    assert_same_numbers(deployed(grid, keys, before=lambda: rows.rename("site/rows")), expected)
+    Path("site/rows").write_text("1 1:2\n" * 6)
+    with pytest.raises(RunError, match="site/rows differs from the file that the run began with"):
+        deployed(ScriptedGrid(**{"data-dir": "site"}), keys)
+    with pytest.raises(RunError, match="it lacks .*rows"):
+        deployed(ScriptedGrid(), keys | {"seed": 1}, before=lambda: rows.rename("site/rows"))
+    rows.write_text(Path("site/rows").read_text())
+    client_app._host.cache_clear()
+    assert_same_numbers(deployed(ScriptedGrid(**{"data-dir": "site"}), keys), expected)
 
 
 @pytest.mark.parametrize("split", ["shared", "mixed"])

@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from support import SMALL, command, write_scenario
 
@@ -9,7 +10,6 @@ from fedbatch.planner.search import Goal
 from fedbatch.progress import unwatched
 from fedbatch.scenario.source import read_source
 
-# Without noise, gradient descent at its best step of 0.8 shrinks the error to 0.625·0.36ᴷ.
 EXACT = {
     "M": 2,
     "T": 100,
@@ -18,6 +18,12 @@ EXACT = {
     "strategies": "batched_fl",
 }
 ROOMY = SMALL | {"H": 40, "K": 50}
+
+
+def least_error(K):
+    """Of gradient descent on EXACT, over all steps."""
+    steps = np.linspace(0.1, 1, 1000)
+    return ((1 - 0.5 * steps) ** (2 * K) / 8 + (1 - 2 * steps) ** (2 * K) / 2).min()
 
 
 def advice(keys, target=None, max_rounds=None):
@@ -40,7 +46,7 @@ def test_a_planned_scenario_meets_its_target_on_other_seeds():
 
 
 def test_it_finds_the_fewest_rounds():
-    assert advice(EXACT, target=0.625 * 0.36**5.5)["choice"]["K"] == 6
+    assert advice(EXACT, target=(least_error(5) * least_error(6)) ** 0.5)["choice"]["K"] == 6
 
 
 def test_like_clients_favour_local_steps_and_unlike_ones_batching():
@@ -61,7 +67,7 @@ def test_the_cost_model_trades_rounds_for_samples():
 def test_with_rounds_alone_it_finds_the_least_error():
     arguments = "plan", write_scenario(EXACT), "--max-rounds", 5, "--delta", 0.05, "--json"
     choice = json.loads(command(*arguments).stdout)["choice"]
-    assert choice["K"] == 5 and 1 <= choice["quantile"]["value"] / (0.625 * 0.36**5) < 1.5
+    assert choice["K"] == 5 and 1 <= choice["quantile"]["value"] / least_error(5) < 1.5
 
 
 def test_a_target_out_of_reach_is_said_to_be():

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from support import SMALL, exact_law, finals, random_quadratics, run
 
+from clients.requests import Samples
+from strategies.rounds import with_participants
+
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 5, "K": 30}
 DATA = SMALL | {
     "objective": {"kind": "logistic", "l2": 0.01},
@@ -121,21 +124,63 @@ def test_the_theorys_step_is_half_over_L():
 
 
 @pytest.mark.parametrize(
-    ("kind", "expected"),
+    "objective",
     [
-        ("batched_fl", (0.1, 0.1775, 4 / 9)),
-        ("minibatch", (0.1, 0.1775, 4 / 9)),
-        ("fedavg", (0.525507233562, 0.684416300490, 0.753298509543)),
+        {"kind": "least_squares", "intercept": False},
+        {"kind": "torch", "model": "line.py:line", "loss": "least_squares"},
+    ],
+    ids=["linear", "torch"],
+)
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ({"kind": "batched_fl"}, (0.1, 0.1775, 4 / 9)),
+        ({"kind": "minibatch"}, (0.1, 0.1775, 4 / 9)),
+        ({"kind": "fedavg"}, (0.525507233562, 0.684416300490, 0.753298509543)),
+        ({"kind": "fedprox", "prox": 1}, (0.367610875636, 0.539114715106, 0.689102025747)),
+        ({"kind": "scaffold"}, (0.525507233562, 0.607676836203, 4 / 9)),
     ],
 )
-def test_two_clients_by_hand(kind, expected):
-    Path("rows").write_text("2\n2 1:1\n0 1:2\n1 1:2\n")  # sorting by target deals them as intended
+def test_two_clients_by_hand(objective, method, expected):
+    Path("rows.csv").write_text("who,x,y\na,0,2\na,1,2\nb,2,0\nb,2,1\n")
+    Path("line.py").write_text(
+        "import torch\ndef line(): return torch.nn.Linear(1, 1, bias=False).double()"
+    )
+    data = {"path": "rows.csv", "split": {"kind": "column", "name": "who"}}
     keys = {
-        "M": 2, "H": 10, "heterogeneity": 1, "batch_size": "full", "trials": 1, "data": {"path": "rows"},
-        "objective": {"kind": "least_squares", "intercept": False},
-    }  # fmt: skip
-    reached = [models(keys, {"kind": kind, "step": 0.1}, K=K)[0][0] for K in (1, 2, 200)]
+        "H": 10,
+        "batch_size": "full",
+        "trials": 1,
+        "x0": 0,
+        "data": data,
+        "objective": objective,
+        "curve_points": 0,
+    }
+    reached = [models(keys, method | {"step": 0.1}, K=K)[0][0] for K in (1, 2, 200)]
     assert reached == pytest.approx(expected, abs=1e-12)
+
+
+def test_scaffold_reaches_the_optimum_with_half_the_clients_and_pays_twice():
+    A, b = random_quadratics()
+    methods = [{"kind": kind, "step": 0.05} for kind in ("scaffold", "fedavg")]
+    results = run(FROM_FILE, K=1500, trials=3, participation=0.5, strategies=methods)
+    np.testing.assert_allclose(
+        results.models[0]["x"], np.linalg.solve(A.mean(axis=0), b.mean(axis=0)), atol=1e-10
+    )
+    assert [(row["samples"], row["bytes"]) for row in results.summary["results"]] == [
+        (15_000, 288_000),
+        (15_000, 144_000),
+    ]
+
+
+def test_participants_are_drawn_evenly_and_anew_for_each_trial_and_round():
+    everyone = Samples(
+        "0", np.arange(20_000), 0, np.ones((5, 1), int), np.arange(1, 6)[:, None] / 15
+    )
+    first, second = (with_participants(everyone, index, 2) for index in range(2))
+    assert (first.counts.sum(axis=0) == 2).all() and np.allclose(first.weights.sum(axis=0), 1)
+    np.testing.assert_allclose(first.counts.mean(axis=1), 0.4, atol=0.015)
+    assert (first.counts == second.counts).all(axis=0).mean() == pytest.approx(0.1, abs=0.01)
 
 
 @pytest.mark.parametrize(

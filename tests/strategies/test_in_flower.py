@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 from flwr.app import ArrayRecord, Error, Message, MetricRecord, RecordDict
+from flwr.serverapp.strategy import FedAdam, FedAvgM, Strategy
 from flwr.serverapp.strategy import FedAvg as FlowerFedAvg
-from flwr.serverapp.strategy import Strategy
 from flwr.supercore.task_identity import TaskIdentity
-from support import random_quadratics, run
+from support import ROOT, random_quadratics, run
 
+import fedbatch
 from fedbatch import BatchedFL, FedAvg, Minibatch
+from fedbatch.runtimes.flower.sandbox import Sandbox
 
 STEP, H, K = 0.2, 4, 7
 
@@ -78,3 +80,54 @@ def test_gradient_strategies_reach_the_optimum_weighted_by_examples(strategy, to
 def test_a_failed_node_is_never_left_out_of_the_average():
     with pytest.raises(RuntimeError, match="node 12 failed: the disk is on fire"):
         trained(BatchedFL(step=STEP), InProcessGrid(*random_quadratics(), [1] * 4, broken=2))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (
+            {"kind": "fedavgm", "server_step": 0.7},
+            lambda: FedAvgM(fraction_evaluate=0, server_learning_rate=0.7, server_momentum=0.9),
+        ),
+        ({"kind": "fedadam"}, lambda: FedAdam(fraction_evaluate=0)),
+    ],
+)
+def test_server_optimizers_agree_with_flowers_own(ours, theirs):
+    grid = InProcessGrid(*random_quadratics(), [1] * 4)
+    keys = {"H": H, "K": K, "objective": {"kind": "quadratic", "file": "clients.npz"}}
+    np.testing.assert_allclose(
+        run(keys, strategies=[ours | {"step": STEP}]).models[0]["x"],
+        trained(theirs(), grid),
+        rtol=1e-11,
+    )
+
+
+@pytest.mark.parametrize("kind", ["batched_fl", "fedavg"])
+def test_the_clientapp_helper_gives_the_scenarios_numbers(kind):
+    class Helped(InProcessGrid):
+        def answer(self, message):
+            client = message.metadata.dst_node_id - 10
+            return fedbatch.reply(
+                message, lambda arrays: [self.A[client] @ arrays[0] - self.b[client]], 1
+            )
+
+    grid, options = (
+        Helped(*random_quadratics(), None),
+        {"momentum": 0.5} if kind == "fedavg" else {},
+    )
+    strategy = {"batched_fl": BatchedFL, "fedavg": FedAvg}[kind](
+        step=STEP, H=H, schedule="cosine", **options
+    )
+    keys = {"H": H, "K": K, "objective": {"kind": "quadratic", "file": "clients.npz"}}
+    expected = run(
+        keys, strategies=[{"kind": kind, "step": STEP, "schedule": "cosine"} | options]
+    ).models[0]["x"]
+    np.testing.assert_allclose(trained(strategy, grid), expected, rtol=1e-12)
+
+
+def test_the_example_app_runs_on_flowers_simulation(offline):
+    with Sandbox() as sandbox:
+        process = sandbox.start(
+            *offline, "flwr", "run", str(ROOT / "examples/flower_app"), "--stream"
+        )
+        assert "fitted y = 2.0x -1.0" in process.stdout.read()
