@@ -1,0 +1,75 @@
+"""What users wrote against a release, and what they stored with it, keeps working."""
+
+import inspect
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+from support import ROOT, command, run
+
+import fedbatch
+from fedbatch.cli.main import app
+
+STORED = ROOT / "tests/stored"
+
+
+def surface():
+    schema = fedbatch.Scenario.model_json_schema()
+    sections = [schema, *schema["$defs"].values()]
+    commands = typer.main.get_command(app).commands
+    return {
+        "names": sorted(fedbatch.__all__),
+        "run": list(inspect.signature(fedbatch.run).parameters),
+        "results": sorted(
+            name
+            for name in {*dir(fedbatch.Results), *fedbatch.Results.__annotations__}
+            if name[0] != "_"
+        ),
+        "commands": {
+            name: " ".join(flag for p in found.params for flag in p.opts)
+            for name, found in commands.items()
+        },
+        "keys": " ".join(sorted({key for section in sections for key in section["properties"]})),
+    }
+
+
+def test_the_public_surface_is_pinned():
+    assert surface() == json.loads((STORED / "surface.json").read_text())
+    assert all(getattr(fedbatch, name) for name in fedbatch.__all__)
+
+
+def test_a_folder_of_format_1_opens_reports_and_predicts():
+    shutil.copytree(STORED / "format-1", "old")
+    results = fedbatch.load("old/results")
+    assert results.trials.groupby("cell")["suboptimality"].mean().tolist() == pytest.approx(
+        results.table["mean"].tolist()
+    )
+    command("report", "old/results")
+    assert "batched_fl" in Path("old/results/report.html").read_text()
+    predicted = command("predict", "old/results", "old/rows.csv").stdout.splitlines()[1:]
+    assert [line.split(",")[0] for line in predicted] == ["low"] * 6 + ["high"] * 6
+
+
+@pytest.mark.parametrize("scenario", ["scenario.yaml", "results/scenario.yaml"])
+def test_a_scenario_of_format_1_gives_its_stored_numbers(scenario):
+    stored, now = (
+        fedbatch.load(STORED / "format-1/results"),
+        fedbatch.run(STORED / "format-1" / scenario),
+    )
+    np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=1e-10)
+
+
+def test_a_newer_or_damaged_folder_gets_a_clear_message():
+    run(out="out")
+    summary = Path("out/summary.json")
+    summary.write_text(summary.read_text().replace('"format": 1', '"format": 2'))
+    assert (
+        "has format 2, and this fedbatch reads up to 1. Upgrade"
+        in command("report", "out", status=2).stderr
+    )
+    summary.write_text("{")
+    with pytest.raises(fedbatch.InputError, match="is damaged"):
+        fedbatch.load("out")
