@@ -166,10 +166,10 @@ class Cohort(ABC):
     ) -> tuple[Floats, Any]:
         """A plugin's message, and the memory that it leaves."""
         view = Client(self, client, request, memory)
+        x = request.x.view()
+        x.flags.writeable = False  # or `y = x; y -= step` would change x too, and send nothing
         name = f"{type(request.plugin).__name__}.local_update"
-        return checked(
-            request.plugin.local_update(request.x.copy(), view), request.x.shape, name
-        ), view.memory
+        return checked(request.plugin.local_update(x, view), request.x.shape, name), view.memory
 
     def evaluate(self, request: Evaluate) -> Reply:
         loss, gradient = np.zeros(len(request.x)), np.zeros_like(request.x)

@@ -50,7 +50,10 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
             f"{label:.15g}" if isinstance(label, float) else spreadsheet_text(label)
             for label in prepared.classes
         ]
-        chances = special.softmax(scores, axis=1)
+        chances = special.softmax(
+            np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores[:, : len(names)],
+            axis=1,
+        )
         frame = pd.DataFrame(
             {
                 "prediction": np.array(names)[chances.argmax(axis=1)],
@@ -81,11 +84,10 @@ def _chosen(rows: list[Row], choice: str | None) -> int:
 
 
 def _scores(model: dict[str, Any], prepared: Preparation, rows: Rows) -> Floats:
-    """[rows, classes] of logits, or [rows, 1] of values."""
+    """[rows, outputs]: logits or values."""
     kind = json.loads(model["objective"])["kind"]
     if kind != "torch":
-        scores = prepared.features(rows) @ model["x"].reshape(prepared.width, -1)
-        return np.hstack([0 * scores, scores]) if kind == "logistic" else scores
+        return prepared.features(rows) @ model["x"].reshape(prepared.width, -1)
     require_torch()
     import torch
 

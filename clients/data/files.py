@@ -38,7 +38,9 @@ def read_bytes(path: Path) -> bytes:
 
 
 def as_text(path: Path, content: bytes) -> str:
-    decoded = charset_normalizer.from_bytes(content).best()
+    decoded = charset_normalizer.from_bytes(
+        content, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
     if decoded is None:
         raise DataError(f"{path} is not a text file. Save it as CSV, in UTF-8.")
     return str(decoded).removeprefix("\ufeff")

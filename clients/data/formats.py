@@ -10,7 +10,7 @@ import numpy as np
 from clients.data.files import DataError, as_text, read_arrays, read_bytes
 from clients.data.rows import Rows, Wanted
 
-_LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\deE]+[ \t]+(qid:|\d+:)", re.MULTILINE)
+_LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\deE]+([ \t]+\w+:\S+)+[ \t]*(#.*)?$", re.MULTILINE)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 

@@ -23,7 +23,7 @@ def read_libsvm(path: Path, text: str) -> tuple[sparse.csr_array, Floats]:
 
 
 def _parse(lines: list[str]) -> tuple[sparse.csr_array, Floats]:
-    features, targets = load_svmlight_file(io.BytesIO("\n".join(lines).encode()))
+    features, targets = load_svmlight_file(io.BytesIO("\n".join(lines).encode()), zero_based=True)
     if not (np.abs(np.concatenate([features.data, targets])) < 1e100).all():
         raise ValueError("a value is not finite, or beyond 1e100")
     return sparse.csr_array(features), targets

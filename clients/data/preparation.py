@@ -45,6 +45,8 @@ def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> Survey:
         "origin": rows.origin,
         "rows": len(rows),
         "names": rows.names,
+        "target": rows.target_name.lower(),
+        "indexed": sparse.issparse(numbers),
         "shape": list(rows.shape),
         "moments": np.array([seen, filled, mean, scatter], dtype=float),
         "categories": categories,
@@ -68,6 +70,8 @@ class Preparation:
     """
 
     names: list[str]
+    first_index: int
+    """Of LIBSVM rows: 1, unless training used index 0."""
     fill: list[float] | None
     center: list[float]
     scale: list[float]
@@ -87,6 +91,11 @@ class Preparation:
         seen, filled, means, scatter = np.stack(
             [_aligned(each, first, width) for each in surveys], axis=1
         )
+        first_index = int(first["indexed"] and not filled[:, 0].any())
+        seen, filled, means, scatter = (
+            part[:, first_index:] for part in (seen, filled, means, scatter)
+        )
+        width -= first_index
         mean = (seen * means).sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         variance = (scatter + seen * (means - mean) ** 2).sum(axis=0) / total
         center, scale, warnings = np.zeros(width), np.ones(width), []
@@ -107,6 +116,7 @@ class Preparation:
             warnings += _case_warnings(name, values)
         return cls(
             first["names"],
+            first_index,
             mean.tolist() if impute else None,
             center.tolist(),
             scale.tolist(),
@@ -154,7 +164,7 @@ class Preparation:
         numbers, width = rows.numbers, len(self.center)
         center, scale = np.array(self.center), np.array(self.scale)
         if sparse.issparse(numbers):  # LIBSVM files end at their last non-zero column
-            numbers = numbers.copy()
+            numbers = numbers[:, self.first_index :]
             numbers.resize(len(rows), width)
             everywhere = sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(center[None])
             return (numbers - everywhere) @ sparse.diags_array(1 / scale)
@@ -188,6 +198,10 @@ class Preparation:
 
 def _aligned(each: Survey, first: Survey, width: int) -> Floats:
     """Its moments, in the first survey's columns."""
+    if each["target"] != first["target"]:
+        raise DataError(
+            f"the target is {first['target']!r} in {first['origin']}, but {each['target']!r} in {each['origin']}"
+        )
     for kind in ("names", "categories"):
         if odd := set(each[kind]) ^ set(first[kind]):
             raise DataError(

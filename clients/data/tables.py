@@ -1,6 +1,8 @@
 """CSV and TSV files, as people and spreadsheets save them."""
 
 import difflib
+import itertools
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,9 +14,12 @@ import pandas as pd
 from clients.data.files import DataError
 from clients.data.rows import Column, Rows, Wanted
 
-_MISSING = {"", "?", "-", ".", "na", "n/a", "#n/a", "nan", "null"}
+_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 _GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
+_QUOTED = re.compile(r'(?<![^,;\t|\n]) *"[^"]*(?:""[^"]*)*"')
+_RECORD = re.compile(rf"(?:{_QUOTED.pattern}|[^\n])*+\n")
+"""A line, or several where a quoted cell spans them."""
 _PROBE = 200
 """Rows looked at to decide whether the first is a header."""
 
@@ -50,34 +55,48 @@ def read_table(path: Path, text: str, wanted: Wanted) -> Rows:
 
 def _cells(path: Path, text: str) -> pd.DataFrame:
     """Every cell as text, indexed by its line, without empty rows, empty columns or a title."""
-    lines = text.splitlines()
-    numbers = [n for n, line in enumerate(lines, 1) if line.strip(' \t,;|"') and line[:1] != "#"]
+    records = _RECORD.findall(text.replace("\r\n", "\n").replace("\r", "\n") + "\n")
+    starts = itertools.accumulate((record.count("\n") for record in records), initial=1)
+    lines = {
+        n: record for n, record in zip(starts, records, strict=False) if record.strip(' \t\n,;|"')
+    }
+    numbers = list(itertools.dropwhile(lambda n: lines[n].startswith(("# ", "##")), lines))
     if not numbers:
         raise DataError(f"{path} holds no rows")
+    bare = [_QUOTED.sub("", lines[n]) for n in numbers]
+    # Commas between semicolons or tabs are decimal commas, however regular they look.
+    delimiter = next(
+        (mark for mark in ";\t" if all(mark in line for line in bare[-_PROBE:][1:] or bare)), None
+    )
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, "table.csv")
-        copy.write_text("".join(f"{lines[n - 1]}\n" for n in numbers), encoding="utf-8")
+        copy.write_text("".join(lines[n] for n in numbers), encoding="utf-8")
         try:
             with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-                read = database.read_csv(str(copy), header=False, all_varchar=True, sample_size=-1)
-                cells = read.df()
+                options: Any = {
+                    "header": False,
+                    "all_varchar": True,
+                    "sample_size": -1,
+                    "comment": "",
+                }
+                cells = database.read_csv(str(copy), delimiter=delimiter, **options).df()
         except duckdb.Error:
             cells = pd.DataFrame()
     # The reader skips what precedes the table. Were that more than a title, rows would be lost.
-    skipped = numbers[: len(numbers) - len(cells)] if text.count('"') == 0 else []
-    widths = [max(map(lines[n - 1].count, ",;\t|")) for n in numbers]
+    widths = np.array([max(map(line.count, delimiter or ",;\t|")) for line in bare])
+    usual, skipped = np.bincount(widths).argmax(), widths[: max(len(numbers) - len(cells), 0)]
     if (
-        cells.shape[1] < 2 < max(widths) + 2
-        or cells.empty
-        or any(w > 1 for w in widths[: len(skipped)])
+        cells.empty
+        or len(cells) > len(numbers)
+        or cells.shape[1] < min(usual + 1, 2)
+        or (skipped >= max(usual, 1)).any()
     ):
-        usual = np.bincount(widths).argmax()
-        odd = next((n for n, w in zip(numbers, widths, strict=True) if w != usual and w > 0), None)
-        odd = odd or next(
-            (n for n, w in zip(numbers[::-1], widths[::-1], strict=True) if w != usual), 0
+        odd = next(
+            (n for n, width in zip(numbers[1:], widths[1:], strict=True) if width != usual),
+            numbers[0],
         )
         raise DataError(
-            f"{path}, line {odd}, has another number of cells than the rest: {lines[odd - 1][:60]!r}"
+            f"{path}, line {odd}, has another number of cells than the rest: {lines[odd].strip()[:60]!r}"
         )
     cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
     cells.index = pd.Index(numbers[len(numbers) - len(cells) :])
@@ -90,6 +109,8 @@ def _cells(path: Path, text: str) -> pd.DataFrame:
 
 def _has_header(cells: pd.DataFrame, wanted: Wanted) -> bool:
     first, below = cells.iloc[0], cells.iloc[1:_PROBE]
+    if len(first) > 2 and list(first[first != ""]) == [str(n) for n in range((first != "").sum())]:
+        return True  # as pandas names columns that have no names
     words = ~first.str.fullmatch(_NUMBER) & ~first.str.lower().isin(_MISSING)
     asked = {
         str(c).lower()
@@ -98,13 +119,14 @@ def _has_header(cells: pd.DataFrame, wanted: Wanted) -> bool:
     }
     # Words that never come again head their columns. Words that do are categories.
     unique = words & ~(below == first).any()
-    over_numbers = unique & below.apply(lambda column: column.str.fullmatch(_NUMBER).any())
+    over_numbers = unique & np.array([below[name].str.fullmatch(_NUMBER).any() for name in below])
     return bool(over_numbers.any() or unique.all() or first[words].str.lower().isin(asked).any())
 
 
 class _Table:
     def __init__(self, path: Path, cells: pd.DataFrame, names: list[str]) -> None:
         self.path, self.cells, self.names = path, cells, names
+        self.decimal_commas = cells.iloc[:_PROBE].stack().str.fullmatch(r"[-+]?\d+,\d+").any()
 
     def name(self, position: int) -> str:
         return self.names[position] or str(position + 1)
@@ -125,7 +147,9 @@ class _Table:
         close = difflib.get_close_matches(str(column), names, n=1)
         cure = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(names[:30])}."
         if not any(self.names):
-            cure = f"It has no header, so give a position from 1 to {count}."
+            cure = (
+                f"It has no header, so add one, or in a scenario give a position from 1 to {count}."
+            )
         raise DataError(f"{self.path} has no column {column!r}. {cure}", key)
 
     def feature_positions(
@@ -181,6 +205,11 @@ class _Table:
                 with_comma if with_comma.str.fullmatch(_GROUPED).all() else given[:0]
             ),
         }
+        if self.decimal_commas:
+            grouped = given[given.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")]
+            faults["may have a thousands separator, since other cells have decimal commas"] = (
+                grouped
+            )
         values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
         faults["is beyond 1e100"] = cells[values.abs() >= 1e100]
         for fault, culprits in faults.items():

@@ -93,14 +93,20 @@ def torch_cohort(
     module = build_module(model, hidden, shape, (holdings and holdings.classes) or 1, stream).to(
         _device(device)
     )
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise DataError(
+            "has lazy layers. Call it once in the factory, so that they have sizes.",
+            "objective.model",
+        )
     like = networks.Flat(copy.deepcopy(module)).vector
     training: Examples
     test: Examples | None
     if holdings:
-        training = Tensors(holdings.training, shape, bool(holdings.classes), like)
-        test = (
-            Tensors(holdings.test, shape, bool(holdings.classes), like) if holdings.test else None
+        numbered = bool(holdings.classes) and not _has_one_output(
+            module, shape, like, holdings.classes
         )
+        training = Tensors(holdings.training, shape, numbered, like)
+        test = Tensors(holdings.test, shape, numbered, like) if holdings.test else None
     else:
         own, held_out = _own_datasets(datasets or "", ids, M, stream)
         training, test = Datasets(own, like), Datasets(held_out, like) if held_out else None
@@ -125,6 +131,18 @@ def torch_cohort(
         batch_size,
         random or bool(datasets),
     )
+
+
+def _has_one_output(module: nn.Module, shape: list[int], like: Tensor, classes: int) -> bool:
+    """One logit can tell two classes apart. Its targets are then 0.0 and 1.0."""
+    try:
+        outputs = copy.deepcopy(module).eval()(like.new_zeros(2, *shape))[0].numel()
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise DataError(f"fails on inputs of shape {shape}: {error}", "objective.model") from None
+    if outputs < classes and (outputs, classes) != (1, 2):
+        cure = "To predict numbers, use `loss: least_squares`, or with your own, `classify: false`."
+        raise DataError(f"has {outputs} outputs for {classes} classes. {cure}", "objective.model")
+    return outputs == 1
 
 
 def _try_out(

@@ -16,7 +16,7 @@ from clients.arrays import Floats, Ints
 from clients.cohort import Cohort, Reference
 from clients.holding import Holdings, drawn_places
 from clients.neural.examples import Examples, in_chunks
-from clients.neural.networks import Flat
+from clients.neural.networks import Flat, class_logits
 from clients.noise import Noise
 from clients.requests import Descend, Evaluate, LocalUpdate, MeanGradient, Reply, Samples
 
@@ -82,7 +82,7 @@ class TorchCohort(Cohort):
         net.vector.copy_(x)
         if buffers is not None and len(buffers):
             net.buffers = buffers
-        net.module.train(training)
+        net.set_training(training)
         return net
 
     def _places(self, client: int, samples: Samples, lane: int, count: int) -> Iterator[Ints]:
@@ -240,7 +240,9 @@ class TorchCohort(Cohort):
                 outputs = self.net.module(inputs)
                 losses.append(np.full(len(targets), self.criterion(outputs, targets).item()))
                 if self.holdings.classes:
-                    errors.append((outputs.argmax(1) != targets).double().cpu().numpy())
+                    errors.append(
+                        (class_logits(outputs).argmax(1) != targets).double().cpu().numpy()
+                    )
         return np.concatenate(losses), np.concatenate(errors) if self.holdings.classes else None
 
     def evaluate(self, request: Evaluate) -> Reply:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.utils.data import default_collate
 
 from clients.arrays import Ints
+from clients.data.files import DataError
 from clients.data.splits import Shards
 
 _CHUNK = 2048
@@ -41,9 +42,12 @@ class Datasets:
         self.sizes = np.array([len(dataset) for dataset in datasets])
 
     def batch(self, client: int, places: Ints) -> tuple[Any, Tensor]:
-        inputs, targets = default_collate(
-            [self.datasets[client][place] for place in places.tolist()]
-        )
+        batch = default_collate([self.datasets[client][place] for place in places.tolist()])
+        if not (isinstance(batch, list) and len(batch) == 2):
+            raise DataError(
+                "a Dataset's items must be pairs of an input and a target", "objective.datasets"
+            )
+        inputs, targets = batch
         return inputs.to(self.device) if isinstance(inputs, Tensor) else inputs, targets.to(
             self.device
         )

@@ -34,11 +34,20 @@ def cnn(shape: Sequence[int], outputs: int) -> nn.Module:
     )
 
 
+def class_logits(outputs: Tensor) -> Tensor:
+    """A single logit is that of the second of two classes."""
+    outputs = outputs.reshape(len(outputs), -1)
+    return torch.cat([0 * outputs, outputs], dim=1) if outputs.shape[1] == 1 else outputs
+
+
 class Flat:
     """A module whose trained parameters are views of one `vector`. Tied ones count once."""
 
     def __init__(self, module: nn.Module) -> None:
         self.module = module
+        self.resting = [
+            layer for layer in module.modules() if module.training and not layer.training
+        ]
         self.parameters = [p for p in module.parameters() if p.requires_grad]
         if len({p.dtype for p in self.parameters}) != 1:
             raise DataError(
@@ -47,6 +56,12 @@ class Flat:
         self.vector = self.joined([p.detach() for p in self.parameters])
         for parameter, view in zip(self.parameters, self.views(self.vector), strict=True):
             parameter.data = view
+
+    def set_training(self, training: bool) -> None:
+        """Layers that the factory put in evaluation mode, such as a frozen BatchNorm, stay there."""
+        self.module.train(training)
+        for layer in self.resting:
+            layer.training = False
 
     @staticmethod
     def joined(tensors: Sequence[Tensor]) -> Tensor:

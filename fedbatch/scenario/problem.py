@@ -99,6 +99,7 @@ class Torch(Section):
     model: Network = "mlp"
     hidden: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = (200,)
     loss: Criterion = "cross_entropy"
+    classify: bool = True
     datasets: PluginName | None = None
     device: Device = "auto"
     l2: NonNegative = 0.0
@@ -107,6 +108,8 @@ class Torch(Section):
     def _check(self) -> Self:
         if self.model != "mlp":
             self.refuse(["hidden"], "on a model other than mlp")
+        if self.datasets or not is_plugin(self.loss):
+            self.refuse(["classify"], "unless your own loss is given rows from `data`")
         if self.datasets and not is_plugin(self.model):
             raise KeyFault(
                 "model", "with your own datasets, give your own model too, as file.py:factory"

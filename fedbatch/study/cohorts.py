@@ -165,7 +165,10 @@ class _Builder:
         from clients.neural.building import torch_cohort
 
         holdings, prepared = (None, None) if objective.datasets else self.holdings()
-        keys: Any = objective.model_dump(exclude={"kind"}) | {"M": self.M, "stream": self.stream}
+        keys: Any = objective.model_dump(exclude={"kind", "classify"}) | {
+            "M": self.M,
+            "stream": self.stream,
+        }
         image = prepared.shape if prepared else ()
         return torch_cohort(
             self.ids, self.noise, holdings, image, batch_size=self.batch_size, **keys

@@ -39,14 +39,11 @@ def _data(problem: Problem) -> Data:
     return problem.data
 
 
-def _classifying(problem: Problem, rows: Rows) -> bool:
+def _classifying(problem: Problem) -> bool:
     objective = problem.objective
-    if isinstance(objective, Torch) and objective.loss not in ("cross_entropy", "least_squares"):
-        return rows.targets.dtype.kind != "f" or bool((rows.targets % 1 == 0).all())
-    return (
-        objective.kind in ("logistic", "softmax")
-        or getattr(objective, "loss", "") == "cross_entropy"
-    )
+    if isinstance(objective, Torch):
+        return objective.classify and objective.loss != "least_squares"
+    return objective.kind in ("logistic", "softmax")
 
 
 @lru_cache(maxsize=4)
@@ -113,6 +110,8 @@ def deal(problem: Problem, file: int = 0) -> Dealt:
     )
     path = data.paths[file] if data.paths else ""
     name = data.name or Path(path).name
+    if [Path(other).name for other in data.paths].count(name) > 1:
+        name = f"{name} ({file + 1})"
     rows, gaps = _usable(
         _read(path, digest(path), wanted) if path else read_bundled(name, wanted), data, name
     )
@@ -130,8 +129,12 @@ def deal(problem: Problem, file: int = 0) -> Dealt:
             wanted = Wanted(
                 rows.target_name, (*rows.names, *rows.text), wanted.group, text=frozenset(rows.text)
             )
-        test, more = _usable(_read(path, digest(path), wanted), data, Path(path).name)
-        gaps |= {f"{name} (test)": counts for name, counts in more.items()}
+        test, more = _usable(
+            _read(path, digest(path), wanted),
+            data,
+            name if len(data.test_paths) > 1 else Path(path).name,
+        )
+        gaps |= {f"{own} (test)": counts for own, counts in more.items()}
         test_hands = _deal_test(problem, file, test, rows, hands, names)
     return Dealt(rows, hands, test, test_hands, names, gaps)
 
@@ -164,7 +167,7 @@ def _deal_test(
 def survey_of(problem: Problem, dealt: Dealt) -> Survey:
     """Of the training rows alone."""
     data, rows = _data(problem), dealt.training
-    classifying = _classifying(problem, rows)
+    classifying = _classifying(problem)
     with_moments = data.standardize or data.missing == "mean" or not rows.shape
     kept = rows.take(np.sort(np.concatenate(dealt.hands))) if isinstance(data.test, float) else rows
     found = survey(kept, classifying, with_moments)

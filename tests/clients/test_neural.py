@@ -36,6 +36,12 @@ def datasets(client, M):
     made = torch.utils.data.TensorDataset(inputs, (inputs[:, 0] > 0).long())
     return made, made
 
+def one_logit():
+    return nn.Sequential(nn.BatchNorm1d(2).eval(), nn.Linear(2, 1))
+
+def binary(outputs, targets):
+    return nn.functional.binary_cross_entropy_with_logits(outputs[:, 0], targets)
+
 def hinge(outputs, targets):
     return nn.functional.multi_margin_loss(outputs, targets)
 """
@@ -140,6 +146,21 @@ def test_own_datasets_and_loss_agree_on_flower():
     np.testing.assert_allclose(
         finals(deployed(ScriptedGrid(), keys), "loss"), finals(results, "loss"), rtol=1e-6
     )
+
+
+def test_one_logit_tells_two_classes_apart_and_a_resting_layer_stays_so():
+    keys = scenario(
+        "one_logit",
+        M=2,
+        K=60,
+        data={"path": "rows.csv", "target": "who", "features": ["a", "b"], "test": 0.3},
+    )
+    keys["objective"]["loss"] = "models.py:binary"
+    results, (norm, _) = saved("one_logit", keys)
+    assert finals(results, "test_accuracy")[0][0] > 0.9 and not norm.running_mean.any()
+    keys["data"] = {"path": "rows.csv", "target": "a", "features": ["b", "y"]}
+    with pytest.raises(fedbatch.InputError, match="1 outputs for 50 classes"):
+        run(keys)
 
 
 def test_the_cnn_learns_digits():

@@ -41,6 +41,7 @@ def plan(data, kind="logistic", objective=RIDGE, **keys):
     ("content", "encoding"),
     [
         (CLEAN, "utf-8-sig"),
+        (CLEAN, "cp1252"),
         (CLEAN.replace(",", "\t").replace("\n", "\r\n"), "utf-16"),
         (CLEAN.replace(",", ";").replace(".", ","), "utf-8"),
         ("Survey of 2024\n\n" + CLEAN.replace("\n", "\n\n"), "utf-8"),
@@ -69,7 +70,7 @@ def test_a_table_reads_the_same_however_it_was_saved(content, encoding):
     ("content", "wanted", "message"),
     [
         (CLEAN, {"target": "fat"}, "no column 'fat'. Did you mean 'fate'"),
-        ("1,2,0\n3,4,1\n", {"target": "fate"}, "no header, so give a position from 1 to 3"),
+        ("1,2,0\n3,4,1\n", {"target": "fate"}, "no header, .* give a position from 1 to 3"),
         (CLEAN.replace("30", "3O"), {}, "line 4, column 'weight': '3O' is not a plain number"),
         (
             "a;b\n1,250;0\n3,500;1\n",
@@ -79,11 +80,43 @@ def test_a_table_reads_the_same_however_it_was_saved(content, encoding):
         (CLEAN.replace(",30,", ","), {}, "line 4, has another number of cells"),
         (CLEAN.replace("weight", "size"), {}, "2 columns named 'size'"),
         ("a,b\n", {}, "no rows"),
+        ('"a","b","c"\n' + "1,2,0\n" * 9 + "1,2,0,7\n" * 3, {}, "line 11, has another number"),
+        ("a;b;y\n1.200;2,5;0\n950;3,5;1\n", {}, "'1.200' may have a thousands separator"),
     ],
 )
 def test_a_faulty_or_ambiguous_table_names_the_cause(content, wanted, message):
     with pytest.raises(DataError, match=message):
         read(content, **wanted)
+
+
+@pytest.mark.parametrize(
+    ("content", "targets"),
+    [
+        ("colour,x,y\n#ff0000,1,+\nred,2,-\n", ["+", "-"]),
+        ("0,1,2\n5,6,7\n", [7]),
+        ("1,5;2,5;0,5\n3,5;1,5;4,5\n", [0.5, 4.5]),
+        ("id\twhen\ty\n1\tat 12:30\t0\n2\tnoon\t1\n", [0, 1]),
+        ('note,x,y\n"two\n\nlines, ""quoted""",1,黑撮讳吝\nplain,2,São\n', ["黑撮讳吝", "São"]),
+    ],
+)
+def test_no_row_or_label_is_misread(content, targets):
+    assert list(read(content).targets) == targets
+
+
+def test_libsvm_columns_mean_the_same_in_every_file():
+    Path("train").write_text("1 0:1 2:1\n0 1:1\n")
+    Path("new").write_text("0 1:5\n")
+    prepared = plan({"path": "train"}).entries[0].facts.preparation
+    assert prepared.features(read_rows(Path("new"), Wanted())).toarray().tolist() == [[0, 5, 0]]
+
+
+def test_files_of_one_name_are_told_apart_and_must_share_a_target():
+    for folder, text in (("a", "x,y\n1,0\n,1\n"), ("b", "x,y\n1,1\n"), ("c", "x,z\n1,1\n")):
+        Path(folder).mkdir()
+        Path(folder, "rows.csv").write_text(text)
+    assert "1 of 2 in rows.csv (1)" in plan({"path": ["a/rows.csv", "b/rows.csv"]}).warnings[0]
+    with pytest.raises(fedbatch.InputError, match="the target is 'y' in .* but 'z' in"):
+        plan({"path": ["a/rows.csv", "c/rows.csv"]})
 
 
 def hospitals(reference_data, **keys):

@@ -46,8 +46,11 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, 
         "batch_size": 16 if "data" in keys else 1,
     }
     results = run(keys)
+    start = results.curves.query("metric == 'loss' and round == 0")["mean"].min()
     for row in results.summary["results"]:
-        assert row["score"] < row["start"] and row["samples"] == 72 * participation, row["label"]
+        assert row["final"]["loss"]["mean"] < start and row["samples"] == 72 * participation, row[
+            "label"
+        ]
     fewer = finals(run(keys, trials=2, strategies=METHODS[::-1]), "loss")
     np.testing.assert_allclose(fewer[::-1], np.array(finals(results, "loss"))[:, :2], rtol=1e-12)
     on_flower = deployed(ScriptedGrid(), keys)
@@ -108,6 +111,7 @@ def test_the_example_scenario_tunes_and_reports():
             1,
             "H = 3 samples",
         ),
+        ("def local_update(self, x, client): x -= 1", 1, "line 3, raised ValueError"),
         ("def local_update(:", 2, "cannot load"),
     ],
 )
