@@ -1,27 +1,34 @@
 """What the server does. Internal: only `fedbatch` is public."""
 
+import pkgutil
+from importlib import import_module
 from typing import Any
 
 from strategies.base import FederatedStrategy
 from strategies.batched_fl import BatchedFL
-from strategies.fedadam import FedAdam
 from strategies.fedavg import FedAvg
-from strategies.fedavgm import FedAvgM
-from strategies.fedprox import FedProx
 from strategies.minibatch import Minibatch
 from strategies.plugin import plugin_strategy
-from strategies.scaffold import Scaffold
+
+__all__ = [
+    "ALIASES",
+    "KINDS",
+    "BatchedFL",
+    "FedAvg",
+    "FederatedStrategy",
+    "Minibatch",
+    "make_strategy",
+]
 
 KINDS: dict[str, type[FederatedStrategy]] = {
-    "batched_fl": BatchedFL,
-    "fedavg": FedAvg,
-    "minibatch": Minibatch,
-    "fedprox": FedProx,
-    "scaffold": Scaffold,
-    "fedavgm": FedAvgM,
-    "fedadam": FedAdam,
+    module.name: cls
+    for module in pkgutil.iter_modules(__path__)
+    for name, cls in vars(import_module(f"{__name__}.{module.name}")).items()
+    if name.lower() == module.name.replace("_", "")
+    and isinstance(cls, type)
+    and issubclass(cls, FederatedStrategy)
 }
-"""By scenario name. A class's own dataclass fields are its scenario keys."""
+"""Each strategy that is named like its file. Its own dataclass fields are its scenario keys."""
 
 ALIASES = {"batched_sgd": "batched_fl", "local_sgd": "fedavg", "sgd": "fedavg"}
 

@@ -28,8 +28,9 @@ def spent(entry: Entry, rounds: Any) -> dict[str, Any]:
 
 
 def common_target(curves: list[Values]) -> float | None:
-    """A round number that every trial ends below, of the strategies that made progress."""
-    worst = max((c[-1].max() for c in curves if c[-1].max() < c[0].min()), default=0)
+    """A round number that 95% of trials end below, of the strategies that made progress."""
+    ends = [(np.quantile(c[-1], 0.95, method="inverted_cdf"), c[0].min()) for c in curves]
+    worst = max((end for end, start in ends if end < start), default=0)
     if worst <= 0:
         return None
     unit = 10.0 ** math.floor(math.log10(worst))

@@ -28,7 +28,7 @@ METHODS = [
     {"kind": kind, "step": 0.01}
     for kind in (*KINDS, f"{EXAMPLES}/clipped.py:Clipped", f"{EXAMPLES}/top_k.py:TopK")
 ]
-METHODS[-3]["server_step"] = 0.02
+METHODS[list(KINDS).index("fedadam")]["server_step"] = 0.02
 METHODS.append({"kind": "minibatch", "pooled": True, "step": 0.01, "label": "pooled"})
 
 
