@@ -9,7 +9,6 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 
 MAX_BYTES = 2 * 1024**3
@@ -38,12 +37,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def as_text(path: Path, content: bytes) -> str:
-    decoded = charset_normalizer.from_bytes(
-        content, threshold=9, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if decoded is None:
+    import ftfy  # only readers of text need it
+
+    text = ftfy.guess_bytes(content)[0].removeprefix("\ufeff")
+    if "\0" in text:
         raise DataError(f"{path} is not a text file. Save it as CSV, in UTF-8.")
-    return str(decoded).removeprefix("\ufeff")
+    return text
 
 
 def read_arrays(path: Path, *names: str) -> list[Any]:

@@ -94,6 +94,7 @@ def test_a_faulty_or_ambiguous_table_names_the_cause(content, wanted, message):
     [
         ("colour,x,y\n#ff0000,1,+\nred,2,-\n", ["+", "-"]),
         ("0,1,2\n5,6,7\n", [7]),
+        ("x,y\n1,−\n2,a\n", ["−", "a"]),
         ("1,5;2,5;0,5\n3,5;1,5;4,5\n", [0.5, 4.5]),
         ("id\twhen\ty\n1\tat 12:30\t0\n2\tnoon\t1\n", [0, 1]),
         ('note,x,y\n"two\n\nlines, ""quoted""",1,黑撮讳吝\nplain,2,São\n', ["黑撮讳吝", "São"]),
