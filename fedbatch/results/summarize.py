@@ -1,39 +1,29 @@
 """From a plan and its raw outcomes to `Results`."""
 
-import math
 import platform
-from collections.abc import Callable
-from dataclasses import asdict
 from functools import lru_cache, partial
 from importlib import metadata
 from itertools import combinations, groupby
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from clients.cohort import Cohort
-from clients.requests import Evaluate
 from fedbatch.build import build_id
 from fedbatch.models import stored_model
-from fedbatch.results import statistics
 from fedbatch.results.comparisons import Row, compare, score
-from fedbatch.results.costs import common_target, spent, to_target
+from fedbatch.results.costs import common_target, to_target
 from fedbatch.results.curves import curves_frame
 from fedbatch.results.numbers import short, strict
 from fedbatch.results.results import FORMAT, Results
+from fedbatch.results.rows import cell_row, with_excess
 from fedbatch.results.slopes import fit_slopes
 from fedbatch.results.statistics import Values
 from fedbatch.results.table import cell_name
 from fedbatch.results.verdict import judge, overall
-from fedbatch.scenario.methods import Tune
 from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.facts import Facts
 from fedbatch.study.outcomes import Outcome
-from fedbatch.study.plan import Entry, Plan
-from fedbatch.theory.convergence import convergence_bounds
-from fedbatch.theory.stability import stability_bounds
-from strategies import KINDS
+from fedbatch.study.plan import Plan
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 
@@ -42,16 +32,16 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
     """`run` holds the `runtime`, and whatever else the summary says about how it ran."""
     pairs = list(zip(plan.entries, outcomes, strict=True))
     finals = [
-        _with_excess({name: values[0] for name, values in outcome["final"].items()}, entry)
+        with_excess({name: values[0] for name, values in outcome["final"].items()}, entry)
         for entry, outcome in pairs
     ]
-    curves = [_with_excess(outcome["curves"], entry) for entry, outcome in pairs]
+    curves = [with_excess(outcome["curves"], entry) for entry, outcome in pairs]
     problems = {id(entry.facts): entry.facts for entry in plan.entries}
     numbers = {key: number for number, key in enumerate(problems)}
     cohort_of = lru_cache(maxsize=1)(whole_cohort)
     rows = [
         strict(
-            _row(entry, outcome, final, partial(cohort_of, entry.cell.course.problem))
+            cell_row(entry, outcome, final, partial(cohort_of, entry.cell.course.problem))
             | {"problem": numbers[id(entry.facts)]}
         )
         for (entry, outcome), final in zip(pairs, finals, strict=True)
@@ -123,22 +113,6 @@ def _comparisons(cells: list[int], rows: list[Row], finals: list[dict[str, Value
     ]
 
 
-def _error(
-    entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Callable[[], Cohort]
-) -> dict[str, float] | None:
-    """The mean suboptimality, split into that of the mean model and what scatter adds to it."""
-    facts, n = entry.facts, entry.cell.trials
-    if facts.reference.optimum is None or n < 2 or not np.isfinite(final["loss"]).all():
-        return None
-    at_mean = Evaluate(outcome["sums"]["x"][None] / n, facts.weights)
-    centre = cohort().answer(at_mean)["loss"][0] - facts.reference.optimum
-    with np.errstate(all="ignore"):
-        total = final["suboptimality"].mean()
-        # The mean of n trials still carries 1/n of the scatter.
-        variance = np.clip((total - centre) * n / (n - 1), 0, total)
-        return {"bias": total - variance, "variance": variance}
-
-
 def _measured(outcomes: list[Outcome]) -> dict[str, Any]:
     """On Flower: the median round of the final trials, which all cells shared."""
     traffic = max((outcome.get("traffic", []) for outcome in outcomes), key=len)
@@ -146,114 +120,6 @@ def _measured(outcomes: list[Outcome]) -> dict[str, Any]:
         return {}
     nodes, seconds, size = np.median(traffic, axis=0)
     return {"measured": {"nodes": int(nodes), "round_seconds": seconds, "round_bytes": int(size)}}
-
-
-def _with_excess(metrics: dict[str, Values], entry: Entry) -> dict[str, Values]:
-    """With the metrics that need the optimum, which the server does not know."""
-    reference = entry.facts.reference
-    if reference.optimum is not None and "loss" in metrics:
-        metrics = {"suboptimality": np.maximum(metrics["loss"] - reference.optimum, 0), **metrics}
-    if reference.risk is not None and "test_loss" in metrics:
-        metrics = metrics | {"excess_risk": np.maximum(metrics["test_loss"] - reference.risk, 0)}
-    if "test_error" in metrics:  # a diverged model is right about nothing
-        metrics = metrics | {"test_accuracy": np.maximum(1 - metrics["test_error"], 0)}
-    return metrics
-
-
-def _ranking_metric(entry: Entry, final: dict[str, Values]) -> str:
-    """What tuning aims at, as an excess over the optimum where that is known."""
-    scenario = entry.scenario
-    metric = scenario.tuning_metric.replace("test_accuracy", "test_error")
-    if scenario.population and all(method.step != "tune" for method in scenario.strategies):
-        metric = "test_loss"
-    for plain, excess in (("loss", "suboptimality"), ("test_loss", "excess_risk")):
-        if metric in (plain, excess):
-            return excess if excess in final else plain
-    return metric
-
-
-def _row(
-    entry: Entry, outcome: Outcome, final: dict[str, Values], cohort: Callable[[], Cohort]
-) -> Row:
-    cell, course, reference = entry.cell, entry.cell.course, entry.facts.reference
-    tune, strategy = entry.scenario.tune, course.strategy()
-    metric = _ranking_metric(entry, final)
-    start = {name: float(value) for name, value in _with_excess(outcome["start"], entry).items()}
-    described = {name: statistics.describe(v, entry.scenario.delta) for name, v in final.items()}
-    if "test_accuracy" in final:
-        described["test_accuracy"] = statistics.describe_from_below(
-            final["test_accuracy"], entry.scenario.delta
-        )
-    if isinstance(tune.statistic, str):
-        ranked_by = described[metric][tune.statistic]
-    else:
-        ranked_by = np.quantile(final[metric], tune.statistic, method="inverted_cdf")
-    return {
-        "strategy": course.kind if course.kind in KINDS else Path(course.kind).name,
-        "label": entry.label,
-        "point": entry.point,
-        "M": entry.facts.M,
-        "H": course.H,
-        "K": course.K,
-        "step": outcome["step"],
-        "schedule": asdict(course.schedule),
-        "output": course.output,
-        "options": course.options,
-        "trials": cell.trials,
-        "diverged": int(np.isinf(final["loss"]).sum()),
-        **spent(entry, course.K),
-        "dim": entry.facts.dim,
-        "optimum": reference.optimum,
-        "least_risk": reference.risk,
-        "L": reference.L,
-        "mu": reference.mu,
-        "minibatch_size": strategy.minibatch_size(entry.facts.M),
-        "deterministic": course.problem.deterministic
-        and course.kind in KINDS
-        and not strategy.draws_clients
-        and course.participants == entry.facts.M,
-        "participants": course.participants,
-        "by_client": _with_excess(outcome["clients"], entry),
-        "metric": metric,
-        "statistic": tune.statistic,
-        "score": ranked_by,
-        "start": start[metric],
-        "final": described,
-        "bounds": convergence_bounds(
-            entry, outcome["step"], start, final, _with_excess(outcome["curves"], entry)
-        ),
-        "stability": stability_bounds(entry, outcome, start, final, cohort())
-        if entry.scenario.population
-        else None,
-        "error": _error(entry, outcome, final, cohort),
-        "tuning": _tuning(entry, cell.step, outcome, metric)
-        if isinstance(cell.step, Tune)
-        else None,
-    }
-
-
-def _tuning(entry: Entry, tune: Tune, outcome: Outcome, metric: str) -> dict[str, Any]:
-    search = outcome["tuning"]
-    scores = np.array(search["scores"])
-    scores = _with_excess({"loss": scores, "test_loss": scores}, entry).get(metric, scores)
-    best = search["steps"].index(outcome["step"])
-    # The share of the score that one notch of the fine grid is worth. A neighbour that diverges
-    # says nothing about what lies between, so the loss is capped at a factor of two.
-    worst = scores[max(best - 1, 0) : best + 2].max()
-    resolution = min((worst - scores[best]) / abs(worst), 0.5) if 0 < abs(worst) < math.inf else 0.5
-    runs = len(scores) * (tune.trials or 1)
-    costs = {
-        name: runs * cost
-        for name, cost in spent(entry, entry.cell.course.K).items()
-        if name in ("samples", "bytes")
-    }
-    return search | {
-        "scores": scores,
-        "resolution": resolution,
-        "trials": tune.trials,
-        **costs,
-        "rounds": 2 * entry.cell.course.K,  # all the steps and trials of a grid share their rounds
-    }
 
 
 def _warnings(row: Row) -> list[str]:
