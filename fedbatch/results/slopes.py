@@ -5,9 +5,9 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from fedbatch.results.comparisons import Row, score
+from fedbatch.results.statistics import Values
 from fedbatch.results.table import swept_keys
 
 
@@ -39,16 +39,22 @@ def fit_slopes(rows: list[Row]) -> list[dict[str, Any]]:
                 usable = [(x, y) for x, y in pairs if is_number(x) and x > 0 and 0 < y < np.inf]
                 if len({x for x, _ in usable}) < 2:
                     continue
-                fit = stats.linregress(*np.log(usable).T)
                 slopes.append(
-                    {
-                        "key": key,
-                        "label": label,
-                        "fixed": fixed,
-                        "slope": fit.slope,
-                        "stderr": fit.stderr if len(usable) > 2 else None,
-                        "intercept": fit.intercept,
-                        "points": len(usable),
-                    }
+                    {"key": key, "label": label, "fixed": fixed, **_line(*np.log(usable).T)}
                 )
     return slopes
+
+
+def _line(x: Values, y: Values) -> dict[str, Any]:
+    across = x - x.mean()
+    slope = across @ y / (across @ across)
+    residuals = y - y.mean() - slope * across
+    stderr = (
+        np.sqrt(residuals @ residuals / (across @ across) / (len(x) - 2)) if len(x) > 2 else None
+    )
+    return {
+        "slope": slope,
+        "stderr": stderr,
+        "intercept": y.mean() - slope * x.mean(),
+        "points": len(x),
+    }

@@ -1,12 +1,13 @@
 """Distribution-free statistics of trials. A diverged trial is +∞ and is never dropped."""
 
+import bisect
 import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy import special  # scipy.stats would add most of a second to every command
 
 Values = NDArray[np.float64]
 
@@ -19,10 +20,17 @@ def trials_needed(delta: float) -> int:
     return math.ceil(math.log(MISS / 2) / math.log1p(-delta))
 
 
+def _binomial_cdf(k: int, n: int, chance: float) -> float:
+    return float(special.betaincc(k + 1, n - k, chance)) if k < n else 1.0
+
+
 @lru_cache(maxsize=1024)
 def _interval_ranks(n: int, delta: float) -> tuple[int, int]:
-    low, high = stats.binom.ppf([MISS / 2, 1 - MISS / 2], n, 1 - delta)
-    return int(low), int(high) + 1
+    low, high = (
+        bisect.bisect_left(range(n), level, key=lambda k: _binomial_cdf(k, n, 1 - delta))
+        for level in (MISS / 2, 1 - MISS / 2)
+    )
+    return low, high + 1
 
 
 def quantile(ordered: Values, delta: float) -> dict[str, float]:
@@ -73,7 +81,7 @@ def paired(first: Values, second: Values) -> dict[str, Any]:
         "difference": quantile(differences, 0.5),
         "wins": wins,
         "losses": losses,
-        "p": min(1.0, 2 * float(stats.binom.cdf(min(wins, losses), wins + losses, 0.5))),
+        "p": min(1.0, 2 * _binomial_cdf(min(wins, losses), wins + losses, 0.5)),
     }
 
 
@@ -84,12 +92,14 @@ def mean_is_lower(first: Values, second: Values) -> bool:
     with np.errstate(all="ignore"):
         gaps = second - first
         error = gaps.std(ddof=1) / math.sqrt(len(gaps))
-        return bool(gaps.mean() > stats.t.isf(MISS / 2, len(gaps) - 1) * error)
+        return bool(gaps.mean() > special.stdtrit(len(gaps) - 1, 1 - MISS / 2) * error)
 
 
 def violation_rate(violations: int, trials: int, delta: float) -> dict[str, Any]:
     """With its Clopper-Pearson interval, and whether that confirms a rate of at most δ."""
-    low, high = stats.binomtest(violations, trials).proportion_ci(1 - MISS, "exact")
+    held = trials - violations
+    low = special.betaincinv(violations, held + 1, MISS / 2) if violations else 0.0
+    high = special.betaincinv(violations + 1, held, 1 - MISS / 2) if held else 1.0
     verdict = "confirmed" if high <= delta else "refuted" if low > delta else "inconclusive"
     return {
         "violations": violations,

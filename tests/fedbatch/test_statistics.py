@@ -36,6 +36,19 @@ def test_nothing_is_extrapolated(delta, needed):
     assert statistics.quantile(np.arange(1, 1001), delta)["value"] == 1000 - 1000 * delta
 
 
+@pytest.mark.parametrize("n", [1, 7, 400, 10_000_000])
+def test_intervals_agree_with_scipys_binomial_law(n):
+    for delta in (0.5, 0.05, 1e-6):
+        low, high = stats.binom.ppf([0.025, 0.975], n, 1 - delta)
+        found = statistics.quantile(range(1, n + 1), delta)
+        assert (found["low"], found["high"]) == (low or -np.inf, high + 1 if high < n else np.inf)
+    for k in (0, n // 3, n):
+        found = statistics.violation_rate(k, n, 0.05)
+        assert (found["low"], found["high"]) == pytest.approx(
+            stats.binomtest(k, n).proportion_ci(), rel=1e-4
+        )
+
+
 def chance_above(level, mean, covariance, hessian):
     """P(½yᵀAy > level) for Gaussian y, by Imhof's inversion of the characteristic function."""
     root = np.linalg.cholesky(covariance)
