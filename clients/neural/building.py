@@ -16,6 +16,7 @@ from clients.holding import Holdings
 from clients.neural import networks
 from clients.neural.cohort import Criterion, TorchCohort, seeded
 from clients.neural.examples import Datasets, Examples, Tensors
+from clients.neural.perceptron import PerceptronCohort
 from clients.noise import Noise
 
 
@@ -119,7 +120,8 @@ def torch_cohort(
             classes,
             labelled=False,
         )
-    return TorchCohort(
+    tuned = (model, loss) == ("mlp", "cross_entropy") and classes > 1
+    return (PerceptronCohort if tuned else TorchCohort)(
         ids,
         noise,
         module,

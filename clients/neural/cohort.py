@@ -131,6 +131,14 @@ class TorchCohort(Cohort):
                 gradients = list(torch._foreach_add(gradients, net.views(net.tensor(drawn[0]))))
             yield gradients
 
+    def add_gradients(
+        self, total: Tensor, scales: Floats, client: int, samples: Samples, lane: int
+    ) -> None:
+        """Adds scales[t] times the gradient of sample t. Added to the module's vector, that is SGD."""
+        views, each = self.net.views(total), self._gradients(client, samples, lane, len(scales))
+        for scale, gradients in zip(scales.tolist(), each, strict=True):
+            torch._foreach_add_(views, gradients, alpha=scale)
+
     def _turns(
         self, request: MeanGradient | Descend | LocalUpdate, buffers: Floats
     ) -> Iterator[tuple[int, int, float]]:
@@ -156,49 +164,43 @@ class TorchCohort(Cohort):
         counts = np.broadcast_to(samples.counts[self.held], (len(self.ids), len(request.x)))
         summed = torch.zeros_like(self.net.vector)
         for lane, client, weight in self._turns(request, buffers):
-            count, views = int(counts[client, lane]), self.net.views(summed.zero_())
-            for gradients in self._gradients(client, samples, lane, count):
-                torch._foreach_add_(views, gradients)
+            count = int(counts[client, lane])
+            self.add_gradients(summed.zero_(), np.ones(count), client, samples, lane)
             total[lane].add_(summed, alpha=weight / count)
         return {"gradient": total.cpu().numpy(), "buffers": buffers}
 
     def descend(self, request: Descend) -> Reply:
         net, (total, buffers), reply = self.net, self._blank(request), {}
-        iterates, views = (
-            torch.zeros_like(total) if request.averaging is not None else None,
-            net.views(net.vector),
-        )
+        iterates = None if request.averaging is None else torch.zeros_like(total)
         if request.corrections is not None:
             reply["each_endpoint"] = np.zeros((len(self.ids), *request.x.shape))
         for lane, client, weight in self._turns(request, buffers):
-            pull: Any = 0
-            if request.prox:
-                pull = -request.prox * net.vector
-            if request.corrections is not None:
-                pull = pull + net.tensor(request.corrections[self.ids[client], lane])
-            velocity: Any = 0
-            for t, gradients in enumerate(
-                self._gradients(client, request.samples, lane, len(request.factors))
-            ):
-                eta = float(request.step[lane] * request.factors[t])
-                if iterates is not None and request.averaging is not None:
-                    iterates[lane].add_(net.vector, alpha=weight * request.averaging[t])
-                if request.momentum or isinstance(pull, Tensor):
-                    velocity = (
-                        request.momentum * velocity
-                        + net.joined(gradients)
-                        + pull
-                        + request.prox * net.vector
-                    )
-                    net.vector.sub_(velocity, alpha=eta)
-                else:
-                    torch._foreach_add_(views, gradients, alpha=-eta)
+            if request.is_plain:
+                scales = -request.step[lane] * request.factors
+                self.add_gradients(net.vector, scales, client, request.samples, lane)
+            else:
+                for t in self._steps(request, client, lane):
+                    if iterates is not None and request.averaging is not None:
+                        iterates[lane].add_(net.vector, alpha=weight * request.averaging[t])
             total[lane].add_(net.vector, alpha=weight)
             if request.corrections is not None:
                 reply["each_endpoint"][client, lane] = net.vector.cpu().numpy()
         if iterates is not None:
             reply["iterates"] = iterates.cpu().numpy()
         return reply | {"endpoint": total.cpu().numpy(), "buffers": buffers}
+
+    def _steps(self, request: Descend, client: int, lane: int) -> Iterator[int]:
+        """Moves the module with all the request's options, and yields before each step."""
+        vector = self.net.vector
+        velocity, pull = torch.zeros_like(vector), -request.prox * vector
+        if request.corrections is not None:
+            pull += self.net.tensor(request.corrections[self.ids[client], lane])
+        for t, factor in enumerate(request.factors):
+            yield t
+            velocity.mul_(request.momentum).add_(pull).add_(vector, alpha=request.prox)
+            sample = replace(request.samples, first=request.samples.first + t)
+            self.add_gradients(velocity, np.ones(1), client, sample, lane)
+            vector.sub_(velocity, alpha=float(request.step[lane] * factor))
 
     def local_update(self, request: LocalUpdate) -> Reply:
         """A lane at a time, since each has buffers of its own."""

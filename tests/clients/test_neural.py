@@ -11,6 +11,7 @@ from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, finals, run
 
 import fedbatch
+from clients.neural.perceptron import PerceptronCohort
 
 MODELS = """
 import torch
@@ -128,6 +129,17 @@ def test_a_linear_module_equals_our_softmax(method):
     ours = run(keys, objective={"kind": "softmax", "l2": 0.1, "intercept": False}, noise="none")
     assert ours.summary["results"][0]["H"] == 6  # 25 rows on average, in batches of 4
     np.testing.assert_allclose(finals(through_torch, "loss"), finals(ours, "loss"), rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", ["batched_fl", "fedavg", "fedprox"])
+@pytest.mark.parametrize("hidden", [[], [7, 5]])
+def test_the_mlps_own_backward_pass_equals_autograd(kind, hidden, monkeypatch):
+    keys = scenario("", kind, objective={"kind": "torch", "hidden": hidden, "l2": 0.1}, K=4)
+    with monkeypatch.context() as patch:
+        patch.delattr(torch.autograd, "grad")
+        by_hand = run(keys).models[0]["x"]
+    monkeypatch.delattr(PerceptronCohort, "add_gradients")
+    np.testing.assert_allclose(by_hand, run(keys).models[0]["x"], rtol=1e-5, atol=1e-7)
 
 
 def test_own_datasets_and_loss_agree_on_flower():
