@@ -20,11 +20,17 @@ _BOUNDED_LOSS = "It assumes, without saying so, that the training loss stays bou
 
 
 def _sphere(
-    n: int, strategy: dict[str, Any], dim: int = 5, loss: str = "least_squares", l2: float = 0
+    n: int,
+    strategy: dict[str, Any],
+    dim: int = 5,
+    loss: str = "least_squares",
+    l2: float = 0,
+    noise: float = 1,
 ) -> dict[str, Any]:
+    population = {"kind": "sphere", "n": n, "dim": dim, "noise": noise}
     return {
         "objective": {"kind": loss, "l2": l2, "intercept": False},
-        "data": {"population": {"kind": "sphere", "n": n, "dim": dim}, "split": "shared"},
+        "data": {"population": population, "split": "shared"},
         "strategies": [strategy],
         "trials": 400,
     }
@@ -306,6 +312,20 @@ def minibatch_speedup(lab: Lab) -> Finding:
 
 
 @PAPER.claim(
+    "Corollary 4: low noise",
+    "If the least risk is near 0, n rounds give a risk of order 1/n. A batch then brings no speedup.",
+    caveat="Here the least risk is exactly 0, and the measured rate is faster than promised.",
+)
+def low_noise_risk(lab: Lab) -> Finding:
+    def keys(n: int, K: int) -> dict[str, Any]:
+        return minibatch(n, 2, K, theorem(4), noise=0) | {"trials": 50}
+
+    return _risk_rate(
+        lab, "Theorem 3", lambda n: keys(n, n), "K kept at 256", lambda n, _: keys(n, 256)
+    )
+
+
+@PAPER.claim(
     "Theorem 6",
     "With strong convexity, the excess risk is of order 1/(nμ), also with a larger batch and fewer rounds.",
     caveat="The paper gives no schedule. This one, constant and then decaying, is ours.",
@@ -390,4 +410,7 @@ def local_risk(lab: Lab) -> Finding:
     "The slack is that of the bound on the gap. The optimization error has no usable constants.",
 )
 def strongly_convex_local_risk(lab: Lab) -> Finding:
-    return _local_speedup(lab, 11, l2=0.5)
+    found = _local_speedup(lab, 11, l2=0.5)
+    errors = [(n, lab.optimization_error(local(n, 4, n // 4, theorem(11), l2=0.5))) for n in SIZES]
+    measured = f"{found.measured}; the optimization error's slope is {slope(errors):.2f}"
+    return replace(found, held=found.held and slope(errors) <= _RATE, measured=measured)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clients.cohort import Cohort
+from clients.population import PopulationCohort
 from clients.requests import Descend, MeanGradient, Reply, Request, Samples
 from fedbatch.pipeline import Options, run_plan
 from fedbatch.progress import unwatched
@@ -17,6 +18,7 @@ from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
 from fedbatch.study.cache import Cache
+from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.conduct import conduct
 from fedbatch.study.plan import make_plan
 
@@ -116,6 +118,16 @@ class Lab:
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any
     ) -> list[Row]:
         return self.run(keys, sabotage, **more).summary["results"]
+
+    def optimization_error(self, keys: dict[str, Any], trials: int = 100) -> float:
+        """The mean training loss, less that of each trial's own best fit."""
+        keys = keys | {"seed": self.seed, "trials": trials}
+        cohort = whole_cohort(make_plan(read_source(keys)).entries[0].facts.problem)
+        assert isinstance(cohort, PopulationCohort)
+        best: Any = [
+            cohort.training_reference(f"{self.seed}/run", t).optimum for t in range(trials)
+        ]
+        return mean(self.rows(keys)[0], "loss") - float(np.mean(best))
 
 
 def mean(row: Row, metric: str) -> float:
