@@ -45,7 +45,7 @@ def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> Survey:
         "origin": rows.origin,
         "rows": len(rows),
         "names": rows.names,
-        "target": rows.target_name.lower(),
+        "target": rows.target_name,
         "indexed": sparse.issparse(numbers),
         "shape": list(rows.shape),
         "moments": np.array([seen, filled, mean, scatter], dtype=float),
@@ -198,7 +198,7 @@ class Preparation:
 
 def _aligned(each: Survey, first: Survey, width: int) -> Floats:
     """Its moments, in the first survey's columns."""
-    if each["target"] != first["target"]:
+    if each["target"].lower() != first["target"].lower():
         raise DataError(
             f"the target is {first['target']!r} in {first['origin']}, but {each['target']!r} in {each['origin']}"
         )

@@ -24,6 +24,8 @@ def preview(plan: Plan) -> str:
         f"The scenario is valid: {counted(facts.M, 'client')}, dimension {facts.dim:,}, "
         f"L {short(reference.L, 6)}, mu {short(reference.mu, 6)}, optimum {short(reference.optimum, 12)}."
     ]
+    if facts.target_column:
+        lines.append(f"The target is the column {facts.target_column!r}.")
     for entry in plan.entries[:_CELLS_SHOWN]:
         course, step = entry.cell.course, entry.cell.step
         how = (

@@ -24,6 +24,8 @@ class Facts:
     weights: Floats
     preparation: Preparation | None
     client_names: list[str]
+    target_column: str
+    """Empty unless the rows come from a table."""
     reference: Reference = field(default_factory=Reference)
     """Only a process that holds all the clients knows this and their `differences`."""
     differences: dict[str, Any] = field(default_factory=dict)
@@ -67,6 +69,7 @@ def facts_from(
         weights,
         prepared,
         names if len(names) == len(weights) else [],
+        surveys[0]["target"] if surveys else "",
     )
 
 

@@ -76,6 +76,12 @@ def test_init_check_and_list():
     assert "Client drift holds FedAvg back" in command("list").stdout
 
 
+def test_check_says_which_column_is_the_target():
+    Path("rows.csv").write_text("dose,Effect\n1,2\n2,5\n")
+    keys = {"M": 1, "H": 1, "K": 1, "objective": "huber", "data": {"path": "rows.csv"}}
+    assert "The target is the column 'Effect'" in command("check", write_scenario(keys)).stdout
+
+
 def test_help_imports_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "fedbatch", "--help"],
