@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fedbatch.build import build_id
-from fedbatch.claims import convergence, generalization
+from fedbatch.claims import convergence, generalization, stability
 from fedbatch.claims.lab import Claim, Lab
 from fedbatch.errors import InputError, RunError, suggestion
 from fedbatch.files import write_atomically
@@ -17,7 +17,7 @@ from fedbatch.scenario.sections import canonical
 
 CLAIMS = {
     claim.name: (paper.title, claim)
-    for paper in (convergence.PAPER, generalization.PAPER)
+    for paper in (convergence.PAPER, stability.PAPER, generalization.PAPER)
     for claim in paper.claims
 }
 

@@ -1,0 +1,60 @@
+"""Experiments on the sphere population, which the stability paper's claims share."""
+
+from typing import Any
+
+from fedbatch.claims.lab import Lab
+from fedbatch.results.comparisons import Row
+from fedbatch.results.numbers import number, times
+
+TITLE = "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization"
+
+
+def _sphere(
+    n: int,
+    strategy: dict[str, Any],
+    dim: int = 5,
+    loss: str = "least_squares",
+    l2: float = 0,
+    noise: float = 1,
+) -> dict[str, Any]:
+    population = {"kind": "sphere", "n": n, "dim": dim, "noise": noise}
+    return {
+        "objective": {"kind": loss, "l2": l2, "intercept": False},
+        "data": {"population": population, "split": "shared"},
+        "strategies": [strategy],
+        "trials": 400,
+    }
+
+
+def minibatch(n: int, b: int, K: int, step: Any, **problem: Any) -> dict[str, Any]:
+    """Each of b clients gives one example a round, so that a control can clone them."""
+    return _sphere(n, {"kind": "minibatch", "step": step}, **problem) | {"M": b, "H": 1, "K": K}
+
+
+def local(n: int, M: int, T: int, step: Any, **problem: Any) -> dict[str, Any]:
+    return _sphere(n, {"kind": "local_sgd", "step": step}, **problem) | {"M": M, "H": 4, "T": T}
+
+
+def one_row(lab: Lab, keys: dict[str, Any], sabotage: Any = None) -> Row:
+    return lab.rows(keys, sabotage)[0]
+
+
+def checks_of(rows: list[Row], bound: str) -> list[dict[str, Any]]:
+    found = [
+        check
+        for row in rows
+        for check in row["stability"]["checks"]
+        if check["bound"].startswith(bound)
+    ]
+    if len(found) < len(rows):
+        raise ValueError(f"{bound} did not apply: {[row['stability']['fails'] for row in rows]}")
+    return found
+
+
+def all_held(checks: list[dict[str, Any]]) -> bool | None:
+    verdicts = {check["verdict"] for check in checks}
+    return False if "refuted" in verdicts else verdicts == {"held"} or None
+
+
+def slacks(checks: list[dict[str, Any]]) -> str:
+    return " and ".join(times(number(check["slack"]), 2) for check in checks)

@@ -1,0 +1,169 @@
+"""The stability paper's claims on how far one replaced example moves a model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fedbatch.claims.lab import Finding, Lab, Paper, cloned, mean, slope, span, uncoupled
+from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
+from fedbatch.results.comparisons import Row
+from fedbatch.results.numbers import times
+
+PAPER = Paper(TITLE)
+
+
+def _twins(lab: Lab, keys: dict[str, Any], sabotage: Any = None, trials: int = 2000) -> Row:
+    return one_row(lab, keys | {"stability": True, "trials": trials}, sabotage)
+
+
+@PAPER.claim(
+    "Lemma 1",
+    "A stable algorithm generalizes: either kind of stability bounds the gap between risk and training loss.",
+)
+def stability_implies_generalization(lab: Lab) -> Finding:
+    row = _twins(lab, minibatch(32, 8, 100, 0.5))
+    checks, gap = checks_of([row], "Lemma 1"), mean(row, "generalization_gap")
+    truncated = row["L"] * mean(row, "stability_l2") / 2
+    names = [check["bound"] for check in checks]
+    return Finding(
+        all_held(checks),
+        f"slack {slacks(checks)}, from ℓ2 and ℓ1 stability",
+        truncated < gap,
+        f"the term Lε²/2 alone: slack {times(truncated / gap, 2)}",
+        "",
+        "generalization gap",
+        {
+            "measured": [(name, gap) for name in names],
+            "Lε²/2 alone": [(names[0], truncated)],
+            "bound": [(check["bound"], check["value"]) for check in checks],
+        },
+    )
+
+
+def _stability_rate(lab: Lab, bound: str, keys_at: Callable[[int], dict[str, Any]]) -> Finding:
+    sizes = (64, 256, 1024)
+    rows, broken = (
+        [_twins(lab, keys_at(n), s, trials=8 * max(n, 250)) for n in sizes]
+        for s in (None, uncoupled)
+    )
+    lines = [
+        [(n, mean(row, "stability_l1")) for n, row in zip(sizes, of, strict=True)]
+        for of in (rows, broken)
+    ]
+    checks, (measured, sabotaged) = checks_of(rows, bound), map(slope, lines)
+    return Finding(
+        all_held(checks) and abs(measured + 1) <= 0.15,
+        f"slope {measured:.2f}, where −1 ± 0.15 passes; at n = 256, slack {slacks(checks[2:4])} for ℓ1 and ℓ2",
+        all_held(checks_of(broken, bound)) is False and abs(sabotaged + 1) > 0.15,
+        f"twins with separate draws: slope {sabotaged:.2f}, slack {slacks(checks_of(broken, bound)[2:4])}",
+        "n",
+        "ℓ1 stability",
+        {
+            "measured": lines[0],
+            "twins with separate draws": lines[1],
+            "bound": [(n, check["value"]) for n, check in zip(sizes, checks[::2], strict=True)],
+        },
+    )
+
+
+@PAPER.claim(
+    "Theorem 2", "On convex losses, replacing one of n examples moves minibatch SGD by order 1/n."
+)
+def minibatch_stability(lab: Lab) -> Finding:
+    return _stability_rate(lab, "Theorem 2", lambda n: minibatch(n, 8, 32, 0.1))
+
+
+@PAPER.claim(
+    "Theorem 9", "The same holds for local SGD.", caveat="All clients sample one training set."
+)
+def local_stability(lab: Lab) -> Finding:
+    return _stability_rate(lab, "Theorem 9", lambda n: local(n, 8, 32, 0.1))
+
+
+@PAPER.claim("Theorems 2 and 9: variance", "Larger batches and more clients improve ℓ2 stability.")
+def parallelism_stabilizes(lab: Lab) -> Finding:
+    lines = {
+        name + suffix: [
+            (b, mean(_twins(lab, keys(64, b, 8, 0.1), sabotage, 4000), "stability_l2"))
+            for b in (2, 16)
+        ]
+        for suffix, sabotage in (("", None), (", cloned clients", cloned))
+        for name, keys in (("minibatch SGD", minibatch), ("local SGD", local))
+    }
+    falls = [line[0][1] / line[1][1] for line in lines.values()]
+    measured = f"it falls {span(falls[:2])} from 2 to 16, where over 2× passes"
+    control = f"cloned clients: {span(falls[2:])}"
+    return Finding(
+        min(falls[:2]) > 2,
+        measured,
+        max(falls[2:]) <= 2,
+        control,
+        "b or M",
+        "ℓ2 stability",
+        {**lines},
+    )
+
+
+@PAPER.claim(
+    "Theorem 5",
+    "With strong convexity, stability levels off and does not grow with training.",
+    "It needs a step of at most 1/L, and a ridge that all examples share. The paper states neither.",
+)
+def strongly_convex_stability(lab: Lab) -> Finding:
+    rounds = (200, 800)
+    rows, plain = (
+        [_twins(lab, minibatch(256, 8, K, 0.02, dim=20, l2=l2), trials=400) for K in rounds]
+        for l2 in (0.5, 0)
+    )
+    lines = [
+        [(K, mean(row, "stability_l1")) for K, row in zip(rounds, of, strict=True)]
+        for of in (rows, plain)
+    ]
+    checks, (growth, without) = (
+        checks_of(rows, "Theorem 5"),
+        (line[1][1] / line[0][1] for line in lines),
+    )
+    return Finding(
+        all_held(checks) and growth < 1.5,
+        f"it grows {times(growth, 2)} from K = 200 to 800, where under 1.5× passes; slack {slacks(checks[2:])}",
+        without >= 1.5,
+        f"no ridge: it grows {times(without, 2)}",
+        "K",
+        "ℓ1 stability",
+        {
+            "measured": lines[0],
+            "no ridge": lines[1],
+            "bound": [(K, c["value"]) for K, c in zip(rounds, checks[::2], strict=True)],
+        },
+    )
+
+
+@PAPER.claim(
+    "Theorem 7",
+    "Without convexity there is still a bound, which grows exponentially with the steps taken.",
+    caveat="So it says something only for short runs.",
+)
+def nonconvex_stability(lab: Lab) -> Finding:
+    rounds = (8, 40, 200)
+    checks, broken = (
+        checks_of(
+            [_twins(lab, minibatch(256, 8, K, 0.05, loss="robust"), s) for K in rounds], "Theorem 7"
+        )
+        for s in (None, uncoupled)
+    )
+
+    def line(of: list[dict[str, Any]], field: str) -> list[tuple[int, float]]:
+        return [(K, check[field]) for K, check in zip(rounds, of, strict=True)]
+
+    return Finding(
+        all_held(checks),
+        f"slack {slacks(checks[:1])} at K = 8, and {slacks(checks[-1:])} at K = 200",
+        broken[0]["verdict"] == "refuted",
+        f"twins with separate draws: slack {slacks(broken[:1])} at K = 8",
+        "K",
+        "ℓ1 stability",
+        {
+            "measured": line(checks, "mean"),
+            "twins with separate draws": line(broken, "mean"),
+            "bound": line(checks, "value"),
+        },
+    )
