@@ -1,4 +1,4 @@
-"""Containers that are killed, cut off or up to no good. Run with `pytest -m faults`."""
+"""Containers that are killed, cut off or up to no good. `.ci/faults` runs them."""
 
 import json
 import socket
