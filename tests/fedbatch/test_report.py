@@ -124,6 +124,13 @@ def test_several_runs_are_compared_in_one_report(open_report):
     assert len(strokes) == 4 and len(set(strokes)) == 2
 
 
+def test_a_comparison_captions_its_curves_with_each_runs_trials():
+    run(out="few", trials=7)
+    run(out="many", trials=30)
+    command("report", "few", "many")
+    assert "The median of 7 or 30 trials" in Path("comparison/report.html").read_text("utf-8")
+
+
 def test_exports_keep_labels_as_text():
     run(
         SWEEP,

@@ -26,9 +26,9 @@ def figures(results: Results) -> list[Figure]:
     if curves.empty:
         return []
     curves = curves.assign(point=curves["cell"].map(points.of_cell))
+    trials = " or ".join(f"{count:,}" for count in sorted(set(curves["trials"])))
     caption = (
-        f"The median of {curves['trials'].max():,} trials, in a band from the 5% to the 95% "
-        f"quantile. {OFF_SCALE}"
+        f"The median of {trials} trials, in a band from the 5% to the 95% quantile. {OFF_SCALE}"
     )
     return [
         Figure(
