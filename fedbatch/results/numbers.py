@@ -1,6 +1,7 @@
 """Numbers in strict JSON, and in words for people."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -55,3 +56,9 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def counted_any(counts: Iterable[int], noun: str) -> str:
+    """Each distinct count, as in "100 or 1,000 trials"."""
+    *fewer, most = sorted(set(counts))
+    return " or ".join([*(f"{count:,}" for count in fewer), counted(most, noun)])

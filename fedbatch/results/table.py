@@ -4,7 +4,15 @@ import math
 from typing import Any, NamedTuple
 
 from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import byte_size, counted, duration, number, percent, short
+from fedbatch.results.numbers import (
+    byte_size,
+    counted,
+    counted_any,
+    duration,
+    number,
+    percent,
+    short,
+)
 
 
 class Field(NamedTuple):
@@ -82,11 +90,10 @@ def display_rows(rows: list[Row]) -> Table:
 
 def caption(rows: list[Row]) -> str:
     metrics = " or ".join(dict.fromkeys(row["metric"] for row in rows))
-    trials = " or ".join(f"{count:,}" for count in sorted({row["trials"] for row in rows}))
+    trials = counted_any((row["trials"] for row in rows), "trial")
     return (
-        f"Final {metrics} over {trials} {'trial' if trials == '1' else 'trials'}, with the mean's "
-        "standard error and the quantiles' 95% intervals. Samples and bytes are one trial's, over "
-        "all clients, without tuning."
+        f"Final {metrics} over {trials}, with the mean's standard error and the quantiles' 95% "
+        "intervals. Samples and bytes are one trial's, over all clients, without tuning."
     )
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import COMPACT, OFF_SCALE, Series, ValueAxis, chart_of, markers
+from fedbatch.results.numbers import counted_any
 from fedbatch.results.results import Results
 
 _AXES = {
@@ -26,10 +27,8 @@ def figures(results: Results) -> list[Figure]:
     if curves.empty:
         return []
     curves = curves.assign(point=curves["cell"].map(points.of_cell))
-    trials = " or ".join(f"{count:,}" for count in sorted(set(curves["trials"])))
-    caption = (
-        f"The median of {trials} trials, in a band from the 5% to the 95% quantile. {OFF_SCALE}"
-    )
+    trials = counted_any(curves["trials"], "trial")
+    caption = f"The median of {trials}, in a band from the 5% to the 95% quantile. {OFF_SCALE}"
     return [
         Figure(
             kind,
