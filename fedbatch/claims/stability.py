@@ -49,12 +49,13 @@ def _stability_rate(lab: Lab, bound: str, keys_at: Callable[[int], dict[str, Any
         [(n, mean(row, "stability_l1")) for n, row in zip(sizes, of, strict=True)]
         for of in (rows, broken)
     ]
-    checks, (measured, sabotaged) = checks_of(rows, bound), map(slope, lines)
+    checks, broken_checks = checks_of(rows, bound), checks_of(broken, bound)
+    measured, sabotaged = map(slope, lines)
     return Finding(
         all_held(checks) and abs(measured + 1) <= 0.15,
         f"slope {measured:.2f}, where −1 ± 0.15 passes; at n = 256, slack {slacks(checks[2:4])} for ℓ1 and ℓ2",
-        all_held(checks_of(broken, bound)) is False and abs(sabotaged + 1) > 0.15,
-        f"twins with separate draws: slope {sabotaged:.2f}, slack {slacks(checks_of(broken, bound)[2:4])}",
+        all_held(broken_checks) is False and abs(sabotaged + 1) > 0.15,
+        f"twins with separate draws: slope {sabotaged:.2f}, slack {slacks(broken_checks[2:4])}",
         "n",
         "ℓ1 stability",
         {
