@@ -20,14 +20,14 @@ def trials_needed(delta: float) -> int:
     return math.ceil(math.log(MISS / 2) / math.log1p(-delta))
 
 
-def _binomial_cdf(k: int, n: int, chance: float) -> float:
+def binomial_cdf(k: int, n: int, chance: float) -> float:
     return float(special.betaincc(k + 1, n - k, chance)) if k < n else 1.0
 
 
 @lru_cache(maxsize=1024)
 def _interval_ranks(n: int, delta: float) -> tuple[int, int]:
     low, high = (
-        bisect.bisect_left(range(n), level, key=lambda k: _binomial_cdf(k, n, 1 - delta))
+        bisect.bisect_left(range(n), level, key=lambda k: binomial_cdf(k, n, 1 - delta))
         for level in (MISS / 2, 1 - MISS / 2)
     )
     return low, high + 1
@@ -81,18 +81,8 @@ def paired(first: Values, second: Values) -> dict[str, Any]:
         "difference": quantile(differences, 0.5),
         "wins": wins,
         "losses": losses,
-        "p": min(1.0, 2 * _binomial_cdf(min(wins, losses), wins + losses, 0.5)),
+        "p": min(1.0, 2 * binomial_cdf(min(wins, losses), wins + losses, 0.5)),
     }
-
-
-def mean_is_lower(first: Values, second: Values) -> bool:
-    """By the paired t-test, given enough trials for it to be trusted."""
-    if len(first) < 30:
-        return False
-    with np.errstate(all="ignore"):
-        gaps = second - first
-        error = gaps.std(ddof=1) / math.sqrt(len(gaps))
-        return bool(gaps.mean() > special.stdtrit(len(gaps) - 1, 1 - MISS / 2) * error)
 
 
 def violation_rate(violations: int, trials: int, delta: float) -> dict[str, Any]:

@@ -5,13 +5,13 @@ from collections import Counter
 from itertools import combinations
 from typing import Any
 
-from fedbatch.results.comparisons import DOUBTS, Row, score
+from fedbatch.results.comparisons import DOUBTS, Row, has_failed, score
 from fedbatch.results.numbers import counted, number, percent, short, times
 from fedbatch.results.statistics import MISS
 from fedbatch.results.table import point_name
 
 _POINTS_LISTED = 6
-_BLOWN_UP = 10
+FAILED = "every strategy diverged or blew up"
 
 
 def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> dict[str, Any]:
@@ -30,22 +30,24 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
     }
     doubts = [cell for cell in rivals if versus[cell]["verdict"] not in ("clear", "same_algorithm")]
     beaten = [cell for cell in rivals if versus[cell]["verdict"] == "clear"]
-    won = bool(beaten) and not doubts and not _failed(leader)
+    won = bool(beaten) and not doubts and not has_failed(leader)
 
     budget, text = f"After {counted(leader['K'], 'round')}, ", []
-    if _failed(leader) and rivals:
-        text.append(f"{budget}no strategy wins: each one diverged or blew up.")
+    failed = all(map(has_failed, rows.values()))
+    if has_failed(leader) and (rivals or failed):
+        text.append(
+            f"{budget}{FAILED if failed else 'no strategy wins: each one diverged or blew up'}."
+        )
     elif doubts:
-        names = " and ".join(rows[cell]["label"] for cell in (first, *doubts))
-        reason = DOUBTS[versus[doubts[0]]["verdict"]]
-        text.append(f"{budget}there is no clear difference between {names}: {reason}.")
+        tie, settled = _tie(rows, first, doubts, comparisons)
+        text += [budget + tie, *settled]
     elif won:
         text.append(f"{budget}{leader['label']} wins.")
     elif len(rows) > 1 and not rivals:
         text.append(
             "No two strategies use equally many rounds, so this is a trade-off and none wins."
         )
-    if score(leader) < math.inf:
+    if not has_failed(leader):
         reached = f"{leader['label']} reaches {_standing(leader)}"
         gaps = [
             f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
@@ -64,7 +66,13 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
     text += [note for pair in combinations(rows.values(), 2) for note in _kinship(*pair)]
     text += [note for row in rows.values() for note in _troubles(row)]
     winner, lead = (leader["label"], versus[beaten[0]]["ratio"]) if won else (None, None)
-    return {"point": leader["point"], "winner": winner, "lead": lead, "text": text}
+    return {
+        "point": leader["point"],
+        "winner": winner,
+        "lead": lead,
+        "failed": failed,
+        "text": text,
+    }
 
 
 def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
@@ -76,8 +84,24 @@ def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
     return ranked if rows[ranked[0]]["K"] == min(counts) else ranked[:1]
 
 
-def _failed(row: Row) -> bool:
-    return score(row) == math.inf or 0 < _BLOWN_UP * number(row["start"]) < score(row)
+def _tie(
+    rows: dict[int, Row], first: int, doubts: list[int], comparisons: list[dict[str, Any]]
+) -> tuple[str, list[str]]:
+    """Return the words for a tie with the leader, and for each doubt that another one settles."""
+    verdicts = {tuple(pair["cells"]): pair["verdict"] for pair in comparisons}
+    tied: list[int] = []
+    settled = []
+    for cell in doubts:
+        if better := [other for other in tied if verdicts[other, cell] == "clear"]:
+            settled.append(f"{rows[better[0]]['label']} is clearly ahead of {rows[cell]['label']}.")
+        else:
+            tied.append(cell)
+    names = " or ".join(rows[cell]["label"] for cell in tied)
+    reasons = ", or ".join(dict.fromkeys(DOUBTS[verdicts[first, cell]] for cell in tied))
+    return (
+        f"there is no clear difference between {rows[first]['label']} and {names}: {reasons}.",
+        settled,
+    )
 
 
 def _kinship(first: Row, second: Row) -> list[str]:
@@ -122,7 +146,7 @@ def _troubles(row: Row) -> list[str]:
         return [
             f"{row['label']} diverged in {row['diverged']:,} of {counted(row['trials'], 'trial')}."
         ]
-    if _failed(row):
+    if has_failed(row):
         return [f"{row['label']} blew up: it ends far above the {short(row['start'])} it began at."]
     return []
 
@@ -131,21 +155,29 @@ def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
     """The one point's verdict, or a count of who wins where."""
     if len(verdicts) == 1:
         return verdicts[0]["text"]
-    if len(rows) == len(verdicts):  # one strategy a point
-        ends = {"best": min(rows, key=score), "worst": max(rows, key=score)}
+    total, failed = len(verdicts), sum(verdict["failed"] for verdict in verdicts)
+    if failed == total:
+        return [f"At all {total:,} points, {FAILED}."]
+    if len(rows) == total:  # one strategy a point
+        sound = [row for row in rows if not has_failed(row)]
+        ends = {"best": min(sound, key=score), "worst": max(sound, key=score)}
         return [
-            f"The {end} point is {point_name(r['point'])}, with {_standing(r)}."
-            for end, r in ends.items()
+            *[f"At {failed:,} of {total:,} points, the run diverged or blew up."] * bool(failed),
+            *(
+                f"The {end} {'other ' * bool(failed)}point is {point_name(r['point'])}, with {_standing(r)}."
+                for end, r in ends.items()
+            ),
         ]
-    winners = Counter(verdict["winner"] for verdict in verdicts)
-    total = len(verdicts)
-    if list(winners) == [None]:
+    winners = Counter(verdict["winner"] for verdict in verdicts if not verdict["failed"])
+    if len(winners) == 1 and not failed:
+        (winner,) = winners
+        if winner:
+            return [f"{winner} wins at all {total:,} points."]
         return [f"No strategy is clearly ahead at any of the {total:,} points."]
-    if len(winners) == 1:
-        return [f"{verdicts[0]['winner']} wins at all {total:,} points."]
     tally = [f"{label} wins at {count:,}" for label, count in winners.most_common() if label]
-    ties = [f"there is no clear difference at {winners[None]:,}"] if winners[None] else []
-    text = [f"Of {total:,} points, {', '.join(tally + ties)}."]
+    tally += [f"none is clearly ahead at {winners[None]:,}"] * bool(winners[None])
+    tally += [f"{FAILED} at {failed:,}"] * bool(failed)
+    text = [f"Of {total:,} points, {', '.join(tally)}."]
     for label, count in winners.most_common():
         points = [point_name(v["point"]) for v in verdicts if v["winner"] == label]
         if label and count <= _POINTS_LISTED:

@@ -9,11 +9,12 @@ import pandas as pd
 
 from fedbatch.report.figures import Figure
 from fedbatch.report.style import chart_of, colours
+from fedbatch.results.comparisons import has_failed
 from fedbatch.results.numbers import number, times
 from fedbatch.results.results import Results
-from fedbatch.results.table import setting_text, swept_keys
+from fedbatch.results.table import point_name, setting_text, swept_keys
 
-_TIE = "no clear difference"
+_TIE, _FAILED = "no clear difference", "all diverged or blew up"
 _LABELLED_COLUMNS = 10
 
 
@@ -26,11 +27,13 @@ def figures(results: Results) -> list[Figure]:
 
 
 def _draw(results: Results, down: str, across: str) -> Any:
+    sound = {point_name(row["point"]) for row in results.summary["results"] if not has_failed(row)}
     frame = pd.DataFrame(
         {
             "x": setting_text(verdict["point"].get(across)),
             "y": setting_text(verdict["point"].get(down)),
-            "winner": verdict["winner"] or _TIE,
+            "winner": verdict["winner"]
+            or (_TIE if point_name(verdict["point"]) in sound else _FAILED),
             "lead": ""
             if math.isnan(number(verdict["lead"]))
             else times(number(verdict["lead"]), 2),
@@ -40,7 +43,7 @@ def _draw(results: Results, down: str, across: str) -> Any:
     )
     palette = {
         name: c
-        for name, c in (colours(results) | {_TIE: "#dddddd"}).items()
+        for name, c in (colours(results) | {_TIE: "#dddddd", _FAILED: "#333333"}).items()
         if name in set(frame["winner"])
     }
     base = chart_of(frame).encode(
