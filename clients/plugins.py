@@ -1,28 +1,22 @@
 """Users' own code, named in a scenario as `file.py:Name`."""
 
 import dataclasses
-import hashlib
 import re
-import sys
-import threading
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
 
 from clients.arrays import Floats
 from clients.cohort import Cohort, Reference, checked
-from clients.data.files import DataError, read_bytes
+from clients.data.files import DataError
 from clients.noise import Noise
 from clients.requests import Reply
-
-MODULE_PREFIX = "fedbatch_plugin_"
-_loading = threading.RLock()
+from clients.user_code import run_file
 
 
 def split_reference(text: Any) -> tuple[str, str] | None:
@@ -32,24 +26,19 @@ def split_reference(text: Any) -> tuple[str, str] | None:
 
 
 def load(reference: str) -> Any:
-    """Runs the file once for each content, and leaves `sys.path` alone."""
+    """Return what `file.py:Name` names. This runs the file, unless it has already run."""
     path, name = split_reference(reference) or ("", "")
-    source = read_bytes(Path(path))
-    key = MODULE_PREFIX + hashlib.sha256(path.encode() + source).hexdigest()[:16]
-    with _loading:
-        if key not in sys.modules:
-            module = sys.modules[key] = ModuleType(key)
-            module.__file__ = path
-            try:
-                with blaming([path]):
-                    exec(compile(source, path, "exec"), vars(module))
-            except (DataError, SyntaxError) as error:
-                del sys.modules[key]
-                raise DataError(f"cannot load {path}: {error}") from None
-    if not hasattr(sys.modules[key], name):
-        own = [n for n, v in vars(sys.modules[key]).items() if getattr(v, "__module__", "") == key]
+    try:
+        with blaming([path]):
+            module = run_file(path).module
+    except (DataError, SyntaxError) as error:
+        raise DataError(f"cannot load {path}: {error}") from None
+    if not hasattr(module, name):
+        own = [
+            n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
+        ]
         raise DataError(f"{path} defines no {name}. It defines: {', '.join(own) or 'nothing'}.")
-    return getattr(sys.modules[key], name)
+    return getattr(module, name)
 
 
 def create(reference: str, base: Any, options: dict[str, Any], **given: Any) -> Any:

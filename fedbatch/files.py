@@ -2,10 +2,12 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+
+_FREE_TEXT = ("label", "description", "name", "names", "strategy")
 
 
 @contextmanager
@@ -32,13 +34,35 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def relocated(value: Any, places: Mapping[str, str]) -> Any:
     """Plain data with the paths in it replaced, for a machine where the files lie elsewhere."""
     if isinstance(value, dict):
-        return {places.get(key, key): relocated(item, places) for key, item in value.items()}
+        return {
+            places.get(key, key): item if key in _FREE_TEXT else relocated(item, places)
+            for key, item in value.items()
+        }
     if isinstance(value, list):
         return [relocated(item, places) for item in value]
     if not isinstance(value, str):
         return value
     file, colon, name = value.rpartition(":")
     return places[file] + colon + name if file in places else places.get(value, value)
+
+
+def portable_paths(paths: Iterable[str], project: Path, folder: Path) -> dict[str, str]:
+    """Return those of the paths that would move with a results folder, as seen from that folder.
+
+    They are the ones under the least folder that holds both it and the project.
+    """
+    folder = Path(os.path.normpath(folder.absolute()))
+    root = next(
+        (place for place in (folder, *folder.parents) if project.is_relative_to(place)), None
+    )
+    if (
+        not root
+        or root == root.parent
+        or folder.resolve() != root.resolve() / folder.relative_to(root)
+    ):
+        return {}  # they share nothing, or a link leads elsewhere and `..` would not lead back
+    inside = [path for path in paths if Path(path).is_relative_to(root)]
+    return {path: Path(os.path.relpath(path, folder)).as_posix() for path in inside}
 
 
 def user_cache() -> Path:

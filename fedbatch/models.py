@@ -40,6 +40,12 @@ def restored_module(model: dict[str, Any]) -> tuple[Any, list[int]]:
     return net.module.eval(), shape
 
 
+def state_dict_names(entries: list[Entry]) -> list[str]:
+    """Return the files that `save_state_dicts` will write for these cells."""
+    neural = (i for i, entry in enumerate(entries) if "buffers" in entry.facts.description)
+    return [f"{STATE_DICTS}/{cell}.pt" for cell in neural]
+
+
 def save_state_dicts(results: Results, folder: Path) -> None:
     for cell, model in enumerate(results.models):
         if "buffers" in model:

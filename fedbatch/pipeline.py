@@ -8,15 +8,15 @@ from pathlib import Path
 from clients.data.files import DataError
 from clients.plugins import blaming
 from fedbatch.errors import InputError, RunError, suggestion
-from fedbatch.files import write_atomically
-from fedbatch.models import save_state_dicts
+from fedbatch.files import portable_paths, write_atomically
+from fedbatch.models import save_state_dicts, state_dict_names
 from fedbatch.progress import Status, Watcher, unwatched
 from fedbatch.results import folder
-from fedbatch.results.destination import named_folder, numbered_folder
+from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
 from fedbatch.results.results import Results
 from fedbatch.results.summarize import summarize
 from fedbatch.runtimes.local import LocalRuntime
-from fedbatch.study.cache import Cache
+from fedbatch.study.cache import Cache, cache_for
 from fedbatch.study.conduct import conduct
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
@@ -50,6 +50,8 @@ class Options:
     deadline: float | None = None
     ray: str | None = None
     """The address of a Ray cluster."""
+    places: dict[str, str] | None = None
+    """How the results folder names each input file, where a container's paths would mislead."""
 
     def __post_init__(self) -> None:
         if self.runtime not in RUNTIMES:
@@ -71,7 +73,10 @@ def run_plan(
 ) -> tuple[Results, Path | None]:
     """The results, and the folder that they were written to."""
     conductor = conductor or _conductor(plan, options)
-    fingerprint = plan.fingerprint(options.runtime)
+    names = [name for name in folder.FILES if options.report or name != folder.REPORT]
+    output = Output(
+        plan.fingerprint(options.runtime), names + state_dict_names(plan.entries), options.overwrite
+    )
 
     def compute(cache: Path | None) -> Results:
         try:
@@ -83,30 +88,35 @@ def run_plan(
             raise RunError(str(error)) from error.__cause__
 
     if options.out:
-        claim = named_folder(options.out, fingerprint, options.overwrite, options.watcher)
+        claim = named_folder(options.out, output, options.watcher)
     elif options.parent:
-        claim = numbered_folder(options.parent, plan.source.name, fingerprint, options.overwrite)
+        claim = numbered_folder(options.parent, plan.source.name, output)
     else:
         return compute(None), None
     with claim as destination:
         try:
-            results = compute(destination.cache)
-            with destination.drafting() as draft:
-                folder.save(results, draft)
-                save_state_dicts(results, draft)
-                if options.report:
-                    from fedbatch.report.page import render_page
-
-                    options.watcher(Status("Writing the report"))
-                    write_atomically(
-                        draft / folder.REPORT, render_page({plan.source.name: results})
-                    )
+            with cache_for(destination.cache, output.fingerprint, options.overwrite) as cache:
+                results = compute(cache)
+                _write(results, plan, destination, options)
         except OSError as error:
             raise RunError(
                 f"cannot write {error.filename or destination.folder}: {error.strerror or error}. "
                 "Finished work is kept, and the same command resumes it."
             ) from None
     return results, destination.folder
+
+
+def _write(results: Results, plan: Plan, destination: Destination, options: Options) -> None:
+    places = options.places or portable_paths(plan.digests, plan.source.project, destination.folder)
+    stored = folder.with_paths(results, places)
+    with destination.drafting() as draft:
+        folder.save(stored, draft)
+        save_state_dicts(results, draft)
+        if options.report:
+            from fedbatch.report.page import render_page
+
+            options.watcher(Status("Writing the report"))
+            write_atomically(draft / folder.REPORT, render_page({plan.source.name: stored}))
 
 
 def _conductor(plan: Plan, options: Options) -> Conductor:

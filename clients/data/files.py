@@ -4,8 +4,11 @@ import bz2
 import gzip
 import hashlib
 import lzma
+import time
 import zipfile
 import zlib
+from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,14 +63,34 @@ def read_arrays(path: Path, *names: str) -> list[Any]:
 
 
 def digest(path: str, key: str | None = None) -> str:
-    """Of a file's content."""
+    """Return the SHA-256 of a file's content. An untouched file is not read again."""
     try:
         if not Path(path).is_file():
             raise DataError(f"no such file: {path}{_where_to_get(path)}", key)
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        found = Path(path).stat()
+        # Time stamps are coarse, so a file that was only just written may change under the same one.
+        settled = time.time_ns() - max(found.st_ctime_ns, found.st_mtime_ns) > 2e9
+        stamp = found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        return (_hash if settled else _hash.__wrapped__)(path, stamp)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}", key) from None
+
+
+@lru_cache(maxsize=4096)
+def _hash(path: str, stamp: tuple[int, ...]) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def changed(digests: Mapping[str, str]) -> list[str]:
+    """Return the files that are gone, or no longer have these digests."""
+    return [p for p, known in digests.items() if not Path(p).is_file() or digest(p) != known]
+
+
+def require_unchanged(digests: Mapping[str, str]) -> None:
+    """Stop before numbers from a newer file are kept under the hash of the older."""
+    if paths := changed(digests):
+        raise DataError(f"{paths[0]} changed during the run. Run again, to use it as it is now.")
 
 
 def _where_to_get(path: str) -> str:

@@ -7,13 +7,15 @@ from typing import Any
 from fedbatch.build import build_id
 from fedbatch.claims import convergence, generalization, stability
 from fedbatch.claims.lab import Claim, Lab
-from fedbatch.errors import InputError, RunError, suggestion
-from fedbatch.files import write_atomically
+from fedbatch.errors import InputError, suggestion
 from fedbatch.progress import Status, Watcher
 from fedbatch.report.page import render_claims
-from fedbatch.results.folder import REPORT, SUMMARY
+from fedbatch.results.folder import REPORT
 from fedbatch.results.numbers import strict
+from fedbatch.results.ownership import Manifest, write_exports
 from fedbatch.scenario.sections import canonical
+
+_FINDINGS = "claims.json"
 
 CLAIMS = {
     claim.name: (paper.title, claim)
@@ -61,14 +63,16 @@ def _finding(claim: Claim, lab: Lab) -> dict[str, Any]:
     }
 
 
-def save_claims(findings: dict[str, Any], folder: Path) -> tuple[str, Path]:
-    """Returns the JSON text, and the page's path."""
-    if (folder / SUMMARY).exists():
+def check_destination(folder: Path) -> None:
+    """Refuse a folder that `save_claims` could not write to, before minutes are spent."""
+    held = Manifest.read(folder)
+    if held.holds_results:
         raise InputError(f"{folder} holds the results of a run. Choose another --out.")
+    held.require_room([_FINDINGS, REPORT])
+
+
+def save_claims(findings: dict[str, Any], folder: Path) -> str:
+    """Write the findings and their page, and return the findings as JSON."""
     text = json.dumps(findings, indent=1, allow_nan=False) + "\n"
-    try:
-        write_atomically(folder / "claims.json", text)
-        write_atomically(folder / REPORT, render_claims(findings))
-    except OSError as error:
-        raise RunError(f"cannot write to {folder}: {error.strerror}") from None
-    return text, folder / REPORT
+    write_exports(folder, {_FINDINGS: text, REPORT: render_claims(findings)})
+    return text

@@ -15,9 +15,9 @@ from fedbatch.results.comparisons import Row
 from fedbatch.results.numbers import number, times
 from fedbatch.results.results import Results
 from fedbatch.runtimes.local import LocalRuntime
-from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
 from fedbatch.study.cache import Cache
+from fedbatch.study.cells import Course
 from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.conduct import conduct
 from fedbatch.study.plan import make_plan
@@ -97,8 +97,8 @@ class _Sabotaged:
 class _SabotagedRuntime(LocalRuntime):
     sabotage: Sabotage | None = None
 
-    def cohort(self, problem: Problem) -> Any:
-        honest = super().cohort(problem)
+    def cohort(self, course: Course) -> Any:
+        honest = super().cohort(course)
         return _Sabotaged(honest, self.sabotage) if self.sabotage else honest
 
 

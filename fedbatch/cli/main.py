@@ -60,7 +60,9 @@ def run(
         Path | None,
         typer.Option(metavar="DIR", help="The results folder.  [default: results/NAME]"),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace other results.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Compute anew, and replace other results.")
+    ] = False,
     settings: Settings = None,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Cores.  [default: all]")] = None,
     ray: Annotated[
@@ -213,15 +215,16 @@ def claims(
     from fedbatch.cli import display
 
     with display.progress() as watcher:
-        from fedbatch.claims.checking import check_claims, save_claims
+        from fedbatch.claims.checking import check_claims, check_destination, save_claims
 
+        check_destination(out)
         findings = check_claims(only or [], seed, watcher)
-        text, page = save_claims(findings, out)
+        text = save_claims(findings, out)
     if as_json:
         sys.stdout.write(text)
     else:
         display.show_claims(findings)
-    display.show_folder(page.parent, as_json)
+    display.show_folder(out, as_json)
     if not findings["passed"]:
         raise RunError("not every claim held with its control failing")
 

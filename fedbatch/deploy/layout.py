@@ -23,9 +23,17 @@ OVER = 410
 
 
 def input_places(paths: Iterable[str]) -> dict[str, str]:
-    """A relative place for each file. Neighbours stay neighbours, as an idx file's labels must."""
-    folders: dict[Path, int] = {}
-    return {
-        path: f"{folders.setdefault(Path(path).parent, len(folders))}/{Path(path).name}"
-        for path in paths
-    }
+    """Return a relative place for each file.
+
+    Files keep their places under a Python file's folder, where its imports and inputs are, and
+    neighbours stay neighbours, as an idx file's labels must.
+    """
+    files, roots = [Path(path) for path in paths], dict[Path, int]()
+    code = {file.parent for file in files if file.suffix == ".py"}
+    places = {}
+    for file in files:
+        root = next((folder for folder in reversed(file.parents) if folder in code), file.parent)
+        places[str(file)] = (
+            f"{roots.setdefault(root, len(roots))}/{file.relative_to(root).as_posix()}"
+        )
+    return places

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from clients.data.files import digest
+from clients.user_code import digests_with_dependencies
 from fedbatch.cli import display
 from fedbatch.cli.main import exit_cleanly
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.gateway import Gateway, gateway
 from fedbatch.errors import InputError
-from fedbatch.files import hand_over, relocated
+from fedbatch.files import hand_over
 from fedbatch.pipeline import Options, run_plan
 from fedbatch.progress import Status
 from fedbatch.runtimes.flower.launchers import check_message_size, deployment_terms
@@ -80,15 +81,18 @@ def read_plan(given: str, learn: Callable[[Problem, str], Facts]) -> Plan:
             "`fedbatch deploy` gathers files from anywhere."
         ) from None
     check_message_size(plan)
-    # So that results/NAME/scenario.yaml runs on the host.
-    places = {
+    return plan
+
+
+def places_on_host(plan: Plan) -> dict[str, str]:
+    """Return the input files' paths as results/NAME/scenario.yaml needs them on the host."""
+    return {
         file: os.path.normpath(
             Path("../..", os.environ["SCENARIO_DIR"], os.path.relpath(file, layout.SCENARIO_FOLDER))
         )
         for file in plan.digests
         if Path(file).is_relative_to(layout.SCENARIO_FOLDER)
     }
-    return replace(plan, resolved=relocated(plan.resolved, places))
 
 
 def share_inputs(paths: Iterable[str]) -> dict[str, str]:
@@ -97,7 +101,7 @@ def share_inputs(paths: Iterable[str]) -> dict[str, str]:
         shutil.rmtree(old)
     places = layout.input_places(path for path in paths if Path(path).exists())
     for path, place in places.items():
-        (layout.INPUTS / place).parent.mkdir(exist_ok=True)
+        (layout.INPUTS / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, layout.INPUTS / place)
     return {path: str(layout.INPUTS / place) for path, place in places.items()}
 
@@ -133,6 +137,7 @@ def run_scenario(entrance: Gateway) -> None:
         digests = {
             path: digest(path, key) for path, key in problem.files.items() if path not in kept
         }
+        digests |= digests_with_dependencies(digests)
         met = send(
             Order("deployment", [], terms, sites=(problem.model_dump(mode="json"), digests)),
             digests,
@@ -151,7 +156,7 @@ def run_scenario(entrance: Gateway) -> None:
             plan.digests,
         )
 
-    results, folder = run_plan(plan, options, conduct)
+    results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), conduct)
     display.warn(results.summary["warnings"][len(plan.warnings) :])
     display.show_results(results.summary)
     display.show_folder(folder, to_stderr=False)

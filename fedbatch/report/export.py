@@ -8,12 +8,12 @@ from typing import Any
 import pandas as pd
 import vl_convert
 
-from fedbatch.errors import InputError, RunError, suggestion
-from fedbatch.files import write_atomically
+from fedbatch.errors import InputError, suggestion
 from fedbatch.report.figures import figures
 from fedbatch.report.merging import merge, run_names
 from fedbatch.report.page import VEGA_LITE, render_page
-from fedbatch.results.folder import REPORT, load
+from fedbatch.results.folder import REPORT, load_as_stored
+from fedbatch.results.ownership import write_exports
 from fedbatch.results.results import Results
 from fedbatch.results.table import Field, display_rows, spreadsheet_text
 
@@ -85,26 +85,21 @@ def write_report(
     figure_formats = _formats("--figures", figure_formats, {name: name for name in _FIGURES})
     spellings = {word: name for name, (suffix, _) in _TABLES.items() for word in (name, suffix)}
     table_formats = _formats("--table", table_formats, spellings)
-    loaded = [load(folder) for folder in folders]
+    loaded = [load_as_stored(folder) for folder in folders]
     runs = dict(zip(run_names([folder.resolve().name for folder in folders]), loaded, strict=True))
     results = merge(runs) if len(runs) > 1 else loaded[0]
     out = out or (folders[0] if len(runs) == 1 else Path("comparison"))
     page = out if out.suffix.lower() == ".html" else out / REPORT
 
-    files: dict[Path, str | bytes] = {page: render_page(runs)}
+    files: dict[str, str | bytes] = {page.name: render_page(runs)}
     for suffix, write in (_TABLES[name] for name in table_formats):
-        files[page.parent / f"table.{suffix}"] = write(results)
+        files[f"table.{suffix}"] = write(results)
     for figure in figures(results) if figure_formats else ():
         spec = figure.chart(point).to_dict(validate=False)
         for name in figure_formats:
             drawn = _FIGURES[name](spec, vl_version=VEGA_LITE, allowed_base_urls=[])
-            files[page.parent / "figures" / f"{figure.kind}.{name}"] = drawn
-    try:
-        for path, content in files.items():
-            write_atomically(path, content)
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from None
-    return list(files)
+            files[f"figures/{figure.kind}.{name}"] = drawn
+    return write_exports(page.parent, files)
 
 
 def _formats(flag: str, given: list[str], spellings: dict[str, str]) -> list[str]:

@@ -10,91 +10,95 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fedbatch.errors import InputError
-from fedbatch.files import write_atomically
 from fedbatch.progress import Status, Watcher
-from fedbatch.results.folder import FILES, STATE_DICTS, SUMMARY
+from fedbatch.results.folder import SUMMARY
+from fedbatch.results.ownership import Manifest
 
-_FINGERPRINT = ".fingerprint"
+_DRAFT, _LOCK = ".fedbatch-draft", ".fedbatch-lock"
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a run is going to write."""
+
+    fingerprint: str
+    """Is equal for runs that write the same results."""
+    names: list[str]
+    overwrite: bool
+
+    def may_replace(self, held: Manifest) -> bool:
+        """Return whether the results in a folder, if any, are no loss."""
+        return self.overwrite or held.fingerprint == self.fingerprint or not held.holds_results
 
 
 @dataclass(frozen=True)
 class Destination:
     folder: Path
     cache: Path
-    fingerprint: str
-
-    @property
-    def holds_this_run(self) -> bool:
-        marker = self.folder / _FINGERPRINT
-        return marker.is_file() and marker.read_bytes() == self.fingerprint.encode()
-
-    @property
-    def is_free(self) -> bool:
-        """Whether it holds nothing to lose: no results, or those that this run will write again."""
-        return self.holds_this_run or not any((self.folder / name).exists() for name in FILES)
+    output: Output
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
-        """A folder to write into. The old results stay until all the new ones are written."""
-        draft = self.folder / ".draft"
+        """Yield a folder to write into. The old results stay until all the new ones are written."""
+        draft = self.folder / _DRAFT
         shutil.rmtree(draft, ignore_errors=True)
         try:
             yield draft
-            for name in () if self.holds_this_run else FILES:
-                (self.folder / name).unlink(missing_ok=True)
-            shutil.rmtree(self.folder / STATE_DICTS, ignore_errors=True)
-            write_atomically(self.folder / _FINGERPRINT, self.fingerprint)
-            for path in sorted(draft.iterdir(), key=lambda path: path.name == SUMMARY):
-                path.replace(self.folder / path.name)
+            manifest = Manifest.read(self.folder)
+            manifest.require_room(self.output.names)
+            if self.output.overwrite or manifest.fingerprint != self.output.fingerprint:
+                manifest.remove_all()  # exports too, which would show the old numbers
+            manifest.fingerprint = self.output.fingerprint
+            for name in self.output.names:
+                manifest.note(name, draft)
+            manifest.save()
+            for name in sorted(self.output.names, key=SUMMARY.__eq__):
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                (draft / name).replace(self.folder / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
 
 @contextmanager
-def named_folder(
-    folder: Path, fingerprint: str, overwrite: bool, watcher: Watcher
-) -> Iterator[Destination]:
-    """The user's `--out`. A second run into it waits for the first."""
-    destination = Destination(folder, folder / ".cache", fingerprint)
+def named_folder(folder: Path, output: Output, watcher: Watcher) -> Iterator[Destination]:
+    """Claim the user's `--out`. A second run into it waits for the first."""
 
     def check() -> None:
-        if not (
-            destination.is_free or (folder / _FINGERPRINT).exists() or (folder / SUMMARY).exists()
-        ):
-            own = next(name for name in FILES if (folder / name).exists())
-            raise InputError(
-                f"{folder / own} is not a result, and would be replaced. Choose another folder."
-            )
-        if not (overwrite or destination.is_free):
+        held = Manifest.read(folder)
+        held.require_room(output.names)
+        if not output.may_replace(held):
             raise InputError(
                 f"{folder} holds results of another scenario, data file, runtime or version. "
                 "Choose another folder, or add --overwrite to replace them."
             )
 
-    check()
+    if not (folder / _DRAFT).exists():  # or another run is moving its files in
+        check()
     lock = _lock(folder)
     while not _acquired(lock, 0.5):
         watcher(Status(f"Waiting for another run in {folder}"))
     try:
         check()
-        yield destination
+        yield Destination(folder, folder / ".cache", output)
     finally:
         lock.release()
 
 
 @contextmanager
-def numbered_folder(
-    parent: Path, name: str, fingerprint: str, overwrite: bool
-) -> Iterator[Destination]:
-    """The first free one of NAME, NAME-2, ... They share a cache, so an edit reuses what it can."""
+def numbered_folder(parent: Path, name: str, output: Output) -> Iterator[Destination]:
+    """Claim the first free one of NAME, NAME-2, ... They share a cache, so an edit reuses work."""
+
+    def is_free(folder: Path) -> bool:
+        held = Manifest.read(folder)
+        return output.may_replace(held) and not held.in_the_way(output.names)
+
     for count in itertools.count(1):
         folder = parent / (name if count == 1 else f"{name}-{count}")
-        destination = Destination(folder, parent / ".cache", fingerprint)
-        if not (overwrite or destination.is_free) or not _acquired(lock := _lock(folder), 0):
+        if not is_free(folder) or not _acquired(lock := _lock(folder), 0):
             continue
         try:
-            if overwrite or destination.is_free:
-                yield destination
+            if is_free(folder):
+                yield Destination(folder, parent / ".cache", output)
                 return
         finally:
             lock.release()
@@ -103,10 +107,10 @@ def numbered_folder(
 def _lock(folder: Path) -> FileLock:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".lock").touch()
+        (folder / _LOCK).touch()
     except OSError as error:
         raise InputError(f"cannot write results to {folder}: {error.strerror}") from None
-    return FileLock(folder / ".lock")
+    return FileLock(folder / _LOCK)
 
 
 def _acquired(lock: FileLock, seconds: float) -> bool:

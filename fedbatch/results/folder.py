@@ -1,8 +1,11 @@
 """The results folder. docs/results.md describes its format."""
 
+import io
 import json
 import os
 import zipfile
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fedbatch.errors import InputError
-from fedbatch.files import replacing, write_atomically
+from fedbatch.files import relocated, replacing, write_atomically
 from fedbatch.results.results import FORMAT, Results
 from fedbatch.results.table import spreadsheet_text
 from fedbatch.yaml_text import to_yaml
@@ -35,8 +38,24 @@ def save(results: Results, folder: Path) -> None:
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
-    """The results that a run stored in `folder`."""
-    folder = Path(folder)
+    """Return the results that a run stored in `folder`, with absolute paths to its input files."""
+    results = load_as_stored(Path(folder))
+    base = Path(folder).absolute()
+    places = {path: os.path.normpath(base / path) for path in results.summary["files"]}
+    return with_paths(results, places)
+
+
+def with_paths(results: Results, places: Mapping[str, str]) -> Results:
+    """Return the same results with the input files' paths replaced."""
+    models = [
+        model | {"objective": json.dumps(relocated(json.loads(model["objective"]), places))}
+        for model in results.models
+    ]
+    return replace(results, summary=relocated(results.summary, places), models=models)
+
+
+def load_as_stored(folder: Path) -> Results:
+    """Return the results in `folder`, with paths as the folder has them."""
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{folder} is not a results folder: it has no {SUMMARY}")
     try:
@@ -47,7 +66,7 @@ def load(folder: str | os.PathLike[str]) -> Results:
                 "Upgrade fedbatch."
             )
         labels = [row["label"] for row in summary["results"]]
-        curves = pd.read_csv(folder / CURVES)
+        curves = _load_curves(folder / CURVES, summary)
         curves["label"] = [labels[cell] for cell in curves["cell"]]
         finals, models = (_load_arrays(folder / name, len(labels)) for name in (TRIALS, MODELS))
     except InputError:
@@ -55,6 +74,23 @@ def load(folder: str | os.PathLike[str]) -> Results:
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Run its {SCENARIO} again.") from None
     return Results(summary, curves, finals, models)
+
+
+def _load_curves(path: Path, summary: dict[str, Any]) -> pd.DataFrame:
+    """A cut CSV file still parses, so this checks that each curve reaches its last round."""
+    content = path.read_bytes()
+    curves = pd.read_csv(io.BytesIO(content))
+    ends = set(curves[["cell", "metric", "round"]].itertuples(index=False, name=None))
+    points = summary["scenario"].get("curve_points", True)
+    expected = {
+        (cell, metric, row["K"])
+        for cell, row in enumerate(summary["results"])
+        if row["point"].get("curve_points", points) != 0
+        for metric in row["final"]
+    }
+    if not (content.endswith(b"\n") and expected <= ends):
+        raise ValueError(f"{CURVES} is cut short")
+    return curves
 
 
 def _save_arrays(path: Path, cells: list[dict[str, Any]]) -> None:

@@ -20,7 +20,7 @@ from fedbatch.results.slopes import fit_slopes
 from fedbatch.results.statistics import Values
 from fedbatch.results.table import cell_name
 from fedbatch.results.verdict import judge, overall
-from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.cohorts import verified_cohort
 from fedbatch.study.facts import Facts
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
@@ -38,7 +38,7 @@ def summarize(plan: Plan, outcomes: list[Outcome], run: dict[str, Any]) -> Resul
     curves = [with_excess(outcome["curves"], entry) for entry, outcome in pairs]
     problems = {id(entry.facts): entry.facts for entry in plan.entries}
     numbers = {key: number for number, key in enumerate(problems)}
-    cohort_of = lru_cache(maxsize=1)(whole_cohort)
+    cohort_of = lru_cache(maxsize=1)(partial(verified_cohort, digests=plan.digests))
     rows = [
         strict(
             cell_row(entry, outcome, final, partial(cohort_of, entry.cell.course.problem))

@@ -9,11 +9,11 @@ from functools import lru_cache
 from threadpoolctl import threadpool_limits
 
 from clients.cohort import Cohort
+from clients.data.files import require_unchanged
 from clients.kernels.jit import is_compiling
 from clients.requests import Reply
 from fedbatch.progress import Status, Watcher
 from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block, split_into_blocks
-from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Course, Job
 from fedbatch.study.cohorts import whole_cohort
@@ -31,19 +31,26 @@ class LocalRuntime:
         self._lock = threading.Lock()
         self._built = lru_cache(maxsize=4)(whole_cohort)
 
-    def cohort(self, problem: Problem) -> Cohort:
+    def cohort(self, course: Course) -> Cohort:
         with self._lock:
-            return self._built(problem)
+            built = self._built(course.problem)
+        require_unchanged(course.digests)
+        return built
 
     def describe(self, courses: list[Course]) -> list[Reply]:
-        problems = dict.fromkeys(course.problem for course in courses)
-        described = {problem: self.cohort(problem).describe() for problem in problems}
+        distinct = {course.problem: course for course in courses}
+        described = {
+            problem: self.cohort(course).describe() for problem, course in distinct.items()
+        }
         return [described[course.problem] for course in courses]
 
     def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
-        run_block(
-            trajectory, self.cohort(trajectory.job.course.problem), self.cache.save, after_round
-        )
+        run_block(trajectory, self.cohort(trajectory.job.course), self.keep, after_round)
+
+    def keep(self, trajectory: Trajectory) -> None:
+        """Save a block, unless the user's code may have read a file that has changed since."""
+        require_unchanged(trajectory.job.course.digests)
+        self.cache.save(trajectory)
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         assemblies = {job.identity: Assembly(job) for job in jobs}

@@ -3,7 +3,6 @@
 import logging
 import os
 import socket
-import sys
 import time
 from collections.abc import Callable
 from functools import lru_cache
@@ -13,7 +12,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from clients.cohort import Cohort
-from clients.plugins import MODULE_PREFIX
+from clients.user_code import user_modules
 from fedbatch.build import build_id
 from fedbatch.errors import InputError, RunError
 from fedbatch.progress import Status, Watcher
@@ -68,17 +67,15 @@ class _RayRuntime(LocalRuntime):
     def __init__(self, ray: Any, cache: Cache, watcher: Watcher) -> None:
         super().__init__(cache, watcher, threads=2 * int(ray.cluster_resources().get("CPU", 0)) + 2)
         self.ray = ray
-        for name, module in list(sys.modules.items()):
-            if name.startswith(MODULE_PREFIX):  # workers may not have the plugin's file either
-                ray.cloudpickle.register_pickle_by_value(module)
+        for module in user_modules():  # workers may not have the plugins' files either
+            ray.cloudpickle.register_pickle_by_value(module)
         self.task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_finish_remotely)
         # The clients travel with their data, so a worker needs no access to the files.
-        self.shipped = lru_cache(maxsize=8)(lambda problem: ray.put(self.cohort(problem)))
+        self.shipped = lru_cache(maxsize=8)(ray.put)
 
     def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
-        pending = self.task.remote(
-            build_id(), trajectory, self.shipped(trajectory.job.course.problem)
-        )
+        cohort = self.shipped(self.cohort(trajectory.job.course))
+        pending = self.task.remote(build_id(), trajectory, cohort)
         staffed_at = time.monotonic()
         while not self.ray.wait([pending], timeout=1)[0]:
             after_round()
@@ -87,7 +84,7 @@ class _RayRuntime(LocalRuntime):
             elif time.monotonic() - staffed_at > _SECONDS_WITHOUT_CPUS:
                 raise RunError(f"the Ray cluster has had no CPU for {_SECONDS_WITHOUT_CPUS} s")
         trajectory.saved = self.ray.get(pending)
-        self.cache.save(trajectory)
+        self.keep(trajectory)
 
 
 def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> dict[str, Any]:

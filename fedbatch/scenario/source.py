@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fedbatch.errors import InputError, suggestion
-from fedbatch.scenario.bundled import bundled_scenarios
+from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
@@ -30,6 +30,14 @@ class Source:
     """What relative paths start from."""
     data: dict[str, Any]
     places: dict[KeyPath, str] = field(default_factory=dict)
+    climbs: int = 0
+    """The most levels that a relative path goes up from `folder`."""
+
+    @property
+    def project(self) -> Path:
+        """The folder that holds the scenario and all that it names by a relative path."""
+        folder = Path.cwd() if self.folder == BUNDLED / "scenarios" else self.folder
+        return Path(os.path.normpath(folder.joinpath(*[".."] * self.climbs)))
 
     @property
     def methods(self) -> list[Any]:
@@ -88,7 +96,9 @@ class Source:
         holder[path[-1]] = tidy(value, path, folder)
         kept = {p: where for p, where in self.places.items() if p[: len(path)] != path}
         added = {path[:length]: place for length in range(1, len(path) + 1)}
-        return replace(self, data=data, places=added | kept)
+        return replace(
+            self, data=data, places=added | kept, climbs=max(self.climbs, _climbs(value))
+        )
 
     def key_path(self, key: str, place: str) -> KeyPath:
         """The parts of a dotted key, with a strategy's label turned into its position."""
@@ -113,8 +123,8 @@ def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = Non
     if isinstance(scenario, Scenario):
         scenario = scenario.model_dump(exclude_unset=True)
     if isinstance(scenario, Mapping):
-        data = tidy(from_python(scenario), (), Path.cwd())
-        source = Source("scenario", "scenario", Path.cwd(), data)
+        data, folder = from_python(scenario), Path.cwd()
+        source = Source("scenario", "scenario", folder, tidy(data, (), folder), {}, _climbs(data))
     else:
         source = _read_file(os.fspath(scenario))
     for key, value in (settings or {}).items():
@@ -157,7 +167,14 @@ def _read_file(given: str) -> Source:
         )
     places = {key: f"{path}:{line}" for key, line in document.lines.items()}
     folder = path.absolute().parent
-    return Source(path.stem, str(path), folder, tidy(document.data, (), folder), places)
+    data = tidy(document.data, (), folder)
+    return Source(path.stem, str(path), folder, data, places, _climbs(document.data))
+
+
+def _climbs(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return max(map(_climbs, value.values() if isinstance(value, dict) else value), default=0)
+    return Path(os.path.normpath(value)).parts.count("..") if isinstance(value, str) else 0
 
 
 def tidy(value: Any, path: KeyPath, folder: Path) -> Any:

@@ -1,6 +1,8 @@
 """Finished blocks and checkpoints. Deleting them loses time and nothing else."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,24 @@ from fedbatch.study.cells import Job
 from fedbatch.study.trajectory import Trajectory
 
 _CHECKSUM_BYTES = 32
+
+
+@contextmanager
+def cache_for(folder: Path, fingerprint: str, recompute: bool) -> Iterator[Path]:
+    """Yield the folder of a run's blocks.
+
+    A run that must recompute gets a folder of its own, which lets it resume too. Once it has
+    finished, its blocks replace the older ones.
+    """
+    if not recompute:
+        yield folder
+        return
+    own = folder / f"anew-{fingerprint[:16]}"
+    own.mkdir(parents=True, exist_ok=True)
+    yield own
+    for block in own.iterdir():
+        block.replace(folder / block.name)
+    own.rmdir()
 
 
 class Cache:

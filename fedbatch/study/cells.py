@@ -1,6 +1,7 @@
 """The units of work. They are plain data, so they can be sent to a server and key a cache."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from clients.arrays import Floats
 from clients.requests import Reply
+from fedbatch.files import relocated
 from fedbatch.scenario.methods import Tune
 from fedbatch.scenario.problem import Problem
 from strategies import FederatedStrategy, make_strategy
@@ -49,6 +51,11 @@ class Cell(BaseModel):
     curve_trials: int
     every_gradient: bool
     twins: bool
+
+
+def by_content(digests: dict[str, str]) -> dict[str, str]:
+    """Return a name for each file that stays the same when its folder is moved."""
+    return {path: f"{Path(path).name} {digest}" for path, digest in digests.items()}
 
 
 def client_weights(description: Reply, weights: str) -> Floats:
@@ -110,7 +117,8 @@ class Job:
     def identity(self) -> str:
         """Equal for jobs with equal outcomes."""
         asked = self.stream, self.steps, self.trials, self.curve_rounds, self.curve_lanes
-        return f"{self.course.model_dump_json()} {asked} {self.every_gradient} {self.twins}"
+        course = relocated(self.course.model_dump(mode="json"), by_content(self.course.digests))
+        return f"{course} {asked} {self.every_gradient} {self.twins}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Blocks of about that many lanes. More trials leave the full blocks as they were."""

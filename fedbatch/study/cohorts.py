@@ -1,13 +1,13 @@
 """Building a problem's clients, or a node's share of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clients.cohort import Cohort
-from clients.data.files import DataError
+from clients.data.files import DataError, require_unchanged
 from clients.noise import Noise
 from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Linear, NonConvex, PluginObjective, Problem, Quadratic, Torch
@@ -39,6 +39,13 @@ def build_cohort(problem: Problem, part: int = 0, parts: int = 1) -> Cohort | No
 def whole_cohort(problem: Problem) -> Cohort:
     cohort = build_cohort(problem)
     assert cohort is not None
+    return cohort
+
+
+def verified_cohort(problem: Problem, digests: Mapping[str, str]) -> Cohort:
+    """Return all the clients, built from the very files that have these digests."""
+    cohort = whole_cohort(problem)
+    require_unchanged(digests)
     return cohort
 
 

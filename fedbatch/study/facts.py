@@ -5,10 +5,11 @@ from typing import Any
 
 from clients.arrays import Floats
 from clients.cohort import Reference
-from clients.data.files import digest
+from clients.data.files import digest, require_unchanged
 from clients.data.preparation import Preparation, Survey
 from clients.differences import client_differences
 from clients.requests import Reply
+from clients.user_code import digests_with_dependencies
 from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Problem
 from fedbatch.study import datasets
@@ -81,7 +82,10 @@ def learn_facts(problem: Problem, weighting: str) -> Facts:
     )
     surveys = [datasets.survey_of(problem, datasets.deal(problem, file)) for file in files]
     cohort = whole_cohort(settle(problem, surveys)[0])
-    facts = facts_from(problem, weighting, digests, surveys, cohort.describe())
+    require_unchanged(digests)
+    facts = facts_from(
+        problem, weighting, digests | digests_with_dependencies(digests), surveys, cohort.describe()
+    )
     reference = cohort.reference(facts.weights)
     alike = problem.population or (data and data.split.kind == "shared")
     differences = {} if alike else client_differences(cohort, facts.weights, reference.minimizer)

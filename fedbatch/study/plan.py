@@ -12,13 +12,15 @@ import numpy as np
 
 from clients import plugins
 from clients.data.files import DataError, digest
+from clients.user_code import digests_with_dependencies
 from fedbatch.build import build_id
+from fedbatch.files import relocated
 from fedbatch.scenario.methods import Method, TheoremStep, Tune
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
-from fedbatch.study.cells import Cell, Course
+from fedbatch.study.cells import Cell, Course, by_content
 from fedbatch.study.facts import Facts, learn_facts
 from fedbatch.study.memory import require_memory
 from fedbatch.study.tuning import STEPS_TRIED
@@ -61,10 +63,9 @@ class Plan:
         }
 
     def fingerprint(self, runtime: str) -> str:
-        """Equal for runs that write the same results."""
-        text = json.dumps(
-            [build_id(), runtime, self.resolved, self.digests], sort_keys=True, default=str
-        )
+        """Return a hash that is equal for runs with the same results, wherever their files lie."""
+        keys = relocated([self.resolved, self.digests], by_content(self.digests))
+        text = json.dumps([build_id(), runtime, keys], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -86,7 +87,18 @@ def make_plan(source: Source, learn: Callable[[Problem, str], Facts] = learn_fac
             )
             raise point.source.error(key, str(error)) from None
     warnings += [warning for entry in entries for warning in _warnings(entry)]
+    try:
+        digests_with_dependencies(_plugin_files(entries))
+    except DataError as error:
+        raise source.error("strategies", str(error)) from None
     return Plan(source, keys, entries, list(dict.fromkeys(warnings)))
+
+
+def _plugin_files(entries: list[Entry]) -> set[str]:
+    """Return the Python files that the scenario itself names."""
+    kinds = (plugins.split_reference(entry.method.kind) for entry in entries)
+    problems = (path for entry in entries for path in entry.facts.problem.files)
+    return {*problems, *(kind[0] for kind in kinds if kind)}
 
 
 def _with_budget(point: Point, facts: Facts, notes: list[str]) -> Scenario:
@@ -129,9 +141,10 @@ def _entries(point: Point, scenario: Scenario, facts: Facts) -> list[Entry]:
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
         try:
             file, _ = plugins.split_reference(method.kind) or (None, None)
-            digests = facts.digests | ({file: digest(file)} if file else {})
-            with plugins.blaming(digests):
+            own = {file: digest(file)} if file else {}
+            with plugins.blaming(own):
                 strategy = make_strategy(method.strategy, H, method.options)
+            digests = facts.digests | digests_with_dependencies(own)
             # A few dozen lanes run at once. torch has one a thread, and needs no tiles.
             copies = (2 if problem.objective.kind == "torch" else 32) * (
                 16 + 8 * facts.M * strategy.remembers

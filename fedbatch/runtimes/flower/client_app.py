@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from clients import plugins
 from clients.cohort import Cohort
-from clients.data.files import DataError, digest
+from clients.data.files import DataError, digest, require_unchanged
 from clients.requests import LocalUpdate, Request, Survey
 from fedbatch.build import build_id
 from fedbatch.files import relocated
@@ -45,6 +45,7 @@ def _answer(asked: dict[str, Any], part: int, parts: int, folder: str) -> list[A
         host = _host(problem, tuple(digests.items()), part, parts, folder)
         with plugins.blaming(digests):
             answers.append([host.answer(request, asked["deployed"]) for request in requests])
+        require_unchanged(host.digests)
     return answers
 
 
@@ -60,7 +61,11 @@ class Host:
         own = {path for paths in self.sites.values() for path in paths}
         others = {path for paths in sites for path in paths} - own
         expected = dict.fromkeys(own, "") | {path: d for path, d in digests if path not in others}
-        self.places = {path: _find(path, wanted, folder) for path, wanted in expected.items()}
+        found = {path: _find(path, wanted, folder) for path, wanted in expected.items()}
+        self.places = {path: place for path, place in found.items() if place}
+        self.digests = {
+            place: expected[path] for path, place in self.places.items() if expected[path]
+        }
         self.problem = Problem.model_validate(relocated(keys, self.places))
         threadpool_limits(1)
 
@@ -93,10 +98,12 @@ class Host:
 _host = lru_cache(maxsize=128)(Host)
 
 
-def _find(path: str, expected: str, folder: str) -> str:
+def _find(path: str, expected: str, folder: str) -> str | None:
     """This node's copy of a file: in its data folder, or else at the same path."""
     nearby = [Path(folder, PureWindowsPath(path).name)] if folder else []  # either kind of slash
     found = next((str(place) for place in (*nearby, Path(path)) if place.is_file()), None)
+    if not found and path.endswith(".py"):
+        return None  # it may be a module that is installed here. If not, loading it names it.
     if not found:
         raise DataError(f"it lacks {path}. Put it there, or in a folder given as its data-dir.")
     if expected and digest(found) != expected:

@@ -1,0 +1,177 @@
+"""Running a user's Python file, and knowing every file that its behaviour depends on."""
+
+import ast
+import hashlib
+import os
+import sys
+import sysconfig
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import invalidate_caches
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar
+
+from clients.data.files import DataError, changed, digest, read_bytes
+
+_OURS = ("fedbatch", "clients", "strategies")
+_loading = threading.RLock()
+
+
+@dataclass(frozen=True)
+class UserFile:
+    module: ModuleType
+    imports: dict[str, str]
+    """Maps the name of each of the user's own modules that it may import to that module's file."""
+    digests: dict[str, str]
+    """Has the SHA-256 of the file, of those modules and of its declared `INPUT_FILES`."""
+
+
+_loaded: dict[str, UserFile] = {}
+
+
+class _Neighbours:
+    """Finds modules beside the user's files. It comes last, so it hides no installed package."""
+
+    folders: ClassVar[list[str]] = []
+
+    @classmethod
+    def find_spec(cls, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return None if path else PathFinder.find_spec(name, cls.folders)
+
+
+def run_file(path: str) -> UserFile:
+    """Return the file as a module. It runs again only if it, or a file that it uses, has changed."""
+    with _loading:
+        _forget(
+            [known for known, file in _loaded.items() if known == path and changed(file.digests)]
+        )
+        _prefer(str(Path(path).parent))
+        if path not in _loaded:
+            _forget([known for known, file in _loaded.items() if changed(file.digests)])
+            _loaded[path] = _run(path)
+        return _loaded[path]
+
+
+def digests_with_dependencies(paths: Iterable[str]) -> dict[str, str]:
+    """Return the SHA-256 of the Python files among these, and of all that they depend on."""
+    digests: dict[str, str] = {}
+    imports: dict[str, str] = {}
+    for file in (run_file(path) for path in paths if path.endswith(".py")):
+        digests |= file.digests
+        for name, place in file.imports.items():
+            if imports.setdefault(name, place) != place:
+                raise DataError(
+                    f"both {imports[name]} and {place} are imported as {name}. Rename one."
+                )
+    return digests
+
+
+def user_modules() -> list[ModuleType]:
+    """Return the users' modules that are loaded, for a worker that lacks their files."""
+    imported = [sys.modules.get(name) for file in _loaded.values() for name in file.imports]
+    return [file.module for file in _loaded.values()] + [module for module in imported if module]
+
+
+def _run(path: str) -> UserFile:
+    source, before = read_bytes(Path(path)), set(sys.modules)
+    module = ModuleType("fedbatch_plugin_" + hashlib.sha256(path.encode()).hexdigest()[:16])
+    module.__file__, sys.modules[module.__name__] = path, module
+    # Python trusts cached bytecode if the size and the second of the last edit are the same.
+    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    invalidate_caches()
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except BaseException:
+        _unload(_own_modules(set(sys.modules) - before))
+        raise
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
+    imports = _own_modules(
+        (set(sys.modules) - before) - {module.__name__} | set(_imported_by(path, ""))
+    )
+    declared = vars(module).get("INPUT_FILES", [])
+    declared = [declared] if isinstance(declared, str | os.PathLike) else declared
+    inputs = [os.path.normpath(Path(path).parent / name) for name in declared]
+    digests = {file: digest(file) for file in (*sorted(imports.values()), *inputs)}
+    return UserFile(module, imports, {path: hashlib.sha256(source).hexdigest()} | digests)
+
+
+def _prefer(folder: str) -> None:
+    """Make the modules in this folder win over those of the same name beside other plugins."""
+    if _Neighbours not in sys.meta_path:
+        sys.meta_path.append(_Neighbours)
+    if _Neighbours.folders[:1] == [folder]:
+        return
+    _Neighbours.folders = [folder, *(other for other in _Neighbours.folders if other != folder)]
+    for file in _loaded.values():
+        _unload(
+            name
+            for name, place in file.imports.items()
+            if not Path(place).is_relative_to(folder)
+            and PathFinder.find_spec(name.partition(".")[0], [folder])
+        )
+
+
+def _forget(paths: list[str]) -> None:
+    for path in paths:
+        _unload(_loaded.pop(path).imports)
+
+
+def _unload(names: Iterable[str]) -> None:
+    for name in names:
+        if cached := getattr(sys.modules.pop(name, None), "__cached__", None):
+            with suppress(OSError):
+                Path(cached).unlink()
+
+
+def _own_modules(names: set[str]) -> dict[str, str]:
+    """Return the files of the user's modules among these, and of those that they import."""
+    found: dict[str, str] = {}
+    waiting, seen = list(names), set(names)
+    while waiting:
+        spec = _locate(name := waiting.pop())
+        if spec and spec.origin and _is_users(spec):
+            found[name] = os.path.normpath(Path(spec.origin).absolute())
+            more = set(_imported_by(spec.origin, spec.parent or "")) - seen
+            waiting += more
+            seen |= more
+    return found
+
+
+def _locate(name: str) -> ModuleSpec | None:
+    """Find a module without running it or the packages above it."""
+    package = name.rpartition(".")[0]
+    with suppress(ValueError, ImportError, AttributeError, KeyError):
+        if name in sys.modules or not package:
+            return find_spec(name)
+        if (above := _locate(package)) and above.submodule_search_locations:
+            return PathFinder.find_spec(name, list(above.submodule_search_locations))
+    return None
+
+
+def _is_users(spec: ModuleSpec) -> bool:
+    path = Path(spec.origin or "")
+    return (
+        path.suffix == ".py"
+        and spec.name.partition(".")[0] not in _OURS
+        and not {"site-packages", "dist-packages"} & set(path.parts)
+        and not path.is_relative_to(sysconfig.get_path("stdlib"))
+        and path.is_file()
+    )
+
+
+def _imported_by(path: str, package: str) -> Iterator[str]:
+    """Yield each name that a file's import statements may load, those inside functions too."""
+    with suppress(SyntaxError):  # importing it will say so
+        for node in ast.walk(ast.parse(read_bytes(Path(path)))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                above = package.rsplit(".", node.level - 1)[0] if getattr(node, "level", 0) else ""  # type: ignore[union-attr]
+                for alias in node.names:
+                    parts = [*filter(None, [above, getattr(node, "module", ""), alias.name])]
+                    words = ".".join(parts).split(".")
+                    yield from (".".join(words[: n + 1]) for n in range(len(words)))

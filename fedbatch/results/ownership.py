@@ -1,0 +1,129 @@
+"""Which files in a folder fedbatch wrote, so that it never removes or replaces any other."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clients.data.files import digest
+from fedbatch.errors import InputError, RunError
+from fedbatch.files import write_atomically
+from fedbatch.results.folder import FILES, REPORT, STATE_DICTS, SUMMARY
+
+MANIFEST = ".fedbatch.json"
+_ANY_CONTENT = ""
+_OLD_MARKER = ".fingerprint"
+_OLD_TABLE = re.compile(rb"label,strategy,|strategy [|&] step [|&] rounds")
+_OLD_FIGURE = re.compile(
+    r"(rounds|samples|bytes|time|tail|bias|tuning|sweep\w*|winners|paths|clients|holdings|bounds"
+    r"|risk|stability_l[12])\.(pdf|svg|png)"
+)
+
+
+@dataclass
+class Manifest:
+    """The record that fedbatch keeps in each folder that it writes to."""
+
+    folder: Path
+    fingerprint: str = ""
+    """Identifies the run whose results the folder holds, if it holds any."""
+    files: dict[str, str] = field(default_factory=dict)
+    """Maps each path within the folder to its SHA-256, or to nothing for a run's own data."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        with suppress(OSError, ValueError, TypeError):
+            return cls(folder, **json.loads((folder / MANIFEST).read_bytes()))
+        return cls(folder, files={name: _stamp(folder, name) for name in _recognized(folder)})
+
+    def save(self) -> None:
+        content = {"fingerprint": self.fingerprint, "files": self.files}
+        write_atomically(self.folder / MANIFEST, json.dumps(content, indent=1))
+
+    @property
+    def holds_results(self) -> bool:
+        return any(name in self.files and (self.folder / name).exists() for name in _RUN_DATA)
+
+    def owns(self, name: str) -> bool:
+        """Return whether fedbatch wrote this file. An export that was edited since is the user's."""
+        path = self.folder / name
+        if name not in self.files or not path.is_file() or ".." in Path(name).parts:
+            return False
+        return not Path(name).is_absolute() and self.files[name] in (
+            _ANY_CONTENT,
+            digest(str(path)),
+        )
+
+    def in_the_way(self, names: Iterable[str]) -> list[Path]:
+        """Return those of these files that exist and are not ours to replace."""
+        return [self.folder / n for n in names if (self.folder / n).exists() and not self.owns(n)]
+
+    def require_room(self, names: Iterable[str]) -> None:
+        if paths := self.in_the_way(names):
+            raise InputError(
+                f"{paths[0]} is not a result as fedbatch wrote it, and would be replaced. "
+                "Move it, or choose another --out."
+            )
+
+    def remove_all(self) -> None:
+        """Delete every file that is ours, and the folders that this leaves empty."""
+        for name in filter(self.owns, list(self.files)):
+            (self.folder / name).unlink()
+            if "/" in name:
+                with suppress(OSError):
+                    (self.folder / name).parent.rmdir()
+        self.files.clear()
+
+    def note(self, name: str, content_at: Path) -> None:
+        """Record a file whose content now lies under `content_at`."""
+        self.files[name] = _stamp(content_at, name)
+
+
+def write_exports(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
+    """Write pages, tables or figures into a folder, unless one would replace a file of the user's."""
+    manifest = Manifest.read(folder)
+    manifest.require_room(files)
+    try:
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+            manifest.note(name, folder)
+            manifest.save()
+    except OSError as error:
+        raise RunError(f"cannot write {folder / name}: {error.strerror}") from None
+    return [folder / name for name in files]
+
+
+_RUN_DATA = [name for name in FILES if name != REPORT]
+
+
+def _stamp(folder: Path, name: str) -> str:
+    """A run's data counts as ours even if damaged, so that running again can repair it."""
+    return _ANY_CONTENT if name in (*_RUN_DATA, _OLD_MARKER) else digest(str(folder / name))
+
+
+def _head(path: Path) -> bytes:
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(4096)
+    return b""
+
+
+def _recognized(folder: Path) -> list[str]:
+    """Return our files in a folder without a manifest, as the first release wrote them."""
+    names = [
+        page.name for page in folder.glob("*.html") if " · fedbatch</title>".encode() in _head(page)
+    ]
+    if b'"passed"' in _head(folder / "claims.json") and names:
+        names.append("claims.json")
+    if b'"fedbatch":' in _head(folder / SUMMARY):
+        names += [*_RUN_DATA, _OLD_MARKER]
+        with suppress(ValueError, LookupError):
+            summary = json.loads((folder / SUMMARY).read_bytes())
+            if '"kind": "torch"' in json.dumps(summary["scenario"]):
+                names += [f"{STATE_DICTS}/{cell}.pt" for cell in range(len(summary["results"]))]
+    if names:
+        names += [path.name for path in folder.glob("table.*") if _OLD_TABLE.search(_head(path))]
+        figures = (path.name for path in folder.glob("figures/*"))
+        names += [f"figures/{name}" for name in figures if _OLD_FIGURE.fullmatch(name)]
+    return [name for name in names if (folder / name).is_file()]
