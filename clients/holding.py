@@ -24,12 +24,16 @@ class Holdings:
     """Targets are then the numbers of classes."""
     labelled: bool = True
     """False where the rows lie in a user's Datasets, and the shards only count them."""
+    unseen: Ints | None = None
+    """Counts each client's further test rows, whose label no training row has. They are all wrong."""
 
     def describe(self) -> Reply:
         shards = self.training
         described = {"rows": shards.sizes.astype(np.float64)}
         if self.test:
             described["each_test_rows"] = self.test.sizes.astype(np.float64)
+        if self.unseen is not None:
+            described["each_unseen"] = self.unseen.astype(np.float64)
         if self.labelled and 0 < self.classes <= _CLASSES_DESCRIBED:
             described["each_labels"] = shards.sums(
                 shards.targets[:, None] == np.arange(self.classes)
@@ -43,12 +47,15 @@ class Holdings:
         reply: dict[str, Floats] = {}
         for lane in range(len(request.x)):
             for name, values in zip(("test_loss", "test_error"), score(lane), strict=True):
-                if values is not None:
-                    reply.setdefault(f"summed_{name}", np.zeros(len(request.x)))[lane] = (
-                        values.sum()
+                if values is None:
+                    continue
+                wrong = self.unseen if self.unseen is not None and name == "test_error" else 0
+                sums = reply.setdefault(f"summed_{name}", np.zeros(len(request.x)))
+                sums[lane] = values.sum() + np.sum(wrong)
+                if request.by_client and lane == 0:
+                    reply[f"each_{name}"] = (self.test.sums(values) + wrong) / (
+                        self.test.sizes + wrong
                     )
-                    if request.by_client and lane == 0:
-                        reply[f"each_{name}"] = self.test.sums(values) / self.test.sizes
         return reply
 
 

@@ -12,6 +12,11 @@ class RunError(RuntimeError):
     """A run began and could not finish. The command exits with 1."""
 
 
+def printable(text: str) -> str:
+    """Return the text without control characters, which could redraw the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The nearest choice as a question, or else all of them."""
     known = {choice.lower(): choice for choice in choices}

@@ -10,12 +10,12 @@ import pandas as pd
 from scipy import special
 
 from clients.arrays import Floats
-from clients.data.files import DataError
+from clients.data.files import DataError, changed
 from clients.data.formats import read_rows
 from clients.data.preparation import Preparation
 from clients.data.rows import Rows
 from clients.plugins import blaming
-from fedbatch.errors import InputError, suggestion
+from fedbatch.errors import InputError, printable, suggestion
 from fedbatch.models import restored_module
 from fedbatch.results.comparisons import Row, score
 from fedbatch.results.folder import load
@@ -47,7 +47,7 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     frame = pd.DataFrame({"prediction": scores[:, 0]})
     if prepared.classes:
         names = [
-            f"{label:.15g}" if isinstance(label, float) else spreadsheet_text(label)
+            f"{label:.15g}" if isinstance(label, float) else spreadsheet_text(printable(label))
             for label in prepared.classes
         ]
         chances = special.softmax(
@@ -60,8 +60,10 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
                 "probability": chances.max(axis=1),
             }
         )
-    blank = rows.incomplete() & (prepared.fill is None)
+    blank = rows.incomplete() if prepared.fill is None else rows.blank()
     notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
+    code = {path: d for path, d in results.summary["files"].items() if path in model["objective"]}
+    notes += [f"warning: {path} has changed since the model was trained." for path in changed(code)]
     if blank.any():
         notes.append(f"warning: {blank.sum():,} rows have missing values, and get no prediction.")
     for name, known in prepared.categories.items():
@@ -69,7 +71,7 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
             notes.append(
                 f"warning: training never saw {min(unseen)!r} in {name}, so it counts as no category."
             )
-    print(*notes, sep="\n", file=sys.stderr)
+    print(*map(printable, notes), sep="\n", file=sys.stderr)
     return frame.mask(pd.Series(blank), axis=0)
 
 

@@ -7,10 +7,11 @@ import lzma
 import time
 import zipfile
 import zlib
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -28,24 +29,51 @@ class DataError(ValueError):
 
 
 def read_bytes(path: Path) -> bytes:
-    """The content, decompressed if the name ends in .gz, .bz2 or .xz."""
-    try:
-        with _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            content = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
-        if max(path.stat().st_size, len(content)) > MAX_BYTES:
-            raise DataError(f"{path} holds more than the limit of {MAX_BYTES >> 30} GiB")
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
-        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+    """Return the content, decompressed if the name ends in .gz, .bz2 or .xz."""
+    with _reading(path), _opener(path)(path, "rb") as file:
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path)
+        content = file.read() if _opener(path) is open else file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise _too_large(path)
     return content
 
 
-def as_text(path: Path, content: bytes) -> str:
+def _opener(path: Path) -> Any:
+    return _OPENERS.get(path.suffix.lower(), open)
+
+
+def _too_large(path: Path) -> DataError:
+    return DataError(f"{path} holds more than the limit of {MAX_BYTES >> 30} GiB")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error) as error:
+        raise DataError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+
+
+def text_opener(path: Path) -> Callable[[], TextIO]:
+    """Return a function that opens the file as text, in the encoding that its bytes have."""
     import ftfy  # only readers of text need it
 
-    text = ftfy.guess_bytes(content)[0].removeprefix("\ufeff")
-    if "\0" in text:
+    content = read_bytes(path)
+    with _reading(path):
+        encoding = "utf-8" if content.isascii() else ftfy.guess_bytes(content)[1]
+    if encoding != "utf-16" and b"\0" in content:
         raise DataError(f"{path} is not a text file. Save it as CSV, in UTF-8.")
-    return text
+    encoding = "utf-8-sig" if encoding.startswith("utf-8") else encoding
+    return partial(_opener(path), path, "rt", encoding=encoding, errors="replace")
+
+
+def first_bytes(path: Path) -> bytes:
+    """Return the start of the decompressed content, which tells most formats apart."""
+    with _reading(path), _opener(path)(path, "rb") as file:
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path)
+        return file.read(8)
 
 
 def read_arrays(path: Path, *names: str) -> list[Any]:
@@ -60,6 +88,13 @@ def read_arrays(path: Path, *names: str) -> list[Any]:
     except (OSError, ValueError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         wanted = " and ".join(names)
         raise DataError(f"cannot read {path} as an .npz with arrays {wanted}: {error}") from None
+
+
+def require_moderate(origin: str, name: str, array: Any) -> None:
+    """Refuse values that are infinite, or whose squares would overflow."""
+    limit = 1e100 if array.dtype.itemsize > 4 else 1e15
+    if array.dtype.kind == "f" and float(np.fmax.reduce(np.abs(array), axis=None)) >= limit:
+        raise DataError(f"{origin}: {name} must hold finite numbers below {limit:g} in size")
 
 
 def digest(path: str, key: str | None = None) -> str:

@@ -2,36 +2,73 @@
 
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
-from clients.data.files import DataError, as_text, read_arrays, read_bytes
+from clients.data.files import (
+    DataError,
+    first_bytes,
+    read_arrays,
+    read_bytes,
+    require_moderate,
+    text_opener,
+)
 from clients.data.rows import Rows, Wanted
 
-_LIBSVM_LINE = re.compile(r"^[ \t]*[-+.\deE]+([ \t]+\w+:\S+)+[ \t]*(#.*)?$", re.MULTILINE)
+FORMATS = ("csv", "libsvm", "parquet", "xlsx", "npz", "idx")
+
+_LIBSVM_LINE = re.compile(
+    r"\s*[-+]?[.\d]+(?:[eE][-+]?\d+)?(?:[ \t]+(?:qid|\d+):[^\s:,;]+)+\s*(?:#.*)?"
+)
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 def read_rows(path: Path, wanted: Wanted) -> Rows:
-    """An .npz goes by its name, and the other formats by their content."""
-    if path.suffix.lower() == ".npz":
+    """Return the rows of a file. Unless `wanted` says, an .npz goes by its name and the rest by content."""
+    kind = wanted.format or _binary_format(path)
+    if kind == "npz":
         X, *y = read_arrays(path, *("Xy" if wanted.labelled else "X"))
         return _whole(from_arrays(str(path), X, *y), wanted)
-    content = read_bytes(path)
-    if content[:2] == b"\0\0" and content[2:3] and content[2] in _IDX_TYPES:
-        return _whole(_read_images(path, content, wanted.labelled), wanted)
-    if content[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
-        raise DataError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
-    text = as_text(path, content)
-    if _LIBSVM_LINE.search(text[:100_000].replace("\r", "\n")):
-        from clients.data.libsvm import read_libsvm
+    if kind == "idx":
+        return _whole(_read_images(path, read_bytes(path), wanted.labelled), wanted)
+    if kind not in ("parquet", "xlsx"):
+        open_text = text_opener(path)
+        if kind == "libsvm" or not (kind or wanted.separator or _is_table(open_text)):
+            from clients.data.libsvm import read_libsvm
 
-        return _whole(Rows(str(path), *read_libsvm(path, text)), wanted)
-    from clients.data.tables import read_table
+            with open_text() as file:
+                return _whole(Rows(str(path), *read_libsvm(path, file.read())), wanted)
+    from clients.data import sheets, tables  # pandas is slow to import
 
-    return read_table(path, text, wanted)
+    if kind == "parquet":
+        return tables.rows_of(sheets.read_parquet(path), wanted)
+    if kind == "xlsx":
+        return tables.rows_of(sheets.read_workbook(path, wanted), wanted)
+    return tables.rows_of(sheets.read_delimited(str(path), open_text, wanted), wanted)
+
+
+def _binary_format(path: Path) -> str | None:
+    if path.suffix.lower() == ".npz":
+        return "npz"
+    start = first_bytes(path)
+    if start[:2] == b"\0\0" and start[2:3] and start[2] in _IDX_TYPES:
+        return "idx"
+    if start[:4] == b"\xd0\xcf\x11\xe0" or (
+        start[:4] == b"PK\3\4" and ".xls" not in path.suffix.lower()
+    ):
+        raise DataError(f"{path} is an old workbook or an archive. Save the sheet as CSV or .xlsx.")
+    return {b"PK\3\4": "xlsx", b"PAR1": "parquet"}.get(start[:4])
+
+
+def _is_table(open_text: Callable[[], TextIO]) -> bool:
+    """Return false if half of the first lines with several cells are LIBSVM rows."""
+    with open_text() as file:
+        lines = [line.strip() for line in file.readlines(100_000)]
+    telling = [line for line in lines if not line.startswith("#") and re.search(r"[\s,;|]", line)]
+    return sum(bool(_LIBSVM_LINE.fullmatch(line)) for line in telling) < max(len(telling) / 2, 1)
 
 
 def read_bundled(name: str, wanted: Wanted) -> Rows:
@@ -44,15 +81,17 @@ def read_bundled(name: str, wanted: Wanted) -> Rows:
 
 
 def from_arrays(origin: str, X: Any, y: Any = None) -> Rows:
-    y = np.zeros(len(X)) if y is None else np.squeeze(y, 1) if y.shape[1:] == (1,) else y
+    y = np.zeros(X.shape[:1]) if y is None else np.squeeze(y, 1) if y.shape[1:] == (1,) else y
     if X.ndim < 2 or y.shape != X.shape[:1] or not X.size:
         raise DataError(f"{origin} needs X [rows, ...] and y [rows], not {X.shape} and {y.shape}")
-    if X.dtype.kind not in "biuf" or y.dtype.kind not in "biufUS" or np.isinf(X).any():
-        raise DataError(f"{origin}: X must hold finite numbers, and y numbers or text")
+    if X.dtype.kind not in "biuf" or y.dtype.kind not in "biufUS":
+        raise DataError(f"{origin}: X must hold numbers, and y numbers or text")
+    for name, array in (("X", X), ("y", y)):
+        require_moderate(origin, name, array)
     numbers = X.reshape(len(X), -1).astype(
         np.float32 if X.dtype == np.float32 else np.float64, copy=False
     )
-    targets = y.astype(str if y.dtype.kind in "US" else np.float64)
+    targets = y.astype(str).astype(object) if y.dtype.kind in "US" else y.astype(np.float64)
     return Rows(origin, numbers, targets, shape=X.shape[1:] if X.ndim > 2 else ())
 
 
@@ -88,6 +127,11 @@ def _whole(rows: Rows, wanted: Wanted) -> Rows:
         ("target", wanted.target),
         ("features", wanted.features),
         ("split.name", wanted.group),
+        ("exclude", wanted.exclude),
+        ("categorical", wanted.categorical),
+        ("na_values", wanted.na_values),
+        ("header", wanted.header is not None),
+        ("separator", wanted.separator),
     ):
         if choice:
             raise DataError(

@@ -5,7 +5,8 @@ can agree on it and keep their data.
 """
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,9 @@ def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> Survey:
         mean = np.nansum(numbers, axis=0, dtype=float) / np.maximum(seen, 1)
         scatter = np.nansum((numbers - mean.astype(numbers.dtype)) ** 2, axis=0, dtype=float)
     categories = {
-        name: _distinct(values, f"column {name!r} of {rows.origin}")
+        name: _distinct(
+            values, f"column {name!r} of {rows.origin}", " If it is an id, list it in data.exclude."
+        )
         for name, values in rows.text.items()
     }
     if not classifying and rows.targets.dtype.kind != "f":
@@ -54,11 +57,11 @@ def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> Survey:
     }
 
 
-def _distinct(values: Any, what: str) -> list[Any]:
-    found = [value for value in np.unique(values).tolist() if value != ""]
+def _distinct(values: Any, what: str, cure: str = "") -> list[Any]:
+    found = sorted(set(values.tolist()) - {""})
     if len(found) > MAX_CATEGORIES:
         raise DataError(
-            f"{what} has {len(found):,} different values, and the limit for categories is {MAX_CATEGORIES:,}"
+            f"{what} has {len(found):,} different values, and the limit for categories is {MAX_CATEGORIES:,}.{cure}"
         )
     return found
 
@@ -81,11 +84,14 @@ class Preparation:
     """The labels, in the order of their numbers."""
     shape: list[int]
     warnings: list[str]
+    reading: dict[str, Any] = field(default_factory=dict)
+    """Has the scenario's `na_values`, `header`, `separator` and `format`, for new rows too."""
 
     @classmethod
     def agree(
         cls, surveys: list[Survey], *, standardize: bool, impute: bool, intercept: bool
     ) -> "Preparation":
+        surveys = _with_shared_categories(surveys)
         first, total = surveys[0], sum(each["rows"] for each in surveys)
         width = max(each["moments"].shape[1] for each in surveys)
         seen, filled, means, scatter = np.stack(
@@ -113,7 +119,7 @@ class Preparation:
         if classes and len(set(map(type, classes))) > 1:
             raise DataError("some files have numbers as labels, and others text", "data.target")
         for name, values in (*categories.items(), ("the target", classes or [])):
-            warnings += _case_warnings(name, values)
+            warnings += _spelling_warnings(name, values)
         return cls(
             first["names"],
             first_index,
@@ -146,19 +152,26 @@ class Preparation:
             features=(*self.names, *self.categories) or None,
             labelled=False,
             text=frozenset(self.categories),
+            **{k: tuple(v) if isinstance(v, list) else v for k, v in self.reading.items()},
         )
 
     def features(self, rows: Rows, dense: bool = False) -> Any:
         numbers = self._numbers(rows)
         extra = [
-            rows.text[name][:, None] == np.array(values) for name, values in self.categories.items()
+            _one_hot(rows.text.get(name), values, len(rows))
+            for name, values in self.categories.items()
         ]
-        extra += [np.ones((len(rows), 1))] * self.intercept
+        extra += [sparse.csr_array(np.ones((len(rows), 1)))] * self.intercept
         if dense:
-            numbers = numbers.toarray() if sparse.issparse(numbers) else numbers
-            return np.hstack([numbers, *extra], dtype=numbers.dtype) if extra else numbers
-        columns = [sparse.csr_array(part, dtype=np.float64) for part in (numbers, *extra)]
-        return sparse.hstack(columns, format="csr").sorted_indices()
+            parts = [
+                part.toarray() if sparse.issparse(part) else part for part in (numbers, *extra)
+            ]
+            return np.ascontiguousarray(
+                np.hstack(parts, dtype=numbers.dtype) if extra else parts[0]
+            )
+        joined = sparse.hstack([_as_sparse(numbers), *extra], format="csr")
+        joined.sort_indices()
+        return joined
 
     def _numbers(self, rows: Rows) -> Any:
         numbers, width = rows.numbers, len(self.center)
@@ -168,7 +181,11 @@ class Preparation:
             numbers.resize(len(rows), width)
             everywhere = sparse.csr_array(np.ones((len(rows), 1))) @ sparse.csr_array(center[None])
             return (numbers - everywhere) @ sparse.diags_array(1 / scale)
-        if self.names and rows.names != self.names and set(self.names) <= set(rows.names):
+        if (
+            rows.names != self.names
+            and (self.names or self.categories)
+            and set(self.names) <= set(rows.names)
+        ):
             numbers = numbers[:, [rows.names.index(name) for name in self.names]]
         if numbers.shape[1] != width:
             raise DataError(
@@ -184,16 +201,50 @@ class Preparation:
         )
 
     def targets(self, rows: Rows) -> Floats:
-        """As they are, or as their classes' numbers from 0."""
-        if not self.classes:
-            return rows.targets
-        labels, positions = np.unique(rows.targets, return_inverse=True)
-        numbers = {label: number for number, label in enumerate(self.classes)}
-        if unknown := [label for label in labels.tolist() if label not in numbers]:
-            raise DataError(
-                f"{rows.origin} has the label {unknown[0]!r}, which no training row has"
-            )
-        return np.array([numbers[label] for label in labels.tolist()], dtype=float)[positions]
+        """Return the targets, or their classes' numbers from 0, with -1 for an unknown label."""
+        return 1.0 * _codes(rows.targets, self.classes) if self.classes else rows.targets
+
+
+def _codes(values: Any, known: list[Any]) -> Any:
+    numbers = {value: number for number, value in enumerate(known)}
+    return np.fromiter((numbers.get(value, -1) for value in values.tolist()), int, len(values))
+
+
+def _one_hot(values: Any, known: list[str], count: int) -> sparse.csr_array:
+    """A site whose column is empty has no `values`, and so no category in any row."""
+    codes = np.full(count, -1) if values is None else _codes(values, known)
+    rows = np.flatnonzero(codes >= 0)
+    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (count, len(known)))
+
+
+def _as_sparse(numbers: Any) -> sparse.csr_array:
+    """SciPy's own conversion holds five times the array at once, so this goes in blocks."""
+    if sparse.issparse(numbers) or numbers.size < 2**20:
+        return sparse.csr_array(numbers, dtype=np.float64)
+    blocks = np.array_split(numbers, min(numbers.size >> 19, len(numbers)))
+    return sparse.vstack([sparse.csr_array(b, dtype=np.float64) for b in blocks], format="csr")
+
+
+def _with_shared_categories(surveys: list[Survey]) -> list[Survey]:
+    """A column that is empty at one site looks numeric there. It is text if another site has text."""
+    text = dict.fromkeys(name for each in surveys for name in each["categories"])
+    settled = []
+    for each in surveys:
+        empty = [
+            i for i, name in enumerate(each["names"]) if name in text and not each["moments"][0, i]
+        ]
+        categories = {each["names"][i]: [] for i in empty} | each["categories"]
+        settled.append(
+            each
+            | {
+                "names": [name for name in each["names"] if name not in categories],
+                "moments": np.delete(each["moments"], empty, axis=1),
+                "categories": {name: categories[name] for name in text if name in categories}
+                if empty
+                else categories,
+            }
+        )
+    return settled
 
 
 def _aligned(each: Survey, first: Survey, width: int) -> Floats:
@@ -205,7 +256,8 @@ def _aligned(each: Survey, first: Survey, width: int) -> Floats:
     for kind in ("names", "categories"):
         if odd := set(each[kind]) ^ set(first[kind]):
             raise DataError(
-                f"{each['origin']} and {first['origin']} differ in the column {min(odd)!r}, or in its type"
+                f"{each['origin']} and {first['origin']} differ in the column {min(odd)!r}, or in its type. "
+                "If it holds text, list it in data.categorical."
             )
     moments = each["moments"][
         :, [each["names"].index(name) for name in first["names"]] or slice(None)
@@ -228,9 +280,22 @@ def _scale_warnings(sizes: Floats, names: list[str]) -> list[str]:
     ]
 
 
-def _case_warnings(name: str, values: Any) -> list[str]:
-    spellings: dict[str, str] = {}
-    for value in sorted(map(str, values)):
-        if (other := spellings.setdefault(value.casefold(), value)) != value:
-            return [f"In {name}, {other!r} and {value!r} count as different values."]
+def near_match(value: Any, others: Iterable[Any]) -> Any:
+    """Return one of the others that differs from the value only by case, spaces or a final dot."""
+    return next(
+        (other for other in others if other != value and _plain(other) == _plain(value)), None
+    )
+
+
+def _plain(value: Any) -> str:
+    return "".join(str(value).casefold().split()).rstrip(".")
+
+
+def _spelling_warnings(name: str, values: Any) -> list[str]:
+    spellings: dict[str, Any] = {}
+    for value in sorted(values):
+        if (other := spellings.setdefault(_plain(value), value)) != value:
+            return [
+                f"In {name}, {other!r} and {value!r} count as different values. If they are one, spell them alike."
+            ]
     return []

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from clients.arrays import Floats
-from clients.data.files import DataError, read_arrays
+from clients.data.files import DataError, read_arrays, require_moderate
 
 
 def read_quadratics(path: Path) -> tuple[Floats, Floats]:
@@ -14,5 +14,7 @@ def read_quadratics(path: Path) -> tuple[Floats, Floats]:
         raise DataError(f"{path} needs A [M, d, d] and b [M, d], not {A.shape} and {b.shape}")
     if not all(array.dtype.kind in "iuf" and np.isfinite(array).all() for array in (A, b)):
         raise DataError(f"{path}: A and b must hold finite real numbers")
+    for name, array in (("A", A), ("b", b)):
+        require_moderate(str(path), name, array)
     # ½xᵀAx depends on the symmetric part alone.
     return A.astype(np.float64) / 2 + A.transpose(0, 2, 1) / 2, b.astype(np.float64)

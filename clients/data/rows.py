@@ -6,22 +6,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Column = str | int
+ColumnName = str | int
 """A name, or a position counted from 1."""
+
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+NUMBER = r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
+GROUPED = r"[-+]?[1-9][0-9]{0,2}[,][0-9]{3}"
+"""Matches a number whose comma could mark decimals or thousands."""
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """Which columns of a table to read. Other formats have no choice."""
+    """How to read a file, and which of its columns. The scenario's keys have the same names."""
 
-    target: Column | None = None
-    """By default the last."""
-    features: tuple[Column, ...] | None = None
-    """By default all the others."""
-    group: Column | None = None
+    target: ColumnName | None = None
+    """Is by default the last column."""
+    features: tuple[ColumnName, ...] | None = None
+    """Are by default all the others."""
+    group: ColumnName | None = None
+    exclude: tuple[ColumnName, ...] = ()
+    categorical: tuple[ColumnName, ...] = ()
+    na_values: tuple[str, ...] | None = None
+    header: bool | None = None
+    separator: str | None = None
+    format: str | None = None
     labelled: bool = True
+    """Is false for rows to predict, of which even the empty ones are kept."""
     text: frozenset[str] | None = None
-    """The features that hold text, where an earlier file has settled that."""
+    """Names the features that hold text, where an earlier file has settled that."""
+
+    def column_names(self, width: int) -> list[str]:
+        """Return the columns asked for that cannot be positions in a table of this width."""
+        asked = (self.target, self.group, *(self.features or ()), *self.exclude, *self.categorical)
+        names = [str(column) for column in asked if column]
+        return [name for name in names if not (name.isdecimal() and int(name) <= width)]
 
 
 @dataclass(frozen=True)
@@ -38,6 +56,9 @@ class Rows:
     shape: tuple[int, ...] = ()
     """Of one row, if it is an image."""
     target_name: str = ""
+    layout: str = ""
+    """Says in words how a table was read."""
+    warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -54,6 +75,13 @@ class Rows:
     def unlabelled(self) -> NDArray[np.bool_]:
         absent = np.isnan(self.targets) if self.targets.dtype.kind == "f" else self.targets == ""
         return absent if self.groups is None else absent | (self.groups == "")
+
+    def blank(self) -> NDArray[np.bool_]:
+        """Return which rows have no value at all."""
+        if not isinstance(self.numbers, np.ndarray):
+            return np.zeros(len(self), bool)
+        gaps = [values == "" for values in self.text.values()]
+        return np.all([np.isnan(self.numbers).all(axis=1), *gaps], axis=0)
 
     def incomplete(self) -> NDArray[np.bool_]:
         gaps = [values == "" for values in self.text.values()]

@@ -1,219 +1,184 @@
-"""CSV and TSV files, as people and spreadsheets save them."""
+"""Choosing a table's target, features and clients among its columns."""
 
 import difflib
-import itertools
-import re
-import tempfile
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from dataclasses import replace
 
-import duckdb
 import numpy as np
 import pandas as pd
 
+from clients.data import columns
 from clients.data.files import DataError
-from clients.data.rows import Column, Rows, Wanted
+from clients.data.rows import MISSING, ColumnName, Rows, Wanted
+from clients.data.sheets import Sheet
 
-_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "null"}
-_NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
-_GROUPED = r"[-+]?[1-9]\d{0,2},\d{3}"
-_QUOTED = re.compile(r'(?<![^,;\t|\n]) *"[^"]*(?:""[^"]*)*"')
-_RECORD = re.compile(rf"(?:{_QUOTED.pattern}|[^\n])*+\n")
-"""A line, or several where a quoted cell spans them."""
-_PROBE = 200
-"""Rows looked at to decide whether the first is a header."""
+_NAMES_SHOWN = 8
 
 
-def read_table(path: Path, text: str, wanted: Wanted) -> Rows:
-    cells = _cells(path, text)
-    named = _has_header(cells, wanted)
-    names = list(cells.iloc[0]) if named else [""] * cells.shape[1]
-    cells = cells.iloc[1:] if named else cells
-    cells = cells.mask(cells.apply(lambda column: column.str.lower().isin(_MISSING)), "")
-    if cells.empty:
-        raise DataError(f"{path} has a header and no rows")
-    table = _Table(path, cells, names)
-
-    target = table.position(wanted.target or -1, "data.target") if wanted.labelled else None
-    group = None if wanted.group is None else table.position(wanted.group, "data.split.name")
-    features = table.feature_positions(wanted, target, group)
-    columns = {
-        str(name): table.column(position, None if wanted.text is None else str(name) in wanted.text)
-        for name, position in features.items()
+def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
+    filled = _filled_cells(sheet.cells)
+    names = _Names(sheet, filled.any(axis=0))
+    target = names.position(wanted.target or -1, "data.target") if wanted.labelled else None
+    group = None if wanted.group is None else names.position(wanted.group, "data.split.name")
+    features = names.features(wanted, target, group)
+    as_text: dict[int, bool] = {
+        names.position(column, "data.categorical"): True for column in wanted.categorical
     }
-    numeric = {name: values for name, values in columns.items() if values.dtype.kind == "f"}
-    return Rows(
-        str(path),
-        np.column_stack([np.empty((len(cells), 0)), *numeric.values()]),
-        np.zeros(len(cells)) if target is None else table.column(target),
-        list(numeric),
-        {name: values for name, values in columns.items() if name not in numeric},
-        None if group is None else table.column(group, as_text=True),
-        target_name="" if target is None else table.name(target),
+    if wanted.text is not None:
+        as_text |= {position: name in wanted.text for name, position in features.items()}
+    read = _read_columns(sheet, names, [*features.values(), target], as_text, wanted)
+
+    numeric = [name for name, i in features.items() if read[i].values.dtype.kind == "f"]
+    numbers = np.empty((len(numeric), len(sheet.cells)))
+    for row, name in zip(numbers, numeric, strict=True):
+        row[:] = read[features[name]].values
+    groups, warnings = (None, []) if group is None else _groups(sheet, group, wanted)
+    warnings += [warning for column in read.values() for warning in column.warnings]
+    if wanted.features is None:
+        for name, position in features.items():
+            if position not in as_text:
+                warnings += columns.id_warnings(sheet.origin, name, read[position].values)
+    rows = Rows(
+        sheet.origin,
+        numbers.T,
+        np.zeros(len(sheet.cells)) if target is None else read[target].values,
+        numeric,
+        {name: read[i].values for name, i in features.items() if read[i].values.dtype.kind != "f"},
+        groups,
+        target_name="" if target is None else names.unique[target],
+        warnings=warnings,
+    )
+    rows = replace(rows, layout=_describe(sheet, rows))
+    has_cells = filled.any(axis=1)
+    return rows if has_cells.all() or not wanted.labelled else rows.take(has_cells)
+
+
+def _filled_cells(cells: pd.DataFrame) -> np.ndarray:
+    filled = cells.notna().to_numpy(copy=True)
+    for position, kind in cells.dtypes.items():
+        if kind.kind == "O":
+            blank = [word for word in cells[position].unique() if not str(word).strip()]
+            filled[:, position] &= ~cells[position].isin(blank).to_numpy()
+    return filled
+
+
+def _read_columns(
+    sheet: Sheet,
+    names: "_Names",
+    positions: list[int | None],
+    as_text: dict[int, bool],
+    wanted: Wanted,
+) -> dict[int, columns.Column]:
+    asked = [position for position in positions if position is not None]
+    plain = {i: columns.plain_numbers(sheet, i, wanted) for i in asked if not as_text.get(i)}
+    written = sheet.written([i for i in asked if not plain.get(i)])
+    return {
+        i: plain.get(i)
+        or columns.from_text(sheet, i, names.unique[i], written[i], wanted, as_text.get(i))
+        for i in asked
+    }
+
+
+def _groups(sheet: Sheet, position: int, wanted: Wanted) -> tuple[np.ndarray, list[str]]:
+    """Return each row's client. NA is a name here, such as Namibia's or North America's."""
+    missing = (*(MISSING - {"na"} if wanted.na_values != () else ()), *(wanted.na_values or ()))
+    cells = sheet.written([position])[position]
+    values = columns.from_text(
+        sheet, position, "", cells, replace(wanted, na_values=()), True
+    ).values
+    values[pd.Series(values, dtype=object).str.lower().isin([w.lower() for w in missing])] = ""
+    advice = (
+        f"In {sheet.origin}, NA is a client's name. If it means missing, list it in data.na_values."
+    )
+    return values, [advice] * bool((values == "NA").any() and wanted.na_values is None)
+
+
+def _describe(sheet: Sheet, rows: Rows) -> str:
+    text = ", ".join(map(repr, list(rows.text)[:_NAMES_SHOWN])) + ", ..." * (
+        len(rows.text) > _NAMES_SHOWN
+    )
+    target = repr(rows.target_name) if sheet.header else rows.target_name
+    return (
+        f"{'a' if sheet.header else 'no'} header{sheet.remark}. The target is the column {target}. "
+        f"Numeric features: {len(rows.names):,}. Text columns: {text or 'none'}."
     )
 
 
-def _cells(path: Path, text: str) -> pd.DataFrame:
-    """Every cell as text, indexed by its line, without empty rows, empty columns or a title."""
-    records = _RECORD.findall(text.replace("\r\n", "\n").replace("\r", "\n") + "\n")
-    starts = itertools.accumulate((record.count("\n") for record in records), initial=1)
-    lines = {
-        n: record for n, record in zip(starts, records, strict=False) if record.strip(' \t\n,;|"')
-    }
-    numbers = list(itertools.dropwhile(lambda n: lines[n].startswith(("# ", "##")), lines))
-    if not numbers:
-        raise DataError(f"{path} holds no rows")
-    bare = [_QUOTED.sub("", lines[n]) for n in numbers]
-    # Commas between semicolons or tabs are decimal commas, however regular they look.
-    delimiter = next(
-        (mark for mark in ";\t" if all(mark in line for line in bare[-_PROBE:][1:] or bare)), None
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "table.csv")
-        copy.write_text("".join(lines[n] for n in numbers), encoding="utf-8")
-        try:
-            with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-                options: Any = {
-                    "header": False,
-                    "all_varchar": True,
-                    "sample_size": -1,
-                    "comment": "",
-                }
-                cells = database.read_csv(str(copy), delimiter=delimiter, **options).df()
-        except duckdb.Error:
-            cells = pd.DataFrame()
-    # The reader skips what precedes the table. Were that more than a title, rows would be lost.
-    widths = np.array([max(map(line.count, delimiter or ",;\t|")) for line in bare])
-    usual, skipped = np.bincount(widths).argmax(), widths[: max(len(numbers) - len(cells), 0)]
-    if (
-        cells.empty
-        or len(cells) > len(numbers)
-        or cells.shape[1] < min(usual + 1, 2)
-        or (skipped >= max(usual, 1)).any()
-    ):
-        odd = next(
-            (n for n, width in zip(numbers[1:], widths[1:], strict=True) if width != usual),
-            numbers[0],
-        )
-        raise DataError(
-            f"{path}, line {odd}, has another number of cells than the rest: {lines[odd].strip()[:60]!r}"
-        )
-    cells = cells.fillna("").astype(str).apply(lambda column: column.str.strip())
-    cells.index = pd.Index(numbers[len(numbers) - len(cells) :])
-    filled = cells != ""
-    if filled.any().sum() > 1:  # a title fills one cell of its row
-        cells = cells[(filled.sum(axis=1) > 1).cummax()]
-    used = np.flatnonzero((cells != "").any())
-    return cells.iloc[:, used[0] : used[-1] + 1]
+class _Names:
+    """Finds columns by name or by position. Empty columns at the table's edges don't count."""
 
+    def __init__(self, sheet: Sheet, filled: np.ndarray) -> None:
+        self.origin, self.has_header = sheet.origin, bool(sheet.header)
+        self.headings = sheet.header or [""] * len(filled)
+        self.used = np.flatnonzero(filled | np.array(self.headings, object).astype(bool)).tolist()
+        if not filled.any() and not self.used:
+            raise DataError(f"{sheet.origin} holds no rows")
+        self.span = range(self.used[0], self.used[-1] + 1)
+        self.written = {i: self.headings[i] or str(n) for n, i in enumerate(self.span, 1)}
+        repeats = Counter(self.written.values())
+        self.unique = {
+            i: name if repeats[name] == 1 else f"{name} ({self.span.index(i) + 1})"
+            for i, name in self.written.items()
+        }
+        self._by_name = {name: i for i, name in self.unique.items()}
 
-def _has_header(cells: pd.DataFrame, wanted: Wanted) -> bool:
-    first, below = cells.iloc[0], cells.iloc[1:_PROBE]
-    if len(first) > 2 and list(first[first != ""]) == [str(n) for n in range((first != "").sum())]:
-        return True  # as pandas names columns that have no names
-    words = ~first.str.fullmatch(_NUMBER) & ~first.str.lower().isin(_MISSING)
-    asked = {
-        str(c).lower()
-        for c in (wanted.target, wanted.group, *(wanted.features or ()))
-        if isinstance(c, str)
-    }
-    # Words that never come again head their columns. Words that do are categories.
-    unique = words & ~(below == first).any()
-    over_numbers = unique & np.array([below[name].str.fullmatch(_NUMBER).any() for name in below])
-    return bool(over_numbers.any() or unique.all() or first[words].str.lower().isin(asked).any())
-
-
-class _Table:
-    def __init__(self, path: Path, cells: pd.DataFrame, names: list[str]) -> None:
-        self.path, self.cells, self.names = path, cells, names
-        self.decimal_commas = cells.iloc[:_PROBE].stack().str.fullmatch(r"[-+]?\d+,\d+").any()
-
-    def name(self, position: int) -> str:
-        return self.names[position] or str(position + 1)
-
-    def position(self, column: Column, key: str) -> int:
-        count = len(self.names)
-        if isinstance(column, int) and (column == -1 or column <= count):
-            return count - 1 if column == -1 else column - 1
-        names = [self.name(position) for position in range(count)]
-        exact = [i for i, name in enumerate(names) if name == str(column)]
-        found = exact or [i for i, name in enumerate(names) if name.lower() == str(column).lower()]
+    def position(self, column: ColumnName, key: str) -> int:
+        if isinstance(column, int) and column <= len(self.span):
+            return self.span[column if column == -1 else column - 1]
+        if str(column) in self._by_name:
+            return self._by_name[str(column)]
+        found = [i for i, name in self.written.items() if name.lower() == str(column).lower()]
         if len(found) == 1:
             return found[0]
         if found:
             raise DataError(
-                f"{self.path} has {len(found)} columns named {column!r}. Give a position.", key
+                f"{self.origin} has {len(found)} columns named {column!r}. "
+                "Give positions in data.features or data.exclude.",
+                key,
             )
+        names = list(self.unique.values())
         close = difflib.get_close_matches(str(column), names, n=1)
         cure = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(names[:30])}."
-        if not any(self.names):
+        if not self.has_header:
             cure = (
-                f"It has no header, so add one, or in a scenario give a position from 1 to {count}."
+                "It seems to have no header, so add one, set data.header: true, or "
+                f"give a position from 1 to {len(names)}."
             )
-        raise DataError(f"{self.path} has no column {column!r}. {cure}", key)
+        raise DataError(f"{self.origin} has no column {column!r}. {cure}", key)
 
-    def feature_positions(
-        self, wanted: Wanted, target: int | None, group: int | None
-    ) -> dict[str, int]:
+    def features(self, wanted: Wanted, target: int | None, group: int | None) -> dict[str, int]:
+        """Return each feature's position, by its name."""
+        excluded = {self.position(column, "data.exclude") for column in wanted.exclude}
         if wanted.features is None:
             # R and pandas write row numbers first, under an empty heading.
-            index = 0 if any(self.names) and not self.names[0] else None
-            positions = [i for i in range(len(self.names)) if i not in (target, group, index)]
-            features = {
-                self.name(i): self.position(self.name(i), "data.features") for i in positions
-            }
-        elif (
-            wanted.text is not None
-            and not any(self.names)
-            and not wanted.labelled
-            and len(wanted.features) == len(self.names)
+            index = self.span[0] if self.has_header and not self.headings[self.span[0]] else None
+            positions = [i for i in self.used if i not in (target, group, index, *excluded)]
+            for name, count in Counter(self.written[i] for i in positions).items():
+                if count > 1:
+                    self.position(name, "data.features")
+            features = {self.unique[i]: i for i in positions}
+        elif not (self.has_header or wanted.labelled) and len(wanted.features) == len(
+            self.headings
         ):
             features = {
                 str(name): i for i, name in enumerate(wanted.features)
             }  # they alone, in order
+            self.unique = {i: name for name, i in features.items()}
         else:
             found = {column: self.position(column, "data.features") for column in wanted.features}
-            features = {c if isinstance(c, str) else self.name(i): i for c, i in found.items()}
-        if target in features.values():
+            features = {
+                column if isinstance(column, str) else self.unique[i]: i
+                for column, i in found.items()
+                if i not in excluded
+            }
+        if target is not None and target in (*features.values(), *excluded):
+            key = "exclude" if target in excluded else "features"
             raise DataError(
-                f"the target, {self.name(target or 0)!r}, is also among the features", "data.target"
+                f"the target, {self.unique[target]!r}, is also among data.{key}", "data.target"
             )
         if not features:
             raise DataError(
-                f"{self.path} has no features. Separate its columns by commas, semicolons or tabs."
+                f"{self.origin} has no features. If its columns are not separated by commas, "
+                "semicolons, tabs or bars, set data.separator."
             )
         return features
-
-    def column(self, position: int, as_text: bool | None = None) -> Any:
-        """As numbers if most of its cells are, unless `as_text` says."""
-        cells = self.cells.iloc[:, position]
-        given = cells[cells != ""]
-        numeric = given.str.fullmatch(_NUMBER)
-        if as_text is None:
-            figures = given.str.fullmatch(
-                r"[-+(−]?\W{0,2}\d[\d\W]*"
-            ).sum()  # also 5%, $3 and 1,234.5
-            as_text = max(numeric.sum(), figures) < len(given) / 2
-        if as_text:
-            return cells.to_numpy(dtype=str)
-        with_comma = given[given.str.contains(",")]
-        faults = {
-            "is not a plain number. Correct it, or leave the column out of data.features": given[
-                ~numeric
-            ],
-            "may have a decimal comma or a thousands separator. Save the column without commas": (
-                with_comma if with_comma.str.fullmatch(_GROUPED).all() else given[:0]
-            ),
-        }
-        if self.decimal_commas:
-            grouped = given[given.str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}")]
-            faults["may have a thousands separator, since other cells have decimal commas"] = (
-                grouped
-            )
-        values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce").astype(float)
-        faults["is beyond 1e100"] = cells[values.abs() >= 1e100]
-        for fault, culprits in faults.items():
-            if len(culprits):
-                place = f"{self.path}, line {culprits.index[0]}, column {self.name(position)!r}"
-                raise DataError(f"{place}: {culprits.iloc[0][:40]!r} {fault}.")
-        return values.to_numpy()

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from fedbatch.errors import printable
 from fedbatch.progress import Status, Watcher
 from fedbatch.results import table
 
@@ -28,8 +29,7 @@ def _console(stderr: bool = False) -> Console:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Without control characters, which could redraw the terminal."""
-    return Text("".join(c if c.isprintable() else " " for c in text), style)
+    return Text(printable(text), style)
 
 
 def log_watcher() -> Watcher:
@@ -42,7 +42,7 @@ def log_watcher() -> Watcher:
         slow_step = time.monotonic() - printed_at > 1 and status.done != last.done and status.detail
         if due or slow_step or status.stage != last.stage or (status.detail and not last.detail):
             parts = [status.stage, f"{status.done:.0%}" if status.done else "", status.detail]
-            print(" · ".join(filter(None, parts)), file=sys.stderr, flush=True)
+            print(printable(" · ".join(filter(None, parts))), file=sys.stderr, flush=True)
             last, printed_at = status, time.monotonic()
 
     return watch
@@ -61,12 +61,18 @@ def progress() -> Iterator[Watcher]:
         *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task("Preparing", total=1.0001, detail="")
-        yield lambda s: bar.update(task, description=s.stage, completed=s.done, detail=s.detail)
+        yield lambda s: bar.update(
+            task, description=s.stage, completed=s.done, detail=printable(s.detail)
+        )
+
+
+def tell(notes: list[str]) -> None:
+    for note in notes:
+        print(printable(note), file=sys.stderr)
 
 
 def warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        print(f"warning: {_text(warning)}", file=sys.stderr)
+    tell([f"warning: {warning}" for warning in warnings])
 
 
 def show_results(summary: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
+import errno
 import json
 import os
 import shlex
@@ -13,7 +14,7 @@ from typing import Annotated
 import typer
 
 from fedbatch import __version__
-from fedbatch.errors import InputError, RunError
+from fedbatch.errors import InputError, RunError, printable
 
 app = typer.Typer(
     add_completion=False,
@@ -105,6 +106,7 @@ def run(
             ray,
         )
         plan = make_plan(read_source(scenario, parse_settings(settings or [])))
+        display.tell(plan.notes)
         display.warn(plan.warnings)
         results, folder = run_plan(plan, options)
     display.warn(results.summary["warnings"][len(plan.warnings) :])
@@ -259,7 +261,11 @@ def plan(
             raise InputError(f"{out} already exists. Choose another --out.")
         source = read_source(scenario, parse_settings(settings or []))
         advice = advise(source, Goal(delta, target, max_rounds), watcher)
-    print(json.dumps(advice, indent=1) if as_json else describe(advice))
+    print(
+        json.dumps(advice, indent=1)
+        if as_json
+        else "\n".join(map(printable, describe(advice).split("\n")))
+    )
     if out:
         write_choice(advice, out)
         print(f"Wrote {out}", file=sys.stderr)
@@ -303,10 +309,21 @@ def exit_cleanly() -> Iterator[None]:
         encoding = stream.encoding if stream.isatty() else "utf-8"
         stream.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
     try:
-        yield
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
     except (InputError, RunError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:  # such as a full disk, under the output or the temporary folder
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(
+            1
+            if error.errno == errno.EPIPE
+            else printable(f"error: {place}{error.strerror or error}")
+        )
     except MemoryError:
         sys.exit("error: out of memory. Finished work is kept. Try fewer --jobs.")
     except (KeyboardInterrupt, SystemExit) as end:

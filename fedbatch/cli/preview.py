@@ -1,6 +1,6 @@
 """What `fedbatch check` says about a valid scenario."""
 
-from fedbatch.errors import InputError
+from fedbatch.errors import InputError, printable
 from fedbatch.results.numbers import counted, duration, short
 from fedbatch.results.table import cell_name
 from fedbatch.runtimes.blocks import nanoseconds_a_round
@@ -24,8 +24,7 @@ def preview(plan: Plan) -> str:
         f"The scenario is valid: {counted(facts.M, 'client')}, dimension {facts.dim:,}, "
         f"L {short(reference.L, 6)}, mu {short(reference.mu, 6)}, optimum {short(reference.optimum, 12)}."
     ]
-    if facts.target_column:
-        lines.append(f"The target is the column {facts.target_column!r}.")
+    lines += plan.notes
     for entry in plan.entries[:_CELLS_SHOWN]:
         course, step = entry.cell.course, entry.cell.step
         how = (
@@ -40,7 +39,7 @@ def preview(plan: Plan) -> str:
     if len(plan.entries) > _CELLS_SHOWN:
         lines.append(f"... and so on, for {len(plan.entries):,} cells.")
     lines += _times(plan)
-    return to_yaml(plan.resolved) + "\n".join(f"# {line}" for line in lines)
+    return to_yaml(plan.resolved) + "\n".join(f"# {printable(line)}" for line in lines)
 
 
 def _times(plan: Plan) -> list[str]:

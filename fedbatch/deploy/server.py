@@ -148,6 +148,7 @@ def run_scenario(entrance: Gateway) -> None:
         return facts_from(problem, weighting, digests, met["surveys"], met["description"])
 
     plan = read_plan(os.environ["SCENARIO"], learn)
+    display.tell(plan.notes)
     display.warn(plan.warnings)
 
     def conduct(_: Path | None) -> list[Outcome]:

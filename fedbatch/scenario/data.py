@@ -4,20 +4,24 @@ import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from clients.data.formats import FORMATS
 from fedbatch.scenario.sections import (
     KeyFault,
     NonNegative,
     Probability,
     Section,
     one_kind_of,
+    one_or_several,
     plainly,
     word,
 )
 
 MAX_TRAINING_SET = 1_000_000
 BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+_READING_KEYS = ("na_values", "header", "separator", "format")
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
 if TYPE_CHECKING:
     Column = str | int
@@ -65,12 +69,18 @@ if TYPE_CHECKING:
     Population = Sphere | Pool
     Split = EvenSplit | DirichletSplit | ColumnSplit
     DataName = str
+    Format = str
+    Columns = tuple[Column, ...]
+    Words = tuple[str, ...]
     Missing = str
 else:
     Population = one_kind_of(Sphere, Pool)
     Split = one_kind_of(EvenSplit, DirichletSplit, ColumnSplit)
     DataName = word(*BUNDLED_DATA)
     Missing = word("drop", "mean")
+    Format = word(*FORMATS)
+    Columns = one_or_several(Column, tuple[Column, ...])
+    Words = one_or_several(str | float, tuple[str, ...])
 
 
 class Data(Section):
@@ -79,6 +89,12 @@ class Data(Section):
     test: TestRows | None = None
     target: Column | None = None
     features: Annotated[tuple[Column, ...], Field(min_length=1)] | None = None
+    exclude: Columns = ()
+    categorical: Columns = ()
+    na_values: Words | None = None
+    header: bool | None = None
+    separator: str | None = None
+    format: Format | None = None
     threshold: float | None = None
     missing: Missing = "drop"
     standardize: bool = False
@@ -88,6 +104,24 @@ class Data(Section):
     @property
     def paths(self) -> tuple[str, ...]:
         return _as_tuple(self.path)
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """The keys that say how a file is written, where they are given."""
+        return {key: value for key in _READING_KEYS if (value := getattr(self, key)) is not None}
+
+    @field_validator("na_values", mode="before")
+    @classmethod
+    def _as_words(cls, given: Any) -> Any:
+        return [str(word) for word in (given if isinstance(given, list | tuple) else [given])]
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str) -> str:
+        separator = _SEPARATORS.get(given.lower(), given)
+        if len(separator) != 1 or separator in '"\r\n' or not separator.isascii():
+            raise ValueError(f"should be one ASCII character, or one of: {', '.join(_SEPARATORS)}")
+        return separator
 
     @property
     def test_paths(self) -> tuple[str, ...]:
@@ -118,12 +152,12 @@ class Data(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if isinstance(self.population, Sphere):
-            self.refuse(
-                ["path", "name", "standardize", "target", "features", "threshold", "missing"],
-                "on the sphere population",
-            )
+            of_rows = set(Data.model_fields) - {"test", "split", "population"}
+            self.refuse(sorted(of_rows), "on the sphere population")
         elif (self.path is None) == (self.name is None):
             raise ValueError("needs either a path or the name of a bundled data set")
+        if self.name:
+            self.refuse(["format"], "on a bundled data set")
         sites = self.split.kind == "files"
         if sites and not self.path:
             raise KeyFault("split", "files needs data.path to list a file for each client")

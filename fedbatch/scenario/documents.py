@@ -14,7 +14,7 @@ MAX_DEPTH = 16
 MAX_VALUES = 100_000
 """Counted with aliases expanded."""
 
-_TEXT_KEYS = ("description", "label", "path", "file")
+_TEXT_KEYS = ("description", "label", "path", "file", "na_values", "separator")
 """Taken as written, even where they look like numbers."""
 
 

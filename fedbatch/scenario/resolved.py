@@ -29,6 +29,9 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     for method, label in zip(keys["strategies"], scenario.labels, strict=True):
         method["label"] = label
 
+    for key in ("exclude", "categorical"):
+        if keys.get("data", {}).get(key) == []:
+            del keys["data"][key]
     objective = keys["objective"]
     from_file = objective["kind"] == "quadratic" and "file" in objective
     if from_file:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.problem import Problem, ProblemKeys
@@ -15,6 +15,7 @@ from fedbatch.scenario.sections import (
     Section,
     Seed,
     either,
+    one_or_several,
     word,
 )
 from strategies import KINDS
@@ -30,11 +31,7 @@ def _is_torch(keys: dict[str, Any]) -> bool:
 
 def _listed(item: Any) -> Any:
     """The type of a list that may be written as its one item."""
-    wrap = BeforeValidator(
-        lambda value: value if isinstance(value, list | tuple) else [value],
-        json_schema_input_type=list[item] | item,
-    )
-    return Annotated[list[item], Field(min_length=1, max_length=100), wrap]
+    return one_or_several(item, Annotated[list[item], Field(min_length=1, max_length=100)])
 
 
 if TYPE_CHECKING:

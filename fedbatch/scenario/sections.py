@@ -56,7 +56,10 @@ class Section(BaseModel):
                     )
                 owner = f" for {given['kind']}" if "kind" in given.keys() & cls.model_fields else ""
                 raise KeyFault((key,), f"unknown key{owner}. {suggestion(key, cls.model_fields)}")
-            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+            if isinstance(value, bool) and cls.model_fields[key].annotation not in (
+                bool,
+                bool | None,
+            ):
                 raise KeyFault((key,), f"cannot be {str(value).lower()}")
         return {key: value for key, value in given.items() if value is not None}
 
@@ -96,6 +99,15 @@ def plainly(types: Any, description: str) -> Any:
             raise ValueError(f"should be {description}, not {str(value)[:40]}") from None
 
     return Annotated[types, WrapValidator(validate)]
+
+
+def one_or_several(item: Any, several: Any) -> Any:
+    """Return the type `several`, a list or tuple, which may also be written as its one item."""
+    wrap = BeforeValidator(
+        lambda value: value if isinstance(value, list | tuple) else [value],
+        json_schema_input_type=list[item] | item,
+    )
+    return Annotated[several, wrap]
 
 
 PLUGIN = r"^.+\.py:\w+$"

@@ -1,5 +1,6 @@
 """From the keys under `data` to the rows of each client."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,7 +13,7 @@ from clients.arrays import Ints
 from clients.data import splits
 from clients.data.files import DataError, digest
 from clients.data.formats import read_bundled, read_rows
-from clients.data.preparation import Preparation, Survey, survey
+from clients.data.preparation import Preparation, Survey, near_match, survey
 from clients.data.rows import Rows, Wanted
 from clients.holding import Holdings
 from fedbatch.scenario.data import ColumnSplit, Data, DirichletSplit
@@ -59,8 +60,11 @@ def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int
     """Without the rows that must be dropped, and with the threshold applied."""
     incomplete = rows.incomplete()
     dropped = rows.unlabelled() | (incomplete & (data.missing == "drop"))
-    groups = np.full(len(rows), name) if rows.groups is None else rows.groups
-    names, owners = np.unique(groups, return_inverse=True)
+    names, owners = np.array([name]), np.zeros(len(rows), int)
+    if rows.groups is not None:
+        names, owners = np.unique(rows.groups, return_inverse=True)
+    if not len(rows):
+        raise DataError(f"{rows.origin} holds no rows")
     counts = np.array(
         [np.bincount(owners, flags) for flags in (dropped, incomplete & ~dropped, None)], dtype=int
     ).T
@@ -105,8 +109,9 @@ def _deal(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str
 def deal(problem: Problem, file: int = 0) -> Dealt:
     """The bundled set, or one of the files."""
     data, stream = _data(problem), f"{problem.problem_seed}/problem"
+    group = data.split.name if isinstance(data.split, ColumnSplit) else None
     wanted = Wanted(
-        data.target, data.features, data.split.name if isinstance(data.split, ColumnSplit) else None
+        data.target, data.features, group, data.exclude, data.categorical, **data.reading
     )
     path = data.paths[file] if data.paths else ""
     name = data.name or Path(path).name
@@ -126,14 +131,23 @@ def deal(problem: Problem, file: int = 0) -> Dealt:
     elif data.test_paths:
         path = data.test_paths[file % len(data.test_paths)]
         if rows.target_name:  # a table, whose columns are now settled
-            wanted = Wanted(
-                rows.target_name, (*rows.names, *rows.text), wanted.group, text=frozenset(rows.text)
+            target = rows.target_name
+            wanted = replace(
+                wanted,
+                target=target,
+                features=(*rows.names, *rows.text),
+                exclude=(),
+                categorical=(target,) * (rows.targets.dtype.kind != "f"),
+                text=frozenset(rows.text),
             )
-        test, more = _usable(
-            _read(path, digest(path), wanted),
-            data,
-            name if len(data.test_paths) > 1 else Path(path).name,
-        )
+        try:
+            test, more = _usable(
+                _read(path, digest(path), wanted),
+                data,
+                name if len(data.test_paths) > 1 else Path(path).name,
+            )
+        except DataError as error:
+            raise DataError(str(error), "data.test") from None
         gaps |= {f"{own} (test)": counts for own, counts in more.items()}
         test_hands = _deal_test(problem, file, test, rows, hands, names)
     return Dealt(rows, hands, test, test_hands, names, gaps)
@@ -173,7 +187,21 @@ def survey_of(problem: Problem, dealt: Dealt) -> Survey:
     found = survey(kept, classifying, with_moments)
     if classifying and kept is not rows:  # a rare class may have fallen to the test rows entirely
         found["classes"] = np.unique(rows.targets).tolist()
-    return found | {"clients": dealt.names, "gaps": dealt.gaps}
+    tested = dealt.test if classifying and data.test_paths else None
+    return found | {
+        "clients": dealt.names,
+        "gaps": dealt.gaps,
+        "warnings": rows.warnings,
+        "note": _note(rows, dealt.gaps),
+        "test_labels": tested and [tested.origin, list(Counter(tested.targets.tolist()).items())],
+    }
+
+
+def _note(rows: Rows, gaps: dict[str, list[int]]) -> str:
+    """Return what was read, in a line."""
+    dropped = sum(counts[0] for name, counts in gaps.items() if not name.endswith(" (test)"))
+    layout = rows.layout or f"{rows.numbers.shape[1] - sparse.issparse(rows.numbers):,} features."
+    return f"Read {Path(rows.origin).name}: {len(rows) + dropped:,} rows with {layout} Rows dropped: {dropped:,}."
 
 
 def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
@@ -195,7 +223,32 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
             f"{objective.kind} needs two label values; the data has {len(classes)}: {shown}.{cure}"
         )
     gaps = {name: counts for each in surveys for name, counts in each["gaps"].items()}
-    return replace(agreed, warnings=_gap_warnings(gaps) + agreed.warnings)
+    warnings = [warning for each in surveys for warning in each["warnings"]] + _gap_warnings(gaps)
+    for each in surveys:
+        warnings += _unseen_labels(classes, *each["test_labels"]) if each["test_labels"] else []
+    return replace(agreed, warnings=warnings + agreed.warnings, reading=data.reading)
+
+
+def _unseen_labels(classes: list[Any], origin: str, counts: list[tuple[Any, int]]) -> list[str]:
+    """Warn of test labels that no training row has, and refuse those that look misspelt."""
+    unseen = {label: count for label, count in counts if label not in classes}
+    pairs = [
+        f"{label!r} for {other!r}" for label in unseen if (other := near_match(label, classes))
+    ]
+    if pairs:
+        raise DataError(
+            f"{origin} spells labels differently from the training rows: {', '.join(pairs[:5])}. "
+            "Spell them alike in both files.",
+            "data.test",
+        )
+    names = ", ".join(map(repr, list(unseen)[:5]))
+    if unseen and len(unseen) == len(counts):
+        raise DataError(f"{origin} has only labels that no training row has: {names}", "data.test")
+    warning = (
+        f"{origin} has labels that no training row has: {names}. Their {sum(unseen.values()):,} "
+        "rows count as wrong in accuracy, and are left out of the test loss."
+    )
+    return [warning] * bool(unseen)
 
 
 def _gap_warnings(gaps: dict[str, list[int]]) -> list[str]:
@@ -236,4 +289,9 @@ def holdings_of(
     if kind == "shared":
         training = splits.shared(training.features, training.targets, ids)
         tests = [(rows, np.array_split(hands[0], M)[ids.start : ids.stop]) for rows, hands in tests]
-    return Holdings(training, shards(tests) if tests else None, len(prepared.classes or ()))
+    classes, unseen = len(prepared.classes or ()), None
+    if classes and tests:
+        known = [(rows, prepared.targets(rows) >= 0, hands) for rows, hands in tests]
+        unseen = np.array([(~seen[hand]).sum() for _, seen, hands in known for hand in hands])
+        tests = [(rows, [hand[seen[hand]] for hand in hands]) for rows, seen, hands in known]
+    return Holdings(training, shards(tests) if tests else None, classes, unseen=unseen)

@@ -25,8 +25,8 @@ class Facts:
     weights: Floats
     preparation: Preparation | None
     client_names: list[str]
-    target_column: str
-    """Empty unless the rows come from a table."""
+    notes: list[str]
+    """Say what was read from each data file."""
     reference: Reference = field(default_factory=Reference)
     """Only a process that holds all the clients knows this and their `differences`."""
     differences: dict[str, Any] = field(default_factory=dict)
@@ -70,7 +70,7 @@ def facts_from(
         weights,
         prepared,
         names if len(names) == len(weights) else [],
-        surveys[0]["target"] if surveys else "",
+        [each["note"] for each in surveys],
     )
 
 

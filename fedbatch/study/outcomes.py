@@ -52,9 +52,10 @@ class Recorder:
             metrics["gradient_norm2"] = _norms2(evaluation["gradient"])
         for name in ("test_loss", "test_error"):
             if f"summed_{name}" in evaluation:
-                metrics[name] = (
-                    evaluation[f"summed_{name}"] / self.job.description["each_test_rows"].sum()
-                )
+                rows = self.job.description["each_test_rows"].sum()
+                if name == "test_error":
+                    rows += np.sum(self.job.description.get("each_unseen", 0))
+                metrics[name] = evaluation[f"summed_{name}"] / rows
         if iterate:
             mean = self.record["norms2"] / index if index else _norms2(iterate["gradient"])
             metrics["mean_gradient_norm2"] = mean[:lanes]

@@ -57,6 +57,12 @@ class Plan:
         return {path: d for cell in self.cells for path, d in cell.course.digests.items()}
 
     @property
+    def notes(self) -> list[str]:
+        """What was read from the data files, a line for each of the first few."""
+        notes = list(dict.fromkeys(note for entry in self.entries for note in entry.facts.notes))
+        return notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
+
+    @property
     def site_files(self) -> set[str]:
         return {
             path for cell in self.cells for own in cell.course.problem.site_files for path in own
