@@ -26,6 +26,13 @@ from containers import Compose  # noqa: E402
 from support import ROOT, need  # noqa: E402
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"browser", "compose", "offline"} & set(item.fixturenames):
+            item.add_marker("system")
+
+
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -37,8 +44,7 @@ def reference_data():
 
     def find(name):
         path = Path(os.environ.get("FEDBATCH_TEST_DATA", ROOT.parent / "shared" / "data"), name)
-        if not path.is_file():
-            pytest.skip(f"{name} is absent: set FEDBATCH_TEST_DATA to a folder that holds it")
+        need(path.is_file(), f"{name} is absent: set FEDBATCH_TEST_DATA to a folder that holds it")
         return str(path)
 
     return find

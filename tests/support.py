@@ -1,16 +1,20 @@
 """Helpers that several test files share."""
 
+import io
 import json
 import os
 import subprocess
 import time
 import warnings
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import fedbatch
+from fedbatch.cli import main
 from fedbatch.yaml_text import to_yaml
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -54,16 +58,38 @@ def write_scenario(keys, name="small.yaml"):
 
 
 def command(*arguments, prefix=(), status=0, **options):
-    done = subprocess.run(
-        [*prefix, "fedbatch", *map(str, arguments)],
-        capture_output=True,
-        text=True,
-        timeout=900,
-        **options,
-    )
+    """Runs `fedbatch`: in this process, which is quicker, unless it needs one of its own."""
+    arguments = list(map(str, arguments))
+    if prefix or options or "--runtime" in arguments or "--ray" in arguments:
+        done = subprocess.run(
+            [*prefix, "fedbatch", *arguments],
+            capture_output=True,
+            text=True,
+            timeout=900,
+            **options,
+        )
+    else:
+        done = _in_this_process(arguments)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def _in_this_process(arguments):
+    out, err = (io.TextIOWrapper(io.BytesIO(), write_through=True) for _ in range(2))
+    with (
+        redirect_stdout(out),
+        redirect_stderr(err),
+        mock.patch("sys.argv", ["fedbatch", *arguments]),
+        mock.patch("signal.signal"),
+        pytest.raises(SystemExit) as end,
+    ):
+        main.main()
+    stdout, stderr = (stream.buffer.getvalue().decode() for stream in (out, err))
+    code = end.value.code
+    if isinstance(code, str):
+        code, stderr = 1, f"{stderr}{code}\n"
+    return subprocess.CompletedProcess(arguments, code or 0, stdout, stderr)
 
 
 def summary_in(folder):

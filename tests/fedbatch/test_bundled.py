@@ -1,4 +1,4 @@
-"""Each bundled scenario's description is true."""
+"""Each bundled scenario's description is true at its full size."""
 
 from pathlib import Path
 
@@ -11,6 +11,9 @@ from fedbatch.scenario.bundled import bundled_scenarios
 
 def verdict(results):
     return results.summary["verdicts"][0]
+
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_bundled_scenario_has_its_test():

@@ -12,6 +12,14 @@ from fedbatch.progress import unwatched
 from strategies import BatchedFL
 
 
+@pytest.mark.parametrize(
+    "name", ["no_heterogeneity_bias", "light_tail", "stability_implies_generalization"]
+)
+def test_a_cheap_claim_holds_and_its_control_fails(name):
+    assert json.loads(command("claims", "--only", name, "--json").stdout)["passed"]
+
+
+@pytest.mark.slow
 def test_every_claim_holds_and_every_control_fails(open_report):
     claims = json.loads(command("claims", "--json").stdout)["claims"]
     assert [(c["name"], c["verdict"], c["control_failed"]) for c in claims] == [

@@ -4,11 +4,14 @@ import os
 import subprocess
 
 import psutil
+import pytest
 from support import SMALL, assert_same_numbers, command, run, write_scenario
 
 import fedbatch
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
+
+pytestmark = pytest.mark.system
 
 KEYS = SMALL | {"K": 3}
 

@@ -16,6 +16,7 @@ SCHEMA = fedbatch.Scenario.model_json_schema()
 SECTIONS = [SCHEMA, *SCHEMA["$defs"].values()]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/extending.md"])
 def test_a_pages_commands_and_code_run_in_order(page):
     ran = 0

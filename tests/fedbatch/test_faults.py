@@ -11,7 +11,7 @@ from support import SMALL, assert_same_numbers, command, run, wait_until, write_
 
 import fedbatch
 
-pytestmark = pytest.mark.faults
+pytestmark = pytest.mark.slow
 
 ASK = """
 import http.client, ssl

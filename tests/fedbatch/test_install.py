@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from support import ROOT, need
 
+pytestmark = pytest.mark.system
+
 OFFLINE = ["-q", "--no-deps", "--no-build-isolation"]
 
 

@@ -30,6 +30,7 @@ def advice(keys, target=None, max_rounds=None):
     return advise(read_source(keys), Goal(0.05, target, max_rounds), unwatched)
 
 
+@pytest.mark.slow
 def test_a_planned_scenario_meets_its_target_on_other_seeds():
     done = command("plan", "drift", "--target", 1e-4, "--delta", 0.01, "--out", "choice.yaml")
     assert "The theorem prescribes" in done.stdout and "K = 388" in done.stdout

@@ -11,9 +11,35 @@ import typer
 from support import ROOT, command, run
 
 import fedbatch
+from clients import plugins
 from fedbatch.cli.main import app
 
 STORED = ROOT / "tests/stored"
+
+
+def members(owner, names):
+    """Each name with its parameters. One that is gone raises an error."""
+    fields = getattr(owner, "__dataclass_fields__", {})
+    found = {name: None if name in fields else getattr(owner, name) for name in names.split()}
+    return " ".join(
+        f"{name}({', '.join(inspect.signature(value).parameters)})" if callable(value) else name
+        for name, value in found.items()
+    )
+
+
+def handed_to_plugins():
+    Path("spy.py").write_text(
+        "import fedbatch\n"
+        "class Spy(fedbatch.Strategy):\n"
+        "    def local_update(self, x, client): Spy.client = client; return 0 * x\n"
+        "    def server_update(self, x, message, state, round): Spy.round = round; return x\n"
+    )
+    run(strategies=[{"kind": "spy.py:Spy", "step": 1}])
+    spy = plugins.load(f"{Path.cwd()}/spy.py:Spy")
+    return {
+        "client": members(spy.client, "gradient steps memory random"),
+        "round": members(spy.round, "index K H step"),
+    }
 
 
 def surface():
@@ -31,6 +57,19 @@ def surface():
         "commands": {
             name: " ".join(flag for p in found.params for flag in p.opts)
             for name, found in commands.items()
+        },
+        "plugins": {
+            "Strategy": members(
+                fedbatch.Strategy, "local_update server_update upload_bytes remembers H"
+            ),
+            "Objective": members(
+                fedbatch.Objective, "loss gradient start optimum M heterogeneity seed"
+            ),
+            **handed_to_plugins(),
+        },
+        "flower": {
+            name: sorted(inspect.signature(getattr(fedbatch, name)).parameters)
+            for name in ("BatchedFL", "FedAvg", "Minibatch", "reply")
         },
         "keys": " ".join(sorted({key for section in sections for key in section["properties"]})),
     }

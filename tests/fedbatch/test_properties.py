@@ -83,15 +83,17 @@ JUNK = st.recursive(
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-@in_one_folder
+@settings(in_one_folder, max_examples=40)
 @given(SCENARIOS)
 def test_a_valid_scenario_runs_and_its_resolved_form_reruns_alike(keys):
     results = run(keys)
     json.dumps(results.summary, allow_nan=False)
     assert_same_numbers(results, run(results.summary["scenario"]))
-    assert listings(results.summary)
-    for figure in figures(results)[keys["K"] :: 4]:  # a quarter of them, which keeps this quick
-        json.dumps(figure.chart().to_dict(validate=False), allow_nan=False)
+    (shown,) = [table for table in listings(results.summary) if table.name == "results"]
+    assert len(shown.rows) == len(results.table)
+    for figure in figures(results):
+        drawn = json.dumps(figure.chart().to_dict(validate=False), allow_nan=False)
+        assert '"mark"' in drawn, figure.kind
 
 
 @settings(in_one_folder, max_examples=600)

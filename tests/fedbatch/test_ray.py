@@ -5,11 +5,14 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 from support import SMALL, assert_same_numbers, command, run, wait_until, write_scenario
 
 import fedbatch
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import free_port
+
+pytestmark = pytest.mark.system
 
 NODE = ["--block", "--node-ip-address=127.0.0.1", "--num-cpus=1", "--object-store-memory=100000000"]
 # `ray start --address` refuses to run while Ray is held to loopback, so this starts the same node.

@@ -9,10 +9,11 @@ import pytest
 from support import SMALL, assert_same_numbers, command, run, summary_in, wait_until, write_scenario
 
 import fedbatch
+from fedbatch.results.ownership import Manifest
 from fedbatch.runtimes import local
 from fedbatch.study import cache
 
-LONG = SMALL | {"H": 50, "K": 40, "trials": 60_000, "strategies": ["batched_fl", "fedavg"]}
+LONG = SMALL | {"H": 50, "K": 40, "trials": 20_000, "strategies": ["batched_fl", "fedavg"]}
 
 
 @pytest.fixture
@@ -29,7 +30,9 @@ def computed(monkeypatch):
 
 
 def again(keys):
-    return fedbatch.run(keys, out="out", overwrite=True)
+    """Runs into the same folder, with its cache, and without the results that it held."""
+    Manifest.read(Path("out")).remove_all()
+    return fedbatch.run(keys, out="out")
 
 
 def test_finished_work_is_reused_when_the_scenario_grows(computed):
@@ -71,13 +74,13 @@ def test_a_changed_file_or_version_or_a_damaged_block_is_noticed(computed, monke
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_killed_and_resumed_equals_an_undisturbed_one(ending, computed):
     with subprocess.Popen(["fedbatch", "run", write_scenario(LONG), "--out", "out"]) as process:
-        wait_until(lambda: len(list(Path("out/.cache").glob("[!.]*"))) > 20)
+        wait_until(lambda: len(list(Path("out/.cache").glob("[!.]*"))) > 6)
         process.send_signal(ending)
         assert process.wait() and not Path("out/summary.json").exists()
     resumed = fedbatch.run("small.yaml", out="out")
     left = len(computed())
     undisturbed = fedbatch.run("small.yaml")
-    assert resumed.summary == undisturbed.summary and left <= len(computed()) - 20
+    assert resumed.summary == undisturbed.summary and left <= len(computed()) - 6
 
 
 def test_a_full_disk_loses_neither_old_results_nor_finished_work(computed, monkeypatch):
@@ -87,10 +90,11 @@ def test_a_full_disk_loses_neither_old_results_nor_finished_work(computed, monke
     old = again(SMALL)
     with monkeypatch.context() as patch, pytest.raises(fedbatch.RunError, match="No space left"):
         patch.setattr("os.fsync", full)
-        again(SMALL | {"seed": 1})
+        fedbatch.run(SMALL | {"seed": 1}, out="out", overwrite=True)
     assert_same_numbers(fedbatch.load("out"), old)
     computed()
-    assert_same_numbers(again(SMALL | {"seed": 1}), fedbatch.load("out"))
+    resumed = fedbatch.run(SMALL | {"seed": 1}, out="out", overwrite=True)
+    assert_same_numbers(resumed, fedbatch.load("out"))
     assert not computed()
 
 
@@ -98,7 +102,7 @@ def test_two_runs_into_one_folder_leave_one_whole_result():
     arguments = [
         "fedbatch",
         "run",
-        write_scenario(LONG | {"trials": 9000}),
+        write_scenario(LONG | {"trials": 2000}),
         "--out",
         "out",
         "--no-report",

@@ -16,6 +16,8 @@ from fedbatch.runtimes.flower import reaper
 from fedbatch.runtimes.flower.isolation import SWITCHES
 from fedbatch.runtimes.flower.sandbox import Sandbox
 
+pytestmark = pytest.mark.system
+
 STRATEGIES = [
     "batched_fl",
     {"kind": "fedavg", "schedule": "linear"},
