@@ -39,6 +39,7 @@ def from_text(
     """Return numbers if most of the cells are, and categories if not, unless `as_text` says."""
     codes, distinct = pd.factorize(cells)
     words = pd.Series([*distinct, ""], dtype=object).str.strip()  # an empty cell has the code -1
+    words = words.str.replace(r"^−(?=[0-9])", "-", regex=True)  # a typographer's minus
     counts = np.bincount(codes % len(words), minlength=len(words))
     lower = words.str.lower()
     absent = lower.isin(["", *(word.lower() for word in wanted.na_values or ())])

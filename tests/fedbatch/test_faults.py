@@ -1,4 +1,4 @@
-"""Containers that are killed, cut off or up to no good. `.ci/faults` runs them."""
+"""Containers that are killed, cut off or up to no good. `.ci/slow` runs them."""
 
 import json
 import socket
