@@ -27,9 +27,9 @@ class Column(NamedTuple):
 
 def plain_numbers(sheet: Sheet, position: int, wanted: Wanted) -> Column | None:
     """Return the column if the reader found it numeric, and its text need not be looked at."""
-    if sheet.cells[position].dtype.kind not in "iuf":
+    if (cells := sheet.cells[position]).dtype.kind not in "iuf":
         return None
-    values = _without_missing(sheet.cells[position].to_numpy(float, na_value=np.nan), wanted)
+    values = _without_missing(cells.to_numpy(float, na_value=np.nan), wanted)
     return None if (np.abs(values) >= _LARGEST).any() else Column(values, [])
 
 

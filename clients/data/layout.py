@@ -14,7 +14,7 @@ from typing import TextIO
 from clients.data.files import DataError
 from clients.data.rows import MISSING, NUMBER, Wanted
 
-_PROBED = 200
+_LINES_PROBED, _FEWEST_LINES_PROBED, _CHARACTERS_PROBED = 200, 24, 500_000
 _SEPARATORS = ",;\t|"
 _YEARS = range(1800, 2200)
 
@@ -45,11 +45,14 @@ def records(file: TextIO, separator: str) -> Iterator[tuple[int, Cells]]:
 
 
 def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) -> Layout:
+    with open_text() as file:
+        head = file.readlines(_CHARACTERS_PROBED)[:_LINES_PROBED]
+        count = max(len(head), _FEWEST_LINES_PROBED)
     heads = {}
-    for mark in wanted.separator or _SEPARATORS:
+    for mark in wanted.separator or [mark for mark in _SEPARATORS if mark in "".join(head)] or ",":
         with open_text() as file:
             lines = ((n, [cell.strip() for cell in row]) for n, row in records(file, mark) if row)
-            heads[mark] = list(islice(lines, _PROBED))
+            heads[mark] = list(islice(lines, count))
     separator = wanted.separator or _separator(
         origin, {s: [r for _, r in h] for s, h in heads.items()}
     )

@@ -74,7 +74,7 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
     try:
         cells = read(
             dtype=dict.fromkeys(text, object),
-            na_values=missing(text),
+            na_values=missing(text) if text else _SPELLINGS,  # one set for all is quicker
             decimal="," if decimal_commas else ".",
         )
     except ValueError as error:
