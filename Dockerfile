@@ -30,7 +30,7 @@ ENV HOME=/tmp \
 COPY . /src
 RUN pip install --no-cache-dir --root-user-action=ignore --no-deps /src \
  && rm -rf /src \
- && python -m fedbatch.deploy.warm_up \
+ && python -m fedbatch.apps.warm_up \
  && chmod -R a+rwX /var/cache/fedbatch
 
 USER 10001

@@ -20,7 +20,7 @@ services:
       test: bash -c '</dev/tcp/127.0.0.1/8443'
       interval: 5s
       start_period: 120s
-    command: python -m fedbatch.deploy.server 4
+    command: python -m fedbatch.apps.server_container 4
     # Root hands out the keys, then becomes this folder's owner. Flower and nginx never run as root.
     user: root
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID]
@@ -52,7 +52,7 @@ services:
       test: bash -c '</dev/tcp/127.0.0.1/9094'
       interval: 5s
       start_period: 120s
-    command: python -m fedbatch.deploy.node superlink:8443 0 4 --give-up ${DEADLINE:-300}
+    command: python -m fedbatch.apps.node_container superlink:8443 0 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-0:/keys:ro
       - inputs:/inputs:ro
@@ -68,7 +68,7 @@ services:
       test: bash -c '</dev/tcp/127.0.0.1/9094'
       interval: 5s
       start_period: 120s
-    command: python -m fedbatch.deploy.node superlink:8443 1 4 --give-up ${DEADLINE:-300}
+    command: python -m fedbatch.apps.node_container superlink:8443 1 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-1:/keys:ro
       - inputs:/inputs:ro
@@ -84,7 +84,7 @@ services:
       test: bash -c '</dev/tcp/127.0.0.1/9094'
       interval: 5s
       start_period: 120s
-    command: python -m fedbatch.deploy.node superlink:8443 2 4 --give-up ${DEADLINE:-300}
+    command: python -m fedbatch.apps.node_container superlink:8443 2 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-2:/keys:ro
       - inputs:/inputs:ro
@@ -100,7 +100,7 @@ services:
       test: bash -c '</dev/tcp/127.0.0.1/9094'
       interval: 5s
       start_period: 120s
-    command: python -m fedbatch.deploy.node superlink:8443 3 4 --give-up ${DEADLINE:-300}
+    command: python -m fedbatch.apps.node_container superlink:8443 3 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-3:/keys:ro
       - inputs:/inputs:ro

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients import streams
 from clients.arrays import Floats, Ints
-from clients.data.files import DataError
+from clients.errors import DataError
 from clients.noise import Noise
 from clients.requests import (
     Descend,

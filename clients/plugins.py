@@ -5,17 +5,10 @@ import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-
-from clients.arrays import Floats
-from clients.cohort import Cohort, Reference, checked
-from clients.data.files import DataError
-from clients.noise import Noise
-from clients.requests import Reply
+from clients.errors import DataError
 from clients.user_code import run_file
 
 
@@ -77,54 +70,3 @@ def blaming(files: Iterable[str]) -> Iterator[None]:
         raise DataError(
             f"{place}, raised {type(error).__name__}: {error}. Correct it and run again."
         ) from error
-
-
-@dataclass(kw_only=True)
-class Objective:
-    """A user's objective. Give `dim`, `loss` and `gradient`; x is [lanes, dim], a trial in each lane.
-
-    Annotated attributes are scenario keys. `M`, `heterogeneity` and `seed` come from the scenario.
-    """
-
-    M: int
-    heterogeneity: float
-    seed: int
-
-    dim: ClassVar[int]
-    start: ClassVar[Any] = 0.0
-    optimum: ClassVar[float | None] = None
-    """The least mean loss over clients, if it is known."""
-
-    def __init_subclass__(cls) -> None:
-        dataclass(kw_only=True)(cls)
-
-    def loss(self, client: int, x: Floats) -> Floats:
-        raise DataError(f"{type(self).__name__} needs a method loss(self, client, x)")
-
-    def gradient(self, client: int, x: Floats) -> Floats:
-        raise DataError(f"{type(self).__name__} needs a method gradient(self, client, x)")
-
-
-class PluginCohort(Cohort):
-    def __init__(self, ids: range, noise: Noise, objective: Objective) -> None:
-        self.objective, self.name = objective, type(objective).__name__
-        if not isinstance(getattr(objective, "dim", None), int):
-            raise DataError(f"{self.name} needs an attribute dim, the model's length")
-        super().__init__(ids, objective.dim, noise)
-
-    def loss(self, client: int, x: Floats) -> Floats:
-        return checked(
-            self.objective.loss(self.ids[client], x.copy()), x.shape[:1], f"{self.name}.loss"
-        )
-
-    def gradient(self, client: int, x: Floats) -> Floats:
-        return checked(
-            self.objective.gradient(self.ids[client], x.copy()), x.shape, f"{self.name}.gradient"
-        )
-
-    def describe(self) -> Reply:
-        ones, start = np.ones(len(self.ids)), np.zeros(self.dim) + self.objective.start
-        return {"rows": ones, "curvature": ones, "start": start}
-
-    def reference(self, weights: Floats) -> Reference:
-        return Reference(self.objective.optimum)

@@ -51,7 +51,7 @@ class Describe:
 
 
 @dataclass(frozen=True)
-class Survey:
+class SurveySites:
     """Reply: `each_survey`, of each site's file. It comes first, since sites must agree on features."""
 
 
@@ -119,7 +119,7 @@ class Evaluate:
 
 
 Training = MeanGradient | Descend | LocalUpdate
-Request = Describe | Survey | Training | Evaluate
+Request = Describe | SurveySites | Training | Evaluate
 Reply = dict[str, Floats]
 
 
@@ -128,7 +128,7 @@ def combine(request: Request, replies: Sequence[Reply]) -> Reply:
 
     def joined(name: str) -> Any:
         parts = [reply[name] for reply in replies]
-        if isinstance(request, Survey):
+        if isinstance(request, SurveySites):
             return [survey for part in parts for survey in part]
         if name.startswith("each_") or name in ("rows", "curvature"):
             return np.concatenate(parts)

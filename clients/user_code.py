@@ -16,7 +16,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import ClassVar
 
-from clients.data.files import DataError, changed, digest, read_bytes
+from clients.data.files import changed, digest, read_bytes
+from clients.errors import DataError
 
 _OURS = ("fedbatch", "clients", "strategies")
 _loading = threading.RLock()

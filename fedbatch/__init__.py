@@ -7,20 +7,18 @@ results.table
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fedbatch import siblings
-from fedbatch.errors import InputError, RunError
+from fedbatch.base import import_guard
+from fedbatch.base.build import __version__ as __version__
+from fedbatch.base.errors import InputError, RunError
 
 if TYPE_CHECKING:
-    from clients.plugins import Objective
-    from fedbatch.api import run
-    from fedbatch.results.folder import load
-    from fedbatch.results.results import Results
+    from clients.objectives._plugin import Objective
+    from fedbatch.api.results import Results, load
+    from fedbatch.api.run import run
     from fedbatch.scenario.schema import Scenario
     from strategies import BatchedFL, FedAvg, Minibatch
     from strategies.conventional import reply
     from strategies.plugin import Strategy
-
-__version__ = "0.1.0"
 
 __all__ = [
     "BatchedFL",
@@ -42,16 +40,16 @@ _HOMES = {
     "BatchedFL": "strategies",
     "FedAvg": "strategies",
     "Minibatch": "strategies",
-    "Results": "fedbatch.results.results",
+    "Results": "fedbatch.api.results",
     "Scenario": "fedbatch.scenario.schema",
-    "Objective": "clients.plugins",
+    "Objective": "clients.objectives._plugin",
     "Strategy": "strategies.plugin",
     "reply": "strategies.conventional",
-    "load": "fedbatch.results.folder",
-    "run": "fedbatch.api",
+    "load": "fedbatch.api.results",
+    "run": "fedbatch.api.run",
 }
 
-siblings.secure()
+import_guard.install()
 
 
 def __getattr__(name: str) -> Any:

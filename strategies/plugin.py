@@ -8,7 +8,7 @@ import numpy as np
 from clients import plugins
 from clients.arrays import Floats
 from clients.cohort import Client, checked
-from clients.data.files import DataError
+from clients.errors import DataError
 from clients.requests import LocalUpdate, Reply
 from strategies.base import FederatedStrategy, State
 from strategies.rounds import Round

@@ -8,13 +8,14 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.supercore.task_identity import TaskIdentity
 from support import SMALL
 
-from fedbatch.pipeline import Options, run_plan
-from fedbatch.runtimes.flower import client_app, fleet
+from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.apps import client_app
+from fedbatch.runtimes.flower import fleet
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.scenario.source import read_source
 from fedbatch.study.cache import Cache
-from fedbatch.study.conduct import conduct
 from fedbatch.study.plan import make_plan
+from fedbatch.study.stages import tune_and_run
 
 
 class ScriptedGrid:
@@ -65,4 +66,4 @@ def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None):
     before()
     cache = Cache(Path("cache"), "deployment")
     runtime = FlowerRuntime(grid, plan.cells, fleet.Terms(nodes, deadline), cache, lambda _: None)
-    return run_plan(plan, Options("deployment"), lambda _: conduct(plan.cells, runtime))[0]
+    return run_plan(plan, Options("deployment"), lambda _: tune_and_run(plan.cells, runtime))[0]

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 import fedbatch
+from fedbatch.base.yaml_text import to_yaml
 from fedbatch.cli import main
-from fedbatch.yaml_text import to_yaml
 
 ROOT = Path(__file__).resolve().parent.parent
 

@@ -6,7 +6,7 @@ import statistics
 
 import fedbatch
 from benchmarks.measure import flower_app, row
-from fedbatch.pipeline import Options, run_plan
+from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
 from fedbatch.scenario.source import read_source

@@ -12,19 +12,19 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 from benchmarks import jax_peers  # noqa: E402
-from clients.holding import drawn_places  # noqa: E402
+from clients.data.client_data import drawn_places  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
 from fedbatch.study.cohorts import whole_cohort  # noqa: E402
-from fedbatch.study.conduct import final_job  # noqa: E402
 from fedbatch.study.plan import make_plan  # noqa: E402
+from fedbatch.study.stages import final_job  # noqa: E402
 from fedbatch.study.trajectory import Trajectory  # noqa: E402
 
 H, K, BATCH, STEP = 10, 50, 32, 0.05
-entry = make_plan(read_source("fashion_mnist", {"curve_points": 0})).entries[0]
-clients: Any = whole_cohort(entry.facts.problem)
-shards, shares = clients.holdings.training, entry.facts.weights
+planned = make_plan(read_source("fashion_mnist", {"curve_points": 0})).planned_cells[0]
+clients: Any = whole_cohort(planned.info.problem)
+shards, shares = clients.client_data.training, planned.info.weights
 images, labels = clients.training.features.flatten(1), clients.training.targets
-trajectory = Trajectory(final_job(entry.cell, entry.facts.description, STEP))
+trajectory = Trajectory(final_job(planned.cell, planned.info.description, STEP))
 server, worker = copy.deepcopy(clients.module), copy.deepcopy(clients.module)
 weights = [jax_peers.jnp.asarray(p.detach().numpy().T) for p in server.parameters()]
 jax_round = jax_peers.mlp_round(images.numpy(), labels.numpy(), STEP)

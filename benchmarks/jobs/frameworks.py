@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measure import QUADRATIC, best_time, flower_app, row
-from fedbatch.pipeline import Options, run_plan
+from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink
 from fedbatch.scenario.source import read_source
@@ -18,7 +18,7 @@ from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.plan import make_plan
 
 plan = make_plan(read_source(QUADRATIC))
-clients: Any = whole_cohort(plan.entries[0].facts.problem)
+clients: Any = whole_cohort(plan.planned_cells[0].info.problem)
 seconds, (results, _) = best_time(lambda: run_plan(plan, Options(jobs=1)))
 ours, losses, scale = seconds / QUADRATIC["trials"], results.trials["loss"], clients.noise.scale(20)
 

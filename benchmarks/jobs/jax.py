@@ -7,7 +7,7 @@ from benchmarks.measure import DATA, QUADRATIC, best_time, require_same_mean, ro
 use_one_core()
 
 from benchmarks import jax_peers  # noqa: E402
-from fedbatch.pipeline import Options, run_plan  # noqa: E402
+from fedbatch.api.pipeline import Options, run_plan  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
 from fedbatch.study.cohorts import whole_cohort  # noqa: E402
 from fedbatch.study.plan import make_plan  # noqa: E402

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from clients.data.files import DataError
 from clients.data.rows import GROUPED, MISSING, NUMBER, Wanted
 from clients.data.sheets import Sheet
+from clients.errors import DataError
 
 _NO_NUMBER = r"[-–—.]{1,3}|[-+]?(?:inf|infinity|∞)|#(?:div/0!|value!|num!|ref!)"
 """Matches what stands for a missing value among numbers, and could be a label elsewhere."""

@@ -15,17 +15,11 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from clients.errors import DataError
+
 MAX_BYTES = 2 * 1024**3
 
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-
-
-class DataError(ValueError):
-    """A fault in the user's data, in words for the user. `key` is the scenario key at fault."""
-
-    def __init__(self, message: str, key: str | None = None) -> None:
-        super().__init__(message)
-        self.key = key
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,15 +8,9 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from clients.data.files import (
-    DataError,
-    first_bytes,
-    read_arrays,
-    read_bytes,
-    require_moderate,
-    text_opener,
-)
+from clients.data.files import first_bytes, read_arrays, read_bytes, require_moderate, text_opener
 from clients.data.rows import Rows, Wanted
+from clients.errors import DataError
 
 FORMATS = ("csv", "libsvm", "parquet", "xlsx", "npz", "idx")
 

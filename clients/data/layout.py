@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import TextIO
 
-from clients.data.files import DataError
 from clients.data.rows import MISSING, NUMBER, Wanted
+from clients.errors import DataError
 
 _LINES_PROBED, _FEWEST_LINES_PROBED, _CHARACTERS_PROBED = 200, 24, 500_000
 _SEPARATORS = ",;\t|"

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from clients.arrays import Floats
-from clients.data.files import DataError
+from clients.errors import DataError
 
 
 def read_libsvm(path: Path, text: str) -> tuple[sparse.csr_array, Floats]:

@@ -13,16 +13,16 @@ import numpy as np
 from scipy import sparse
 
 from clients.arrays import Floats
-from clients.data.files import DataError
 from clients.data.rows import Rows, Wanted
+from clients.errors import DataError
 
 MAX_CATEGORIES = 1000
 _WILD_RATIO = 100
 
-Survey = dict[str, Any]
+DataSurvey = dict[str, Any]
 
 
-def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> Survey:
+def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> DataSurvey:
     numbers, width = rows.numbers, rows.numbers.shape[1]
     seen = filled = np.full(width, len(rows))
     mean, scatter = np.zeros(width), np.zeros(width)
@@ -89,7 +89,7 @@ class Preparation:
 
     @classmethod
     def agree(
-        cls, surveys: list[Survey], *, standardize: bool, impute: bool, intercept: bool
+        cls, surveys: list[DataSurvey], *, standardize: bool, impute: bool, intercept: bool
     ) -> "Preparation":
         surveys = _with_shared_categories(surveys)
         first, total = surveys[0], sum(each["rows"] for each in surveys)
@@ -148,11 +148,12 @@ class Preparation:
     @property
     def wanted(self) -> Wanted:
         """The columns to read from new rows."""
+        reading: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in self.reading.items()}
         return Wanted(
             features=(*self.names, *self.categories) or None,
             labelled=False,
             text=frozenset(self.categories),
-            **{k: tuple(v) if isinstance(v, list) else v for k, v in self.reading.items()},
+            **reading,
         )
 
     def features(self, rows: Rows, dense: bool = False) -> Any:
@@ -225,7 +226,7 @@ def _as_sparse(numbers: Any) -> sparse.csr_array:
     return sparse.vstack([sparse.csr_array(b, dtype=np.float64) for b in blocks], format="csr")
 
 
-def _with_shared_categories(surveys: list[Survey]) -> list[Survey]:
+def _with_shared_categories(surveys: list[DataSurvey]) -> list[DataSurvey]:
     """A column that is empty at one site looks numeric there. It is text if another site has text."""
     text = dict.fromkeys(name for each in surveys for name in each["categories"])
     settled = []
@@ -247,7 +248,7 @@ def _with_shared_categories(surveys: list[Survey]) -> list[Survey]:
     return settled
 
 
-def _aligned(each: Survey, first: Survey, width: int) -> Floats:
+def _aligned(each: DataSurvey, first: DataSurvey, width: int) -> Floats:
     """Its moments, in the first survey's columns."""
     if each["target"].lower() != first["target"].lower():
         raise DataError(

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from clients.arrays import Floats
-from clients.data.files import DataError, read_arrays, require_moderate
+from clients.data.files import read_arrays, require_moderate
+from clients.errors import DataError
 
 
 def read_quadratics(path: Path) -> tuple[Floats, Floats]:

@@ -12,9 +12,9 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from clients.data.files import DataError
 from clients.data.layout import Layout, find_layout, is_number, ragged, records
 from clients.data.rows import GROUPED, MISSING, Wanted
+from clients.errors import DataError
 
 _SPELLINGS = {"NaN", *(spell(word) for word in MISSING for spell in (str.lower, str.upper))}
 

@@ -1,4 +1,4 @@
-"""Dealing rows to clients. A hand is the numbers of one client's rows."""
+"""Partitioning rows among clients. A partition lists the row indices of each client."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -54,7 +54,7 @@ def shuffled(count: int, stream: str, purpose: str) -> Ints:
     return np.argsort(draws, kind="stable")
 
 
-def mixed_hands(targets: Any, M: int, heterogeneity: float, stream: str) -> list[Ints]:
+def mixed_partition(targets: Any, M: int, heterogeneity: float, stream: str) -> list[Ints]:
     """A share `heterogeneity` of the rows is dealt sorted by target, the rest at random.
 
     Sizes differ by one row at most.
@@ -75,7 +75,7 @@ def strata(targets: Any, like: Any) -> Ints:
     return np.minimum(np.searchsorted(edges, targets), len(edges) - 1)
 
 
-def dirichlet_hands(targets: Any, M: int, alpha: float, stream: str) -> list[Ints]:
+def dirichlet_partition(targets: Any, M: int, alpha: float, stream: str) -> list[Ints]:
     """Each class is dealt in shares drawn from Dirichlet(alpha). No client is left empty."""
     from scipy import special
 
@@ -93,21 +93,21 @@ def dirichlet_hands(targets: Any, M: int, alpha: float, stream: str) -> list[Int
     for empty in np.flatnonzero(sizes == 0):
         donor = sizes.argmax()
         owners[np.argmax(owners == donor)], sizes[donor] = empty, sizes[donor] - 1
-    return hands_of(owners, M)
+    return indices_by_client(owners, M)
 
 
-def hands_like(targets: Any, training: Any, hands: list[Ints], stream: str) -> list[Ints]:
+def partition_like(targets: Any, training: Any, row_indices: list[Ints], stream: str) -> list[Ints]:
     """Test rows, dealt so that each client's classes match those of its training rows."""
     classes = strata(training, training)
     counts = (
-        np.array([np.bincount(classes[hand], minlength=classes.max() + 1) for hand in hands]).T
+        np.array([np.bincount(classes[own], minlength=classes.max() + 1) for own in row_indices]).T
         + 1e-12
     )
     owners = _owners(strata(targets, training), counts / counts.sum(axis=1, keepdims=True), stream)
-    return hands_of(owners, len(hands))
+    return indices_by_client(owners, len(row_indices))
 
 
-def hands_of(owners: Ints, M: int) -> list[Ints]:
+def indices_by_client(owners: Ints, M: int) -> list[Ints]:
     return np.split(
         np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners, minlength=M))[:-1]
     )

@@ -3,14 +3,15 @@
 import difflib
 from collections import Counter
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from clients.data import columns
-from clients.data.files import DataError
 from clients.data.rows import MISSING, ColumnName, Rows, Wanted
 from clients.data.sheets import Sheet
+from clients.errors import DataError
 
 _NAMES_SHOWN = 8
 
@@ -53,7 +54,7 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
     return rows if has_cells.all() or not wanted.labelled else rows.take(has_cells)
 
 
-def _filled_cells(cells: pd.DataFrame) -> np.ndarray:
+def _filled_cells(cells: pd.DataFrame) -> Any:
     filled = cells.notna().to_numpy(copy=True)
     for position, kind in cells.dtypes.items():
         if kind.kind == "O":

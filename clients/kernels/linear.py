@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clients import losses
 from clients.arrays import Floats, Ints
 from clients.kernels import rounds
 from clients.kernels.functions import clip, exp, log1p
@@ -32,6 +31,7 @@ from clients.kernels.tiles import (
     set_scaled,
     write_lanes,
 )
+from clients.objectives.linear import losses
 
 LOGISTIC, HUBER, ROBUST = map(losses.KINDS.index, ("logistic", "huber", "robust"))
 

@@ -4,16 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fedbatch.build import build_id
+from clients.errors import suggestion
+from clients.sections import canonical
+from fedbatch.base.build import build_id
+from fedbatch.base.errors import InputError
+from fedbatch.base.numbers import strict
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.claims import convergence, generalization, stability
-from fedbatch.claims.lab import Claim, Lab
-from fedbatch.errors import InputError, suggestion
-from fedbatch.progress import Status, Watcher
+from fedbatch.claims.runner import Claim, ClaimRunner
 from fedbatch.report.page import render_claims
 from fedbatch.results.folder import REPORT
-from fedbatch.results.numbers import strict
 from fedbatch.results.ownership import Manifest, write_exports
-from fedbatch.scenario.sections import canonical
 
 _FINDINGS = "claims.json"
 
@@ -34,14 +35,14 @@ def check_claims(only: list[str], seed: int, watcher: Watcher) -> dict[str, Any]
         watcher(Status("Checking claims", done / len(names), name))
         paper, claim = CLAIMS[name]
         words = {key: value for key, value in vars(claim).items() if key != "experiment"}
-        claims.append(words | {"paper": paper} | _finding(claim, Lab(seed)))
+        claims.append(words | {"paper": paper} | _finding(claim, ClaimRunner(seed)))
     passed = all(claim["verdict"] == "held" and claim["control_failed"] for claim in claims)
     return strict({"seed": seed, "version": build_id(), "passed": passed, "claims": claims})
 
 
-def _finding(claim: Claim, lab: Lab) -> dict[str, Any]:
+def _finding(claim: Claim, runner: ClaimRunner) -> dict[str, Any]:
     try:
-        found = claim.experiment(lab)
+        found = claim.experiment(runner)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         # Broken code can leave nothing to measure, and the other claims still deserve their turn.
         nothing = {"x": "", "y": "", "lines": {"nothing": [("", 0)]}}

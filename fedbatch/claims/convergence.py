@@ -7,10 +7,20 @@ import numpy as np
 
 from clients.arrays import Floats
 from clients.requests import MeanGradient, Samples
-from fedbatch.claims.lab import Finding, Lab, Paper, Sabotage, cloned, mean, repeated, slope, span
-from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import number, short, times
-from fedbatch.results.statistics import violation_rate
+from fedbatch.base.numbers import number, short, times
+from fedbatch.base.statistics import violation_rate
+from fedbatch.claims.runner import (
+    ClaimRunner,
+    Finding,
+    Paper,
+    Sabotage,
+    cloned,
+    mean,
+    repeated,
+    slope,
+    span,
+)
+from fedbatch.results.summary import Row
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cohorts import whole_cohort
 
@@ -29,14 +39,14 @@ BUMP = QUADRATIC | {"objective": {"kind": "bump", "dim": 10}}
 CLIENTS = [1, 4, 16, 64]
 
 
-def _noise2(lab: Lab, noise: Any, trials: int, rounds: int, H: int) -> Floats:
+def _noise2(runner: ClaimRunner, noise: Any, trials: int, rounds: int, H: int) -> Floats:
     """The largest squared mean noise of any round, in one dimension: a client's replies at x*."""
     line = {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}
     client = whole_cohort(Problem.model_validate({"M": 1, "objective": line, "noise": noise}))
     x, worst = np.zeros((trials, 1)), np.zeros(trials)
     for index in range(rounds):
         samples = Samples(
-            f"{lab.seed}/run", np.arange(trials), index * H, np.full((1, 1), H), np.ones((1, 1))
+            f"{runner.seed}/run", np.arange(trials), index * H, np.full((1, 1), H), np.ones((1, 1))
         )
         worst = np.maximum(worst, client.answer(MeanGradient(x, samples))["gradient"][:, 0] ** 2)
     return worst
@@ -73,9 +83,9 @@ def _noise_finding(
     "With probability 1 − δ, none of T samples' noise has a squared norm above σ²(1 + ln(T/δ)).",
     erratum="It covers the first T samples, not all t.",
 )
-def largest_noise(lab: Lab) -> Finding:
+def largest_noise(runner: ClaimRunner) -> Finding:
     limit = 1 + math.log(1000 / 0.05)
-    light, heavy = (_noise2(lab, noise, 2000, 1000, 1) for noise in ("gaussian", "student"))
+    light, heavy = (_noise2(runner, noise, 2000, 1000, 1) for noise in ("gaussian", "student"))
     return _noise_finding(0.05, light, limit, "Student noise with ν = 3", heavy, limit)
 
 
@@ -84,8 +94,8 @@ def largest_noise(lab: Lab) -> Finding:
     "The mean of N noise vectors has a squared norm below c²σ²·ln(2d/δ)/N, with probability 1 − δ.",
     caveat="The paper leaves c open. √3 is our own derivation, and no c below √2 can work.",
 )
-def averaged_noise(lab: Lab) -> Finding:
-    values, unit = _noise2(lab, "rademacher", 100_000, 1, 100), math.log(2 / 0.01) / 100
+def averaged_noise(runner: ClaimRunner) -> Finding:
+    values, unit = _noise2(runner, "rademacher", 100_000, 1, 100), math.log(2 / 0.01) / 100
     return _noise_finding(0.01, values, 3 * unit, "c = 1", values, unit)
 
 
@@ -94,10 +104,11 @@ def averaged_noise(lab: Lab) -> Finding:
     "That bound holds in all K rounds at once, at the price of ln(2K/δ) in place of ln(2/δ).",
     caveat="This tests our sharper form. The published one has ln(2dT/δ), which is larger.",
 )
-def noise_in_every_round(lab: Lab) -> Finding:
+def noise_in_every_round(runner: ClaimRunner) -> Finding:
     limit = 3 * math.log(2 * 100 / 0.01) / 4
     light, heavy = (
-        _noise2(lab, noise, 4000, 100, 4) for noise in ("gaussian", {"kind": "pareto", "nu": 2.5})
+        _noise2(runner, noise, 4000, 100, 4)
+        for noise in ("gaussian", {"kind": "pareto", "nu": 2.5})
     )
     return _noise_finding(0.01, light, limit, "Pareto noise with ν = 2.5", heavy, limit)
 
@@ -107,7 +118,7 @@ def _quantile(row: Row) -> float:
 
 
 def _rate(
-    lab: Lab,
+    runner: ClaimRunner,
     keys: dict[str, Any],
     expected: float,
     control_name: str,
@@ -117,8 +128,10 @@ def _rate(
 ) -> Finding:
     """The slope of the 95% quantile along the sweep. Over K, it sheds the rate's logarithm."""
     (key,) = keys["sweep"]
-    rows = lab.rows(keys)
-    broken = lab.rows(keys | control) if isinstance(control, dict) else lab.rows(keys, control)
+    rows = runner.rows(keys)
+    broken = (
+        runner.rows(keys | control) if isinstance(control, dict) else runner.rows(keys, control)
+    )
 
     def line(of: list[Row], value: Any = _quantile) -> list[tuple[float, float]]:
         return [(row["point"][key], value(row) / (row["K"] if per_round else 1)) for row in of]
@@ -156,9 +169,9 @@ _MOSTLY_START = "The slope mostly reflects the r₀/K term, and not the noise."
 
 
 @PAPER.claim("Lemma 3", "Once the start is forgotten, the error falls as 1/H.", caveat=_LOOSE)
-def batching(lab: Lab) -> Finding:
+def batching(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | {"K": 100, "sweep": {"H": [4**n for n in range(6)]}}
-    return _rate(lab, keys, -1, "one sample repeated H times", repeated)
+    return _rate(runner, keys, -1, "one sample repeated H times", repeated)
 
 
 @PAPER.claim(
@@ -167,9 +180,9 @@ def batching(lab: Lab) -> Finding:
     _ENOUGH_SAMPLES,
     _LOOSE,
 )
-def strongly_convex_rate(lab: Lab) -> Finding:
+def strongly_convex_rate(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | {"K": "theory", "sweep": {"T": [4**n for n in range(5, 10)]}}
-    return _rate(lab, keys, -1, "K fixed at 4", {"K": 4}, per_round=True)
+    return _rate(runner, keys, -1, "K fixed at 4", {"K": 4}, per_round=True)
 
 
 @PAPER.claim(
@@ -178,23 +191,25 @@ def strongly_convex_rate(lab: Lab) -> Finding:
     "The paper allows any step up to 1/(2L), but its constant needs exactly that step.",
     _MOSTLY_START,
 )
-def nonconvex_rate(lab: Lab) -> Finding:
+def nonconvex_rate(runner: ClaimRunner) -> Finding:
     keys = BUMP | {"K": "theory", "sweep": {"T": [4**n for n in range(4, 9)]}}
-    return _rate(lab, keys, -0.5, "K fixed at 16", {"K": 16})
+    return _rate(runner, keys, -0.5, "K fixed at 16", {"K": 16})
 
 
 @PAPER.claim("Theorem 3", "M clients divide the error by M.", _ENOUGH_SAMPLES, _LOOSE)
-def linear_speedup(lab: Lab) -> Finding:
+def linear_speedup(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | {"K": "theory", "T": 4**7, "sweep": {"M": CLIENTS}}
-    return _rate(lab, keys, -1, "clients share their noise", cloned, per_round=True, tolerance=0.06)
+    return _rate(
+        runner, keys, -1, "clients share their noise", cloned, per_round=True, tolerance=0.06
+    )
 
 
 @PAPER.claim(
     "Theorem 4", "Without convexity, M clients divide it by √M.", "It needs M ≤ T.", _MOSTLY_START
 )
-def nonconvex_speedup(lab: Lab) -> Finding:
+def nonconvex_speedup(runner: ClaimRunner) -> Finding:
     keys = BUMP | {"K": "theory", "T": 1024, "sweep": {"M": CLIENTS}}
-    return _rate(lab, keys, -0.5, "clients share their noise", cloned)
+    return _rate(runner, keys, -0.5, "clients share their noise", cloned)
 
 
 @PAPER.claim(
@@ -202,10 +217,12 @@ def nonconvex_speedup(lab: Lab) -> Finding:
     "Heterogeneity does not move Batched FL's iterates at all, and their error is that of gradient "
     "descent plus the noise of MH samples.",
 )
-def no_heterogeneity_bias(lab: Lab) -> Finding:
+def no_heterogeneity_bias(runner: ClaimRunner) -> Finding:
     strategies = [*QUADRATIC["strategies"], {"kind": "fedavg", "step": 1 / 32}]
     levels = [0, 0.25, 0.5, 1]
-    results = lab.run(ALIGNED, K=40, H=16, strategies=strategies, sweep={"heterogeneity": levels})
+    results = runner.run(
+        ALIGNED, K=40, H=16, strategies=strategies, sweep={"heterogeneity": levels}
+    )
     models = np.reshape([model["x"] for model in results.models], (len(levels), 2, -1))
     batched, local = np.linalg.norm(models - models[0], axis=2).T
 
@@ -233,9 +250,9 @@ def no_heterogeneity_bias(lab: Lab) -> Finding:
     "A light tail",
     "The error grows only with ln(1/δ): the worst run in a thousand is within 5× the median.",
 )
-def light_tail(lab: Lab) -> Finding:
+def light_tail(runner: ClaimRunner) -> Finding:
     deltas = [0.5, 0.1, 0.01, 0.001]
-    rows = lab.rows(
+    rows = runner.rows(
         QUADRATIC, K=40, H=4, trials=10_000, delta=deltas, sweep={"noise": ["gaussian", "student"]}
     )
     tails = [
@@ -262,14 +279,14 @@ def light_tail(lab: Lab) -> Finding:
     "and the prescribed K and step are well short of tuned ones.",
     caveat="Batching saves communication, not samples.",
 )
-def where_the_advice_loses(lab: Lab) -> Finding:
+def where_the_advice_loses(runner: ClaimRunner) -> Finding:
     keys, levels, rounds = ALIGNED | {"T": 4096, "trials": 400}, [0, 0.25, 1], [4, 16, 167]
-    rows = lab.rows(
+    rows = runner.rows(
         keys, strategies=["batched_fl", "fedavg"], sweep={"heterogeneity": levels, "K": rounds}
     )
     errors = np.reshape([mean(row, "suboptimality") for row in rows], (len(levels), len(rounds), 2))
     ratios = errors[..., 1] / errors[..., 0]
-    prescribed = mean(lab.rows(keys, K="theory")[0], "suboptimality") / errors[0, -1, 0]
+    prescribed = mean(runner.rows(keys, K="theory")[0], "suboptimality") / errors[0, -1, 0]
     return Finding(
         bool(ratios[0, 0] < 0.1 and prescribed > 2),
         f"FedAvg wins {times(1 / ratios[0, 0], 2)} at K = 4 with identical clients; "

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from fedbatch.claims.lab import Finding, Lab, Paper, cloned, mean, slope, span
+from fedbatch.base.numbers import short, times
+from fedbatch.claims.runner import ClaimRunner, Finding, Paper, cloned, mean, slope, span
 from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
-from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import short, times
+from fedbatch.results.summary import Row
 
 PAPER = Paper(TITLE)
 
@@ -29,10 +29,14 @@ def _excess(rows: list[Row]) -> list[tuple[int, float]]:
 
 
 def _risk_rate(
-    lab: Lab, bound: str, keys_at: Callable[[int], dict[str, Any]], frozen: str, control_at: Any
+    runner: ClaimRunner,
+    bound: str,
+    keys_at: Callable[[int], dict[str, Any]],
+    frozen: str,
+    control_at: Any,
 ) -> Finding:
-    rows = [one_row(lab, keys_at(n)) for n in SIZES]
-    broken = [one_row(lab, control_at(n, rows[0]["step"])) for n in SIZES]
+    rows = [one_row(runner, keys_at(n)) for n in SIZES]
+    broken = [one_row(runner, control_at(n, rows[0]["step"])) for n in SIZES]
     checks, measured, sabotaged = (
         checks_of(rows, bound),
         slope(_excess(rows)),
@@ -79,14 +83,14 @@ def _speedup(
     "The paper assumes a start at 0, and drops a term F(w₁)/K.",
     _FASTER,
 )
-def minibatch_risk(lab: Lab) -> Finding:
+def minibatch_risk(runner: ClaimRunner) -> Finding:
     def frozen(n: int, step: float) -> dict[str, Any]:
         return minibatch(n, 4, 64, step) | {
             "strategies": [{"kind": "minibatch", "step": step, "output": "average"}]
         }
 
     return _risk_rate(
-        lab,
+        runner,
         "Theorem 3",
         lambda n: minibatch(n, 4, n // 4, theorem(3)),
         "K and the step kept at n = 256's",
@@ -99,14 +103,14 @@ def minibatch_risk(lab: Lab) -> Finding:
     "A batch of b reaches that risk in n/b rounds: a linear speedup.",
     caveat="Only while F* ≥ 4Lb²D²/n. Past that, the corollary promises no speedup.",
 )
-def minibatch_speedup(lab: Lab) -> Finding:
-    serial, parallel = (one_row(lab, minibatch(4096, b, 4096 // b, theorem(4))) for b in (2, 16))
+def minibatch_speedup(runner: ClaimRunner) -> Finding:
+    serial, parallel = (one_row(runner, minibatch(4096, b, 4096 // b, theorem(4))) for b in (2, 16))
     timid = {"strategies": [{"kind": "minibatch", "step": serial["step"], "output": "average"}]}
     return _speedup(
         serial,
         parallel,
         "the step kept at b = 2's",
-        one_row(lab, minibatch(4096, 16, 256, 1) | timid),
+        one_row(runner, minibatch(4096, 16, 256, 1) | timid),
     )
 
 
@@ -115,12 +119,12 @@ def minibatch_speedup(lab: Lab) -> Finding:
     "If the least risk is near 0, n rounds give a risk of order 1/n. A batch then brings no speedup.",
     caveat="Here the least risk is exactly 0, and the measured rate is faster than promised.",
 )
-def low_noise_risk(lab: Lab) -> Finding:
+def low_noise_risk(runner: ClaimRunner) -> Finding:
     def keys(n: int, K: int) -> dict[str, Any]:
         return minibatch(n, 2, K, theorem(4), noise=0) | {"trials": 50}
 
     return _risk_rate(
-        lab, "Theorem 3", lambda n: keys(n, n), "K kept at 256", lambda n, _: keys(n, 256)
+        runner, "Theorem 3", lambda n: keys(n, n), "K kept at 256", lambda n, _: keys(n, 256)
     )
 
 
@@ -129,14 +133,20 @@ def low_noise_risk(lab: Lab) -> Finding:
     "With strong convexity, the excess risk is of order 1/(nμ), also with a larger batch and fewer rounds.",
     caveat="The paper gives no schedule. This one, constant and then decaying, is ours.",
 )
-def strongly_convex_risk(lab: Lab) -> Finding:
+def strongly_convex_risk(runner: ClaimRunner) -> Finding:
     def keys(n: int, b: int, K: int) -> dict[str, Any]:
         return minibatch(n, b, K, theorem(6), l2=0.5)
 
     found = _risk_rate(
-        lab, "Theorem 6", lambda n: keys(n, 4, n // 4), "K kept at 64", lambda n, _: keys(n, 4, 64)
+        runner,
+        "Theorem 6",
+        lambda n: keys(n, 4, n // 4),
+        "K kept at 64",
+        lambda n, _: keys(n, 4, 64),
     )
-    ratio = mean(one_row(lab, keys(4096, 32, 128)), "excess_risk") / found.lines["measured"][-1][1]
+    ratio = (
+        mean(one_row(runner, keys(4096, 32, 128)), "excess_risk") / found.lines["measured"][-1][1]
+    )
     measured = f"{found.measured}; b = 32 gives {times(ratio, 2)} the excess risk of b = 4"
     return replace(found, held=found.held and ratio <= _SPEEDUP, measured=measured)
 
@@ -147,10 +157,10 @@ def strongly_convex_risk(lab: Lab) -> Finding:
     "It needs L ≤ nμ/4, a of order κ, and PL for each training set and not just on average.",
     "This problem is PL, but also convex.",
 )
-def pl_risk(lab: Lab) -> Finding:
+def pl_risk(runner: ClaimRunner) -> Finding:
     step = theorem(8, mu=0.1)
     return _risk_rate(
-        lab,
+        runner,
         "Lemma 17",
         lambda n: minibatch(n, 8, n, step),
         "K kept at 256",
@@ -163,10 +173,10 @@ def pl_risk(lab: Lab) -> Finding:
     "Under PL, the training loss and the optimization error alone bound the generalization gap.",
     "It needs L ≤ nμ/4. The control is the counterexample.",
 )
-def pl_generalization(lab: Lab) -> Finding:
-    checks = checks_of([one_row(lab, minibatch(256, 8, 256, theorem(8, mu=0.1)))], "Lemma 16")
+def pl_generalization(runner: ClaimRunner) -> Finding:
+    checks = checks_of([one_row(runner, minibatch(256, 8, 256, theorem(8, mu=0.1)))], "Lemma 16")
     # Ten examples in forty dimensions are fitted exactly, and are PL with μ above 0.001.
-    overfit, mu = one_row(lab, minibatch(10, 8, 3000, 1, dim=40)), 0.001
+    overfit, mu = one_row(runner, minibatch(10, 8, 3000, 1, dim=40)), 0.001
     gap, bound = mean(overfit, "generalization_gap"), (16 / 10 + 1 / 2) * mean(overfit, "loss") / mu
     places = "n = 256, d = 5", "n = 10, d = 40"
     return Finding(
@@ -183,13 +193,15 @@ def pl_generalization(lab: Lab) -> Finding:
     )
 
 
-def _local_speedup(lab: Lab, number: int, l2: float) -> Finding:
+def _local_speedup(runner: ClaimRunner, number: int, l2: float) -> Finding:
     def keys(n: int, M: int) -> dict[str, Any]:
         return local(n, M, n // M, theorem(number), l2=l2)
 
-    rate = [one_row(lab, keys(n, 4)) for n in SIZES], f"Theorem {number}"
-    serial, parallel = (one_row(lab, keys(4096, M)) for M in (1, 8))
-    return _speedup(serial, parallel, "cloned clients", one_row(lab, keys(4096, 8), cloned), rate)
+    rate = [one_row(runner, keys(n, 4)) for n in SIZES], f"Theorem {number}"
+    serial, parallel = (one_row(runner, keys(4096, M)) for M in (1, 8))
+    return _speedup(
+        serial, parallel, "cloned clients", one_row(runner, keys(4096, 8), cloned), rate
+    )
 
 
 @PAPER.claim(
@@ -198,8 +210,8 @@ def _local_speedup(lab: Lab, number: int, l2: float) -> Finding:
     f"The paper quotes steps of 2/L and 1/(2L), but its lemma needs 1/(4L). {_BOUNDED_LOSS}",
     _FASTER,
 )
-def local_risk(lab: Lab) -> Finding:
-    return _local_speedup(lab, 10, l2=0)
+def local_risk(runner: ClaimRunner) -> Finding:
+    return _local_speedup(runner, 10, l2=0)
 
 
 @PAPER.claim(
@@ -208,8 +220,10 @@ def local_risk(lab: Lab) -> Finding:
     f"Lemma 19 hides the starting distance and a factor of the variance. {_BOUNDED_LOSS}",
     "The slack is that of the bound on the gap. The optimization error has no usable constants.",
 )
-def strongly_convex_local_risk(lab: Lab) -> Finding:
-    found = _local_speedup(lab, 11, l2=0.5)
-    errors = [(n, lab.optimization_error(local(n, 4, n // 4, theorem(11), l2=0.5))) for n in SIZES]
+def strongly_convex_local_risk(runner: ClaimRunner) -> Finding:
+    found = _local_speedup(runner, 11, l2=0.5)
+    errors = [
+        (n, runner.optimization_error(local(n, 4, n // 4, theorem(11), l2=0.5))) for n in SIZES
+    ]
     measured = f"{found.measured}; the optimization error's slope is {slope(errors):.2f}"
     return replace(found, held=found.held and slope(errors) <= _RATE, measured=measured)

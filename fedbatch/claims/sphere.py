@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fedbatch.claims.lab import Lab
-from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import number, times
+from fedbatch.base.numbers import number, times
+from fedbatch.claims.runner import ClaimRunner
+from fedbatch.results.summary import Row
 
 TITLE = "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization"
 
@@ -35,8 +35,8 @@ def local(n: int, M: int, T: int, step: Any, **problem: Any) -> dict[str, Any]:
     return _sphere(n, {"kind": "local_sgd", "step": step}, **problem) | {"M": M, "H": 4, "T": T}
 
 
-def one_row(lab: Lab, keys: dict[str, Any], sabotage: Any = None) -> Row:
-    return lab.rows(keys, sabotage)[0]
+def one_row(runner: ClaimRunner, keys: dict[str, Any], sabotage: Any = None) -> Row:
+    return runner.rows(keys, sabotage)[0]
 
 
 def checks_of(rows: list[Row], bound: str) -> list[dict[str, Any]]:

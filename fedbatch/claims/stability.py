@@ -3,24 +3,26 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedbatch.claims.lab import Finding, Lab, Paper, cloned, mean, slope, span, uncoupled
+from fedbatch.base.numbers import times
+from fedbatch.claims.runner import ClaimRunner, Finding, Paper, cloned, mean, slope, span, uncoupled
 from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
-from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import times
+from fedbatch.results.summary import Row
 
 PAPER = Paper(TITLE)
 
 
-def _twins(lab: Lab, keys: dict[str, Any], sabotage: Any = None, trials: int = 2000) -> Row:
-    return one_row(lab, keys | {"stability": True, "trials": trials}, sabotage)
+def _twins(
+    runner: ClaimRunner, keys: dict[str, Any], sabotage: Any = None, trials: int = 2000
+) -> Row:
+    return one_row(runner, keys | {"stability": True, "trials": trials}, sabotage)
 
 
 @PAPER.claim(
     "Lemma 1",
     "A stable algorithm generalizes: either kind of stability bounds the gap between risk and training loss.",
 )
-def stability_implies_generalization(lab: Lab) -> Finding:
-    row = _twins(lab, minibatch(32, 8, 100, 0.5))
+def stability_implies_generalization(runner: ClaimRunner) -> Finding:
+    row = _twins(runner, minibatch(32, 8, 100, 0.5))
     checks, gap = checks_of([row], "Lemma 1"), mean(row, "generalization_gap")
     truncated = row["L"] * mean(row, "stability_l2") / 2
     names = [check["bound"] for check in checks]
@@ -39,10 +41,12 @@ def stability_implies_generalization(lab: Lab) -> Finding:
     )
 
 
-def _stability_rate(lab: Lab, bound: str, keys_at: Callable[[int], dict[str, Any]]) -> Finding:
+def _stability_rate(
+    runner: ClaimRunner, bound: str, keys_at: Callable[[int], dict[str, Any]]
+) -> Finding:
     sizes = (64, 256, 1024)
     rows, broken = (
-        [_twins(lab, keys_at(n), s, trials=8 * max(n, 250)) for n in sizes]
+        [_twins(runner, keys_at(n), s, trials=8 * max(n, 250)) for n in sizes]
         for s in (None, uncoupled)
     )
     lines = [
@@ -69,22 +73,22 @@ def _stability_rate(lab: Lab, bound: str, keys_at: Callable[[int], dict[str, Any
 @PAPER.claim(
     "Theorem 2", "On convex losses, replacing one of n examples moves minibatch SGD by order 1/n."
 )
-def minibatch_stability(lab: Lab) -> Finding:
-    return _stability_rate(lab, "Theorem 2", lambda n: minibatch(n, 8, 32, 0.1))
+def minibatch_stability(runner: ClaimRunner) -> Finding:
+    return _stability_rate(runner, "Theorem 2", lambda n: minibatch(n, 8, 32, 0.1))
 
 
 @PAPER.claim(
     "Theorem 9", "The same holds for local SGD.", caveat="All clients sample one training set."
 )
-def local_stability(lab: Lab) -> Finding:
-    return _stability_rate(lab, "Theorem 9", lambda n: local(n, 8, 32, 0.1))
+def local_stability(runner: ClaimRunner) -> Finding:
+    return _stability_rate(runner, "Theorem 9", lambda n: local(n, 8, 32, 0.1))
 
 
 @PAPER.claim("Theorems 2 and 9: variance", "Larger batches and more clients improve ℓ2 stability.")
-def parallelism_stabilizes(lab: Lab) -> Finding:
+def parallelism_stabilizes(runner: ClaimRunner) -> Finding:
     lines = {
         name + suffix: [
-            (b, mean(_twins(lab, keys(64, b, 8, 0.1), sabotage, 4000), "stability_l2"))
+            (b, mean(_twins(runner, keys(64, b, 8, 0.1), sabotage, 4000), "stability_l2"))
             for b in (2, 16)
         ]
         for suffix, sabotage in (("", None), (", cloned clients", cloned))
@@ -109,10 +113,10 @@ def parallelism_stabilizes(lab: Lab) -> Finding:
     "With strong convexity, stability levels off and does not grow with training.",
     "It needs a step of at most 1/L, and a ridge that all examples share. The paper states neither.",
 )
-def strongly_convex_stability(lab: Lab) -> Finding:
+def strongly_convex_stability(runner: ClaimRunner) -> Finding:
     rounds = (200, 800)
     rows, plain = (
-        [_twins(lab, minibatch(256, 8, K, 0.02, dim=20, l2=l2), trials=400) for K in rounds]
+        [_twins(runner, minibatch(256, 8, K, 0.02, dim=20, l2=l2), trials=400) for K in rounds]
         for l2 in (0.5, 0)
     )
     lines = [
@@ -143,11 +147,12 @@ def strongly_convex_stability(lab: Lab) -> Finding:
     "Without convexity there is still a bound, which grows exponentially with the steps taken.",
     caveat="So it says something only for short runs.",
 )
-def nonconvex_stability(lab: Lab) -> Finding:
+def nonconvex_stability(runner: ClaimRunner) -> Finding:
     rounds = (8, 40, 200)
     checks, broken = (
         checks_of(
-            [_twins(lab, minibatch(256, 8, K, 0.05, loss="robust"), s) for K in rounds], "Theorem 7"
+            [_twins(runner, minibatch(256, 8, K, 0.05, loss="robust"), s) for K in rounds],
+            "Theorem 7",
         )
         for s in (None, uncoupled)
     )

@@ -13,8 +13,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from fedbatch.errors import printable
-from fedbatch.progress import Status, Watcher
+from fedbatch.base.errors import printable
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.results import table
 
 _LOG_SECONDS = 5

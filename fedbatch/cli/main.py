@@ -13,8 +13,8 @@ from typing import Annotated
 
 import typer
 
-from fedbatch import __version__
-from fedbatch.errors import InputError, RunError, printable
+from fedbatch.base.build import __version__
+from fedbatch.base.errors import InputError, RunError, printable
 
 app = typer.Typer(
     add_completion=False,
@@ -87,7 +87,7 @@ def run(
     from fedbatch.cli import display
 
     with display.progress() as watcher:
-        from fedbatch.pipeline import Options, run_plan
+        from fedbatch.api.pipeline import Options, run_plan
         from fedbatch.results.folder import summary_text
         from fedbatch.scenario.source import parse_settings, read_source
         from fedbatch.study.plan import make_plan
@@ -197,7 +197,7 @@ def predict(
     ] = None,
 ) -> None:
     """Apply a saved model to new rows, and print the predictions as CSV."""
-    from fedbatch.prediction import predictions
+    from fedbatch.api.prediction import predictions
 
     predictions(folder, file, model).to_csv(sys.stdout, index=False, lineterminator="\n")
 

@@ -1,16 +1,16 @@
 """What `fedbatch check` says about a valid scenario."""
 
-from fedbatch.errors import InputError, printable
-from fedbatch.results.numbers import counted, duration, short
+from fedbatch.base.errors import InputError, printable
+from fedbatch.base.numbers import counted, duration, short
+from fedbatch.base.yaml_text import to_yaml
 from fedbatch.results.table import cell_name
 from fedbatch.runtimes.blocks import nanoseconds_a_round
 from fedbatch.runtimes.flower.launchers import check_message_size
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
-from fedbatch.study.conduct import final_job, stage_lengths
 from fedbatch.study.plan import Plan
+from fedbatch.study.stages import final_job, stage_lengths
 from fedbatch.study.tuning import STEPS_TRIED
-from fedbatch.yaml_text import to_yaml
 
 _CELLS_SHOWN = 12
 _SECONDS = {"local": (3, 0), "simulation": (15, 0.11), "deployment": (20, 7)}
@@ -19,36 +19,34 @@ _SECONDS = {"local": (3, 0), "simulation": (15, 0.11), "deployment": (20, 7)}
 
 def preview(plan: Plan) -> str:
     """The resolved scenario, then comments, so that the whole is a scenario file."""
-    facts, reference = plan.entries[0].facts, plan.entries[0].facts.reference
+    info, reference = plan.planned_cells[0].info, plan.planned_cells[0].info.reference
     lines = [
-        f"The scenario is valid: {counted(facts.M, 'client')}, dimension {facts.dim:,}, "
+        f"The scenario is valid: {counted(info.M, 'client')}, dimension {info.dim:,}, "
         f"L {short(reference.L, 6)}, mu {short(reference.mu, 6)}, optimum {short(reference.optimum, 12)}."
     ]
     lines += plan.notes
-    for entry in plan.entries[:_CELLS_SHOWN]:
-        course, step = entry.cell.course, entry.cell.step
+    for planned in plan.planned_cells[:_CELLS_SHOWN]:
+        spec, step = planned.cell.spec, planned.cell.step
         how = (
             f"{STEPS_TRIED} steps tried on {counted(step.trials or 1, 'trial')} each"
             if isinstance(step, Tune)
             else f"step {short(step)}"
         )
-        label = " ".join(cell_name(entry.label, entry.point).split())
-        lines.append(
-            f"{label}: {counted(course.K, 'round')} of {counted(course.H, 'sample')}, {how}"
-        )
-    if len(plan.entries) > _CELLS_SHOWN:
-        lines.append(f"... and so on, for {len(plan.entries):,} cells.")
+        label = " ".join(cell_name(planned.label, planned.point).split())
+        lines.append(f"{label}: {counted(spec.K, 'round')} of {counted(spec.H, 'sample')}, {how}")
+    if len(plan.planned_cells) > _CELLS_SHOWN:
+        lines.append(f"... and so on, for {len(plan.planned_cells):,} cells.")
     lines += _times(plan)
     return to_yaml(plan.resolved) + "\n".join(f"# {printable(line)}" for line in lines)
 
 
 def _times(plan: Plan) -> list[str]:
     work = 0.0
-    for entry in plan.entries:
-        cell, tune = entry.cell, entry.cell.step
+    for planned in plan.planned_cells:
+        cell, tune = planned.cell, planned.cell.step
         lanes = cell.trials + (STEPS_TRIED * (tune.trials or 1) if isinstance(tune, Tune) else 0)
-        job = final_job(cell, entry.facts.description, 1.0)
-        work += lanes * cell.course.K * nanoseconds_a_round(job) / 1e9 / usable_cores()
+        job = final_job(cell, planned.info.description, 1.0)
+        work += lanes * cell.spec.K * nanoseconds_a_round(job) / 1e9 / usable_cores()
     stages = stage_lengths(plan.cells)
     rounds = 1 + sum(stages)
     times = [

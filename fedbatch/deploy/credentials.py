@@ -15,8 +15,8 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
+from fedbatch.base.files import write_atomically
 from fedbatch.deploy.layout import AUTHORITY, CERTIFICATE, NODE_KEY, SERVER_KEY
-from fedbatch.files import write_atomically
 
 _VALID = datetime.timedelta(days=3650)
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
+from fedbatch.base.errors import RunError
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import public_key_name
 from fedbatch.deploy.rendering import render
-from fedbatch.errors import RunError
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_port, start_superlink
 

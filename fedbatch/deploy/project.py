@@ -6,17 +6,17 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from fedbatch import siblings
+from clients.objectives._keys import hosted
+from fedbatch.base import import_guard
+from fedbatch.base.errors import InputError, RunError
+from fedbatch.base.files import relocated
+from fedbatch.base.yaml_text import to_yaml
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.rendering import render
-from fedbatch.errors import InputError, RunError
-from fedbatch.files import relocated
 from fedbatch.runtimes.flower.launchers import DEFAULT_DEADLINE, check_message_size, node_count
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
-from fedbatch.study.cohorts import hosted
 from fedbatch.study.plan import Plan
-from fedbatch.yaml_text import to_yaml
 
 RUN_SERVER = "docker compose up --exit-code-from superlink"
 RUN_SITE = "docker compose up"
@@ -31,8 +31,7 @@ def write_project(plan: Plan, out: Path, nodes: int | None, server: str | None) 
     settings = {
         "count": count,
         "deadline": DEFAULT_DEADLINE,
-        "extras": "torch"
-        * any(cell.course.problem.objective.kind == "torch" for cell in plan.cells),
+        "extras": " ".join({cell.spec.problem.objective.extra for cell in plan.cells} - {""}),
     }
     try:
         if address:
@@ -115,7 +114,7 @@ def _shared_places(plan: Plan) -> dict[str, str]:
 def _site_places(plan: Plan, node: int, count: int) -> dict[str, str]:
     """Where a node has the files of the clients that it hosts."""
     places = {}
-    for sites in (cell.course.problem.site_files for cell in plan.cells):
+    for sites in (cell.spec.problem.site_files for cell in plan.cells):
         for client in hosted(len(sites), node, count):
             for role, path in zip(("training", "test"), sites[client], strict=False):
                 places[path] = str(layout.SITES / str(client) / role / Path(path).name)
@@ -133,7 +132,7 @@ def _copy_inputs(places: dict[str, str], folder: Path) -> dict[str, str]:
 
 def _copy_source(folder: Path) -> None:
     """This very build, so that the server and all sites agree, with no registry involved."""
-    trees = [siblings.ROOT / name for name in ("fedbatch", *siblings.NAMES)] + [
+    trees = [import_guard.ROOT / name for name in ("fedbatch", *import_guard.NAMES)] + [
         BUNDLED / "scenarios"
     ]
     for tree in trees:

@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedbatch.errors import RunError
-from fedbatch.files import write_atomically
-from fedbatch.planner.search import Goal, Search
-from fedbatch.planner.trials import Bench, Setting
-from fedbatch.progress import Watcher
-from fedbatch.results.numbers import byte_size, counted, duration, percent, short, strict
+from fedbatch.base.errors import RunError
+from fedbatch.base.files import write_atomically
+from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
+from fedbatch.base.progress import Watcher
+from fedbatch.base.yaml_text import to_yaml
+from fedbatch.planner.search import BudgetSearch, Goal
+from fedbatch.planner.trials import Bench, Candidate
 from fedbatch.scenario.source import Source
-from fedbatch.study.plan import Entry, Plan, make_plan
-from fedbatch.yaml_text import to_yaml
+from fedbatch.study.plan import Plan, PlannedCell, make_plan
 
 
 def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
@@ -21,10 +21,10 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
             "sweep", "the planner searches H and K itself. Remove it, with --set sweep=null."
         )
     plan = make_plan(source)
-    scenario = plan.entries[0].scenario
+    scenario = plan.planned_cells[0].scenario
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
-    bench = Bench(plan.entries[0], goal.delta, watcher)
-    search = Search(_candidates(plan, T), T, goal, bench)
+    bench = Bench(plan.planned_cells[0], goal.delta, watcher)
+    search = BudgetSearch(_candidates(plan, T), T, goal, bench)
     meeting = search.cheapest(goal.target) if goal.target else None
     choice = meeting or search.most_accurate()
     return strict(
@@ -53,44 +53,46 @@ def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
     return make_plan(replace(plan.source, data=keys))
 
 
-def _candidates(plan: Plan, T: int) -> list[Entry]:
+def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
     """The scenario's distinct algorithms. Their steps and how often they sync are the search's."""
     methods: dict[str, Any] = {}
-    for entry in plan.entries:
-        keys = entry.method.model_dump(
+    for planned in plan.planned_cells:
+        keys = planned.method.model_dump(
             exclude={"label", "step", "sync_every"}, exclude_defaults=True
         )
-        keys["kind"] = entry.method.strategy
+        keys["kind"] = planned.method.strategy
         if keys["kind"] == "minibatch" and not keys.get("pooled"):
             keys["kind"] = "batched_fl"
         methods.setdefault(repr(keys), keys)
-    return _variant(plan, T, 1, list(methods.values())).entries
+    return _variant(plan, T, 1, list(methods.values())).planned_cells
 
 
 def _prescribed(plan: Plan, T: int, bench: Bench) -> dict[str, Any] | None:
-    if not plan.entries[0].facts.reference.L:
+    if not plan.planned_cells[0].info.reference.L:
         return None
-    (entry,) = _variant(plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]).entries
-    assert isinstance(entry.cell.step, float)
-    return _described(bench.confirm(entry, entry.cell.step))
+    (planned,) = _variant(
+        plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]
+    ).planned_cells
+    assert isinstance(planned.cell.step, float)
+    return _described(bench.confirm(planned, planned.cell.step))
 
 
-def _described(setting: Setting) -> dict[str, Any]:
-    course = setting.entry.cell.course
-    named = {"strategy": course.kind, "label": setting.entry.label, "H": course.H, "K": course.K}
+def _described(setting: Candidate) -> dict[str, Any]:
+    spec = setting.planned.cell.spec
+    named = {"strategy": spec.kind, "label": setting.planned.label, "H": spec.H, "K": spec.K}
     tail = {"value": setting.value, "low": setting.low, "high": setting.high}
     return named | {"step": setting.step, **setting.costs, "quantile": tail}
 
 
-def _scenario(plan: Plan, choice: Setting, goal: Goal, trials: int) -> dict[str, Any]:
-    course = choice.entry.cell.course
-    method = choice.entry.method.model_dump(exclude_defaults=True) | {"step": choice.step}
+def _scenario(plan: Plan, choice: Candidate, goal: Goal, trials: int) -> dict[str, Any]:
+    spec = choice.planned.cell.spec
+    method = choice.planned.method.model_dump(exclude_defaults=True) | {"step": choice.step}
     keys = {
         key: value for key, value in plan.resolved.items() if key not in ("T", "epochs", "tune")
     }
     keys |= {
-        "H": course.H,
-        "K": course.K,
+        "H": spec.H,
+        "K": spec.K,
         "strategies": [method],
         "trials": trials,
         "delta": [goal.delta],

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fedbatch.errors import InputError
-from fedbatch.planner.trials import Bench, Setting, price, resized
-from fedbatch.study.plan import Entry
+from fedbatch.base.errors import InputError
+from fedbatch.planner.trials import Bench, Candidate, price, resized
+from fedbatch.study.plan import PlannedCell
 
 _RESOLUTION = 1.08
 """H and K are found to within this factor."""
@@ -31,29 +31,29 @@ class Goal:
                 raise InputError(f"{flag} must be positive, not {value:g}")
 
 
-class Search:
-    def __init__(self, candidates: list[Entry], T: int, goal: Goal, bench: Bench) -> None:
+class BudgetSearch:
+    def __init__(self, candidates: list[PlannedCell], T: int, goal: Goal, bench: Bench) -> None:
         self.candidates, self.T, self.bench = candidates, T, bench
         self.most_rounds = min(goal.max_rounds or T, T)
 
-    def cheapest(self, target: float) -> Setting | None:
+    def cheapest(self, target: float) -> Candidate | None:
         """A setting whose whole confidence interval is below the target, twice over."""
         for attempt in range(_ATTEMPTS):
             best = None
-            for entry in self.candidates:
-                best = self._cheapest_of(entry, target * _MARGIN**attempt, best) or best
+            for planned in self.candidates:
+                best = self._cheapest_of(planned, target * _MARGIN**attempt, best) or best
             if not best:
                 return None
-            if (confirmed := self.bench.confirm(best.entry, best.step)).high <= target:
+            if (confirmed := self.bench.confirm(best.planned, best.step)).high <= target:
                 return confirmed
         return None
 
-    def most_accurate(self) -> Setting:
+    def most_accurate(self) -> Candidate:
         best = None
         for K in reversed(self._ladder(2)):
-            for entry in self.candidates:
+            for planned in self.candidates:
                 found = self.bench.measure(
-                    resized(entry, self.T // K, K), best.value if best else math.inf
+                    resized(planned, self.T // K, K), best.value if best else math.inf
                 )
                 # More rounds must earn their place by more than the noise in a quantile.
                 if not best or (
@@ -61,7 +61,7 @@ class Search:
                 ):
                     best = found
         assert best
-        return self.bench.confirm(best.entry, best.step)
+        return self.bench.confirm(best.planned, best.step)
 
     def _lowest(self) -> float:
         return min(
@@ -74,15 +74,17 @@ class Search:
             {min(math.ceil(start * ratio**n), self.most_rounds) for n in range(rungs + 1)}
         )
 
-    def _cheapest_of(self, entry: Entry, target: float, rival: Setting | None) -> Setting | None:
+    def _cheapest_of(
+        self, planned: PlannedCell, target: float, rival: Candidate | None
+    ) -> Candidate | None:
         """If it has a setting that meets the target and costs less than the rival."""
 
-        def meets(H: int, K: int) -> Setting | None:
-            found = self.bench.measure(resized(entry, H, K), target)
+        def meets(H: int, K: int) -> Candidate | None:
+            found = self.bench.measure(resized(planned, H, K), target)
             return found if found.high <= target else None
 
         def affordable(H: int, K: int) -> bool:
-            return not rival or price(resized(entry, H, K)) < price(rival.entry)
+            return not rival or price(resized(planned, H, K)) < price(rival.planned)
 
         ladder = [K for K in self._ladder(2) if affordable(1, K)]
         if ladder and ladder[-1] < self.most_rounds:
@@ -95,7 +97,7 @@ class Search:
             return None
         too_few = max((K for K in ladder if enough > K), default=0)
         fewest = _least(too_few, enough, lambda K: bool(meets(self.T // K, K)))
-        if not entry.scenario.cost:  # samples are free, so all of them go to the margin of safety
+        if not planned.scenario.cost:  # samples are free, so all of them go to the margin of safety
             found = meets(self.T // fewest, fewest)
             return found if found and affordable(self.T // fewest, fewest) else None
 

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.progress import Status, Watcher, unwatched
-from fedbatch.results import statistics
-from fedbatch.results.costs import spent
+from fedbatch.analysis.costs import spent
+from fedbatch.base import statistics
+from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.scenario.methods import Tune
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Job
-from fedbatch.study.conduct import conduct
-from fedbatch.study.plan import Entry
+from fedbatch.study.plan import PlannedCell
+from fedbatch.study.stages import tune_and_run
 
 _TUNING_TRIALS = 32
 _NOTCHES = (2**-0.25, 1.0, 2**0.25)
 
 
 @dataclass(frozen=True)
-class Setting:
-    entry: Entry
+class Candidate:
+    planned: PlannedCell
     """With the setting's H and K."""
     step: float
     value: float
@@ -32,43 +32,41 @@ class Setting:
 
     @property
     def costs(self) -> dict[str, Any]:
-        return spent(self.entry, self.entry.cell.course.K)
+        return spent(self.planned, self.planned.cell.spec.K)
 
 
-def resized(entry: Entry, H: int, K: int) -> Entry:
-    course = entry.cell.course.model_copy(update={"H": H, "K": K})
-    return replace(entry, cell=entry.cell.model_copy(update={"course": course}))
+def resized(planned: PlannedCell, H: int, K: int) -> PlannedCell:
+    spec = planned.cell.spec.model_copy(update={"H": H, "K": K})
+    return replace(planned, cell=planned.cell.model_copy(update={"spec": spec}))
 
 
-def price(entry: Entry) -> tuple[float, float]:
+def price(planned: PlannedCell) -> tuple[float, float]:
     """Modelled time, or else rounds. Fewer samples break a tie."""
-    costs = spent(entry, entry.cell.course.K)
-    return costs["seconds" if entry.scenario.cost else "rounds"], costs["samples"]
+    costs = spent(planned, planned.cell.spec.K)
+    return costs["seconds" if planned.scenario.cost else "rounds"], costs["samples"]
 
 
 class Bench:
-    def __init__(self, entry: Entry, delta: float, watcher: Watcher) -> None:
-        self.delta, self.watcher, self.optimum = delta, watcher, entry.facts.reference.optimum
-        unknown = "loss" if entry.facts.problem.objective.kind == "torch" else "gradient_norm2"
+    def __init__(self, planned: PlannedCell, delta: float, watcher: Watcher) -> None:
+        self.delta, self.watcher, self.optimum = delta, watcher, planned.info.reference.optimum
+        unknown = "gradient_norm2" if planned.info.problem.objective.measures_gradient else "loss"
         self.metric = unknown if self.optimum is None else "suboptimality"
         self.trials = max(math.ceil(20 / delta), 400)
         self.runtime = LocalRuntime(Cache(None, "local"), unwatched, None)
-        self.measured: dict[tuple[str, int, int], Setting] = {}
+        self.measured: dict[tuple[str, int, int], Candidate] = {}
         self.confirmations = 0
 
-    def measure(self, entry: Entry, hopeless_above: float) -> Setting:
+    def measure(self, planned: PlannedCell, hopeless_above: float) -> Candidate:
         """Tunes the step for the median, and then tries its neighbours for the tail."""
-        course = entry.cell.course
-        name = entry.label, course.H, course.K
+        spec = planned.cell.spec
+        name = planned.label, spec.H, spec.K
         known = self.measured.get(name)
         if known and (known.high < math.inf or known.value > hopeless_above):
             return known
-        self.watcher(
-            Status("Searching", detail=f"{entry.label} with H = {course.H}, K = {course.K}")
-        )
+        self.watcher(Status("Searching", detail=f"{planned.label} with H = {spec.H}, K = {spec.K}"))
         # The search may use shortcuts that are exact in distribution. Confirmation never does.
-        quick = course.model_copy(
-            update={"problem": course.problem.model_copy(update={"sampling": "fast"})}
+        quick = spec.model_copy(
+            update={"problem": spec.problem.model_copy(update={"sampling": "fast"})}
         )
         tune = Tune(metric=self.metric, statistic="median", trials=_TUNING_TRIALS)
         bare = {
@@ -78,38 +76,38 @@ class Bench:
             "every_gradient": False,
             "twins": False,
         }
-        (tuned,) = conduct(
-            [entry.cell.model_copy(update={"course": quick, "step": tune, **bare})], self.runtime
+        (tuned,) = tune_and_run(
+            [planned.cell.model_copy(update={"spec": quick, "step": tune, **bare})], self.runtime
         )
-        setting = Setting(
-            entry, tuned["step"], min(tuned["tuning"]["scores"]) - (self.optimum or 0)
+        setting = Candidate(
+            planned, tuned["step"], min(tuned["tuning"]["scores"]) - (self.optimum or 0)
         )
         if setting.value <= hopeless_above:
             steps = tuple(setting.step * notch for notch in _NOTCHES)
             job = Job(
                 quick,
-                entry.facts.description,
-                f"{entry.cell.seed}/search",
+                planned.info.description,
+                f"{planned.cell.seed}/search",
                 steps,
                 range(self.trials),
             )
-            setting = min(self._tails(entry, job), key=lambda found: found.value)
+            setting = min(self._tails(planned, job), key=lambda found: found.value)
         self.measured[name] = setting
         return setting
 
-    def confirm(self, entry: Entry, step: float) -> Setting:
+    def confirm(self, planned: PlannedCell, step: float) -> Candidate:
         """On trials that no search has seen."""
         self.watcher(Status("Confirming on fresh trials"))
         self.confirmations += 1
-        stream = f"{entry.cell.seed}/confirm {self.confirmations}"
+        stream = f"{planned.cell.seed}/confirm {self.confirmations}"
         return self._tails(
-            entry,
+            planned,
             Job(
-                entry.cell.course, entry.facts.description, stream, (step,), range(2 * self.trials)
+                planned.cell.spec, planned.info.description, stream, (step,), range(2 * self.trials)
             ),
         )[0]
 
-    def _tails(self, entry: Entry, job: Job) -> list[Setting]:
+    def _tails(self, planned: PlannedCell, job: Job) -> list[Candidate]:
         final = self.runtime.execute("", [job])[0]["final"]
         errors = (
             final[self.metric]
@@ -117,6 +115,6 @@ class Bench:
             else np.maximum(final["loss"] - self.optimum, 0)
         )
         return [
-            Setting(entry, step, **statistics.quantile(np.sort(values), self.delta))
+            Candidate(planned, step, **statistics.quantile(np.sort(values), self.delta))
             for step, values in zip(job.steps, errors, strict=True)
         ]

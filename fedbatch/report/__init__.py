@@ -1,1 +1,1 @@
-"""The HTML report and its charts. It reads `Results` and nothing else."""
+"""The HTML report and its charts. It reads `ResultData` and nothing else."""

@@ -5,8 +5,8 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import number
 from fedbatch.report.style import COLOURS, COMPACT, DASHES, ValueAxis, chart_of, themed
-from fedbatch.results.numbers import number
 
 
 def claim_chart(figure: dict[str, Any]) -> alt.TopLevelMixin:

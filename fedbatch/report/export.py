@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 import vl_convert
 
-from fedbatch.errors import InputError, suggestion
+from clients.errors import suggestion
+from fedbatch.base.errors import InputError
 from fedbatch.report.figures import figures
 from fedbatch.report.merging import merge, run_names
 from fedbatch.report.page import VEGA_LITE, render_page
+from fedbatch.results.data import ResultData
 from fedbatch.results.folder import REPORT, load_as_stored
 from fedbatch.results.ownership import write_exports
-from fedbatch.results.results import Results
 from fedbatch.results.table import Field, display_rows, spreadsheet_text
 
 _LATEX = {
@@ -25,7 +26,7 @@ _LATEX = {
 }  # fmt: skip
 
 
-def _grid(results: Results, escape: Callable[[str], str]) -> list[list[str]]:
+def _grid(results: ResultData, escape: Callable[[str], str]) -> list[list[str]]:
     headings, rows = display_rows(results.summary["results"])
 
     def written(field: Field) -> str:
@@ -35,12 +36,12 @@ def _grid(results: Results, escape: Callable[[str], str]) -> list[list[str]]:
     return [[escape(" ".join(cell.split())) for cell in line] for line in lines]
 
 
-def _csv(results: Results) -> str:
+def _csv(results: ResultData) -> str:
     frame: pd.DataFrame = results.table.map(spreadsheet_text).rename(columns=spreadsheet_text)
     return frame.to_csv(index=False, lineterminator="\n")
 
 
-def _markdown(results: Results) -> str:
+def _markdown(results: ResultData) -> str:
     def escape(text: str) -> str:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", text)
@@ -49,7 +50,7 @@ def _markdown(results: Results) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in [head, ["---"] * len(head), *body])
 
 
-def _latex(results: Results) -> str:
+def _latex(results: ResultData) -> str:
     grid = _grid(results, lambda text: text.translate(str.maketrans(_LATEX)))
     head, *body = (" & ".join(line) + r" \\" for line in grid)
     names = grid[0].index("strategy") + 1

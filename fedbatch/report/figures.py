@@ -8,11 +8,12 @@ from typing import Any
 
 import altair as alt
 
-from fedbatch.errors import InputError, suggestion
+from clients.errors import suggestion
+from fedbatch.base.errors import InputError
 from fedbatch.report import charts
 from fedbatch.report.points import Points
 from fedbatch.report.style import themed
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 
 @dataclass(frozen=True)
@@ -31,13 +32,13 @@ class Figure:
         return themed(self.points.choosing(drawn, point) if self.points else drawn)
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     names = (f"{charts.__name__}.{module.name}" for module in pkgutil.iter_modules(charts.__path__))
     found = [figure for name in names for figure in import_module(name).figures(results)]
     return sorted(found, key=lambda figure: figure.order)
 
 
-def chart(results: Results, kind: str, point: int) -> alt.TopLevelMixin:
+def chart(results: ResultData, kind: str, point: int) -> alt.TopLevelMixin:
     available = {figure.kind: figure for figure in figures(results)}
     kind = "rounds" if kind == "curves" else kind
     if kind not in available:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fedbatch.base.numbers import short
 from fedbatch.report.listing import Listing, text
-from fedbatch.results.numbers import short
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 from fedbatch.results.table import setting_text
 
 _PROBLEM_KEYS = ("objective", "data", "weights", "x0", "files")
@@ -19,7 +19,7 @@ def run_names(names: list[str]) -> list[str]:
     return [name if counts[name] == 1 else f"{name} ({i + 1})" for i, name in enumerate(names)]
 
 
-def merge(runs: dict[str, Results]) -> Results:
+def merge(runs: dict[str, ResultData]) -> ResultData:
     """Labels gain the run's name. No verdict is drawn across runs, whose trials are not paired."""
     summary: dict[str, Any] = {
         key: [] for key in ("results", "comparisons", "slopes", "problems", "verdict", "verdicts")
@@ -52,10 +52,10 @@ def merge(runs: dict[str, Results]) -> Results:
     summary["verdict"].insert(0, _headline(runs))
     finals = [final for run in runs.values() for final in run._finals]
     models = [model for run in runs.values() for model in run.models]
-    return Results(summary, pd.concat(curves, ignore_index=True), finals, models)
+    return ResultData(summary, pd.concat(curves, ignore_index=True), finals, models)
 
 
-def settings_listing(runs: dict[str, Results]) -> Listing:
+def settings_listing(runs: dict[str, ResultData]) -> Listing:
     settings = [_settings(run.summary) for run in runs.values()]
     body = [
         [text(key), *(text(setting_text(s.get(key))) for s in settings)] for key in _differing(runs)
@@ -79,13 +79,13 @@ def _settings(summary: dict[str, Any]) -> dict[str, Any]:
     return pd.json_normalize(keys).iloc[0].to_dict()
 
 
-def _differing(runs: dict[str, Results]) -> list[str]:
+def _differing(runs: dict[str, ResultData]) -> list[str]:
     settings = [_settings(run.summary) for run in runs.values()]
     keys = dict.fromkeys(key for each in settings for key in each)
     return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
 
 
-def _headline(runs: dict[str, Results]) -> str:
+def _headline(runs: dict[str, ResultData]) -> str:
     differing = _differing(runs)
     if not set(differing) <= {"runtime", "version"}:
         listed = ", ".join(differing[:6]) + (" and more" if len(differing) > 6 else "")
@@ -101,7 +101,7 @@ def _headline(runs: dict[str, Results]) -> str:
     return f"These {len(runs)} runs share a scenario, and their losses agree to a relative {short(gap, 2)}."
 
 
-def _mismatches(runs: dict[str, Results]) -> list[str]:
+def _mismatches(runs: dict[str, ResultData]) -> list[str]:
     warnings = []
     for unit in ("samples", "rounds"):
         budgets = {

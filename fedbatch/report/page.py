@@ -8,7 +8,8 @@ from typing import Any
 import altair as alt
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fedbatch.files import user_cache, write_atomically
+from fedbatch.base.files import user_cache, write_atomically
+from fedbatch.base.yaml_text import to_yaml
 from fedbatch.report.claim_chart import claim_chart
 from fedbatch.report.figures import figures
 from fedbatch.report.listing import MAX_ROWS
@@ -16,9 +17,8 @@ from fedbatch.report.merging import merge, settings_listing
 from fedbatch.report.points import Points
 from fedbatch.report.style import colours
 from fedbatch.report.tables import listings
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 from fedbatch.results.table import measured_note, point_name
-from fedbatch.yaml_text import to_yaml
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -32,7 +32,7 @@ _TEMPLATES.filters |= {"yaml": to_yaml, "point_name": point_name, "measured_note
 VEGA_LITE = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
 
 
-def render_page(runs: dict[str, Results]) -> str:
+def render_page(runs: dict[str, ResultData]) -> str:
     """Of one run, or of several compared, by name."""
     results = merge(runs) if len(runs) > 1 else next(iter(runs.values()))
     shown, tables = figures(results), listings(results.summary)
@@ -63,7 +63,7 @@ def render_claims(findings: dict[str, Any]) -> str:
     )
 
 
-def render_for_notebook(results: Results) -> str:
+def render_for_notebook(results: ResultData) -> str:
     return _TEMPLATES.get_template("notebook.html").render(
         summary=results.summary, listing=listings(results.summary)[0], colours=colours(results)
     )

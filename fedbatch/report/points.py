@@ -5,9 +5,9 @@ from typing import Any
 import altair as alt
 import numpy as np
 
-from fedbatch.errors import InputError
-from fedbatch.results.comparisons import Row
-from fedbatch.results.results import Results
+from fedbatch.base.errors import InputError
+from fedbatch.results.data import ResultData
+from fedbatch.results.summary import Row
 from fedbatch.results.table import point_name
 
 MAX_POINTS = 100
@@ -17,7 +17,7 @@ MAX_POINTS = 100
 class Points:
     """Numbers the sweep's points. A chart's data carries that number in a field `point`."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ResultData) -> None:
         rows = results.summary["results"]
         names = [point_name(row["point"]) for row in rows]
         distinct = list(dict.fromkeys(names))

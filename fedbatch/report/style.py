@@ -6,7 +6,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 # Okabe and Ito's palette for colour-blind readers, with its yellow darkened to show on white.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C8400"]
@@ -17,7 +17,7 @@ COMPACT = "datum.label && format(datum.value, datum.value < 1000 ? '.4~g' : '.4~
 OFF_SCALE = "Triangles mark values beyond the axis: ▲ infinite or huge, ▼ zero or negligible."
 
 
-def colours(results: Results) -> dict[str, str]:
+def colours(results: ResultData) -> dict[str, str]:
     """By label. In a comparison of runs, a strategy keeps its colour from run to run."""
     strategies = {r["label"]: r.get("own_label", r["label"]) for r in results.summary["results"]}
     order = list(dict.fromkeys(strategies.values()))
@@ -42,7 +42,7 @@ def _rounded(value: Any) -> Any:
 class Series:
     """The encodings that tell strategies apart. A click on the legend hides or shows one."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: ResultData) -> None:
         by_label = colours(results)
         names = list(by_label)
         legend = alt.Legend(

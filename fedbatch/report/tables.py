@@ -4,17 +4,20 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from fedbatch.base.numbers import byte_size, duration, number, percent, short, times
 from fedbatch.report.listing import MAX_ROWS, Listing, text
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
-from fedbatch.results.comparisons import DOUBTS, Row
-from fedbatch.results.numbers import byte_size, duration, number, percent, short, times
+from fedbatch.results.ranking import DOUBTS
+from fedbatch.results.summary import Row
 from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
 
 
 def listings(summary: dict[str, Any]) -> list[Listing]:
     rows = summary["results"]
-    main = Listing("results", "Results", table.caption(rows), *table.display_rows(rows[:MAX_ROWS]))
+    main = Listing(
+        "results", "ResultData", table.caption(rows), *table.display_rows(rows[:MAX_ROWS])
+    )
     others = (
         _differences(summary),
         _to_target(rows),

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from fedbatch.base.numbers import number, percent, short, times
 from fedbatch.report.listing import MAX_ROWS, Listing, text
-from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import number, percent, short, times
+from fedbatch.results.summary import Row
 from fedbatch.results.table import Field, figure_field, name_fields, swept_keys
 
 

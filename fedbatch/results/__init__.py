@@ -1,1 +1,1 @@
-"""What a run found: statistics, verdicts, tables, and the folder that stores them."""
+"""The summary's types, its tables, and the folder that stores it. Nothing here computes."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from fedbatch.errors import InputError
-from fedbatch.progress import Status, Watcher
+from fedbatch.base.errors import InputError
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.results.folder import SUMMARY
 from fedbatch.results.ownership import Manifest
 

@@ -2,9 +2,8 @@
 
 import io
 import json
-import os
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedbatch.errors import InputError
-from fedbatch.files import relocated, replacing, write_atomically
-from fedbatch.results.results import FORMAT, Results
+from fedbatch.base.errors import InputError
+from fedbatch.base.files import relocated, replacing, write_atomically
+from fedbatch.base.yaml_text import to_yaml
+from fedbatch.results.data import FORMAT, ResultData
 from fedbatch.results.table import spreadsheet_text
-from fedbatch.yaml_text import to_yaml
 
 SUMMARY, SCENARIO, CURVES, REPORT = "summary.json", "scenario.yaml", "curves.csv", "report.html"
 TRIALS, MODELS = "trials.npz", "models.npz"
@@ -24,11 +23,11 @@ STATE_DICTS = "state_dicts"
 FILES = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, REPORT)
 
 
-def summary_text(results: Results) -> str:
+def summary_text(results: ResultData) -> str:
     return json.dumps(results.summary, indent=1, allow_nan=False) + "\n"
 
 
-def save(results: Results, folder: Path) -> None:
+def save(results: ResultData, folder: Path) -> None:
     write_atomically(folder / SCENARIO, to_yaml(results.summary["scenario"]))
     curves = results.curves.assign(label=results.curves["label"].map(spreadsheet_text))
     write_atomically(folder / CURVES, curves.to_csv(index=False, lineterminator="\n"))
@@ -37,15 +36,7 @@ def save(results: Results, folder: Path) -> None:
     write_atomically(folder / SUMMARY, summary_text(results))
 
 
-def load(folder: str | os.PathLike[str]) -> Results:
-    """Return the results that a run stored in `folder`, with absolute paths to its input files."""
-    results = load_as_stored(Path(folder))
-    base = Path(folder).absolute()
-    places = {path: os.path.normpath(base / path) for path in results.summary["files"]}
-    return with_paths(results, places)
-
-
-def with_paths(results: Results, places: Mapping[str, str]) -> Results:
+def with_paths(results: ResultData, places: Mapping[str, str]) -> ResultData:
     """Return the same results with the input files' paths replaced."""
     models = [
         model | {"objective": json.dumps(relocated(json.loads(model["objective"]), places))}
@@ -54,7 +45,7 @@ def with_paths(results: Results, places: Mapping[str, str]) -> Results:
     return replace(results, summary=relocated(results.summary, places), models=models)
 
 
-def load_as_stored(folder: Path) -> Results:
+def load_as_stored(folder: Path) -> ResultData:
     """Return the results in `folder`, with paths as the folder has them."""
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{folder} is not a results folder: it has no {SUMMARY}")
@@ -73,7 +64,7 @@ def load_as_stored(folder: Path) -> Results:
         raise
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Run its {SCENARIO} again.") from None
-    return Results(summary, curves, finals, models)
+    return ResultData(summary, curves, finals, models)
 
 
 def _load_curves(path: Path, summary: dict[str, Any]) -> pd.DataFrame:
@@ -93,13 +84,13 @@ def _load_curves(path: Path, summary: dict[str, Any]) -> pd.DataFrame:
     return curves
 
 
-def _save_arrays(path: Path, cells: list[dict[str, Any]]) -> None:
+def _save_arrays(path: Path, cells: Sequence[Mapping[str, Any]]) -> None:
     named = {f"{i}/{name}": value for i, cell in enumerate(cells) for name, value in cell.items()}
     with replacing(path) as file:
         np.savez(file, allow_pickle=False, **named)
 
 
-def _load_arrays(path: Path, count: int) -> list[dict[str, Any]]:
+def _load_arrays(path: Path, count: int) -> list[Any]:
     cells: list[dict[str, Any]] = [{} for _ in range(count)]
     with np.load(path, allow_pickle=False) as archive:
         for key, array in archive.items():

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from clients.data.files import digest
-from fedbatch.errors import InputError, RunError
-from fedbatch.files import write_atomically
-from fedbatch.results.folder import FILES, REPORT, STATE_DICTS, SUMMARY
+from fedbatch.base.errors import InputError, RunError
+from fedbatch.base.files import write_atomically
+from fedbatch.results.folder import FILES, MODELS, REPORT, STATE_DICTS, SUMMARY
 
 MANIFEST = ".fedbatch.json"
 _ANY_CONTENT = ""
@@ -118,9 +118,9 @@ def _recognized(folder: Path) -> list[str]:
         names.append("claims.json")
     if b'"fedbatch":' in _head(folder / SUMMARY):
         names += [*_RUN_DATA, _OLD_MARKER]
-        with suppress(ValueError, LookupError):
+        with suppress(OSError, ValueError, LookupError):
             summary = json.loads((folder / SUMMARY).read_bytes())
-            if '"kind": "torch"' in json.dumps(summary["scenario"]):
+            if b"/buffers.npy" in (folder / MODELS).read_bytes():  # these models have state_dicts
                 names += [f"{STATE_DICTS}/{cell}.pt" for cell in range(len(summary["results"]))]
     if names:
         names += [path.name for path in folder.glob("table.*") if _OLD_TABLE.search(_head(path))]

@@ -3,8 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from fedbatch.results.comparisons import Row
-from fedbatch.results.numbers import (
+from fedbatch.base.numbers import (
     byte_size,
     counted,
     counted_any,
@@ -13,6 +12,7 @@ from fedbatch.results.numbers import (
     percent,
     short,
 )
+from fedbatch.results.summary import Row
 
 
 class Field(NamedTuple):

@@ -5,44 +5,42 @@ import time
 from collections.abc import Callable
 
 from clients.cohort import Cohort
+from clients.objectives._keys import Workload
 from fedbatch.study.cells import Job
 from fedbatch.study.trajectory import Trajectory
 
 _NANOSECONDS_A_CALL = 4e6
 """Enough work for each kernel call that Python's share of a round is small."""
 _VALUES_IN_CACHE = 2**17
+_MOST_VALUES = 2**22
+_PACK = 32
 _CHECKPOINT_SECONDS = 20
 
 
 def nanoseconds_a_round(job: Job) -> float:
-    """A rough cost of one lane's round."""
-    problem, H = job.course.problem, job.course.H
-    if problem.has_rows:
-        rows = (
-            job.description["rows"].mean() if problem.batch_size == "full" else problem.batch_size
-        )
-        if problem.objective.kind == "torch":
-            return job.course.participants * H * (1.5e5 + job.dim * (1 + rows / 10))
-        return job.M * (job.dim / 2 + H * rows * (20 + min(job.dim, 100) / 4))
-    per_gradient = job.dim * (1 + job.dim / 50)
-    if problem.sampling == "fast" and problem.noise.kind == "gaussian":
-        return (
-            job.M
-            * per_gradient
-            * (1 if job.course.strategy().minibatch_size(job.M) else 2 + H / 12)
-        )
-    return job.M * per_gradient * H
+    """Return a rough cost of one lane's round."""
+    problem = job.spec.problem
+    work = Workload(
+        job.dim,
+        job.spec.H,
+        rows=job.description["rows"].mean() if problem.batch_size == "full" else problem.batch_size,
+        draws_at_once=problem.sampling == "fast" and problem.noise.kind == "gaussian",
+        takes_steps=job.spec.kind not in ("batched_fl", "minibatch"),
+    )
+    return job.spec.participants * problem.objective.nanoseconds(work)
 
 
 def split_into_blocks(job: Job) -> list[Job]:
-    """The same blocks whatever the number of workers, so that cached ones serve any rerun."""
-    if job.course.problem.objective.kind == "torch":
+    """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
+    if job.spec.problem.objective.one_lane_at_a_time:
         return job.split(1)
     widest = job.lane_width
-    if drawn := job.course.problem.population:  # each trial has a training set to hold
+    if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
-    return job.split(max(32, 2 ** int(math.log2(max(lanes, 1)))))
+    # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
+    filling = min(_PACK * job.M / job.spec.participants, _MOST_VALUES / widest)
+    return job.split(2 ** int(math.log2(max(lanes, filling, _PACK))))
 
 
 def run_block(

@@ -12,10 +12,10 @@ from clients.cohort import Cohort
 from clients.data.files import require_unchanged
 from clients.kernels.jit import is_compiling
 from clients.requests import Reply
-from fedbatch.progress import Status, Watcher
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block, split_into_blocks
 from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Course, Job
+from fedbatch.study.cells import Job, RunSpec
 from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.outcomes import Assembly, Outcome
 from fedbatch.study.trajectory import Trajectory
@@ -31,31 +31,29 @@ class LocalRuntime:
         self._lock = threading.Lock()
         self._built = lru_cache(maxsize=4)(whole_cohort)
 
-    def cohort(self, course: Course) -> Cohort:
+    def cohort(self, spec: RunSpec) -> Cohort:
         with self._lock:
-            built = self._built(course.problem)
-        require_unchanged(course.digests)
+            built = self._built(spec.problem)
+        require_unchanged(spec.digests)
         return built
 
-    def describe(self, courses: list[Course]) -> list[Reply]:
-        distinct = {course.problem: course for course in courses}
-        described = {
-            problem: self.cohort(course).describe() for problem, course in distinct.items()
-        }
-        return [described[course.problem] for course in courses]
+    def describe(self, specs: list[RunSpec]) -> list[Reply]:
+        distinct = {spec.problem: spec for spec in specs}
+        described = {problem: self.cohort(spec).describe() for problem, spec in distinct.items()}
+        return [described[spec.problem] for spec in specs]
 
     def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
-        run_block(trajectory, self.cohort(trajectory.job.course), self.keep, after_round)
+        run_block(trajectory, self.cohort(trajectory.job.spec), self.keep, after_round)
 
     def keep(self, trajectory: Trajectory) -> None:
         """Save a block, unless the user's code may have read a file that has changed since."""
-        require_unchanged(trajectory.job.course.digests)
+        require_unchanged(trajectory.job.spec.digests)
         self.cache.save(trajectory)
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         assemblies = {job.identity: Assembly(job) for job in jobs}
         work = [(block, a) for a in assemblies.values() for block in split_into_blocks(a.job)]
-        costs = [block.lanes * block.course.K * nanoseconds_a_round(block) for block, _ in work]
+        costs = [block.lanes * block.spec.K * nanoseconds_a_round(block) for block, _ in work]
         shares_done = [0.0] * len(work)
         stopping = threading.Event()
 
@@ -64,7 +62,7 @@ class LocalRuntime:
             trajectory = self.cache.resume(block)
 
             def after_round() -> None:
-                shares_done[index] = 1 - trajectory.exchanges_left / (block.course.K + 1)
+                shares_done[index] = 1 - trajectory.exchanges_left / (block.spec.K + 1)
                 if stopping.is_set():
                     raise CancelledError
 

@@ -13,16 +13,16 @@ from threadpoolctl import threadpool_limits
 
 from clients.cohort import Cohort
 from clients.user_code import user_modules
-from fedbatch.build import build_id
-from fedbatch.errors import InputError, RunError
-from fedbatch.progress import Status, Watcher
+from fedbatch.base.build import build_id
+from fedbatch.base.errors import InputError, RunError
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.blocks import run_block
 from fedbatch.runtimes.flower.isolation import SWITCHES
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
-from fedbatch.study.conduct import conduct
 from fedbatch.study.outcomes import Outcome
+from fedbatch.study.stages import tune_and_run
 from fedbatch.study.trajectory import Trajectory
 
 _RETRIES = 10
@@ -42,7 +42,7 @@ def check_address(address: str) -> None:
         raise RunError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
 
 
-def conduct_on(
+def tune_and_run_on(
     address: str, cells: list[Cell], watcher: Watcher, cache: Path | None
 ) -> list[Outcome]:
     os.environ.update({key: value for key, value in SWITCHES.items() if "USAGE_STATS" in key})
@@ -54,7 +54,7 @@ def conduct_on(
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise RunError(f"cannot use the Ray cluster at {address}: {error}") from None
     try:
-        return conduct(cells, _RayRuntime(ray, Cache(cache, "local"), watcher))
+        return tune_and_run(cells, _RayRuntime(ray, Cache(cache, "local"), watcher))
     except ray.exceptions.RayError as error:
         raise RunError(f"a Ray worker failed: {getattr(error, 'cause', error)}") from None
     finally:
@@ -74,7 +74,7 @@ class _RayRuntime(LocalRuntime):
         self.shipped = lru_cache(maxsize=8)(ray.put)
 
     def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
-        cohort = self.shipped(self.cohort(trajectory.job.course))
+        cohort = self.shipped(self.cohort(trajectory.job.spec))
         pending = self.task.remote(build_id(), trajectory, cohort)
         staffed_at = time.monotonic()
         while not self.ray.wait([pending], timeout=1)[0]:

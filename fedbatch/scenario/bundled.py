@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedbatch.siblings import ROOT
+from fedbatch.base.import_guard import ROOT
 
 _IN_A_WHEEL = ROOT / "fedbatch" / "bundled"
 BUNDLED = _IN_A_WHEEL if _IN_A_WHEEL.is_dir() else ROOT

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from clients.data.formats import FORMATS
-from fedbatch.scenario.sections import (
+from clients.sections import (
     KeyFault,
     NonNegative,
     Probability,

@@ -6,8 +6,8 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
-from fedbatch.errors import InputError
-from fedbatch.scenario.sections import KeyPath, canonical
+from clients.sections import KeyPath, canonical
+from fedbatch.base.errors import InputError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16

@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from fedbatch.scenario.sections import (
+from clients.sections import (
     TAG_MARK,
     Count,
     KeyFault,

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from fedbatch.scenario.problem import Linear, Torch
 from fedbatch.scenario.schema import Scenario
 
 _ORDER = ("description", "M", "H", "K", "T")
@@ -32,19 +31,9 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     for key in ("exclude", "categorical"):
         if keys.get("data", {}).get(key) == []:
             del keys["data"][key]
-    objective = keys["objective"]
-    from_file = objective["kind"] == "quadratic" and "file" in objective
-    if from_file:
-        keys["objective"] = {"kind": objective["kind"], "file": objective["file"]}
-    if isinstance(scenario.objective, Linear) and objective["kind"] != "huber":
-        del objective["tau"]
-    if isinstance(scenario.objective, Torch) and objective["model"] != "mlp":
-        del objective["hidden"]
-    mixed = (
-        scenario.data.split.kind == "mixed"
-        if scenario.data
-        else not (from_file or scenario.has_rows)
-    )
+    objective = scenario.objective
+    keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
+    mixed = scenario.data.split.kind == "mixed" if scenario.data else not objective.brings_clients
     applies = {
         "description": scenario.description,
         "heterogeneity": mixed,

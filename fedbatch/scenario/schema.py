@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
-from fedbatch.scenario.problem import Problem, ProblemKeys
-from fedbatch.scenario.sections import (
+from clients.sections import (
     Count,
     KeyFault,
     NonNegative,
@@ -18,6 +16,8 @@ from fedbatch.scenario.sections import (
     one_or_several,
     word,
 )
+from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
+from fedbatch.scenario.problem import Problem, ProblemKeys
 from strategies import KINDS
 
 MAX_SAMPLE_INDEX = 2**32
@@ -25,8 +25,8 @@ MAX_SAMPLE_INDEX = 2**32
 _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
-def _is_torch(keys: dict[str, Any]) -> bool:
-    return getattr(keys.get("objective"), "kind", None) == "torch"
+def _default_trials(keys: dict[str, Any]) -> int:
+    return 1 if getattr(keys.get("objective"), "one_lane_at_a_time", False) else 100
 
 
 def _listed(item: Any) -> Any:
@@ -80,7 +80,7 @@ class Scenario(ProblemKeys):
     x0: Start | None = None
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
     tune: Tune = Tune()
-    trials: Count = Field(default_factory=lambda keys: 1 if _is_torch(keys) else 100)
+    trials: Count = Field(default_factory=_default_trials)
     seed: Seed = 0
     delta: Deltas = Field([0.05, 0.01])
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
@@ -101,9 +101,7 @@ class Scenario(ProblemKeys):
 
     @property
     def tuning_metric(self) -> str:
-        return self.tune.metric or (
-            "mean_gradient_norm2" if self.objective.kind == "bump" else "loss"
-        )
+        return self.tune.metric or self.objective.default_metric
 
     @property
     def problem(self) -> Problem:
@@ -114,7 +112,7 @@ class Scenario(ProblemKeys):
     @property
     def tuning_trials(self) -> int:
         plain = all(m.strategy in KINDS and not m.options.get("pooled") for m in self.strategies)
-        if self.objective.kind == "torch" or (
+        if self.objective.one_lane_at_a_time or (
             self.deterministic and plain and self.participation == 1
         ):
             return self.tune.trials or 1
@@ -188,10 +186,13 @@ class Scenario(ProblemKeys):
             self.refuse(["weights"], "without data, since all clients count alike")
         if self.tune.metric == "excess_risk" and not self.population:
             raise KeyFault("tune.metric", "excess_risk needs data.population")
-        if self.objective.kind == "torch" and "gradient" in self.tuning_metric:
-            raise KeyFault("tune.metric", "gradient norms are not measured for torch models")
+        if not self.objective.measures_gradient and "gradient" in self.tuning_metric:
+            raise KeyFault(
+                "tune.metric", f"gradient norms are not measured for {self.objective.kind} models"
+            )
         if self.tune.metric == "suboptimality" and (
-            self.population or self.objective.kind == "robust"
+            self.population
+            or (not self.objective.has_known_optimum and self.objective.measures_gradient)
         ):
             raise KeyFault("tune.metric", "suboptimality needs a known optimum. Use loss.")
         if self.stability and not self.population:

@@ -10,11 +10,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fedbatch.errors import InputError, suggestion
+from clients.errors import suggestion
+from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
+from fedbatch.base.errors import InputError
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
 from fedbatch.scenario.schema import Scenario
-from fedbatch.scenario.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
 
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 

@@ -6,10 +6,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+from clients.sections import KeyPath
 from fedbatch.scenario.documents import dotted
 from fedbatch.scenario.resolved import in_order, resolved
 from fedbatch.scenario.schema import Scenario
-from fedbatch.scenario.sections import KeyPath
 from fedbatch.scenario.source import Source, tidy
 
 MAX_CELLS = 10_000

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fedbatch import codec
-from fedbatch.build import build_id
-from fedbatch.files import replacing
+from fedbatch.base.build import build_id
+from fedbatch.base.files import replacing
+from fedbatch.study import codec
 from fedbatch.study.cells import Job
 from fedbatch.study.trajectory import Trajectory
 

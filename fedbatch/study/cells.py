@@ -9,14 +9,14 @@ from pydantic import BaseModel, ConfigDict
 
 from clients.arrays import Floats
 from clients.requests import Reply
-from fedbatch.files import relocated
+from fedbatch.base.files import relocated
 from fedbatch.scenario.methods import Tune
 from fedbatch.scenario.problem import Problem
 from strategies import FederatedStrategy, make_strategy
 from strategies.schedules import Schedule
 
 
-class Course(BaseModel):
+class RunSpec(BaseModel):
     """A strategy on a problem: all that decides a trial, but for its step and random stream."""
 
     model_config = ConfigDict(frozen=True)
@@ -43,7 +43,7 @@ class Cell(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    course: Course
+    spec: RunSpec
     step: float | Tune
     trials: int
     seed: int
@@ -63,9 +63,9 @@ def client_weights(description: Reply, weights: str) -> Floats:
     return sizes / sizes.sum()
 
 
-def starting_models(course: Course, description: Reply, lanes: int) -> Floats:
+def starting_models(spec: RunSpec, description: Reply, lanes: int) -> Floats:
     x = np.empty((lanes, len(description["start"])))
-    x[:] = description["start"] if course.x0 is None else course.x0
+    x[:] = description["start"] if spec.x0 is None else spec.x0
     return x
 
 
@@ -73,7 +73,7 @@ def starting_models(course: Course, description: Reply, lanes: int) -> Floats:
 class Job:
     """Each of `steps` on each of `trials`. Lanes run through the trials fastest."""
 
-    course: Course
+    spec: RunSpec
     description: Reply
     stream: str
     steps: tuple[float, ...]
@@ -101,8 +101,8 @@ class Job:
     @property
     def lane_width(self) -> int:
         """About how many numbers the server holds for each lane."""
-        strategy = self.course.strategy()
-        drawn = strategy.draws_clients or self.course.participants < self.M
+        strategy = self.spec.strategy()
+        drawn = strategy.draws_clients or self.spec.participants < self.M
         return self.dim * (1 + self.M * strategy.remembers) + self.M * drawn
 
     @property
@@ -111,14 +111,14 @@ class Job:
 
     @property
     def curve_rounds(self) -> list[int]:
-        return curve_rounds(self.course.K, self.curve_points) if self.curve_lanes else []
+        return curve_rounds(self.spec.K, self.curve_points) if self.curve_lanes else []
 
     @property
     def identity(self) -> str:
         """Equal for jobs with equal outcomes."""
         asked = self.stream, self.steps, self.trials, self.curve_rounds, self.curve_lanes
-        course = relocated(self.course.model_dump(mode="json"), by_content(self.course.digests))
-        return f"{course} {asked} {self.every_gradient} {self.twins}"
+        spec = relocated(self.spec.model_dump(mode="json"), by_content(self.spec.digests))
+        return f"{spec} {asked} {self.every_gradient} {self.twins}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Blocks of about that many lanes. More trials leave the full blocks as they were."""

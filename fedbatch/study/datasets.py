@@ -11,25 +11,27 @@ from scipy import sparse
 
 from clients.arrays import Ints
 from clients.data import splits
-from clients.data.files import DataError, digest
+from clients.data.client_data import ClientData
+from clients.data.files import digest
 from clients.data.formats import read_bundled, read_rows
-from clients.data.preparation import Preparation, Survey, near_match, survey
+from clients.data.preparation import DataSurvey, Preparation, near_match, survey
 from clients.data.rows import Rows, Wanted
-from clients.holding import Holdings
+from clients.errors import DataError
+from clients.objectives._keys import MAX_DIM
 from fedbatch.scenario.data import ColumnSplit, Data, DirichletSplit
-from fedbatch.scenario.problem import MAX_DIM, Linear, Problem, Torch
+from fedbatch.scenario.problem import Problem
 
 _CLIENTS_NAMED = 12
 
 
 @dataclass(frozen=True)
-class Dealt:
+class Partition:
     """The rows of one file, and which of its clients holds which."""
 
     training: Rows
-    hands: list[Ints]
+    row_indices: list[Ints]
     test: Rows | None
-    test_hands: list[Ints]
+    test_indices: list[Ints]
     names: list[str]
     gaps: dict[str, list[int]]
     """By client or file: the rows dropped, those filled in, and all."""
@@ -38,13 +40,6 @@ class Dealt:
 def _data(problem: Problem) -> Data:
     assert problem.data
     return problem.data
-
-
-def _classifying(problem: Problem) -> bool:
-    objective = problem.objective
-    if isinstance(objective, Torch):
-        return objective.classify and objective.loss != "least_squares"
-    return objective.kind in ("logistic", "softmax")
 
 
 @lru_cache(maxsize=4)
@@ -90,7 +85,7 @@ def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int
     return rows, gaps
 
 
-def _deal(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str]]:
+def _partition_rows(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str]]:
     split, M, stream = _data(problem).split, problem.M or 1, f"{problem.problem_seed}/problem"
     if split.kind in ("files", "shared") or problem.population:
         return [np.arange(len(rows))], [name]
@@ -98,15 +93,15 @@ def _deal(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str
         names, owners = np.unique(rows.groups, return_inverse=True)
         if problem.M not in (None, len(names)):
             raise DataError(f"is {problem.M}, but the column names {len(names)} clients", "M")
-        return splits.hands_of(owners, len(names)), names.tolist()
+        return splits.indices_by_client(owners, len(names)), names.tolist()
     if len(rows) < M:
         raise DataError(f"{M} clients are more than the data's {len(rows)} rows", "M")
     if isinstance(split, DirichletSplit):
-        return splits.dirichlet_hands(rows.targets, M, split.alpha, stream), []
-    return splits.mixed_hands(rows.targets, M, problem.heterogeneity, stream), []
+        return splits.dirichlet_partition(rows.targets, M, split.alpha, stream), []
+    return splits.mixed_partition(rows.targets, M, problem.heterogeneity, stream), []
 
 
-def deal(problem: Problem, file: int = 0) -> Dealt:
+def partition(problem: Problem, file: int = 0) -> Partition:
     """The bundled set, or one of the files."""
     data, stream = _data(problem), f"{problem.problem_seed}/problem"
     group = data.split.name if isinstance(data.split, ColumnSplit) else None
@@ -120,14 +115,14 @@ def deal(problem: Problem, file: int = 0) -> Dealt:
     rows, gaps = _usable(
         _read(path, digest(path), wanted) if path else read_bundled(name, wanted), data, name
     )
-    hands, names = _deal(problem, rows, name)
-    test, test_hands = None, []
+    row_indices, names = _partition_rows(problem, rows, name)
+    test, test_indices = None, []
     if isinstance(data.test, float):  # each client sets aside a share of its own rows
         rank = np.argsort(splits.shuffled(len(rows), stream, f"test {file}"))
-        ordered = [hand[np.argsort(rank[hand])] for hand in hands]
-        cuts = [min(round(data.test * len(hand)), len(hand) - 1) for hand in hands]
-        test, test_hands = rows, [hand[:cut] for hand, cut in zip(ordered, cuts, strict=True)]
-        hands = [hand[cut:] for hand, cut in zip(ordered, cuts, strict=True)]
+        ordered = [own[np.argsort(rank[own])] for own in row_indices]
+        cuts = [min(round(data.test * len(own)), len(own) - 1) for own in row_indices]
+        test, test_indices = rows, [own[:cut] for own, cut in zip(ordered, cuts, strict=True)]
+        row_indices = [own[cut:] for own, cut in zip(ordered, cuts, strict=True)]
     elif data.test_paths:
         path = data.test_paths[file % len(data.test_paths)]
         if rows.target_name:  # a table, whose columns are now settled
@@ -149,12 +144,17 @@ def deal(problem: Problem, file: int = 0) -> Dealt:
         except DataError as error:
             raise DataError(str(error), "data.test") from None
         gaps |= {f"{own} (test)": counts for own, counts in more.items()}
-        test_hands = _deal_test(problem, file, test, rows, hands, names)
-    return Dealt(rows, hands, test, test_hands, names, gaps)
+        test_indices = _partition_test(problem, file, test, rows, row_indices, names)
+    return Partition(rows, row_indices, test, test_indices, names, gaps)
 
 
-def _deal_test(
-    problem: Problem, file: int, test: Rows, training: Rows, hands: list[Ints], names: list[str]
+def _partition_test(
+    problem: Problem,
+    file: int,
+    test: Rows,
+    training: Rows,
+    row_indices: list[Ints],
+    names: list[str],
 ) -> list[Ints]:
     data = _data(problem)
     if test.targets.dtype.kind != training.targets.dtype.kind:
@@ -168,31 +168,35 @@ def _deal_test(
             else np.arange(len(test))
         ]
     if test.groups is None:
-        return splits.hands_like(
-            test.targets, training.targets, hands, f"{problem.problem_seed}/problem"
+        return splits.partition_like(
+            test.targets, training.targets, row_indices, f"{problem.problem_seed}/problem"
         )
     if strangers := set(test.groups.tolist()) - set(names):
         raise DataError(
             f"{test.origin} has rows of {min(strangers)!r}, which has no training rows", "data.test"
         )
-    return splits.hands_of(np.searchsorted(names, test.groups), len(names))
+    return splits.indices_by_client(np.searchsorted(names, test.groups), len(names))
 
 
-def survey_of(problem: Problem, dealt: Dealt) -> Survey:
+def survey_of(problem: Problem, parted: Partition) -> DataSurvey:
     """Of the training rows alone."""
-    data, rows = _data(problem), dealt.training
-    classifying = _classifying(problem)
+    data, rows = _data(problem), parted.training
+    classifying = problem.objective.classifies
     with_moments = data.standardize or data.missing == "mean" or not rows.shape
-    kept = rows.take(np.sort(np.concatenate(dealt.hands))) if isinstance(data.test, float) else rows
+    kept = (
+        rows.take(np.sort(np.concatenate(parted.row_indices)))
+        if isinstance(data.test, float)
+        else rows
+    )
     found = survey(kept, classifying, with_moments)
     if classifying and kept is not rows:  # a rare class may have fallen to the test rows entirely
         found["classes"] = np.unique(rows.targets).tolist()
-    tested = dealt.test if classifying and data.test_paths else None
+    tested = parted.test if classifying and data.test_paths else None
     return found | {
-        "clients": dealt.names,
-        "gaps": dealt.gaps,
+        "clients": parted.names,
+        "gaps": parted.gaps,
         "warnings": rows.warnings,
-        "note": _note(rows, dealt.gaps),
+        "note": _note(rows, parted.gaps),
         "test_labels": tested and [tested.origin, list(Counter(tested.targets.tolist()).items())],
     }
 
@@ -204,16 +208,16 @@ def _note(rows: Rows, gaps: dict[str, list[int]]) -> str:
     return f"Read {Path(rows.origin).name}: {len(rows) + dropped:,} rows with {layout} Rows dropped: {dropped:,}."
 
 
-def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
+def agree(problem: Problem, surveys: list[DataSurvey]) -> Preparation:
     data, objective = _data(problem), problem.objective
     if data.split.kind == "files" and problem.M not in (None, len(surveys)):
         raise DataError(f"is {problem.M}, but there are {len(surveys)} files", "M")
-    intercept = isinstance(objective, Linear) and objective.intercept
+    intercept = objective.has_intercept
     agreed = Preparation.agree(
         surveys, standardize=data.standardize, impute=data.missing == "mean", intercept=intercept
     )
     classes = agreed.classes or []
-    if agreed.classes and (len(classes) < 2 or (objective.kind == "logistic" and len(classes) > 2)):
+    if agreed.classes and not 2 <= len(classes) <= (objective.most_classes or len(classes)):
         shown = ", ".join(
             f"{label:g}" if isinstance(label, float) else label for label in classes[:5]
         )
@@ -269,29 +273,36 @@ def _gap_warnings(gaps: dict[str, list[int]]) -> list[str]:
     return warnings
 
 
-def holdings_of(
-    problem: Problem, parts: list[Dealt], prepared: Preparation, ids: range, M: int
-) -> Holdings:
+def client_data_of(
+    problem: Problem, parts: list[Partition], prepared: Preparation, ids: range, M: int
+) -> ClientData:
     """Of the clients `ids`. With a file a client, `parts` has theirs alone."""
-    kind, dense = _data(problem).split.kind, problem.objective.kind == "torch"
+    kind, dense = _data(problem).split.kind, problem.objective.dense_rows
     ours = slice(ids.start, ids.stop) if kind not in ("files", "shared") else slice(None)
 
     def shards(pieces: list[tuple[Rows, list[Ints]]]) -> splits.Shards:
-        taken = [rows.take(np.concatenate(hands)) for rows, hands in pieces]
+        taken = [rows.take(np.concatenate(row_indices)) for rows, row_indices in pieces]
         features = [prepared.features(rows, dense) for rows in taken]
         stack: Any = np.vstack if dense else sparse.vstack
         targets = np.concatenate([prepared.targets(rows) for rows in taken])
-        sizes = [len(hand) for _, hands in pieces for hand in hands]
+        sizes = [len(own) for _, row_indices in pieces for own in row_indices]
         return splits.in_turn(stack(features) if len(features) > 1 else features[0], targets, sizes)
 
-    training = shards([(part.training, part.hands[ours]) for part in parts])
-    tests = [(part.test, part.test_hands[ours]) for part in parts if part.test is not None]
+    training = shards([(part.training, part.row_indices[ours]) for part in parts])
+    tests = [(part.test, part.test_indices[ours]) for part in parts if part.test is not None]
     if kind == "shared":
         training = splits.shared(training.features, training.targets, ids)
-        tests = [(rows, np.array_split(hands[0], M)[ids.start : ids.stop]) for rows, hands in tests]
+        tests = [
+            (rows, np.array_split(row_indices[0], M)[ids.start : ids.stop])
+            for rows, row_indices in tests
+        ]
     classes, unseen = len(prepared.classes or ()), None
     if classes and tests:
-        known = [(rows, prepared.targets(rows) >= 0, hands) for rows, hands in tests]
-        unseen = np.array([(~seen[hand]).sum() for _, seen, hands in known for hand in hands])
-        tests = [(rows, [hand[seen[hand]] for hand in hands]) for rows, seen, hands in known]
-    return Holdings(training, shards(tests) if tests else None, classes, unseen=unseen)
+        known = [(rows, prepared.targets(rows) >= 0, row_indices) for rows, row_indices in tests]
+        unseen = np.array(
+            [(~seen[own]).sum() for _, seen, row_indices in known for own in row_indices]
+        )
+        tests = [
+            (rows, [own[seen[own]] for own in row_indices]) for rows, seen, row_indices in known
+        ]
+    return ClientData(training, shards(tests) if tests else None, classes, unseen=unseen)

@@ -11,33 +11,34 @@ from typing import Any
 import numpy as np
 
 from clients import plugins
-from clients.data.files import DataError, digest
+from clients.data.files import digest
+from clients.errors import DataError
+from clients.memory import require_memory
 from clients.user_code import digests_with_dependencies
-from fedbatch.build import build_id
-from fedbatch.files import relocated
+from fedbatch.base.build import build_id
+from fedbatch.base.files import relocated
 from fedbatch.scenario.methods import Method, TheoremStep, Tune
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
-from fedbatch.study.cells import Cell, Course, by_content
-from fedbatch.study.facts import Facts, learn_facts
-from fedbatch.study.memory import require_memory
+from fedbatch.study.cells import Cell, RunSpec, by_content
+from fedbatch.study.problem_info import ProblemInfo, learn_problem
 from fedbatch.study.tuning import STEPS_TRIED
-from fedbatch.theory.prescriptions import Setting, prescribe, theory_rounds
+from fedbatch.theory.prescriptions import StabilityConstants, prescribe, theory_rounds
 from strategies import make_strategy
 from strategies.schedules import Schedule
 
 
 @dataclass(frozen=True)
-class Entry:
+class PlannedCell:
     """One row of the results to come."""
 
     label: str
     point: dict[str, Any]
     scenario: Scenario
     method: Method
-    facts: Facts
+    info: ProblemInfo
     cell: Cell
 
 
@@ -45,28 +46,28 @@ class Entry:
 class Plan:
     source: Source
     resolved: dict[str, Any]
-    entries: list[Entry]
+    planned_cells: list[PlannedCell]
     warnings: list[str]
 
     @property
     def cells(self) -> list[Cell]:
-        return [entry.cell for entry in self.entries]
+        return [planned.cell for planned in self.planned_cells]
 
     @property
     def digests(self) -> dict[str, str]:
-        return {path: d for cell in self.cells for path, d in cell.course.digests.items()}
+        return {path: d for cell in self.cells for path, d in cell.spec.digests.items()}
 
     @property
     def notes(self) -> list[str]:
         """What was read from the data files, a line for each of the first few."""
-        notes = list(dict.fromkeys(note for entry in self.entries for note in entry.facts.notes))
+        notes = list(
+            dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
+        )
         return notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
 
     @property
     def site_files(self) -> set[str]:
-        return {
-            path for cell in self.cells for own in cell.course.problem.site_files for path in own
-        }
+        return {path for cell in self.cells for own in cell.spec.problem.site_files for path in own}
 
     def fingerprint(self, runtime: str) -> str:
         """Return a hash that is equal for runs with the same results, wherever their files lie."""
@@ -75,96 +76,96 @@ class Plan:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-def make_plan(source: Source, learn: Callable[[Problem, str], Facts] = learn_facts) -> Plan:
+def make_plan(source: Source, learn: Callable[[Problem, str], ProblemInfo] = learn_problem) -> Plan:
     """`learn` gets a problem and its weighting. Where sites keep their data, it asks them."""
     points, keys = sweep_points(source)
     _check_memory(points)  # before the clients are built, which can take a while
-    facts_of = cache(learn)
-    entries, warnings = list[Entry](), list[str]()
+    info_of = cache(learn)
+    planned_cells, warnings = list[PlannedCell](), list[str]()
     for point in points:
         problem = point.scenario.problem
         try:
             with plugins.blaming(problem.files):
-                facts = facts_of(problem, point.scenario.weights)
-            entries += _entries(point, _with_budget(point, facts, warnings), facts)
+                info = info_of(problem, point.scenario.weights)
+            planned_cells += _planned_cells(point, _with_budget(point, info, warnings), info)
         except DataError as error:
             key = error.key or next(
                 iter(problem.files.values()), "data" if problem.data else "objective"
             )
             raise point.source.error(key, str(error)) from None
-    warnings += [warning for entry in entries for warning in _warnings(entry)]
+    warnings += [warning for planned in planned_cells for warning in _warnings(planned)]
     try:
-        digests_with_dependencies(_plugin_files(entries))
+        digests_with_dependencies(_plugin_files(planned_cells))
     except DataError as error:
         raise source.error("strategies", str(error)) from None
-    return Plan(source, keys, entries, list(dict.fromkeys(warnings)))
+    return Plan(source, keys, planned_cells, list(dict.fromkeys(warnings)))
 
 
-def _plugin_files(entries: list[Entry]) -> set[str]:
+def _plugin_files(planned_cells: list[PlannedCell]) -> set[str]:
     """Return the Python files that the scenario itself names."""
-    kinds = (plugins.split_reference(entry.method.kind) for entry in entries)
-    problems = (path for entry in entries for path in entry.facts.problem.files)
+    kinds = (plugins.split_reference(planned.method.kind) for planned in planned_cells)
+    problems = (path for planned in planned_cells for path in planned.info.problem.files)
     return {*problems, *(kind[0] for kind in kinds if kind)}
 
 
-def _with_budget(point: Point, facts: Facts, notes: list[str]) -> Scenario:
+def _with_budget(point: Point, info: ProblemInfo, notes: list[str]) -> Scenario:
     """The scenario with numbers for H and K, which `epochs` and `theory` leave to the data."""
     scenario, T = point.scenario, point.scenario.T or 1
     if scenario.epochs:
         batches = (
             1
             if scenario.batch_size == "full"
-            else facts.description["rows"].mean() / scenario.batch_size
+            else info.description["rows"].mean() / scenario.batch_size
         )
         H = max(round(scenario.epochs * batches), 1)
         return replace(point.source, data=point.source.data | {"H": H, "epochs": None}).validate()
     if scenario.K != "theory":
         return scenario
-    if not facts.reference.L:
+    if not info.reference.L:
         raise DataError("theory needs L, which is not known", "K")
-    K = theory_rounds(facts.reference, facts.M, T)
+    K = theory_rounds(info.reference.L, info.reference.mu, info.M, T)
     if K > T:
         notes.append(f"The theory asks for {K:,} rounds, more than T. K is cut to {T:,}.")
     return scenario.model_copy(update={"K": min(K, T)})
 
 
-def _entries(point: Point, scenario: Scenario, facts: Facts) -> list[Entry]:
-    source, problem, (H, K) = point.source, facts.problem, scenario.budget
-    if isinstance(scenario.x0, list) and len(scenario.x0) != facts.dim:
-        last = ", the intercept last" if facts.preparation and facts.preparation.intercept else ""
-        raise DataError(f"has {len(scenario.x0)} numbers; the model has {facts.dim}{last}", "x0")
-    tested = facts.description.get("each_test_rows", np.zeros(1)).any()
+def _planned_cells(point: Point, scenario: Scenario, info: ProblemInfo) -> list[PlannedCell]:
+    source, problem, (H, K) = point.source, info.problem, scenario.budget
+    if isinstance(scenario.x0, list) and len(scenario.x0) != info.dim:
+        last = ", the intercept last" if info.preparation and info.preparation.intercept else ""
+        raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
+    tested = info.description.get("each_test_rows", np.zeros(1)).any()
     if problem.data and problem.data.test and not tested:
         raise DataError("sets no row aside. Use a larger share.", "data.test")
-    labelled = not facts.preparation or facts.preparation.classes
+    labelled = not info.preparation or info.preparation.classes
     if not {"test_loss": tested or problem.population, "test_accuracy": tested and labelled}.get(
         scenario.tuning_metric, True
     ):
         raise DataError(
             "is not measured here. It needs data.test, and accuracy needs classes.", "tune.metric"
         )
-    entries = []
+    planned_cells = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
         try:
             file, _ = plugins.split_reference(method.kind) or (None, None)
             own = {file: digest(file)} if file else {}
             with plugins.blaming(own):
                 strategy = make_strategy(method.strategy, H, method.options)
-            digests = facts.digests | digests_with_dependencies(own)
+            digests = info.digests | digests_with_dependencies(own)
             # A few dozen lanes run at once. torch has one a thread, and needs no tiles.
-            copies = (2 if problem.objective.kind == "torch" else 32) * (
-                16 + 8 * facts.M * strategy.remembers
+            copies = (2 if problem.objective.one_lane_at_a_time else 32) * (
+                16 + 8 * info.M * strategy.remembers
             )
-            require_memory(8 * copies * facts.dim, f"a model of {facts.dim:,} numbers", "objective")
+            require_memory(8 * copies * info.dim, f"a model of {info.dim:,} numbers", "objective")
         except DataError as error:
             raise source.error(("strategies", index), str(error)) from None
         per_round = strategy.samples_per_round
         rounds = H * K // per_round
         try:
-            step, schedule, output = _step(method, scenario, facts, per_round, rounds)
+            step, schedule, output = _step(method, scenario, info, per_round, rounds)
         except ValueError as error:
             raise source.error(("strategies", index, "step"), str(error)) from None
-        course = Course(
+        spec = RunSpec(
             problem=problem,
             digests=digests,
             weights=scenario.weights,
@@ -173,15 +174,15 @@ def _entries(point: Point, scenario: Scenario, facts: Facts) -> list[Entry]:
             options=method.options,
             schedule=schedule,
             output=method.output or output,
-            participants=scenario.participants(facts.M),
+            participants=scenario.participants(info.M),
             H=per_round,
             K=rounds,
         )
         needs_gradients = scenario.tuning_metric == "mean_gradient_norm2" or (
-            method.step == "theory" and not facts.reference.mu
+            method.step == "theory" and not info.reference.mu
         )
         cell = Cell(
-            course=course,
+            spec=spec,
             step=step,
             trials=scenario.trials,
             seed=scenario.seed,
@@ -190,25 +191,41 @@ def _entries(point: Point, scenario: Scenario, facts: Facts) -> list[Entry]:
             every_gradient=needs_gradients or not problem.has_rows,
             twins=scenario.stability,
         )
-        entries.append(Entry(label, point.values, scenario, method, facts, cell))
-    return entries
+        planned_cells.append(PlannedCell(label, point.values, scenario, method, info, cell))
+    return planned_cells
 
 
 def _step(
-    method: Method, scenario: Scenario, facts: Facts, H: int, K: int
+    method: Method, scenario: Scenario, info: ProblemInfo, H: int, K: int
 ) -> tuple[float | Tune, Schedule, str]:
     """The step or how to tune it, the schedule, and the default output."""
     if isinstance(method.step, TheoremStep):
-        return prescribe(method.step, Setting.of(scenario, facts, H, K))
+        return prescribe(
+            method.step.theorem, method.step.mu, stability_constants(scenario, info, H, K)
+        )
     schedule = Schedule(**method.schedule.model_dump())
     if method.step == "tune":
         search = {"trials": scenario.tuning_trials, "metric": scenario.tuning_metric}
         return scenario.tune.model_copy(update=search), schedule, "last"
     if method.step != "theory":
         return float(method.step), schedule, "last"
-    if not facts.reference.L:
+    if not info.reference.L:
         raise ValueError("theory needs L, which is not known")
-    return 1 / (2 * facts.reference.L), schedule, "last"
+    return 1 / (2 * info.reference.L), schedule, "last"
+
+
+def stability_constants(
+    scenario: Scenario, info: ProblemInfo, H: int, K: int
+) -> StabilityConstants:
+    """Return a problem with a population in the stability paper's terms."""
+    reference, drawn = info.reference, scenario.population
+    assert drawn and reference.L
+    rows = drawn.n if scenario.batch_size == "full" else scenario.batch_size
+    best, start = reference.minimizer, np.array(scenario.x0 or 0.0)
+    distance = None if best is None else float(np.linalg.norm(best - start))
+    return StabilityConstants(
+        drawn.n, info.M, H, K, rows, reference.L, reference.mu or 0, reference.risk, distance
+    )
 
 
 def _check_memory(points: list[Point]) -> None:
@@ -228,8 +245,8 @@ def _check_memory(points: list[Point]) -> None:
         raise points[0].source.error(error.key or "", str(error)) from None
 
 
-def _warnings(entry: Entry) -> list[str]:
-    scenario, course = entry.scenario, entry.cell.course
-    T, used = scenario.T or scenario.budget[0] * scenario.budget[1], course.H * course.K
-    leftover = f"{course.K} rounds of {course.H} samples leave {T - used} of T = {T} unused."
-    return [*entry.facts.warnings, *([leftover] if used < T else [])]
+def _warnings(planned: PlannedCell) -> list[str]:
+    scenario, spec = planned.scenario, planned.cell.spec
+    T, used = scenario.T or scenario.budget[0] * scenario.budget[1], spec.H * spec.K
+    leftover = f"{spec.K} rounds of {spec.H} samples leave {T - used} of T = {T} unused."
+    return [*planned.info.warnings, *([leftover] if used < T else [])]

@@ -20,10 +20,10 @@ class Trajectory:
     """
 
     def __init__(self, job: Job, saved: dict[str, Any] | None = None) -> None:
-        course, copies = job.course, 1 + job.twins
-        self.job, self.strategy = job, course.strategy()
-        self.weights = client_weights(job.description, course.weights)
-        self.counts = np.full((job.M, 1), course.H)
+        spec, copies = job.spec, 1 + job.twins
+        self.job, self.strategy = job, spec.strategy()
+        self.weights = client_weights(job.description, spec.weights)
+        self.counts = np.full((job.M, 1), spec.H)
         self.steps = np.tile(np.repeat(job.steps, len(job.trials)), copies)
         self.trials = np.tile(np.arange(job.trials.start, job.trials.stop), len(job.steps) * copies)
         self.curve_rounds = set(job.curve_rounds)
@@ -31,7 +31,7 @@ class Trajectory:
         self.saved = saved or {
             "round": 0,
             "state": self.strategy.initial_state(
-                starting_models(course, job.description, len(self.trials)), job.M
+                starting_models(spec, job.description, len(self.trials)), job.M
             ),
             "buffers": np.tile(job.description["buffers"], (len(self.trials), 1))
             if "buffers" in job.description
@@ -42,7 +42,7 @@ class Trajectory:
 
     @property
     def exchanges_left(self) -> int:
-        return self.job.course.K + 1 - self.saved["round"]
+        return self.job.spec.K + 1 - self.saved["round"]
 
     @property
     def done(self) -> bool:
@@ -54,21 +54,19 @@ class Trajectory:
 
     def requests(self) -> dict[str, Request]:
         job, index, state = self.job, self.saved["round"], self.saved["state"]
-        last = index == job.course.K
+        last = index == job.spec.K
         requests: dict[str, Request] = {}
         with np.errstate(all="ignore"):  # a diverging lane is a result, not a fault
             if job.every_gradient:
                 requests["iterate"] = self._evaluation(state["x"], job.lanes)
-            if self._is_measured(index) and not (
-                job.every_gradient and job.course.output == "last"
-            ):
+            if self._is_measured(index) and not (job.every_gradient and job.spec.output == "last"):
                 requests["output"] = self._evaluation(
                     self._output(), job.lanes if last else job.curve_lanes or 1
                 )
             if not last:
                 request = self.strategy.ask(state, self._round(index))
-                if job.course.output != "last" and isinstance(request, Descend):
-                    request = replace(request, averaging=self._output_weights(index, job.course.H))
+                if job.spec.output != "last" and isinstance(request, Descend):
+                    request = replace(request, averaging=self._output_weights(index, job.spec.H))
                 requests["train"] = replace(request, buffers=self.saved["buffers"])
         return requests
 
@@ -83,7 +81,7 @@ class Trajectory:
                 )
                 if index in self.curve_rounds:
                     recorder.add_to_curves(metrics, self._output())
-                if index == job.course.K:
+                if index == job.spec.K:
                     saved["outcome"] = recorder.outcome(
                         metrics, self._output(), saved["buffers"], evaluation
                     )
@@ -98,17 +96,17 @@ class Trajectory:
         saved["round"] = index + 1
 
     def _is_measured(self, index: int) -> bool:
-        return index in self.curve_rounds or index in (0, self.job.course.K)
+        return index in self.curve_rounds or index in (0, self.job.spec.K)
 
     def _training_sets(self, lanes: int) -> TrainingSets | None:
-        if not self.job.course.problem.population:
+        if not self.job.spec.problem.population:
             return None
         return TrainingSets(
             self.job.stream, self.trials[:lanes], np.arange(lanes) // self.job.lanes
         )
 
     def _evaluation(self, x: Floats, lanes: int) -> Evaluate:
-        buffers, last = self.saved["buffers"], self.saved["round"] == self.job.course.K
+        buffers, last = self.saved["buffers"], self.saved["round"] == self.job.spec.K
         buffers = None if buffers is None else buffers[:lanes]
         return Evaluate(
             x[:lanes], self.weights, self._training_sets(lanes), buffers, by_client=last
@@ -121,24 +119,22 @@ class Trajectory:
         return self._current
 
     def _new_round(self, index: int) -> Round:
-        course, sets = self.job.course, self._training_sets(len(self.trials))
+        spec, sets = self.job.spec, self._training_sets(len(self.trials))
         samples = Samples(
-            self.job.stream, self.trials, index * course.H, self.counts, self.weights[:, None], sets
+            self.job.stream, self.trials, index * spec.H, self.counts, self.weights[:, None], sets
         )
-        samples = with_participants(samples, index, course.participants)
-        return Round(index, course.K, course.H, samples, self.steps, course.schedule, self.weights)
+        samples = with_participants(samples, index, spec.participants)
+        return Round(index, spec.K, spec.H, samples, self.steps, spec.schedule, self.weights)
 
     def _output_weights(self, index: int, updates: int) -> Floats:
-        course = self.job.course
-        return course.schedule.output_weights(
-            course.output, index * updates, updates, course.K * updates
-        )
+        spec = self.job.spec
+        return spec.schedule.output_weights(spec.output, index * updates, updates, spec.K * updates)
 
     def _average(self, index: int, reply: Reply) -> None:
         """Over the iterates before each update: the clients' if they take steps, or the server's."""
-        course, averaged = self.job.course, self.saved["averaged"]
-        if course.output != "last":
-            weights = self._output_weights(index, course.H if "iterates" in reply else 1)
+        spec, averaged = self.job.spec, self.saved["averaged"]
+        if spec.output != "last":
+            weights = self._output_weights(index, spec.H if "iterates" in reply else 1)
             addition = (
                 reply["iterates"] if "iterates" in reply else weights[0] * self.saved["state"]["x"]
             )

@@ -14,7 +14,7 @@ FINE_PER_OCTAVE = 8
 STEPS_TRIED = len(COARSE_OCTAVES) + 2 * (FINE_PER_OCTAVE - 1)
 
 
-class Search:
+class StepSearch:
     def __init__(self, description: Reply, statistic: float | str) -> None:
         curvature = float(np.mean(description["curvature"]))
         self.unit = 2.0 ** -round(math.log2(curvature)) if 1e-200 < curvature < 1e200 else 1.0

@@ -11,9 +11,9 @@ import pytest
 from support import ROOT, command, means, run, write_scenario
 
 import fedbatch
-from clients.data.files import DataError
 from clients.data.formats import read_rows
 from clients.data.rows import Wanted
+from clients.errors import DataError
 from fedbatch.scenario.source import read_source
 from fedbatch.study.plan import make_plan
 
@@ -26,7 +26,7 @@ def case(name, **settings):
 
 
 def optimum(plan):
-    return plan.entries[0].facts.reference.optimum
+    return plan.planned_cells[0].info.reference.optimum
 
 
 def read(text, **wanted):

@@ -6,18 +6,19 @@ import numpy as np
 import pytest
 from scipy import linalg, sparse
 
-from clients import losses, noise
+from clients import noise
 from clients.cohort import Cohort
 from clients.data import splits
+from clients.data.client_data import ClientData
 from clients.data.populations import sphere_population
-from clients.holding import Holdings
-from clients.linear import LinearCohort
 from clients.noise import Noise
-from clients.nonconvex import NonConvexFamily
-from clients.population import PopulationCohort
-from clients.quadratic import QuadraticFamily
+from clients.objectives.linear import losses
+from clients.objectives.linear.cohort import LinearCohort
+from clients.objectives.linear.population import PopulationCohort
+from clients.objectives.linear.softmax import SoftmaxCohort
+from clients.objectives.nonconvex import NonConvexFamily
+from clients.objectives.quadratic import QuadraticFamily
 from clients.requests import Descend, Evaluate, MeanGradient, Samples, TrainingSets
-from clients.softmax import SoftmaxCohort
 from clients.streams import stream_key
 
 M, LANES, DIM, H = 5, 45, 6, 6
@@ -51,12 +52,12 @@ def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
     features = features.sign() if one_hot else features
     targets = random.choice([-1.0, 1.0], 40)
     if kind == "softmax":
-        holdings = Holdings(
+        client_data = ClientData(
             splits.in_turn(features[:, :3].tocsr(), np.arange(40.0) % 2, [3, 27, 10]), classes=2
         )
-        return SoftmaxCohort(HELD, Noise(), holdings, l2, batch_size)
-    holdings = Holdings(splits.in_turn(features, targets, [3, 27, 10]))
-    return LinearCohort(HELD, added or Noise(), holdings, losses.Loss(kind, 0.4), l2, batch_size)
+        return SoftmaxCohort(HELD, Noise(), client_data, l2, batch_size)
+    client_data = ClientData(splits.in_turn(features, targets, [3, 27, 10]))
+    return LinearCohort(HELD, added or Noise(), client_data, losses.Loss(kind, 0.4), l2, batch_size)
 
 
 COHORTS = {

@@ -11,7 +11,7 @@ from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, finals, run
 
 import fedbatch
-from clients.neural.perceptron import PerceptronCohort
+from clients.objectives.neural.perceptron import PerceptronCohort
 
 MODELS = """
 import torch

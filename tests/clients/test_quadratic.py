@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from clients.noise import Noise
-from clients.quadratic import QuadraticFamily
+from clients.objectives.quadratic import QuadraticFamily
 
 SPECTRUM = np.linspace(0.1, 1, 6)
 

@@ -14,10 +14,10 @@ from support import command, finals, run
 
 import fedbatch
 from clients.data import splits
-from clients.data.files import DataError
 from clients.data.formats import read_rows
 from clients.data.rows import Wanted
-from fedbatch.prediction import predictions
+from clients.errors import DataError
+from fedbatch.api.prediction import predictions
 from fedbatch.scenario.source import read_source
 from fedbatch.study.plan import make_plan
 
@@ -107,7 +107,7 @@ def test_no_row_or_label_is_misread(content, targets):
 def test_libsvm_columns_mean_the_same_in_every_file():
     Path("train").write_text("1 0:1 2:1\n0 1:1\n")
     Path("new").write_text("0 1:5\n")
-    prepared = plan({"path": "train"}).entries[0].facts.preparation
+    prepared = plan({"path": "train"}).planned_cells[0].info.preparation
     assert prepared.features(read_rows(Path("new"), Wanted())).toarray().tolist() == [[0, 5, 0]]
 
 
@@ -135,9 +135,9 @@ def hospitals(reference_data, **keys):
 )
 def test_the_hospitals_optimum(reference_data, weights, optimum):
     found = plan(hospitals(reference_data), M=None, weights=weights)
-    facts = found.entries[0].facts
-    assert facts.reference.optimum == pytest.approx(optimum, abs=1e-12)
-    assert list(facts.description["rows"]) == [303, 261, 46, 130]
+    info = found.planned_cells[0].info
+    assert info.reference.optimum == pytest.approx(optimum, abs=1e-12)
+    assert list(info.description["rows"]) == [303, 261, 46, 130]
     assert "77 of 123 in processed.switzerland.data" in found.warnings[0]
 
 
@@ -148,7 +148,7 @@ def test_users_are_told_when_missing_values_empty_a_client(reference_data):
         plan(hospitals(reference_data, features=None), M=None)
     filled = plan(hospitals(reference_data, features=None, missing="mean"), M=None)
     assert (
-        filled.entries[0].facts.description["rows"].sum() == 920
+        filled.planned_cells[0].info.description["rows"].sum() == 920
         and "filled in" in filled.warnings[0]
     )
 
@@ -157,7 +157,7 @@ def test_the_red_wines_optimum_and_its_wild_scales(reference_data):
     found = plan(
         {"path": reference_data("winequality-red.csv"), "target": "quality"}, "least_squares"
     )
-    reference = found.entries[0].facts.reference
+    reference = found.planned_cells[0].info.reference
     assert (reference.optimum, reference.L) == (
         pytest.approx(0.214301361681, abs=1e-12),
         pytest.approx(3669.21, abs=0.01),
@@ -168,16 +168,16 @@ def test_the_red_wines_optimum_and_its_wild_scales(reference_data):
 def test_the_penguins_optimum(reference_data):
     pd.read_csv(reference_data("penguins.csv")).dropna().to_csv("whole.csv", index=False)
     data = {"path": "whole.csv", "target": "species", "features": [3, 4, 5, 6], "standardize": True}
-    facts = (
+    info = (
         plan(data | {"split": {"kind": "column", "name": "island"}}, "softmax", M=None)
-        .entries[0]
-        .facts
+        .planned_cells[0]
+        .info
     )
-    assert (facts.reference.optimum, facts.reference.L) == (
+    assert (info.reference.optimum, info.reference.L) == (
         pytest.approx(0.050606898597, abs=1e-12),
         pytest.approx(1.373678, abs=1e-6),
     )
-    assert facts.client_names == ["Biscoe", "Dream", "Torgersen"]
+    assert info.client_names == ["Biscoe", "Dream", "Torgersen"]
 
 
 def test_a_header_with_a_byte_order_mark(reference_data):
@@ -191,7 +191,7 @@ def test_a9as_optimum_on_its_narrower_test_file(reference_data, split):
     data = {"path": reference_data("a9a"), "test": reference_data("a9a.t"), "split": split}
     found = plan(data)
     keys = found.resolved | {
-        "x0": found.entries[0].facts.reference.minimizer,
+        "x0": found.planned_cells[0].info.reference.minimizer,
         "strategies": [{"kind": "fedavg", "step": 1e-30}],
     }
     (row,) = run(keys).summary["results"]
@@ -203,28 +203,29 @@ def test_standardizing_uses_training_rows_only():
     Path("test.csv").write_text("y,x\n0,100\n1,300\n")
     prepared = (
         plan({"path": "train.csv", "test": "test.csv", "standardize": True})
-        .entries[0]
-        .facts.preparation
+        .planned_cells[0]
+        .info.preparation
     )
     assert (prepared.center, prepared.scale) == ([2], [1])
     Path("all.csv").write_text("x,y\n" + "".join(f"{2**i},{i % 2}\n" for i in range(10)))
-    facts = plan({"path": "all.csv", "test": 0.4, "standardize": True}).entries[0].facts
-    assert (
-        round(6 * facts.preparation.center[0]).bit_count() == facts.description["rows"].sum() == 6
-    )
+    info = plan({"path": "all.csv", "test": 0.4, "standardize": True}).planned_cells[0].info
+    assert round(6 * info.preparation.center[0]).bit_count() == info.description["rows"].sum() == 6
 
 
 @given(st.integers(1, 30), st.integers(0, 100), st.sampled_from([1e-100, 1e-4, 0.3, 1e9]))
 def test_a_dirichlet_split_uses_every_row_once_and_leaves_no_client_empty(M, extra, alpha):
-    hands = splits.dirichlet_hands(np.arange(M + extra) % 4.0, M, alpha, "0")
-    assert sorted(np.concatenate(hands)) == list(range(M + extra)) and min(map(len, hands)) >= 1
+    row_indices = splits.dirichlet_partition(np.arange(M + extra) % 4.0, M, alpha, "0")
+    assert (
+        sorted(np.concatenate(row_indices)) == list(range(M + extra))
+        and min(map(len, row_indices)) >= 1
+    )
 
 
 def test_dirichlet_shares_have_the_dirichlet_variance():
     targets = np.arange(100_000) % 100.0
     shares = [
-        np.bincount(targets[hand].astype(int), minlength=100) / 1000
-        for hand in splits.dirichlet_hands(targets, 10, 0.3, "0")
+        np.bincount(targets[own].astype(int), minlength=100) / 1000
+        for own in splits.dirichlet_partition(targets, 10, 0.3, "0")
     ]
     assert np.var(shares) == pytest.approx(0.1 * 0.9 / (10 * 0.3 + 1), rel=0.15)
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 from support import command
 
+from fedbatch.base.errors import RunError
+from fedbatch.base.progress import unwatched
 from fedbatch.claims.checking import CLAIMS, check_claims
-from fedbatch.claims.lab import cloned
+from fedbatch.claims.runner import cloned
 from fedbatch.cli import main
-from fedbatch.errors import RunError
-from fedbatch.progress import unwatched
 from strategies import BatchedFL
 
 

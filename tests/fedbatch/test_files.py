@@ -11,8 +11,8 @@ from scripted import ScriptedGrid, deployed
 from support import ROOT, SMALL, assert_same_numbers, command, means, run, write_scenario
 
 import fedbatch
+from clients import memory
 from fedbatch.runtimes import local
-from fedbatch.study import memory
 
 TORCH = SMALL | {
     "objective": {"kind": "torch", "hidden": [2]},

@@ -7,7 +7,8 @@ from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, run
 
 from fedbatch import RunError
-from fedbatch.runtimes.flower import client_app, fleet
+from fedbatch.apps import client_app
+from fedbatch.runtimes.flower import fleet
 
 
 @pytest.fixture(autouse=True)

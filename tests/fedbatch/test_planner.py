@@ -5,9 +5,9 @@ import pytest
 from support import SMALL, command, write_scenario
 
 import fedbatch
+from fedbatch.base.progress import unwatched
 from fedbatch.planner.advice import advise, describe
 from fedbatch.planner.search import Goal
-from fedbatch.progress import unwatched
 from fedbatch.scenario.source import read_source
 
 EXACT = {

@@ -51,7 +51,7 @@ def surface():
         "run": list(inspect.signature(fedbatch.run).parameters),
         "results": sorted(
             name
-            for name in {*dir(fedbatch.Results), *fedbatch.Results.__annotations__}
+            for name in {*dir(fedbatch.Results), *fedbatch.Results.__dataclass_fields__}
             if name[0] != "_"
         ),
         "commands": {

@@ -100,7 +100,7 @@ def test_a_valid_scenario_runs_and_its_resolved_form_reruns_alike(keys):
 @given(st.dictionaries(st.sampled_from(KEYS), JUNK, min_size=1, max_size=2))
 def test_any_settings_give_a_plan_or_one_line_of_error(changes):
     try:
-        assert make_plan(read_source(SMALL, changes)).entries
+        assert make_plan(read_source(SMALL, changes)).planned_cells
     except fedbatch.InputError as error:
         assert "\n" not in str(error) and "Value error" not in str(error)
 

@@ -44,10 +44,10 @@ def test_finished_work_is_reused_when_the_scenario_grows(computed):
     assert not computed()
     keys["strategies"].append({"kind": "minibatch", "pooled": True})
     again(keys)
-    assert {job.course.kind for job in computed()} == {"minibatch"}
+    assert {job.spec.kind for job in computed()} == {"minibatch"}
     keys["sweep"] = {"K": [2, 3]}
     again(keys)
-    assert {job.course.K for job in computed()} == {2}
+    assert {job.spec.K for job in computed()} == {2}
     grown = again(keys | {"trials": 9000})
     assert min(job.trials.start for job in computed()) >= 4096
     assert_same_numbers(grown, run(keys, trials=9000))

@@ -157,14 +157,16 @@ def test_case_dashes_exponents_and_windows_files_change_nothing():
 
 
 def test_labels_are_taken_as_written():
-    assert plan_of(BASE + "strategies: {kind: fedavg, label: 1e-3}").entries[0].label == "1e-3"
+    assert (
+        plan_of(BASE + "strategies: {kind: fedavg, label: 1e-3}").planned_cells[0].label == "1e-3"
+    )
 
 
 def test_paths_are_relative_to_the_scenario_file():
     Path("study").mkdir()
     Path("study/rows").write_text("1 1:1\n0 1:2\n" * 2)
     Path("study/s.yaml").write_text(ON_DATA)
-    assert make_plan(read_source("study/s.yaml")).entries[0].facts.dim == 2
+    assert make_plan(read_source("study/s.yaml")).planned_cells[0].info.dim == 2
 
 
 def test_set_reaches_nested_keys_and_strategies_and_removes_with_null():

@@ -7,7 +7,7 @@ import pytest
 from scipy import integrate, stats
 from support import SMALL, exact_law, random_quadratics, run
 
-from fedbatch.results import statistics
+from fedbatch.base import statistics
 
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 4, "K": 15}
 LINE = {"M": 2, "H": 5, "K": 20, "objective": {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}}

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 from support import SMALL, run
 
-from fedbatch.results.comparisons import compare
-from fedbatch.results.significance import mean_is_lower, quantile_is_lower
-from fedbatch.results.verdict import judge
+from fedbatch.analysis.comparisons import compare
+from fedbatch.analysis.significance import mean_is_lower, quantile_is_lower
+from fedbatch.analysis.verdict import judge
 
 REPEATS = 1500
 

@@ -29,7 +29,7 @@ services:
   superlink:
 {{ build() }}
 {{ common(layout.FLEET_PORT) }}
-    command: python -m fedbatch.deploy.server {{ count }}
+    command: python -m fedbatch.apps.server_container {{ count }}
     # Root hands out the keys, then becomes this folder's owner. Flower and nginx never run as root.
     user: root
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, SETGID, SETUID]
@@ -70,13 +70,13 @@ services:
   {% endif %}
 {{ common(own_port) }}
   {% if host %}
-    command: python -m fedbatch.deploy.node {{ host }}:{{ port }} {{ node }} {{ count }} --port {{ own_port }}
+    command: python -m fedbatch.apps.node_container {{ host }}:{{ port }} {{ node }} {{ count }} --port {{ own_port }}
     {% if loopback %}
     network_mode: host
     {% endif %}
     volumes:
   {% else %}
-    command: python -m fedbatch.deploy.node superlink:{{ layout.FLEET_PORT }} {{ node }} {{ count }} --give-up ${DEADLINE:-{{ deadline }}}
+    command: python -m fedbatch.apps.node_container superlink:{{ layout.FLEET_PORT }} {{ node }} {{ count }} --give-up ${DEADLINE:-{{ deadline }}}
     volumes:
       - key-{{ node }}:{{ layout.KEYS }}:ro
       - inputs:{{ layout.INPUTS }}:ro

@@ -6,14 +6,14 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import number
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import OFF_SCALE, WIDTH, Series, ValueAxis, chart_of
-from fedbatch.results.numbers import number
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
     records = [
         {"point": points.of_cell[cell], "label": row["label"], "part": part, "value": number(value)}
@@ -38,7 +38,7 @@ def figures(results: Results) -> list[Figure]:
     ]
 
 
-def _draw(results: Results, frame: pd.DataFrame) -> Any:
+def _draw(results: ResultData, frame: pd.DataFrame) -> Any:
     axis, series = ValueAxis(frame["value"]), Series(results)
     frame = axis.pin(frame, "value")
     frame.loc[(frame["shape"] == "circle") & (frame["part"] == "bias"), "shape"] = "square"

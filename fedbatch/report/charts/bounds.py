@@ -6,16 +6,16 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import number, percent
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import COMPACT, Series, ValueAxis, chart_of, markers, role_dashes
-from fedbatch.results.numbers import number, percent
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 _ROLES = {"measured": "measured", "published": "published bound", "sharp": "sharper bound"}
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
     bounded = {cell: row for cell, row in points.rows.items() if row["bounds"].get("curve")}
     records = [
@@ -44,7 +44,7 @@ def figures(results: Results) -> list[Figure]:
     return [Figure("bounds", "Theory against measurement", caption, draw, 32, points)]
 
 
-def _draw(results: Results, frame: pd.DataFrame, metric: str) -> Any:
+def _draw(results: ResultData, frame: pd.DataFrame, metric: str) -> Any:
     series, axis = Series(results), ValueAxis(frame["value"])
     base = chart_of(axis.pin(frame, "value")).encode(
         x=alt.X(

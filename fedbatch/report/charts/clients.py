@@ -9,10 +9,10 @@ import pandas as pd
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import HEIGHT, chart_of
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
     records = [
         {"point": point, **{key: value for key, value in client.items() if key != "minimizer"}}

@@ -6,11 +6,11 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import counted_any
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import COMPACT, OFF_SCALE, Series, ValueAxis, chart_of, markers
-from fedbatch.results.numbers import counted_any
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 _AXES = {
     "rounds": ("round", "rounds"),
@@ -20,7 +20,7 @@ _AXES = {
 }
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points, curves = Points(results), results.curves
     metrics = {cell: row["metric"] for cell, row in points.rows.items()}
     curves = curves[curves["metric"] == curves["cell"].map(metrics)]
@@ -43,7 +43,7 @@ def figures(results: Results) -> list[Figure]:
     ]
 
 
-def _draw(results: Results, curves: pd.DataFrame, spent: str, title: str) -> Any:
+def _draw(results: ResultData, curves: pd.DataFrame, spent: str, title: str) -> Any:
     series, metric = Series(results), " or ".join(curves["metric"].unique())
     start = curves.loc[curves["round"] == 0, "high"].abs().max()
     axis = ValueAxis(curves[["low", "high"]], ceiling=1e3 * start or 1e100)

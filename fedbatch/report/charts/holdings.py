@@ -9,12 +9,12 @@ import pandas as pd
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import chart_of
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 _CLIENTS_DRAWN = 100
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points, records = Points(results), []
     for point, index in points.problems.items():
         problem = results.summary["problems"][index]

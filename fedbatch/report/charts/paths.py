@@ -10,13 +10,13 @@ import pandas as pd
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import HEIGHT, WIDTH, Series, chart_of
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points, records = Points(results), []
     for cell, row in points.rows.items():
-        path, point = results.models[cell].get("path", []), points.of_cell[cell]
+        path, point = list(results.models[cell].get("path", ())), points.of_cell[cell]
         records += [
             {"point": point, "role": "path", "label": row["label"], "x": x, "y": y, "order": order}
             | {"last": order == len(path) - 1}
@@ -40,7 +40,7 @@ def figures(results: Results) -> list[Figure]:
     return [Figure("paths", "Paths", caption, partial(_draw, results, frame), 15, points)]
 
 
-def _draw(results: Results, frame: pd.DataFrame) -> Any:
+def _draw(results: ResultData, frame: pd.DataFrame) -> Any:
     # The view holds the starts and the optima, and paths that don't stray far. One scale serves both axes.
     anchors = frame.loc[(frame["role"] != "path") | (frame["order"] == 0), ["x", "y"]]
     reach = 2 * max(np.ptp(anchors.to_numpy(), axis=0).max(), 1)

@@ -7,11 +7,11 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from fedbatch.base.numbers import number
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import COMPACT, Series, ValueAxis, chart_of, markers, role_dashes
-from fedbatch.results.numbers import number
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 _STABILITY = {
     "stability_l1": ("ℓ1 stability", "mean distance between twins"),
@@ -20,7 +20,7 @@ _STABILITY = {
 _BAND = "Bands are 95% intervals of the mean."
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
     curves = results.curves[
         results.curves["cell"].isin([c for c, row in points.rows.items() if row["stability"]])
@@ -69,7 +69,7 @@ def _part(curves: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:
     )
 
 
-def _draw(results: Results, frame: pd.DataFrame, title: str) -> Any:
+def _draw(results: ResultData, frame: pd.DataFrame, title: str) -> Any:
     measured = frame.loc[frame["role"] != "bound", "mean"]
     ceiling = 1e4 * measured[np.isfinite(measured)].max()
     series, axis = Series(results), ValueAxis(frame["mean"], ceiling if ceiling > 0 else 1e100)

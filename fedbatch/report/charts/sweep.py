@@ -8,17 +8,16 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import number
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import MAX_POINTS, with_menu
 from fedbatch.report.style import OFF_SCALE, WIDTH, Series, ValueAxis, chart_of, markers
-from fedbatch.results.comparisons import score
-from fedbatch.results.numbers import number
-from fedbatch.results.results import Results
-from fedbatch.results.slopes import is_number, lines_along
+from fedbatch.results.data import ResultData
+from fedbatch.results.ranking import is_number, lines_along, score
 from fedbatch.results.table import point_name, setting_text, swept_keys
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     caption = (
         "The statistic that strategies are ranked by. Bars reach up to the furthest tail quantile "
         f"measured. On a log axis, thin lines are the fitted slopes. {OFF_SCALE}"
@@ -35,7 +34,7 @@ def figures(results: Results) -> list[Figure]:
     ]
 
 
-def _draw(results: Results, key: str) -> Any:
+def _draw(results: ResultData, key: str) -> Any:
     lines = lines_along(results.summary["results"], key)[:MAX_POINTS]
     values = [row["point"][key] for _, rows in lines for row in rows]
     numeric = all(map(is_number, values))

@@ -7,16 +7,16 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from fedbatch.base.statistics import quantile
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import OFF_SCALE, Series, ValueAxis, chart_of, markers
-from fedbatch.results.results import Results
-from fedbatch.results.statistics import quantile
+from fedbatch.results.data import ResultData
 
 _LEVELS = 40
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
     if all(row["trials"] < 3 for row in points.rows.values()):
         return []
@@ -27,7 +27,7 @@ def figures(results: Results) -> list[Figure]:
     return [Figure("tail", "The tail", caption, partial(_draw, results, points), 30, points)]
 
 
-def _draw(results: Results, points: Points) -> Any:
+def _draw(results: ResultData, points: Points) -> Any:
     records = []
     for cell, row in points.rows.items():
         ordered, n = np.sort(results._finals[cell][row["metric"]]), row["trials"]

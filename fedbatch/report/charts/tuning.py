@@ -6,14 +6,14 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import number
 from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import OFF_SCALE, Series, ValueAxis, chart_of, markers
-from fedbatch.results.numbers import number
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
     records = [
         {
@@ -37,7 +37,7 @@ def figures(results: Results) -> list[Figure]:
     ]
 
 
-def _draw(results: Results, frame: pd.DataFrame) -> Any:
+def _draw(results: ResultData, frame: pd.DataFrame) -> Any:
     series = Series(results)
     idle = frame.loc[frame.groupby(["point", "label"])["step"].idxmin(), "score"].abs().max()
     axis = ValueAxis(frame["score"], ceiling=10 * idle or 1e100)

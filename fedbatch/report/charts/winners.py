@@ -7,18 +7,18 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fedbatch.base.numbers import number, times
 from fedbatch.report.figures import Figure
 from fedbatch.report.style import chart_of, colours
-from fedbatch.results.comparisons import has_failed
-from fedbatch.results.numbers import number, times
-from fedbatch.results.results import Results
+from fedbatch.results.data import ResultData
+from fedbatch.results.ranking import has_failed
 from fedbatch.results.table import point_name, setting_text, swept_keys
 
 _TIE, _FAILED = "no clear difference", "all diverged or blew up"
 _LABELLED_COLUMNS = 10
 
 
-def figures(results: Results) -> list[Figure]:
+def figures(results: ResultData) -> list[Figure]:
     keys = swept_keys(results.summary["results"])
     if len(keys) != 2 or not results.summary["verdicts"]:
         return []
@@ -26,7 +26,7 @@ def figures(results: Results) -> list[Figure]:
     return [Figure("winners", "Who wins", caption, partial(_draw, results, *keys), 1)]
 
 
-def _draw(results: Results, down: str, across: str) -> Any:
+def _draw(results: ResultData, down: str, across: str) -> Any:
     sound = {point_name(row["point"]) for row in results.summary["results"] if not has_failed(row)}
     frame = pd.DataFrame(
         {

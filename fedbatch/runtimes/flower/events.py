@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fedbatch import codec
+from fedbatch.study import codec
 
 _MORE, _LAST = "@fedbatch+ ", "@fedbatch. "
 _LINE_LENGTH = 1_000_000

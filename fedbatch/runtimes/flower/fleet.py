@@ -15,7 +15,7 @@ from flwr.app import Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from fedbatch.errors import RunError
+from fedbatch.base.errors import RunError
 from fedbatch.runtimes.flower.records import size, unpack
 
 _PATIENCE_SECONDS = 45

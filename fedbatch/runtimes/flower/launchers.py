@@ -4,9 +4,10 @@ import os
 import tomllib
 from pathlib import Path
 
-from fedbatch.errors import InputError, suggestion
-from fedbatch.progress import Status, Watcher
-from fedbatch.results.numbers import byte_size
+from clients.errors import suggestion
+from fedbatch.base.errors import InputError
+from fedbatch.base.numbers import byte_size
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
 from fedbatch.runtimes.flower.sandbox import Sandbox
@@ -14,9 +15,9 @@ from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
-from fedbatch.study.conduct import final_job
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
+from fedbatch.study.stages import final_job
 from fedbatch.study.tuning import COARSE_OCTAVES
 
 DEFAULT_NODES = 4
@@ -26,9 +27,9 @@ DEFAULT_DEADLINE = 300
 def check_message_size(plan: Plan) -> None:
     """All cells share each round's message. A lane carries its model twice, to train and to test."""
     sizes = {"trials": 0, "tune.trials": 0}
-    for entry in plan.entries:
-        cell = entry.cell
-        lane = 8 * 2 * (final_job(cell, entry.facts.description, 1.0).lane_width + 1)
+    for planned in plan.planned_cells:
+        cell = planned.cell
+        lane = 8 * 2 * (final_job(cell, planned.info.description, 1.0).lane_width + 1)
         sizes["trials"] += lane * cell.trials * (1 + cell.twins)
         if isinstance(cell.step, Tune):
             sizes["tune.trials"] += lane * len(COARSE_OCTAVES) * (cell.step.trials or 1)
@@ -42,7 +43,7 @@ def check_message_size(plan: Plan) -> None:
 
 
 def node_count(plan: Plan, asked: int | None) -> int:
-    M = max(entry.facts.M for entry in plan.entries)
+    M = max(planned.info.M for planned in plan.planned_cells)
     if asked is not None and not 1 <= asked <= M:
         raise InputError(f"--nodes must be from 1 to the number of clients, {M}, not {asked}")
     return asked or min(DEFAULT_NODES, M)
@@ -54,7 +55,7 @@ def deployment_terms(nodes: int | None, deadline: float | None) -> Terms:
 
 def simulate(plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None) -> list[Outcome]:
     cores = jobs or usable_cores()
-    nodes = min(max(cores, 2), max(entry.facts.M for entry in plan.entries))
+    nodes = min(max(cores, 2), max(planned.info.M for planned in plan.planned_cells))
     watcher(Status("Starting Flower's simulation"))
     with Sandbox() as sandbox:
         link = start_superlink(sandbox, "--simulation")

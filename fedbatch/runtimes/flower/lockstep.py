@@ -7,7 +7,7 @@ from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
 from clients.requests import Reply, Request, combine
-from fedbatch.build import build_id
+from fedbatch.base.build import build_id
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.records import pack, unpack
 from fedbatch.scenario.problem import Problem
@@ -63,7 +63,7 @@ class Lockstep(TrainingOnly):
         self.asked = {t: t.requests() for t in self.trajectories if not t.done}
         self.exchange = Exchange(
             [
-                (t.job.course.problem, t.job.course.digests, r)
+                (t.job.spec.problem, t.job.spec.digests, r)
                 for t, requests in self.asked.items()
                 for r in requests.values()
             ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from flwr.app import ArrayRecord, RecordDict
 
-from fedbatch import codec
+from fedbatch.study import codec
 
 MAX_MESSAGE_BYTES = 256_000_000
 

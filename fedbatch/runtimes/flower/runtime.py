@@ -6,17 +6,17 @@ from typing import Any, cast
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
-from clients.requests import Describe, Reply, Request, Survey
-from fedbatch.progress import Status, Watcher
-from fedbatch.results.numbers import duration
+from clients.requests import Describe, Reply, Request, SurveySites
+from fedbatch.base.numbers import duration
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
 from fedbatch.runtimes.flower.lockstep import Exchange, Lockstep
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Cell, Course, Job
-from fedbatch.study.conduct import stage_lengths
-from fedbatch.study.facts import settle
+from fedbatch.study.cells import Cell, Job, RunSpec
 from fedbatch.study.outcomes import Outcome
+from fedbatch.study.problem_info import settle
+from fedbatch.study.stages import stage_lengths
 
 
 class FlowerRuntime:
@@ -31,15 +31,15 @@ class FlowerRuntime:
         )
         self.strategy: Lockstep | None = None
 
-    def describe(self, courses: list[Course]) -> list[Reply]:
-        distinct = {course.problem: course for course in courses}
+    def describe(self, specs: list[RunSpec]) -> list[Reply]:
+        distinct = {spec.problem: spec for spec in specs}
         replies = self._ask([(c.problem, c.digests, Describe()) for c in distinct.values()])
         described = dict(zip(distinct, replies, strict=True))
-        return [described[course.problem] for course in courses]
+        return [described[spec.problem] for spec in specs]
 
     def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
         """What a plan needs to know of sites that keep their data: surveys, then a description."""
-        surveys: Any = self._ask([(problem, digests, Survey())])[0]["each_survey"]
+        surveys: Any = self._ask([(problem, digests, SurveySites())])[0]["each_survey"]
         (description,) = self._ask([(settle(problem, surveys)[0], digests, Describe())])
         return {"surveys": surveys, "description": description}
 

@@ -7,10 +7,10 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from fedbatch.files import hand_over
+from fedbatch.base.files import hand_over
+from fedbatch.base.import_guard import LAUNCH_VARIABLE
 from fedbatch.runtimes.flower import reaper
 from fedbatch.runtimes.flower.isolation import isolated_environment
-from fedbatch.siblings import LAUNCH_VARIABLE
 
 
 class Sandbox:

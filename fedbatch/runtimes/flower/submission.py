@@ -15,10 +15,10 @@ from typing import Any
 
 import tomli_w
 
-from fedbatch.build import build_id
-from fedbatch.errors import RunError
-from fedbatch.files import relocated
-from fedbatch.progress import Status, Watcher
+from fedbatch.base.build import build_id
+from fedbatch.base.errors import RunError
+from fedbatch.base.files import relocated
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
@@ -26,8 +26,8 @@ from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
 from fedbatch.study.cells import Cell
 
 _COMPONENTS = {
-    "serverapp": "fedbatch.runtimes.flower.server_app:app",
-    "clientapp": "fedbatch.runtimes.flower.client_app:app",
+    "serverapp": "fedbatch.apps.server_app:app",
+    "clientapp": "fedbatch.apps.client_app:app",
 }
 _APP = {
     "project": {"name": "fedbatch", "version": "1.0.0"},

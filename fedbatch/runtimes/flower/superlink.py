@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tomli_w
 
-from fedbatch.errors import RunError
+from fedbatch.base.errors import RunError
 from fedbatch.runtimes.flower.sandbox import Sandbox
 
 CONNECTION = "fedbatch"

@@ -1,0 +1,20 @@
+"""The error that a fault in a user's data or code raises, and help in wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class DataError(ValueError):
+    """A fault in the user's data, in words for the user. `key` is the scenario key at fault."""
+
+    def __init__(self, message: str, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The nearest choice as a question, or else all of them."""
+    known = {choice.lower(): choice for choice in choices}
+    if close := difflib.get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean {known[close[0]]}?"
+    return f"Choose from: {', '.join(known.values())}."

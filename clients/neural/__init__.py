@@ -1,1 +1,0 @@
-"""torch models. Nothing here is imported unless a scenario asks for torch."""

@@ -1,0 +1,181 @@
+"""What an objective declares about itself, and what it is told in order to build its clients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, NamedTuple
+
+from pydantic import Field
+
+from clients.arrays import Floats
+from clients.cohort import Cohort
+from clients.noise import Noise
+from clients.sections import NonNegative, Section, is_plugin
+
+if TYPE_CHECKING:
+    from clients.data.client_data import ClientData
+    from clients.data.populations import Population
+    from clients.data.preparation import Preparation
+    from clients.data.rows import Rows
+
+MAX_DIM = 10_000_000
+
+
+class NoClients(Exception):
+    """There are too few clients to give this node one."""
+
+
+def hosted(M: int, part: int, parts: int) -> range:
+    """Return the clients that node `part` of `parts` holds."""
+    return range(-(-M * part // parts), -(-M * (part + 1) // parts))
+
+
+@dataclass
+class Federation:
+    """The scenario's clients, or one node's share of them, apart from their objective."""
+
+    M: int
+    """Is 0 until the data or the objective's file has settled it."""
+    part: int
+    parts: int
+    heterogeneity: float
+    seed: int
+    noise: Noise
+    batch_size: int | None
+    """Is None where each sample is all of a client's rows."""
+    load_rows: Callable[["Federation"], tuple["ClientData", "Preparation"]]
+    """Reads these clients' rows, and settles M."""
+    training_set: int | None = None
+    """With a population, the number of examples that each trial draws from it."""
+    shares_rows: bool = False
+    load_population: Callable[[], "Population"] | None = None
+
+    @property
+    def stream(self) -> str:
+        return f"{self.seed}/problem"
+
+    @property
+    def ids(self) -> range:
+        if not (ids := hosted(self.M, self.part, self.parts)):
+            raise NoClients
+        return ids
+
+
+class Workload(NamedTuple):
+    """One client's work in one lane's round."""
+
+    dim: int
+    H: int
+    rows: float
+    """In one sample."""
+    draws_at_once: bool
+    takes_steps: bool
+
+
+class ObjectiveKeys(Section):
+    """An objective's scenario keys, with its traits. `kind` is a literal that names it."""
+
+    kind: str
+
+    uses_rows: ClassVar[bool] = False
+    dense_rows: ClassVar[bool] = False
+    one_lane_at_a_time: ClassVar[bool] = False
+    """Says that lanes gain nothing from sharing a block, and each is dear."""
+    measures_gradient: ClassVar[bool] = True
+    draws_at_random: ClassVar[bool] = False
+    """Says that a gradient can be random even on all rows and without noise."""
+    extra: ClassVar[str] = ""
+    """Names the package's extra that installs what it needs."""
+    exports: ClassVar[bool] = False
+
+    def build(self, federation: Federation) -> Cohort:
+        """Return the clients `federation.ids`."""
+        raise NotImplementedError
+
+    def nanoseconds(self, work: Workload) -> float:
+        """Return a rough cost of that work, by which blocks are sized."""
+        gradient = work.dim * (1 + work.dim / 50)
+        return gradient * (
+            (2 + work.H / 12 if work.takes_steps else 1) if work.draws_at_once else work.H
+        )
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The user's files that these keys name, each with its key."""
+        named = ((key, value) for key, value in self.model_dump().items() if is_plugin(value))
+        return {value.rpartition(":")[0]: key for key, value in named}
+
+    @property
+    def idle_keys(self) -> set[str]:
+        """The keys that have no effect, given the others."""
+        return set()
+
+    @property
+    def brings_clients(self) -> str:
+        """The key that holds the clients themselves, in place of `data` and `heterogeneity`."""
+        return ""
+
+    @property
+    def sets_M(self) -> bool:
+        return False
+
+    @property
+    def classifies(self) -> bool:
+        return False
+
+    @property
+    def most_classes(self) -> int | None:
+        return None
+
+    @property
+    def has_intercept(self) -> bool:
+        return False
+
+    @property
+    def takes_population(self) -> bool:
+        return False
+
+    @property
+    def has_known_optimum(self) -> bool:
+        return True
+
+    @property
+    def ridge(self) -> float:
+        return getattr(self, "l2", 0.0)
+
+    @property
+    def default_metric(self) -> str:
+        return "loss"
+
+    def outputs(self, model: "SavedModel", rows: "Rows") -> Floats:
+        """Return a saved model's logits or values for new rows, as [rows, outputs]."""
+        raise NotImplementedError
+
+    def export(self, model: "SavedModel", file: BinaryIO) -> None:
+        """Write a saved model in its library's own format, if `exports` is set."""
+        raise NotImplementedError
+
+
+class SavedModel(NamedTuple):
+    x: Floats
+    buffers: Floats | None
+    seed: int
+    preparation: "Preparation | None"
+
+
+class FamilyKeys(ObjectiveKeys):
+    """A synthetic family, whose clients differ in curvature and in where their minima lie."""
+
+    dim: Annotated[int, Field(ge=1, le=MAX_DIM)] = 20
+    curvature: NonNegative = 0.9
+    shift: NonNegative = 1.0
+    aligned: bool = False
+
+    def spread(self, federation: Federation) -> dict[str, Any]:
+        """Return the arguments that say how far the clients differ."""
+        return {
+            "M": federation.M,
+            "aligned": self.aligned,
+            "stream": federation.stream,
+            "curvature": federation.heterogeneity * self.curvature,
+            "shift": federation.heterogeneity * self.shift,
+        }

@@ -1,0 +1,90 @@
+"""Linear models on rows of data. The cohorts are imported on use, as SciPy is slow to load."""
+
+from typing import TYPE_CHECKING, Literal, Self
+
+from pydantic import model_validator
+
+from clients.arrays import Floats
+from clients.cohort import Cohort
+from clients.errors import DataError
+from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
+from clients.objectives.linear.losses import Loss
+from clients.sections import NonNegative, Positive
+
+if TYPE_CHECKING:
+    from clients.data.rows import Rows
+
+
+class Linear(ObjectiveKeys):
+    kind: Literal["least_squares", "logistic", "huber", "robust", "softmax"]
+    l2: NonNegative = 0.0
+    intercept: bool = True
+    tau: Positive = 1.0
+
+    uses_rows = True
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.refuse(self.idle_keys, f"on {self.kind}")
+        return self
+
+    def build(self, federation: Federation) -> Cohort:
+        from clients.objectives.linear.cohort import LinearCohort
+        from clients.objectives.linear.softmax import SoftmaxCohort
+
+        if federation.training_set:
+            return self._on_population(federation, federation.training_set)
+        data, _ = federation.load_rows(federation)
+        ids, noise, batch_size = federation.ids, federation.noise, federation.batch_size
+        if self.kind == "softmax":
+            return SoftmaxCohort(ids, noise, data, self.l2, batch_size)
+        return LinearCohort(ids, noise, data, Loss(self.kind, self.tau), self.l2, batch_size)
+
+    def _on_population(self, federation: Federation, n: int) -> Cohort:
+        from clients.objectives.linear.population import PopulationCohort
+
+        assert federation.load_population
+        if not federation.shares_rows and n < federation.M:
+            raise DataError(f"{federation.M} clients are more than a training set's {n} rows", "M")
+        return PopulationCohort(
+            federation.ids,
+            federation.noise,
+            federation.load_population(),
+            Loss(self.kind, self.tau),
+            self.l2,
+            federation.batch_size,
+            n=n,
+            M=federation.M,
+            heterogeneity=None if federation.shares_rows else federation.heterogeneity,
+        )
+
+    def nanoseconds(self, work: Workload) -> float:
+        return work.dim / 2 + work.H * work.rows * (20 + min(work.dim, 100) / 4)
+
+    def outputs(self, model: SavedModel, rows: "Rows") -> Floats:
+        assert model.preparation
+        return model.preparation.features(rows) @ model.x.reshape(model.preparation.width, -1)
+
+    @property
+    def idle_keys(self) -> set[str]:
+        return set() if self.kind == "huber" else {"tau"}
+
+    @property
+    def classifies(self) -> bool:
+        return self.kind in ("logistic", "softmax")
+
+    @property
+    def most_classes(self) -> int | None:
+        return 2 if self.kind == "logistic" else None
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.intercept
+
+    @property
+    def takes_population(self) -> bool:
+        return self.kind != "softmax"
+
+    @property
+    def has_known_optimum(self) -> bool:
+        return self.kind != "robust"

@@ -1,0 +1,191 @@
+"""Clients that hold rows of data and fit a linear model: mean loss + l2·|w|²/2."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from clients import kernels
+from clients.arrays import Floats, Ints
+from clients.cohort import Reference
+from clients.compiled import CompiledCohort, plain
+from clients.data.client_data import ClientData, drawn_places
+from clients.data.splits import shared
+from clients.noise import Noise
+from clients.objectives.linear import losses
+from clients.requests import Descend, Evaluate, Reply, Samples
+
+_HESSIAN_BUDGET = 1e9
+
+
+class LinearCohort(CompiledCohort):
+    def __init__(
+        self,
+        ids: range,
+        noise: Noise,
+        client_data: ClientData,
+        loss: losses.Loss,
+        l2: float,
+        batch_size: int | None,
+    ) -> None:
+        """A `batch_size` of None uses all of a client's rows each time."""
+        self.client_data = client_data
+        shards = replace(client_data.training, targets=loss.coded(client_data.training.targets))
+        super().__init__(ids, shards.features.shape[1], noise)
+        self.shards, self.row_loss, self.l2, self.batch_size = shards, loss, l2, batch_size
+        self.starts, self.sizes = shards.starts, shards.sizes
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        features, targets = self.shards.of(client)
+        mean = self.row_loss.value(features @ x.T, targets[:, None]).mean(axis=0)
+        return mean + self.l2 / 2 * np.sum(x * x, axis=1)
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        features, targets = self.shards.of(client)
+        slopes = self.row_loss.slope(features @ x.T, targets[:, None])
+        return (features.T @ slopes).T / len(targets) + self.l2 * x
+
+    def sample_rows(
+        self, client: int, samples: Samples, index: int
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """For each row of sample `index`, every lane's features and target."""
+        for rows in self.sample_places(client, samples, index):
+            yield self.shards.features[rows].toarray(), self.shards.targets[rows]
+
+    def sample_places(self, client: int, samples: Samples, index: int) -> Iterator[Ints]:
+        size, lanes = self.sizes[client], len(samples.trials)
+        places = (
+            np.tile(np.arange(size), (lanes, 1))
+            if self.batch_size is None
+            else (
+                drawn_places(
+                    samples.stream, samples.trials, self.ids[client], index, self.batch_size, size
+                )
+            )
+        )
+        yield from self.starts[client] + places.T
+
+    def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
+        gradients = [
+            self.row_loss.slope(np.sum(features * x, axis=1), targets)[:, None] * features
+            for features, targets in self.sample_rows(client, samples, index)
+        ]
+        return np.mean(gradients, axis=0) + self.l2 * x
+
+    def sample_loss(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
+        values = [
+            self.row_loss.value(np.sum(features * x, axis=1), targets)
+            for features, targets in self.sample_rows(client, samples, index)
+        ]
+        return np.mean(values, axis=0) + self.l2 / 2 * np.sum(x * x, axis=1)
+
+    @cached_property
+    def _row_norms(self) -> list[Floats]:
+        """Of each client's rows."""
+        norms, shards = np.sqrt(self.shards.features.power(2).sum(axis=1)), self.shards
+        return [norms[a : a + n] for a, n in zip(shards.starts, shards.sizes, strict=True)]
+
+    def describe(self) -> Reply:
+        means = np.array([np.mean(norms**2) for norms in self._row_norms])
+        return self.client_data.describe() | {
+            "rows": self.sizes.astype(np.float64),
+            "curvature": self.row_loss.largest_curvature * means + self.l2,
+            "start": np.zeros(self.dim),
+        }
+
+    def hessian(self, client: int, x: Floats) -> Floats | None:
+        if len(self.ids) * self.dim**3 > _HESSIAN_BUDGET:
+            return None
+        features, targets = self.shards.of(client)
+        curvatures = self.row_loss.curvature(features @ x, targets)[:, None] / len(targets)
+        return (features.T @ features.multiply(curvatures)).toarray() + self.l2 * np.eye(self.dim)
+
+    def client_minimizer(self, client: int) -> Floats | None:
+        from clients.objectives.linear.optimum import linear_reference
+
+        own = shared(*self.shards.of(client), range(1))
+        return linear_reference(own, np.ones(1), self.row_loss, self.l2).minimizer
+
+    def reference(self, weights: Floats) -> Reference:
+        from clients.objectives.linear.optimum import (
+            linear_reference,  # nodes never need SciPy's solvers
+        )
+
+        return replace(
+            linear_reference(self.shards, weights, self.row_loss, self.l2), row_sigma=self.row_sigma
+        )
+
+    @property
+    def row_sigma(self) -> float | None:
+        """A row's gradient less the mean is at most this long anywhere. The ridge cancels."""
+        slope, reach = (
+            self.row_loss.largest_slope,
+            max(norms.max() + norms.mean() for norms in self._row_norms),
+        )
+        return 0.0 if self.batch_size is None else slope and float(slope * reach)
+
+    def score(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats | None]:
+        margins = features @ w
+        errors = 1.0 * ((margins > 0) != targets) if self.client_data.classes else None
+        return self.row_loss.value(margins, self.row_loss.coded(targets)), errors
+
+    def evaluate(self, request: Evaluate) -> Reply:
+        test: Any = self.client_data.test
+        tested = self.client_data.tested(
+            request, lambda lane: self.score(test.features, test.targets, request.x[lane])
+        )
+        return super().evaluate(request) | tested
+
+    @property
+    def values_held(self) -> float:
+        return self.sizes.sum() * (self.dim + 10)
+
+    @property
+    def rows_a_sample(self) -> float:
+        return self.batch_size or self.sizes.max()
+
+    def kernel_rows(self, features: sparse.csr_array, targets: Floats) -> Any:
+        return kernels.linear.Rows(
+            features.indptr.astype(np.uint64),
+            features.indices.astype(np.uint32),
+            features.data,
+            bool((features.data == 1).all()),
+            targets,
+            (*losses.KINDS, "softmax").index(self.row_loss.kind),
+            float(self.row_loss.tau),
+        )
+
+    @cached_property
+    def kernel_clients(self) -> Any:
+        rows, batch = (
+            self.kernel_rows(self.shards.features, self.shards.targets),
+            self.batch_size or 0,
+        )
+        no_members = np.empty((0, 0), np.uint32)
+        return kernels.linear.Clients(
+            rows, float(self.l2), self.starts, self.sizes, batch, no_members
+        )
+
+    def kernel_data(self, samples: Samples) -> Any:
+        return self.kernel_clients
+
+    def pooled_kernel_data(self, weights: Floats) -> Any:
+        l2 = float(self.l2 * weights.sum())
+        return kernels.linear.Pool(self.kernel_clients.rows, l2, self.shards.row_weights(weights))
+
+    def descend(self, request: Descend) -> Reply:
+        sparse_steps = self.batch_size and request.is_plain and self.noise.kind == "none"
+        if not (sparse_steps and self.compiles(request.x, request.samples)):
+            return super().descend(request)
+        total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
+        steps, work = (
+            self.kernel_steps(request),
+            kernels.tiles.workspace(self.dim, self.batch_size or 1),
+        )
+        kernels.linear.descend_sparsely(
+            self.kernel_clients, samples, steps, plain(request.x), total, work
+        )
+        return {"endpoint": total}

@@ -1,0 +1,119 @@
+"""Multinomial logistic regression. The model is a [features, classes] matrix, flattened."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from clients import kernels
+from clients.arrays import Floats
+from clients.cohort import Cohort, Reference
+from clients.compiled import CompiledCohort
+from clients.data.client_data import ClientData
+from clients.noise import Noise
+from clients.objectives.linear.cohort import LinearCohort
+from clients.objectives.linear.losses import Loss
+from clients.requests import Descend, Reply, Samples
+
+_OPTIMUM_BUDGET = 5e7
+"""Non-zeros times classes, beyond which the optimum would take minutes."""
+
+
+def log_probabilities(logits: Floats) -> Floats:
+    shifted = logits - logits.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+class SoftmaxCohort(LinearCohort):
+    def __init__(
+        self, ids: range, noise: Noise, client_data: ClientData, l2: float, batch_size: int | None
+    ) -> None:
+        super().__init__(ids, noise, client_data, Loss("softmax"), l2, batch_size)
+        self.dim *= client_data.classes
+
+    def _rows(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats]:
+        """Each row's loss, and its slope in each logit, at one model."""
+        logs = log_probabilities(features @ w.reshape(-1, self.client_data.classes))
+        truth = targets[:, None] == np.arange(self.client_data.classes)
+        return -logs[truth], np.exp(logs) - truth
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        features, targets = self.shards.of(client)
+        return np.array(
+            [self._rows(features, targets, w)[0].mean() + self.l2 / 2 * w @ w for w in x]
+        )
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        features, targets = self.shards.of(client)
+        sums = [(features.T @ self._rows(features, targets, w)[1]).ravel() for w in x]
+        return np.array(sums) / len(targets) + self.l2 * x
+
+    def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
+        gradients = []
+        for features, targets in self.sample_rows(client, samples, index):
+            logits = np.einsum("lj,ljc->lc", features, x.reshape(*features.shape, -1))
+            slopes = np.exp(log_probabilities(logits)) - (
+                targets[:, None] == np.arange(self.client_data.classes)
+            )
+            gradients.append((features[:, :, None] * slopes[:, None, :]).reshape(x.shape))
+        return np.mean(gradients, axis=0) + self.l2 * x
+
+    def score(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats | None]:
+        logs = log_probabilities(features @ w.reshape(-1, self.client_data.classes))
+        return -logs[np.arange(len(logs)), targets.astype(int)], 1.0 * (
+            logs.argmax(axis=1) != targets
+        )
+
+    hessian, client_minimizer = Cohort.hessian, Cohort.client_minimizer
+
+    def kernel_data(self, samples: Samples) -> Any:
+        return kernels.softmax.Clients(self.kernel_clients, self.client_data.classes)
+
+    def pooled_kernel_data(self, weights: Floats) -> Any:
+        return kernels.softmax.Pool(super().pooled_kernel_data(weights), self.client_data.classes)
+
+    def descend(self, request: Descend) -> Reply:
+        return CompiledCohort.descend(self, request)
+
+    def reference(self, weights: Floats) -> Reference:
+        from scipy import optimize
+
+        from clients.objectives.linear.optimum import extreme_eigenvalues
+
+        X, y, row_weights = (
+            self.shards.features,
+            self.shards.targets,
+            self.shards.row_weights(weights),
+        )
+        if X.nnz * self.client_data.classes > _OPTIMUM_BUDGET:
+            return Reference(row_sigma=self.row_sigma)
+        known = Reference(
+            L=extreme_eigenvalues(X, row_weights)[1] / 2 + self.l2,
+            mu=self.l2,
+            row_sigma=self.row_sigma,
+        )
+        # The search runs on features of equal size, or their units would decide its speed.
+        scale = np.repeat(
+            (X.power(2).T @ row_weights + self.l2 + 1e-300) ** -0.5, self.client_data.classes
+        )
+        weighted = sparse.csr_array(X.multiply(row_weights[:, None]).T)
+
+        def value_and_gradient(v: Floats) -> tuple[float, Floats]:
+            w = scale * v
+            losses, slopes = self._rows(X, y, w)
+            return row_weights @ losses + self.l2 / 2 * w @ w, scale * (
+                (weighted @ slopes).ravel() + self.l2 * w
+            )
+
+        options = {"ftol": 0, "gtol": 1e-10, "maxiter": 3000, "maxcor": 30}
+        fit = optimize.minimize(
+            value_and_gradient, np.zeros(self.dim), jac=True, method="L-BFGS-B", options=options
+        )
+        separating = (
+            not self.l2 and np.ptp(X @ (scale * fit.x).reshape(X.shape[1], -1), axis=1).max() > 30
+        )
+        if separating or np.abs(fit.jac).max() > 1e-6:
+            warning = "No optimum was found, so suboptimality is left out. Set objective.l2, such as 1e-3."
+            return replace(known, warnings=[warning])
+        return replace(known, optimum=float(fit.fun), minimizer=scale * fit.x)

@@ -1,0 +1,94 @@
+"""Two non-convex families, whose clients always average to f(x) = Σⱼ φ(xⱼ), with f* = 0.
+
+bump    φ = x²/(1 + x²), which flattens out, and so is not PL
+wiggle  φ = x² + 3·sin²x, which is PL
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from clients import kernels
+from clients.arrays import Floats
+from clients.cohort import Cohort, Reference
+from clients.compiled import CompiledCohort
+from clients.memory import require_memory
+from clients.noise import Noise
+from clients.objectives._deviations import client_deviations, client_shifts
+from clients.objectives._keys import FamilyKeys, Federation
+from clients.requests import Reply, Samples
+
+_SMOOTHNESS = {"bump": 2.0, "wiggle": 8.0}
+_PL_CONSTANT = {"bump": 0.0, "wiggle": 0.175}
+_START = {"bump": 1.0, "wiggle": 3.0}  # beyond where each first turns concave
+
+
+class NonConvexFamily(CompiledCohort):
+    def __init__(
+        self,
+        ids: range,
+        noise: Noise,
+        *,
+        kind: str,
+        M: int,
+        dim: int,
+        curvature: float,
+        shift: float,
+        aligned: bool,
+        stream: str,
+    ) -> None:
+        super().__init__(ids, dim, noise)
+        deviations = client_deviations(stream, "curvature", M, dim, aligned)
+        self.kind = kind
+        self.heights = 1 + curvature * deviations[self.held] / (np.abs(deviations).max() or 1)
+        self.tilts = shift * client_shifts(stream, M, dim, aligned)[self.held]
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        phi = x**2 + 3 * np.sin(x) ** 2 if self.kind == "wiggle" else x**2 / (1 + x**2)
+        return phi @ self.heights[client] + x @ self.tilts[client]
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        slope = 2 * x + 3 * np.sin(2 * x) if self.kind == "wiggle" else 2 * x / (1 + x**2) ** 2
+        return self.heights[client] * slope + self.tilts[client]
+
+    def hessian(self, client: int, x: Floats) -> Floats | None:
+        if len(self.ids) * self.dim**2 > 1e7:
+            return None
+        bend = 2 + 6 * np.cos(2 * x) if self.kind == "wiggle" else (2 - 6 * x**2) / (1 + x**2) ** 3
+        return np.diag(self.heights[client] * bend)
+
+    def describe(self) -> Reply:
+        return {
+            "rows": np.ones(len(self.ids)),
+            "curvature": _SMOOTHNESS[self.kind] * np.abs(self.heights).max(axis=1),
+            "start": np.full(self.dim, _START[self.kind]),
+        }
+
+    def reference(self, weights: Floats) -> Reference:
+        return Reference(0.0, np.zeros(self.dim), _SMOOTHNESS[self.kind], _PL_CONSTANT[self.kind])
+
+    def kernel_data(self, samples: Samples) -> Any:
+        return kernels.nonconvex.Separable(self.kind == "wiggle", self.heights, self.tilts)
+
+    def pooled_kernel_data(self, weights: Floats) -> Any:
+        return kernels.nonconvex.Separable(
+            self.kind == "wiggle", weights[None] @ self.heights, weights[None] @ self.tilts
+        )
+
+
+class NonConvex(FamilyKeys):
+    kind: Literal["bump", "wiggle"]
+
+    def build(self, federation: Federation) -> Cohort:
+        require_memory(48 * federation.M * self.dim, f"{federation.M:,} clients", "objective.dim")
+        return NonConvexFamily(
+            federation.ids,
+            federation.noise,
+            kind=self.kind,
+            dim=self.dim,
+            **self.spread(federation),
+        )
+
+    @property
+    def default_metric(self) -> str:
+        return "loss" if _PL_CONSTANT[self.kind] else "mean_gradient_norm2"

@@ -1,0 +1,171 @@
+"""Quadratic clients, fᵢ(x) = ½xᵀAᵢx − bᵢᵀx, and a family of them with tunable heterogeneity."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from clients import kernels
+from clients.arrays import Floats
+from clients.cohort import Cohort, Reference
+from clients.compiled import CompiledCohort, plain
+from clients.data.quadratics import read_quadratics
+from clients.errors import DataError
+from clients.memory import require_memory
+from clients.noise import Noise
+from clients.objectives._deviations import client_deviations, client_shifts
+from clients.objectives._keys import FamilyKeys, Federation
+from clients.requests import Descend, Reply, Samples
+from clients.sections import KeyFault, Positive
+
+
+class QuadraticCohort(CompiledCohort):
+    def __init__(self, ids: range, noise: Noise, A: Floats, b: Floats, start: Floats) -> None:
+        """A [M, d, d], symmetric, and b [M, d] are those of all clients."""
+        super().__init__(ids, b.shape[1], noise)
+        self.A, self.b = np.ascontiguousarray(A[self.held]), np.ascontiguousarray(b[self.held])
+        self.start = start
+
+    def loss(self, client: int, x: Floats) -> Floats:
+        return np.sum((x @ self.A[client] / 2 - self.b[client]) * x, axis=1)
+
+    def gradient(self, client: int, x: Floats) -> Floats:
+        return x @ self.A[client] - self.b[client]
+
+    def hessian(self, client: int, x: Floats) -> Floats:
+        return self.A[client]
+
+    def client_minimizer(self, client: int) -> Floats | None:
+        convex = np.linalg.eigvalsh(self.A[client])[0] > 0
+        return np.linalg.solve(self.A[client], self.b[client]) if convex else None
+
+    def describe(self) -> Reply:
+        curvature = np.abs(np.linalg.eigvalsh(self.A)).max(axis=1)
+        return {"rows": np.ones(len(self.ids)), "curvature": curvature, "start": self.start}
+
+    def kernel_data(self, samples: Samples) -> Any:
+        return kernels.quadratic.Quadratics(self.A, self.b)
+
+    def descend(self, request: Descend) -> Reply:
+        if not (self.noise.averages_at_once and request.is_plain and len(request.factors) > 1):
+            return super().descend(request)
+        total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
+        steps, work = self.kernel_steps(request), kernels.tiles.workspace(self.dim)
+        kernels.quadratic.descend_at_once(
+            self._eigenbases, self.noise_law, samples, steps, plain(request.x), total, work
+        )
+        return {"endpoint": total}
+
+    @cached_property
+    def _eigenbases(self) -> Any:
+        values, vectors = np.linalg.eigh(self.A)
+        into = plain(vectors.transpose(0, 2, 1))
+        b = np.einsum("mij,mj->mi", into, self.b)
+        return kernels.quadratic.Eigenbases(
+            into, plain(vectors), values, plain(b), np.zeros(self.dim)
+        )
+
+    def pooled_kernel_data(self, weights: Floats) -> Any:
+        A = (weights @ self.A.reshape(len(weights), -1)).reshape(1, self.dim, self.dim)
+        return kernels.quadratic.Quadratics(A, (weights @ self.b)[None])
+
+    def reference(self, weights: Floats) -> Reference:
+        (A,), (b,) = self.pooled_kernel_data(weights)
+        spectrum = np.linalg.eigvalsh(A)
+        L = float(np.abs(spectrum).max())
+        minimizer, _, rank, _ = np.linalg.lstsq(A, b, rcond=1e-14)
+        slopes_on = (
+            rank < self.dim and np.abs(A @ minimizer - b).max() > 1e-7 * np.abs(self.b).max()
+        )
+        if spectrum[0] < -1e-14 * L or slopes_on:
+            warning = "The mean of the clients' objectives is unbounded below: it has no optimum."
+            return Reference(L=L, warnings=[warning])
+        return Reference(float(-b @ minimizer / 2), minimizer, L, max(float(spectrum[0]), 0.0))
+
+
+class QuadraticFamily(QuadraticCohort):
+    """Clients that differ in curvature and optimum, yet always average to f(x) = ½xᵀAx.
+
+    Aᵢ = A^½(I + curvature·Eᵢ)A^½ and ∇fᵢ(0) = shift·uᵢ, where A = diag(spectrum). The Eᵢ and uᵢ
+    average to zero, the largest |Eᵢ| is 1 and the mean |uᵢ|² is 1.
+    """
+
+    def __init__(
+        self,
+        ids: range,
+        noise: Noise,
+        *,
+        M: int,
+        spectrum: Floats,
+        curvature: float,
+        shift: float,
+        aligned: bool,
+        stream: str,
+    ) -> None:
+        dim = len(spectrum)
+        E = client_deviations(stream, "curvature", M, dim * dim, aligned).reshape(M, dim, dim)
+        E = E + E.transpose(0, 2, 1)
+        if M > 1:
+            eigenvalues = np.linalg.eigvalsh(E)
+            # The extreme eigenvalue becomes -1. Aligned clients have both signs, up to rounding.
+            lowest, highest = eigenvalues.min(), eigenvalues.max()
+            E /= -lowest if aligned or -lowest >= highest * (1 - 1e-9) else -highest
+        A = np.diag(spectrum) + curvature * np.sqrt(np.outer(spectrum, spectrum)) * E
+        super().__init__(
+            ids, noise, A, -shift * client_shifts(stream, M, dim, aligned), np.full(dim, dim**-0.5)
+        )
+        self.spectrum = spectrum
+
+    def reference(self, weights: Floats) -> Reference:
+        L, mu = float(self.spectrum.max()), float(self.spectrum.min())
+        return Reference(0.0, np.zeros(self.dim), L, mu)
+
+
+class Quadratic(FamilyKeys):
+    kind: Literal["quadratic"]
+    mu: Positive = 0.1
+    L: Positive = 1.0
+    file: str | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.file:
+            self.refuse(sorted(self.idle_keys), "beside file")
+        elif self.mu > self.L:
+            key = "mu" if "mu" in self.model_fields_set else "L"
+            raise KeyFault(key, f"mu ({self.mu:g}) cannot exceed L ({self.L:g})")
+        elif self.dim == 1 and self.mu != self.L:
+            raise KeyFault("dim", "one dimension has one curvature: give mu and L the same value")
+        return self
+
+    def build(self, federation: Federation) -> Cohort:
+        if self.file:
+            A, b = read_quadratics(Path(self.file))
+            if federation.M not in (0, len(b)):
+                raise DataError(f"is {federation.M}, but {self.file} holds {len(b)} clients", "M")
+            federation.M = len(b)
+            return QuadraticCohort(federation.ids, federation.noise, A, b, np.zeros(b.shape[1]))
+        matrices = f"{federation.M:,} matrices of dimension {self.dim:,}"
+        require_memory(4 * 8 * federation.M * self.dim**2, matrices, "objective.dim")
+        spectrum = np.linspace(self.mu, self.L, self.dim)
+        return QuadraticFamily(
+            federation.ids, federation.noise, spectrum=spectrum, **self.spread(federation)
+        )
+
+    @property
+    def files(self) -> dict[str, str]:
+        return {self.file: "file"} if self.file else {}
+
+    @property
+    def idle_keys(self) -> set[str]:
+        return set(Quadratic.model_fields) - {"kind", "file"} if self.file else set()
+
+    @property
+    def brings_clients(self) -> str:
+        return "file" if self.file else ""
+
+    @property
+    def sets_M(self) -> bool:
+        return bool(self.file)

@@ -1,0 +1,1 @@
+"""From raw outcomes to the summary: statistics, bound checks and verdicts."""

@@ -1,0 +1,41 @@
+"""Rates: straight lines through a sweep's errors on log-log axes."""
+
+from typing import Any
+
+import numpy as np
+
+from fedbatch.base.statistics import Values
+from fedbatch.results.ranking import is_number, lines_along, score
+from fedbatch.results.summary import Row
+from fedbatch.results.table import swept_keys
+
+
+def fit_slopes(rows: list[Row]) -> list[dict[str, Any]]:
+    """Over the points where the key and the score are both positive and finite."""
+    slopes = []
+    for key in swept_keys(rows):
+        for fixed, group in lines_along(rows, key):
+            for label in dict.fromkeys(row["label"] for row in group):
+                pairs = [(r["point"][key], score(r)) for r in group if r["label"] == label]
+                usable = [(x, y) for x, y in pairs if is_number(x) and x > 0 and 0 < y < np.inf]
+                if len({x for x, _ in usable}) < 2:
+                    continue
+                slopes.append(
+                    {"key": key, "label": label, "fixed": fixed, **_line(*np.log(usable).T)}
+                )
+    return slopes
+
+
+def _line(x: Values, y: Values) -> dict[str, Any]:
+    across = x - x.mean()
+    slope = across @ y / (across @ across)
+    residuals = y - y.mean() - slope * across
+    stderr = (
+        np.sqrt(residuals @ residuals / (across @ across) / (len(x) - 2)) if len(x) > 2 else None
+    )
+    return {
+        "slope": slope,
+        "stderr": stderr,
+        "intercept": y.mean() - slope * x.mean(),
+        "points": len(x),
+    }

@@ -1,0 +1,240 @@
+"""The stability and risk bounds on minibatch and local SGD, held against a cell's trials."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from clients.cohort import Cohort
+from clients.objectives.linear.population import PopulationCohort
+from fedbatch.base.numbers import short
+from fedbatch.base.statistics import Values
+from fedbatch.scenario.methods import TheoremStep
+from fedbatch.study.cells import curve_rounds
+from fedbatch.study.outcomes import Outcome
+from fedbatch.study.plan import PlannedCell, stability_constants
+
+_SETS_SOLVED = 100
+"""Training sets whose own optimum is computed, for the bounds that need it."""
+
+
+def gap_from_stability(L: float, l2_squared: float, loss: float) -> float:
+    """Lemma 1 for smooth losses, with its free parameter optimized."""
+    return L * l2_squared / 2 + math.sqrt(2 * L * loss * l2_squared)
+
+
+def stability_bounds(
+    planned: PlannedCell,
+    outcome: Outcome,
+    start: dict[str, float],
+    final: dict[str, Values],
+    cohort: Cohort,
+) -> dict[str, Any] | None:
+    """`fails` names the conditions that do not hold. `checks` has each bound that applies."""
+    if not isinstance(cohort, PopulationCohort):
+        return None
+    run = _Run(planned, outcome, start, final, cohort)
+    if fails := run.failed_conditions():
+        return {"fails": fails, "checks": [], "curve": {}}
+    theorem, l1, l2 = run.stability()
+    checks, curve = [], {}
+    if planned.cell.twins:
+        bounds = {"stability_l1": l1} | ({} if l2 is None else {"stability_l2": l2})
+        checks += [
+            run.check(f"Theorem {theorem}", metric, bound[-1]) for metric, bound in bounds.items()
+        ]
+        rounds = np.array(curve_rounds(run.s.K, planned.cell.curve_points), dtype=int)
+        curve = {"round": rounds} | {
+            m: bound[rounds * (len(run.steps) // run.s.K)] for m, bound in bounds.items()
+        }
+        checks += run.lemma_1()
+    if isinstance(planned.method.step, TheoremStep) and run.convex and not planned.method.output:
+        checks += run.risk(planned.method.step)
+    return {"fails": run.notes, "checks": checks, "curve": curve}
+
+
+class _Run:
+    """A cell in the paper's terms."""
+
+    def __init__(
+        self,
+        planned: PlannedCell,
+        outcome: Outcome,
+        start: dict[str, float],
+        final: dict[str, Values],
+        cohort: PopulationCohort,
+    ) -> None:
+        spec = planned.cell.spec
+        self.planned, self.final, self.cohort, self.start_risk = (
+            planned,
+            final,
+            cohort,
+            start["test_loss"],
+        )
+        self.s = stability_constants(planned.scenario, planned.info, spec.H, spec.K)
+        self.local, self.convex = spec.kind == "fedavg", cohort.row_loss.kind != "robust"
+        self.b, updates = self.s.batch(self.local), self.s.updates(self.local)
+        self.steps = outcome["step"] * spec.schedule.factors(0, updates, updates)
+        self.losses = outcome["sums"]["losses"] / planned.cell.trials
+        self.G = cohort.largest_gradient(outcome["length"])
+        self.notes: list[str] = []
+
+    def mean(self, metric: str) -> float:
+        return float(self.final[metric].mean())
+
+    def check(
+        self, name: str, metric: str, bound: float, values: Values | None = None
+    ) -> dict[str, Any]:
+        """A mean beside its bound. It is refuted only beyond three standard errors."""
+        values = self.final[metric] if values is None else values
+        mean, error = float(values.mean()), float(values.std() / math.sqrt(max(len(values) - 1, 1)))
+        verdict = (
+            "held" if mean <= bound else "refuted" if mean - 3 * error > bound else "inconclusive"
+        )
+        slack = bound / mean if mean > 0 else math.inf
+        return {
+            "bound": name,
+            "metric": metric,
+            "value": bound,
+            "mean": mean,
+            "stderr": error,
+            "slack": slack,
+            "verdict": verdict,
+        }
+
+    def failed_conditions(self) -> list[str]:
+        spec, problem = self.planned.cell.spec, self.planned.cell.spec.problem
+        plain = spec.kind in ("batched_fl", "minibatch", "fedavg") and not spec.options.get(
+            "momentum"
+        )
+        conditions = {
+            "the bounds are for plain minibatch and local SGD": not plain,
+            "the paper needs all clients to sample one training set (data.split: shared)": (
+                self.cohort.heterogeneity is not None and self.s.M > 1
+            ),
+            "the paper has all clients take part": spec.participants < self.s.M,
+            "the paper has no added noise": problem.noise.kind != "none",
+            "the paper draws its batches at random": problem.batch_size == "full",
+            "local SGD has a bound for convex losses only": self.local and not self.convex,
+            f"the step exceeds 2/L = {short(2 / self.s.L)}": self.steps.max() > 2 / self.s.L,
+            "some trials diverged": not np.isfinite(self.final["loss"]).all(),
+        }
+        return [condition for condition, fails in conditions.items() if fails]
+
+    def stability(self) -> tuple[int, Values, Values | None]:
+        """The theorem that applies, and its bounds on ε₁ and ε₂² after 0, 1, 2, ... updates."""
+        s, eta, F = self.s, self.steps, self.losses
+        l1_terms = 2 * math.sqrt(2 * s.L) / s.n * eta * np.sqrt(F)
+        if not self.convex:
+            return 7, self._accumulated(l1_terms, 1 + s.L * eta), None
+        if s.mu and not self.local and eta.max() <= 1 / s.L:
+            l2_terms = (16 * s.L * eta**2 / (s.n * self.b) + 32 * s.L * eta / (s.n**2 * s.mu)) * F
+            kept = 1 - s.mu * eta / 2
+            return 5, self._accumulated(l1_terms, kept), self._accumulated(l2_terms, kept)
+        return 9 if self.local else 2, np.cumsum([0, *l1_terms]), self._l2_convex(F)
+
+    def _l2_convex(self, losses: Values) -> Values:
+        """ε̄², which Theorems 2 and 9 imply."""
+        s, done = self.s, np.arange(len(self.steps) + 1)
+        return (
+            16
+            * s.L
+            * (1 / (s.n * self.b) + done / s.n**2)
+            * np.cumsum([0, *(self.steps**2 * losses)])
+        )
+
+    def _accumulated(self, terms: Values, kept: Values) -> Values:
+        totals = [0.0]
+        for term, factor in zip(terms.tolist(), kept.tolist(), strict=True):
+            totals.append(totals[-1] * factor + term)
+        # An averaged output is at most as far from its twin as the worst of its iterates.
+        return (
+            np.array(totals)
+            if self.planned.cell.spec.output == "last"
+            else np.maximum.accumulate(totals)
+        )
+
+    def lemma_1(self) -> list[dict[str, Any]]:
+        smooth = gap_from_stability(self.s.L, self.mean("stability_l2"), self.mean("loss"))
+        bounds = {"Lemma 1, ℓ2": smooth} | (
+            {"Lemma 1, ℓ1": self.G * self.mean("stability_l1")} if self.convex else {}
+        )
+        return [self.check(name, "generalization_gap", bound) for name, bound in bounds.items()]
+
+    def risk(self, step: TheoremStep) -> list[dict[str, Any]]:
+        """The bounds of the theorem whose step this is."""
+        s, name, worst = self.s, f"Theorem {step.theorem}", float(self.losses.max())
+        if step.theorem in (3, 4):
+            return self._theorem_3()
+        if step.theorem == 8:
+            return self._theorem_8(step.mu or s.mu)
+        if step.theorem == 10:
+            return self._theorem_10()
+        gap = 4 * self.G * math.sqrt(2 * s.L * worst) / (s.n * s.mu)
+        if step.theorem == 11:
+            gap *= 2 * math.log1p(len(self.steps) * s.mu / (2 * s.L))
+        return [self.check(name, "generalization_gap", gap)]
+
+    def _theorem_3(self) -> list[dict[str, Any]]:
+        s, eta = self.s, self.steps[0]
+        assert s.least_risk is not None and s.distance
+        if self.b < 2:
+            self.notes.append("Theorem 3 needs a batch of at least 2")
+            return []
+        level = (s.least_risk + s.distance**2 / (2 * eta * s.K) + self.start_risk / s.K) / (
+            1 - 2 * eta * s.L / self.b
+        )
+        gap = gap_from_stability(s.L, self._l2_convex(np.full(s.K, level))[-1], level)
+        return [
+            self.check(
+                "Lemma 15",
+                "training loss along the run, less F*",
+                level - s.least_risk,
+                self.losses - s.least_risk,
+            ),
+            self.check("Theorem 3", "excess_risk", level - s.least_risk + gap),
+        ]
+
+    def _solved(self) -> list[Any]:
+        cell = self.planned.cell
+        return [
+            self.cohort.training_reference(f"{cell.seed}/run", trial)
+            for trial in range(min(cell.trials, _SETS_SOLVED))
+        ]
+
+    def _variance(self) -> float:
+        """One example's squared gradient is at most 2L times its loss."""
+        return 2 * self.s.L * float(self.losses.max())
+
+    def _theorem_8(self, mu: float) -> list[dict[str, Any]]:
+        s, solved = self.s, self._solved()
+        if any(found.optimum is None or found.mu < mu * (1 - 1e-9) for found in solved):
+            self.notes.append(f"Theorem 8 needs every training set to be PL with μ = {short(mu)}")
+            return []
+        optima, a = np.array([found.optimum for found in solved]), 4 * s.L / mu
+        errors = self.final["loss"][: len(optima)] - optima
+        noise = 4 * s.L * s.K * self._variance() / (self.b * mu**2)
+        bound = (a * (a - 1) * (self.start_risk - optima.mean()) + noise) / (
+            (s.K + a) * (s.K + a - 1)
+        )
+        checks = [self.check("Lemma 17", "optimization error", bound, errors)]
+        if s.n * mu < 4 * s.L:
+            self.notes.append("Lemma 16 needs L ≤ nμ/4")
+            return checks
+        gap = 16 * s.L * self.mean("loss") / (s.n * mu) + s.L / mu * errors.mean() / 2
+        return [*checks, self.check("Lemma 16", "generalization_gap", gap)]
+
+    def _theorem_10(self) -> list[dict[str, Any]]:
+        s, eta, solved, v = self.s, self.steps[0], self._solved(), self._variance()
+        if any(found.minimizer is None for found in solved):
+            self.notes.append("Theorem 10 needs every training set to have a minimizer")
+            return []
+        start = np.array(self.planned.cell.spec.x0 or 0.0)
+        distance2 = np.mean([np.sum((found.minimizer - start) ** 2) for found in solved])
+        optimization = (
+            2 * distance2 / (eta * len(self.steps))
+            + 2 * eta * v / self.b
+            + 4 * s.L * (s.H - 1) * eta**2 * v
+        )
+        gap = gap_from_stability(s.L, self._l2_convex(self.losses)[-1], float(self.losses.mean()))
+        return [self.check("Theorem 10", "excess_risk", optimization + gap)]

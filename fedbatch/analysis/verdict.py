@@ -1,0 +1,186 @@
+"""The comparison in words."""
+
+import math
+from collections import Counter
+from itertools import combinations
+from typing import Any
+
+from fedbatch.base.numbers import counted, number, percent, short, times
+from fedbatch.base.statistics import MISS
+from fedbatch.results.ranking import DOUBTS, has_failed, score
+from fedbatch.results.summary import Row
+from fedbatch.results.table import point_name
+
+_POINTS_LISTED = 6
+FAILED = "every strategy diverged or blew up"
+
+
+def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> dict[str, Any]:
+    """The `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
+
+    K is the scenario's. Strategies that buy or save communication are set beside the rivals.
+    """
+    ranked = sorted(rows, key=lambda cell: score(rows[cell]))
+    first, *rivals = _rivals(rows, ranked, K)
+    leader = rows[first]
+    versus = {
+        other: comparison
+        for comparison in comparisons
+        for one, other in (comparison["cells"], comparison["cells"][::-1])
+        if one == first
+    }
+    doubts = [cell for cell in rivals if versus[cell]["verdict"] not in ("clear", "same_algorithm")]
+    beaten = [cell for cell in rivals if versus[cell]["verdict"] == "clear"]
+    won = bool(beaten) and not doubts and not has_failed(leader)
+
+    budget, text = f"After {counted(leader['K'], 'round')}, ", []
+    failed = all(map(has_failed, rows.values()))
+    if has_failed(leader) and (rivals or failed):
+        text.append(
+            f"{budget}{FAILED if failed else 'no strategy wins: each one diverged or blew up'}."
+        )
+    elif doubts:
+        tie, settled = _tie(rows, first, doubts, comparisons)
+        text += [budget + tie, *settled]
+    elif won:
+        text.append(f"{budget}{leader['label']} wins.")
+    elif len(rows) > 1 and not rivals:
+        text.append(
+            "No two strategies use equally many rounds, so this is a trade-off and none wins."
+        )
+    if not has_failed(leader):
+        reached = f"{leader['label']} reaches {_standing(leader)}"
+        gaps = [
+            f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
+        ]
+        text.append("; ".join([reached, *gaps]) + ".")
+    text += [
+        f"In the typical trial, though, {rows[cell]['label']} ends lower."
+        for cell in beaten
+        if versus[cell]["p"] < MISS and versus[cell]["losses"] > versus[cell]["wins"]
+    ]
+    text += [
+        _unequal_rounds(rows[cell], leader, versus[cell], cell in rivals)
+        for cell in ranked
+        if rows[cell]["K"] != leader["K"]
+    ]
+    text += [note for pair in combinations(rows.values(), 2) for note in _kinship(*pair)]
+    text += [note for row in rows.values() for note in _troubles(row)]
+    winner, lead = (leader["label"], versus[beaten[0]]["ratio"]) if won else (None, None)
+    return {
+        "point": leader["point"],
+        "winner": winner,
+        "lead": lead,
+        "failed": failed,
+        "text": text,
+    }
+
+
+def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
+    """Best first: those with equal rounds, or else the best of all and any that use more."""
+    counts = Counter(row["K"] for row in rows.values())
+    rounds = K if counts[K] > 1 else counts.most_common(1)[0][0]
+    if counts[rounds] > 1:
+        return [cell for cell in ranked if rows[cell]["K"] == rounds]
+    return ranked if rows[ranked[0]]["K"] == min(counts) else ranked[:1]
+
+
+def _tie(
+    rows: dict[int, Row], first: int, doubts: list[int], comparisons: list[dict[str, Any]]
+) -> tuple[str, list[str]]:
+    """Return the words for a tie with the leader, and for each doubt that another one settles."""
+    verdicts = {tuple(pair["cells"]): pair["verdict"] for pair in comparisons}
+    tied: list[int] = []
+    settled = []
+    for cell in doubts:
+        if better := [other for other in tied if verdicts[other, cell] == "clear"]:
+            settled.append(f"{rows[better[0]]['label']} is clearly ahead of {rows[cell]['label']}.")
+        else:
+            tied.append(cell)
+    names = " or ".join(rows[cell]["label"] for cell in tied)
+    reasons = ", or ".join(dict.fromkeys(DOUBTS[verdicts[first, cell]] for cell in tied))
+    return (
+        f"there is no clear difference between {rows[first]['label']} and {names}: {reasons}.",
+        settled,
+    )
+
+
+def _kinship(first: Row, second: Row) -> list[str]:
+    if not first["minibatch_size"] or first["minibatch_size"] != second["minibatch_size"]:
+        return []
+    steps_differ = any(first[key] != second[key] for key in ("step", "schedule", "output"))
+    return [
+        f"{first['label']} and {second['label']} are the same algorithm"
+        f"{' with different steps or outputs' if steps_differ else ', not rivals'}: "
+        f"minibatch SGD that syncs every {counted(first['minibatch_size'], 'sample')}."
+    ]
+
+
+def _standing(row: Row) -> str:
+    statistic, words = row["statistic"], {"mean": "on average", "median": "in the median"}
+    where = words.get(statistic) or f"at the {percent(statistic)} quantile"
+    return f"{row['metric']} {short(row['score'])} {where}"
+
+
+def _gap(row: Row, comparison: dict[str, Any]) -> str:
+    if score(row) == math.inf:
+        return "diverged"
+    ratio = number(comparison["ratio"])
+    if not 1.01 < ratio < math.inf:
+        return f"ends at {short(row['score'])}"
+    return f"ends {times(ratio)} higher"
+
+
+def _unequal_rounds(row: Row, leader: Row, comparison: dict[str, Any], reported: bool) -> str:
+    text = f"Rounds are unequal: {row['label']} uses {row['K']:,}, not {leader['K']:,}"
+    if reported or score(leader) == math.inf:
+        return f"{text}."
+    if comparison["verdict"] != "clear":
+        return f"{text}, with no clear difference from {leader['label']}."
+    if score(row) < score(leader):
+        return f"{text}, and ends lower than {leader['label']}, at {short(row['score'])}."
+    return f"{text}, and {_gap(row, comparison)}."
+
+
+def _troubles(row: Row) -> list[str]:
+    if row["diverged"]:
+        return [
+            f"{row['label']} diverged in {row['diverged']:,} of {counted(row['trials'], 'trial')}."
+        ]
+    if has_failed(row):
+        return [f"{row['label']} blew up: it ends far above the {short(row['start'])} it began at."]
+    return []
+
+
+def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
+    """The one point's verdict, or a count of who wins where."""
+    if len(verdicts) == 1:
+        return verdicts[0]["text"]
+    total, failed = len(verdicts), sum(verdict["failed"] for verdict in verdicts)
+    if failed == total:
+        return [f"At all {total:,} points, {FAILED}."]
+    if len(rows) == total:  # one strategy a point
+        sound = [row for row in rows if not has_failed(row)]
+        ends = {"best": min(sound, key=score), "worst": max(sound, key=score)}
+        return [
+            *[f"At {failed:,} of {total:,} points, the run diverged or blew up."] * bool(failed),
+            *(
+                f"The {end} {'other ' * bool(failed)}point is {point_name(r['point'])}, with {_standing(r)}."
+                for end, r in ends.items()
+            ),
+        ]
+    winners = Counter(verdict["winner"] for verdict in verdicts if not verdict["failed"])
+    if len(winners) == 1 and not failed:
+        (winner,) = winners
+        if winner:
+            return [f"{winner} wins at all {total:,} points."]
+        return [f"No strategy is clearly ahead at any of the {total:,} points."]
+    tally = [f"{label} wins at {count:,}" for label, count in winners.most_common() if label]
+    tally += [f"none is clearly ahead at {winners[None]:,}"] * bool(winners[None])
+    tally += [f"{FAILED} at {failed:,}"] * bool(failed)
+    text = [f"Of {total:,} points, {', '.join(tally)}."]
+    for label, count in winners.most_common():
+        points = [point_name(v["point"]) for v in verdicts if v["winner"] == label]
+        if label and count <= _POINTS_LISTED:
+            text.append(f"{label} wins at: {'; '.join(points)}.")
+    return text

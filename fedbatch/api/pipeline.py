@@ -1,0 +1,143 @@
+"""A plan's way through a runtime to results, a folder and a report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from clients.errors import DataError, suggestion
+from clients.plugins import blaming
+from fedbatch.analysis.summarize import summarize
+from fedbatch.api.models import export_models, export_names
+from fedbatch.api.results import Results
+from fedbatch.base.errors import InputError, RunError
+from fedbatch.base.files import portable_paths, write_atomically
+from fedbatch.base.progress import Status, Watcher, unwatched
+from fedbatch.results import folder
+from fedbatch.results.data import ResultData
+from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
+from fedbatch.runtimes.local import LocalRuntime
+from fedbatch.study.cache import Cache, cache_for
+from fedbatch.study.outcomes import Outcome
+from fedbatch.study.plan import Plan
+from fedbatch.study.stages import tune_and_run
+
+RUNTIMES = ("local", "simulation", "deployment")
+_APPLIES_TO = {
+    "jobs": ("local", "simulation"),
+    "ray": ("local",),
+    "superlink": ("deployment",),
+    "nodes": ("deployment",),
+    "deadline": ("deployment",),
+}
+
+Executor = Callable[[Path | None], list[Outcome]]
+"""Runs a plan's cells, given the folder of the cache."""
+
+
+@dataclass(frozen=True)
+class Options:
+    runtime: str = "local"
+    jobs: int | None = None
+    out: Path | None = None
+    parent: Path | None = None
+    """Without `out`, results go to a folder in here, named after the scenario."""
+    overwrite: bool = False
+    report: bool = True
+    watcher: Watcher = unwatched
+    superlink: str | None = None
+    """The name of a Flower connection."""
+    nodes: int | None = None
+    deadline: float | None = None
+    ray: str | None = None
+    """The address of a Ray cluster."""
+    places: dict[str, str] | None = None
+    """How the results folder names each input file, where a container's paths would mislead."""
+
+    def __post_init__(self) -> None:
+        if self.runtime not in RUNTIMES:
+            raise InputError(
+                f"unknown runtime {self.runtime!r}. {suggestion(self.runtime, RUNTIMES)}"
+            )
+        for name in ("jobs", "nodes", "deadline"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise InputError(f"--{name} must be positive, not {value}")
+        if self.ray and self.jobs:
+            raise InputError("--jobs has no effect with --ray, which uses the whole cluster")
+        for name, runtimes in _APPLIES_TO.items():
+            if getattr(self, name) is not None and self.runtime not in runtimes:
+                raise InputError(f"--{name} has no effect on the {self.runtime} runtime")
+
+
+def run_plan(
+    plan: Plan, options: Options, executor: Executor | None = None
+) -> tuple[Results, Path | None]:
+    """The results, and the folder that they were written to."""
+    executor = executor or _executor(plan, options)
+    names = [name for name in folder.FILES if options.report or name != folder.REPORT]
+    output = Output(
+        plan.fingerprint(options.runtime), [*names, *export_names(plan).values()], options.overwrite
+    )
+
+    def compute(cache: Path | None) -> Results:
+        try:
+            with blaming(plan.digests):
+                outcomes = executor(cache)
+                options.watcher(Status("Summarizing"))
+                return Results(**vars(summarize(plan, outcomes, options.runtime)))
+        except DataError as error:
+            raise RunError(str(error)) from error.__cause__
+
+    if options.out:
+        claim = named_folder(options.out, output, options.watcher)
+    elif options.parent:
+        claim = numbered_folder(options.parent, plan.source.name, output)
+    else:
+        return compute(None), None
+    with claim as destination:
+        try:
+            with cache_for(destination.cache, output.fingerprint, options.overwrite) as cache:
+                results = compute(cache)
+                _write(results, plan, destination, options)
+        except OSError as error:
+            raise RunError(
+                f"cannot write {error.filename or destination.folder}: {error.strerror or error}. "
+                "Finished work is kept, and the same command resumes it."
+            ) from None
+    return results, destination.folder
+
+
+def _write(results: ResultData, plan: Plan, destination: Destination, options: Options) -> None:
+    places = options.places or portable_paths(plan.digests, plan.source.project, destination.folder)
+    stored = folder.with_paths(results, places)
+    with destination.drafting() as draft:
+        folder.save(stored, draft)
+        export_models(plan, results, draft)
+        if options.report:
+            from fedbatch.report.page import render_page
+
+            options.watcher(Status("Writing the report"))
+            write_atomically(draft / folder.REPORT, render_page({plan.source.name: stored}))
+
+
+def _executor(plan: Plan, options: Options) -> Executor:
+    if options.ray:
+        from fedbatch.runtimes import ray_cluster
+
+        ray_cluster.check_address(options.ray)
+        return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells, options.watcher)
+    if options.runtime == "local":
+        return lambda cache: tune_and_run(
+            plan.cells, LocalRuntime(Cache(cache, "local"), options.watcher, options.jobs)
+        )
+    from fedbatch.runtimes.flower import launchers
+
+    launchers.check_message_size(plan)
+    if options.runtime == "simulation":
+        return partial(launchers.simulate, plan, options.jobs, options.watcher)
+    terms = launchers.deployment_terms(options.nodes, options.deadline)
+    if options.superlink:
+        launchers.check_connection(options.superlink)
+        return lambda _: launchers.run_on(options.superlink or "", plan, terms, options.watcher)
+    nodes = launchers.node_count(plan, options.nodes)
+    return partial(launchers.deploy_here, plan, terms._replace(nodes=nodes), options.watcher)

@@ -1,0 +1,79 @@
+"""`fedbatch predict`: a saved model on new rows."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from clients.data.files import changed
+from clients.data.formats import read_rows
+from clients.errors import DataError, suggestion
+from clients.plugins import blaming
+from fedbatch.api.models import restored
+from fedbatch.api.results import load
+from fedbatch.base.errors import InputError, printable
+from fedbatch.results.ranking import score
+from fedbatch.results.summary import Row
+from fedbatch.results.table import cell_name, spreadsheet_text
+
+
+def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
+    """A row for each of the file's. Those that training would have dropped stay blank."""
+    results = load(folder)
+    cell = _chosen(results.summary["results"], choice)
+    model, row = results.models[cell], results.summary["results"][cell]
+    objective, saved = restored(model)
+    if not (prepared := saved.preparation):
+        raise InputError(
+            f"{folder} was not trained on rows under `data`, so there is nothing to apply it to"
+        )
+    if not np.isfinite(model["x"]).all():
+        raise InputError(f"{row['label']} diverged in trial 0. Choose another --model.")
+    try:
+        rows = read_rows(file, prepared.wanted)
+        with blaming(results.summary["files"]):
+            scores = objective.outputs(saved, rows)
+    except DataError as error:
+        raise InputError(str(error)) from None
+
+    frame = pd.DataFrame({"prediction": scores[:, 0]})
+    if prepared.classes:
+        names = [
+            f"{label:.15g}" if isinstance(label, float) else spreadsheet_text(printable(label))
+            for label in prepared.classes
+        ]
+        chances = special.softmax(
+            np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores[:, : len(names)],
+            axis=1,
+        )
+        frame = pd.DataFrame(
+            {
+                "prediction": np.array(names)[chances.argmax(axis=1)],
+                "probability": chances.max(axis=1),
+            }
+        )
+    blank = rows.incomplete() if prepared.fill is None else rows.blank()
+    notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
+    code = {path: d for path, d in results.summary["files"].items() if path in model["objective"]}
+    notes += [f"warning: {path} has changed since the model was trained." for path in changed(code)]
+    if blank.any():
+        notes.append(f"warning: {blank.sum():,} rows have missing values, and get no prediction.")
+    for name, known in prepared.categories.items():
+        if unseen := set(rows.text[name].tolist()) - {"", *known}:
+            notes.append(
+                f"warning: training never saw {min(unseen)!r} in {name}, so it counts as no category."
+            )
+    print(*map(printable, notes), sep="\n", file=sys.stderr)
+    return frame.mask(pd.Series(blank), axis=0)
+
+
+def _chosen(rows: list[Row], choice: str | None) -> int:
+    cells = [cell for cell, row in enumerate(rows) if choice in (None, row["label"])]
+    cells = cells or [cell for cell in range(len(rows)) if str(cell) == choice]
+    if not cells:
+        raise InputError(
+            f"--model {choice}: no such label. {suggestion(choice or '', [r['label'] for r in rows])}"
+        )
+    return min(cells, key=lambda cell: score(rows[cell]))

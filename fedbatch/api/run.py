@@ -1,0 +1,33 @@
+"""`fedbatch.run`."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.api.results import Results
+from fedbatch.scenario.source import ScenarioLike, read_source
+from fedbatch.study.plan import make_plan
+
+
+def run(
+    scenario: ScenarioLike,
+    set: Mapping[str, Any] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    runtime: str = "local",
+    jobs: int | None = None,
+    overwrite: bool = False,
+) -> Results:
+    """Run a scenario: a path, a bundled name, a mapping or a `Scenario`.
+
+    `set` overrides dotted keys, as in `{"noise.sigma": 1}`. Nothing is written unless `out` names
+    a results folder. Raises `InputError` before anything runs, or `RunError` after.
+    """
+    options = Options(runtime, jobs, out=None if out is None else Path(out), overwrite=overwrite)
+    results, _ = run_plan(make_plan(read_source(scenario, set)), options)
+    for warning in results.summary["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    return results

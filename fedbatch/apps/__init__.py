@@ -1,0 +1,1 @@
+"""The programs that Flower and the containers start."""

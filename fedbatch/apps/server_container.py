@@ -1,0 +1,171 @@
+"""The server's container: runs one scenario on the nodes, and exits with the run's status."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from clients.data.files import digest
+from clients.user_code import digests_with_dependencies
+from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.base.errors import InputError
+from fedbatch.base.files import hand_over
+from fedbatch.base.progress import Status
+from fedbatch.cli import display
+from fedbatch.cli.main import exit_cleanly
+from fedbatch.deploy import layout
+from fedbatch.deploy.credentials import issue_credentials
+from fedbatch.deploy.gateway import Gateway, gateway
+from fedbatch.runtimes.flower.launchers import check_message_size, deployment_terms
+from fedbatch.runtimes.flower.submission import Order, submit
+from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.source import read_source
+from fedbatch.study.outcomes import Outcome
+from fedbatch.study.plan import Plan, make_plan
+from fedbatch.study.problem_info import ProblemInfo, learn_problem, problem_info
+
+_SECRETS = Path("/secrets")
+"""Present where `fedbatch deploy --server` made the keys beforehand."""
+
+
+def give_up_root(nodes: int) -> int | None:
+    """Set up the volumes, and become the project's owner, whose results these are.
+
+    If that is root, returns the user that everything facing the network must run as.
+    """
+    owner = layout.PROJECT.stat()
+    service = owner.st_uid or layout.SERVICE_USER
+    if _SECRETS.exists():
+        shutil.copytree(_SECRETS, layout.KEYS, dirs_exist_ok=True)
+    else:
+        folders = [layout.NODE_KEYS / str(node) for node in range(nodes)]
+        issue_credentials(layout.KEYS, folders, "superlink")
+        for folder in folders:
+            folder.chmod(0o700)
+            hand_over(folder, layout.SERVICE_USER, layout.SERVICE_USER)
+    layout.KEYS.chmod(0o700)
+    layout.INPUTS.mkdir(exist_ok=True)
+    for folder in (layout.KEYS, layout.STATE, layout.INPUTS):
+        hand_over(folder, service, service)
+    os.chown(layout.RESULTS, owner.st_uid, owner.st_gid)  # Docker creates it as root
+    if not owner.st_uid:
+        return service
+    os.setgroups([])
+    os.setgid(owner.st_gid)
+    os.setuid(owner.st_uid)
+    return None
+
+
+def mirror_host_paths() -> None:
+    """Let absolute paths into the scenario's folder mean the same here as on the host."""
+    on_host = Path(os.path.normpath(Path(os.environ["HOST_PWD"], os.environ["SCENARIO_DIR"])))
+    with suppress(OSError):  # where the image has that path itself, relative paths still work
+        on_host.parent.mkdir(parents=True, exist_ok=True)
+        on_host.symlink_to(layout.SCENARIO_FOLDER)
+
+
+def read_plan(given: str, learn: Callable[[Problem, str], ProblemInfo]) -> Plan:
+    """`given` is a bundled name or a path."""
+    path = layout.SCENARIO_FOLDER / given
+    try:
+        plan = make_plan(read_source(path if path.is_file() else given), learn)
+    except InputError as error:
+        if "no such" not in str(error):
+            raise
+        raise InputError(
+            f"{error}\nThe containers see only the project's folder, or SCENARIO_DIR if that is set. "
+            "`fedbatch deploy` gathers files from anywhere."
+        ) from None
+    check_message_size(plan)
+    return plan
+
+
+def places_on_host(plan: Plan) -> dict[str, str]:
+    """Return the input files' paths as results/NAME/scenario.yaml needs them on the host."""
+    return {
+        file: os.path.normpath(
+            Path("../..", os.environ["SCENARIO_DIR"], os.path.relpath(file, layout.SCENARIO_FOLDER))
+        )
+        for file in plan.digests
+        if Path(file).is_relative_to(layout.SCENARIO_FOLDER)
+    }
+
+
+def share_inputs(paths: Iterable[str]) -> dict[str, str]:
+    """Nodes get the files that the scenario names, and see nothing else. Returns where they lie."""
+    for old in layout.INPUTS.iterdir():
+        shutil.rmtree(old)
+    places = layout.input_places(path for path in paths if Path(path).exists())
+    for path, place in places.items():
+        (layout.INPUTS / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, layout.INPUTS / place)
+    return {path: str(layout.INPUTS / place) for path, place in places.items()}
+
+
+def run_scenario(entrance: Gateway) -> None:
+    try:
+        deadline = float(os.environ["DEADLINE"])
+    except ValueError:
+        raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
+    watcher = display.log_watcher()
+    options = Options(
+        "deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline
+    )
+    terms = deployment_terms(entrance.nodes, deadline)
+    entrance.sandbox.environment["XDG_CACHE_HOME"] = str(layout.STATE)
+
+    def send(order: Order, files: Iterable[str]) -> Any:
+        if not entrance.is_open:
+            watcher(Status("Starting the SuperLink"))
+        return submit(
+            entrance.sandbox, replace(order, places=share_inputs(files)), watcher, entrance.link
+        )
+
+    def learn(problem: Problem, weighting: str) -> ProblemInfo:
+        kept = {
+            path
+            for own in problem.site_files
+            for path in own
+            if Path(path).is_relative_to(layout.SITES)
+        }
+        if not kept:
+            return learn_problem(problem, weighting)
+        digests = {
+            path: digest(path, key) for path, key in problem.files.items() if path not in kept
+        }
+        digests |= digests_with_dependencies(digests)
+        met = send(
+            Order("deployment", [], terms, sites=(problem.model_dump(mode="json"), digests)),
+            digests,
+        )
+        digests |= {
+            path: found for each in met["surveys"] for path, found in each["digests"].items()
+        }
+        return problem_info(problem, weighting, digests, met["surveys"], met["description"])
+
+    plan = read_plan(os.environ["SCENARIO"], learn)
+    display.tell(plan.notes)
+    display.warn(plan.warnings)
+
+    def tune_and_run(_: Path | None) -> list[Outcome]:
+        return send(
+            Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment")),
+            plan.digests,
+        )
+
+    results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), tune_and_run)
+    display.warn(results.summary["warnings"][len(plan.warnings) :])
+    display.show_results(results.summary)
+    display.show_folder(folder, to_stderr=False)
+
+
+if __name__ == "__main__":
+    count = int(sys.argv[1])
+    mirror_host_paths()
+    os.chdir(layout.RESULTS.parent)  # so that messages name the results as the host does
+    with exit_cleanly(), gateway(give_up_root(count), count) as opened:
+        run_scenario(opened)

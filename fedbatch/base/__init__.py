@@ -1,0 +1,1 @@
+"""What every layer uses: errors, files, YAML, numbers in words and progress."""

@@ -1,0 +1,14 @@
+"""The two ways that fedbatch fails, each with one message for the user."""
+
+
+class InputError(ValueError):
+    """The scenario, its data or an option is wrong. Nothing ran. The command exits with 2."""
+
+
+class RunError(RuntimeError):
+    """A run began and could not finish. The command exits with 1."""
+
+
+def printable(text: str) -> str:
+    """Return the text without control characters, which could redraw the terminal."""
+    return "".join(c if c.isprintable() else " " for c in text)

@@ -1,0 +1,48 @@
+"""All that a results folder holds, in memory."""
+
+from dataclasses import dataclass
+from typing import Any, NotRequired, TypedDict
+
+import pandas as pd
+
+from fedbatch.base.statistics import Values
+from fedbatch.results.table import flat_rows
+
+FORMAT = 1
+
+
+class StoredModel(TypedDict):
+    x: Values
+    objective: str
+    preprocessing: NotRequired[str]
+    buffers: NotRequired[Values]
+    path: NotRequired[Values]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ResultData:
+    """A cell is a strategy at one sweep point. Cells are numbered as `summary["results"]` lists them."""
+
+    summary: dict[str, Any]
+    """The content of summary.json."""
+    curves: pd.DataFrame
+    """A row for each cell, metric and recorded round."""
+    _finals: list[dict[str, Values]]
+    models: list[StoredModel]
+    """Each cell's model from trial 0, as `x`, with its `objective` and `preprocessing` in JSON."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each cell, with the statistics of the metric that it is ranked by."""
+        return pd.DataFrame(flat_rows(self.summary["results"]))
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each cell and trial, with every final metric."""
+        frames = [
+            pd.DataFrame({"cell": cell, "label": row["label"], **final}).rename_axis("trial")
+            for cell, (row, final) in enumerate(
+                zip(self.summary["results"], self._finals, strict=True)
+            )
+        ]
+        return pd.concat(frames).reset_index()

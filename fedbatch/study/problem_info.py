@@ -1,0 +1,92 @@
+"""What is known about a problem before its first round."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clients.arrays import Floats
+from clients.cohort import Reference
+from clients.data.files import digest, require_unchanged
+from clients.data.preparation import DataSurvey, Preparation
+from clients.differences import client_differences
+from clients.requests import Reply
+from clients.user_code import digests_with_dependencies
+from fedbatch.scenario.data import Sphere
+from fedbatch.scenario.problem import Problem
+from fedbatch.study import datasets
+from fedbatch.study.cells import client_weights
+from fedbatch.study.cohorts import whole_cohort
+
+
+@dataclass(frozen=True)
+class ProblemInfo:
+    problem: Problem
+    digests: dict[str, str]
+    description: Reply
+    weights: Floats
+    preparation: Preparation | None
+    client_names: list[str]
+    notes: list[str]
+    """Say what was read from each data file."""
+    reference: Reference = field(default_factory=Reference)
+    """Only a process that holds all the clients knows this and their `differences`."""
+    differences: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def M(self) -> int:
+        return len(self.weights)
+
+    @property
+    def dim(self) -> int:
+        return len(self.description["start"])
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.preparation.warnings if self.preparation else []), *self.reference.warnings]
+
+
+def settle(problem: Problem, surveys: list[DataSurvey]) -> tuple[Problem, Preparation | None]:
+    """The preparation that the surveys give, and the problem with it if sites must be told."""
+    prepared = datasets.agree(problem, surveys) if surveys else None
+    if prepared and problem.site_files:
+        problem = problem.model_copy(update={"agreed": prepared.text})
+    return problem, prepared
+
+
+def problem_info(
+    problem: Problem,
+    weighting: str,
+    digests: dict[str, str],
+    surveys: list[DataSurvey],
+    description: Reply,
+) -> ProblemInfo:
+    """From what clients say of themselves."""
+    problem, prepared = settle(problem, surveys)
+    names = [name for each in surveys for name in each["clients"]]
+    weights = client_weights(description, weighting)
+    return ProblemInfo(
+        problem,
+        digests,
+        description,
+        weights,
+        prepared,
+        names if len(names) == len(weights) else [],
+        [each["note"] for each in surveys],
+    )
+
+
+def learn_problem(problem: Problem, weighting: str) -> ProblemInfo:
+    """By holding all the clients."""
+    digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
+    files = (
+        range(len(data.paths) or 1) if data and not isinstance(problem.population, Sphere) else ()
+    )
+    surveys = [datasets.survey_of(problem, datasets.partition(problem, file)) for file in files]
+    cohort = whole_cohort(settle(problem, surveys)[0])
+    require_unchanged(digests)
+    info = problem_info(
+        problem, weighting, digests | digests_with_dependencies(digests), surveys, cohort.describe()
+    )
+    reference = cohort.reference(info.weights)
+    alike = problem.population or (data and data.split.kind == "shared")
+    differences = {} if alike else client_differences(cohort, info.weights, reference.minimizer)
+    return replace(info, reference=reference, differences=differences)
