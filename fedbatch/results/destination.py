@@ -28,7 +28,8 @@ class Output:
 
     def may_replace(self, held: Manifest) -> bool:
         """Return whether the results in a folder, if any, are no loss."""
-        return self.overwrite or held.fingerprint == self.fingerprint or not held.holds_results
+        same = held.fingerprint == self.fingerprint and not held.scenario_was_edited
+        return self.overwrite or same or not held.holds_results
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Destination:
             yield draft
             manifest = Manifest.read(self.folder)
             manifest.require_room(self.output.names)
-            if self.output.overwrite or manifest.fingerprint != self.output.fingerprint:
+            differs = self.output.overwrite or manifest.fingerprint != self.output.fingerprint
+            if manifest.holds_results and differs:
                 manifest.remove_all()  # exports too, which would show the old numbers
             manifest.fingerprint = self.output.fingerprint
             for name in self.output.names:
@@ -68,7 +70,8 @@ def named_folder(folder: Path, output: Output, watcher: Watcher) -> Iterator[Des
         held.require_room(output.names)
         if not output.may_replace(held):
             raise InputError(
-                f"{folder} holds results of another scenario, data file, runtime or version. "
+                f"{folder} holds results of another scenario, data file, runtime or version, "
+                "or an edited scenario.yaml. "
                 "Choose another folder, or add --overwrite to replace them."
             )
 

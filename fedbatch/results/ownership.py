@@ -10,11 +10,12 @@ from pathlib import Path
 from clients.data.files import digest
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
-from fedbatch.results.folder import FILES, MODELS, REPORT, STATE_DICTS, SUMMARY
+from fedbatch.results.folder import FILES, MODELS, REPORT, SCENARIO, STATE_DICTS, SUMMARY
 
 MANIFEST = ".fedbatch.json"
-_ANY_CONTENT = ""
 _OLD_MARKER = ".fingerprint"
+_OLD_EXPORT_SECONDS = 120
+"""The first release wrote its exports within this long of the page."""
 _OLD_TABLE = re.compile(rb"label,strategy,|strategy [|&] step [|&] rounds")
 _OLD_FIGURE = re.compile(
     r"(rounds|samples|bytes|time|tail|bias|tuning|sweep\w*|winners|paths|clients|holdings|bounds"
@@ -30,7 +31,7 @@ class Manifest:
     fingerprint: str = ""
     """Identifies the run whose results the folder holds, if it holds any."""
     files: dict[str, str] = field(default_factory=dict)
-    """Maps each path within the folder to its SHA-256, or to nothing for a run's own data."""
+    """Maps each path within the folder to its SHA-256."""
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -46,19 +47,31 @@ class Manifest:
     def holds_results(self) -> bool:
         return any(name in self.files and (self.folder / name).exists() for name in _RUN_DATA)
 
+    @property
+    def scenario_was_edited(self) -> bool:
+        path = self.folder / SCENARIO
+        return path.is_file() and self.files.get(SCENARIO) not in (None, digest(str(path)))
+
     def owns(self, name: str) -> bool:
-        """Return whether fedbatch wrote this file. An export that was edited since is the user's."""
+        """Return whether fedbatch wrote this file. An export that was edited since is the user's.
+
+        A run's data counts as ours even if it is damaged, so that running again can repair it.
+        """
         path = self.folder / name
         if name not in self.files or not path.is_file() or ".." in Path(name).parts:
             return False
-        return not Path(name).is_absolute() and self.files[name] in (
-            _ANY_CONTENT,
-            digest(str(path)),
+        return name in _RUN_DATA or (
+            not Path(name).is_absolute() and self.files[name] == digest(str(path))
         )
 
     def in_the_way(self, names: Iterable[str]) -> list[Path]:
         """Return those of these files that exist and are not ours to replace."""
-        return [self.folder / n for n in names if (self.folder / n).exists() and not self.owns(n)]
+        return [
+            self.folder / name
+            for name in names
+            if (self.folder / name).exists()
+            and not (self.owns(name) if name in self.files else _is_our_page(self.folder / name))
+        ]
 
     def require_room(self, names: Iterable[str]) -> None:
         if paths := self.in_the_way(names):
@@ -99,8 +112,12 @@ _RUN_DATA = [name for name in FILES if name != REPORT]
 
 
 def _stamp(folder: Path, name: str) -> str:
-    """A run's data counts as ours even if damaged, so that running again can repair it."""
-    return _ANY_CONTENT if name in (*_RUN_DATA, _OLD_MARKER) else digest(str(folder / name))
+    large = name in _RUN_DATA and name != SCENARIO  # and ours whatever it holds
+    return "" if large else digest(str(folder / name))
+
+
+def _is_our_page(path: Path) -> bool:
+    return " · fedbatch</title>".encode() in _head(path)
 
 
 def _head(path: Path) -> bytes:
@@ -111,19 +128,22 @@ def _head(path: Path) -> bytes:
 
 def _recognized(folder: Path) -> list[str]:
     """Return our files in a folder without a manifest, as the first release wrote them."""
-    names = [
-        page.name for page in folder.glob("*.html") if " · fedbatch</title>".encode() in _head(page)
-    ]
-    if b'"passed"' in _head(folder / "claims.json") and names:
+    names = [REPORT] if _is_our_page(folder / REPORT) else []
+    if names and b'"passed"' in _head(folder / "claims.json"):
         names.append("claims.json")
+    if names:
+        tables = (path for path in folder.glob("table.*") if _OLD_TABLE.search(_head(path)))
+        figures = (path for path in folder.glob("figures/*") if _OLD_FIGURE.fullmatch(path.name))
+        page_time = (folder / REPORT).stat().st_mtime
+        names += [
+            path.relative_to(folder).as_posix()
+            for path in (*tables, *figures)
+            if abs(path.stat().st_mtime - page_time) < _OLD_EXPORT_SECONDS
+        ]
     if b'"fedbatch":' in _head(folder / SUMMARY):
         names += [*_RUN_DATA, _OLD_MARKER]
         with suppress(OSError, ValueError, LookupError):
             summary = json.loads((folder / SUMMARY).read_bytes())
             if b"/buffers.npy" in (folder / MODELS).read_bytes():  # these models have state_dicts
                 names += [f"{STATE_DICTS}/{cell}.pt" for cell in range(len(summary["results"]))]
-    if names:
-        names += [path.name for path in folder.glob("table.*") if _OLD_TABLE.search(_head(path))]
-        figures = (path.name for path in folder.glob("figures/*"))
-        names += [f"figures/{name}" for name in figures if _OLD_FIGURE.fullmatch(name)]
     return [name for name in names if (folder / name).is_file()]

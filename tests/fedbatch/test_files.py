@@ -1,6 +1,7 @@
 """No file of the user's is lost, and no result outlives the inputs that gave it."""
 
 import json
+import os
 import resource
 import shutil
 import sys
@@ -77,6 +78,32 @@ def test_a_folder_of_the_first_release_is_recognized_as_ours():
     command("report", "out")
     fedbatch.run(SMALL, out="out", overwrite=True)
     assert not Path("out/table.md").exists() and Path("out/table.csv").read_text() == "mine"
+
+
+def test_an_old_folder_keeps_renamed_pages_and_exports_that_changed_later():
+    run(out="new")
+    command("report", "new", "--table", "md")
+    shutil.copytree(ROOT / "tests/stored/format-1/results", "out")
+    for name, copy in (("report.html",) * 2, ("report.html", "kept.html"), ("table.md",) * 2):
+        shutil.copy(f"new/{name}", f"out/{copy}")
+    os.utime("out/report.html", (0, 0))
+    fedbatch.run(SMALL, out="out", overwrite=True)
+    assert Path("out/table.md").exists() and Path("out/kept.html").exists()
+
+
+def test_a_run_keeps_the_exports_of_another_that_lie_in_its_folder():
+    run(out="first")
+    command("report", "first", "--out", "paper", "--table", "csv")
+    run(out="paper", seed=1)
+    assert Path("paper/table.csv").exists()
+
+
+def test_an_edited_scenario_in_a_results_folder_needs_overwrite():
+    run(out="out")
+    write("out/scenario.yaml", "# my notes\n" + Path("out/scenario.yaml").read_text())
+    with pytest.raises(fedbatch.InputError, match="an edited scenario.yaml"):
+        run(out="out")
+    fedbatch.run("out/scenario.yaml", out="out", overwrite=True)
 
 
 @pytest.mark.parametrize("lost", [3, "a line"])
