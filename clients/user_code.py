@@ -20,6 +20,7 @@ from clients.data.files import changed, digest, read_bytes
 from clients.errors import DataError
 
 _OURS = ("fedbatch", "clients", "strategies")
+_IMPORT_CALLS = ("import_module", "__import__")
 _loading = threading.RLock()
 
 
@@ -95,11 +96,16 @@ def _run(path: str) -> UserFile:
     imports = _own_modules(
         (set(sys.modules) - before) - {module.__name__} | set(_imported_by(path, ""))
     )
-    declared = vars(module).get("INPUT_FILES", [])
-    declared = [declared] if isinstance(declared, str | os.PathLike) else declared
-    inputs = [os.path.normpath(Path(path).parent / name) for name in declared]
+    modules = [module, *(sys.modules[name] for name in imports if name in sys.modules)]
+    inputs = [file for each in modules for file in _declared_files(each)]
     digests = {file: digest(file) for file in (*sorted(imports.values()), *inputs)}
     return UserFile(module, imports, {path: hashlib.sha256(source).hexdigest()} | digests)
+
+
+def _declared_files(module: ModuleType) -> list[str]:
+    declared = vars(module).get("INPUT_FILES", [])
+    declared = [declared] if isinstance(declared, str | os.PathLike) else declared
+    return [os.path.normpath(Path(module.__file__ or "").parent / name) for name in declared]
 
 
 def _prefer(folder: str) -> None:
@@ -174,5 +180,12 @@ def _imported_by(path: str, package: str) -> Iterator[str]:
                 above = package.rsplit(".", node.level - 1)[0] if getattr(node, "level", 0) else ""  # type: ignore[union-attr]
                 for alias in node.names:
                     parts = [*filter(None, [above, getattr(node, "module", ""), alias.name])]
-                    words = ".".join(parts).split(".")
-                    yield from (".".join(words[: n + 1]) for n in range(len(words)))
+                    yield from _with_packages(".".join(parts))
+            elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_IMPORT_CALLS):
+                if node.args and isinstance(node.args[0], ast.Constant):
+                    yield from _with_packages(str(node.args[0].value))
+
+
+def _with_packages(name: str) -> list[str]:
+    words = name.split(".")
+    return [".".join(words[: n + 1]) for n in range(len(words))]

@@ -138,6 +138,8 @@ READS = "float(Path(__file__).with_name('level.txt').read_text())"
         ("import helper", "", "helper.LEVEL", "code/helper.py"),
         ("", "from helper import LEVEL", "LEVEL", "code/helper.py"),
         ("from tools import LEVEL", "", "LEVEL", "code/tools/levels.py"),
+        ("import importlib", "", "importlib.import_module('helper').LEVEL", "code/helper.py"),
+        ("import declares", "", READS, "code/level.txt"),
         ("import afar", "", "afar.LEVEL", "library/afar.py"),
         ("INPUT_FILES = ['level.txt']", "", READS, "code/level.txt"),
     ],
@@ -145,6 +147,7 @@ READS = "float(Path(__file__).with_name('level.txt').read_text())"
 def test_editing_what_a_plugin_uses_gives_new_results(top, inside, level, file, monkeypatch):
     write("code/bowl.py", PLUGIN.format(top=top, inside=inside, level=level))
     write("code/tools/__init__.py", "from .levels import LEVEL")
+    write("code/declares.py", "INPUT_FILES = 'level.txt'")
     Path("library").mkdir()
     monkeypatch.syspath_prepend("library")
     for value, folder in ((1, "results/small"), (2, "results/small-2")):
