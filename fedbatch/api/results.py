@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fedbatch.base.files import path_from
 from fedbatch.results.data import ResultData
 from fedbatch.results.folder import load_as_stored, with_paths
 
@@ -44,5 +45,5 @@ def load(folder: str | os.PathLike[str]) -> Results:
     Raises `InputError` if the folder holds none, or is damaged.
     """
     stored, base = load_as_stored(Path(folder)), Path(folder).absolute()
-    places = {path: os.path.normpath(base / path) for path in stored.summary["files"]}
+    places = {path: path_from(base, path) for path in stored.summary["files"]}
     return Results(**vars(with_paths(stored, places)))

@@ -1,6 +1,7 @@
 """Small chores with files and paths."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -63,6 +64,17 @@ def portable_paths(paths: Iterable[str], project: Path, folder: Path) -> dict[st
         return {}  # they share nothing, or a link leads elsewhere and `..` would not lead back
     inside = [path for path in paths if Path(path).is_relative_to(root)]
     return {path: Path(os.path.relpath(path, folder)).as_posix() for path in inside}
+
+
+def path_from(folder: Path, path: str) -> str:
+    """Return the absolute path of a file, a glob or a `file.py:Name` that is named from a folder.
+
+    Where the folder is a link, `..` leads up from the link, or else up from the folder behind it.
+    """
+    written, behind = (os.path.normpath(base / path) for base in (folder, folder.resolve()))
+    file = Path(re.sub(r"(?<=\.py):\w+$", "", written))
+    found = file.exists() or bool(set("*?") & set(file.name) and any(file.parent.glob(file.name)))
+    return written if found or ".." not in Path(path).parts else behind
 
 
 def user_cache() -> Path:

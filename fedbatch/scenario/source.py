@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from clients.errors import suggestion
 from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
 from fedbatch.base.errors import InputError
+from fedbatch.base.files import path_from
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
 from fedbatch.scenario.schema import Scenario
@@ -188,5 +189,5 @@ def tidy(value: Any, path: KeyPath, folder: Path) -> Any:
         return [tidy(item, path, folder) for item in value]
     code = is_plugin(value) and path[-1:] != ("label",) and path[:1] != ("description",)
     if code or (isinstance(value, str) and path in _PATH_KEYS):
-        return os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111
+        return path_from(folder, os.path.expanduser(value))  # noqa: PTH111
     return value

@@ -197,6 +197,9 @@ def test_a_folder_works_after_it_is_moved_with_its_project(monkeypatch):
         assert old not in Path("results/s", name).read_text()
     assert command("predict", "results/s", "../data/rows.csv").stdout == before
     stored = fedbatch.load("results/s")
+    Path("latest").symlink_to("results/s")
+    assert_same_numbers(stored, fedbatch.run("latest/scenario.yaml"))
+    assert fedbatch.load("latest").summary["files"] == stored.summary["files"]
     assert_same_numbers(stored, fedbatch.run("results/s/scenario.yaml"))
     assert_same_numbers(stored, fedbatch.run(stored.summary["scenario"]))
     assert (
