@@ -3,11 +3,16 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fedbatch.analysis.significance import mean_is_lower, quantile_is_lower
 from fedbatch.base.numbers import number
 from fedbatch.base.statistics import Values, paired
 from fedbatch.results.ranking import FEWEST_TRIALS, score
 from fedbatch.results.summary import Row
+
+_FEWEST_DIVERGED = 3
+"""Of two equal methods, one diverges in this many trials and the other in none 1 time in 32."""
 
 
 def compare(ahead: Row, behind: Row, ahead_values: Values, behind_values: Values) -> dict[str, Any]:
@@ -22,6 +27,12 @@ def compare(ahead: Row, behind: Row, ahead_values: Values, behind_values: Values
         verdict = "diverged"
     elif high - low <= rounding + 1e-9 * abs(low):
         verdict = "within_rounding"
+    elif (
+        len(ahead_values) >= _FEWEST_DIVERGED
+        and np.isinf(behind_values).all()
+        and np.isfinite(ahead_values).all()
+    ):
+        verdict = "clear"
     elif not exact and len(ahead_values) < FEWEST_TRIALS:
         verdict = "too_few_trials"
     elif not exact and not _separated(ahead["statistic"], ahead_values, behind_values):

@@ -123,3 +123,8 @@ def test_a_lone_strategy_that_blew_up_says_so_first():
     alone = SMALL | {"strategies": [{"kind": "batched_fl", "step": 0.5}]}
     assert "blew up" in run(alone, objective={"kind": "quadratic", "L": 99}).summary["verdict"][0]
     assert "At 1 of 2 points" in run(alone, sweep={"objective.L": [1, 99]}).summary["verdict"][0]
+
+
+def test_a_rival_that_diverges_in_each_of_a_few_trials_loses():
+    methods = [{"kind": "batched_fl", "step": 0.5}, {"kind": "fedavg", "step": 1e30}]
+    assert run(strategies=methods, trials=3).summary["verdicts"][0]["winner"] == "batched_fl"
