@@ -182,8 +182,8 @@ def _imported_by(path: str, package: str) -> Iterator[str]:
                     parts = [*filter(None, [above, getattr(node, "module", ""), alias.name])]
                     yield from _with_packages(".".join(parts))
             elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_IMPORT_CALLS):
-                if node.args and isinstance(node.args[0], ast.Constant):
-                    yield from _with_packages(str(node.args[0].value))
+                for name in (n for n in node.args[:1] if isinstance(n, ast.Constant)):
+                    yield from _with_packages(str(name.value))
 
 
 def _with_packages(name: str) -> list[str]:

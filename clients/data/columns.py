@@ -71,7 +71,8 @@ def from_text(
         "may have a decimal comma or a thousands separator. Save the column without commas": (
             with_comma & words[with_comma].str.fullmatch(GROUPED).all()
         ),
-        "may have a thousands separator, since other cells have decimal commas": (
+        "may have a thousands separator, since another column has decimal commas. "
+        "If that one holds no numbers, list it in data.categorical": (
             numeric & words.str.fullmatch(GROUPED.replace("[,]", "[.]")) & sheet.decimal_commas
         ),
         "is beyond 1e100": values.abs() >= _LARGEST,

@@ -6,7 +6,7 @@ Only the first lines are looked at. `data.separator` and `data.header` settle wh
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import TextIO
@@ -36,7 +36,7 @@ class Layout:
     first_rows: list[Cells]
 
 
-def records(file: TextIO, separator: str) -> Iterator[tuple[int, Cells]]:
+def records(file: Iterable[str], separator: str) -> Iterator[tuple[int, Cells]]:
     """Yield each record's cells, with the number of its first line."""
     reader, line = csv.reader(file, delimiter=separator, skipinitialspace=True), 1
     for cells in reader:
@@ -69,10 +69,15 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) ->
 
     while _is_comment(rows[start]) and start + 1 in fitting and has_header(start + 1):
         start += 1
+    if wanted.header and start and _omits_row_names(rows[start - 1], rows[start:], width):
+        start -= 1
+        rows[start] = ["", *rows[start]]
     named = has_header(start) if wanted.header is None else wanted.header
     for line, row in zip(lines_at[:start], rows[:start], strict=True):
         filled = [cell for cell in row if cell]
-        like_header = not named and wanted.header is None and len(filled) == used - 1
+        like_header = (
+            wanted.header is not False and len(filled) == used - 1 and not has_header(start)
+        )
         if (
             len(filled) > 1
             and not _is_comment(row)
@@ -97,6 +102,16 @@ def ragged(origin: str, line: int, cells: Cells, separator: str) -> DataError:
     return DataError(
         f"{origin}, line {line}, has another number of cells than the rest: "
         f"{separator.join(cells)[:60]!r}. Correct it, or set data.separator or data.header."
+    )
+
+
+def _omits_row_names(header: Cells, below: list[Cells], width: int) -> bool:
+    """Return whether this is a header as R writes it, without a cell above the rows' names."""
+    return (
+        len(header) == width - 1 > 1
+        and all(header)
+        and any(map(is_number, below[0][1:]))
+        and len({row[0] for row in below}) == len(below)
     )
 
 
@@ -164,9 +179,10 @@ def _has_header(origin: str, first: Cells, below: list[Cells], wanted: Wanted) -
         return False
     if not all(a < b for a, b in pairwise(whole.values())):
         return False
-    if not all(_stands_apart(value, column(i)) for i, value in whole.items()):
+    years = all(a in _YEARS and b - a <= 10 for a, b in pairwise(whole.values()))
+    if not all(_stands_apart(value, column(i), years) for i, value in whole.items()):
         return False
-    if all(value in _YEARS for value in whole.values()):
+    if years:
         return True
     if len(below) < 10:
         return False
@@ -176,12 +192,12 @@ def _has_header(origin: str, first: Cells, below: list[Cells], wanted: Wanted) -
     )
 
 
-def _stands_apart(value: float, cells: Cells) -> bool:
-    """Return whether a number is unlike those below it: far from them, or whole among fractions."""
+def _stands_apart(value: float, cells: Cells, is_year: bool) -> bool:
+    """Return whether a number is unlike those below it: far from them, or the only year."""
     values = [float(cell.replace(",", ".")) for cell in cells if is_number(cell)]
     if not values:
         return False
     low, high = min(values), max(values)
-    if value in _YEARS and not any(other in _YEARS for other in values):
+    if is_year and not any(other in _YEARS for other in values):
         return True
     return not 2 * low - high <= value <= 2 * high - low

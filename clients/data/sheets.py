@@ -6,6 +6,7 @@ import warnings
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -36,9 +37,18 @@ class Sheet:
 def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) -> Sheet:
     layout = find_layout(origin, open_text, wanted)
     columns = [[row[i] for row in layout.first_rows if i < len(row)] for i in range(layout.width)]
-    with_commas = [[c for c in column if "," in c and is_number(c)] for column in columns]
-    decimal_commas = any(with_commas)
     text = [i for i, column in enumerate(columns) if not _all_numbers(column)]
+    set_aside = {
+        str(column).lower() for column in (*wanted.exclude, *wanted.categorical, wanted.group)
+    }
+    with_commas = {
+        i: found
+        for i, column in enumerate(columns)
+        if (found := [cell for cell in column if "," in cell and is_number(cell)])
+        and _all_numbers(column)
+        and not {str(i + 1), layout.header and layout.header[i].lower()} & set_aside
+    }
+    decimal_commas = bool(with_commas) and layout.separator != ","
 
     def read(**options: Any) -> pd.DataFrame:
         with open_text() as file, warnings.catch_warnings():
@@ -84,7 +94,8 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
     used = int(np.flatnonzero(filled).max(initial=0)) + 1
     if used > layout.width or cells[used - 1].isna().any():  # pandas fills short rows in silence
         _check_widths(origin, open_text, layout, min(used, layout.width))
-    for i, found in enumerate(with_commas) if decimal_commas else ():
+    _check_quotes(origin, open_text, layout, cells)
+    for i, found in with_commas.items():
         if cells[i].dtype.kind == "f" and all(re.fullmatch(GROUPED, cell) for cell in found):
             cells[i] = cells[i].astype(
                 object
@@ -106,6 +117,34 @@ def _check_widths(origin: str, open_text: Callable[[], TextIO], layout: Layout, 
             odd = "".join(cells if len(cells) < used else cells[layout.width :]).strip()
             if odd and line > layout.skipped:
                 raise ragged(origin, line, cells, layout.separator)
+
+
+def _check_quotes(
+    origin: str, open_text: Callable[[], TextIO], layout: Layout, cells: pd.DataFrame
+) -> None:
+    """Refuse a cell that holds whole rows, as two stray quotes make one."""
+    for position in (i for i, kind in cells.dtypes.items() if kind.kind == "O"):
+        for word in (word for word in cells[position].unique() if "\n" in str(word)):
+            if word.count(layout.separator) == word.count("\n") * (layout.width - 1):
+                with open_text() as file:
+                    line = _first_stray_quote(file, layout)
+                if line:
+                    raise DataError(
+                        f'{origin}, line {line}, opens a quote (") that takes in the next rows. '
+                        "Remove it, or quote the whole cell and double the quote."
+                    )
+                return
+
+
+def _first_stray_quote(file: TextIO, layout: Layout) -> int | None:
+    """Return the line of a record that spans lines which would each be a row without their quotes."""
+    lines = file.readlines()
+    starts = [line for line, _ in records(lines, layout.separator)]
+    for start, end in pairwise([*starts, len(lines) + 1]):
+        own = lines[start - 1 : end - 1]
+        if len(own) > 1 and all(line.count(layout.separator) == layout.width - 1 for line in own):
+            return start
+    return None
 
 
 def read_workbook(path: Path, wanted: Wanted) -> Sheet:

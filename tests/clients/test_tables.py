@@ -285,3 +285,32 @@ def test_predict_applies_scaling_categories_and_label_names(objective, open_repo
             page.locator("#chart-holdings g.mark-rect path").count() == 4
             and page.locator("#by-client tbody tr").count() == 2
         )
+
+
+@pytest.mark.parametrize("stray", ['"', '"wide'])
+def test_stray_quotes_never_swallow_rows(stray):
+    rows = [f"{n},{stray if n in (3, 6) else 'plain'},{n % 2}" for n in range(12)]
+    with pytest.raises(DataError, match="line 5, opens a quote"):
+        read("\n".join(["a,b,y", *rows]))
+
+
+def test_a_quoted_cell_may_span_lines():
+    assert len(read('a,b,y\n1,"first, second,\nthird",0\n2,other,1\n')) == 2
+
+
+def test_a_first_row_of_numbers_near_2000_is_no_header():
+    assert len(read("1850,2100\n" + "1200,1500\n2500,3000\n1400,1700\n" * 5)) == 16
+
+
+def test_a_header_as_r_writes_it_names_the_columns_after_the_row_names():
+    content = "a,b,y\n" + "".join(f"car {n},{n},2,{n % 2}\n" for n in range(8))
+    with pytest.raises(DataError, match="data.header"):
+        read(content)
+    rows = read(content, header=True)
+    assert (len(rows), rows.names, rows.target_name, rows.text) == (8, ["a", "b"], "y", {})
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_commas_in_a_column_that_is_set_aside_say_nothing_of_the_others(separator):
+    content = 'tags|size|y\n"1,2"|1.250|0\n3|2.500|1\n'.replace("|", separator)
+    assert read(content, exclude=("tags",)).numbers.ravel().tolist() == [1.25, 2.5]
