@@ -2,24 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from clients import streams
-from clients.arrays import Floats, Ints
-from clients.errors import DataError
+from clients.arrays import Floats
+from clients.calls import DescentCall, GradientCall, Sums
 from clients.noise import Noise
-from clients.requests import (
-    Descend,
-    Describe,
-    Evaluate,
-    LocalUpdate,
-    MeanGradient,
-    Reply,
-    Request,
-    Samples,
-)
+from clients.replies import Description, Evaluation, Reply
+from clients.requests import Describe, Evaluate, Request, Samples, Train
+from clients.training import train
 
 
 @dataclass(frozen=True)
@@ -63,8 +55,8 @@ class Cohort(ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def describe(self) -> Reply:
-        """See `Describe`."""
+    def describe(self) -> Description:
+        """Return what the clients say of themselves."""
 
     def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
         """The gradient of sample `index`, before noise. Objectives with data override this."""
@@ -90,136 +82,44 @@ class Cohort(ABC):
             match request:
                 case Describe():
                     return self.describe()
-                case MeanGradient():
-                    return self.mean_gradient(request)
-                case Descend():
-                    return self.descend(request)
-                case LocalUpdate():
-                    return self.local_update(request)
+                case Train():
+                    return train(self, request)
                 case Evaluate():
                     return self.evaluate(request)
         raise TypeError(f"clients cannot answer {type(request).__name__}")
 
-    def noisy_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
-        key = streams.stream_key(samples.stream, "noise")
-        noise = self.noise.draw(key, samples.trials, self.ids[client], index, self.dim)
-        return self.sample_gradient(client, x, samples, index) + noise
+    def has_kernel(self, request: Train) -> bool:
+        """Return whether `descend` is there for this request, and is worth its start."""
+        return False
 
-    def mean_gradient(self, request: MeanGradient) -> Reply:
-        x, samples = request.x, request.samples
-        key = streams.stream_key(samples.stream, "noise")
-        total, losses = np.zeros_like(x), np.zeros((len(x), 1))
-        for client, number in enumerate(self.ids):
-            counts: Ints = np.broadcast_to(samples.counts[number], len(x))
-            weight = samples.weights[number][:, None]
-            total += weight * self.noise.mean(
-                key, samples.trials, number, samples.first, counts, self.dim
-            )
+    def descend(self, call: DescentCall) -> Sums:
+        """Return what `LocalSGD` would, faster."""
+        raise NotImplementedError
+
+    def mean_gradient(self, call: GradientCall) -> Sums:
+        turns, key = (
+            call.turns.listed(len(call.x)),
+            streams.stream_key(call.samples.stream, "noise"),
+        )
+        total = np.zeros(call.x.shape)
+        losses = np.zeros((len(total) * bool(call.samples.training_sets), 1))
+        for number, rows in turns.by_client():
+            own, client = turns.take(rows), number - self.ids.start
+            x, samples, counts = call.x[own.lanes], call.samples.at(own.lanes), own.counts
+            gradient = self.noise.mean(key, samples.trials, number, samples.first, counts, self.dim)
             for offset in range(counts.max()):
-                share = weight * ((offset < counts) / np.maximum(counts, 1))[:, None]
-                total += share * self.sample_gradient(client, x, samples, samples.first + offset)
-                if samples.training_sets:
-                    losses += (
-                        share
-                        * self.sample_loss(client, x, samples, samples.first + offset)[:, None]
+                index, share = samples.first + offset, ((offset < counts) / counts)[:, None]
+                gradient += share * self.sample_gradient(client, x, samples, index)
+                if len(losses):
+                    own.add_weighted(
+                        losses, share * self.sample_loss(client, x, samples, index)[:, None]
                     )
-        return {"gradient": total} | ({"losses": losses} if samples.training_sets else {})
+            own.add_weighted(total, gradient)
+        return Sums(total, losses=losses)
 
-    def descend(self, request: Descend) -> Reply:
-        x, samples = request.x, request.samples
-        reply, endpoints = {"endpoint": np.zeros_like(x)}, []
-        if request.averaging is not None:
-            reply["iterates"] = np.zeros_like(x)
-        if samples.training_sets:
-            reply["losses"] = np.zeros((len(x), len(request.factors)))
-        for client, number in enumerate(self.ids):
-            y, velocity, weight = x, np.zeros_like(x), samples.weights[number]
-            correction = 0 if request.corrections is None else request.corrections[number]
-            for t, factor in enumerate(request.factors):
-                index = samples.first + t
-                if request.averaging is not None:
-                    reply["iterates"] += _weighted(request.averaging[t] * weight, y)
-                if samples.training_sets:
-                    reply["losses"][:, t] += weight * self.sample_loss(client, y, samples, index)
-                gradient = self.noisy_gradient(client, y, samples, index)
-                velocity = (
-                    request.momentum * velocity + gradient + correction + request.prox * (y - x)
-                )
-                y = y - factor * request.step[:, None] * velocity
-            reply["endpoint"] += _weighted(weight, y)
-            if request.corrections is not None:
-                endpoints.append(y)
-        return reply | ({"each_endpoint": np.array(endpoints)} if endpoints else {})
-
-    def local_update(self, request: LocalUpdate) -> Reply:
-        total, memories = np.zeros_like(request.x), []
-        for client, number in enumerate(self.ids):
-            memory = None if request.memory is None else request.memory[number]
-            message, memory = self.run_update(client, request, memory)
-            total += _weighted(request.samples.weights[number], message)
-            if request.memory is not None:
-                memories.append(memory)
-        return {"message": total} | ({"each_memory": np.array(memories)} if memories else {})
-
-    def run_update(
-        self, client: int, request: LocalUpdate, memory: Floats | None
-    ) -> tuple[Floats, Any]:
-        """A plugin's message, and the memory that it leaves."""
-        view = Client(self, client, request, memory)
-        x = request.x.view()
-        x.flags.writeable = False  # or `y = x; y -= step` would change x too, and send nothing
-        name = f"{type(request.plugin).__name__}.local_update"
-        return checked(request.plugin.local_update(x, view), request.x.shape, name), view.memory
-
-    def evaluate(self, request: Evaluate) -> Reply:
+    def evaluate(self, request: Evaluate) -> Evaluation:
         loss, gradient = np.zeros(len(request.x)), np.zeros_like(request.x)
         for client, number in enumerate(self.ids):
             loss += request.weights[number] * self.loss(client, request.x)
             gradient += request.weights[number] * self.gradient(client, request.x)
-        return {"loss": loss, "gradient": gradient}
-
-
-class Client:
-    """What a plugin's local update has at hand."""
-
-    def __init__(
-        self, cohort: Cohort, client: int, request: LocalUpdate, memory: Floats | None
-    ) -> None:
-        self._cohort, self._client, self._samples = cohort, client, request.samples
-        self._gradients = self._draws = 0
-        self.steps = request.factors[:, None, None] * request.step[:, None]
-        """H step sizes, each [lanes, 1]."""
-        self.memory = None if memory is None else memory.copy()
-        """[lanes, dim], zero at first. It lasts between rounds if the strategy `remembers`."""
-
-    def gradient(self, y: Floats) -> Floats:
-        """At y, on the next of this round's H samples."""
-        if self._gradients == len(self.steps):
-            raise ValueError(
-                f"a round has H = {len(self.steps)} samples, and each gradient uses one"
-            )
-        self._gradients += 1
-        return self._cohort.noisy_gradient(
-            self._client, y, self._samples, self._samples.first + self._gradients - 1
-        )
-
-    def random(self, size: int = 1, shared: bool = False) -> Floats:
-        """[lanes, size] uniform draws. All clients get the same ones if `shared`."""
-        self._draws += 1
-        key = streams.stream_key(self._samples.stream, f"plugin {self._draws} {shared}")
-        client = 0 if shared else self._cohort.ids[self._client]
-        return streams.uniforms(key, self._samples.trials, client, self._samples.first, size)
-
-
-def checked(value: Any, shape: tuple[int, ...], what: str) -> Floats:
-    """What a user's function returned."""
-    if np.shape(value) != shape:
-        raise DataError(
-            f"{what} returned the shape {np.shape(value)}, not {shape}. The first axis is the lanes."
-        )
-    return np.asarray(value, dtype=np.float64)
-
-
-def _weighted(weight: Floats, values: Floats) -> Floats:
-    """A client that sits a round out adds nothing, even where it would have diverged."""
-    return np.where(weight[:, None] > 0, weight[:, None] * values, 0)
+        return Evaluation(loss, gradient)

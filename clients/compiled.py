@@ -2,6 +2,7 @@
 
 import sys
 from abc import abstractmethod
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,21 +10,30 @@ import numpy as np
 
 from clients import kernels, noise, streams
 from clients.arrays import Floats
+from clients.calls import DescentCall, GradientCall, Sums
 from clients.cohort import Cohort
-from clients.requests import Descend, Evaluate, MeanGradient, Reply, Samples
+from clients.replies import Evaluation
+from clients.requests import Evaluate, Samples, Train
+from clients.turns import Turns
 
 _WORTH_LOADING_SECONDS = 0.1
+_NO_NUMBERS, _NO_LANES, _NO_ROWS = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
 
 
 class CompiledCohort(Cohort):
-    def compiles(self, x: Floats, samples: Samples | None = None) -> bool:
-        """Whether to use a kernel. A short-lived process is better off without for a small request."""
-        if not self.short_lived or self.noise.fast or "numba" in sys.modules:
-            return True
-        if samples is None:
-            return self.values_held * len(x) * 2e-8 > _WORTH_LOADING_SECONDS
-        gradients = samples.counts[self.held].max(axis=1).sum() * self.rows_a_sample
-        return gradients * (5e-4 + x.size * 1e-7) > _WORTH_LOADING_SECONDS
+    _pooled: tuple[Floats, Any] = (_NO_NUMBERS, None)
+
+    @property
+    def _kernels_are_free(self) -> bool:
+        """A short-lived process is better off without them for a small request."""
+        return not self.short_lived or self.noise.fast or "numba" in sys.modules
+
+    def has_kernel(self, request: Train) -> bool:
+        return self._kernels_are_free or self._repays_loading(request.x, request.turns)
+
+    def _repays_loading(self, x: Floats, turns: Turns) -> bool:
+        gradients = sum(turns.counts[rows].max() for _, rows in turns.by_client())
+        return gradients * self.rows_a_sample * (5e-4 + x.size * 1e-7) > _WORTH_LOADING_SECONDS
 
     @property
     def values_held(self) -> float:
@@ -35,72 +45,64 @@ class CompiledCohort(Cohort):
 
     @abstractmethod
     def kernel_data(self, samples: Samples) -> Any:
-        """The clients as a named tuple, whose class `rounds.gradient` knows."""
+        """Return the clients as a named tuple, whose class `rounds.gradient` knows."""
 
     @abstractmethod
     def pooled_kernel_data(self, weights: Floats) -> Any:
-        """Their weighted sum as a named tuple, whose class `rounds.loss_and_gradient` knows."""
+        """Return their weighted sum as a named tuple, whose class `rounds.loss_and_gradient` knows."""
 
-    def kernel_samples(self, samples: Samples) -> Any:
+    def kernel_samples(self, call: GradientCall | DescentCall) -> Any:
+        samples, turns = call.samples, call.turns
         return kernels.rounds.Samples(
             streams.stream_key(samples.stream, "noise"),
             streams.stream_key(samples.stream, "rows"),
             plain(samples.trials, np.int64),
             self.ids.start,
             samples.first,
-            plain(samples.counts[self.held]),
-            plain(samples.weights[self.held]),
+            plain(turns.clients, np.int64),
+            _NO_LANES if turns.lanes is None else plain(turns.lanes, np.int64),
+            plain(turns.counts),
+            plain(turns.weights),
         )
 
-    def mean_gradient(self, request: MeanGradient) -> Reply:
-        if not self.compiles(request.x, request.samples):
-            return super().mean_gradient(request)
-        samples, sums = request.samples, self._sums(request.samples, updates=1, iterates=False)
-        data, law, drawn = self.kernel_data(samples), self.noise_law, self.kernel_samples(samples)
-        kernels.rounds.mean_gradient(
-            data, law, drawn, plain(request.x), sums, kernels.tiles.workspace(self.dim)
-        )
-        return _wanted(gradient=sums.result, losses=sums.losses)
+    def mean_gradient(self, call: GradientCall) -> Sums:
+        if not (self._kernels_are_free or self._repays_loading(call.x, call.turns)):
+            return super().mean_gradient(call)
+        sums, work = self._blank(call, updates=1, iterates=False), kernels.tiles.workspace(self.dim)
+        data, drawn = self.kernel_data(call.samples), self.kernel_samples(call)
+        kernels.rounds.mean_gradient(data, self.noise_law, drawn, plain(call.x), sums, work)
+        return sums
 
-    def descend(self, request: Descend) -> Reply:
-        if not self.compiles(request.x, request.samples):
-            return super().descend(request)
-        samples, steps = request.samples, self.kernel_steps(request)
-        sums = self._sums(samples, len(request.factors), iterates=request.averaging is not None)
-        if request.corrections is not None:
-            steps = steps._replace(corrections=plain(request.corrections[self.held]))
-            sums = sums._replace(endpoints=np.zeros(steps.corrections.shape))
-        data, law, drawn = self.kernel_data(samples), self.noise_law, self.kernel_samples(samples)
-        kernels.rounds.descend(
-            data, law, drawn, steps, plain(request.x), sums, kernels.tiles.workspace(self.dim)
-        )
-        return _wanted(
-            endpoint=sums.result,
-            iterates=sums.iterates,
-            losses=sums.losses,
-            each_endpoint=sums.endpoints,
-        )
+    def descend(self, call: DescentCall) -> Sums:
+        sums = self._blank(call, len(call.factors), iterates=call.averaging is not None)
+        data, drawn = self.kernel_data(call.samples), self.kernel_samples(call)
+        steps, work = self.kernel_steps(call), kernels.tiles.workspace(self.dim)
+        kernels.rounds.descend(data, self.noise_law, drawn, steps, plain(call.x), sums, work)
+        return sums
 
-    def evaluate(self, request: Evaluate) -> Reply:
-        if not self.compiles(request.x):
+    def evaluate(self, request: Evaluate) -> Evaluation:
+        seconds = self.values_held * len(request.x) * 2e-8
+        if not (self._kernels_are_free or seconds > _WORTH_LOADING_SECONDS):
             return super().evaluate(request)
-        return self.evaluate_on(self.pooled_kernel_data(request.weights[self.held]), request.x)
+        weights, pooled = self._pooled  # pooling costs all the clients, and a round only some
+        if not np.array_equal(weights, request.weights):
+            pooled = self.pooled_kernel_data(request.weights[self.held])
+            self._pooled = request.weights, pooled
+        return self.evaluate_on(pooled, request.x)
 
-    def evaluate_on(self, pooled: Any, x: Floats) -> Reply:
-        loss, gradient = np.empty((len(x), 1)), np.empty(x.shape)
+    def evaluate_on(self, pooled: Any, x: Floats) -> Evaluation:
+        loss, gradient = np.zeros((len(x), 1)), np.zeros(x.shape)
         kernels.rounds.evaluate(pooled, plain(x), loss, gradient, kernels.tiles.workspace(self.dim))
-        return {"loss": loss[:, 0], "gradient": gradient}
+        return Evaluation(loss[:, 0], gradient)
 
     @staticmethod
-    def kernel_steps(request: Descend) -> Any:
-        averaging = plain(() if request.averaging is None else request.averaging)
+    def kernel_steps(call: DescentCall) -> Any:
+        options = call.momentum, call.prox, call.averaging
         return kernels.rounds.Steps(
-            plain(request.step),
-            plain(request.factors),
-            float(request.momentum),
-            averaging,
-            float(request.prox),
-            np.empty((0, 0, 0)),
+            plain(call.step),
+            plain(call.factors),
+            *(_NO_NUMBERS if option is None else plain(option) for option in options),
+            _NO_ROWS if call.correction is None else plain(call.correction),
         )
 
     @cached_property
@@ -110,20 +112,20 @@ class CompiledCohort(Cohort):
             kind, scale, float(self.noise.nu), self.noise.averages_at_once
         )
 
-    def _sums(self, samples: Samples, updates: int, iterates: bool) -> Any:
-        lanes = len(samples.trials)
-        return kernels.rounds.Sums(
-            np.empty((lanes, self.dim)),
-            np.empty((lanes * iterates, self.dim)),
-            np.zeros((lanes * bool(samples.training_sets), updates)),
-            np.empty((0, 0, 0)),
+    @staticmethod
+    def _blank(call: GradientCall | DescentCall, updates: int, iterates: bool) -> Sums:
+        return Sums(
+            np.zeros(call.x.shape),
+            np.zeros(call.x.shape) if iterates else _NO_ROWS,
+            np.zeros((len(call.x), updates)) if call.samples.training_sets else _NO_ROWS,
         )
 
 
-def _wanted(**sums: Floats) -> Reply:
-    return {name: values for name, values in sums.items() if len(values)}
-
-
 def plain(array: Any, dtype: type = np.float64) -> Any:
-    """Each other layout or flag would have numba compile the kernel again."""
-    return np.require(array, dtype, ["C", "W"])
+    """Return the array in the one layout that kernels take. Any other would be compiled anew."""
+    array = np.ascontiguousarray(array, dtype)
+    if not array.flags.writeable:  # kernels only read it, though numba would compile them again
+        array = array.view()
+        with suppress(ValueError):
+            array.flags.writeable = True
+    return array if array.flags.writeable else array.copy()

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import traceback
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,15 +12,54 @@ from typing import Any
 from clients.errors import DataError
 from clients.user_code import run_file
 
+_objects: dict[str, Any] = {}
+
 
 def split_reference(text: Any) -> tuple[str, str] | None:
-    """The file and the name, if `text` refers to a plugin."""
+    """Return the file and the name, if `text` refers to a plugin in a file."""
     match = isinstance(text, str) and re.fullmatch(r"(.+\.py):(\w+)", text)
     return (match[1], match[2]) if match else None
 
 
+def register(value: Any) -> str:
+    """Return a reference to a Python object. It is new each time, so that no cache can know it."""
+    name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__))
+    reference = f"<python {uuid.uuid4().hex[:12]}>:{name}"
+    _objects[reference] = value
+    return reference
+
+
+def is_object(text: Any) -> bool:
+    return isinstance(text, str) and bool(re.fullmatch(r"<python \w+>:\w+", text))
+
+
+def references(value: Any) -> list[str]:
+    """Return the references to plugins and objects in plain data."""
+    if isinstance(value, dict | list | tuple):
+        items = (v for k, v in value.items() if k != "label") if isinstance(value, dict) else value
+        return [found for item in items for found in references(item)]
+    return [value] if is_object(value) or split_reference(value) else []
+
+
+def forget(value: Any) -> None:
+    """Let go of the objects that plain data refers to."""
+    for reference in references(value):
+        _objects.pop(reference, None)
+
+
+def shown(reference: str) -> str:
+    return reference.rpartition(":")[2] if is_object(reference) else reference
+
+
 def load(reference: str) -> Any:
     """Return what `file.py:Name` names. This runs the file, unless it has already run."""
+    if is_object(reference):
+        if reference not in _objects:
+            raise DataError(
+                f"{shown(reference)} was a Python object of an earlier run, and could not be saved. "
+                "Put it in a .py file, and name it as file.py:Name."
+            )
+        return _objects[reference]
     path, name = split_reference(reference) or ("", "")
     try:
         with blaming([path]):

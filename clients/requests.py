@@ -1,115 +1,99 @@
-"""What a server can ask of clients.
+"""What a server can ask of clients. Models are [lanes, dim] arrays, and `replies` has the answers."""
 
-Models are [lanes, dim] arrays: a lane is one trial at one step size. Apart from descriptions,
-replies are weighted sums over clients, so the replies of several cohorts simply add up. What is
-named `each_...` has a first axis of clients.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats, Ints
+from clients.arrays import Arrays, Floats, Ints, rows_of
+from clients.schedules import Schedule
+from clients.turns import Turns
 
 
 @dataclass(frozen=True)
 class TrainingSets:
-    """Where each trial draws its own training set from a population: which one each lane has."""
+    """The training sets that trials draw from a population, and which one each lane has."""
 
     stream: str
     trials: Ints
-    """[lanes]"""
     twins: Ints
-    """[lanes]: 1 where one example of the trial's set is replaced by a fresh one."""
+    """Is 1 for a set in which one example is replaced by a fresh one."""
+    of_lane: Ints
 
 
 @dataclass(frozen=True)
 class Samples:
-    """The samples that each (client, lane) draws, and its weight in the reply."""
+    """Where the lanes' samples come from. A client's are numbered from `first` on."""
 
     stream: str
     trials: Ints
-    """[lanes]"""
     first: int
-    """The index of the first sample."""
-    counts: Ints
-    """[M, lanes], or [M, 1] where lanes agree."""
-    weights: Floats
-    """[M, lanes], or [M, 1] where lanes agree."""
     training_sets: TrainingSets | None = None
-    """With these, the reply also has the samples' `losses` before each update, as [lanes, updates]."""
+
+    def at(self, lanes: Any) -> "Samples":
+        sets = self.training_sets
+        sets = sets and replace(sets, of_lane=sets.of_lane[lanes])
+        return Samples(self.stream, self.trials[lanes], self.first, sets)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The keys from which a node assembles its own copy of an algorithm."""
+
+    kind: str
+    options: dict[str, Any]
+    H: int
+    by_lane: Arrays
+    """Has the keys that differ by lane, under their dotted names, as [lanes, 1]."""
 
 
 @dataclass(frozen=True)
 class Describe:
-    """Reply: each client's `rows` and `curvature`, and the default `start`.
-
-    Where they apply, also `each_test_rows`, `each_labels`, and a model's `buffers` and `itemsize`.
-    """
+    """Asks for a `Description`."""
 
 
 @dataclass(frozen=True)
 class SurveySites:
-    """Reply: `each_survey`, of each site's file. It comes first, since sites must agree on features."""
+    """Asks for `Surveys`. It comes first, since sites must agree on their features."""
 
 
 @dataclass(frozen=True)
-class MeanGradient:
-    """Average the samples' gradients, all taken at x. Reply: `gradient`."""
+class Train:
+    """Asks clients to take their turns at the model x, for an `Update`."""
 
+    algorithm: Any
+    """Is None on the way to a node, which has the `recipe`."""
+    recipe: Recipe
     x: Floats
+    shared: Arrays
+    """Has whatever else the server sends to every client."""
+    state: Arrays
+    """Has the clients' own state, with a row for each listed turn."""
+    buffers: Floats | None
+    """Has what a model holds besides its parameters."""
     samples: Samples
-    buffers: Floats | None = None
-    """[lanes, size]: what a model holds besides parameters. The reply has their average too."""
-
-
-@dataclass(frozen=True)
-class Descend:
-    """From x, step by `step[lane] * factors[t]` on sample t. Reply: the `endpoint`."""
-
-    x: Floats
-    samples: Samples
+    turns: Turns
     step: Floats
-    factors: Floats
-    momentum: float = 0.0
-    averaging: Floats | None = None
-    """With these, the reply also has `iterates`: Σ averaging[t]·(the iterate before step t)."""
-    prox: float = 0.0
-    """Adds prox·(y − x) to each gradient."""
-    corrections: Floats | None = None
-    """[M, lanes, dim], added to each gradient. The reply then has `each_endpoint` too."""
-    buffers: Floats | None = None
+    schedule: Schedule
+    output: str
+    round: int
+    K: int
+    summed: bool
+    """Says that the weighted sum of the messages will do."""
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether it asks for the endpoint of plain SGD and no more, which has faster kernels."""
-        options = self.momentum, self.prox, self.samples.training_sets
-        return not any(options) and self.averaging is None and self.corrections is None
-
-
-@dataclass(frozen=True)
-class LocalUpdate:
-    """Run a plugin's own update. Reply: its `message`, and `each_memory` if memory was sent."""
-
-    x: Floats
-    samples: Samples
-    step: Floats
-    factors: Floats
-    plugin: Any
-    memory: Floats | None
-    """[M, lanes, dim]"""
-    buffers: Floats | None = None
+    def for_clients(self, ids: range) -> "Train":
+        """Return the request without the turns and the state of other clients."""
+        start, end = np.searchsorted(self.turns.clients, (ids.start, ids.stop)).tolist()
+        if end - start == len(self.turns):
+            return self
+        rows = len(self.x) if self.turns.lanes is None else 1
+        state = rows_of(self.state, slice(start * rows, end * rows))
+        return replace(self, turns=self.turns.take(slice(start, end)), state=state)
 
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Reply: the exact `loss` and `gradient` at x, under the clients' [M] weights.
-
-    With a population, also its exact risk, as `test_loss`. With test rows, their `summed_test_loss`
-    and `summed_test_error`, and if `by_client`, the first lane's `each_test_loss` and so on.
-    """
+    """Asks for an `Evaluation` of x, under the clients' [M] weights."""
 
     x: Floats
     weights: Floats
@@ -118,20 +102,4 @@ class Evaluate:
     by_client: bool = False
 
 
-Training = MeanGradient | Descend | LocalUpdate
-Request = Describe | SurveySites | Training | Evaluate
-Reply = dict[str, Floats]
-
-
-def combine(request: Request, replies: Sequence[Reply]) -> Reply:
-    """One reply from those of consecutive cohorts, given in the clients' order."""
-
-    def joined(name: str) -> Any:
-        parts = [reply[name] for reply in replies]
-        if isinstance(request, SurveySites):
-            return [survey for part in parts for survey in part]
-        if name.startswith("each_") or name in ("rows", "curvature"):
-            return np.concatenate(parts)
-        return parts[0] if isinstance(request, Describe) else np.sum(parts, axis=0)
-
-    return {name: joined(name) for name in replies[0]}
+Request = Describe | SurveySites | Train | Evaluate

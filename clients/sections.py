@@ -70,7 +70,7 @@ class Section(BaseModel):
                 raise KeyFault(key, f"has no effect {reason}. Remove it.")
 
 
-def _choose(value: Any, choices: Iterable[str], what: str) -> str:
+def choose(value: Any, choices: Iterable[str], what: str) -> str:
     if not isinstance(value, str) or canonical(value) not in choices:
         raise ValueError(f"unknown {what} {value!r}. {suggestion(str(value), choices)}")
     return canonical(value)
@@ -78,7 +78,7 @@ def _choose(value: Any, choices: Iterable[str], what: str) -> str:
 
 def word(*choices: str) -> Any:
     """The type of one of a few words."""
-    return Annotated[Literal[choices], BeforeValidator(lambda v: _choose(v, choices, "value"))]
+    return Annotated[Literal[choices], BeforeValidator(lambda v: choose(v, choices, "value"))]
 
 
 def either(types: Any, description: str) -> Any:
@@ -110,7 +110,7 @@ def one_or_several(item: Any, several: Any) -> Any:
     return Annotated[several, wrap]
 
 
-PLUGIN = r"^.+\.py:\w+$"
+PLUGIN = r"^(.+\.py|<python \w+>):\w+$"
 PluginName = Annotated[str, Field(pattern=PLUGIN)]
 
 
@@ -119,10 +119,10 @@ def is_plugin(value: Any) -> bool:
 
 
 def word_or_plugin(*choices: str) -> Any:
-    def choose(value: Any) -> str:
-        return value if is_plugin(value) else _choose(value, (*choices, "file.py:name"), "value")
+    def known(value: Any) -> str:
+        return value if is_plugin(value) else choose(value, (*choices, "file.py:name"), "value")
 
-    return Annotated[Literal[choices] | PluginName, BeforeValidator(choose)]
+    return Annotated[Literal[choices] | PluginName, BeforeValidator(known)]
 
 
 def one_kind_of(*sections: type[Section], plugin: type[Section] | None = None) -> Any:
@@ -134,11 +134,11 @@ def one_kind_of(*sections: type[Section], plugin: type[Section] | None = None) -
     }
 
     def known(kind: Any) -> str:
-        if plugin and isinstance(kind, str) and ".py" in kind:
+        if plugin and isinstance(kind, str) and (".py" in kind or is_plugin(kind)):
             if not is_plugin(kind):
                 raise ValueError(f"write {kind}:Name, with the name of the class in that file")
             return kind
-        return _choose(kind, by_kind, "kind")
+        return choose(kind, by_kind, "kind")
 
     def spell_out(value: Any) -> Any:
         if isinstance(value, Section):

@@ -1,17 +1,21 @@
-"""A strategy: local SGD that clips each gradient."""
+"""A method made of parts: local SGD that clips each gradient."""
 
 import numpy as np
 
 import fedbatch
 
 
-class Clipped(fedbatch.Strategy):
-    bound: float = 1.0  # a scenario key
+class ClippedSteps(fedbatch.LocalSolver):
+    bound: float = fedbatch.key(1.0, gt=0, tune=(0.01, 100))  # a scenario key
 
-    def local_update(self, x, client):  # x is [lanes, dim]
+    def solve(self, x, state, client):  # x is [lanes, dim]
         y = x
         for step in client.steps:
             gradient = client.gradient(y)
             length = np.linalg.norm(gradient, axis=1, keepdims=True)
             y = y - step * gradient / np.maximum(length / self.bound, 1)
-        return y - x  # the server adds the mean message to its model
+        return x - y  # the server subtracts the mean message from its model
+
+
+class Clipped(fedbatch.Algorithm):
+    solver = ClippedSteps()

@@ -13,49 +13,88 @@ from fedbatch.base.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from clients.objectives._plugin import Objective
+    from clients.parts import key
+    from clients.solvers import LocalSolver
+    from clients.uploads import Upload
+    from fedbatch import parts
     from fedbatch.api.results import Results, load
     from fedbatch.api.run import run
     from fedbatch.scenario.schema import Scenario
-    from strategies import BatchedFL, FedAvg, Minibatch
+    from strategies.aggregators import Aggregator
+    from strategies.algorithm import Algorithm
     from strategies.conventional import reply
+    from strategies.flower import (
+        Accelerated,
+        BatchedFL,
+        FedAdam,
+        FedAvg,
+        FedAvgM,
+        FedProx,
+        FedYogi,
+        FlowerStrategy,
+        Minibatch,
+    )
+    from strategies.optimizers import ServerOptimizer
     from strategies.plugin import Strategy
+    from strategies.sampling import ClientSampler
 
 __all__ = [
+    "Accelerated",
+    "Aggregator",
+    "Algorithm",
     "BatchedFL",
+    "ClientSampler",
+    "FedAdam",
     "FedAvg",
+    "FedAvgM",
+    "FedProx",
+    "FedYogi",
+    "FlowerStrategy",
     "InputError",
+    "LocalSolver",
     "Minibatch",
     "Objective",
     "Results",
     "RunError",
     "Scenario",
+    "ServerOptimizer",
     "Strategy",
+    "Upload",
+    "key",
     "load",
+    "parts",
     "reply",
     "run",
 ]
 
 # Imported on first use: `--help` and each deployed message would otherwise pay for all of them.
 _HOMES = {
-    "BatchedFL": "strategies",
-    "FedAvg": "strategies",
-    "Minibatch": "strategies",
-    "Results": "fedbatch.api.results",
-    "Scenario": "fedbatch.scenario.schema",
-    "Objective": "clients.objectives._plugin",
-    "Strategy": "strategies.plugin",
-    "reply": "strategies.conventional",
-    "load": "fedbatch.api.results",
-    "run": "fedbatch.api.run",
+    "clients.objectives._plugin": "Objective",
+    "clients.parts": "key",
+    "clients.solvers": "LocalSolver",
+    "clients.uploads": "Upload",
+    "fedbatch.api.results": "Results load",
+    "fedbatch.api.run": "run",
+    "fedbatch.scenario.schema": "Scenario",
+    "strategies.aggregators": "Aggregator",
+    "strategies.algorithm": "Algorithm",
+    "strategies.conventional": "reply",
+    "strategies.flower": "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi FlowerStrategy Minibatch",
+    "strategies.optimizers": "ServerOptimizer",
+    "strategies.plugin": "Strategy",
+    "strategies.sampling": "ClientSampler",
 }
 
 import_guard.install()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fedbatch' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name == "parts":
+        return import_module("fedbatch.parts")
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(import_module(home), name)
+    raise AttributeError(f"module 'fedbatch' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

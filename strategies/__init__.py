@@ -1,38 +1,26 @@
-"""What the server does. Internal: only `fedbatch` is public."""
+"""The algorithms, a file each, and the server's parts. Internal: only `fedbatch` is public."""
 
 import pkgutil
+from functools import cache
 from importlib import import_module
-from typing import Any
 
-from strategies.base import FederatedStrategy
-from strategies.batched_fl import BatchedFL
-from strategies.fedavg import FedAvg
-from strategies.minibatch import Minibatch
-from strategies.plugin import plugin_strategy
-
-__all__ = [
-    "ALIASES",
-    "KINDS",
-    "BatchedFL",
-    "FedAvg",
-    "FederatedStrategy",
-    "Minibatch",
-    "make_strategy",
-]
-
-KINDS: dict[str, type[FederatedStrategy]] = {
-    module.name: cls
-    for module in pkgutil.iter_modules(__path__)
-    for name, cls in vars(import_module(f"{__name__}.{module.name}")).items()
-    if name.lower() == module.name.replace("_", "")
-    and isinstance(cls, type)
-    and issubclass(cls, FederatedStrategy)
-}
-"""Each strategy that is named like its file. Its own dataclass fields are its scenario keys."""
+from strategies.algorithm import Algorithm
 
 ALIASES = {"batched_sgd": "batched_fl", "local_sgd": "fedavg", "sgd": "fedavg"}
+_NOT_ALGORITHMS = ("algorithm", "assembly", "conventional", "flower")
 
 
-def make_strategy(kind: str, H: int, options: dict[str, Any]) -> FederatedStrategy:
-    """`kind` is one of ours, or a plugin's `file.py:Name`."""
-    return KINDS[kind](H=H, **options) if kind in KINDS else plugin_strategy(kind, options, H)
+@cache
+def built_in() -> dict[str, type[Algorithm]]:
+    """Return each algorithm that is named like its file, by that name."""
+    modules = (
+        found.name for found in pkgutil.iter_modules(__path__) if found.name not in _NOT_ALGORITHMS
+    )
+    return {
+        module: cls
+        for module in modules
+        for name, cls in vars(import_module(f"{__name__}.{module}")).items()
+        if name.lower() == module.replace("_", "")
+        and isinstance(cls, type)
+        and issubclass(cls, Algorithm)
+    }

@@ -1,24 +1,26 @@
 """FedProx."""
 
-from dataclasses import dataclass, field
-
-from clients.requests import Descend
-from strategies.base import State
-from strategies.fedavg import FedAvg
-from strategies.rounds import Round
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.parts import is_zero, key
+from strategies.algorithm import Algorithm
 
 
-@dataclass(kw_only=True)
-class FedProx(FedAvg):
+class FedProx(Algorithm, plain=True, linear=True, deterministic=True, fuses=True):
     """FedAvg with a pull back to the server's model: yᵢ ← yᵢ − η·(gᵢ(yᵢ) + prox·(yᵢ − x)).
 
     From Li et al., "Federated Optimization in Heterogeneous Networks".
     """
 
-    prox: float = field(default=0.1, metadata={"ge": 0})
+    prox: float = key(0.1, ge=0, tune=(1e-3, 100), unit="curvature")
 
-    def ask(self, state: State, round: Round) -> Descend:
-        return round.descend(state["x"], momentum=self.momentum, prox=self.prox)
+    def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        client.add_to_gradients(prox=self.prox)
+        return super().client_update(x, state, client)
 
-    def minibatch_size(self, M: int) -> int | None:
-        return 1 if self.H == 1 else None
+    @property
+    def is_neutral(self) -> bool:
+        return is_zero(self.prox)
+
+    def minibatch_size(self, H: int, M: int) -> int | None:
+        return super().minibatch_size(H, M) if H == 1 else None

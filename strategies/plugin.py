@@ -1,64 +1,97 @@
-"""The base class of users' own strategies."""
+"""`fedbatch.Strategy`, the short way to write a method, and its place among the parts."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
-from clients import plugins
-from clients.arrays import Floats
-from clients.cohort import Client, checked
+from clients.arrays import Arrays, Floats, checked
+from clients.client import Client
 from clients.errors import DataError
-from clients.requests import LocalUpdate, Reply
-from strategies.base import FederatedStrategy, State
+from clients.solvers import LocalSolver
+from strategies.algorithm import UPDATE, Algorithm
 from strategies.rounds import Round
 
 
 @dataclass(kw_only=True)
-class Strategy(FederatedStrategy):
-    """Give `local_update`, and if the server does more than add the mean message, `server_update`.
+class Strategy:
+    """A method in one class, whose annotated attributes are its scenario keys.
 
-    Arrays are [lanes, dim], with a trial in each lane. Annotated attributes are scenario keys.
+    Give `local_update`, and `server_update` if the server does more than add the mean message.
+    It is called for one client at a time, so an `Algorithm` of parts is faster.
+
+    >>> import fedbatch
+    >>> class Half(fedbatch.Strategy):
+    ...     def local_update(self, x, client):
+    ...         return -x / 2
+    >>> results = fedbatch.run({"M": 2, "H": 1, "K": 2, "x0": 1, "strategies": [{"kind": Half, "step": 1}]})
+    >>> float(results.models[0]["x"][0])
+    0.25
     """
 
-    source: tuple[str, dict[str, Any]] = field(default=("", {}), repr=False)
-    """The `file.py:Name` and keys from which a node makes its own copy."""
+    H: int = 1
+
+    remembers: ClassVar[bool] = False
+    """Gives each client a vector, `client.memory`, which starts at zero and lasts between rounds."""
 
     def __init_subclass__(cls) -> None:
         dataclass(kw_only=True)(cls)
 
     def local_update(self, x: Floats, client: Client) -> Floats:
-        """What a client sends, from the server's model x."""
+        """Return what a client sends, given the server's model x as [lanes, dim]."""
         raise DataError(f"{type(self).__name__} needs a method local_update(self, x, client)")
 
-    def server_update(
-        self, x: Floats, message: Floats, state: dict[str, Floats], round: Round
-    ) -> Floats:
-        """The next model, from the clients' weighted mean message. `state` lasts between rounds."""
+    def server_update(self, x: Floats, message: Floats, state: Arrays, round: Round) -> Floats:
+        """Return the next model, given the clients' weighted mean message. `state` lasts between rounds."""
         return x + message
 
     def upload_bytes(self, dim: int, itemsize: int) -> float:
-        """The size of one client's message."""
+        """Return the size of one client's message."""
         return dim * itemsize
 
-    def ask(self, state: State, round: Round) -> LocalUpdate:
-        return LocalUpdate(
-            state["x"], round.samples, round.base_step, round.factors, self, state.get("memory")
-        )
 
-    def update(self, state: State, reply: Reply, round: Round) -> State:
-        state = dict(state)
-        if self.remembers:
-            state["memory"] = np.where(round.taking_part, reply["each_memory"], state["memory"])
-        x = self.server_update(state["x"], reply["message"], state, round)
-        return state | {
-            "x": checked(x, reply["message"].shape, f"{type(self).__name__}.server_update")
-        }
+class _LocalUpdate(LocalSolver):
+    """A `Strategy`'s messages point downhill, so they change sign on the way."""
 
-    def message_bytes(self, dim: int, itemsize: int) -> float:
-        return dim * itemsize + self.upload_bytes(dim, itemsize)
+    strategy: Any
+
+    one_client_at_a_time = True
+
+    def init(self, x: Floats) -> Arrays:
+        return {"memory": np.zeros_like(x)} if self.strategy.remembers else {}
+
+    def solve(self, x: Floats, state: Arrays, client: Any) -> tuple[Floats, Arrays]:
+        client.memory = state["memory"].copy() if self.strategy.remembers else None
+        name = type(self.strategy).__name__
+        message = checked(self.strategy.local_update(x, client), x.shape, f"{name}.local_update")
+        return -message, {
+            "memory": client.memory + np.zeros_like(x)
+        } if self.strategy.remembers else {}
 
 
-def plugin_strategy(reference: str, options: dict[str, Any], H: int = 1) -> Strategy:
-    ours: dict[str, Any] = {"H": H, "step": None, "schedule": "constant", "min_nodes": 1}
-    return plugins.create(reference, Strategy, options, **ours, source=(reference, options))
+class Adapted(Algorithm):
+    """A `Strategy` as an algorithm."""
+
+    solver: _LocalUpdate
+
+    refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("client_optimizer", "server_optimizer", "server_step"), "it has updates of its own"
+    )
+
+    @classmethod
+    def of(cls, strategy: Strategy) -> "Adapted":
+        return cls(solver=_LocalUpdate(strategy=strategy))
+
+    @property
+    def name(self) -> str:
+        return type(self.solver.strategy).__name__
+
+    def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
+        x = self.solver.strategy.server_update(state["x"].copy(), -aggregate[UPDATE], state, round)
+        return {"x": checked(x, aggregate[UPDATE].shape, f"{self.name}.server_update")}
+
+    def upload_bytes(self, length: int, itemsize: int) -> float:
+        sizes = (upload.upload_bytes(length, itemsize) for upload in reversed(self.uploads))
+        own = self.solver.strategy.upload_bytes(length, itemsize)
+        return next((size for size in sizes if size is not None), own)

@@ -1,41 +1,50 @@
 """SCAFFOLD, with the paper's option II."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.requests import Descend, Reply
-from strategies.base import FederatedStrategy, State
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from strategies.algorithm import UPDATE, Algorithm
 from strategies.rounds import Round
 
 
-@dataclass(kw_only=True)
-class Scaffold(FederatedStrategy):
+class Scaffold(Algorithm, linear=True, deterministic=True):
     """Local steps along gᵢ(yᵢ) + c − cᵢ, where cᵢ tracks client i's gradient and c is their mean.
 
-    Afterwards cᵢ ← cᵢ − c + (x − yᵢ)/Ση, and x ← meanᵢ yᵢ. The server keeps the cᵢ for the clients.
-    From Karimireddy et al., "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning".
+    Afterwards cᵢ ← cᵢ + δᵢ with δᵢ = (x − yᵢ)/Ση − c, and x ← meanᵢ yᵢ. From Karimireddy et al.,
+    "SCAFFOLD: Stochastic Controlled Averaging for Federated Learning".
     """
 
-    remembers = True
+    totals = ("variate",)
+    refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("client_optimizer", "momentum"), "its variates are worked out from plain SGD's steps"
+    )
 
-    def ask(self, state: State, round: Round) -> Descend:
-        return round.descend(state["x"], corrections=_corrections(state, round))
+    def init_client(self, x: Floats) -> Arrays:
+        return {"variate": np.zeros_like(x)}
 
-    def update(self, state: State, reply: Reply, round: Round) -> State:
-        travelled = (state["x"] - reply["each_endpoint"]) / (
-            round.base_step[:, None] * round.factors.sum()
+    def broadcast(self, state: Arrays, round: Round) -> Arrays:
+        return {"c": round.totals["variate"]}
+
+    def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        c = client.shared["c"]
+        client.add_to_gradients(c - state["variate"])
+        message, _ = self.solve(x, state, client)
+        if not self.uploads:
+            return message, {}
+        # The model's change and δᵢ determine each other, so δᵢ alone is transformed and sent.
+        sent, changes = self.upload(
+            {UPDATE: message[UPDATE] / client.total_step - c}, state, client
         )
-        variates = np.where(
-            round.taking_part, travelled - _corrections(state, round), state["memory"]
-        )
-        return {"x": reply["endpoint"], "memory": variates}
+        return {UPDATE: client.total_step * (sent[UPDATE] + c)}, changes
 
-    def message_bytes(self, dim: int, itemsize: int) -> float:
-        return 4 * dim * itemsize  # a model and a variate, each way
+    def remember(self, message: Arrays, state: Arrays, client: Client) -> Arrays:
+        return {
+            "variate": state["variate"] - client.shared["c"] + message[UPDATE] / client.total_step
+        }
 
-
-def _corrections(state: State, round: Round) -> Floats:
-    """c − cᵢ. The mean is over all clients, not just this round's."""
-    return np.einsum("m,mld->ld", round.weights, state["memory"]) - state["memory"]
+    def upload_bytes(self, length: int, itemsize: int) -> float:
+        return super().upload_bytes(length, itemsize) if self.uploads else 2 * length * itemsize

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from filelock import FileLock
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 from fedbatch.runtimes.flower.isolation import SWITCHES
 
@@ -17,7 +17,15 @@ os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ[
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 sys.path.append(str(Path(__file__).parent))  # for `support`
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+# Shrinking a failed scenario would take minutes of runs.
+settings.register_profile(
+    "seeded",
+    phases=[Phase.explicit, Phase.generate],
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+)
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("support")

@@ -65,7 +65,7 @@ for index in range(K):
     times.append(np.diff([*marks, time.perf_counter()]))
 ours()
 
-reached = trajectory.outcome["model"]["x"]
+reached = trajectory.outcome.first.x
 for theirs in (
     [p.detach().numpy() for p in server.parameters()],
     [np.asarray(w).T for w in weights],
@@ -74,7 +74,7 @@ for theirs in (
         np.concatenate([w.ravel() for w in theirs]) - reached
     ) < 0.01 * np.linalg.norm(reached)
 mine, plain, jax = np.median(times, axis=0)
-accuracy = 1 - trajectory.outcome["final"]["test_error"].item()
+accuracy = 1 - trajectory.outcome.final["test_error"].item()
 job = f"A Fashion-MNIST round ({accuracy:.1%} after 50)"
 row(job, f"{mine:.3f} s", f"a plain torch loop: {plain:.3f} s", f"{plain / mine:.2f}× faster", "1×")
 row("The same", f"{mine:.3f} s", f"JAX: {jax:.3f} s", f"{jax / mine:.2f}× as fast", "aim: 1×")

@@ -8,7 +8,8 @@ import numpy as np
 from clients import streams
 from clients.arrays import Floats, Ints
 from clients.data.splits import Shards
-from clients.requests import Evaluate, Reply
+from clients.replies import Description, Evaluation
+from clients.requests import Evaluate
 
 _CLASSES_DESCRIBED = 50
 
@@ -27,36 +28,32 @@ class ClientData:
     unseen: Ints | None = None
     """Counts each client's further test rows, whose label no training row has. They are all wrong."""
 
-    def describe(self) -> Reply:
-        shards = self.training
-        described = {"rows": shards.sizes.astype(np.float64)}
-        if self.test:
-            described["each_test_rows"] = self.test.sizes.astype(np.float64)
-        if self.unseen is not None:
-            described["each_unseen"] = self.unseen.astype(np.float64)
-        if self.labelled and 0 < self.classes <= _CLASSES_DESCRIBED:
-            described["each_labels"] = shards.sums(
-                shards.targets[:, None] == np.arange(self.classes)
-            )
-        return described
+    def describe(self, curvature: Floats, start: Floats) -> Description:
+        shards, listed = self.training, self.labelled and 0 < self.classes <= _CLASSES_DESCRIBED
+        return Description(
+            shards.sizes.astype(np.float64),
+            curvature,
+            start,
+            self.test.sizes.astype(np.float64) if self.test else None,
+            None if self.unseen is None else self.unseen.astype(np.float64),
+            shards.sums(shards.targets[:, None] == np.arange(self.classes)) if listed else None,
+        )
 
-    def tested(self, request: Evaluate, score: Scorer) -> Reply:
-        """See `Evaluate`."""
-        if not self.test:
-            return {}
-        reply: dict[str, Floats] = {}
-        for lane in range(len(request.x)):
+    def tested(self, evaluation: Evaluation, request: Evaluate, score: Scorer) -> Evaluation:
+        """Return the evaluation with that of the test rows added."""
+        for lane in range(len(request.x)) if self.test else ():
+            assert self.test
             for name, values in zip(("test_loss", "test_error"), score(lane), strict=True):
                 if values is None:
                     continue
                 wrong = self.unseen if self.unseen is not None and name == "test_error" else 0
-                sums = reply.setdefault(f"summed_{name}", np.zeros(len(request.x)))
+                sums = evaluation.tested.setdefault(name, np.zeros(len(request.x)))
                 sums[lane] = values.sum() + np.sum(wrong)
                 if request.by_client and lane == 0:
-                    reply[f"each_{name}"] = (self.test.sums(values) + wrong) / (
+                    evaluation.by_client[name] = (self.test.sums(values) + wrong) / (
                         self.test.sizes + wrong
                     )
-        return reply
+        return evaluation
 
 
 def drawn_places(

@@ -23,13 +23,11 @@ from clients.kernels.streams import fraction
 from clients.kernels.tiles import (
     Tile,
     Workspace,
-    add_weighted,
-    clear,
+    add_difference,
+    add_to_lanes,
     dot,
     lane_values,
-    read_lanes,
     set_scaled,
-    write_lanes,
 )
 from clients.objectives.linear import losses
 
@@ -57,7 +55,8 @@ class Clients(NamedTuple):
     batch: int
     """0 for all of a client's rows."""
     members: Any
-    """[lanes, n]: the rows of each lane's training set. Empty where all lanes have the same rows."""
+    """[sets, n]: the rows of each training set. Empty where all lanes have the same rows."""
+    set_of_lane: Ints
 
 
 class OwnSets(NamedTuple):
@@ -130,7 +129,7 @@ def _find_slopes(
     for lane in range(WIDTH):  # all the cache misses at once, before any row is needed
         row = np.uint64(data.starts[client] + int(reals[first, lane]))
         if len(data.members):
-            row = np.uint64(data.members[work.lanes[lane], row])
+            row = np.uint64(data.members[data.set_of_lane[work.lanes[lane]], row])
         begin, end = rows.offsets[row], rows.offsets[row + np.uint64(1)]
         extents[first, lane], extents[second, lane] = begin, end
         reals[second, lane] = rows.targets[row]
@@ -241,16 +240,13 @@ def descend_sparsely(
 
     The iterate is kept as scale·u, so the ridge shrinks one number instead of every coordinate.
     """
-    u = work.y
-    for start in range(0, len(x), WIDTH):
-        trials = lane_values(samples.trials, start, work.words)
-        step = lane_values(steps.step, start, work.reals)
-        read_lanes(x, start, work)
-        clear(work.total)
-        for client in range(len(samples.weights)):
-            weight, scale = lane_values(samples.weights[client], start, work.reals), repeat(1.0)
-            if not anywhere(weight > 0.0):
-                continue
+    u, start = work.y, 0
+    while start < rounds.extent(samples, x):
+        filled, begin, end = rounds.open_tile(samples, start, x, work)
+        trials = lane_values(samples.trials, work.lanes, work.words)
+        step = lane_values(steps.step, work.lanes, work.reals)
+        for turn in range(begin, end):
+            client, scale = samples.clients[turn] - samples.first_client, repeat(1.0)
             set_scaled(u, scale, work.x)
             for t in range(len(steps.factors)):
                 index = samples.first + t
@@ -266,5 +262,7 @@ def descend_sparsely(
                 for slot in range(data.batch):
                     _add_drawn_rows(data.rows, slot, eta / (scale * -data.batch), u, work)
             set_scaled(u, scale, u)
-            add_weighted(work.total, weight, u)
-        write_lanes(work.total, start, total)
+            weight = rounds.turn_values(samples, samples.weights, turn, filled, work)
+            add_difference(work.total, weight, work.x, u)
+        add_to_lanes(work.total, work.lanes, filled, total)
+        start += filled

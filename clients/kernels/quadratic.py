@@ -6,16 +6,8 @@ from clients.arrays import Floats
 from clients.kernels import rounds
 from clients.kernels.jit import implements, inline, kernel
 from clients.kernels.noise import NoiseLaw, add_noise
-from clients.kernels.packs import WIDTH, Pack, load, repeat, sqrt, store
-from clients.kernels.tiles import (
-    Tile,
-    Workspace,
-    add_weighted,
-    clear,
-    lane_values,
-    read_lanes,
-    write_lanes,
-)
+from clients.kernels.packs import Pack, load, repeat, sqrt, store
+from clients.kernels.tiles import Tile, Workspace, add_difference, add_to_lanes, clear, lane_values
 
 
 class Quadratics(NamedTuple):
@@ -84,14 +76,14 @@ def descend_at_once(
     work: Workspace,
 ) -> None:
     """Under Gaussian noise a client's endpoint is Gaussian, so one draw stands for all its steps."""
-    one, key = repeat(1.0), samples.noise_key
-    for start in range(0, len(x), WIDTH):
-        trials = lane_values(samples.trials, start, work.words)
-        step = lane_values(steps.step, start, work.reals)
-        read_lanes(x, start, work)
-        clear(work.total)
-        for client in range(len(samples.weights)):
-            number = samples.first_client + client
+    one, key, start = repeat(1.0), samples.noise_key, 0
+    while start < rounds.extent(samples, x):
+        filled, begin, end = rounds.open_tile(samples, start, x, work)
+        trials = lane_values(samples.trials, work.lanes, work.words)
+        step = lane_values(steps.step, work.lanes, work.reals)
+        for turn in range(begin, end):
+            number = samples.clients[turn]
+            client = number - samples.first_client
             clear(work.gradient)
             add_noise(law, key, trials, number, samples.first, one, work.gradient, work.noise)
             # Rotating the draw makes the result independent of which eigenvectors were picked.
@@ -106,6 +98,7 @@ def descend_at_once(
                     variance = kept * kept * variance + eta * eta
                 store(work.y, j, mean + sqrt(variance) * load(work.noise, j))
             _set_affine(data.back[client], data.zeros, work.y, work.gradient)
-            weight = lane_values(samples.weights[client], start, work.reals)
-            add_weighted(work.total, weight, work.gradient)
-        write_lanes(work.total, start, total)
+            weight = rounds.turn_values(samples, samples.weights, turn, filled, work)
+            add_difference(work.total, weight, work.x, work.gradient)
+        add_to_lanes(work.total, work.lanes, filled, total)
+        start += filled

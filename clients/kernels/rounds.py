@@ -3,54 +3,49 @@
 from typing import Any, NamedTuple
 
 from clients.arrays import Floats, Ints
-from clients.kernels.jit import inline, kernel
+from clients.calls import Sums
+from clients.kernels.jit import helper, inline, kernel
 from clients.kernels.noise import NoiseLaw, add_noise
-from clients.kernels.packs import WIDTH, Pack, anywhere, load, repeat, store
+from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 from clients.kernels.tiles import (
     Tile,
     Workspace,
+    add_difference,
     add_scaled,
-    add_weighted,
+    add_to_lanes,
     clear,
+    consecutive,
     lane_values,
-    read_lanes,
     set_scaled,
     transpose_lanes,
-    write_lanes,
 )
 from clients.streams import Key
 
 
 class Samples(NamedTuple):
-    """`requests.Samples`, cut to one cohort."""
+    """A call's samples and turns."""
 
     noise_key: Key
     row_key: Key
     trials: Ints
     first_client: int
     first: int
+    clients: Ints
+    lanes: Ints
+    """Is empty where each client has a turn in every lane."""
     counts: Floats
     weights: Floats
 
 
 class Steps(NamedTuple):
+    """A `DescentCall`'s steps. The options that it lacks are empty."""
+
     step: Floats
     factors: Floats
-    momentum: float
+    momentum: Floats
+    prox: Floats
     averaging: Floats
-    """Empty unless the iterates are wanted."""
-    prox: float
-    corrections: Floats
-    """[clients, lanes, dim], or empty."""
-
-
-class Sums(NamedTuple):
-    """What a kernel writes. Those that are not wanted have no lanes."""
-
-    result: Floats
-    iterates: Floats
-    losses: Floats
-    endpoints: Floats
+    correction: Floats
 
 
 def gradient(
@@ -74,85 +69,124 @@ def loss_and_gradient(data: Any, work: Workspace) -> Pack:
 
 
 @inline
-def _add_losses(losses: Floats, start: int, update: int, pack: Pack, work: Workspace) -> None:
+def extent(samples: Samples, x: Floats) -> int:
+    """Return the number of columns that a call's tiles have in all."""
+    return len(samples.lanes) or len(x) * (len(samples.clients) > 0)
+
+
+@helper
+def open_tile(samples: Samples, start: int, x: Floats, work: Workspace) -> tuple[int, int, int]:
+    """Load the next lanes into `work`, and return their number and the range of their turns.
+
+    A tile is 32 lanes with all their clients, or else up to 32 of one client's turns.
+    """
+    if len(samples.lanes):
+        end = start + 1
+        while (
+            end < min(start + WIDTH, len(samples.lanes))
+            and samples.clients[end] == samples.clients[start]
+        ):
+            end += 1
+        filled, first, last = consecutive(start, end, work.lanes), start, start + 1
+        for column in range(WIDTH):
+            work.lanes[column] = samples.lanes[work.lanes[column]]
+    else:
+        filled, first, last = consecutive(start, len(x), work.lanes), 0, len(samples.clients)
+    transpose_lanes(x, work.lanes, work.x)
+    clear(work.total)
+    return filled, first, last
+
+
+@inline
+def turn_values(samples: Samples, values: Floats, turn: int, filled: int, work: Workspace) -> Pack:
+    """Return the pack of the counts or the weights of a tile's turns."""
+    if not len(samples.lanes):
+        return repeat(values[turn])
+    for column in range(WIDTH):
+        work.reals[0, column] = values[turn + min(column, filled - 1)]
+    return load(work.reals, 0)
+
+
+@inline
+def _add_losses(losses: Floats, filled: int, update: int, pack: Pack, work: Workspace) -> None:
     store(work.reals, 0, pack)
-    for lane in range(min(WIDTH, len(losses) - start)):
-        losses[start + lane, update] += work.reals[0, lane]
+    for column in range(filled):
+        losses[work.lanes[column], update] += work.reals[0, column]
 
 
 @kernel
 def mean_gradient(
     data: Any, law: NoiseLaw, samples: Samples, x: Floats, sums: Sums, work: Workspace
 ) -> None:
-    key, first = samples.noise_key, samples.first
-    for start in range(0, len(x), WIDTH):
-        trials = lane_values(samples.trials, start, work.words)
-        read_lanes(x, start, work)
-        clear(work.total)
-        for client in range(len(samples.weights)):
-            number = samples.first_client + client
-            counts = lane_values(samples.counts[client], start, work.reals)
-            if not anywhere(counts > 0.0):
-                continue
-            weight = lane_values(samples.weights[client], start, work.reals)
+    key, first, start = samples.noise_key, samples.first, 0
+    while start < extent(samples, x):
+        filled, begin, end = open_tile(samples, start, x, work)
+        trials = lane_values(samples.trials, work.lanes, work.words)
+        for turn in range(begin, end):
+            number = samples.clients[turn]
+            client = number - samples.first_client
+            counts = turn_values(samples, samples.counts, turn, filled, work)
+            weight = turn_values(samples, samples.weights, turn, filled, work)
             loss = gradient(data, client, work.x, samples, trials, first, counts, work)
             add_noise(law, key, trials, number, first, counts, work.gradient, work.noise)
             add_scaled(work.total, weight, work.gradient)
-            _add_losses(sums.losses, start, 0, weight * loss, work)
-        write_lanes(work.total, start, sums.result)
+            if len(sums.losses):
+                _add_losses(sums.losses, filled, 0, weight * loss, work)
+        add_to_lanes(work.total, work.lanes, filled, sums.result)
+        start += filled
 
 
 @kernel
 def descend(
     data: Any, law: NoiseLaw, samples: Samples, steps: Steps, x: Floats, sums: Sums, work: Workspace
 ) -> None:
-    one, key = repeat(1.0), samples.noise_key
-    direction = work.velocity if steps.momentum else work.gradient
-    for start in range(0, len(x), WIDTH):
-        trials = lane_values(samples.trials, start, work.words)
-        step = lane_values(steps.step, start, work.reals)
-        read_lanes(x, start, work)
-        clear(work.total)
+    one, key, start = repeat(1.0), samples.noise_key, 0
+    direction = work.velocity if len(steps.momentum) else work.gradient
+    while start < extent(samples, x):
+        filled, begin, end = open_tile(samples, start, x, work)
+        trials = lane_values(samples.trials, work.lanes, work.words)
+        step = lane_values(steps.step, work.lanes, work.reals)
+        if len(steps.correction):
+            transpose_lanes(steps.correction, work.lanes, work.correction)
+        if len(steps.prox):
+            store(work.keys, 0, lane_values(steps.prox, work.lanes, work.reals))
+        if len(steps.momentum):
+            store(work.keys, 1, lane_values(steps.momentum, work.lanes, work.reals))
         clear(work.iterates)
-        for client in range(len(samples.weights)):
-            number = samples.first_client + client
-            weight = lane_values(samples.weights[client], start, work.reals)
-            if not anywhere(weight > 0.0):
-                continue
-            if len(steps.corrections):
-                transpose_lanes(steps.corrections[client], work.lanes, work.correction)
+        for turn in range(begin, end):
+            number = samples.clients[turn]
+            client = number - samples.first_client
+            weight = turn_values(samples, samples.weights, turn, filled, work)
             set_scaled(work.y, one, work.x)
             clear(direction)
             for t in range(len(steps.factors)):
                 index = samples.first + t
                 if len(steps.averaging):
-                    add_weighted(work.iterates, weight * steps.averaging[t], work.y)
+                    add_scaled(work.iterates, weight * steps.averaging[t], work.y)
                 loss = gradient(data, client, work.y, samples, trials, index, one, work)
                 if len(sums.losses):
-                    _add_losses(sums.losses, start, t, weight * loss, work)
+                    _add_losses(sums.losses, filled, t, weight * loss, work)
                 add_noise(law, key, trials, number, index, one, work.gradient, work.noise)
-                if len(steps.corrections):
+                if len(steps.correction):
                     add_scaled(work.gradient, one, work.correction)
-                if steps.prox:
+                if len(steps.prox):
+                    add_difference(work.gradient, load(work.keys, 0), work.y, work.x)
+                if len(steps.momentum):
                     for j in range(len(direction)):
-                        pull = steps.prox * (load(work.y, j) - load(work.x, j))
-                        store(work.gradient, j, load(work.gradient, j) + pull)
-                if steps.momentum:
-                    for j in range(len(direction)):
-                        kept = steps.momentum * load(direction, j)
+                        kept = load(work.keys, 1) * load(direction, j)
                         store(direction, j, kept + load(work.gradient, j))
                 add_scaled(work.y, step * -steps.factors[t], direction)
-            add_weighted(work.total, weight, work.y)
-            if len(sums.endpoints):
-                write_lanes(work.y, start, sums.endpoints[client])
-        write_lanes(work.total, start, sums.result)
-        write_lanes(work.iterates, start, sums.iterates)
+            add_difference(work.total, weight, work.x, work.y)
+        add_to_lanes(work.total, work.lanes, filled, sums.result)
+        add_to_lanes(work.iterates, work.lanes, filled, sums.iterates)
+        start += filled
 
 
 @kernel
 def evaluate(data: Any, x: Floats, losses: Floats, gradients: Floats, work: Workspace) -> None:
     for start in range(0, len(x), WIDTH):
-        read_lanes(x, start, work)
+        filled = consecutive(start, len(x), work.lanes)
+        transpose_lanes(x, work.lanes, work.x)
         store(work.reals, 0, loss_and_gradient(data, work))
-        write_lanes(work.reals, start, losses)
-        write_lanes(work.gradient, start, gradients)
+        add_to_lanes(work.reals, work.lanes, filled, losses)
+        add_to_lanes(work.gradient, work.lanes, filled, gradients)

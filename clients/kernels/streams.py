@@ -4,14 +4,14 @@ from typing import Any
 
 from clients.kernels.functions import to_real
 from clients.kernels.jit import inline, kernel
-from clients.kernels.packs import WIDTH, Pack, repeat, store
-from clients.kernels.tiles import Tile, Workspace, lane_values
+from clients.kernels.packs import WIDTH, Pack, load, repeat, store
+from clients.kernels.tiles import Tile, Workspace, consecutive, lane_values
 from clients.streams import KEY_INCREMENTS, MULTIPLIERS, ROUNDS, WORD, Key
 
 
 @inline
-def philox(key: Key, trials: Pack, client: int, sample: int, block: int) -> Any:
-    a, b, c, d = trials, repeat(client), repeat(sample), repeat(block)
+def philox(key: Key, trials: Pack, client: Any, sample: int, block: int) -> Any:
+    a, b, c, d = trials, repeat(0) + client, repeat(sample), repeat(block)
     low, high = key
     for _ in range(ROUNDS):
         # The words' upper halves are left dirty: the 32-bit multiply ignores them for free.
@@ -31,7 +31,7 @@ def fill_uniforms(key: Key, trials: Pack, client: int, sample: int, size: int, o
 
 
 @inline
-def fraction(key: Key, trials: Pack, client: int, sample: int, position: int) -> Pack:
+def fraction(key: Key, trials: Pack, client: Any, sample: int, position: int) -> Pack:
     words = philox(key, trials, client, sample, position)
     return to_real(words[0] << 20 | words[1] >> 12) * 2.0**-52
 
@@ -46,7 +46,8 @@ def count_picks(
     """
     last, drawn = edges.shape[1] - 1, work.reals
     for start in range(0, len(trials), WIDTH):
-        pack = lane_values(trials, start, work.words)
+        consecutive(start, len(trials), work.lanes)
+        pack = lane_values(trials, work.lanes, work.words)
         for pick in range(picks):
             store(drawn, 0, fraction(key, pack, 0, sample, pick))
             for lane in range(min(WIDTH, len(trials) - start)):
@@ -57,3 +58,17 @@ def count_picks(
                 while index > 0 and value < own[index - 1]:
                     index -= 1
                 counts[index, start + lane] += 1
+
+
+@kernel
+def fill_fractions(key: Key, trials: Any, sample: int, out: Any, work: Workspace) -> None:
+    """Set `out[lane, client]` to that client's fraction in that lane's trial."""
+    M = out.shape[1]
+    for column in range(WIDTH):
+        work.words[0, column] = column
+    for lane in range(len(trials)):
+        for start in range(0, M, WIDTH):
+            clients = load(work.words, 0) + start
+            store(work.reals, 0, fraction(key, repeat(trials[lane]), clients, sample, 0))
+            for column in range(min(WIDTH, M - start)):
+                out[lane, start + column] = work.reals[0, column]

@@ -8,9 +8,10 @@ import numpy as np
 
 from clients.arrays import Floats, Ints
 from clients.kernels.jit import helper, inline
-from clients.kernels.packs import WIDTH, Pack, load, repeat, store, where
+from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 
 Tile = Floats
+_ROWS_AT_ONCE = 64
 
 
 class Workspace(NamedTuple):
@@ -28,6 +29,8 @@ class Workspace(NamedTuple):
     """Two rows for each row of a batch."""
     words: Any
     """Likewise."""
+    keys: Tile
+    """Has each lane's prox and momentum."""
     lanes: Ints
     """Which of the request's lanes each column is."""
 
@@ -56,6 +59,7 @@ def _allocate(dim: int, batch: int) -> Workspace:
         _aligned(2 * dim + 3),
         reals,
         words,
+        _aligned(2),
         np.zeros(WIDTH, np.int64),
     )
 
@@ -68,35 +72,43 @@ def _aligned(rows: int) -> Tile:
 
 
 @inline
-def lane_values(values: Any, start: int, spare: Any) -> Pack:
-    """The pack from `values[start]` on. The last value stands in for those past the end."""
-    if len(values) == 1:
-        return repeat(values[0])
-    for lane in range(WIDTH):
-        spare[0, lane] = values[min(start + lane, len(values) - 1)]
+def lane_values(values: Any, lanes: Ints, spare: Any) -> Pack:
+    """Return the pack of a tile's values, given one for each of the call's lanes."""
+    for column in range(WIDTH):
+        spare[0, column] = values[lanes[column]]
     return load(spare, 0)
 
 
-@helper
-def read_lanes(source: Floats, start: int, work: Workspace) -> None:
-    """Begin a tile: into `work.x`, the models from `start` on."""
-    for lane in range(WIDTH):
-        work.lanes[lane] = min(start + lane, len(source) - 1)
-    transpose_lanes(source, work.lanes, work.x)
+@inline
+def consecutive(start: int, end: int, lanes: Ints) -> int:
+    """Fill a tile with the lanes from `start` on, and return how many there are.
+
+    The last one stands in for those past the end.
+    """
+    for column in range(WIDTH):
+        lanes[column] = min(start + column, end - 1)
+    return min(WIDTH, end - start)
 
 
 @helper
 def transpose_lanes(source: Floats, lanes: Ints, tile: Tile) -> None:
-    for j in range(source.shape[1]):
-        for lane in range(WIDTH):
-            tile[j, lane] = source[lanes[lane], j]
+    # Unsigned indices spare numba's check for negative ones. A few rows at a time stay in the cache.
+    for first in range(0, source.shape[1], _ROWS_AT_ONCE):
+        last = min(first + _ROWS_AT_ONCE, source.shape[1])
+        for column in range(WIDTH):
+            lane = np.uint64(lanes[column])
+            for j in range(np.uint64(first), np.uint64(last)):
+                tile[j, np.uint64(column)] = source[lane, j]
 
 
 @helper
-def write_lanes(tile: Tile, start: int, target: Floats) -> None:
-    for lane in range(min(WIDTH, len(target) - start)):
-        for j in range(target.shape[1]):
-            target[start + lane, j] = tile[j, lane]
+def add_to_lanes(tile: Tile, lanes: Ints, filled: int, target: Floats) -> None:
+    for first in range(0, target.shape[1], _ROWS_AT_ONCE):
+        last = min(first + _ROWS_AT_ONCE, target.shape[1])
+        for column in range(filled):
+            lane = np.uint64(lanes[column])
+            for j in range(np.uint64(first), np.uint64(last)):
+                target[lane, j] += tile[j, np.uint64(column)]
 
 
 @inline
@@ -118,10 +130,9 @@ def add_scaled(target: Tile, factor: Pack, source: Tile) -> None:
 
 
 @inline
-def add_weighted(target: Tile, weight: Pack, source: Tile) -> None:
-    """A client that sits a round out adds nothing, even where it would have diverged."""
+def add_difference(target: Tile, weight: Pack, left: Tile, right: Tile) -> None:
     for j in range(len(target)):
-        store(target, j, load(target, j) + weight * where(weight > 0.0, load(source, j), 0.0))
+        store(target, j, load(target, j) + weight * (load(left, j) - load(right, j)))
 
 
 @inline

@@ -9,7 +9,8 @@ from pydantic import Field
 from clients.arrays import Floats
 from clients.cohort import Cohort
 from clients.noise import Noise
-from clients.sections import NonNegative, Section, is_plugin
+from clients.plugins import split_reference
+from clients.sections import NonNegative, Section
 
 if TYPE_CHECKING:
     from clients.data.client_data import ClientData
@@ -101,7 +102,7 @@ class ObjectiveKeys(Section):
     @property
     def files(self) -> dict[str, str]:
         """The user's files that these keys name, each with its key."""
-        named = ((key, value) for key, value in self.model_dump().items() if is_plugin(value))
+        named = ((key, value) for key, value in self.model_dump().items() if split_reference(value))
         return {value.rpartition(":")[0]: key for key, value in named}
 
     @property

@@ -7,12 +7,12 @@ import numpy as np
 from pydantic import ConfigDict
 
 from clients import plugins
-from clients.arrays import Floats
-from clients.cohort import Cohort, Reference, checked
+from clients.arrays import Floats, checked
+from clients.cohort import Cohort, Reference
 from clients.errors import DataError
 from clients.noise import Noise
 from clients.objectives._keys import Federation, ObjectiveKeys
-from clients.requests import Reply
+from clients.replies import Description
 from clients.sections import PluginName
 
 
@@ -59,9 +59,9 @@ class PluginCohort(Cohort):
             self.objective.gradient(self.ids[client], x.copy()), x.shape, f"{self.name}.gradient"
         )
 
-    def describe(self) -> Reply:
+    def describe(self) -> Description:
         ones, start = np.ones(len(self.ids)), np.zeros(self.dim) + self.objective.start
-        return {"rows": ones, "curvature": ones, "start": start}
+        return Description(ones, ones, start)
 
     def reference(self, weights: Floats) -> Reference:
         return Reference(self.objective.optimum)

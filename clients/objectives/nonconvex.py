@@ -16,7 +16,8 @@ from clients.memory import require_memory
 from clients.noise import Noise
 from clients.objectives._deviations import client_deviations, client_shifts
 from clients.objectives._keys import FamilyKeys, Federation
-from clients.requests import Reply, Samples
+from clients.replies import Description
+from clients.requests import Samples
 
 _SMOOTHNESS = {"bump": 2.0, "wiggle": 8.0}
 _PL_CONSTANT = {"bump": 0.0, "wiggle": 0.175}
@@ -57,12 +58,9 @@ class NonConvexFamily(CompiledCohort):
         bend = 2 + 6 * np.cos(2 * x) if self.kind == "wiggle" else (2 - 6 * x**2) / (1 + x**2) ** 3
         return np.diag(self.heights[client] * bend)
 
-    def describe(self) -> Reply:
-        return {
-            "rows": np.ones(len(self.ids)),
-            "curvature": _SMOOTHNESS[self.kind] * np.abs(self.heights).max(axis=1),
-            "start": np.full(self.dim, _START[self.kind]),
-        }
+    def describe(self) -> Description:
+        curvature = _SMOOTHNESS[self.kind] * np.abs(self.heights).max(axis=1)
+        return Description(np.ones(len(self.ids)), curvature, np.full(self.dim, _START[self.kind]))
 
     def reference(self, weights: Floats) -> Reference:
         return Reference(0.0, np.zeros(self.dim), _SMOOTHNESS[self.kind], _PL_CONSTANT[self.kind])

@@ -9,6 +9,7 @@ from pydantic import model_validator
 
 from clients import kernels
 from clients.arrays import Floats
+from clients.calls import DescentCall, Sums
 from clients.cohort import Cohort, Reference
 from clients.compiled import CompiledCohort, plain
 from clients.data.quadratics import read_quadratics
@@ -17,7 +18,8 @@ from clients.memory import require_memory
 from clients.noise import Noise
 from clients.objectives._deviations import client_deviations, client_shifts
 from clients.objectives._keys import FamilyKeys, Federation
-from clients.requests import Descend, Reply, Samples
+from clients.replies import Description
+from clients.requests import Samples
 from clients.sections import KeyFault, Positive
 
 
@@ -41,22 +43,22 @@ class QuadraticCohort(CompiledCohort):
         convex = np.linalg.eigvalsh(self.A[client])[0] > 0
         return np.linalg.solve(self.A[client], self.b[client]) if convex else None
 
-    def describe(self) -> Reply:
+    def describe(self) -> Description:
         curvature = np.abs(np.linalg.eigvalsh(self.A)).max(axis=1)
-        return {"rows": np.ones(len(self.ids)), "curvature": curvature, "start": self.start}
+        return Description(np.ones(len(self.ids)), curvature, self.start)
 
     def kernel_data(self, samples: Samples) -> Any:
         return kernels.quadratic.Quadratics(self.A, self.b)
 
-    def descend(self, request: Descend) -> Reply:
-        if not (self.noise.averages_at_once and request.is_plain and len(request.factors) > 1):
-            return super().descend(request)
-        total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
-        steps, work = self.kernel_steps(request), kernels.tiles.workspace(self.dim)
+    def descend(self, call: DescentCall) -> Sums:
+        if not (self.noise.averages_at_once and call.is_plain and len(call.factors) > 1):
+            return super().descend(call)
+        total, samples = np.zeros(call.x.shape), self.kernel_samples(call)
+        steps, work = self.kernel_steps(call), kernels.tiles.workspace(self.dim)
         kernels.quadratic.descend_at_once(
-            self._eigenbases, self.noise_law, samples, steps, plain(request.x), total, work
+            self._eigenbases, self.noise_law, samples, steps, plain(call.x), total, work
         )
-        return {"endpoint": total}
+        return Sums(total)
 
     @cached_property
     def _eigenbases(self) -> Any:

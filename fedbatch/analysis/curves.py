@@ -5,23 +5,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedbatch.analysis.costs import spent
+from fedbatch.analysis.costs import curve_costs
 from fedbatch.base.statistics import Values
 from fedbatch.study.cells import curve_rounds
+from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import PlannedCell
 
 _NAMES = ["cell", "label", "metric", "round", "samples", "bytes", "seconds", "trials"]
 _STATISTICS = ["mean", "stderr", "median", "low", "high"]
 
 
-def curves_frame(planned_cells: list[PlannedCell], curves: list[dict[str, Values]]) -> pd.DataFrame:
+def curves_frame(
+    planned_cells: list[PlannedCell], outcomes: list[Outcome], curves: list[dict[str, Values]]
+) -> pd.DataFrame:
     """`curves` holds each cell's metrics, as [rounds, trials]."""
     columns: dict[str, list[Any]] = {name: [] for name in _NAMES + _STATISTICS}
     for cell, (planned, metrics) in enumerate(zip(planned_cells, curves, strict=True)):
         rounds = np.array(curve_rounds(planned.cell.spec.K, planned.cell.curve_points))
         for metric, values in metrics.items():
             named = {"cell": cell, "label": planned.label, "metric": metric, "round": rounds}
-            found = named | spent(planned, rounds) | _statistics(np.sort(values, axis=1))
+            found = (
+                named | curve_costs(planned, outcomes[cell]) | _statistics(np.sort(values, axis=1))
+            )
             for name, column in columns.items():
                 kind = object if isinstance(found[name], str) else None
                 column.append(np.broadcast_to(np.asarray(found[name], kind), len(rounds)))

@@ -9,26 +9,32 @@ from typing import Any
 import numpy as np
 
 from clients.cohort import Cohort
+from clients.plugins import shown
 from clients.requests import Evaluate
 from fedbatch.analysis.convergence_checks import convergence_bounds
-from fedbatch.analysis.costs import spent
+from fedbatch.analysis.costs import final_costs, spent, whole
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.base import statistics
 from fedbatch.base.statistics import Values
 from fedbatch.results.summary import Row
 from fedbatch.scenario.methods import Tune
-from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import PlannedCell
-from strategies import KINDS
+from fedbatch.study.stages import CellOutcome
 
 
 def cell_row(
-    planned: PlannedCell, outcome: Outcome, final: dict[str, Values], cohort: Callable[[], Cohort]
+    planned: PlannedCell,
+    outcome: CellOutcome,
+    final: dict[str, Values],
+    cohort: Callable[[], Cohort],
 ) -> Row:
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
-    tune, strategy = planned.scenario.tune, spec.strategy()
+    tune, algorithm, costs = planned.scenario.tune, spec.algorithm(), final_costs(outcome.outcome)
     metric = _ranking_metric(planned, final)
-    start = {name: float(value) for name, value in with_excess(outcome["start"], planned).items()}
+    start = {
+        name: float(value)
+        for name, value in with_excess(outcome.outcome.first.start, planned).items()
+    }
     described = {name: statistics.describe(v, planned.scenario.delta) for name, v in final.items()}
     if "test_accuracy" in final:
         described["test_accuracy"] = statistics.describe_from_below(
@@ -39,38 +45,39 @@ def cell_row(
     else:
         ranked_by = np.quantile(final[metric], tune.statistic, method="inverted_cdf")
     return {
-        "strategy": spec.kind if spec.kind in KINDS else Path(spec.kind).name,
+        "strategy": Path(shown(spec.kind)).name,
         "label": planned.label,
         "point": planned.point,
         "M": planned.info.M,
         "H": spec.H,
         "K": spec.K,
-        "step": outcome["step"],
+        "step": outcome.step,
         "schedule": asdict(spec.schedule),
         "output": spec.output,
         "options": spec.options,
         "trials": cell.trials,
         "diverged": int(np.isinf(final["loss"]).sum()),
-        **spent(planned, spec.K),
+        **spent(planned, spec.K, costs),
+        "bytes_up": whole(costs.bytes_up),
+        "bytes_down": whole(costs.bytes_down),
         "dim": planned.info.dim,
         "optimum": reference.optimum,
         "least_risk": reference.risk,
         "L": reference.L,
         "mu": reference.mu,
-        "minibatch_size": strategy.minibatch_size(planned.info.M),
+        "minibatch_size": algorithm.minibatch_size(spec.H, planned.info.M),
         "deterministic": spec.problem.deterministic
-        and spec.kind in KINDS
-        and not strategy.draws_clients
+        and algorithm.has("deterministic")
         and spec.participants == planned.info.M,
         "participants": spec.participants,
-        "by_client": with_excess(outcome["clients"], planned),
+        "by_client": with_excess(outcome.outcome.first.by_client, planned),
         "metric": metric,
         "statistic": tune.statistic,
         "score": ranked_by,
         "start": start[metric],
         "final": described,
         "bounds": convergence_bounds(
-            planned, outcome["step"], start, final, with_excess(outcome["curves"], planned)
+            planned, outcome.step, start, final, with_excess(outcome.outcome.curves, planned)
         ),
         "stability": stability_bounds(planned, outcome, start, final, cohort())
         if planned.scenario.population
@@ -82,7 +89,7 @@ def cell_row(
     }
 
 
-def with_excess(metrics: dict[str, Values], planned: PlannedCell) -> dict[str, Values]:
+def with_excess(metrics: dict[str, Any], planned: PlannedCell) -> dict[str, Any]:
     """With the metrics that need the optimum, which the server does not know."""
     reference = planned.info.reference
     if reference.optimum is not None and "loss" in metrics:
@@ -107,14 +114,17 @@ def _ranking_metric(planned: PlannedCell, final: dict[str, Values]) -> str:
 
 
 def _error(
-    planned: PlannedCell, outcome: Outcome, final: dict[str, Values], cohort: Callable[[], Cohort]
+    planned: PlannedCell,
+    outcome: CellOutcome,
+    final: dict[str, Values],
+    cohort: Callable[[], Cohort],
 ) -> dict[str, float] | None:
     """The mean suboptimality, split into that of the mean model and what scatter adds to it."""
     info, n = planned.info, planned.cell.trials
     if info.reference.optimum is None or n < 2 or not np.isfinite(final["loss"]).all():
         return None
-    at_mean = Evaluate(outcome["sums"]["x"][None] / n, info.weights)
-    centre = cohort().answer(at_mean)["loss"][0] - info.reference.optimum
+    at_mean = Evaluate(outcome.outcome.totals.x[None] / n, info.weights)
+    centre = cohort().evaluate(at_mean).loss[0] - info.reference.optimum
     with np.errstate(all="ignore"):
         total = final["suboptimality"].mean()
         # The mean of n trials still carries 1/n of the scatter.
@@ -122,11 +132,11 @@ def _error(
         return {"bias": total - variance, "variance": variance}
 
 
-def _tuning(planned: PlannedCell, tune: Tune, outcome: Outcome, metric: str) -> dict[str, Any]:
-    search = outcome["tuning"]
+def _tuning(planned: PlannedCell, tune: Tune, outcome: CellOutcome, metric: str) -> dict[str, Any]:
+    search: Any = outcome.tuning
     scores = np.array(search["scores"])
     scores = with_excess({"loss": scores, "test_loss": scores}, planned).get(metric, scores)
-    best = search["steps"].index(outcome["step"])
+    best = search["steps"].index(outcome.step)
     # The share of the score that one notch of the fine grid is worth. A neighbour that diverges
     # says nothing about what lies between, so the loss is capped at a factor of two.
     worst = scores[max(best - 1, 0) : best + 2].max()
@@ -134,7 +144,7 @@ def _tuning(planned: PlannedCell, tune: Tune, outcome: Outcome, metric: str) -> 
     runs = len(scores) * (tune.trials or 1)
     costs = {
         name: runs * cost
-        for name, cost in spent(planned, planned.cell.spec.K).items()
+        for name, cost in spent(planned, planned.cell.spec.K, final_costs(outcome.outcome)).items()
         if name in ("samples", "bytes")
     }
     return search | {

@@ -11,8 +11,8 @@ from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
 from fedbatch.scenario.methods import TheoremStep
 from fedbatch.study.cells import curve_rounds
-from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import PlannedCell, stability_constants
+from fedbatch.study.stages import CellOutcome
 
 _SETS_SOLVED = 100
 """Training sets whose own optimum is computed, for the bounds that need it."""
@@ -25,7 +25,7 @@ def gap_from_stability(L: float, l2_squared: float, loss: float) -> float:
 
 def stability_bounds(
     planned: PlannedCell,
-    outcome: Outcome,
+    outcome: CellOutcome,
     start: dict[str, float],
     final: dict[str, Values],
     cohort: Cohort,
@@ -59,7 +59,7 @@ class _Run:
     def __init__(
         self,
         planned: PlannedCell,
-        outcome: Outcome,
+        outcome: CellOutcome,
         start: dict[str, float],
         final: dict[str, Values],
         cohort: PopulationCohort,
@@ -72,11 +72,14 @@ class _Run:
             start["test_loss"],
         )
         self.s = stability_constants(planned.scenario, planned.info, spec.H, spec.K)
-        self.local, self.convex = spec.kind == "fedavg", cohort.row_loss.kind != "robust"
+        self.local, self.convex = (
+            not spec.algorithm().solver.sends_gradient,
+            cohort.row_loss.kind != "robust",
+        )
         self.b, updates = self.s.batch(self.local), self.s.updates(self.local)
-        self.steps = outcome["step"] * spec.schedule.factors(0, updates, updates)
-        self.losses = outcome["sums"]["losses"] / planned.cell.trials
-        self.G = cohort.largest_gradient(outcome["length"])
+        self.steps = outcome.step * spec.schedule.factors(0, updates, updates)
+        self.losses = outcome.outcome.totals.losses / planned.cell.trials
+        self.G = cohort.largest_gradient(outcome.outcome.totals.longest)
         self.notes: list[str] = []
 
     def mean(self, metric: str) -> float:
@@ -104,11 +107,8 @@ class _Run:
 
     def failed_conditions(self) -> list[str]:
         spec, problem = self.planned.cell.spec, self.planned.cell.spec.problem
-        plain = spec.kind in ("batched_fl", "minibatch", "fedavg") and not spec.options.get(
-            "momentum"
-        )
         conditions = {
-            "the bounds are for plain minibatch and local SGD": not plain,
+            "the bounds are for plain minibatch and local SGD": not spec.algorithm().is_textbook,
             "the paper needs all clients to sample one training set (data.split: shared)": (
                 self.cohort.heterogeneity is not None and self.s.M > 1
             ),

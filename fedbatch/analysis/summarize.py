@@ -23,20 +23,20 @@ from fedbatch.results.ranking import score
 from fedbatch.results.summary import Row
 from fedbatch.results.table import cell_name
 from fedbatch.study.cohorts import verified_cohort
-from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan, PlannedCell
 from fedbatch.study.problem_info import ProblemInfo
+from fedbatch.study.stages import CellOutcome
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 
 
-def summarize(plan: Plan, outcomes: list[Outcome], runtime: str) -> ResultData:
+def summarize(plan: Plan, outcomes: list[CellOutcome], runtime: str) -> ResultData:
     pairs = list(zip(plan.planned_cells, outcomes, strict=True))
     finals = [
-        with_excess({name: values[0] for name, values in outcome["final"].items()}, planned)
+        with_excess({name: values[0] for name, values in outcome.outcome.final.items()}, planned)
         for planned, outcome in pairs
     ]
-    curves = [with_excess(outcome["curves"], planned) for planned, outcome in pairs]
+    curves = [with_excess(outcome.outcome.curves, planned) for planned, outcome in pairs]
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
     numbers = {key: number for number, key in enumerate(problems)}
     cohort_of = lru_cache(maxsize=1)(partial(verified_cohort, digests=plan.digests))
@@ -65,7 +65,7 @@ def summarize(plan: Plan, outcomes: list[Outcome], runtime: str) -> ResultData:
         )
         for cell in cells:
             rows[cell]["to_target"] = (
-                to_target(plan.planned_cells[cell], errors[cell], target)
+                to_target(plan.planned_cells[cell], outcomes[cell].outcome, errors[cell], target)
                 if target and cell in errors
                 else None
             )
@@ -87,18 +87,26 @@ def summarize(plan: Plan, outcomes: list[Outcome], runtime: str) -> ResultData:
         "problems": [_problem(info) for info in problems.values()],
     }
     models = [stored_model(planned, outcome) for planned, outcome in pairs]
-    return ResultData(strict(summary), curves_frame(plan.planned_cells, curves), finals, models)
+    return ResultData(
+        strict(summary),
+        curves_frame(plan.planned_cells, [each.outcome for each in outcomes], curves),
+        finals,
+        models,
+    )
 
 
-def stored_model(planned: PlannedCell, outcome: Outcome) -> StoredModel:
+def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
     problem, prepared = planned.info.problem, planned.info.preparation
     objective = problem.objective.model_dump(mode="json") | {"problem_seed": problem.problem_seed}
-    return (
-        outcome["model"]
-        | {"objective": json.dumps(objective)}
-        | ({"preprocessing": prepared.text} if prepared else {})
-        | ({"path": outcome["path"]} if len(outcome["path"]) else {})
-    )
+    first = outcome.outcome.first
+    model: StoredModel = {"x": first.x, "objective": json.dumps(objective)}
+    if first.buffers is not None:
+        model["buffers"] = first.buffers
+    if prepared:
+        model["preprocessing"] = prepared.text
+    if len(first.path):
+        model["path"] = first.path
+    return model
 
 
 def _problem(info: ProblemInfo) -> dict[str, Any]:
@@ -108,8 +116,7 @@ def _problem(info: ProblemInfo) -> dict[str, Any]:
     }
     if info.problem.has_rows and not info.problem.population:
         described = {
-            name.removeprefix("each_"): info.description.get(name)
-            for name in ("rows", "each_test_rows", "each_labels")
+            name: getattr(info.description, name) for name in ("rows", "test_rows", "labels")
         }
         found |= described | {
             "names": info.client_names,
@@ -127,9 +134,9 @@ def _comparisons(cells: list[int], rows: list[Row], finals: list[dict[str, Value
     ]
 
 
-def _measured(outcomes: list[Outcome]) -> dict[str, Any]:
+def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:
     """On Flower: the median round of the final trials, which all cells shared."""
-    traffic = max((outcome.get("traffic", []) for outcome in outcomes), key=len)
+    traffic = max((outcome.outcome.traffic for outcome in outcomes), key=len)
     if not traffic:
         return {}
     nodes, seconds, size = np.median(traffic, axis=0)

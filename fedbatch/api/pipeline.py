@@ -18,9 +18,8 @@ from fedbatch.results.data import ResultData
 from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache, cache_for
-from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan
-from fedbatch.study.stages import tune_and_run
+from fedbatch.study.stages import CellOutcome, tune_and_run
 
 RUNTIMES = ("local", "simulation", "deployment")
 _APPLIES_TO = {
@@ -31,7 +30,7 @@ _APPLIES_TO = {
     "deadline": ("deployment",),
 }
 
-Executor = Callable[[Path | None], list[Outcome]]
+Executor = Callable[[Path | None], list[CellOutcome]]
 """Runs a plan's cells, given the folder of the cache."""
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from clients import plugins
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
 from fedbatch.scenario.source import ScenarioLike, read_source
@@ -27,7 +28,19 @@ def run(
     a results folder. Raises `InputError` before anything runs, or `RunError` after.
     """
     options = Options(runtime, jobs, out=None if out is None else Path(out), overwrite=overwrite)
-    results, _ = run_plan(make_plan(read_source(scenario, set)), options)
+    source = read_source(scenario, set)
+    try:
+        results, _ = run_plan(make_plan(source), options)
+    finally:
+        plugins.forget(source.data)
+    if out is not None and (
+        held := list(filter(plugins.is_object, plugins.references(source.data)))
+    ):
+        names = ", ".join(dict.fromkeys(map(plugins.shown, held)))
+        warnings.warn(
+            f"The saved scenario cannot be run again without these Python objects: {names}.",
+            stacklevel=2,
+        )
     for warning in results.summary["warnings"]:
         warnings.warn(warning, stacklevel=2)
     return results

@@ -15,12 +15,14 @@ from clients.cohort import Cohort
 from clients.data.files import digest, require_unchanged
 from clients.errors import DataError
 from clients.objectives._keys import hosted
-from clients.requests import LocalUpdate, Request, SurveySites
+from clients.replies import Surveys
+from clients.requests import Request, SurveySites, Train
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
 from fedbatch.runtimes.flower.records import pack, unpack
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cohorts import build_cohort
+from strategies.assembly import assemble
 
 app = ClientApp()
 
@@ -77,13 +79,11 @@ class Host:
 
     def answer(self, request: Request, short_lived: bool) -> Any:
         if isinstance(request, SurveySites):
-            return {"each_survey": [self._survey(index) for index in self.sites]}
-        if isinstance(request, LocalUpdate):
-            from strategies.plugin import plugin_strategy
-
-            reference, options = relocated(request.plugin, self.places)
+            return Surveys([self._survey(index) for index in self.sites])
+        if isinstance(request, Train):
+            kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
             request = replace(
-                request, plugin=plugin_strategy(reference, options, len(request.factors))
+                request, algorithm=assemble(replace(request.recipe, kind=kind, options=options))
             )
         if self.cohort is None:
             return None

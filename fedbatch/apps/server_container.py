@@ -24,9 +24,9 @@ from fedbatch.runtimes.flower.launchers import check_message_size, deployment_te
 from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
-from fedbatch.study.outcomes import Outcome
 from fedbatch.study.plan import Plan, make_plan
 from fedbatch.study.problem_info import ProblemInfo, learn_problem, problem_info
+from fedbatch.study.stages import CellOutcome
 
 _SECRETS = Path("/secrets")
 """Present where `fedbatch deploy --server` made the keys beforehand."""
@@ -151,7 +151,7 @@ def run_scenario(entrance: Gateway) -> None:
     display.tell(plan.notes)
     display.warn(plan.warnings)
 
-    def tune_and_run(_: Path | None) -> list[Outcome]:
+    def tune_and_run(_: Path | None) -> list[CellOutcome]:
         return send(
             Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment")),
             plan.digests,

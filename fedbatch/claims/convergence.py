@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Floats
-from clients.requests import MeanGradient, Samples
+from clients.calls import GradientCall
+from clients.requests import Samples
+from clients.turns import Turns
 from fedbatch.base.numbers import number, short, times
 from fedbatch.base.statistics import violation_rate
 from fedbatch.claims.runner import (
@@ -44,11 +46,12 @@ def _noise2(runner: ClaimRunner, noise: Any, trials: int, rounds: int, H: int) -
     line = {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}
     client = whole_cohort(Problem.model_validate({"M": 1, "objective": line, "noise": noise}))
     x, worst = np.zeros((trials, 1)), np.zeros(trials)
+    turn = Turns(np.zeros(1, np.int64), np.full(1, H), np.ones(1))
     for index in range(rounds):
-        samples = Samples(
-            f"{runner.seed}/run", np.arange(trials), index * H, np.full((1, 1), H), np.ones((1, 1))
+        samples = Samples(f"{runner.seed}/run", np.arange(trials), index * H)
+        worst = np.maximum(
+            worst, client.mean_gradient(GradientCall(x, samples, turn)).result[:, 0] ** 2
         )
-        worst = np.maximum(worst, client.answer(MeanGradient(x, samples))["gradient"][:, 0] ** 2)
     return worst
 
 

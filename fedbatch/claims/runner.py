@@ -8,7 +8,8 @@ import numpy as np
 
 from clients.cohort import Cohort
 from clients.objectives.linear.population import PopulationCohort
-from clients.requests import Descend, MeanGradient, Reply, Request, Samples
+from clients.replies import Reply
+from clients.requests import Request, Train
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
 from fedbatch.base.numbers import number, times
@@ -22,27 +23,30 @@ from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.plan import make_plan
 from fedbatch.study.stages import tune_and_run
 
-Sabotage = Callable[[Samples], Samples]
+Sabotage = Callable[[Train], Train]
 """A control changes only which samples are drawn, and how they are weighted."""
 
 Lines = dict[str, Sequence[tuple[Any, Any]]]
 
 
-def cloned(samples: Samples) -> Samples:
-    """Identical clients that share their draws all give the first one's answer."""
-    first = np.arange(len(samples.weights))[:, None] == 0
-    return replace(samples, counts=samples.counts * first, weights=1.0 * first)
+def cloned(request: Train) -> Train:
+    """Let the first client answer for all, as identical clients that share their draws would."""
+    return replace(request, turns=replace(request.turns.take(slice(1)), weights=np.ones(1)))
 
 
-def repeated(samples: Samples) -> Samples:
-    """One sample repeated H times has that sample as its mean."""
-    return replace(samples, counts=np.ones_like(samples.counts))
+def repeated(request: Train) -> Train:
+    """Use one sample, which is the mean of that sample repeated H times."""
+    return replace(request, turns=replace(request.turns, counts=np.ones_like(request.turns.counts)))
 
 
-def uncoupled(samples: Samples) -> Samples:
-    """Twins draw their own indices."""
+def uncoupled(request: Train) -> Train:
+    """Let twins draw their own indices."""
+    samples = request.samples
     assert samples.training_sets
-    return replace(samples, trials=samples.trials + 2**31 * samples.training_sets.twins)
+    return replace(
+        request,
+        samples=replace(samples, trials=samples.trials + 2**31 * samples.training_sets.twins),
+    )
 
 
 @dataclass(frozen=True)
@@ -89,9 +93,7 @@ class _Sabotaged:
         self.cohort, self.sabotage, self.describe = cohort, sabotage, cohort.describe
 
     def answer(self, request: Request) -> Reply:
-        if isinstance(request, MeanGradient | Descend):
-            request = replace(request, samples=self.sabotage(request.samples))
-        return self.cohort.answer(request)
+        return self.cohort.answer(self.sabotage(request) if isinstance(request, Train) else request)
 
 
 class _SabotagedRuntime(LocalRuntime):

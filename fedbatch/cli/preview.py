@@ -9,6 +9,7 @@ from fedbatch.runtimes.flower.launchers import check_message_size
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
 from fedbatch.study.plan import Plan
+from fedbatch.study.probe import probe
 from fedbatch.study.stages import final_job, stage_lengths
 from fedbatch.study.tuning import STEPS_TRIED
 
@@ -19,6 +20,13 @@ _SECONDS = {"local": (3, 0), "simulation": (15, 0.11), "deployment": (20, 7)}
 
 def preview(plan: Plan) -> str:
     """The resolved scenario, then comments, so that the whole is a scenario file."""
+    for index, planned in enumerate(
+        plan.planned_cells[: len(plan.planned_cells[0].scenario.strategies)]
+    ):
+        if planned.method.plugins and (
+            fault := probe(planned.cell.spec, planned.info.description, errors=True)
+        ):
+            raise plan.source.error(("strategies", index), fault)
     info, reference = plan.planned_cells[0].info, plan.planned_cells[0].info.reference
     lines = [
         f"The scenario is valid: {counted(info.M, 'client')}, dimension {info.dim:,}, "

@@ -34,7 +34,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
             "metric": bench.metric,
             "trials": 2 * bench.trials,
             "reached": choice.high <= goal.target if goal.target else None,
-            "choice": _described(choice),
+            "choice": _described(choice, bench),
             "theory": _prescribed(plan, T, bench),
             "scenario": _scenario(plan, choice, goal, 2 * bench.trials),
         }
@@ -74,14 +74,14 @@ def _prescribed(plan: Plan, T: int, bench: Bench) -> dict[str, Any] | None:
         plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]
     ).planned_cells
     assert isinstance(planned.cell.step, float)
-    return _described(bench.confirm(planned, planned.cell.step))
+    return _described(bench.confirm(planned, planned.cell.step), bench)
 
 
-def _described(setting: Candidate) -> dict[str, Any]:
+def _described(setting: Candidate, bench: Bench) -> dict[str, Any]:
     spec = setting.planned.cell.spec
     named = {"strategy": spec.kind, "label": setting.planned.label, "H": spec.H, "K": spec.K}
     tail = {"value": setting.value, "low": setting.low, "high": setting.high}
-    return named | {"step": setting.step, **setting.costs, "quantile": tail}
+    return named | {"step": setting.step, **bench.costs(setting.planned), "quantile": tail}
 
 
 def _scenario(plan: Plan, choice: Candidate, goal: Goal, trials: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedbatch.base.errors import InputError
-from fedbatch.planner.trials import Bench, Candidate, price, resized
+from fedbatch.planner.trials import Bench, Candidate, resized
 from fedbatch.study.plan import PlannedCell
 
 _RESOLUTION = 1.08
@@ -84,7 +84,9 @@ class BudgetSearch:
             return found if found.high <= target else None
 
         def affordable(H: int, K: int) -> bool:
-            return not rival or price(resized(planned, H, K)) < price(rival.planned)
+            return not rival or self.bench.price(resized(planned, H, K)) < self.bench.price(
+                rival.planned
+            )
 
         ladder = [K for K in self._ladder(2) if affordable(1, K)]
         if ladder and ladder[-1] < self.most_rounds:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.analysis.costs import spent
+from fedbatch.analysis.costs import final_costs, spent
 from fedbatch.base import statistics
 from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.runtimes.local import LocalRuntime
@@ -15,8 +15,10 @@ from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Job
 from fedbatch.study.plan import PlannedCell
 from fedbatch.study.stages import tune_and_run
+from strategies.costs import Costs
 
 _TUNING_TRIALS = 32
+_SAMPLES_PRICED, _TRIALS_PRICED = 32, 8
 _NOTCHES = (2**-0.25, 1.0, 2**0.25)
 
 
@@ -30,20 +32,10 @@ class Candidate:
     low: float = math.nan
     high: float = math.inf
 
-    @property
-    def costs(self) -> dict[str, Any]:
-        return spent(self.planned, self.planned.cell.spec.K)
-
 
 def resized(planned: PlannedCell, H: int, K: int) -> PlannedCell:
     spec = planned.cell.spec.model_copy(update={"H": H, "K": K})
     return replace(planned, cell=planned.cell.model_copy(update={"spec": spec}))
-
-
-def price(planned: PlannedCell) -> tuple[float, float]:
-    """Modelled time, or else rounds. Fewer samples break a tie."""
-    costs = spent(planned, planned.cell.spec.K)
-    return costs["seconds" if planned.scenario.cost else "rounds"], costs["samples"]
 
 
 class Bench:
@@ -55,6 +47,29 @@ class Bench:
         self.runtime = LocalRuntime(Cache(None, "local"), unwatched, None)
         self.measured: dict[tuple[str, int, int], Candidate] = {}
         self.confirmations = 0
+        self._a_round: dict[str, tuple[int, Costs]] = {}
+
+    def costs(self, planned: PlannedCell) -> dict[str, Any]:
+        """Return what a setting would spend, from one round of it. Only samples grow with H."""
+        spec = planned.cell.spec
+        if planned.label not in self._a_round:
+            one = resized(planned, min(spec.H, _SAMPLES_PRICED), 1).cell.spec
+            job = Job(
+                one, planned.info.description, "price", {"step": (1e-9,)}, range(_TRIALS_PRICED)
+            )
+            self._a_round[planned.label] = one.H, final_costs(self.runtime.execute("", [job])[0])
+        H, costs = self._a_round[planned.label]
+        costs = replace(
+            costs,
+            samples=costs.samples / H * spec.H,
+            slowest_samples=costs.slowest_samples / H * spec.H,
+        )
+        return spent(planned, spec.K, costs.map(lambda cost: cost * spec.K))
+
+    def price(self, planned: PlannedCell) -> tuple[float, float]:
+        """Return modelled time, or else rounds. Fewer samples break a tie."""
+        costs = self.costs(planned)
+        return costs["seconds" if planned.scenario.cost else "rounds"], costs["samples"]
 
     def measure(self, planned: PlannedCell, hopeless_above: float) -> Candidate:
         """Tunes the step for the median, and then tries its neighbours for the tail."""
@@ -80,7 +95,7 @@ class Bench:
             [planned.cell.model_copy(update={"spec": quick, "step": tune, **bare})], self.runtime
         )
         setting = Candidate(
-            planned, tuned["step"], min(tuned["tuning"]["scores"]) - (self.optimum or 0)
+            planned, tuned.step, min((tuned.tuning or {})["scores"]) - (self.optimum or 0)
         )
         if setting.value <= hopeless_above:
             steps = tuple(setting.step * notch for notch in _NOTCHES)
@@ -88,7 +103,7 @@ class Bench:
                 quick,
                 planned.info.description,
                 f"{planned.cell.seed}/search",
-                steps,
+                {"step": steps},
                 range(self.trials),
             )
             setting = min(self._tails(planned, job), key=lambda found: found.value)
@@ -103,12 +118,16 @@ class Bench:
         return self._tails(
             planned,
             Job(
-                planned.cell.spec, planned.info.description, stream, (step,), range(2 * self.trials)
+                planned.cell.spec,
+                planned.info.description,
+                stream,
+                {"step": (step,)},
+                range(2 * self.trials),
             ),
         )[0]
 
     def _tails(self, planned: PlannedCell, job: Job) -> list[Candidate]:
-        final = self.runtime.execute("", [job])[0]["final"]
+        final = self.runtime.execute("", [job])[0].final
         errors = (
             final[self.metric]
             if self.optimum is None
@@ -116,5 +135,5 @@ class Bench:
         )
         return [
             Candidate(planned, step, **statistics.quantile(np.sort(values), self.delta))
-            for step, values in zip(job.steps, errors, strict=True)
+            for step, values in zip(job.values["step"], errors, strict=True)
         ]

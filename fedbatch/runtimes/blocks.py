@@ -23,9 +23,9 @@ def nanoseconds_a_round(job: Job) -> float:
     work = Workload(
         job.dim,
         job.spec.H,
-        rows=job.description["rows"].mean() if problem.batch_size == "full" else problem.batch_size,
+        rows=job.description.rows.mean() if problem.batch_size == "full" else problem.batch_size,
         draws_at_once=problem.sampling == "fast" and problem.noise.kind == "gaussian",
-        takes_steps=job.spec.kind not in ("batched_fl", "minibatch"),
+        takes_steps=not job.spec.algorithm().solver.sends_gradient,
     )
     return job.spec.participants * problem.objective.nanoseconds(work)
 

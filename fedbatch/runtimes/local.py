@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from clients.cohort import Cohort
 from clients.data.files import require_unchanged
 from clients.kernels.jit import is_compiling
-from clients.requests import Reply
+from clients.replies import Description
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block, split_into_blocks
 from fedbatch.study.cache import Cache
@@ -37,7 +37,7 @@ class LocalRuntime:
         require_unchanged(spec.digests)
         return built
 
-    def describe(self, specs: list[RunSpec]) -> list[Reply]:
+    def describe(self, specs: list[RunSpec]) -> list[Description]:
         distinct = {spec.problem: spec for spec in specs}
         described = {problem: self.cohort(spec).describe() for problem, spec in distinct.items()}
         return [described[spec.problem] for spec in specs]

@@ -21,9 +21,8 @@ from fedbatch.runtimes.flower.isolation import SWITCHES
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
-from fedbatch.study.outcomes import Outcome
-from fedbatch.study.stages import tune_and_run
-from fedbatch.study.trajectory import Trajectory
+from fedbatch.study.stages import CellOutcome, tune_and_run
+from fedbatch.study.trajectory import Checkpoint, Trajectory
 
 _RETRIES = 10
 _SECONDS_WITHOUT_CPUS = 300
@@ -44,7 +43,7 @@ def check_address(address: str) -> None:
 
 def tune_and_run_on(
     address: str, cells: list[Cell], watcher: Watcher, cache: Path | None
-) -> list[Outcome]:
+) -> list[CellOutcome]:
     os.environ.update({key: value for key, value in SWITCHES.items() if "USAGE_STATS" in key})
     import ray
 
@@ -87,7 +86,7 @@ class _RayRuntime(LocalRuntime):
         self.keep(trajectory)
 
 
-def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> dict[str, Any]:
+def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> Checkpoint:
     if build != build_id():
         raise RunError(f"{socket.gethostname()} runs fedbatch {build_id()}, and this is {build}")
     with threadpool_limits(1):

@@ -1,11 +1,13 @@
 """YAML text to plain data with canonical keys, remembering the line of each."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from clients.plugins import register
 from clients.sections import KeyPath, canonical
 from fedbatch.base.errors import InputError
 
@@ -29,13 +31,30 @@ def canonical_key(key: Any) -> str:
 
 
 def from_python(value: Any) -> Any:
-    """The same plain data from Python's containers, paths and NumPy's numbers."""
+    """Return plain data for Python's containers, paths, numbers and users' objects."""
     if isinstance(value, Mapping):
-        return {canonical_key(key): from_python(item) for key, item in value.items()}
+        plain = {canonical_key(key): from_python(item) for key, item in value.items()}
+        if dataclasses.is_dataclass(value.get("kind")) and isinstance(plain["kind"], dict):
+            return plain.pop("kind") | plain
+        return plain
     if isinstance(value, list | tuple | range):
         return [from_python(item) for item in value]
     if hasattr(value, "__fspath__"):
         return str(value)
+    if isinstance(value, type):
+        return register(value)
+    if dataclasses.is_dataclass(
+        value
+    ):  # a part, whose keys count as given where they are not its class's
+        fields = (
+            f
+            for f in dataclasses.fields(value)
+            if isinstance(getattr(value, f.name), int | float | str)
+        )
+        keys = {
+            f.name: getattr(value, f.name) for f in fields if getattr(value, f.name) != f.default
+        }
+        return {"kind": register(value), **from_python(keys)}
     return value.tolist() if hasattr(value, "tolist") else value
 
 

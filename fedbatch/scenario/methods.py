@@ -1,7 +1,6 @@
 """The scenario keys that define a strategy and its step."""
 
-import dataclasses
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     BeforeValidator,
@@ -9,10 +8,11 @@ from pydantic import (
     Discriminator,
     Field,
     Tag,
-    create_model,
     model_validator,
 )
 
+from clients.parts import Part
+from clients.plugins import references, split_reference
 from clients.sections import (
     TAG_MARK,
     Count,
@@ -21,11 +21,19 @@ from clients.sections import (
     Positive,
     Probability,
     Section,
+    choose,
     either,
+    is_plugin,
     one_kind_of,
     word,
 )
-from strategies import ALIASES, KINDS, FederatedStrategy
+from strategies import ALIASES, built_in
+from strategies.assembly import CHOICES, Blueprint
+from strategies.keys import keys_of
+
+_KINDS = (*built_in(), *ALIASES)
+_RARE = ("warmup", "weight_decay", "server_step")
+"""Are left out of a scenario that is written out, while they do nothing."""
 
 
 class PlainSchedule(Section):
@@ -60,18 +68,36 @@ def _step_form(value: Any) -> str:
     return TAG_MARK + ("theorem" if isinstance(value, dict | TheoremStep) else "plain")
 
 
+def _known_kind(kind: Any) -> str:
+    if is_plugin(kind):
+        return kind
+    if isinstance(kind, str) and ".py" in kind:
+        raise ValueError(f"write {kind}:Name, with the name of the class in that file")
+    return choose(kind, _KINDS, "kind")
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(
+            _in_words(v) if k == "kind" else f"{k} {_in_words(v)}" for k, v in value.items()
+        )
+    return value.rpartition(":")[2] if is_plugin(value) else str(value)
+
+
 def _bare_theory(value: Any) -> Any:
     is_bare = isinstance(value, dict) and list(value) == ["kind"]
     return value["kind"] if is_bare else value
 
 
 if TYPE_CHECKING:
+    Kind = str
     Schedule = PlainSchedule | InverseSchedule
     Step = float | str | TheoremStep
     Output = str
     Statistic = float | str
     Metric = str
 else:
+    Kind = Annotated[Literal[_KINDS] | PluginName, BeforeValidator(_known_kind)]
     Schedule = one_kind_of(PlainSchedule, InverseSchedule)
     PlainStep = either(Positive | Literal["tune", "theory"], "a positive number, tune or theory")
     Step = Annotated[
@@ -104,10 +130,25 @@ class Tune(Section):
         return 1 if isinstance(self.statistic, str) else round(1 / (1 - self.statistic))
 
 
-class Method(Section):
-    """The keys that every strategy takes."""
+def _add_keys_of_parts(schema: dict[str, Any]) -> None:
+    """Add to a JSON Schema the keys that some built-in strategy takes."""
+    parts: list[Part] = [part for cls in built_in().values() for part in (cls(), *cls().parts)]
+    for name, choice in CHOICES.items():
+        schema["properties"][name] = {
+            "anyOf": [{"enum": list(choice.kinds)}, {"type": ["string", "object"]}]
+        }
+        parts += [] if choice.nested else [cls() for cls in choice.kinds.values()]
+    for part in parts:
+        for name, key in keys_of(part).items():
+            schema["properties"].setdefault(name, key.json_schema)
 
-    kind: str
+
+class Method(Section):
+    """A strategy. Its other keys are those of its algorithm and parts."""
+
+    model_config = ConfigDict(extra="allow", json_schema_extra=_add_keys_of_parts)
+
+    kind: Kind
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     step: Step = "tune"
     schedule: Schedule = PlainSchedule()
@@ -124,11 +165,69 @@ class Method(Section):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keys of this kind alone."""
-        return self.model_dump(exclude=set(Method.model_fields))
+        """The other keys, as they were given."""
+        return self.model_extra or {}
+
+    @property
+    def plugins(self) -> list[str]:
+        """The references to users' code, which is not loaded until a run is planned."""
+        return references([self.kind, [self.options.get(name) for name in CHOICES]])
+
+    @property
+    def files(self) -> list[str]:
+        return [found[0] for reference in self.plugins if (found := split_reference(reference))]
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return Blueprint.of(self.strategy, self.options)
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Says that it is known to draw no random numbers of its own."""
+        return not self.plugins and self.blueprint.build(self.blueprint.checked()).has(
+            "deterministic"
+        )
+
+    @property
+    def departures(self) -> dict[str, Any]:
+        """The other keys that are not at their defaults, for a label."""
+        if self.plugins:
+            return {name: _in_words(value) for name, value in self.options.items()}
+        blueprint = self.blueprint
+        keys, values = blueprint.keys, blueprint.checked()
+        changed = {
+            name: values[name]
+            for name in sorted(keys, key="momentum".__ne__)
+            if values.get(name, keys[name].default) != keys[name].default
+        }
+        return {name: _in_words(value) for name, value in blueprint.options(changed).items()}
+
+    @property
+    def written_out(self) -> dict[str, Any]:
+        """The other keys, with the defaults that say something."""
+        if self.plugins:
+            return self.options
+        blueprint = self.blueprint
+        defaults = {
+            name: key.default
+            for name, key in blueprint.keys.items()
+            if not (key.rules.on_request and name in _RARE) and key.default is not None
+        }
+        return blueprint.options(defaults | blueprint.checked())
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return {"kind": _known_kind(given)}
+        if "kind" not in given:
+            raise ValueError(f"needs a kind. Choose from: {', '.join(_KINDS)}.")
+        return given
 
     @model_validator(mode="after")
-    def _check_step(self) -> Self:
+    def _check(self) -> Self:
+        if not self.plugins:
+            self.blueprint.checked()
         if isinstance(self.step, TheoremStep):
             self.refuse(["schedule"], "beside a theorem's step, which brings its own")
             if self.strategy not in (
@@ -144,29 +243,9 @@ class Method(Section):
         return self
 
 
-class PluginMethod(Method):
-    """Its other keys go to the plugin."""
-
-    model_config = ConfigDict(extra="allow")
-    kind: PluginName
-
-
-def _section_of(kind: str, cls: type[FederatedStrategy]) -> type[Method]:
-    inherited = {field.name for field in dataclasses.fields(FederatedStrategy)}
-    types = get_type_hints(cls)
-    keys: dict[str, Any] = {
-        field.name: (types[field.name], Field(field.default, **field.metadata))
-        for field in dataclasses.fields(cls)
-        if field.name not in inherited
-    }
-    names = (kind, *(alias for alias, meant in ALIASES.items() if meant == kind))
-    keys["kind"] = (Literal[names], ...)
-    return create_model(cls.__name__, __base__=Method, **keys)
-
-
 if TYPE_CHECKING:
     AnyMethod = Method
 else:
-    AnyMethod = one_kind_of(
-        *(_section_of(kind, cls) for kind, cls in KINDS.items()), plugin=PluginMethod
-    )
+    AnyMethod = Annotated[
+        Method, BeforeValidator(lambda given: given, json_schema_input_type=Method | Kind)
+    ]

@@ -25,8 +25,12 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     keys["problem_seed"] = scenario.problem.problem_seed
     keys["tune"] |= {"metric": scenario.tuning_metric, "trials": scenario.tuning_trials}
     keys["curve_trials"] = scenario.trials_on_curves
-    for method, label in zip(keys["strategies"], scenario.labels, strict=True):
-        method["label"] = label
+    keys["strategies"] = [
+        method.model_dump(mode="json", exclude=set(method.options), exclude_none=True)
+        | {"label": label}
+        | method.written_out
+        for method, label in zip(scenario.strategies, scenario.labels, strict=True)
+    ]
 
     for key in ("exclude", "categorical"):
         if keys.get("data", {}).get(key) == []:

@@ -18,7 +18,6 @@ from clients.sections import (
 )
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.problem import Problem, ProblemKeys
-from strategies import KINDS
 
 MAX_SAMPLE_INDEX = 2**32
 """The generator counts a client's samples in one 32-bit word."""
@@ -111,7 +110,7 @@ class Scenario(ProblemKeys):
 
     @property
     def tuning_trials(self) -> int:
-        plain = all(m.strategy in KINDS and not m.options.get("pooled") for m in self.strategies)
+        plain = all(m.is_deterministic for m in self.strategies)
         if self.objective.one_lane_at_a_time or (
             self.deterministic and plain and self.participation == 1
         ):
@@ -128,7 +127,8 @@ class Scenario(ProblemKeys):
         unlabelled = [method.name for method in self.strategies if not method.label]
         labels = []
         for method in self.strategies:
-            keys = method.model_dump(exclude={"kind"}, exclude_defaults=True)
+            keys = method.model_dump(exclude={"kind", *method.options}, exclude_defaults=True)
+            keys |= method.departures
             if "schedule" in keys:
                 keys["schedule"] = " ".join(map(str, method.schedule.model_dump().values()))
             if isinstance(method.step, TheoremStep):

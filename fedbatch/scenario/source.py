@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from clients.errors import suggestion
+from clients.plugins import split_reference
 from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
@@ -187,7 +188,7 @@ def tidy(value: Any, path: KeyPath, folder: Path) -> Any:
         return {k: tidy(v, (*path, k), folder) for k, v in value.items()}
     if isinstance(value, list):
         return [tidy(item, path, folder) for item in value]
-    code = is_plugin(value) and path[-1:] != ("label",) and path[:1] != ("description",)
+    code = split_reference(value) and path[-1:] != ("label",) and path[:1] != ("description",)
     if code or (isinstance(value, str) and path in _PATH_KEYS):
         return path_from(folder, os.path.expanduser(value))  # noqa: PTH111
     return value

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from clients.arrays import Floats
-from clients.requests import Reply
+from clients.arrays import Arrays, Floats
+from clients.replies import Description
+from clients.requests import Recipe
+from clients.schedules import Schedule
 from fedbatch.base.files import relocated
 from fedbatch.scenario.methods import Tune
 from fedbatch.scenario.problem import Problem
-from strategies import FederatedStrategy, make_strategy
-from strategies.schedules import Schedule
+from strategies.algorithm import Algorithm
+from strategies.assembly import assemble
+from strategies.server import first_client_state
 
 
 class RunSpec(BaseModel):
@@ -34,8 +37,11 @@ class RunSpec(BaseModel):
     H: int
     K: int
 
-    def strategy(self) -> FederatedStrategy:
-        return make_strategy(self.kind, self.H, self.options)
+    def recipe(self, by_lane: Arrays | None = None) -> Recipe:
+        return Recipe(self.kind, self.options, self.H, by_lane or {})
+
+    def algorithm(self) -> Algorithm:
+        return assemble(self.recipe())
 
 
 class Cell(BaseModel):
@@ -58,25 +64,20 @@ def by_content(digests: dict[str, str]) -> dict[str, str]:
     return {path: f"{Path(path).name} {digest}" for path, digest in digests.items()}
 
 
-def client_weights(description: Reply, weights: str) -> Floats:
-    sizes = description["rows"] if weights == "size" else np.ones(len(description["rows"]))
+def client_weights(description: Description, weights: str) -> Floats:
+    sizes = description.rows if weights == "size" else np.ones(len(description.rows))
     return sizes / sizes.sum()
-
-
-def starting_models(spec: RunSpec, description: Reply, lanes: int) -> Floats:
-    x = np.empty((lanes, len(description["start"])))
-    x[:] = description["start"] if spec.x0 is None else spec.x0
-    return x
 
 
 @dataclass(frozen=True)
 class Job:
-    """Each of `steps` on each of `trials`. Lanes run through the trials fastest."""
+    """Each configuration on each of `trials`. Lanes run through the trials fastest."""
 
     spec: RunSpec
-    description: Reply
+    description: Description
     stream: str
-    steps: tuple[float, ...]
+    values: dict[str, tuple[float, ...]]
+    """Has each configuration's `step`, and any other key that differs between them."""
     trials: range
     curve_points: int = 0
     curve_trials: int = 0
@@ -86,24 +87,31 @@ class Job:
     twins: bool = False
     """Whether each lane has a twin, whose training set differs in one example."""
 
+    offset: int = 0
+    """Counts the configurations before this block's, in the job that it was split from."""
+
+    @property
+    def configurations(self) -> int:
+        return len(self.values["step"])
+
     @property
     def lanes(self) -> int:
-        return len(self.steps) * len(self.trials)
+        return self.configurations * len(self.trials)
 
     @property
     def M(self) -> int:
-        return len(self.description["rows"])
+        return len(self.description.rows)
 
     @property
     def dim(self) -> int:
-        return len(self.description["start"])
+        return len(self.description.start)
 
     @property
     def lane_width(self) -> int:
         """About how many numbers the server holds for each lane."""
-        strategy = self.spec.strategy()
-        drawn = strategy.draws_clients or self.spec.participants < self.M
-        return self.dim * (1 + self.M * strategy.remembers) + self.M * drawn
+        return lane_width(
+            self.spec.algorithm(), self.dim, self.M, self.spec.participants, self.spec.K
+        )
 
     @property
     def curve_lanes(self) -> int:
@@ -116,19 +124,39 @@ class Job:
     @property
     def identity(self) -> str:
         """Equal for jobs with equal outcomes."""
-        asked = self.stream, self.steps, self.trials, self.curve_rounds, self.curve_lanes
+        asked = self.stream, self.values, self.trials, self.curve_rounds, self.curve_lanes
         spec = relocated(self.spec.model_dump(mode="json"), by_content(self.spec.digests))
         return f"{spec} {asked} {self.every_gradient} {self.twins}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Blocks of about that many lanes. More trials leave the full blocks as they were."""
         trials = min(lanes, len(self.trials))
-        steps = lanes // trials
+        count = lanes // trials
         return [
-            replace(self, steps=self.steps[s : s + steps], trials=self.trials[t : t + trials])
-            for s in range(0, len(self.steps), steps)
+            replace(
+                self,
+                values={
+                    name: values[start : start + count] for name, values in self.values.items()
+                },
+                trials=self.trials[t : t + trials],
+                offset=start,
+            )
+            for start in range(0, self.configurations, count)
             for t in range(0, len(self.trials), trials)
         ]
+
+
+def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int) -> int:
+    """Return about how many numbers the server holds for each lane."""
+    try:
+        state = sum(
+            values.size for values in first_client_state(algorithm, np.zeros((1, dim))).values()
+        )
+    except Exception:  # a user's `init` is blamed when it runs
+        state = 0
+    messages = 0 if algorithm.aggregator.traits.fuses else dim
+    drawn = participants < M or not algorithm.has("deterministic")
+    return dim + min(M, participants * K) * state + participants * messages + M * drawn
 
 
 def curve_rounds(K: int, points: int) -> list[int]:

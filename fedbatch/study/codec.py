@@ -1,16 +1,23 @@
 """Arrays, requests and plain containers as bytes, for messages and the cache. Never pickle."""
 
 import dataclasses
-from typing import Any
+from importlib import import_module
+from typing import Any, cast
 
 import msgpack
 import numpy as np
 
-from clients import requests
-
-_CLASSES = {
-    name: value for name, value in vars(requests).items() if dataclasses.is_dataclass(value)
-}
+_MODULES = (
+    *("clients.replies", "clients.requests", "clients.schedules", "clients.turns"),
+    *("strategies.client_states", "strategies.costs", "strategies.server"),
+    *(
+        "fedbatch.study.outcomes",
+        "fedbatch.study.stages",
+        "fedbatch.study.trajectory",
+        "fedbatch.study.tuning",
+    ),
+)
+"""Their dataclasses are the only ones that bytes can become."""
 
 
 def encode(value: Any) -> bytes:
@@ -26,12 +33,9 @@ def _to_plain(value: Any) -> Any:
         return {"__array__": value.dtype.str, "shape": value.shape, "data": value.tobytes()}
     if isinstance(value, np.generic):
         return value.item()
-    if hasattr(
-        value, "local_update"
-    ):  # a plugin, which each node loads from its own copy of the file
-        return value.source
-    if type(value) in _CLASSES.values():
-        return {"__class__": type(value).__name__, **vars(value)}
+    if dataclasses.is_dataclass(value) and (cls := type(value)).__module__ in _MODULES:
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"__class__": f"{cls.__module__}:{cls.__name__}", **fields}
     raise TypeError(f"cannot send or store a {type(value).__name__}")
 
 
@@ -39,6 +43,9 @@ def _from_plain(value: dict[str, Any]) -> Any:
     if "__array__" in value:
         return np.frombuffer(value["data"], value["__array__"]).reshape(value["shape"]).copy()
     if "__class__" in value:
-        cls: Any = _CLASSES[value.pop("__class__")]
-        return cls(**value)
+        module, _, name = value.pop("__class__").partition(":")
+        cls: Any = getattr(import_module(module), name, None) if module in _MODULES else None
+        if not dataclasses.is_dataclass(cls) or cls.__module__ != module:
+            raise ValueError(f"{module}.{name} is not one of our records")
+        return cast(Any, cls)(**value)
     return value

@@ -1,25 +1,81 @@
 """What is measured along a job, and how its blocks' measurements join."""
 
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.requests import Reply
+from clients.arrays import Arrays, Floats
+from clients.replies import Evaluation, Update
 from fedbatch.study.cells import Job
+from strategies.costs import Costs
 
-Outcome = dict[str, Any]
-"""What a finished job leaves:
 
-final   by metric, [steps, trials]
-curves  by metric, [curve rounds, curve trials]
-start   by metric, before the first round
-model   the first lane's output `x`, and its `buffers`
-clients the first lane's test metrics, by client
-path    that lane's output at each curve round, in two dimensions
-sums    over lanes: of the output, as `x`, and with a population, of each update's sampled `losses`
-length  of the longest output
-"""
+@dataclass(frozen=True)
+class FirstLane:
+    """What is kept of one lane alone."""
+
+    start: dict[str, float]
+    """Has each metric before the first round."""
+    x: Floats
+    buffers: Floats | None
+    by_client: Arrays
+    path: Floats
+    """Has the output at each curve round, in two dimensions."""
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over lanes."""
+
+    x: Floats
+    losses: Floats
+    """With a population, has each update's loss on its samples."""
+    costs: Costs
+    curve_costs: Costs
+    """Has the costs so far at each curve round."""
+    longest: float
+    """Is the length of the longest output."""
+
+    def merge(self, other: "Totals") -> "Totals":
+        with np.errstate(all="ignore"):
+            return Totals(
+                self.x + other.x,
+                self.losses + other.losses,
+                self.costs + other.costs,
+                self.curve_costs + other.curve_costs
+                if np.size(other.curve_costs.samples)
+                else self.curve_costs,
+                np.maximum(self.longest, other.longest),
+            )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a finished job leaves."""
+
+    final: Arrays
+    """Has each metric as [configurations, trials]."""
+    curves: Arrays
+    """Has each metric as [curve rounds, curve trials]."""
+    first: FirstLane
+    totals: Totals
+    traffic: list[tuple[int, float, int]] = field(default_factory=list)
+    """On Flower, has the nodes, seconds and bytes of each round."""
+
+
+@dataclass
+class Record:
+    """What has been measured so far."""
+
+    norms2: Any = 0.0
+    start: dict[str, float] = field(default_factory=dict)
+    curves: dict[str, list[Floats]] = field(default_factory=dict)
+    path: list[Floats] = field(default_factory=list)
+    losses: list[Floats] = field(default_factory=list)
+    costs: Costs = field(default_factory=Costs)
+    curve_costs: list[Costs] = field(default_factory=list)
 
 
 def _norms2(vectors: Floats) -> Floats:
@@ -27,41 +83,39 @@ def _norms2(vectors: Floats) -> Floats:
 
 
 class Recorder:
-    """Turns evaluations into metrics. It keeps nothing but `record`, which can be saved."""
+    """Turns replies into metrics. It keeps nothing but its `record`, which can be saved."""
 
-    def __init__(self, job: Job, record: dict[str, Any]) -> None:
+    def __init__(self, job: Job, record: Record) -> None:
         self.job, self.record = job, record
 
-    @staticmethod
-    def blank() -> dict[str, Any]:
-        return {"norms2": 0.0, "curves": {}, "path": [], "losses": []}
-
-    def add_round(self, training: Reply, iterate: Reply | None) -> None:
-        if iterate:
-            self.record["norms2"] = self.record["norms2"] + _norms2(iterate["gradient"])
-        if "losses" in training:
-            self.record["losses"].append(training["losses"][: self.job.lanes].sum(axis=0))
+    def add_round(self, update: Update, costs: Costs, iterate: Evaluation | None) -> None:
+        self.record.costs += costs
+        if iterate and iterate.gradient is not None:
+            self.record.norms2 = self.record.norms2 + _norms2(iterate.gradient)
+        if "losses" in update.records:
+            self.record.losses.append(update.records["losses"][: self.job.lanes].sum(axis=0))
 
     def metrics(
-        self, index: int, output: Floats, evaluation: Reply, iterate: Reply | None
-    ) -> dict[str, Floats]:
-        """Of the lanes that were evaluated. A lane that is not finite is +∞ in every metric."""
-        lanes = len(evaluation["loss"])
-        metrics = {"loss": evaluation["loss"]}
-        if "gradient" in evaluation:
-            metrics["gradient_norm2"] = _norms2(evaluation["gradient"])
-        for name in ("test_loss", "test_error"):
-            if f"summed_{name}" in evaluation:
-                rows = self.job.description["each_test_rows"].sum()
-                if name == "test_error":
-                    rows += np.sum(self.job.description.get("each_unseen", 0))
-                metrics[name] = evaluation[f"summed_{name}"] / rows
-        if iterate:
-            mean = self.record["norms2"] / index if index else _norms2(iterate["gradient"])
+        self, index: int, output: Floats, evaluation: Evaluation, iterate: Evaluation | None
+    ) -> Arrays:
+        """Return the evaluated lanes' metrics. A lane that is not finite is +∞ in every one."""
+        lanes, described = len(evaluation.loss), self.job.description
+        metrics = {"loss": evaluation.loss}
+        if evaluation.gradient is not None:
+            metrics["gradient_norm2"] = _norms2(evaluation.gradient)
+        for name, sums in evaluation.tested.items():
+            unseen = described.unseen if name == "test_error" else None
+            metrics[name] = sums / sum(
+                rows.sum() for rows in (described.test_rows, unseen) if rows is not None
+            )
+        if iterate and iterate.gradient is not None:
+            mean = self.record.norms2 / index if index else _norms2(iterate.gradient)
             metrics["mean_gradient_norm2"] = mean[:lanes]
-        if "test_loss" in evaluation:
-            metrics["test_loss"] = evaluation["test_loss"]
-            metrics["generalization_gap"] = evaluation["test_loss"] - evaluation["loss"]
+        if evaluation.risk is not None:
+            metrics |= {
+                "test_loss": evaluation.risk,
+                "generalization_gap": evaluation.risk - evaluation.loss,
+            }
         if self.job.twins:
             distances2 = _norms2(output[:lanes] - output[self.job.lanes :][:lanes])
             metrics |= {"stability_l1": np.sqrt(distances2), "stability_l2": distances2}
@@ -69,36 +123,40 @@ class Recorder:
             axis=0
         )
         if not index:
-            self.record["start"] = {name: values[0] for name, values in metrics.items()}
+            self.record.start = {name: float(values[0]) for name, values in metrics.items()}
         return {name: np.where(finite, values, np.inf) for name, values in metrics.items()}
 
-    def add_to_curves(self, metrics: dict[str, Floats], output: Floats) -> None:
+    def add_to_curves(self, metrics: Arrays, output: Floats) -> None:
         for name, values in metrics.items():
-            self.record["curves"].setdefault(name, []).append(values[: self.job.curve_lanes].copy())
+            self.record.curves.setdefault(name, []).append(values[: self.job.curve_lanes].copy())
+        self.record.curve_costs.append(self._costs(self.job.curve_lanes))
         if self.job.dim == 2:
-            self.record["path"].append(output[0].copy())
+            self.record.path.append(output[0].copy())
 
     def outcome(
-        self, metrics: dict[str, Floats], output: Floats, buffers: Floats | None, evaluation: Reply
+        self, metrics: Arrays, output: Floats, buffers: Floats | None, evaluation: Evaluation
     ) -> Outcome:
         record, own = self.record, output[: self.job.lanes]
-        return {
-            "final": {
-                name: values.reshape(len(self.job.steps), -1) for name, values in metrics.items()
-            },
-            "curves": {name: np.array(rows) for name, rows in record["curves"].items()},
-            "start": record["start"],
-            "model": {"x": own[0].copy()}
-            | ({} if buffers is None else {"buffers": buffers[0].copy()}),
-            "clients": {
-                name.removeprefix("each_"): values
-                for name, values in evaluation.items()
-                if name.startswith("each_")
-            },
-            "path": np.array(record["path"]),
-            "sums": {"x": own.sum(axis=0), "losses": np.ravel(record["losses"])},
-            "length": np.sqrt(_norms2(own).max()),
-        }
+        kept = None if buffers is None else buffers[0].copy()
+        return Outcome(
+            {name: values.reshape(self.job.configurations, -1) for name, values in metrics.items()},
+            {name: np.array(rows) for name, rows in record.curves.items()},
+            FirstLane(
+                record.start, own[0].copy(), kept, evaluation.by_client, np.array(record.path)
+            ),
+            Totals(
+                own.sum(axis=0),
+                np.ravel(record.losses),
+                self._costs(self.job.lanes),
+                Costs.stack(record.curve_costs),
+                np.sqrt(_norms2(own).max()),
+            ),
+        )
+
+    def _costs(self, lanes: int) -> Costs:
+        return self.record.costs.map(
+            lambda cost: cost[:lanes].sum() if np.ndim(cost) else cost * lanes
+        )
 
 
 class Assembly:
@@ -106,29 +164,25 @@ class Assembly:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.parts: Outcome = {"final": {}, "curves": {}, "length": 0.0}
-        self.sums: dict[tuple[int, int], dict[str, Floats]] = {}
+        self.final: Arrays = {}
+        self.curves: Arrays = {}
+        self.totals: dict[tuple[int, int], Totals] = {}
 
     @property
     def outcome(self) -> Outcome:
-        blocks = [self.sums[place] for place in sorted(self.sums)]
-        with np.errstate(all="ignore"):
-            return self.parts | {"sums": {name: sum(b[name] for b in blocks) for name in blocks[0]}}
+        totals = reduce(Totals.merge, (self.totals[place] for place in sorted(self.totals)))
+        return replace(self.leading, final=self.final, curves=self.curves, totals=totals)
 
     def add(self, block: Job, part: Outcome) -> None:
-        job, whole = self.job, self.parts
-        step, trial = job.steps.index(block.steps[0]), block.trials.start
-        sizes = {
-            "final": (len(job.steps), len(job.trials)),
-            "curves": (len(job.curve_rounds), job.curve_lanes),
-        }
-        for group, size in sizes.items():
-            for name, values in part[group].items():
-                if name not in whole[group]:
-                    whole[group][name] = np.empty(size)
-                rows, columns = values.shape
-                whole[group][name][step : step + rows, trial : trial + columns] = values
-        self.sums[step, trial] = part["sums"]
-        whole["length"] = np.maximum(whole["length"], part["length"])
-        if step == trial == 0:
-            whole |= {name: part[name] for name in ("start", "model", "clients", "path")}
+        job, row, column = self.job, block.offset, block.trials.start - self.job.trials.start
+        for whole, own, size in (
+            (self.final, part.final, (job.configurations, len(job.trials))),
+            (self.curves, part.curves, (len(job.curve_rounds), job.curve_lanes)),
+        ):
+            for name, values in own.items():
+                if name not in whole:
+                    whole[name] = np.empty(size)
+                whole[name][row : row + len(values), column : column + values.shape[1]] = values
+        self.totals[row, column] = part.totals
+        if row == column == 0:
+            self.leading = part

@@ -14,6 +14,8 @@ from clients import plugins
 from clients.data.files import digest
 from clients.errors import DataError
 from clients.memory import require_memory
+from clients.schedules import Schedule
+from clients.sections import KeyFault
 from clients.user_code import digests_with_dependencies
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
@@ -22,12 +24,12 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
-from fedbatch.study.cells import Cell, RunSpec, by_content
+from fedbatch.study.cells import Cell, RunSpec, by_content, lane_width
+from fedbatch.study.probe import probe
 from fedbatch.study.problem_info import ProblemInfo, learn_problem
 from fedbatch.study.tuning import STEPS_TRIED
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe, theory_rounds
-from strategies import make_strategy
-from strategies.schedules import Schedule
+from strategies.algorithm import Algorithm, Constants
 
 
 @dataclass(frozen=True)
@@ -103,9 +105,9 @@ def make_plan(source: Source, learn: Callable[[Problem, str], ProblemInfo] = lea
 
 def _plugin_files(planned_cells: list[PlannedCell]) -> set[str]:
     """Return the Python files that the scenario itself names."""
-    kinds = (plugins.split_reference(planned.method.kind) for planned in planned_cells)
-    problems = (path for planned in planned_cells for path in planned.info.problem.files)
-    return {*problems, *(kind[0] for kind in kinds if kind)}
+    return {
+        path for each in planned_cells for path in (*each.info.problem.files, *each.method.files)
+    }
 
 
 def _with_budget(point: Point, info: ProblemInfo, notes: list[str]) -> Scenario:
@@ -115,7 +117,7 @@ def _with_budget(point: Point, info: ProblemInfo, notes: list[str]) -> Scenario:
         batches = (
             1
             if scenario.batch_size == "full"
-            else info.description["rows"].mean() / scenario.batch_size
+            else info.description.rows.mean() / scenario.batch_size
         )
         H = max(round(scenario.epochs * batches), 1)
         return replace(point.source, data=point.source.data | {"H": H, "epochs": None}).validate()
@@ -134,7 +136,7 @@ def _planned_cells(point: Point, scenario: Scenario, info: ProblemInfo) -> list[
     if isinstance(scenario.x0, list) and len(scenario.x0) != info.dim:
         last = ", the intercept last" if info.preparation and info.preparation.intercept else ""
         raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
-    tested = info.description.get("each_test_rows", np.zeros(1)).any()
+    tested = np.any(info.description.test_rows)
     if problem.data and problem.data.test and not tested:
         raise DataError("sets no row aside. Use a larger share.", "data.test")
     labelled = not info.preparation or info.preparation.classes
@@ -147,19 +149,21 @@ def _planned_cells(point: Point, scenario: Scenario, info: ProblemInfo) -> list[
     planned_cells = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
         try:
-            file, _ = plugins.split_reference(method.kind) or (None, None)
-            own = {file: digest(file)} if file else {}
+            own = {file: digest(file) for file in method.files}
             with plugins.blaming(own):
-                strategy = make_strategy(method.strategy, H, method.options)
+                algorithm, options = _algorithm(method, scenario, info)
             digests = info.digests | digests_with_dependencies(own)
-            # A few dozen lanes run at once. torch has one a thread, and needs no tiles.
-            copies = (2 if problem.objective.one_lane_at_a_time else 32) * (
-                16 + 8 * info.M * strategy.remembers
+            # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
+            width = lane_width(algorithm, info.dim, info.M, scenario.participants(info.M), K)
+            needed = (2 if problem.objective.one_lane_at_a_time else 32) * (
+                12 * info.dim + 4 * width
             )
-            require_memory(8 * copies * info.dim, f"a model of {info.dim:,} numbers", "objective")
+            require_memory(8 * needed, f"a model of {info.dim:,} numbers", "objective")
         except DataError as error:
             raise source.error(("strategies", index), str(error)) from None
-        per_round = strategy.samples_per_round
+        except KeyFault as error:
+            raise source.error(("strategies", index, *error.path), str(error)) from None
+        per_round = algorithm.samples_per_round(H)
         rounds = H * K // per_round
         try:
             step, schedule, output = _step(method, scenario, info, per_round, rounds)
@@ -171,8 +175,8 @@ def _planned_cells(point: Point, scenario: Scenario, info: ProblemInfo) -> list[
             weights=scenario.weights,
             x0=scenario.x0,
             kind=method.strategy,
-            options=method.options,
-            schedule=schedule,
+            options=options,
+            schedule=replace(schedule, warmup=algorithm.warmup),
             output=method.output or output,
             participants=scenario.participants(info.M),
             H=per_round,
@@ -191,8 +195,23 @@ def _planned_cells(point: Point, scenario: Scenario, info: ProblemInfo) -> list[
             every_gradient=needs_gradients or not problem.has_rows,
             twins=scenario.stability,
         )
+        if method.plugins and (fault := probe(spec, info.description)):
+            raise source.error(("strategies", index), fault)
         planned_cells.append(PlannedCell(label, point.values, scenario, method, info, cell))
     return planned_cells
+
+
+def _algorithm(
+    method: Method, scenario: Scenario, info: ProblemInfo
+) -> tuple[Algorithm, dict[str, Any]]:
+    """Return the algorithm, and its keys with those that the problem settles."""
+    blueprint, H = method.blueprint, scenario.budget[0]
+    values = blueprint.checked()
+    constants = Constants(info.reference.mu, scenario.objective.ridge)
+    step = method.step if isinstance(method.step, float) else None
+    values |= blueprint.build(values, H).for_problem(constants, step)
+    shown = {} if method.plugins else method.written_out
+    return blueprint.build(values, H), shown | blueprint.options(values)
 
 
 def _step(

@@ -8,7 +8,7 @@ from clients.cohort import Reference
 from clients.data.files import digest, require_unchanged
 from clients.data.preparation import DataSurvey, Preparation
 from clients.differences import client_differences
-from clients.requests import Reply
+from clients.replies import Description
 from clients.user_code import digests_with_dependencies
 from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Problem
@@ -21,7 +21,7 @@ from fedbatch.study.cohorts import whole_cohort
 class ProblemInfo:
     problem: Problem
     digests: dict[str, str]
-    description: Reply
+    description: Description
     weights: Floats
     preparation: Preparation | None
     client_names: list[str]
@@ -37,7 +37,7 @@ class ProblemInfo:
 
     @property
     def dim(self) -> int:
-        return len(self.description["start"])
+        return len(self.description.start)
 
     @property
     def warnings(self) -> list[str]:
@@ -57,7 +57,7 @@ def problem_info(
     weighting: str,
     digests: dict[str, str],
     surveys: list[DataSurvey],
-    description: Reply,
+    description: Description,
 ) -> ProblemInfo:
     """From what clients say of themselves."""
     problem, prepared = settle(problem, surveys)

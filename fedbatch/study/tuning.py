@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Floats
-from clients.requests import Reply
+from clients.replies import Description
 
 COARSE_OCTAVES = range(-18, 10)
 """Powers of two, counted from the one nearest 1/curvature."""
@@ -15,8 +15,8 @@ STEPS_TRIED = len(COARSE_OCTAVES) + 2 * (FINE_PER_OCTAVE - 1)
 
 
 class StepSearch:
-    def __init__(self, description: Reply, statistic: float | str) -> None:
-        curvature = float(np.mean(description["curvature"]))
+    def __init__(self, description: Description, statistic: float | str) -> None:
+        curvature = float(np.mean(description.curvature))
         self.unit = 2.0 ** -round(math.log2(curvature)) if 1e-200 < curvature < 1e200 else 1.0
         self.statistic = statistic
         self.scores: dict[float, float] = {}

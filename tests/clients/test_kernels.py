@@ -1,5 +1,6 @@
 """Each kernel against the plain NumPy method that it replaces."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -18,8 +19,13 @@ from clients.objectives.linear.population import PopulationCohort
 from clients.objectives.linear.softmax import SoftmaxCohort
 from clients.objectives.nonconvex import NonConvexFamily
 from clients.objectives.quadratic import QuadraticFamily
-from clients.requests import Descend, Evaluate, MeanGradient, Samples, TrainingSets
+from clients.replies import Evaluation
+from clients.requests import Evaluate, Recipe, Samples, Train, TrainingSets
+from clients.schedules import Schedule
 from clients.streams import stream_key
+from clients.turns import Turns
+from strategies.assembly import assemble
+from strategies.server import first_client_state
 
 M, LANES, DIM, H = 5, 45, 6, 6
 HELD = range(1, 4)
@@ -71,44 +77,75 @@ COHORTS = {
 
 def requests():
     random = np.random.default_rng(2)
-    x = random.normal(size=(LANES, DIM))
-    trials = random.integers(0, 2**32, LANES)
-    even = Samples("7/run", trials, 2**32 - 50, np.full((M, 1), H), random.random((M, 1)))
-    uneven = replace(even, counts=random.integers(0, 4, (M, LANES)))
-    uneven = replace(uneven, weights=uneven.counts / 9)
-    steps, factors = random.random(LANES) / 4, np.linspace(1, 0.5, H)
+    x, steps = random.normal(size=(LANES, DIM)), random.random(LANES) / 4
+    samples = Samples("7/run", random.integers(0, 2**32, LANES), 2**32 - 50)
+    even, counts = (
+        Turns(np.arange(M), np.full(M, H), random.random(M)),
+        random.integers(0, 4, (M, LANES)),
+    )
+    uneven = Turns.from_weights(counts / 9, counts)
+
+    def train(kind, turns=even, output="last", **by_lane):
+        recipe = Recipe(
+            kind, {}, H, {key: top * random.random((LANES, 1)) for key, top in by_lane.items()}
+        )
+        algorithm = assemble(recipe)
+        state = {
+            name: random.normal(size=(M * LANES, DIM)) for name in first_client_state(algorithm, x)
+        }
+        return Train(
+            algorithm, recipe, x, {}, state, None, samples, turns, steps, Schedule("linear"), output, 0, 2, True
+        )  # fmt: skip
+
     return {
-        "mean_gradient": MeanGradient(x, even),
-        "mean_gradient uneven": MeanGradient(x, uneven),
-        "descend": Descend(x, even, steps, factors),
-        "descend momentum": Descend(x, even, steps, factors, momentum=0.6),
-        "descend averaging": Descend(x, even, steps, factors, averaging=np.arange(1.0, H + 1)),
-        "descend corrected": Descend(
-            x, even, steps, factors, prox=0.3, corrections=random.normal(size=(M, LANES, DIM))
-        ),
-        "descend sitting out": Descend(x, uneven, steps, factors),
-        "evaluate": Evaluate(x, even.weights[:, 0]),
-        "evaluate far away": Evaluate(100 * x, even.weights[:, 0]),
+        "mean_gradient": train("batched_fl"),
+        "mean_gradient uneven": train("batched_fl", uneven),
+        "descend": train("fedavg"),
+        "descend momentum": train("fedavg", momentum=0.9),
+        "descend averaging": train("fedavg", output="weighted"),
+        "descend pulled": train("fedprox", prox=0.5, weight_decay=0.2),
+        "descend corrected": train("feddyn", alpha=0.3),
+        "descend uneven": train("fedavg", uneven),
+        "evaluate": Evaluate(x, even.weights),
+        "evaluate far away": Evaluate(100 * x, even.weights),
     }
 
 
-def assert_matches_plain(cohort, method, request):
-    compiled, plain = cohort.answer(request), getattr(Cohort, method)(cohort, request)
-    assert compiled.keys() == plain.keys()
+def without_kernels(cohort):
+    methods = {name: getattr(Cohort, name) for name in ("has_kernel", "mean_gradient", "evaluate")}
+    plain = copy.copy(cohort)
+    plain.__class__ = type("Plain", (type(cohort),), methods)
+    return plain
+
+
+def arrays(reply):
+    if isinstance(reply, Evaluation):
+        return {"loss": reply.loss, "gradient": reply.gradient}
+    return reply.sums | reply.state | reply.records
+
+
+def assert_matches_plain(cohort, request):
+    compiled, plain = (arrays(each.answer(request)) for each in (cohort, without_kernels(cohort)))
+    assert plain and compiled.keys() == plain.keys()
     for name in plain:
         np.testing.assert_allclose(compiled[name], plain[name], rtol=1e-12, atol=1e-12)
+
+
+def message(cohort, request):
+    return cohort.answer(request).sums["update"]
 
 
 @pytest.mark.parametrize("asked", requests())
 @pytest.mark.parametrize("name", COHORTS)
 def test_kernel_matches_the_plain_version(name, asked):
-    assert_matches_plain(COHORTS[name], asked.split()[0], requests()[asked])
+    assert_matches_plain(COHORTS[name], requests()[asked])
 
 
 @pytest.mark.parametrize("step", [1.0, 0.999, 1.5])
 def test_the_lazy_ridge_survives_steps_that_erase_the_iterate(step):
-    request = replace(requests()["descend"], step=np.full(LANES, step), factors=np.ones(40))
-    assert_matches_plain(linear("logistic", 1, l2=1.0), "descend", request)
+    request = replace(requests()["descend"], step=np.full(LANES, step), schedule=Schedule())
+    request = replace(request, turns=replace(request.turns, counts=np.full(M, 40)))
+    assert_matches_plain(linear("logistic", 1, l2=1.0), request)
 
 
 @pytest.mark.parametrize("name", ["quadratic gaussian", "logistic 1", "least_squares 3"])
@@ -116,8 +153,8 @@ def test_a_diverged_lane_changes_no_other_by_a_single_bit(name):
     request = requests()["descend"]
     x, step = request.x.copy(), request.step.copy()
     x[3], step[9] = np.nan, 1e200
-    calm = COHORTS[name].answer(request)["endpoint"]
-    wild = COHORTS[name].answer(replace(request, x=x, step=step))["endpoint"]
+    calm = message(COHORTS[name], request)
+    wild = message(COHORTS[name], replace(request, x=x, step=step))
     assert not np.isfinite(wild[[3, 9]]).all(axis=1).any()
     np.testing.assert_array_equal(np.delete(wild, [3, 9], axis=0), np.delete(calm, [3, 9], axis=0))
 
@@ -152,10 +189,10 @@ def test_kernels_on_training_sets_match_the_plain_version(asked, kind, batch_siz
     )
     request, sets = (
         requests()[asked],
-        TrainingSets("1", np.arange(LANES) // 2, np.arange(LANES) % 2),
+        TrainingSets("1", np.arange(LANES) // 2, np.arange(LANES) % 2, np.arange(LANES)),
     )
     samples = replace(request.samples, training_sets=sets)
-    assert_matches_plain(cohort, asked.split()[0], replace(request, samples=samples))
+    assert_matches_plain(cohort, replace(request, samples=samples))
 
     weights = np.arange(M) / 10
     evaluated = cohort.answer(Evaluate(request.x, weights, sets))
@@ -164,21 +201,23 @@ def test_kernels_on_training_sets_match_the_plain_version(asked, kind, batch_siz
         expected = sum(
             weights[number] * plain(i, request.x, samples, 0) for i, number in enumerate(HELD)
         )
-        np.testing.assert_allclose(evaluated[name], expected, rtol=1e-12, atol=1e-12)
+        np.testing.assert_allclose(getattr(evaluated, name), expected, rtol=1e-12, atol=1e-12)
 
 
 def test_one_draw_for_a_mean_or_an_endpoint_has_the_exact_law():
     cohort, request = quadratic(Noise("gaussian", 0.7, fast=True)), requests()["descend"]
-    assert_matches_plain(cohort, "mean_gradient", requests()["mean_gradient uneven"])
-    samples, expected = request.samples, quadratic(Noise()).answer(request)["endpoint"]
+    assert_matches_plain(cohort, requests()["mean_gradient uneven"])
+    samples, expected = request.samples, message(quadratic(Noise()), request)
     for client, number in enumerate(HELD):
         draws = cohort.noise.draw(
             stream_key(samples.stream, "noise"), samples.trials, number, samples.first, DIM
         )
         for lane, step in enumerate(request.step):
             covariance = np.zeros((DIM, DIM))
-            for eta in step * request.factors:
+            for eta in step * request.schedule.factors(0, H, 2 * H):
                 kept = np.eye(DIM) - eta * cohort.A[client]
                 covariance = kept @ covariance @ kept + eta**2 * np.eye(DIM)
-            expected[lane] += samples.weights[number] * (linalg.sqrtm(covariance) @ draws[lane])
-    np.testing.assert_allclose(cohort.answer(request)["endpoint"], expected, rtol=1e-11, atol=1e-12)
+            expected[lane] -= request.turns.weights[number] * (
+                linalg.sqrtm(covariance) @ draws[lane]
+            )
+    np.testing.assert_allclose(message(cohort, request), expected, rtol=1e-11, atol=1e-12)

@@ -137,7 +137,7 @@ def test_the_hospitals_optimum(reference_data, weights, optimum):
     found = plan(hospitals(reference_data), M=None, weights=weights)
     info = found.planned_cells[0].info
     assert info.reference.optimum == pytest.approx(optimum, abs=1e-12)
-    assert list(info.description["rows"]) == [303, 261, 46, 130]
+    assert list(info.description.rows) == [303, 261, 46, 130]
     assert "77 of 123 in processed.switzerland.data" in found.warnings[0]
 
 
@@ -148,7 +148,7 @@ def test_users_are_told_when_missing_values_empty_a_client(reference_data):
         plan(hospitals(reference_data, features=None), M=None)
     filled = plan(hospitals(reference_data, features=None, missing="mean"), M=None)
     assert (
-        filled.planned_cells[0].info.description["rows"].sum() == 920
+        filled.planned_cells[0].info.description.rows.sum() == 920
         and "filled in" in filled.warnings[0]
     )
 
@@ -209,7 +209,7 @@ def test_standardizing_uses_training_rows_only():
     assert (prepared.center, prepared.scale) == ([2], [1])
     Path("all.csv").write_text("x,y\n" + "".join(f"{2**i},{i % 2}\n" for i in range(10)))
     info = plan({"path": "all.csv", "test": 0.4, "standardize": True}).planned_cells[0].info
-    assert round(6 * info.preparation.center[0]).bit_count() == info.description["rows"].sum() == 6
+    assert round(6 * info.preparation.center[0]).bit_count() == info.description.rows.sum() == 6
 
 
 @given(st.integers(1, 30), st.integers(0, 100), st.sampled_from([1e-100, 1e-4, 0.3, 1e9]))

@@ -1,15 +1,15 @@
 import json
-from dataclasses import replace
 
 import pytest
 from support import command
 
+from clients import cohort
+from clients.solvers import MeanGradient
 from fedbatch.base.errors import RunError
 from fedbatch.base.progress import unwatched
 from fedbatch.claims.checking import CLAIMS, check_claims
 from fedbatch.claims.runner import cloned
 from fedbatch.cli import main
-from strategies import BatchedFL
 
 
 @pytest.mark.parametrize(
@@ -30,21 +30,14 @@ def test_every_claim_holds_and_every_control_fails(open_report):
 
 
 def test_clients_that_share_noise_are_caught(monkeypatch):
-    ask = BatchedFL.ask
-    monkeypatch.setattr(
-        BatchedFL,
-        "ask",
-        lambda self, state, r: ask(self, state, replace(r, samples=cloned(r.samples))),
-    )
+    train = cohort.train
+    monkeypatch.setattr(cohort, "train", lambda clients, request: train(clients, cloned(request)))
     assert check_claims(["nonconvex_speedup"], 0, unwatched)["claims"][0]["verdict"] == "refuted"
 
 
 def test_a_wrong_average_is_caught_and_fails_the_command(monkeypatch):
-    update = BatchedFL.update
     monkeypatch.setattr(
-        BatchedFL,
-        "update",
-        lambda self, s, reply, r: update(self, s, {"gradient": reply["gradient"] * 8 / 7}, r),
+        MeanGradient, "solve", lambda _, x, state, client: client.mean_gradient(x) * 8 / 7
     )
     with pytest.raises(RunError, match="not every claim held"):
         main.claims(only=["no_heterogeneity_bias"])

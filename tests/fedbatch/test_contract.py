@@ -8,7 +8,8 @@ from scripted import ScriptedGrid, deployed
 from support import ROOT, SMALL, assert_same_numbers, command, finals, means, run, write_scenario
 
 import fedbatch
-from strategies import KINDS
+from strategies import built_in
+from strategies.assembly import CHOICES
 
 EXAMPLES = ROOT / "examples"
 WINE = {"name": "wine", "standardize": True, "test": 0.2}
@@ -24,12 +25,18 @@ OBJECTIVES = {
     "torch": {"objective": {"kind": "torch", "hidden": [4]}, "data": WINE},
     "plugin": {"objective": f"{EXAMPLES}/valley.py:Valley"},
 }
+SMALL_STEPS = {"fedadam": {"server_step": 0.02}, "fedac": {"mu": 0.1}, "diloco": {"step": 0.002}}
 METHODS = [
-    {"kind": kind, "step": 0.01}
-    for kind in (*KINDS, f"{EXAMPLES}/clipped.py:Clipped", f"{EXAMPLES}/top_k.py:TopK")
+    *({"kind": kind} | SMALL_STEPS.get(kind, {}) for kind in built_in()),
+    *({"kind": f"{EXAMPLES}/{name}"} for name in ("clipped.py:Clipped", "top_k.py:TopK")),
+    {"kind": "minibatch", "pooled": True},
+    *(
+        {"kind": "fedavg", key: kind} | ({"server_step": 0.02} if key == "server_optimizer" else {})
+        for key, choice in CHOICES.items()
+        for kind in choice.kinds
+    ),
 ]
-METHODS[list(KINDS).index("fedadam")]["server_step"] = 0.02
-METHODS.append({"kind": "minibatch", "pooled": True, "step": 0.01, "label": "pooled"})
+METHODS = [{"step": 0.01, "label": str(method)[-200:]} | method for method in METHODS]
 
 
 @pytest.mark.parametrize("participation", [1, 0.5])

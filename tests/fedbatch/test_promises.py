@@ -37,8 +37,11 @@ def handed_to_plugins():
     run(strategies=[{"kind": "spy.py:Spy", "step": 1}])
     spy = plugins.load(f"{Path.cwd()}/spy.py:Spy")
     return {
-        "client": members(spy.client, "gradient steps memory random"),
-        "round": members(spy.round, "index K H step"),
+        "client": members(
+            spy.client,
+            "gradient steps memory random mean_gradient add_to_gradients number round H x shared total_step",
+        ),
+        "round": members(spy.round, "index K H step weights participants trials totals random"),
     }
 
 
@@ -65,11 +68,23 @@ def surface():
             "Objective": members(
                 fedbatch.Objective, "loss gradient start optimum M heterogeneity seed"
             ),
+            "Algorithm": members(
+                fedbatch.Algorithm,
+                "sampler solver uploads aggregator server totals "
+                "init init_client broadcast client_update remember server_update",
+            ),
+            "LocalSolver": members(fedbatch.LocalSolver, "init solve sends_gradient"),
+            "Upload": members(fedbatch.Upload, "init apply upload_bytes"),
+            "Aggregator": members(fedbatch.Aggregator, "init combine"),
+            "ServerOptimizer": members(fedbatch.ServerOptimizer, "init update"),
+            "ClientSampler": members(fedbatch.ClientSampler, "choose"),
+            "key": members(fedbatch, "key"),
+            "parts": " ".join(fedbatch.parts.__all__),
             **handed_to_plugins(),
         },
         "flower": {
-            name: sorted(inspect.signature(getattr(fedbatch, name)).parameters)
-            for name in ("BatchedFL", "FedAvg", "Minibatch", "reply")
+            name: " ".join(sorted(inspect.signature(getattr(fedbatch, name)).parameters))
+            for name in ("FlowerStrategy", "BatchedFL", "FedAvg", "Minibatch", "reply")
         },
         "keys": " ".join(sorted({key for section in sections for key in section["properties"]})),
     }

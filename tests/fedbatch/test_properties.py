@@ -15,7 +15,7 @@ from fedbatch.report.figures import figures
 from fedbatch.report.tables import listings
 from fedbatch.scenario.source import read_source
 from fedbatch.study.plan import make_plan
-from strategies import KINDS
+from strategies import built_in
 
 CHOICES = {
     "M": [1, 2, 7],
@@ -54,9 +54,9 @@ PROBLEMS = [
     },
 ]
 METHODS = st.fixed_dictionaries(
-    {"kind": st.sampled_from(list(KINDS)), "step": st.sampled_from(["tune", 1e-9, 0.1, 1e90])},
+    {"kind": st.sampled_from(list(built_in())), "step": st.sampled_from(["tune", 1e-9, 0.1, 1e90])},
     optional={"schedule": st.sampled_from(["linear", "inverse"]), "output": st.just("weighted")},
-)
+).map(lambda method: method | ({"mu": 1e-91} if method["kind"] == "fedac" else {}))
 SCENARIOS = st.builds(
     lambda problem, keys, methods: SMALL | keys | problem | {"strategies": methods},
     st.sampled_from(PROBLEMS),

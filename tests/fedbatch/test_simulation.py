@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import two_clients
 from support import ROOT, SMALL, assert_same_numbers, command, need, run, wait_until, write_scenario
 
 import fedbatch
@@ -85,3 +86,16 @@ def test_an_oversized_message_is_refused_before_anything_starts():
     with pytest.raises(fedbatch.InputError, match="trials: a round's Flower message .* 256 MB"):
         fedbatch.run(SMALL | {"trials": 3_000_000}, runtime="simulation", out="out")
     assert not os.listdir()
+
+
+def test_the_methods_reach_their_values_by_hand(offline):
+    command(
+        "run",
+        write_scenario(two_clients.scenario(two_clients.LINEAR)),
+        "--runtime",
+        "simulation",
+        "--out",
+        "out",
+        prefix=offline,
+    )
+    two_clients.assert_by_hand(fedbatch.load("out"))

@@ -1,14 +1,16 @@
 """The strategies against closed forms, each other, and published numbers."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import SMALL, exact_law, finals, random_quadratics, run
+import two_clients
+from support import SMALL, exact_law, finals, means, random_quadratics, run
 
-from clients.requests import Samples
-from strategies.rounds import with_participants
+import fedbatch
+from clients.schedules import Schedule
+from strategies.rounds import Round
+from strategies.sampling import Uniform
 
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 5, "K": 30}
 DATA = SMALL | {
@@ -124,40 +126,58 @@ def test_the_theorys_step_is_half_over_L():
 
 
 @pytest.mark.parametrize(
-    "objective",
-    [
-        {"kind": "least_squares", "intercept": False},
-        {"kind": "torch", "model": "line.py:line", "loss": "least_squares"},
-    ],
-    ids=["linear", "torch"],
+    "objective", [two_clients.LINEAR, two_clients.TORCH], ids=["linear", "torch"]
 )
-@pytest.mark.parametrize(
-    ("method", "expected"),
-    [
-        ({"kind": "batched_fl"}, (0.1, 0.1775, 4 / 9)),
-        ({"kind": "minibatch"}, (0.1, 0.1775, 4 / 9)),
-        ({"kind": "fedavg"}, (0.525507233562, 0.684416300490, 0.753298509543)),
-        ({"kind": "fedprox", "prox": 1}, (0.367610875636, 0.539114715106, 0.689102025747)),
-        ({"kind": "scaffold"}, (0.525507233562, 0.607676836203, 4 / 9)),
-    ],
-)
-def test_two_clients_by_hand(objective, method, expected):
-    Path("rows.csv").write_text("who,x,y\na,0,2\na,1,2\nb,2,0\nb,2,1\n")
-    Path("line.py").write_text(
-        "import torch\ndef line(): return torch.nn.Linear(1, 1, bias=False).double()"
+def test_two_clients_by_hand(objective):
+    two_clients.assert_by_hand(run(two_clients.scenario(objective)))
+
+
+def test_a_warm_up_raises_the_step_evenly_under_any_schedule():
+    line = {"M": 2, "H": 2, "K": 4, "objective": {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}}
+    (x,) = models(line, {"kind": "fedavg", "step": 0.3, "schedule": "linear", "warmup": 0.5})
+    assert x[0] == pytest.approx(
+        math.prod(1 - 0.3 * (1 - t / 8) * min((t + 1) / 4, 1) for t in range(8))
     )
-    data = {"path": "rows.csv", "split": {"kind": "column", "name": "who"}}
+
+
+def test_weight_decay_under_sgd_is_a_ridge():
+    def model(l2, **keys):
+        return models(
+            DATA, {"kind": "fedavg", "step": 0.1, **keys}, objective={"kind": "logistic", "l2": l2}
+        )[0]
+
+    np.testing.assert_allclose(model(0.1, weight_decay=0.2), model(0.3), rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        ({"kind": "batched_fl", "client_optimizer": "adamw"}, "its clients take no steps"),
+        ({"kind": "scaffold", "client_optimizer": "adamw"}, "worked out from plain SGD's steps"),
+        ({"kind": "feddyn", "server_optimizer": "adam"}, "a rule of its own"),
+        ({"kind": "fedac", "server_step": 2}, "an optimizer of its own"),
+        ({"kind": "fedac", "step": 11}, "cannot exceed 1/mu = 10"),
+        ({"kind": "fedavg", "beta1": 0.5}, "It goes with `server_optimizer: adam`"),
+        ({"kind": "diloco", "momentum": 0.5}, "It goes with `client_optimizer: sgd`"),
+        ({"kind": "fedavg", "server_optimizer": "adom"}, "Did you mean adam"),
+    ],
+)
+def test_a_key_that_makes_no_sense_is_refused_with_the_reason(method, message):
+    with pytest.raises(fedbatch.InputError, match=message):
+        run(strategies=[method])
+
+
+def test_accelerating_batched_fl_turns_a_loss_on_a9a_into_a_win(reference_data):
     keys = {
-        "H": 10,
-        "batch_size": "full",
-        "trials": 1,
-        "x0": 0,
-        "data": data,
-        "objective": objective,
-        "curve_points": 0,
-    }
-    reached = [models(keys, method | {"step": 0.1}, K=K)[0][0] for K in (1, 2, 200)]
-    assert reached == pytest.approx(expected, abs=1e-12)
+        "M": 256, "H": 32, "T": 4096, "trials": 8, "curve_points": 0,
+        "x0": np.random.RandomState(1).randn(123),
+        "objective": {"kind": "logistic", "l2": 1e-3, "intercept": False},
+        "data": {"path": reference_data("a9a"), "split": "shared"},
+    }  # fmt: skip
+    steps = {"batched_fl": 2.6, "fedavg": 0.23, "accelerated": 1.5}  # as tuning finds them
+    methods = [{"kind": kind, "step": step} for kind, step in steps.items()]
+    errors = means(run(keys, strategies=methods))
+    assert 4 * errors["accelerated"] < errors["fedavg"] < errors["batched_fl"] / 3
 
 
 def test_scaffold_reaches_the_optimum_with_half_the_clients_and_pays_twice():
@@ -174,13 +194,17 @@ def test_scaffold_reaches_the_optimum_with_half_the_clients_and_pays_twice():
 
 
 def test_participants_are_drawn_evenly_and_anew_for_each_trial_and_round():
-    everyone = Samples(
-        "0", np.arange(20_000), 0, np.ones((5, 1), int), np.arange(1, 6)[:, None] / 15
-    )
-    first, second = (with_participants(everyone, index, 2) for index in range(2))
-    assert (first.counts.sum(axis=0) == 2).all() and np.allclose(first.weights.sum(axis=0), 1)
-    np.testing.assert_allclose(first.counts.mean(axis=1), 0.4, atol=0.015)
-    assert (first.counts == second.counts).all(axis=0).mean() == pytest.approx(0.1, abs=0.01)
+    def weights(index):
+        lanes = np.arange(20_000)
+        round = Round(index, 2, 1, np.arange(1, 6) / 15, 2, lanes, Schedule(), "0", lanes)
+        turns, table = Uniform().turns(round, np.ones(5, int)), np.zeros((5, 20_000))
+        table[turns.clients, turns.lanes] = turns.weights
+        return table
+
+    first, second = weights(0) > 0, weights(1) > 0
+    assert (first.sum(axis=0) == 2).all() and np.allclose(weights(0).sum(axis=0), 1)
+    np.testing.assert_allclose(first.mean(axis=1), 0.4, atol=0.015)
+    assert (first == second).all(axis=0).mean() == pytest.approx(0.1, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 from flwr.app import ArrayRecord, Error, Message, MetricRecord, RecordDict
-from flwr.serverapp.strategy import FedAdam, FedAvgM, Strategy
+from flwr.serverapp.strategy import (
+    DifferentialPrivacyServerSideFixedClipping,
+    FedAdam,
+    FedAvgM,
+    FedYogi,
+    Strategy,
+)
 from flwr.serverapp.strategy import FedAvg as FlowerFedAvg
 from flwr.supercore.task_identity import TaskIdentity
 from support import ROOT, random_quadratics, run
@@ -89,6 +95,7 @@ def test_a_failed_node_is_never_left_out_of_the_average():
             {"kind": "fedavgm", "server_step": 0.7},
             lambda: FedAvgM(fraction_evaluate=0, server_learning_rate=0.7, server_momentum=0.9),
         ),
+        ({"kind": "fedyogi"}, lambda: FedYogi(fraction_evaluate=0)),
         ({"kind": "fedadam"}, lambda: FedAdam(fraction_evaluate=0)),
     ],
 )
@@ -102,27 +109,64 @@ def test_server_optimizers_agree_with_flowers_own(ours, theirs):
     )
 
 
-@pytest.mark.parametrize("kind", ["batched_fl", "fedavg"])
-def test_the_clientapp_helper_gives_the_scenarios_numbers(kind):
-    class Helped(InProcessGrid):
-        def answer(self, message):
-            client = message.metadata.dst_node_id - 10
-            return fedbatch.reply(
-                message, lambda arrays: [self.A[client] @ arrays[0] - self.b[client]], 1
-            )
+class Helped(InProcessGrid):
+    def answer(self, message):
+        client = message.metadata.dst_node_id - 10
+        return fedbatch.reply(
+            message, lambda arrays: [self.A[client] @ arrays[0] - self.b[client]], 1
+        )
 
-    grid, options = (
-        Helped(*random_quadratics(), None),
-        {"momentum": 0.5} if kind == "fedavg" else {},
-    )
-    strategy = {"batched_fl": BatchedFL, "fedavg": FedAvg}[kind](
-        step=STEP, H=H, schedule="cosine", **options
-    )
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("BatchedFL", {}),
+        ("Accelerated", {"warmup": 0.3}),
+        ("FedAvg", {"momentum": 0.5, "weight_decay": 0.1}),
+        ("FedProx", {"prox": 2, "server_optimizer": "nesterov"}),
+        ("FedAvgM", {}),
+        ("FedAdam", {}),
+        ("FedYogi", {}),
+    ],
+)
+def test_the_clientapp_helper_gives_the_scenarios_numbers(name, options):
+    grid = Helped(*random_quadratics(), None)
+    strategy = getattr(fedbatch, name)(step=STEP, H=H, schedule="cosine", **options)
     keys = {"H": H, "K": K, "objective": {"kind": "quadratic", "file": "clients.npz"}}
-    expected = run(
-        keys, strategies=[{"kind": kind, "step": STEP, "schedule": "cosine"} | options]
-    ).models[0]["x"]
+    method = {"kind": strategy.kind, "step": STEP, "schedule": "cosine"} | options
+    expected = run(keys, strategies=[method]).models[0]["x"]
     np.testing.assert_allclose(trained(strategy, grid), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("strategy", [BatchedFL, FedAvg])
+def test_flowers_privacy_wrapper_clips_what_each_client_moves(strategy):
+    A, b = random_quadratics()
+
+    def wrapped(norm, rounds):
+        private = DifferentialPrivacyServerSideFixedClipping(strategy(step=STEP), 0, norm, 4)
+        return trained(private, Helped(A, b, None), rounds)
+
+    np.testing.assert_allclose(wrapped(1e9, K), trained(strategy(step=STEP), Helped(A, b, None)))
+    directions = b / np.linalg.norm(b, axis=1, keepdims=True)
+    np.testing.assert_allclose(wrapped(1e-3, 1), 1e-3 * directions.mean(axis=0))
+
+
+def test_the_adapter_goes_on_from_the_arrays_that_it_is_given():
+    class Resetting(BatchedFL):
+        def aggregate_train(self, server_round, replies):
+            arrays, metrics = super().aggregate_train(server_round, replies)
+            return ArrayRecord([np.zeros(3)]) if server_round < K else arrays, metrics
+
+    A, b = random_quadratics()
+    np.testing.assert_allclose(
+        trained(Resetting(step=STEP), Helped(A, b, None)), STEP * b.mean(axis=0)
+    )
+
+
+@pytest.mark.parametrize("kind", ["scaffold", "fedac", "diloco", "feddyn"])
+def test_what_conventional_records_cannot_carry_is_refused(kind):
+    with pytest.raises(ValueError, match=f"cannot carry {kind}"):
+        fedbatch.FlowerStrategy(kind, step=STEP)
 
 
 def test_the_example_app_runs_on_flowers_simulation(offline):

@@ -10,13 +10,15 @@ from scipy import sparse
 
 from clients import kernels
 from clients.arrays import Floats, Ints
+from clients.calls import DescentCall, Sums
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort, plain
 from clients.data.client_data import ClientData, drawn_places
 from clients.data.splits import shared
 from clients.noise import Noise
 from clients.objectives.linear import losses
-from clients.requests import Descend, Evaluate, Reply, Samples
+from clients.replies import Description, Evaluation
+from clients.requests import Evaluate, Samples
 
 _HESSIAN_BUDGET = 1e9
 
@@ -88,13 +90,11 @@ class LinearCohort(CompiledCohort):
         norms, shards = np.sqrt(self.shards.features.power(2).sum(axis=1)), self.shards
         return [norms[a : a + n] for a, n in zip(shards.starts, shards.sizes, strict=True)]
 
-    def describe(self) -> Reply:
+    def describe(self) -> Description:
         means = np.array([np.mean(norms**2) for norms in self._row_norms])
-        return self.client_data.describe() | {
-            "rows": self.sizes.astype(np.float64),
-            "curvature": self.row_loss.largest_curvature * means + self.l2,
-            "start": np.zeros(self.dim),
-        }
+        curvature = self.row_loss.largest_curvature * means + self.l2
+        described = self.client_data.describe(curvature, np.zeros(self.dim))
+        return replace(described, rows=self.sizes.astype(np.float64))
 
     def hessian(self, client: int, x: Floats) -> Floats | None:
         if len(self.ids) * self.dim**3 > _HESSIAN_BUDGET:
@@ -132,12 +132,13 @@ class LinearCohort(CompiledCohort):
         errors = 1.0 * ((margins > 0) != targets) if self.client_data.classes else None
         return self.row_loss.value(margins, self.row_loss.coded(targets)), errors
 
-    def evaluate(self, request: Evaluate) -> Reply:
+    def evaluate(self, request: Evaluate) -> Evaluation:
         test: Any = self.client_data.test
-        tested = self.client_data.tested(
-            request, lambda lane: self.score(test.features, test.targets, request.x[lane])
+        return self.client_data.tested(
+            super().evaluate(request),
+            request,
+            lambda lane: self.score(test.features, test.targets, request.x[lane]),
         )
-        return super().evaluate(request) | tested
 
     @property
     def values_held(self) -> float:
@@ -166,7 +167,7 @@ class LinearCohort(CompiledCohort):
         )
         no_members = np.empty((0, 0), np.uint32)
         return kernels.linear.Clients(
-            rows, float(self.l2), self.starts, self.sizes, batch, no_members
+            rows, float(self.l2), self.starts, self.sizes, batch, no_members, np.empty(0, np.int64)
         )
 
     def kernel_data(self, samples: Samples) -> Any:
@@ -176,16 +177,12 @@ class LinearCohort(CompiledCohort):
         l2 = float(self.l2 * weights.sum())
         return kernels.linear.Pool(self.kernel_clients.rows, l2, self.shards.row_weights(weights))
 
-    def descend(self, request: Descend) -> Reply:
-        sparse_steps = self.batch_size and request.is_plain and self.noise.kind == "none"
-        if not (sparse_steps and self.compiles(request.x, request.samples)):
-            return super().descend(request)
-        total, samples = np.empty(request.x.shape), self.kernel_samples(request.samples)
-        steps, work = (
-            self.kernel_steps(request),
-            kernels.tiles.workspace(self.dim, self.batch_size or 1),
-        )
+    def descend(self, call: DescentCall) -> Sums:
+        if not (self.batch_size and call.is_plain and self.noise.kind == "none"):
+            return super().descend(call)
+        total, samples = np.zeros(call.x.shape), self.kernel_samples(call)
+        steps, work = self.kernel_steps(call), kernels.tiles.workspace(self.dim, self.batch_size)
         kernels.linear.descend_sparsely(
-            self.kernel_clients, samples, steps, plain(request.x), total, work
+            self.kernel_clients, samples, steps, plain(call.x), total, work
         )
-        return {"endpoint": total}
+        return Sums(total)

@@ -12,6 +12,7 @@ from scipy import sparse
 from clients import streams
 from clients.arrays import Floats
 from clients.cohort import Reference
+from clients.compiled import plain
 from clients.data import splits
 from clients.data.client_data import ClientData
 from clients.data.populations import Population
@@ -19,7 +20,8 @@ from clients.kernels import linear
 from clients.noise import Noise
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.losses import Loss
-from clients.requests import Evaluate, Reply, Samples, TrainingSets
+from clients.replies import Evaluation
+from clients.requests import Evaluate, Samples, TrainingSets
 
 _KEPT = 2 * (os.cpu_count() or 1) + 2
 _keeping = threading.Lock()
@@ -29,7 +31,7 @@ class Drawn(NamedTuple):
     features: sparse.csr_array
     targets: Floats
     clients: linear.Clients
-    """Its `members` are each lane's rows, client after client."""
+    """Its `members` are each set's rows, client after client."""
 
 
 class PopulationCohort(LinearCohort):
@@ -69,7 +71,8 @@ class PopulationCohort(LinearCohort):
             self._recent[name] = found
             if len(self._recent) > _KEPT:
                 del self._recent[next(iter(self._recent))]
-        return found
+        of_lane = plain(sets.of_lane, np.int64)
+        return found._replace(clients=found.clients._replace(set_of_lane=of_lane))
 
     def _draw(self, sets: TrainingSets) -> Drawn:
         trials, of_lane = np.unique(sets.trials, return_inverse=True)
@@ -97,13 +100,13 @@ class PopulationCohort(LinearCohort):
     ) -> Iterator[tuple[Floats, Floats]]:
         features, targets, clients = self.drawn(samples.training_sets)
         for places in self.sample_places(client, samples, index):
-            rows = clients.members[np.arange(len(places)), places]
+            rows = clients.members[clients.set_of_lane, places]
             yield features[rows].toarray(), targets[rows]
 
     def kernel_data(self, samples: Samples) -> linear.Clients:
         return self.drawn(samples.training_sets).clients
 
-    def evaluate(self, request: Evaluate) -> Reply:
+    def evaluate(self, request: Evaluate) -> Evaluation:
         weights = request.weights[self.held]
         clients = self.drawn(request.training_sets).clients._replace(
             l2=float(self.l2 * weights.sum())
@@ -111,14 +114,14 @@ class PopulationCohort(LinearCohort):
         own = linear.OwnSets(
             clients, weights.sum(keepdims=True) if self.heterogeneity is None else weights.copy()
         )
-        return self.evaluate_on(own, request.x) | {"test_loss": super().evaluate(request)["loss"]}
+        return replace(self.evaluate_on(own, request.x), risk=super().evaluate(request).loss)
 
     def training_reference(self, stream: str, trial: int) -> Reference:
         """Of one trial's training set."""
         from clients.objectives.linear.optimum import linear_reference
 
         features, targets, clients = self._draw(
-            TrainingSets(stream, np.array([trial]), np.zeros(1, np.int64))
+            TrainingSets(stream, np.array([trial]), *np.zeros((2, 1), np.int64))
         )
         rows = splits.shared(features[clients.members[0]], targets[clients.members[0]], range(1))
         return linear_reference(rows, np.ones(1), self.row_loss, self.l2)

@@ -8,13 +8,14 @@ from scipy import sparse
 
 from clients import kernels
 from clients.arrays import Floats
+from clients.calls import DescentCall, Sums
 from clients.cohort import Cohort, Reference
 from clients.compiled import CompiledCohort
 from clients.data.client_data import ClientData
 from clients.noise import Noise
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.losses import Loss
-from clients.requests import Descend, Reply, Samples
+from clients.requests import Samples
 
 _OPTIMUM_BUDGET = 5e7
 """Non-zeros times classes, beyond which the optimum would take minutes."""
@@ -73,8 +74,8 @@ class SoftmaxCohort(LinearCohort):
     def pooled_kernel_data(self, weights: Floats) -> Any:
         return kernels.softmax.Pool(super().pooled_kernel_data(weights), self.client_data.classes)
 
-    def descend(self, request: Descend) -> Reply:
-        return CompiledCohort.descend(self, request)
+    def descend(self, call: DescentCall) -> Sums:
+        return CompiledCohort.descend(self, call)
 
     def reference(self, weights: Floats) -> Reference:
         from scipy import optimize

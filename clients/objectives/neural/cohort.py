@@ -13,12 +13,14 @@ from torch import Tensor, nn
 
 from clients import streams
 from clients.arrays import Floats, Ints
+from clients.calls import DescentCall, GradientCall, Sums
 from clients.cohort import Cohort, Reference
 from clients.data.client_data import ClientData, drawn_places
 from clients.noise import Noise
 from clients.objectives.neural.examples import Examples, in_chunks
 from clients.objectives.neural.networks import Flat, class_logits
-from clients.requests import Descend, Evaluate, LocalUpdate, MeanGradient, Reply, Samples
+from clients.replies import Description, Evaluation
+from clients.requests import Evaluate, Samples, Train
 
 Criterion = Callable[[Tensor, Tensor], Tensor]
 """The mean loss of a batch's outputs and targets."""
@@ -74,10 +76,11 @@ class TorchCohort(Cohort):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_copies": {}}
 
-    def describe(self) -> Reply:
-        model = {"start": self.start, "buffers": self.start_buffers}
-        model["itemsize"] = np.array([self.net.vector.element_size()], dtype=float)
-        return self.client_data.describe() | model | {"curvature": np.ones(len(self.ids))}
+    def describe(self) -> Description:
+        described = self.client_data.describe(np.ones(len(self.ids)), self.start)
+        return replace(
+            described, buffers=self.start_buffers, itemsize=self.net.vector.element_size()
+        )
 
     def reference(self, weights: Floats) -> Reference:
         return Reference(row_sigma=None)
@@ -145,94 +148,63 @@ class TorchCohort(Cohort):
             torch._foreach_add_(views, gradients, alpha=scale)
 
     def _turns(
-        self, request: MeanGradient | Descend | LocalUpdate, buffers: Floats
-    ) -> Iterator[tuple[int, int, float]]:
-        """Each lane, client and weight, with the module ready. It then adds that turn's buffers."""
-        assert request.buffers is not None
-        weights = np.broadcast_to(
-            request.samples.weights[self.held], (len(self.ids), len(request.x))
-        )
-        for lane, x in enumerate(request.x):
-            start = self.net.tensor(x)
-            for client in np.flatnonzero(weights[:, lane]).tolist():
-                net = self._loaded(start, request.buffers[lane], training=True)
-                yield lane, client, float(weights[client, lane])
+        self, call: GradientCall | DescentCall, buffers: Floats
+    ) -> Iterator[tuple[int, int, int, float, Tensor]]:
+        """Yield each turn's lane, client, count, weight and start, with the module ready for it."""
+        turns = call.turns.listed(len(call.x))
+        assert call.buffers is not None and turns.lanes is not None
+        for lane in np.unique(turns.lanes).tolist():
+            start, own = self.net.tensor(call.x[lane]), turns.take(turns.lanes == lane)
+            for number, count, weight in zip(own.clients, own.counts, own.weights, strict=True):
+                net = self._loaded(start, call.buffers[lane], training=True)
+                yield lane, int(number) - self.ids.start, int(count), float(weight), start
                 if buffers.size:
-                    buffers[lane] += weights[client, lane] * net.buffers
+                    buffers[lane] += weight * net.buffers
 
-    def _blank(self, request: MeanGradient | Descend | LocalUpdate) -> tuple[Tensor, Floats]:
-        total = torch.zeros(request.x.shape, dtype=torch.float64, device=self.net.vector.device)
-        return total, np.zeros((len(request.x), len(self.start_buffers)))
+    def _blank(self, call: GradientCall | DescentCall) -> tuple[Tensor, Floats]:
+        total = torch.zeros(call.x.shape, dtype=torch.float64, device=self.net.vector.device)
+        return total, np.zeros((len(call.x), len(self.start_buffers)))
 
-    def mean_gradient(self, request: MeanGradient) -> Reply:
-        samples, (total, buffers) = request.samples, self._blank(request)
-        counts = np.broadcast_to(samples.counts[self.held], (len(self.ids), len(request.x)))
-        summed = torch.zeros_like(self.net.vector)
-        for lane, client, weight in self._turns(request, buffers):
-            count = int(counts[client, lane])
-            self.add_gradients(summed.zero_(), np.ones(count), client, samples, lane)
+    def has_kernel(self, request: Train) -> bool:
+        return True
+
+    def mean_gradient(self, call: GradientCall) -> Sums:
+        (total, buffers), summed = self._blank(call), torch.zeros_like(self.net.vector)
+        for lane, client, count, weight, _ in self._turns(call, buffers):
+            self.add_gradients(summed.zero_(), np.ones(count), client, call.samples, lane)
             total[lane].add_(summed, alpha=weight / count)
-        return {"gradient": total.cpu().numpy(), "buffers": buffers}
+        return Sums(total.cpu().numpy(), buffers=buffers)
 
-    def descend(self, request: Descend) -> Reply:
-        net, (total, buffers), reply = self.net, self._blank(request), {}
-        iterates = None if request.averaging is None else torch.zeros_like(total)
-        if request.corrections is not None:
-            reply["each_endpoint"] = np.zeros((len(self.ids), *request.x.shape))
-        for lane, client, weight in self._turns(request, buffers):
-            if request.is_plain:
-                scales = -request.step[lane] * request.factors
-                self.add_gradients(net.vector, scales, client, request.samples, lane)
+    def descend(self, call: DescentCall) -> Sums:
+        net, (total, buffers) = self.net, self._blank(call)
+        iterates = torch.zeros_like(total[: 0 if call.averaging is None else None])
+        for lane, client, _, weight, start in self._turns(call, buffers):
+            if call.is_plain:
+                self.add_gradients(
+                    net.vector, -call.step[lane] * call.factors, client, call.samples, lane
+                )
             else:
-                for t in self._steps(request, client, lane):
-                    if iterates is not None and request.averaging is not None:
-                        iterates[lane].add_(net.vector, alpha=weight * request.averaging[t])
-            total[lane].add_(net.vector, alpha=weight)
-            if request.corrections is not None:
-                reply["each_endpoint"][client, lane] = net.vector.cpu().numpy()
-        if iterates is not None:
-            reply["iterates"] = iterates.cpu().numpy()
-        return reply | {"endpoint": total.cpu().numpy(), "buffers": buffers}
+                for t in self._steps(call, client, lane):
+                    if call.averaging is not None:
+                        iterates[lane].add_(net.vector, alpha=weight * call.averaging[t])
+            total[lane].add_(net.vector.sub_(start), alpha=-weight)
+        return Sums(total.cpu().numpy(), iterates.cpu().numpy(), buffers=buffers)
 
-    def _steps(self, request: Descend, client: int, lane: int) -> Iterator[int]:
-        """Moves the module with all the request's options, and yields before each step."""
+    def _steps(self, call: DescentCall, client: int, lane: int) -> Iterator[int]:
+        """Move the module with all the call's options, and yield before each step."""
         vector = self.net.vector
-        velocity, pull = torch.zeros_like(vector), -request.prox * vector
-        if request.corrections is not None:
-            pull += self.net.tensor(request.corrections[self.ids[client], lane])
-        for t, factor in enumerate(request.factors):
+        momentum, prox = (
+            0.0 if key is None else float(key[lane]) for key in (call.momentum, call.prox)
+        )
+        velocity, pull = torch.zeros_like(vector), -prox * vector
+        if call.correction is not None:
+            pull += self.net.tensor(call.correction[lane])
+        for t, factor in enumerate(call.factors):
             yield t
-            velocity.mul_(request.momentum).add_(pull).add_(vector, alpha=request.prox)
-            sample = replace(request.samples, first=request.samples.first + t)
+            velocity.mul_(momentum).add_(pull).add_(vector, alpha=prox)
+            sample = replace(call.samples, first=call.samples.first + t)
             self.add_gradients(velocity, np.ones(1), client, sample, lane)
-            vector.sub_(velocity, alpha=float(request.step[lane] * factor))
-
-    def local_update(self, request: LocalUpdate) -> Reply:
-        """A lane at a time, since each has buffers of its own."""
-        buffers, total = self._blank(request)[1], np.zeros_like(request.x)
-        memory = None if request.memory is None else request.memory[self.held].copy()
-        for lane, client, weight in self._turns(request, buffers):
-            own = slice(lane, lane + 1)
-            samples = replace(request.samples, trials=request.samples.trials[own])
-            alone = replace(request, x=request.x[own], samples=samples, step=request.step[own])
-            message, kept = self.run_update(
-                client, alone, None if memory is None else memory[client, own]
-            )
-            total[own] += weight * message
-            if memory is not None:
-                memory[client, own] = kept
-        return {"message": total, "buffers": buffers} | (
-            {} if memory is None else {"each_memory": memory}
-        )
-
-    def noisy_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
-        net = self._loaded(self.net.tensor(x[0]), None, training=True)
-        return (
-            net.joined(next(self._gradients(client, replace(samples, first=index), 0, 1)))
-            .double()
-            .cpu()
-            .numpy()[None]
-        )
+            vector.sub_(velocity, alpha=float(call.step[lane] * factor))
 
     def _scores(self, examples: Examples, clients: Sequence[int]) -> tuple[Floats, Floats | None]:
         """For each row: its chunk's mean loss, and whether it is wrong if targets are classes."""
@@ -252,7 +224,7 @@ class TorchCohort(Cohort):
                     )
         return np.concatenate(losses), np.concatenate(errors) if self.client_data.classes else None
 
-    def evaluate(self, request: Evaluate) -> Reply:
+    def evaluate(self, request: Evaluate) -> Evaluation:
         """Without the gradient, which would cost more than the training does."""
         assert request.buffers is not None
         shards, buffers, loss = self.client_data.training, request.buffers, np.zeros(len(request.x))
@@ -265,6 +237,8 @@ class TorchCohort(Cohort):
         for lane, x in enumerate(request.x):
             losses, _ = scores(lane, self.training, everyone if shards.starts.any() else range(1))
             loss[lane] = shards.row_weights(weights) @ losses + weights.sum() * self.l2 / 2 * x @ x
-        return {"loss": loss} | self.client_data.tested(
-            request, lambda lane: scores(lane, self.test or self.training, everyone)
+        return self.client_data.tested(
+            Evaluation(loss),
+            request,
+            lambda lane: scores(lane, self.test or self.training, everyone),
         )

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 from clients.errors import suggestion
+from clients.plugins import is_object, references, shown
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import byte_size
 from fedbatch.base.progress import Status, Watcher
@@ -15,9 +16,8 @@ from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.methods import Tune
-from fedbatch.study.outcomes import Outcome
-from fedbatch.study.plan import Plan
-from fedbatch.study.stages import final_job
+from fedbatch.study.plan import Plan, PlannedCell
+from fedbatch.study.stages import CellOutcome, final_job
 from fedbatch.study.tuning import COARSE_OCTAVES
 
 DEFAULT_NODES = 4
@@ -26,6 +26,8 @@ DEFAULT_DEADLINE = 300
 
 def check_message_size(plan: Plan) -> None:
     """All cells share each round's message. A lane carries its model twice, to train and to test."""
+    for planned in plan.planned_cells:
+        require_shippable(plan, planned)
     sizes = {"trials": 0, "tune.trials": 0}
     for planned in plan.planned_cells:
         cell = planned.cell
@@ -42,6 +44,16 @@ def check_message_size(plan: Plan) -> None:
             )
 
 
+def require_shippable(plan: Plan, planned: PlannedCell) -> None:
+    """Refuse Python objects, which no other process has."""
+    for reference in filter(is_object, references(planned.cell.spec.model_dump(mode="json"))):
+        raise plan.source.error(
+            "",
+            f"{shown(reference)} is a Python object, which only the local runtime can use. "
+            "Put it in a file, and name that in the scenario.",
+        )
+
+
 def node_count(plan: Plan, asked: int | None) -> int:
     M = max(planned.info.M for planned in plan.planned_cells)
     if asked is not None and not 1 <= asked <= M:
@@ -53,7 +65,9 @@ def deployment_terms(nodes: int | None, deadline: float | None) -> Terms:
     return Terms(nodes, deadline or DEFAULT_DEADLINE)
 
 
-def simulate(plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None) -> list[Outcome]:
+def simulate(
+    plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None
+) -> list[CellOutcome]:
     cores = jobs or usable_cores()
     nodes = min(max(cores, 2), max(planned.info.M for planned in plan.planned_cells))
     watcher(Status("Starting Flower's simulation"))
@@ -64,7 +78,9 @@ def simulate(plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None)
         return submit(sandbox, order, watcher, link, ["--federation-config", resources])
 
 
-def deploy_here(plan: Plan, terms: Terms, watcher: Watcher, cache: Path | None) -> list[Outcome]:
+def deploy_here(
+    plan: Plan, terms: Terms, watcher: Watcher, cache: Path | None
+) -> list[CellOutcome]:
     """On a SuperLink and SuperNodes that are processes of this machine."""
     count = terms.nodes or DEFAULT_NODES
     watcher(Status("Starting a SuperLink and SuperNodes"))
@@ -98,7 +114,7 @@ def check_connection(name: str) -> None:
         )
 
 
-def run_on(connection: str, plan: Plan, terms: Terms, watcher: Watcher) -> list[Outcome]:
+def run_on(connection: str, plan: Plan, terms: Terms, watcher: Watcher) -> list[CellOutcome]:
     """On a SuperLink that the user runs."""
     watcher(Status(f"Submitting to {connection}"))
     with Sandbox() as sandbox:

@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 from flwr.app import ArrayRecord, ConfigRecord, Message
 from flwr.serverapp import Grid
 
-from clients.requests import Reply, Request, combine
+from clients.requests import Request, Train
 from fedbatch.base.build import build_id
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.records import pack, unpack
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.trajectory import Trajectory
-from strategies.base import TrainingOnly
+from strategies.flower import TrainingOnly
 
 _CHECKPOINT_SECONDS = 5
 """In the simulation, where saving every round would be most of the work."""
@@ -30,20 +32,22 @@ class Exchange:
             problem = whole.model_dump_json()
             digests, requests = self.work.setdefault(problem, ({}, []))
             digests |= needed
-            self.places.append((problem, len(requests), request))
-            requests.append(request)
+            self.places.append((problem, len(requests)))
+            requests.append(
+                replace(request, algorithm=None) if isinstance(request, Train) else request
+            )
 
     def message(self, deployed: bool) -> Message:
         """The fleet addresses a copy to each node."""
         work = [(problem, *rest) for problem, rest in self.work.items()]
         return Message(pack({"build": build_id(), "work": work, "deployed": deployed}), 0, "train")
 
-    def replies(self, messages: Iterable[Message]) -> list[Reply]:
+    def replies(self, messages: Iterable[Message]) -> list[Any]:
         nodes = [dict(zip(self.work, unpack(m.content)["answers"], strict=True)) for m in messages]
-        return [
-            combine(request, [node[problem][index] for node in nodes if node[problem][index]])
-            for problem, index, request in self.places
-        ]
+        parts = (
+            [node[problem][i] for node in nodes if node[problem][i]] for problem, i in self.places
+        )
+        return [type(own[0]).merge(own) for own in parts]
 
 
 class Lockstep(TrainingOnly):
@@ -74,7 +78,7 @@ class Lockstep(TrainingOnly):
         answers = iter(self.exchange.replies(replies))
         due = self.deployed or time.monotonic() - self.saved_at >= _CHECKPOINT_SECONDS
         for trajectory, requests in self.asked.items():
-            trajectory.saved.setdefault("traffic", []).append(self.fleet.traffic[-1])
+            trajectory.saved.traffic.append(self.fleet.traffic[-1])
             trajectory.advance({name: next(answers) for name in requests})
             if due or trajectory.done:
                 self.cache.save(trajectory)

@@ -1,12 +1,14 @@
 """The server's side of a run on Flower, in the simulation and in a deployment alike."""
 
 import statistics
+from dataclasses import replace
 from typing import Any, cast
 
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
-from clients.requests import Describe, Reply, Request, SurveySites
+from clients.replies import Description
+from clients.requests import Describe, Request, SurveySites
 from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
@@ -31,7 +33,7 @@ class FlowerRuntime:
         )
         self.strategy: Lockstep | None = None
 
-    def describe(self, specs: list[RunSpec]) -> list[Reply]:
+    def describe(self, specs: list[RunSpec]) -> list[Description]:
         distinct = {spec.problem: spec for spec in specs}
         replies = self._ask([(c.problem, c.digests, Describe()) for c in distinct.values()])
         described = dict(zip(distinct, replies, strict=True))
@@ -39,11 +41,11 @@ class FlowerRuntime:
 
     def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
         """What a plan needs to know of sites that keep their data: surveys, then a description."""
-        surveys: Any = self._ask([(problem, digests, SurveySites())])[0]["each_survey"]
+        surveys: Any = self._ask([(problem, digests, SurveySites())])[0].sites
         (description,) = self._ask([(settle(problem, surveys)[0], digests, Describe())])
         return {"surveys": surveys, "description": description}
 
-    def _ask(self, asks: list[tuple[Problem, dict[str, str], Request]]) -> list[Reply]:
+    def _ask(self, asks: list[tuple[Problem, dict[str, str], Request]]) -> list[Any]:
         exchange = Exchange(asks)
         return exchange.replies(self.fleet.send_and_receive([exchange.message(self.deployed)]))
 
@@ -54,7 +56,7 @@ class FlowerRuntime:
         self.strategy = Lockstep(list(trajectories.values()), self.cache, self.fleet, self.deployed)
         self.strategy.start(cast(Any, self.fleet), ArrayRecord(), self.strategy.rounds_left)
         finished = [trajectories[job.identity] for job in jobs]
-        return [t.outcome | {"traffic": t.saved["traffic"]} for t in finished]
+        return [replace(t.outcome, traffic=t.saved.traffic) for t in finished]
 
     def _report(self, nodes: str) -> None:
         if not self.strategy:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from clients.arrays import Floats
+from clients.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -13,13 +13,23 @@ class Schedule:
 
     kind: str = "constant"
     offset: float = 1.0
+    warmup: float = 0.0
+    """Is the share of the updates over which the step rises evenly to the schedule's."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind == "constant" and not self.warmup
 
     def factors(self, first: int, count: int, total: int) -> Floats:
-        """On the step, for `count` updates from `first` on, of `total`."""
+        """Return the factors on the step for `count` updates from `first` on, of `total`."""
         t = np.arange(first, first + count)
+        decay = self._decay(t, total)
+        return decay * np.minimum((t + 1) / (self.warmup * total), 1) if self.warmup else decay
+
+    def _decay(self, t: Ints, total: int) -> Floats:
         match self.kind:
             case "constant":
-                return np.ones(count)
+                return np.ones(len(t))
             case "linear":
                 return 1 - t / total
             case "cosine":
@@ -31,7 +41,7 @@ class Schedule:
         raise ValueError(f"unknown schedule {self.kind!r}: use constant, linear, cosine or inverse")
 
     def output_weights(self, output: str, first: int, count: int, total: int) -> Floats:
-        """Of the iterates before those updates, in an `average` or `weighted` output."""
+        """Return the weights of the iterates before those updates, in an `average` or `weighted` output."""
         if output == "average":
             return np.ones(count)
         t = np.arange(first, first + count) - (total // 2 if self.kind == "halfway" else 0)

@@ -1,0 +1,105 @@
+"""What clients answer. `merge` makes one reply of several cohorts', given in the clients' order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from clients.arrays import Arrays, Floats
+
+
+@dataclass(frozen=True)
+class Description:
+    """What clients say of themselves. Arrays have an entry for each, but for `start` and `buffers`."""
+
+    rows: Floats
+    curvature: Floats
+    start: Floats
+    test_rows: Floats | None = None
+    unseen: Floats | None = None
+    """Counts the further test rows, whose label no training row has."""
+    labels: Floats | None = None
+    """Counts each client's rows of each class."""
+    buffers: Floats | None = None
+    itemsize: int = 8
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        names = "rows", "curvature", "test_rows", "unseen", "labels"
+        return replace(replies[0], **_merged(replies, _join, *names))
+
+
+@dataclass(frozen=True)
+class Surveys:
+    """What each site found in its own file."""
+
+    sites: list[Any]
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        return cls([site for reply in replies for site in reply.sites])
+
+
+@dataclass
+class Update:
+    """The outcome of a round's turns."""
+
+    sums: Arrays = field(default_factory=dict)
+    """Has each lane's weighted sum of the messages, if that will do."""
+    messages: Arrays = field(default_factory=dict)
+    """Has the message of each listed turn otherwise."""
+    state: Arrays = field(default_factory=dict)
+    """Has what each listed turn changed of its client's state."""
+    records: Arrays = field(default_factory=dict)
+    """Has each lane's weighted sums of what `Client.records` holds."""
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        return cls(
+            **_merged(replies, _add, "sums", "records"),
+            **_merged(replies, _join, "messages", "state"),
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each lane's exact training loss, and what else the objective measures."""
+
+    loss: Floats
+    gradient: Floats | None = None
+    risk: Floats | None = None
+    """Is the exact loss on a population."""
+    tested: Arrays = field(default_factory=dict)
+    """Has each lane's sums over the test rows."""
+    by_client: Arrays = field(default_factory=dict)
+    """Has the first lane's test metrics for each client, if they were asked for."""
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        sums = _merged(replies, _add, "loss", "gradient", "risk", "tested")
+        return cls(**sums, **_merged(replies, _join, "by_client"))
+
+
+Reply = Description | Surveys | Update | Evaluation
+
+
+def _add(parts: list[Floats]) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.sum(parts, axis=0)
+
+
+def _join(parts: list[Floats]) -> Floats:
+    return np.concatenate(parts)
+
+
+def _merged(replies: Sequence[Any], combine: Callable[..., Floats], *names: str) -> dict[str, Any]:
+    """Return these fields, each combined over the replies. Named arrays are combined by name."""
+
+    def merged(parts: list[Any]) -> Any:
+        if not isinstance(parts[0], dict):
+            return None if parts[0] is None else combine(parts)
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return {key: combine([part[key] for part in parts if key in part]) for key in keys}
+
+    return {name: merged([getattr(reply, name) for reply in replies]) for name in names}

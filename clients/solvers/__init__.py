@@ -1,0 +1,10 @@
+"""Local solvers: what a client computes from the server's model."""
+
+from clients.solvers.adamw import AdamW
+from clients.solvers.base import LocalSolver
+from clients.solvers.gradient import MeanGradient
+from clients.solvers.sgd import LocalSGD
+
+__all__ = ["CLIENT_OPTIMIZERS", "AdamW", "LocalSGD", "LocalSolver", "MeanGradient"]
+
+CLIENT_OPTIMIZERS: dict[str, type[LocalSolver]] = {"sgd": LocalSGD, "adamw": AdamW}

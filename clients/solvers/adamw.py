@@ -1,0 +1,39 @@
+"""Local AdamW."""
+
+import numpy as np
+
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.parts import key
+from clients.solvers.base import LocalSolver
+
+_EPSILON = 1e-8
+
+
+class AdamW(LocalSolver, deterministic=True):
+    """Takes H steps y ← (1 − η·weight_decay)·y − η·m̂/(√v̂ + 10⁻⁸), and sends x − y.
+
+    m̂ and v̂ are running means of g and g², corrected for their start at zero. They stay with the
+    client from round to round. From Loshchilov and Hutter, "Decoupled Weight Decay Regularization".
+    """
+
+    client_beta1: float = key(0.9, ge=0, lt=1, tune=(0, 0.99), on_request=True)
+    client_beta2: float = key(0.95, ge=0, lt=1, tune=(0.9, 0.9999), on_request=True)
+    weight_decay: float = key(0.0, ge=0, tune=(1e-4, 1), on_request=True)
+
+    def init(self, x: Floats) -> Arrays:
+        return {
+            "adam_m": np.zeros_like(x),
+            "adam_v": np.zeros_like(x),
+            "adam_t": np.zeros((len(x), 1)),
+        }
+
+    def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Floats, Arrays]:
+        y, m, v, t = x, state["adam_m"], state["adam_v"], state["adam_t"]
+        beta1, beta2 = self.client_beta1, self.client_beta2
+        for step in client.steps:
+            g, t = client.gradient(y), t + 1
+            m, v = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g * g
+            spread = np.sqrt(v / (1 - beta2**t)) + _EPSILON
+            y = (1 - step * self.weight_decay) * y - step / (1 - beta1**t) * m / spread
+        return x - y, {"adam_m": m, "adam_v": v, "adam_t": t}

@@ -1,0 +1,17 @@
+"""Batched FL's local solver."""
+
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.solvers.base import LocalSolver
+
+
+class MeanGradient(LocalSolver, plain=True, linear=True, deterministic=True, fuses=True):
+    """Sends the mean of H gradients, all taken at the server's model."""
+
+    sends_gradient = True
+
+    def solve(self, x: Floats, state: Arrays, client: Client) -> Floats:
+        return client.mean_gradient(x)
+
+    def minibatch_size(self, H: int, M: int) -> int | None:
+        return H

@@ -1,0 +1,37 @@
+"""The interface of upload transforms."""
+
+from typing import Any
+
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.errors import DataError
+from clients.parts import Part
+
+
+class Upload(Part):
+    """Changes each client's message. The state from `init` is each client's own, and lasts.
+
+    >>> import fedbatch, numpy as np
+    >>> class Half(fedbatch.Upload):
+    ...     def apply(self, message, state, client):
+    ...         return message.astype(np.float16)
+    ...     def upload_bytes(self, dim, itemsize):
+    ...         return 2 * dim
+    >>> half = {"kind": "fedavg", "compress": Half, "step": 0.1}
+    >>> fedbatch.run({"M": 1, "H": 1, "K": 1, "strategies": [half]}).summary["results"][0]["bytes_up"]
+    40
+    """
+
+    def apply(self, message: Floats, state: Arrays, client: Client) -> Any:
+        """Return the message as the server will read it, or a pair of it and the state that changed.
+
+        Args:
+            message: One vector a lane. A message of several arrays comes joined into one.
+            state: The clients' state, by name.
+            client: Gives each lane's client number and random numbers.
+        """
+        raise DataError(f"{self.name} needs a method apply(self, message, state, client)")
+
+    def upload_bytes(self, dim: int, itemsize: int) -> float | None:
+        """Return the size of a message of `dim` numbers, or None if this part leaves it as it was."""
+        return None

@@ -1,0 +1,12 @@
+"""The weighted mean."""
+
+from clients.arrays import Arrays, Floats
+from strategies.aggregators.base import Aggregator
+from strategies.rounds import Round
+
+
+class Mean(Aggregator, plain=True, linear=True, deterministic=True, fuses=True):
+    """Returns Σ wᵢuᵢ. Clients usually work it out themselves, and send no single message."""
+
+    def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:
+        return (weights * messages).sum(axis=0)

@@ -1,0 +1,196 @@
+"""An algorithm names its parts, and adds equations only where it has its own."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from clients.arrays import Arrays, Floats, checked
+from clients.client import Client
+from clients.parts import Part, key, split_result
+from clients.solvers import LocalSGD, LocalSolver
+from clients.turns import Turns
+from clients.uploads import Upload
+from strategies.aggregators import Aggregator, Mean
+from strategies.optimizers import SGD, ServerOptimizer
+from strategies.rounds import Round
+from strategies.sampling import ClientSampler
+
+UPDATE = "update"
+"""Names the message of a solver that sends a single array."""
+
+_CLIENT_HOOKS = ("client_update", "remember", "init_client")
+_HOOKS = (*_CLIENT_HOOKS, "server_update", "broadcast", "allot")
+
+
+class Constants(NamedTuple):
+    """What is known of a problem before the first round."""
+
+    mu: float | None
+    ridge: float
+
+
+class Algorithm(Part):
+    """A federated method. A round runs through its parts in this order, and the defaults give FedAvg.
+
+    Attributes:
+        sampler: Chooses the clients, in place of the scenario's `client_sampling`.
+        solver: Works out each client's message.
+        uploads: Change it in turn, before it is sent.
+        aggregator: Combines the messages.
+        server: Moves the model.
+
+    The keys of the algorithm and of its parts are its scenario keys.
+
+    >>> import fedbatch
+    >>> class Lookahead(fedbatch.Algorithm):
+    ...     solver = fedbatch.parts.AdamW()
+    ...     server = fedbatch.parts.SGD(server_step=0.5)
+    >>> method = {"kind": Lookahead, "step": 0.01, "weight_decay": 0.1}
+    >>> list(fedbatch.run({"M": 2, "H": 5, "K": 3, "strategies": [method]}).table["label"])
+    ['Lookahead']
+    """
+
+    sampler: ClientSampler | None = None
+    solver: LocalSolver = LocalSGD()
+    uploads: tuple[Upload, ...] = ()
+    aggregator: Aggregator = Mean()
+    server: ServerOptimizer = SGD()
+    warmup: float = key(0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False)
+
+    totals: ClassVar[tuple[str, ...]] = ()
+    """Names client state whose weighted sum over all clients is kept, in `round.totals`."""
+    refuses: ClassVar[Mapping[str, str]] = {}
+    """Has the common keys that make no sense here, each with the reason."""
+
+    def init_client(self, x: Floats) -> Arrays:
+        """Return each client's state before its first turn. `init` returns the server's."""
+        return {}
+
+    def broadcast(self, state: Arrays, round: Round) -> Arrays:
+        """Return what the clients get besides the model, as `client.shared`."""
+        return {}
+
+    def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        """Return the clients' message as it is sent, and the state that changed."""
+        message, changes = self.solve(x, state, client)
+        message, more = self.upload(message, state, client)
+        return message, changes | more
+
+    def remember(self, message: Arrays, state: Arrays, client: Client) -> Arrays:
+        """Return changes of the clients' state that follow from the message, so that both ends agree."""
+        return {}
+
+    def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
+        """Return the server's state that changed. The model is `x` among it."""
+        x, what = state["x"], f"{self.server.name}.update"
+        result = self.server.update(x, aggregate[UPDATE], state, round)
+        moved, changes = split_result(result, state, what)
+        return changes | {"x": checked(moved, x.shape, what)}
+
+    def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        """Run the solver, and return its message by name."""
+        what = f"{self.solver.name}.solve"
+        message, changes = split_result(self.solver.solve(x, state, client), state, what)
+        return _named(message, x, what), changes
+
+    def upload(self, message: Arrays, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        """Run the uploads on the message, as one vector."""
+        if not self.uploads:
+            return message, {}
+        vector, changes = joined(message), Arrays()
+        for position, upload in enumerate(self.uploads):
+            client.draw_for(f"upload {position}")
+            what = f"{upload.name}.apply"
+            sent, own = split_result(upload.apply(vector, state, client), state, what)
+            vector, changes = checked(sent, vector.shape, what), changes | own
+        return split_like(vector, message), changes
+
+    def take_turns(self, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        """Run all that happens on the clients, and check what comes of it."""
+        what = f"{self.name}.client_update"
+        message, changes = split_result(self.client_update(client.x, state, client), state, what)
+        message = _named(message, client.x, what)
+        _, kept = split_result(
+            (None, self.remember(message, state, client)), state, f"{self.name}.remember"
+        )
+        return message, changes | kept
+
+    def allot(self, turns: Turns, round: Round) -> tuple[Turns, int]:
+        """Return the turns as they are taken, and how many sample numbers a round sets aside."""
+        return turns, round.H
+
+    def upload_bytes(self, length: int, itemsize: int) -> float:
+        """Return the size of one client's message of so many numbers."""
+        sizes = (upload.upload_bytes(length, itemsize) for upload in reversed(self.uploads))
+        return next((size for size in sizes if size is not None), length * itemsize)
+
+    def samples_per_round(self, H: int) -> int:
+        return H
+
+    def for_problem(self, constants: Constants, step: float | None) -> dict[str, Any]:
+        """Return the keys that the problem settles. A `KeyFault` says what does not fit it."""
+        return {}
+
+    def minibatch_size(self, H: int, M: int) -> int | None:
+        """Return the samples that a client puts into each update, if this is minibatch SGD."""
+        others = all(
+            part.traits.plain and part.is_neutral for part in self.parts if part is not self.solver
+        )
+        return self.solver.minibatch_size(H, M) if others and self.declares("plain") else None
+
+    @property
+    def parts(self) -> list[Part]:
+        return [
+            *filter(None, [self.sampler]),
+            self.solver,
+            *self.uploads,
+            self.aggregator,
+            self.server,
+        ]
+
+    def overrides(self, *hooks: str) -> bool:
+        return any(getattr(type(self), hook) is not getattr(Algorithm, hook) for hook in hooks)
+
+    def declares(self, trait: str) -> bool:
+        """Return whether its own equations have this trait. Without any, that is up to the parts."""
+        return getattr(self.traits, trait) or not self.overrides(*_HOOKS)
+
+    def has(self, trait: str) -> bool:
+        return self.declares(trait) and all(getattr(part.traits, trait) for part in self.parts)
+
+    @property
+    def is_textbook(self) -> bool:
+        """Says that it is minibatch SGD or local SGD, and no variant of them."""
+        return self.has("plain") and all(part.is_neutral for part in (self, *self.parts))
+
+    @cached_property
+    def fuses(self) -> bool:
+        """Says that the clients' whole work can be summed by a kernel."""
+        own = self.traits.fuses or not self.overrides(*_CLIENT_HOOKS)
+        return own and self.solver.traits.fuses and not self.uploads
+
+
+def joined(message: Arrays) -> Floats:
+    arrays = list(message.values())
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
+
+
+def split_like(vector: Floats, message: Arrays) -> Arrays:
+    ends = np.cumsum([values.shape[-1] for values in message.values()])[:-1]
+    return dict(zip(message, np.split(vector, ends, axis=-1), strict=True))
+
+
+def _named(message: Any, x: Floats, what: str) -> Arrays:
+    """Return a message as named arrays. Each is like the model, or else one number a lane."""
+    if not isinstance(message, dict):
+        return {UPDATE: checked(message, x.shape, what)}
+    return {
+        name: checked(
+            values,
+            (len(x), 1) if np.shape(values)[1:] == (1,) else x.shape,
+            f"{what}, for {name!r},",
+        )
+        for name, values in message.items()
+    }

@@ -1,0 +1,288 @@
+"""Any algorithm that conventional records can carry, as a Strategy for a Flower app of one's own."""
+
+import inspect
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+from flwr.serverapp import Grid
+from flwr.serverapp.strategy import Result, Strategy
+
+from clients import plugins
+from clients.replies import Update
+from clients.requests import Recipe
+from clients.schedules import Schedule
+from clients.sections import KeyFault
+from clients.solvers import LocalSGD, MeanGradient
+from strategies import ALIASES, built_in, fedprox
+from strategies.algorithm import UPDATE, Algorithm
+from strategies.assembly import Blueprint
+from strategies.conventional import SIZE_KEY, STEPPED_KEY, Layout
+from strategies.rounds import Round
+from strategies.server import Server
+
+
+class TrainingOnly(Strategy):
+    """A Flower Strategy without a separate round of evaluation messages."""
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        return []
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
+        return None
+
+    def summary(self) -> None:
+        logging.getLogger("flwr").info("\t└──> %s", self)
+
+
+class FlowerStrategy(TrainingOnly):
+    """An algorithm as a Flower Strategy. Each node that is connected at the start is one client.
+
+    Args:
+        kind: A built-in strategy's name, or an `Algorithm` of your own.
+        step: The step size.
+        H: The samples that a client draws in a round.
+        schedule: The name of the step's schedule.
+        min_nodes: The nodes to wait for.
+        num_rounds: What a schedule or a warm-up needs where a wrapper, and not this, is started.
+        keys: The algorithm's scenario keys.
+
+    Raises:
+        ValueError: For a wrong key, or an algorithm that conventional records cannot carry.
+
+    >>> import fedbatch
+    >>> fedbatch.FlowerStrategy("fedprox", step=0.1, H=20, server_optimizer="adam")
+    FlowerStrategy(step=0.1, H=20, schedule='constant', server_optimizer='adam')
+    """
+
+    def __init__(
+        self,
+        kind: Any,
+        *,
+        step: float | None = None,
+        H: int = 1,
+        schedule: str = "constant",
+        min_nodes: int = 2,
+        num_rounds: int | None = None,
+        **keys: Any,
+    ) -> None:
+        self.step, self.H, self.schedule = step, H, schedule
+        self.min_nodes, self.num_rounds, self._keys = min_nodes, num_rounds, keys
+        self._is_wrapped = True
+        self._kind = kind
+        blueprint, _ = self._assemble()
+        vars(self).update({name: key.default for name, key in blueprint.keys.items()} | keys)
+
+    def __repr__(self) -> str:
+        shown = {"step": self.step, "H": self.H, "schedule": self.schedule, **self._keys}
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
+
+    def _assemble(self) -> tuple[Blueprint, Algorithm]:
+        def named(value: Any) -> Any:
+            return plugins.register(value) if hasattr(value, "traits") else value
+
+        kind = named(self._kind)
+        if not plugins.references(kind) and kind not in (*built_in(), *ALIASES):
+            raise ValueError(
+                f"{kind!r} is neither a fedbatch.Algorithm nor one of: {', '.join(built_in())}"
+            )
+        known = Blueprint.of(kind, {}).keys  # any of them may have been set since, as an attribute
+        keys = self._keys | {
+            n: v for n, v in vars(self).items() if n in known and v != known[n].default
+        }
+        keys = {name: named(value) for name, value in keys.items()}
+        try:
+            blueprint = Blueprint.of(kind, keys)
+            algorithm = blueprint.build(blueprint.checked())
+        except KeyFault as error:
+            raise ValueError(f"{'.'.join(map(str, error.path))}: {error}") from None
+        finally:
+            plugins.forget([kind, keys])
+        carried = type(algorithm.solver) in (LocalSGD, MeanGradient) and not algorithm.uploads
+        own_equations = algorithm.overrides("client_update", "remember", "broadcast")
+        if not carried or (own_equations and type(algorithm) is not fedprox.FedProx):
+            raise ValueError(
+                f"Flower's conventional records cannot carry {blueprint.name} with these keys: they ask "
+                "for a mean gradient or for local SGD, and clients keep no state. Run it in a scenario."
+            )
+        return blueprint, algorithm
+
+    def start(
+        self,
+        grid: Grid,
+        initial_arrays: ArrayRecord,
+        num_rounds: int = 3,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Result:
+        self.num_rounds, self._is_wrapped = num_rounds, False
+        try:
+            return super().start(grid, initial_arrays, num_rounds, *args, **kwargs)
+        finally:
+            self._is_wrapped = True
+
+    def _set_up(self, arrays: ArrayRecord, grid: Grid) -> None:
+        if self.step is None:
+            raise ValueError(f"{type(self).__name__} needs a step, such as step=0.1")
+        _, algorithm = self._assemble()
+        schedule = Schedule(self.schedule, warmup=algorithm.warmup)
+        if not (schedule.is_constant or self.num_rounds):
+            raise ValueError(
+                "a schedule or a warm-up needs num_rounds, where a wrapper starts the strategy"
+            )
+        while len(nodes := sorted(grid.get_node_ids())) < self.min_nodes:
+            time.sleep(0.2)
+        self._nodes, self._sizes, self._layout = nodes, np.ones(len(nodes)), Layout(arrays)
+        self._drawn = bool(algorithm.sampler) or (
+            not algorithm.declares("deterministic") and algorithm.overrides("allot")
+        )
+        if self._drawn:  # the draws need the weights beforehand
+            content = RecordDict(
+                {"arrays": arrays, "config": ConfigRecord({"request": "describe"})}
+            )
+            asked = [Message(content, node, "train") for node in nodes]
+            self._read(grid.send_and_receive(asked, timeout=3600), range(len(nodes)))
+        H, step = algorithm.samples_per_round(self.H), np.array([float(self.step)])
+        weights, trial = self._sizes / self._sizes.sum(), np.zeros(1, np.int64)
+        first = Round(
+            0, self.num_rounds or 1, H, weights, len(nodes), step, schedule, "flower", trial
+        )
+        self._server = Server(algorithm, Recipe("", {}, H, {}), first)
+        self._state = self._server.begin(self._layout.flatten(arrays))
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        if server_round == 1 or not hasattr(self, "_server"):
+            self._set_up(arrays, grid)
+        given, layout, state = self._layout.flatten(arrays), self._layout, self._state
+        # Ours has more digits than the arrays may have, so it stays unless a wrapper changed them.
+        if not np.array_equal(given, layout.flatten(layout.unflatten(state.arrays["x"]))):
+            state.arrays["x"] = given
+        self._asked = self._server.ask(state, server_round - 1)
+        common, turns = (
+            {**config, "server-round": server_round, **self._request()},
+            self._asked.request.turns,
+        )
+        return [
+            Message(
+                RecordDict({"arrays": arrays, "config": ConfigRecord(common | {"samples": count})}),
+                self._nodes[client],
+                "train",
+            )
+            for client, count in zip(turns.clients.tolist(), turns.counts.tolist(), strict=True)
+        ]
+
+    def _request(self) -> dict[str, Any]:
+        algorithm, round = self._server.algorithm, self._asked.round
+        if not isinstance(solver := algorithm.solver, LocalSGD):
+            # Flower's wrappers take every reply for a model, and clip its distance from x.
+            return {"request": "mean_gradient"} | (
+                {"step": round.step.item()} if self._is_wrapped else {}
+            )
+        steps = round.base_step[0] * round.schedule.factors(
+            round.index * round.H, round.H, round.K * round.H
+        )
+        pulls = {"prox": getattr(algorithm, "prox", 0.0), "weight-decay": solver.weight_decay}
+        asked = {"request": "descend", "steps": steps.tolist(), "momentum": float(solver.momentum)}
+        return asked | {name: float(value) for name, value in pulls.items() if value}
+
+    def aggregate_train(
+        self, server_round: int, replies: Iterable[Message]
+    ) -> tuple[ArrayRecord, MetricRecord | None]:
+        asked, layout, turns = self._asked, self._layout, self._asked.request.turns
+        contents = self._read(replies, turns.clients.tolist())
+        if not self._drawn:
+            turns = replace(turns, weights=self._sizes / self._sizes.sum())
+        x, messages, metrics = (
+            layout.flatten(layout.unflatten(asked.request.x)),
+            [],
+            dict[str, float](),
+        )
+        for weight, content in zip(turns.weights.tolist(), contents, strict=True):
+            (arrays,), (reported,) = content.array_records.values(), content.metric_records.values()
+            sent = layout.flatten(arrays)
+            if self._server.algorithm.solver.sends_gradient:
+                messages.append((x - sent) / asked.round.step if STEPPED_KEY in reported else sent)
+            else:
+                messages.append(asked.request.x - sent)
+            for name, value in reported.items():
+                if name not in (SIZE_KEY, STEPPED_KEY) and not isinstance(value, list):
+                    metrics[name] = metrics.get(name, 0.0) + weight * value
+        asked = replace(asked, request=replace(asked.request, turns=turns))
+        if messages:
+            self._server.update(
+                self._state, asked, Update(messages={UPDATE: np.concatenate(messages)})
+            )
+        return layout.unflatten(self._state.arrays["x"]), MetricRecord({**metrics})
+
+    def _read(self, replies: Iterable[Message], clients: Iterable[int]) -> list[RecordDict]:
+        """Return these clients' replies in their order. Averaging fewer would bias the result."""
+        received, contents = {reply.metadata.src_node_id: reply for reply in replies}, []
+        for client in clients:
+            node = self._nodes[client]
+            if node not in received or received[node].has_error():
+                cause = received[node].error.reason if node in received else "no reply"
+                raise RuntimeError(f"node {node} failed: {cause}")
+            contents.append(received[node].content)
+            (metrics,) = contents[-1].metric_records.values()
+            self._sizes[client] = cast(float, metrics[SIZE_KEY])
+        return contents
+
+
+class _Named(FlowerStrategy):
+    kind: ClassVar[str]
+
+    def __init__(self, **keys: Any) -> None:
+        super().__init__(self.kind, **keys)
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        if kind:  # so that help() lists its keys
+            cls.kind, (_, _, *common, more) = (
+                kind,
+                inspect.signature(FlowerStrategy.__init__).parameters.values(),
+            )
+            keys = Blueprint.of(kind, {}).keys.items()
+            own = [
+                inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=k.default)
+                for n, k in keys
+            ]
+            cast(Any, cls).__signature__ = inspect.Signature([*common, *own, more])
+
+
+class BatchedFL(_Named, kind="batched_fl"):
+    """Batched FL, as a `FlowerStrategy`: `BatchedFL(step=0.5, H=20).start(grid, arrays, 50)`."""
+
+
+class Minibatch(_Named, kind="minibatch"):
+    """Minibatch SGD, as a `FlowerStrategy`."""
+
+
+class Accelerated(_Named, kind="accelerated"):
+    """Batched FL with Nesterov's momentum, as a `FlowerStrategy`."""
+
+
+class FedAvg(_Named, kind="fedavg"):
+    """FedAvg, as a `FlowerStrategy`."""
+
+
+class FedProx(_Named, kind="fedprox"):
+    """FedProx, as a `FlowerStrategy`."""
+
+
+class FedAvgM(_Named, kind="fedavgm"):
+    """FedAvg with momentum on the server, as a `FlowerStrategy`."""
+
+
+class FedAdam(_Named, kind="fedadam"):
+    """FedAvg with Adam on the server, as a `FlowerStrategy`."""
+
+
+class FedYogi(_Named, kind="fedyogi"):
+    """FedAvg with Yogi on the server, as a `FlowerStrategy`."""

@@ -1,0 +1,208 @@
+"""Algorithms that users build from the public parts."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scripted import ScriptedGrid, deployed
+from support import SMALL, assert_same_numbers, command, finals, run, write_scenario
+
+import fedbatch
+from fedbatch.scenario.source import read_source
+from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.plan import make_plan
+from fedbatch.study.stages import final_job
+from fedbatch.study.trajectory import Trajectory
+
+PARTS = """
+import numpy as np
+import fedbatch
+
+class Steps(fedbatch.LocalSolver):
+    def solve(self, x, state, client):
+        y = x
+        for step in client.steps:
+            y = y - step * client.gradient(y)
+        return x - y
+
+class Scaled(fedbatch.Upload):
+    factor: float = fedbatch.key(1.0, gt=0)
+    def init(self, x):
+        return {"turns": np.zeros((len(x), 1))}
+    def apply(self, message, state, client):
+        return self.factor * message, {"turns": state["turns"] + 1}
+
+class Average(fedbatch.Aggregator):
+    def combine(self, messages, weights, state, round):
+        return (weights * messages).sum(axis=0)
+
+class Subtract(fedbatch.ServerOptimizer):
+    def update(self, x, aggregate, state, round):
+        return x - aggregate
+
+class Mine(fedbatch.Algorithm):
+    solver = Steps()
+    uploads = [Scaled()]
+    aggregator = Average()
+    server = Subtract()
+
+class Short(fedbatch.Strategy):
+    def local_update(self, x, client):
+        y = x
+        for step in client.steps:
+            y = y - step * client.gradient(y)
+        return y - x
+
+class Still(fedbatch.Strategy):
+    def local_update(self, x, client):
+        return np.mean([client.gradient(x) for _ in client.steps], axis=0)
+    def server_update(self, x, message, state, round):
+        return x - round.step * message
+"""
+
+
+@pytest.fixture(autouse=True)
+def _parts():
+    Path("parts.py").write_text(PARTS)
+
+
+@pytest.mark.parametrize("participation", [1, 0.5])
+@pytest.mark.parametrize("output", ["last", "average", "weighted"])
+@pytest.mark.parametrize(
+    ("theirs", "ours"), [("Mine", "fedavg"), ("Short", "fedavg"), ("Still", "batched_fl")]
+)
+def test_a_users_method_equals_ours_under_every_output(theirs, ours, output, participation):
+    common = {"step": 0.2, "output": output, "schedule": "cosine"}
+    keys = SMALL | {"participation": participation}
+    keys["strategies"] = [{"kind": kind} | common for kind in (f"parts.py:{theirs}", ours)]
+    results = run(keys)
+    np.testing.assert_allclose(*finals(results), rtol=1e-10)
+    assert (
+        len(
+            {
+                (row["samples"], row["bytes_up"], row["bytes_down"])
+                for row in results.summary["results"]
+            }
+        )
+        == 1
+    )
+    assert_same_numbers(deployed(ScriptedGrid(), keys), results)
+
+
+def test_single_parts_go_into_a_built_in_strategy_from_a_file():
+    chosen = {
+        "client_optimizer": "parts.py:Steps",
+        "compress": {"kind": "parts.py:Scaled", "factor": 0.5},
+        "aggregate": "parts.py:Average",
+        "server_optimizer": "parts.py:Subtract",
+    }
+    methods = [{"kind": "fedprox", "step": 0.1} | keys for keys in (chosen, {"server_step": 0.5})]
+    results = run(strategies=methods, out="out")
+    np.testing.assert_allclose(*finals(results), rtol=1e-10)
+    assert_same_numbers(fedbatch.run("out/scenario.yaml"), results)
+    assert_same_numbers(deployed(ScriptedGrid(), SMALL | {"strategies": methods}), results)
+
+
+def test_python_objects_work_and_a_redefined_class_is_never_served_from_a_cache():
+    def scaled(factor):
+        class Scale(fedbatch.Upload):
+            def apply(self, message, state, client):
+                return factor * message
+
+        return fedbatch.Algorithm(
+            uploads=(Scale(),), server=fedbatch.parts.Momentum(server_momentum=0)
+        )
+
+    for factor in (0.5, 0.25):
+        methods = [
+            {"kind": scaled(factor), "step": 0.1},
+            {"kind": "fedavg", "step": 0.1, "server_step": factor},
+        ]
+        with pytest.warns(
+            UserWarning, match="cannot be run again without these Python objects: Algorithm"
+        ):
+            results = fedbatch.run(SMALL | {"strategies": methods}, out="out", overwrite=True)
+        np.testing.assert_allclose(*finals(results), rtol=1e-10)
+    with pytest.raises(fedbatch.InputError, match="was a Python object of an earlier run"):
+        fedbatch.run("out/scenario.yaml")
+    with pytest.raises(fedbatch.InputError, match="only the local runtime can use"):
+        fedbatch.run(SMALL | {"strategies": [scaled(1)]}, runtime="simulation")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"factor": -1}, r"strategies\[0\].factor: should be greater than 0"),
+        ({"factor": "large"}, "should be a valid number"),
+        ({"facter": 1}, "Mine has no key facter"),
+        ({"aggregate": "parts.py:Steps"}, "must be a subclass of fedbatch.Aggregator"),
+    ],
+)
+def test_a_parts_keys_are_checked_against_their_annotations(keys, message):
+    with pytest.raises(fedbatch.InputError, match=message):
+        run(strategies=[{"kind": "parts.py:Mine", "step": 0.1} | keys])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "return x - y\n",
+            "return (x - y)[0]\n",
+            "Steps.solve returned the shape (5,), not (160, 5)",
+        ),
+        (".sum(axis=0)", ".sum(axis=1)", "Average.combine returned the shape (4, 5), not (40, 5)"),
+        ("return x - aggregate", "return None", "Subtract.update returned NoneType"),
+        (
+            '{"turns": state["turns"] + 1}',
+            '{"turn": 1}',
+            "the state 'turn', which no `init` has begun",
+        ),
+        (
+            "client.gradient(y)\n        return x",
+            "client.gradient(y[0])\n        return x",
+            "at the shape (5,)",
+        ),
+    ],
+)
+def test_a_wrong_shape_gets_a_message_that_says_which(old, new, message):
+    Path("parts.py").write_text(PARTS.replace(old, new, 1))
+    name = write_scenario(SMALL | {"strategies": [{"kind": "parts.py:Mine", "step": 0.1}]})
+    assert message in command("run", name, status=1).stderr
+    assert message.partition("shape")[0] in command("check", name, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "culprit"),
+    [
+        ("Mine", "self.factor * message", "message - np.median(message, axis=0)", "Scaled"),
+        ("Mine", "x - aggregate", "x - aggregate / np.linalg.norm(aggregate)", "Subtract"),
+        ("Short", "return y - x", "return (y - x) / np.abs(y).max()", "Short"),
+    ],
+)
+def test_check_catches_a_part_that_mixes_lanes(kind, old, new, culprit):
+    name = write_scenario(SMALL | {"strategies": [{"kind": f"parts.py:{kind}", "step": 0.1}]})
+    command("check", name)
+    Path("parts.py").write_text(PARTS.replace(old, new, 1))
+    assert f"{culprit} mixes lanes" in command("check", name, status=2).stderr
+
+
+def test_client_state_grows_with_the_clients_seen():
+    keys = SMALL | {
+        "M": 5000,
+        "participation": 0.002,
+        "trials": 1,
+        "strategies": [{"kind": "scaffold", "step": 0.1}],
+    }
+    (planned,) = make_plan(read_source(keys)).planned_cells
+    trajectory = Trajectory(final_job(planned.cell, planned.info.description, 0.1))
+    cohort = whole_cohort(planned.info.problem)
+    for _ in range(6):
+        trajectory.advance(
+            {name: cohort.answer(asked) for name, asked in trajectory.requests().items()}
+        )
+    states = trajectory.state.clients
+    assert 50 < len(states.rows["variate"]) <= 2 * 61
+    np.testing.assert_allclose(
+        states.totals["variate"][0], states.rows["variate"].sum(axis=0) / 5000
+    )

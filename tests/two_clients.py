@@ -1,0 +1,50 @@
+"""Two clients with the gradients w/2 − 1 and 4w − 1, and each method's model worked out by hand."""
+
+from pathlib import Path
+
+LINEAR = {"kind": "least_squares", "intercept": False}
+TORCH = {"kind": "torch", "model": "line.py:line", "loss": "least_squares"}
+ROUNDS = (1, 2, 200)
+BY_HAND = [
+    ({"kind": "batched_fl"}, (0.1, 0.1775, 4 / 9)),
+    ({"kind": "minibatch"}, (0.1, 0.1775, 4 / 9)),
+    ({"kind": "fedavg"}, (0.525507233562, 0.684416300490, 0.753298509543)),
+    ({"kind": "fedprox", "prox": 1}, (0.367610875636, 0.539114715106, 0.689102025747)),
+    ({"kind": "scaffold"}, (0.525507233562, 0.607676836203, 4 / 9)),
+    ({"kind": "accelerated"}, (0.19, 0.379775, 4 / 9)),
+    ({"kind": "fedac", "mu": 0.05}, (0.639586948334, 0.865542947632, 0.845404707132)),
+    ({"kind": "feddyn", "alpha": 1}, (0.735221751273, 0.727032888187, 4 / 9)),
+    ({"kind": "fedyogi"}, (0.009813261159, 0.023063903637, 0.753274775113)),
+    (
+        {"kind": "fedavg", "server_optimizer": "adagrad"},
+        (0.099810069086, 0.165245118654, 0.753286629617),
+    ),
+    ({"kind": "diloco", "weight_decay": 0.1}, (0.798954762775, 1.176499508714, 0.921852059831)),
+]
+
+
+def scenario(objective, cases=BY_HAND, **keys):
+    Path("rows.csv").write_text("who,x,y\na,0,2\na,1,2\nb,2,0\nb,2,1\n")
+    Path("line.py").write_text(
+        "import torch\ndef line(): return torch.nn.Linear(1, 1, bias=False).double()"
+    )
+    return {
+        "H": 10,
+        "batch_size": "full",
+        "trials": 1,
+        "x0": 0,
+        "data": {"path": "rows.csv", "split": {"kind": "column", "name": "who"}},
+        "objective": objective,
+        "curve_points": 0,
+        "strategies": [
+            method | {"step": 0.1, "label": str(i)} for i, (method, _) in enumerate(cases)
+        ],
+        "sweep": {"K": list(ROUNDS)},
+    } | keys
+
+
+def assert_by_hand(results, cases=BY_HAND):
+    reached = [model["x"][0] for model in results.models]
+    for index, (method, expected) in enumerate(cases):
+        own = reached[index :: len(cases)]
+        assert max(abs(a - b) for a, b in zip(own, expected, strict=True)) < 1e-10, (method, own)
