@@ -25,6 +25,7 @@ class Rules:
     on_request: bool = False
     unit: str = ""
     by_lane: bool = True
+    fixed: str = ""
 
 
 def key(
@@ -34,6 +35,7 @@ def key(
     on_request: bool = False,
     unit: str = "",
     by_lane: bool = True,
+    fixed: str = "",
     **bounds: float,
 ) -> Any:
     """Declare a part's scenario key, with more than a default.
@@ -42,9 +44,9 @@ def key(
         default: Its value where the scenario gives none.
         tune: The range in which it is tuned along with the step.
         on_request: Tune it only where the scenario says `tune`.
-        unit: What that range counts in: "curvature", the clients' mean L, or "message", the length
-            of the first message.
+        unit: "curvature" if that range counts in the clients' mean L.
         by_lane: Whether tuning may pass it as a [lanes, 1] array. Whole numbers never are.
+        fixed: The reason why it cannot be tuned, if it cannot.
         bounds: Any of `gt`, `ge`, `lt` and `le`.
 
     Returns:
@@ -60,7 +62,9 @@ def key(
     """
     if unknown := set(bounds) - {"gt", "ge", "lt", "le"}:
         raise TypeError(f"key() got an unexpected keyword argument {unknown.pop()!r}")
-    return field(default=default, metadata={Rules: Rules(bounds, tune, on_request, unit, by_lane)})
+    return field(
+        default=default, metadata={Rules: Rules(bounds, tune, on_request, unit, by_lane, fixed)}
+    )
 
 
 @dataclass(frozen=True)

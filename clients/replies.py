@@ -16,17 +16,17 @@ class Description:
     rows: Floats
     curvature: Floats
     start: Floats
-    test_rows: Floats | None = None
-    unseen: Floats | None = None
-    """Counts the further test rows, whose label no training row has."""
+    held_out: Arrays = field(default_factory=dict)
+    """Counts each client's `test` and `validation` rows."""
     labels: Floats | None = None
     """Counts each client's rows of each class."""
     buffers: Floats | None = None
     itemsize: int = 8
+    classes: int = 0
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
-        names = "rows", "curvature", "test_rows", "unseen", "labels"
+        names = "rows", "curvature", "held_out", "labels"
         return replace(replies[0], **_merged(replies, _join, *names))
 
 
@@ -63,6 +63,29 @@ class Update:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """What held-out rows say of each lane's model."""
+
+    sums: Arrays
+    """Has each lane's sums over the rows, some of them by class."""
+    largest: Arrays = field(default_factory=dict)
+    """Has each lane's largest value of any client."""
+    by_client: Arrays = field(default_factory=dict)
+    """Has the first lane's metrics for each client."""
+    by_row: Arrays = field(default_factory=dict)
+    """Has the `targets`, and the `outputs` as [rows, lanes, outputs]."""
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        most = _merged(replies, lambda parts: np.max(parts, axis=0), "largest")
+        return cls(
+            **_merged(replies, _add, "sums"),
+            **most,
+            **_merged(replies, _join, "by_client", "by_row"),
+        )
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Each lane's exact training loss, and what else the objective measures."""
 
@@ -70,15 +93,12 @@ class Evaluation:
     gradient: Floats | None = None
     risk: Floats | None = None
     """Is the exact loss on a population."""
-    tested: Arrays = field(default_factory=dict)
-    """Has each lane's sums over the test rows."""
-    by_client: Arrays = field(default_factory=dict)
-    """Has the first lane's test metrics for each client, if they were asked for."""
+    held_out: dict[str, Tally] = field(default_factory=dict)
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
-        sums = _merged(replies, _add, "loss", "gradient", "risk", "tested")
-        return cls(**sums, **_merged(replies, _join, "by_client"))
+        sums = _merged(replies, _add, "loss", "gradient", "risk")
+        return cls(**sums, **_merged(replies, Tally.merge, "held_out"))
 
 
 Reply = Description | Surveys | Update | Evaluation
@@ -93,7 +113,7 @@ def _join(parts: list[Floats]) -> Floats:
     return np.concatenate(parts)
 
 
-def _merged(replies: Sequence[Any], combine: Callable[..., Floats], *names: str) -> dict[str, Any]:
+def _merged(replies: Sequence[Any], combine: Callable[..., Any], *names: str) -> dict[str, Any]:
     """Return these fields, each combined over the replies. Named arrays are combined by name."""
 
     def merged(parts: list[Any]) -> Any:

@@ -1,5 +1,6 @@
 """What a server can ask of clients. Models are [lanes, dim] arrays, and `replies` has the answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -99,7 +100,13 @@ class Evaluate:
     weights: Floats
     training_sets: TrainingSets | None = None
     buffers: Floats | None = None
+    roles: Sequence[str] = ()
+    """Names the held-out rows to tally."""
     by_client: bool = False
+    counts: bool = False
+    """Asks for counts by class, and for the worst client's error."""
+    outputs: bool = False
+    """Asks for each held-out row's outputs and target."""
 
 
 Request = Describe | SurveySites | Train | Evaluate

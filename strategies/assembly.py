@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from clients import plugins
@@ -14,7 +15,7 @@ from clients.uploads import COMPRESSORS, Upload
 from strategies import ALIASES, built_in
 from strategies.aggregators import AGGREGATORS, Aggregator
 from strategies.algorithm import Algorithm
-from strategies.keys import Key, keys_of
+from strategies.keys import Key, Searched, is_search, keys_of
 from strategies.optimizers import SERVER_OPTIMIZERS, ServerOptimizer
 from strategies.plugin import Adapted, Strategy
 
@@ -88,7 +89,7 @@ class Blueprint:
     def name(self) -> str:
         return self.kind.rpartition(":")[2]
 
-    @property
+    @cached_property
     def keys(self) -> dict[str, Key]:
         """Has every key that this strategy takes. The algorithm's own come before its parts'."""
         keys: dict[str, Key] = {}
@@ -103,13 +104,46 @@ class Blueprint:
         return next(each.part for each in self.placed if each.slot == "algorithm").refuses
 
     def checked(self) -> dict[str, Any]:
-        """Return the given keys as their types. A `KeyFault` names the first that is wrong."""
+        """Return the given keys as their types, with stand-ins for those that are to be tuned.
+
+        A `KeyFault` names the first that is wrong.
+        """
+        return {n: v.stand_in if isinstance(v, Searched) else v for n, v in self._read().items()}
+
+    def searched(self, defining: bool) -> dict[str, Searched]:
+        """Return the keys to be tuned: those asked for, and if `defining`, the unset that define it."""
+        read = self._read()
+        unset = {
+            name: self.keys[name].search("tune")
+            for name in self.defining
+            if defining and name not in read
+        }
+        return {name: v for name, v in read.items() if isinstance(v, Searched)} | unset
+
+    @property
+    def defining(self) -> list[str]:
+        """Names the keys that make the method what it is."""
+        parts = {each.slot: each.part for each in self.placed}
+        # A linear server's step on gradients is one with the step.
+        doubled = (
+            "solver" in parts and parts["solver"].sends_gradient and parts["server"].traits.linear
+        )
+        keys = self.keys.items()
+        return [
+            name
+            for name, key in keys
+            if key.defines_method and not (doubled and name == "server_step")
+        ]
+
+    def _read(self) -> dict[str, Any]:
         keys, values = self.keys, {}
         for name, value in self.given.items():
-            if name.lower() not in keys:
+            if not (key := keys.get(name.lower())):
                 raise KeyFault(name, self._unknown(name))
             try:
-                values[name.lower()] = keys[name.lower()].check(value)
+                values[name.lower()] = (
+                    key.search(value) if key.asks_for_search(value) else key.check(value)
+                )
             except ValueError as error:
                 raise KeyFault(name, str(error)) from None
         for name, key in keys.items():
@@ -193,6 +227,10 @@ def _chosen(name: str, choice: Choice, given: Any) -> tuple[str, Part, dict[str,
         if isinstance(given, dict)
         else {"kind": given}
     )
+    if is_search(given):
+        raise KeyFault(
+            name, "cannot be tuned: it picks a part. List the strategy once with each, or sweep it."
+        )
     if "kind" not in keys:
         raise KeyFault(name, f"needs a kind. Choose from: {', '.join(choice.kinds)}.")
     kind = keys.pop("kind")

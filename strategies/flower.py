@@ -99,6 +99,8 @@ class FlowerStrategy(TrainingOnly):
         keys = {name: named(value) for name, value in keys.items()}
         try:
             blueprint = Blueprint.of(kind, keys)
+            for name in blueprint.searched(defining=False):
+                raise KeyFault(name, "cannot be tuned here. Tune it in a scenario.")
             algorithm = blueprint.build(blueprint.checked())
         except KeyFault as error:
             raise ValueError(f"{'.'.join(map(str, error.path))}: {error}") from None

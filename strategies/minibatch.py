@@ -18,7 +18,7 @@ class Minibatch(Algorithm, plain=True):
     """
 
     solver = MeanGradient()
-    sync_every: int | None = key(None, ge=1)
+    sync_every: int | None = key(None, ge=1, fixed="it sets the number of rounds")
     pooled: bool = False
 
     def samples_per_round(self, H: int) -> int:

@@ -54,3 +54,14 @@ with TemporaryDirectory() as release:
             f"{now / before:.2f}× the time",
             "1.05×",
         )
+    drift = f"{release}/scenarios/drift.yaml"
+    (before, theirs), (now, ours) = (timed(code, drift, 2) for code in (release, ROOT))
+    worst = max(mine / old for mine, old in zip(ours, theirs, strict=True))
+    result = f"{before / now:.2f}× faster, with errors up to {worst:.3f}×"
+    row(
+        "The first release's `drift`, tuned",
+        f"{now:.1f} s",
+        f"the first release: {before:.1f} s",
+        result,
+        "1.5×, 1.05×",
+    )

@@ -1,32 +1,39 @@
 """Clients that hold rows of data: drawing from them, describing them, and testing on them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from clients import streams
 from clients.arrays import Floats, Ints
 from clients.data.splits import Shards
-from clients.replies import Description, Evaluation
+from clients.replies import Description, Tally
 from clients.requests import Evaluate
 
 _CLASSES_DESCRIBED = 50
 
-Scorer = Callable[[int], tuple[Floats, Floats | None]]
-"""For a lane: the loss of each test row and, if classifying, whether it is wrong."""
+Scorer = Callable[[str, int], tuple[Floats, Floats]]
+"""Returns, for a role's rows and a lane, each row's loss and its logits or predicted values."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    shards: Shards
+    unseen: Ints
+    """Counts each client's further rows, whose label no training row has. They are all wrong."""
 
 
 @dataclass(frozen=True)
 class ClientData:
     training: Shards
-    test: Shards | None = None
+    held_out: dict[str, HeldOut] = field(default_factory=dict)
+    """Has the `test` and the `validation` rows."""
     classes: int = 0
     """Targets are then the numbers of classes."""
     labelled: bool = True
-    """False where the rows lie in a user's Datasets, and the shards only count them."""
-    unseen: Ints | None = None
-    """Counts each client's further test rows, whose label no training row has. They are all wrong."""
+    """Is false where the training rows lie in a user's Datasets, and the shards only count them."""
 
     def describe(self, curvature: Floats, start: Floats) -> Description:
         shards, listed = self.training, self.labelled and 0 < self.classes <= _CLASSES_DESCRIBED
@@ -34,26 +41,64 @@ class ClientData:
             shards.sizes.astype(np.float64),
             curvature,
             start,
-            self.test.sizes.astype(np.float64) if self.test else None,
-            None if self.unseen is None else self.unseen.astype(np.float64),
+            {role: rows.shards.sizes.astype(np.float64) for role, rows in self.held_out.items()},
             shards.sums(shards.targets[:, None] == np.arange(self.classes)) if listed else None,
+            classes=self.classes,
         )
 
-    def tested(self, evaluation: Evaluation, request: Evaluate, score: Scorer) -> Evaluation:
-        """Return the evaluation with that of the test rows added."""
-        for lane in range(len(request.x)) if self.test else ():
-            assert self.test
-            for name, values in zip(("test_loss", "test_error"), score(lane), strict=True):
-                if values is None:
-                    continue
-                wrong = self.unseen if self.unseen is not None and name == "test_error" else 0
-                sums = evaluation.tested.setdefault(name, np.zeros(len(request.x)))
-                sums[lane] = values.sum() + np.sum(wrong)
-                if request.by_client and lane == 0:
-                    evaluation.by_client[name] = (self.test.sums(values) + wrong) / (
-                        self.test.sizes + wrong
-                    )
-        return evaluation
+    def tallies(self, request: Evaluate, score: Scorer) -> dict[str, Tally]:
+        """Return what the held-out rows say of each lane's model."""
+        roles = (role for role in request.roles if role in self.held_out)
+        return {role: self._tally(role, request, score) for role in roles}
+
+    def _tally(self, role: str, request: Evaluate, score: Scorer) -> Tally:
+        shards, unseen, lanes = (
+            self.held_out[role].shards,
+            self.held_out[role].unseen,
+            len(request.x),
+        )
+        labels, sizes = shards.targets.astype(np.int64), shards.sizes + unseen
+        tally, kept = Tally({"rows": np.full(lanes, float(len(labels)))}), []
+
+        def note(name: str, lane: int, value: Any) -> None:
+            tally.sums.setdefault(name, np.zeros((lanes, *np.shape(value))))[lane] = value
+
+        for lane in range(lanes):
+            losses, outputs = score(role, lane)
+            note("loss", lane, losses.sum())
+            by_client = request.by_client and lane == 0
+            if by_client:
+                tally.by_client["loss"] = shards.sums(losses) / shards.sizes
+            if self.classes:
+                predicted = class_logits(outputs).argmax(axis=1)
+                wrong = predicted != labels
+                note("errors", lane, wrong.sum() + unseen.sum())
+                note("attempts", lane, sizes.sum())
+                if by_client:
+                    tally.by_client["error"] = (shards.sums(wrong) + unseen) / sizes
+                if request.counts:
+                    for name, own in (
+                        ("right", labels[~wrong]),
+                        ("predicted", predicted),
+                        ("actual", labels),
+                    ):
+                        note(name, lane, np.bincount(own, minlength=self.classes))
+                    errors = (shards.sums(wrong) + unseen) / np.maximum(sizes, 1)
+                    tally.largest.setdefault("error", np.zeros(lanes))[lane] = errors.max()
+            if request.outputs:
+                kept.append(outputs)
+        if kept:
+            tally.by_row.update(outputs=np.stack(kept, axis=1), targets=shards.targets)
+        return tally
+
+
+def class_logits(outputs: Floats) -> Floats:
+    """Return a logit for each class on the last axis. A single one is that of the second of two."""
+    return (
+        np.concatenate([np.zeros_like(outputs), outputs], axis=-1)
+        if outputs.shape[-1] == 1
+        else outputs
+    )
 
 
 def drawn_places(

@@ -10,7 +10,7 @@ from fedbatch.base import statistics
 from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
 from fedbatch.study.cells import curve_rounds
-from fedbatch.study.plan import PlannedCell
+from fedbatch.study.planned import PlannedCell
 from fedbatch.theory.convergence import Constants
 
 _ROUNDING = 1 + 1e-12
@@ -100,6 +100,8 @@ def _failed_conditions(planned: PlannedCell, step: float, final: dict[str, Value
     batch = spec.algorithm().minibatch_size(spec.H, planned.info.M)
     if not batch or (batch != spec.H and not reference.mu):
         return ["the bounds are for Batched FL, and this is another algorithm"]
+    if len(planned.infos) > 1:
+        return ["the bounds are for one problem, and there are several instances"]
     if problem.population:
         return ["each trial has an objective of its own"]
     if not reference.L or (reference.optimum is None and not problem.data):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from fedbatch.analysis.measured import Measured
 from fedbatch.base import statistics
 from fedbatch.base.statistics import Values
 from fedbatch.study.cells import curve_rounds
-from fedbatch.study.outcomes import Outcome
-from fedbatch.study.plan import PlannedCell
+from fedbatch.study.planned import PlannedCell
 from strategies.costs import Costs
 
 
@@ -35,16 +35,14 @@ def whole(counts: Any) -> Any:
     return np.asarray(counts).astype(np.int64 if exact else float)[()]
 
 
-def final_costs(outcome: Outcome) -> Costs:
-    """Return the mean over the trials."""
-    return outcome.totals.costs.map(lambda total: total / outcome.final["loss"].size)
-
-
-def curve_costs(planned: PlannedCell, outcome: Outcome) -> dict[str, Any]:
-    """Return what has been spent at each curve round, in the mean over the curves' trials."""
-    rounds = np.array(curve_rounds(planned.cell.spec.K, planned.cell.curve_points))
-    trials = outcome.curves["loss"].shape[1]
-    return spent(planned, rounds, outcome.totals.curve_costs.map(lambda total: total / trials))
+def curve_costs(measured: Measured) -> dict[str, Any]:
+    """Return what the mean trial has spent at each curve round."""
+    cell = measured.planned.cell
+    return spent(
+        measured.planned,
+        np.array(curve_rounds(cell.spec.K, cell.curve_points)),
+        measured.curve_costs,
+    )
 
 
 def common_target(curves: list[Values]) -> float | None:
@@ -57,11 +55,9 @@ def common_target(curves: list[Values]) -> float | None:
     return float(f"{math.ceil(worst / unit) * unit:.1g}")
 
 
-def to_target(
-    planned: PlannedCell, outcome: Outcome, curves: Values, target: float
-) -> dict[str, Any]:
+def to_target(measured: Measured, target: float) -> dict[str, Any]:
     """Return the costs up to the first recorded round at or below the target. Never is +∞."""
-    costs, reached = curve_costs(planned, outcome), curves <= target
+    costs, reached = curve_costs(measured), measured.curves[measured.metric] <= target
     needed = np.sort(np.where(reached.any(axis=0), reached.argmax(axis=0), np.inf))
 
     def at(point: float) -> dict[str, Any]:
@@ -75,6 +71,6 @@ def to_target(
         "median": at(needed[(len(needed) - 1) // 2]),
         "tail": [
             {"delta": delta, **at(statistics.quantile(needed, delta)["value"])}
-            for delta in planned.scenario.delta
+            for delta in measured.planned.scenario.delta
         ],
     }

@@ -1,6 +1,6 @@
 """Tests of whether one strategy's statistic is truly below another's, on paired trials.
 
-Each tests the very statistic that is claimed, and errs at most `MISS` of the time when it is equal.
+Each tests the very statistic that is claimed, and errs at most `miss` of the time when it is equal.
 """
 
 import math
@@ -16,32 +16,51 @@ _CAP = 10
 
 
 @np.errstate(all="ignore")
-def mean_is_lower(first: Values, second: Values) -> bool:
+def mean_is_lower(first: Values, second: Values, miss: float = MISS, skewed: bool = True) -> bool:
     """Return whether `first` has the lower mean, by a paired t-test that allows for skewness."""
     # One huge or diverged trial would swamp the spread. Capping the second can only lower its mean.
     top = first.max()
     reach = abs(top) or second[second > 0].min(initial=1.0)
     gaps = (np.minimum(second, top + (_CAP - 1) * reach) - first) / reach
+    return bool(gaps.mean() > _margin(gaps, miss, skewed))
+
+
+@np.errstate(all="ignore")
+def mean_lead(first: Values, second: Values, skewed: bool = True) -> dict[str, float]:
+    """Return the mean of second − first, with its 95% interval."""
+    gaps = second - first
+    mean = float(gaps.mean())
+    if len(gaps) < 2 or not math.isfinite(mean):
+        return {"value": mean, "low": math.nan, "high": math.nan}
+    return {
+        "value": mean,
+        "low": mean - _margin(gaps, MISS, skewed),
+        "high": mean + _margin(-gaps, MISS, skewed),
+    }
+
+
+def _margin(gaps: Values, miss: float, skewed: bool) -> float:
+    """Return how far the true mean may lie below that of the gaps."""
     n, spread = len(gaps), gaps.std(ddof=1)
     if spread <= 1e-12 * abs(gaps.mean()):
-        return bool(gaps.mean() > 0)
+        return 0.0
     # Rare bad trials of the first make it look better than it is, and few trials may hold none of
     # them. So the critical value gets Johnson's correction, for at least the usual skewness.
     # The last factor widens it below about 30 trials, by what simulation showed to be needed.
-    skewness = max(np.mean(((gaps.mean() - gaps) / spread) ** 3), _SKEWNESS_ALLOWED_FOR)
-    usual = special.stdtrit(n - 1, 1 - MISS / 2)
+    skewness = max(np.mean(((gaps.mean() - gaps) / spread) ** 3), _SKEWNESS_ALLOWED_FOR * skewed)
+    usual = special.stdtrit(n - 1, 1 - miss / 2)
     critical = usual + skewness * (2 * usual**2 + 1) / (6 * math.sqrt(n)) * (1 + 30 / n**1.5)
-    return bool(gaps.mean() > critical * spread / math.sqrt(n))
+    return float(critical * spread / math.sqrt(n))
 
 
-def quantile_is_lower(first: Values, second: Values, level: float) -> bool:
+def quantile_is_lower(first: Values, second: Values, level: float, miss: float = MISS) -> bool:
     """Return whether `first` has the lower quantile at this level, such as 0.5 for the median.
 
     Either the two intervals are apart, or at every value that both allow, significantly more pairs
     lie on either side of it with the first below than with the second below.
     """
     ours, theirs = np.sort(first), np.sort(second)
-    high, low = quantile(ours, 1 - level)["high"], quantile(theirs, 1 - level)["low"]
+    high, low = quantile(ours, 1 - level, miss)["high"], quantile(theirs, 1 - level, miss)["low"]
     if high < low:
         return True
     if not math.isfinite(high - low):
@@ -52,6 +71,6 @@ def quantile_is_lower(first: Values, second: Values, level: float) -> bool:
     both = np.searchsorted(np.sort(np.maximum(first, second)), allowed, "right")
     wins, losses = (np.searchsorted(side, allowed, "right") - both for side in (ours, theirs))
     return all(
-        binomial_cdf(lost, won + lost, 0.5) < MISS / 2
+        binomial_cdf(lost, won + lost, 0.5) < miss / 2
         for won, lost in zip(wins.tolist(), losses.tolist(), strict=True)
     )

@@ -11,7 +11,7 @@ from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
 from fedbatch.scenario.methods import TheoremStep
 from fedbatch.study.cells import curve_rounds
-from fedbatch.study.plan import PlannedCell, stability_constants
+from fedbatch.study.planned import PlannedCell, stability_constants
 from fedbatch.study.stages import CellOutcome
 
 _SETS_SOLVED = 100
@@ -112,6 +112,7 @@ class _Run:
             "the paper needs all clients to sample one training set (data.split: shared)": (
                 self.cohort.heterogeneity is not None and self.s.M > 1
             ),
+            "the bounds are for one instance": len(self.planned.infos) > 1,
             "the paper has all clients take part": spec.participants < self.s.M,
             "the paper has no added noise": problem.noise.kind != "none",
             "the paper draws its batches at random": problem.batch_size == "full",

@@ -12,18 +12,20 @@ import numpy as np
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import common_target, to_target
 from fedbatch.analysis.curves import curves_frame
-from fedbatch.analysis.rows import cell_row, with_excess
+from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.verdict import judge, overall
 from fedbatch.base.build import build_id
 from fedbatch.base.numbers import short, strict
-from fedbatch.base.statistics import Values
+from fedbatch.base.statistics import MISS
 from fedbatch.results.data import FORMAT, ResultData, StoredModel
 from fedbatch.results.ranking import score
 from fedbatch.results.summary import Row
 from fedbatch.results.table import cell_name
 from fedbatch.study.cohorts import verified_cohort
-from fedbatch.study.plan import Plan, PlannedCell
+from fedbatch.study.plan import Plan
+from fedbatch.study.planned import PlannedCell
 from fedbatch.study.problem_info import ProblemInfo
 from fedbatch.study.stages import CellOutcome
 
@@ -31,44 +33,34 @@ _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 
 
 def summarize(plan: Plan, outcomes: list[CellOutcome], runtime: str) -> ResultData:
-    pairs = list(zip(plan.planned_cells, outcomes, strict=True))
-    finals = [
-        with_excess({name: values[0] for name, values in outcome.outcome.final.items()}, planned)
-        for planned, outcome in pairs
-    ]
-    curves = [with_excess(outcome.outcome.curves, planned) for planned, outcome in pairs]
+    cells = [Measured.of(*pair) for pair in zip(plan.planned_cells, outcomes, strict=True)]
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
     numbers = {key: number for number, key in enumerate(problems)}
-    cohort_of = lru_cache(maxsize=1)(partial(verified_cohort, digests=plan.digests))
-    rows = [
-        strict(
-            cell_row(planned, outcome, final, partial(cohort_of, planned.cell.spec.problem))
-            | {"problem": numbers[id(planned.info)]}
-        )
-        for (planned, outcome), final in zip(pairs, finals, strict=True)
+    cohort_of = lru_cache(maxsize=max(cell.instances for cell in cells))(
+        partial(verified_cohort, digests=plan.digests)
+    )
+
+    def row_of(cell: Measured) -> Row:
+        row = cell_row(cell, lambda instance: cohort_of(cell.planned.cell.specs[instance].problem))
+        return strict(row | {"problem": numbers[id(cell.planned.info)]})
+
+    rows = list(map(row_of, cells))
+    points = [
+        list(own) for _, own in groupby(range(len(rows)), key=lambda cell: rows[cell]["point"])
     ]
     comparisons, verdicts = [], []
-    for _, group in groupby(range(len(rows)), key=lambda index: rows[index]["point"]):
-        cells = list(group)
-        here = _comparisons(cells, rows, finals)
+    for own in points:
+        scenario = cells[own[0]].planned.scenario
+        errors = [cells[i].curves[cells[i].metric] for i in own if cells[i].curves]
+        target = scenario.target or common_target(errors)
+        for i in own:
+            rows[i]["to_target"] = (
+                strict(to_target(cells[i], target)) if target and errors else None
+            )
+        # Each point gets its share of the level, so that no point has a false winner at that level.
+        here = _comparisons(own, rows, cells, MISS / len(points))
         comparisons += here
-        verdicts.append(
-            judge(
-                {cell: rows[cell] for cell in cells},
-                here,
-                plan.planned_cells[cells[0]].scenario.budget[1],
-            )
-        )
-        errors = {cell: curves[cell][rows[cell]["metric"]] for cell in cells if curves[cell]}
-        target = plan.planned_cells[cells[0]].scenario.target or common_target(
-            list(errors.values())
-        )
-        for cell in cells:
-            rows[cell]["to_target"] = (
-                to_target(plan.planned_cells[cell], outcomes[cell].outcome, errors[cell], target)
-                if target and cell in errors
-                else None
-            )
+        verdicts.append(judge({i: rows[i] for i in own}, here, scenario.budget[1]))
     versions = {name: metadata.version(name) for name in _LIBRARIES}
     summary = {
         "format": FORMAT,
@@ -86,13 +78,8 @@ def summarize(plan: Plan, outcomes: list[CellOutcome], runtime: str) -> ResultDa
         "slopes": fit_slopes(rows),
         "problems": [_problem(info) for info in problems.values()],
     }
-    models = [stored_model(planned, outcome) for planned, outcome in pairs]
-    return ResultData(
-        strict(summary),
-        curves_frame(plan.planned_cells, [each.outcome for each in outcomes], curves),
-        finals,
-        models,
-    )
+    models = [stored_model(cell.planned, cell.done) for cell in cells]
+    return ResultData(strict(summary), curves_frame(cells), [cell.final for cell in cells], models)
 
 
 def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
@@ -115,8 +102,11 @@ def _problem(info: ProblemInfo) -> dict[str, Any]:
         **info.differences,
     }
     if info.problem.has_rows and not info.problem.population:
+        told = info.description
         described = {
-            name: getattr(info.description, name) for name in ("rows", "test_rows", "labels")
+            "rows": told.rows,
+            "test_rows": told.held_out.get("test"),
+            "labels": told.labels,
         }
         found |= described | {
             "names": info.client_names,
@@ -125,11 +115,14 @@ def _problem(info: ProblemInfo) -> dict[str, Any]:
     return found
 
 
-def _comparisons(cells: list[int], rows: list[Row], finals: list[dict[str, Values]]) -> list[Row]:
-    ranked = sorted(cells, key=lambda cell: score(rows[cell]))
-    metric = rows[ranked[0]]["metric"]
+def _comparisons(own: list[int], rows: list[Row], cells: list[Measured], miss: float) -> list[Row]:
+    ranked = sorted(own, key=lambda i: score(rows[i]))
+    units = {
+        i: cells[i].by_instance() if cells[i].instances > 1 else cells[i].final[cells[i].metric]
+        for i in own
+    }
     return [
-        {"cells": [a, b], **compare(rows[a], rows[b], finals[a][metric], finals[b][metric])}
+        {"cells": [a, b], **compare(rows[a], rows[b], units[a], units[b], miss)}
         for a, b in combinations(ranked, 2)
     ]
 
@@ -147,6 +140,6 @@ def _warnings(row: Row) -> list[str]:
     if row["tuning"] and row["tuning"]["on_edge"]:
         return [
             f"{cell_name(row['label'], row['point'])}: the best step, {short(row['step'])}, is on "
-            "the edge of the tuning grid, so a better one may lie beyond. Try a number for `step`."
+            "the edge of the tuning grid, so a better one may lie beyond. Give `step` a range."
         ]
     return []

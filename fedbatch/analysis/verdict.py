@@ -2,14 +2,15 @@
 
 import math
 from collections import Counter
-from itertools import combinations
 from typing import Any
 
+from fedbatch.analysis import remarks
 from fedbatch.base.numbers import counted, number, percent, short, times
 from fedbatch.base.statistics import MISS
 from fedbatch.results.ranking import DOUBTS, has_failed, score
 from fedbatch.results.summary import Row
 from fedbatch.results.table import point_name
+from fedbatch.study.metrics import NEGATED, SHORTFALL
 
 _POINTS_LISTED = 6
 FAILED = "every strategy diverged or blew up"
@@ -33,6 +34,7 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
     beaten = [cell for cell in rivals if versus[cell]["verdict"] == "clear"]
     won = bool(beaten) and not doubts and not has_failed(leader)
 
+    unit = "instance" if leader["instances"] > 1 else "trial"
     budget, text = f"After {counted(leader['K'], 'round')}, ", []
     failed = all(map(has_failed, rows.values()))
     if has_failed(leader) and (rivals or failed):
@@ -43,7 +45,7 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
         tie, settled = _tie(rows, first, doubts, comparisons)
         text += [budget + tie, *settled]
     elif won:
-        text.append(f"{budget}{leader['label']} wins.")
+        text.append(f"{budget}{leader['label']} wins {scope(leader)}.")
     elif len(rows) > 1 and not rivals:
         text.append(
             "No two strategies use equally many rounds, so this is a trade-off and none wins."
@@ -54,8 +56,11 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
             f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
         ]
         text.append("; ".join([reached, *gaps]) + ".")
+        text += [
+            note for cell in rivals[:1] for note in remarks.lead(leader, rows[cell], versus[cell])
+        ]
     text += [
-        f"In the typical trial, though, {rows[cell]['label']} ends lower."
+        f"In the typical {unit}, though, {rows[cell]['label']} ends lower."
         for cell in beaten
         if versus[cell]["p"] < MISS and versus[cell]["losses"] > versus[cell]["wins"]
     ]
@@ -64,8 +69,7 @@ def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> di
         for cell in ranked
         if rows[cell]["K"] != leader["K"]
     ]
-    text += [note for pair in combinations(rows.values(), 2) for note in _kinship(*pair)]
-    text += [note for row in rows.values() for note in _troubles(row)]
+    text += remarks.on(list(rows.values()))
     winner, lead = (leader["label"], versus[beaten[0]]["ratio"]) if won else (None, None)
     return {
         "point": leader["point"],
@@ -100,34 +104,43 @@ def _tie(
     names = " or ".join(rows[cell]["label"] for cell in tied)
     reasons = ", or ".join(dict.fromkeys(DOUBTS[verdicts[first, cell]] for cell in tied))
     return (
-        f"there is no clear difference between {rows[first]['label']} and {names}: {reasons}.",
+        f"there is no clear difference between {rows[first]['label']} and {names} {scope(rows[first])}: {reasons}.",
         settled,
     )
 
 
-def _kinship(first: Row, second: Row) -> list[str]:
-    if not first["minibatch_size"] or first["minibatch_size"] != second["minibatch_size"]:
-        return []
-    steps_differ = any(first[key] != second[key] for key in ("step", "schedule", "output"))
-    return [
-        f"{first['label']} and {second['label']} are the same algorithm"
-        f"{' with different steps or outputs' if steps_differ else ', not rivals'}: "
-        f"minibatch SGD that syncs every {counted(first['minibatch_size'], 'sample')}."
-    ]
+def scope(row: Row) -> str:
+    return f"over {row['instances']:,} instances" if row["instances"] > 1 else "on this split"
 
 
 def _standing(row: Row) -> str:
     statistic, words = row["statistic"], {"mean": "on average", "median": "in the median"}
     where = words.get(statistic) or f"at the {percent(statistic)} quantile"
-    return f"{row['metric']} {short(row['score'])} {where}"
+    return f"{_metric_name(row)} {_figure(row)} {where}"
+
+
+def _metric_name(row: Row) -> str:
+    return row["metric"].removesuffix(SHORTFALL).removesuffix(NEGATED)
+
+
+def _figure(row: Row) -> str:
+    """Return the score in the terms of the metric that the user named."""
+    metric = row["metric"]
+    return short(
+        1 - score(row)
+        if metric.endswith(SHORTFALL)
+        else -score(row)
+        if metric.endswith(NEGATED)
+        else score(row)
+    )
 
 
 def _gap(row: Row, comparison: dict[str, Any]) -> str:
     if score(row) == math.inf:
         return "diverged"
     ratio = number(comparison["ratio"])
-    if not 1.01 < ratio < math.inf:
-        return f"ends at {short(row['score'])}"
+    if not 1.01 < ratio < math.inf or _metric_name(row) != row["metric"]:
+        return f"ends at {_figure(row)}"
     return f"ends {times(ratio)} higher"
 
 
@@ -142,20 +155,16 @@ def _unequal_rounds(row: Row, leader: Row, comparison: dict[str, Any], reported:
     return f"{text}, and {_gap(row, comparison)}."
 
 
-def _troubles(row: Row) -> list[str]:
-    if row["diverged"]:
-        return [
-            f"{row['label']} diverged in {row['diverged']:,} of {counted(row['trials'], 'trial')}."
-        ]
-    if has_failed(row):
-        return [f"{row['label']} blew up: it ends far above the {short(row['start'])} it began at."]
-    return []
-
-
 def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
-    """The one point's verdict, or a count of who wins where."""
-    if len(verdicts) == 1:
-        return verdicts[0]["text"]
+    """Return the one point's verdict, or a count of who wins where."""
+    return (
+        verdicts[0]["text"]
+        if len(verdicts) == 1
+        else [*_tally(verdicts, rows), *remarks.on_tuning(rows)]
+    )
+
+
+def _tally(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
     total, failed = len(verdicts), sum(verdict["failed"] for verdict in verdicts)
     if failed == total:
         return [f"At all {total:,} points, {FAILED}."]
@@ -173,12 +182,12 @@ def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
     if len(winners) == 1 and not failed:
         (winner,) = winners
         if winner:
-            return [f"{winner} wins at all {total:,} points."]
+            return [f"{winner} wins at all {total:,} points, {scope(rows[0])}."]
         return [f"No strategy is clearly ahead at any of the {total:,} points."]
     tally = [f"{label} wins at {count:,}" for label, count in winners.most_common() if label]
     tally += [f"none is clearly ahead at {winners[None]:,}"] * bool(winners[None])
     tally += [f"{FAILED} at {failed:,}"] * bool(failed)
-    text = [f"Of {total:,} points, {', '.join(tally)}."]
+    text = [f"Of {total:,} points, {', '.join(tally)}, {scope(rows[0])}."]
     for label, count in winners.most_common():
         points = [point_name(v["point"]) for v in verdicts if v["winner"] == label]
         if label and count <= _POINTS_LISTED:

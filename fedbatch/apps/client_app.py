@@ -62,8 +62,8 @@ class Host:
         keys, self.part, self.parts = json.loads(text), part, parts
         sites = Problem.model_validate(keys).site_files
         self.sites = {index: sites[index] for index in hosted(len(sites), part, parts)}
-        own = {path for paths in self.sites.values() for path in paths}
-        others = {path for paths in sites for path in paths} - own
+        own = {path for paths in self.sites.values() for path in paths.values()}
+        others = {path for paths in sites for path in paths.values()} - own
         expected = dict.fromkeys(own, "") | {path: d for path, d in digests if path not in others}
         found = {path: _find(path, wanted, folder) for path, wanted in expected.items()}
         self.places = {path: place for path, place in found.items() if place}
@@ -94,7 +94,9 @@ class Host:
         from fedbatch.study import datasets
 
         found = datasets.survey_of(self.problem, datasets.partition(self.problem, index))
-        return found | {"digests": {path: digest(self.places[path]) for path in self.sites[index]}}
+        return found | {
+            "digests": {path: digest(self.places[path]) for path in self.sites[index].values()}
+        }
 
 
 _host = lru_cache(maxsize=128)(Host)

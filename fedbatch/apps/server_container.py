@@ -20,7 +20,11 @@ from fedbatch.cli.main import exit_cleanly
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.gateway import Gateway, gateway
-from fedbatch.runtimes.flower.launchers import check_message_size, deployment_terms
+from fedbatch.runtimes.flower.launchers import (
+    check_message_size,
+    deployment_terms,
+    require_aggregates,
+)
 from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
@@ -81,6 +85,7 @@ def read_plan(given: str, learn: Callable[[Problem, str], ProblemInfo]) -> Plan:
             "`fedbatch deploy` gathers files from anywhere."
         ) from None
     check_message_size(plan)
+    require_aggregates(plan)
     return plan
 
 
@@ -129,7 +134,7 @@ def run_scenario(entrance: Gateway) -> None:
         kept = {
             path
             for own in problem.site_files
-            for path in own
+            for path in own.values()
             if Path(path).is_relative_to(layout.SITES)
         }
         if not kept:

@@ -25,22 +25,22 @@ def binomial_cdf(k: int, n: int, chance: float) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _interval_ranks(n: int, delta: float) -> tuple[int, int]:
+def _interval_ranks(n: int, delta: float, miss: float) -> tuple[int, int]:
     low, high = (
         bisect.bisect_left(range(n), level, key=lambda k: binomial_cdf(k, n, 1 - delta))
-        for level in (MISS / 2, 1 - MISS / 2)
+        for level in (miss / 2, 1 - miss / 2)
     )
     return low, high + 1
 
 
-def quantile(ordered: Values, delta: float) -> dict[str, float]:
+def quantile(ordered: Values, delta: float, miss: float = MISS) -> dict[str, float]:
     """The 1 − δ quantile of sorted values, as an order statistic with an interval of two more.
 
     With fewer than 1/δ trials the quantile lies beyond what was seen, and its value is NaN.
     """
     n = len(ordered)
     beyond = math.floor(n * delta * (1 + 1e-12))
-    low, high = _interval_ranks(n, delta)
+    low, high = _interval_ranks(n, delta, miss)
 
     def at(rank: int) -> float:
         return -math.inf if rank < 1 else math.inf if rank > n else float(ordered[rank - 1])
@@ -48,23 +48,55 @@ def quantile(ordered: Values, delta: float) -> dict[str, float]:
     return {"value": at(n - beyond) if beyond else math.nan, "low": at(low), "high": at(high)}
 
 
-def describe(values: Values, deltas: list[float]) -> dict[str, Any]:
+@np.errstate(all="ignore")
+def standard_error(values: Values, instances: int = 1) -> Any:
+    """Return that of the mean over the last axis. With several instances, they are the units."""
+    if instances > 1:
+        values = values.reshape(*values.shape[:-1], instances, -1).mean(axis=-1)
+    return values.std(axis=-1) / np.sqrt(values.shape[-1] - 1)
+
+
+def _across_instances(
+    values: Values, ordered: Values, delta: float, instances: int
+) -> dict[str, float]:
+    """Return a quantile whose interval also allows for how instances differ, by Woodruff's method."""
+    found, n = quantile(ordered, delta), len(values)
+    if instances == 1:
+        return found
+    if math.isnan(found["value"]):
+        return found | {"low": -math.inf}
+    share = special.stdtrit(instances - 1, 1 - MISS / 2) * standard_error(
+        (values >= found["value"]).astype(float), instances
+    )
+    low, high = math.floor(n * (1 - delta - share)), math.ceil(n * (1 - delta + share))
+    return found | {
+        "low": min(found["low"], float(ordered[low - 1]) if low >= 1 else -math.inf),
+        "high": max(found["high"], float(ordered[high]) if high < n else math.inf),
+    }
+
+
+def describe(values: Values, deltas: list[float], instances: int = 1) -> dict[str, Any]:
+    """`values` has equally many trials of each instance, one instance after another."""
     ordered, n = np.sort(values), len(values)
     with np.errstate(over="ignore", invalid="ignore"):
         return {
             "mean": values.mean(),
-            "stderr": values.std(ddof=1) / math.sqrt(n) if n > 1 else math.nan,
+            "stderr": standard_error(values, instances),
             "median": ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2,
             "tail": [
-                {"delta": delta, **quantile(ordered, delta), "trials_needed": trials_needed(delta)}
+                {
+                    "delta": delta,
+                    **_across_instances(values, ordered, delta, instances),
+                    "trials_needed": trials_needed(delta),
+                }
                 for delta in deltas
             ],
         }
 
 
-def describe_from_below(values: Values, deltas: list[float]) -> dict[str, Any]:
-    """For a metric whose bad end is the low one."""
-    mirrored = describe(-values, deltas)
+def describe_from_below(values: Values, deltas: list[float], instances: int = 1) -> dict[str, Any]:
+    """Describe a metric whose bad end is the low one."""
+    mirrored = describe(-values, deltas, instances)
     tails = [
         t | {"value": -t["value"], "low": -t["high"], "high": -t["low"]} for t in mirrored["tail"]
     ]

@@ -1,17 +1,15 @@
 """What `fedbatch check` says about a valid scenario."""
 
+from clients.errors import DataError
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted, duration, short
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.results.table import cell_name
-from fedbatch.runtimes.blocks import nanoseconds_a_round
+from fedbatch.runtimes.estimate import local_seconds
 from fedbatch.runtimes.flower.launchers import check_message_size
-from fedbatch.runtimes.local import usable_cores
-from fedbatch.scenario.methods import Tune
 from fedbatch.study.plan import Plan
 from fedbatch.study.probe import probe
-from fedbatch.study.stages import final_job, stage_lengths
-from fedbatch.study.tuning import STEPS_TRIED
+from fedbatch.study.stages import stage_lengths, tuner_of
 
 _CELLS_SHOWN = 12
 _SECONDS = {"local": (3, 0), "simulation": (15, 0.11), "deployment": (20, 7)}
@@ -34,12 +32,14 @@ def preview(plan: Plan) -> str:
     ]
     lines += plan.notes
     for planned in plan.planned_cells[:_CELLS_SHOWN]:
-        spec, step = planned.cell.spec, planned.cell.step
-        how = (
-            f"{STEPS_TRIED} steps tried on {counted(step.trials or 1, 'trial')} each"
-            if isinstance(step, Tune)
-            else f"step {short(step)}"
+        spec, search, how = (
+            planned.cell.spec,
+            planned.cell.search,
+            f"step {short(planned.cell.step)}",
         )
+        if search and (tuner := tuner_of(planned.cell)):
+            runs = sum(count * trials for count, trials in tuner.stages)
+            how = f"{', '.join(axis.name for axis in search.axes)} tuned in up to {counted(runs, 'run')}"
         label = " ".join(cell_name(planned.label, planned.point).split())
         lines.append(f"{label}: {counted(spec.K, 'round')} of {counted(spec.H, 'sample')}, {how}")
     if len(plan.planned_cells) > _CELLS_SHOWN:
@@ -49,12 +49,10 @@ def preview(plan: Plan) -> str:
 
 
 def _times(plan: Plan) -> list[str]:
-    work = 0.0
-    for planned in plan.planned_cells:
-        cell, tune = planned.cell, planned.cell.step
-        lanes = cell.trials + (STEPS_TRIED * (tune.trials or 1) if isinstance(tune, Tune) else 0)
-        job = final_job(cell, planned.info.description, 1.0)
-        work += lanes * cell.spec.K * nanoseconds_a_round(job) / 1e9 / usable_cores()
+    try:
+        work = local_seconds(plan)
+    except DataError as error:
+        raise InputError(str(error)) from None
     stages = stage_lengths(plan.cells)
     rounds = 1 + sum(stages)
     times = [

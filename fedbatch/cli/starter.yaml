@@ -8,10 +8,12 @@ objective: {kind: quadratic, dim: 20, mu: 0.1, L: 1}
 noise: {kind: gaussian, sigma: 0.1}
 # For your own CSV or LIBSVM file, replace those two lines with these:
 # objective: {kind: logistic, l2: 1e-3}
-# data: {path: my_data.csv, standardize: true, test: 0.2}
+# data: {path: my_data.csv, standardize: true, validation: 0.1, test: 0.2}
 
-strategies:          # each step is tuned, unless you give one
+strategies:          # each one's step and other keys are tuned, unless you give them
   - batched_fl
+  - accelerated
   - fedavg
-  - {kind: minibatch, sync_every: 4}
-trials: 400
+  - scaffold
+instances: 10        # problems drawn alike, so that the verdict holds beyond one of them
+trials: 40           # on each

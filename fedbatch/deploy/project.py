@@ -14,7 +14,12 @@ from fedbatch.base.yaml_text import to_yaml
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.rendering import render
-from fedbatch.runtimes.flower.launchers import DEFAULT_DEADLINE, check_message_size, node_count
+from fedbatch.runtimes.flower.launchers import (
+    DEFAULT_DEADLINE,
+    check_message_size,
+    node_count,
+    require_aggregates,
+)
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.study.plan import Plan
 
@@ -25,6 +30,7 @@ RUN_SITE = "docker compose up"
 def write_project(plan: Plan, out: Path, nodes: int | None, server: str | None) -> str:
     """Returns what to do next, in words."""
     check_message_size(plan)
+    require_aggregates(plan)
     count, address = node_count(plan, nodes), _parse_address(server) if server else None
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} already exists and is not empty. Choose another --out.")
@@ -116,7 +122,7 @@ def _site_places(plan: Plan, node: int, count: int) -> dict[str, str]:
     places = {}
     for sites in (cell.spec.problem.site_files for cell in plan.cells):
         for client in hosted(len(sites), node, count):
-            for role, path in zip(("training", "test"), sites[client], strict=False):
+            for role, path in sites[client].items():
                 places[path] = str(layout.SITES / str(client) / role / Path(path).name)
     return places
 

@@ -11,8 +11,10 @@ from fedbatch.base.progress import Watcher
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.planner.trials import Bench, Candidate
+from fedbatch.results.table import tuned_text
 from fedbatch.scenario.source import Source
-from fedbatch.study.plan import Plan, PlannedCell, make_plan
+from fedbatch.study.plan import Plan, make_plan
+from fedbatch.study.planned import PlannedCell
 
 
 def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
             **vars(goal),
             "T": T,
             "metric": bench.metric,
-            "trials": 2 * bench.trials,
+            "trials": choice.trials,
             "reached": choice.high <= goal.target if goal.target else None,
             "choice": _described(choice, bench),
             "theory": _prescribed(plan, T, bench),
@@ -48,7 +50,13 @@ def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
         "K": K,
         "T": T,
         "strategies": strategies,
-        "tune": None,
+        "tune": {
+            key: value
+            for key, value in (plan.resolved.get("tune") or {}).items()
+            if key in ("keys", "budget")
+        }
+        if K != "theory"
+        else None,
     }
     return make_plan(replace(plan.source, data=keys))
 
@@ -74,19 +82,29 @@ def _prescribed(plan: Plan, T: int, bench: Bench) -> dict[str, Any] | None:
         plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]
     ).planned_cells
     assert isinstance(planned.cell.step, float)
-    return _described(bench.confirm(planned, planned.cell.step), bench)
+    return _described(bench.confirm(planned, {"step": planned.cell.step}), bench)
 
 
 def _described(setting: Candidate, bench: Bench) -> dict[str, Any]:
     spec = setting.planned.cell.spec
     named = {"strategy": spec.kind, "label": setting.planned.label, "H": spec.H, "K": spec.K}
     tail = {"value": setting.value, "low": setting.low, "high": setting.high}
-    return named | {"step": setting.step, **bench.costs(setting.planned), "quantile": tail}
+    return named | {
+        "step": setting.values["step"],
+        "tuned": setting.values,
+        **bench.costs(setting.planned),
+        "quantile": tail,
+        "trials": setting.trials,
+    }
 
 
 def _scenario(plan: Plan, choice: Candidate, goal: Goal, trials: int) -> dict[str, Any]:
     spec = choice.planned.cell.spec
-    method = choice.planned.method.model_dump(exclude_defaults=True) | {"step": choice.step}
+    method = (
+        choice.planned.method.model_dump(exclude_defaults=True)
+        | spec.with_values(choice.values).options
+    )
+    method |= {key: choice.values[key] for key in ("step", "schedule") if key in choice.values}
     keys = {
         key: value for key, value in plan.resolved.items() if key not in ("T", "epochs", "tune")
     }
@@ -124,15 +142,15 @@ def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
     tail = setting["quantile"]
     costs = [
         counted(setting["rounds"], "round"),
-        counted(setting["samples"], "sample"),
+        counted(round(setting["samples"]), "sample"),
         byte_size(setting["bytes"]),
     ]
     if setting["seconds"] is not None:
         costs.append(duration(setting["seconds"]))
     return [
-        f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and step {short(setting['step'])}",
+        f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and {tuned_text(setting['tuned'])}",
         f"  {percent(1 - advice['delta'])} quantile {short(tail['value'])} "
-        f"[{short(tail['low'])}, {short(tail['high'])}], on {advice['trials']:,} fresh trials",
+        f"[{short(tail['low'])}, {short(tail['high'])}], on {setting['trials']:,} fresh trials",
         f"  cost: {', '.join(costs)}",
     ]
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from fedbatch.base.errors import InputError
 from fedbatch.planner.trials import Bench, Candidate, resized
-from fedbatch.study.plan import PlannedCell
+from fedbatch.study.planned import PlannedCell
 
 _RESOLUTION = 1.08
 """H and K are found to within this factor."""
-_MARGIN = 0.93
+_MARGIN = 0.98
 """Each time that a confirmation fails, the search aims this much lower."""
 _ATTEMPTS = 6
 
@@ -44,7 +44,7 @@ class BudgetSearch:
                 best = self._cheapest_of(planned, target * _MARGIN**attempt, best) or best
             if not best:
                 return None
-            if (confirmed := self.bench.confirm(best.planned, best.step)).high <= target:
+            if (confirmed := self.bench.confirm(best.planned, best.values, target)).high <= target:
                 return confirmed
         return None
 
@@ -61,7 +61,7 @@ class BudgetSearch:
                 ):
                     best = found
         assert best
-        return self.bench.confirm(best.planned, best.step)
+        return self.bench.confirm(best.planned, best.values)
 
     def _lowest(self) -> float:
         return min(
@@ -80,7 +80,7 @@ class BudgetSearch:
         """If it has a setting that meets the target and costs less than the rival."""
 
         def meets(H: int, K: int) -> Candidate | None:
-            found = self.bench.measure(resized(planned, H, K), target)
+            found = self.bench.measure(resized(planned, H, K), target, target)
             return found if found.high <= target else None
 
         def affordable(H: int, K: int) -> bool:

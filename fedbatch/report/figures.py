@@ -1,6 +1,7 @@
 """Finding the figures that a set of results supports."""
 
 import pkgutil
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -30,6 +31,11 @@ class Figure:
     def chart(self, point: int = 0) -> alt.TopLevelMixin:
         drawn = self.draw()
         return themed(self.points.choosing(drawn, point) if self.points else drawn)
+
+
+def kind_for(family: str, key: str) -> str:
+    """Return the kind of one key's chart, which is safe as an id and a file's name."""
+    return f"{family}_" + re.sub(r"\W", "_", key, flags=re.ASCII)
 
 
 def figures(results: ResultData) -> list[Figure]:

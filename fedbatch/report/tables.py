@@ -15,9 +15,7 @@ from fedbatch.results.table import Field, figure_field, name_fields, point_name,
 
 def listings(summary: dict[str, Any]) -> list[Listing]:
     rows = summary["results"]
-    main = Listing(
-        "results", "ResultData", table.caption(rows), *table.display_rows(rows[:MAX_ROWS])
-    )
+    main = Listing("results", "Results", table.caption(rows), *table.display_rows(rows[:MAX_ROWS]))
     others = (
         _differences(summary),
         _to_target(rows),
@@ -54,6 +52,11 @@ def _differences(summary: dict[str, Any]) -> Listing:
     caption = (
         "Trial by trial, on the same samples, with the median's 95% interval and the sign test."
     )
+    if any(row.get("instances", 1) > 1 for row in rows):
+        headings[-2], caption = (
+            "instances won",
+            caption.replace("Trial by trial", "Instance by instance"),
+        )
     return Listing("differences", "Paired differences", caption, headings, body)
 
 

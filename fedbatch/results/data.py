@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
+import numpy as np
 import pandas as pd
 
 from fedbatch.base.statistics import Values
+from fedbatch.results.ranking import all_trials
+from fedbatch.results.summary import Row
 from fedbatch.results.table import flat_rows
 
 FORMAT = 1
@@ -40,9 +43,15 @@ class ResultData:
     def trials(self) -> pd.DataFrame:
         """A row for each cell and trial, with every final metric."""
         frames = [
-            pd.DataFrame({"cell": cell, "label": row["label"], **final}).rename_axis("trial")
+            pd.DataFrame({"cell": cell, "label": row["label"], **_numbering(row), **final})
             for cell, (row, final) in enumerate(
                 zip(self.summary["results"], self._finals, strict=True)
             )
         ]
-        return pd.concat(frames).reset_index()
+        frame = pd.concat(frames, ignore_index=True)
+        return frame[["trial", *frame.columns.drop("trial")]]
+
+
+def _numbering(row: Row) -> dict[str, Any]:
+    instance, trial = np.divmod(np.arange(all_trials(row)), row["trials"])
+    return {"trial": trial} | ({"instance": instance} if instance.any() else {})

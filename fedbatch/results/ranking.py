@@ -14,6 +14,8 @@ _BLOWN_UP = 10
 
 DOUBTS = {
     "too_few_trials": f"it takes at least {FEWEST_TRIALS} trials to tell",
+    "too_few_instances": f"it takes at least {FEWEST_TRIALS} instances to tell",
+    "within_instances": "the instances do not separate them",
     "same_algorithm": "they are one algorithm at one step",
     "diverged": "both diverged",
     "within_rounding": "they agree to rounding error",
@@ -25,6 +27,11 @@ DOUBTS = {
 def score(row: Row) -> float:
     """Return what strategies are ranked by. Lower is better."""
     return number(row["score"])
+
+
+def all_trials(row: Row) -> int:
+    """Return the number of trials over all instances."""
+    return row["trials"] * row.get("instances", 1)
 
 
 def has_failed(row: Row) -> bool:

@@ -12,6 +12,7 @@ from fedbatch.base.numbers import (
     percent,
     short,
 )
+from fedbatch.results.ranking import all_trials
 from fedbatch.results.summary import Row
 
 
@@ -41,12 +42,14 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
         record = {"label": row["label"], "strategy": row["strategy"], **row["point"]}
         for key in ("M", "H", "K", "step", "samples", "bytes", "trials", "diverged", "metric"):
             record.setdefault(key, row[key])
-        record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
         record |= {
-            key: number(row["final"][key]["mean"])
-            for key in ("test_loss", "test_accuracy")
-            if key in row["final"]
+            f"tuned_{key}": setting_text(v) if isinstance(v, dict) else v
+            for key, v in row.get("tuned", {}).items()
+            if key != "step"
         }
+        record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
+        held_out = (key for key in row["final"] if key.startswith("test_") and key != "test_error")
+        record |= {key: number(row["final"][key]["mean"]) for key in held_out}
         record |= {key: number(value) for key, value in (row["error"] or {}).items()}
         for tail in final["tail"]:
             name = f"tail_{tail['delta']:g}"
@@ -60,20 +63,24 @@ def display_rows(rows: list[Row]) -> Table:
     keys = swept_keys(rows)
     deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
     quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
-    headings = [*keys, "strategy", "step", "rounds", "samples", "bytes", "mean", "median"]
-    accuracies = ["test accuracy"] * any("test_accuracy" in row["final"] for row in rows)
+    others = ["also tuned"] * any(row.get("tuned", {}).keys() - {"step"} for row in rows)
+    headings = [*keys, "strategy", "step", *others, "rounds", "samples", "bytes", "mean", "median"]
+    shown = list(dict.fromkeys(name for row in rows for name in row["final"] if _is_shown(name)))
     body = []
     for row in rows:
         final, tuning = row["final"][row["metric"]], row["tuning"]
         tails = {tail["delta"]: tail for tail in final["tail"]}
-        how = "" if not tuning else "on edge" if tuning["on_edge"] else "tuned"
+        how = (
+            "" if not (tuning and tuning["steps"]) else "on edge" if tuning["on_edge"] else "tuned"
+        )
         error = f"± {short(final['stderr'], 2)}" if math.isfinite(number(final["stderr"])) else ""
         body.append(
             [
                 *name_fields(row, keys),
                 figure_field(row["step"], how),
+                *(_also_tuned(row) for _ in others),
                 Field(f"{row['rounds']:,}", row["rounds"]),
-                Field(f"{row['samples']:,}", row["samples"]),
+                Field(f"{row['samples']:,.0f}", row["samples"]),
                 Field(byte_size(row["bytes"]), row["bytes"]),
                 figure_field(final["mean"], error),
                 figure_field(final["median"]),
@@ -81,16 +88,18 @@ def display_rows(rows: list[Row]) -> Table:
                     _tail(tails[delta], row) if delta in tails else figure_field(None)
                     for delta in deltas
                 ),
-                *([_accuracy(row)] if accuracies else []),
+                *(_held_out(row, name) for name in shown),
                 Field(f"{row['diverged']:,}", row["diverged"]),
             ]
         )
-    return [*headings, *quantiles, *accuracies, "diverged"], body
+    return [*headings, *quantiles, *(name.replace("_", " ") for name in shown), "diverged"], body
 
 
 def caption(rows: list[Row]) -> str:
     metrics = " or ".join(dict.fromkeys(row["metric"] for row in rows))
     trials = counted_any((row["trials"] for row in rows), "trial")
+    if (instances := max(row.get("instances", 1) for row in rows)) > 1:
+        trials = f"{instances:,} instances of {trials}"
     return (
         f"Final {metrics} over {trials}, with the mean's standard error and the quantiles' 95% "
         "intervals. Samples and bytes are one trial's, over all clients, without tuning."
@@ -133,13 +142,32 @@ def figure_field(value: float | str | None, note: str = "") -> Field:
     return Field(short(value), number(value), note)
 
 
-def _accuracy(row: Row) -> Field:
-    mean = number(row["final"].get("test_accuracy", {}).get("mean"))
-    return Field("–" if math.isnan(mean) else f"{mean:.1%}", mean)
+def _is_shown(metric: str) -> bool:
+    hidden = metric in ("test_loss", "test_error") or metric.endswith(("_shortfall", "_negated"))
+    return metric.startswith("test_") and not hidden
+
+
+def _held_out(row: Row, metric: str) -> Field:
+    mean = number(row["final"].get(metric, {}).get("mean"))
+    return Field(
+        f"{mean:.1%}" if metric.endswith("accuracy") and math.isfinite(mean) else short(mean), mean
+    )
+
+
+def tuned_text(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key} {short(v) if isinstance(v, float) else setting_text(v)}"
+        for key, v in values.items()
+    )
+
+
+def _also_tuned(row: Row) -> Field:
+    text = tuned_text({key: value for key, value in row.get("tuned", {}).items() if key != "step"})
+    return Field(text, text)
 
 
 def _tail(tail: dict[str, Any], row: Row) -> Field:
-    if row["trials"] < tail["trials_needed"]:
+    if all_trials(row) < tail["trials_needed"]:
         bounded_below = math.isfinite(number(tail["low"]))
         text = f"≥ {short(tail['low'])}" if bounded_below else "–"
         return Field(text, number(tail["low"]), f"needs {tail['trials_needed']:,} trials")

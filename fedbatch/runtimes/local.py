@@ -29,7 +29,7 @@ class LocalRuntime:
     def __init__(self, cache: Cache, watcher: Watcher, threads: int | None) -> None:
         self.cache, self.watcher, self.threads = cache, watcher, threads or usable_cores()
         self._lock = threading.Lock()
-        self._built = lru_cache(maxsize=4)(whole_cohort)
+        self._built = lru_cache(maxsize=16)(whole_cohort)
 
     def cohort(self, spec: RunSpec) -> Cohort:
         with self._lock:
@@ -51,7 +51,8 @@ class LocalRuntime:
         self.cache.save(trajectory)
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
-        assemblies = {job.identity: Assembly(job) for job in jobs}
+        names = [job.identity for job in jobs]
+        assemblies = {name: Assembly(job) for name, job in zip(names, jobs, strict=True)}
         work = [(block, a) for a in assemblies.values() for block in split_into_blocks(a.job)]
         costs = [block.lanes * block.spec.K * nanoseconds_a_round(block) for block, _ in work]
         shares_done = [0.0] * len(work)
@@ -86,4 +87,4 @@ class LocalRuntime:
         finally:
             stopping.set()
             pool.shutdown(wait=False, cancel_futures=True)
-        return [assemblies[job.identity].outcome for job in jobs]
+        return [assemblies[name].outcome for name in names]

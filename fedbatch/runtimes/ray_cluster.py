@@ -70,7 +70,7 @@ class _RayRuntime(LocalRuntime):
             ray.cloudpickle.register_pickle_by_value(module)
         self.task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_finish_remotely)
         # The clients travel with their data, so a worker needs no access to the files.
-        self.shipped = lru_cache(maxsize=8)(ray.put)
+        self.shipped = lru_cache(maxsize=16)(ray.put)
 
     def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
         cohort = self.shipped(self.cohort(trajectory.job.spec))

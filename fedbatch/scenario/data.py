@@ -87,6 +87,7 @@ class Data(Section):
     path: Paths | None = None
     name: DataName | None = None
     test: TestRows | None = None
+    validation: TestRows | None = None
     target: Column | None = None
     features: Annotated[tuple[Column, ...], Field(min_length=1)] | None = None
     exclude: Columns = ()
@@ -124,8 +125,14 @@ class Data(Section):
         return separator
 
     @property
-    def test_paths(self) -> tuple[str, ...]:
-        return () if isinstance(self.test, float) else _as_tuple(self.test)
+    def held_out_paths(self) -> dict[str, tuple[str, ...]]:
+        """Has the files of the `test` and the `validation` rows, where they are in files."""
+        given = {"test": self.test, "validation": self.validation}
+        return {
+            name: _as_tuple(rows)
+            for name, rows in given.items()
+            if rows and not isinstance(rows, float)
+        }
 
     @model_validator(mode="before")
     @classmethod
@@ -133,7 +140,9 @@ class Data(Section):
         """Several files are one a client."""
         if not isinstance(given, dict):
             return given
-        given = given | {key: _matches(key, given[key]) for key in ("path", "test") if key in given}
+        given = given | {
+            key: _matches(key, given[key]) for key in ("path", "test", "validation") if key in given
+        }
         return {"split": "files"} | given if isinstance(given.get("path"), list | tuple) else given
 
     @model_validator(mode="before")
@@ -152,7 +161,7 @@ class Data(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if isinstance(self.population, Sphere):
-            of_rows = set(Data.model_fields) - {"test", "split", "population"}
+            of_rows = set(Data.model_fields) - {"test", "validation", "split", "population"}
             self.refuse(sorted(of_rows), "on the sphere population")
         elif (self.path is None) == (self.name is None):
             raise ValueError("needs either a path or the name of a bundled data set")
@@ -163,12 +172,15 @@ class Data(Section):
             raise KeyFault("split", "files needs data.path to list a file for each client")
         if len(self.paths) > 1 and not sites:
             raise KeyFault("split", "several files are one a client, which is `split: files`")
-        if len(self.test_paths) not in (0, 1, len(self.paths)):
-            raise KeyFault(
-                "test", f"give one file, or one for each of the {len(self.paths)} clients"
-            )
+        for name, paths in self.held_out_paths.items():
+            if len(paths) not in (1, len(self.paths)):
+                raise KeyFault(
+                    name, f"give one file, or one for each of the {len(self.paths)} clients"
+                )
+        if sum(rows for rows in (self.test, self.validation) if isinstance(rows, float)) >= 1:
+            raise KeyFault("validation", "and data.test together leave no rows to train on")
         if self.population:
-            self.refuse(["test"], "beside a population, whose risk is exact")
+            self.refuse(["test", "validation"], "beside a population, whose risk is exact")
             if self.split.kind not in ("mixed", "shared"):
                 raise KeyFault("split", "a population's training set is split mixed or shared")
         return self

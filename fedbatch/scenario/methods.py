@@ -1,6 +1,6 @@
 """The scenario keys that define a strategy and its step."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
 
 from pydantic import (
     BeforeValidator,
@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from clients.parts import Part
+from clients.parts import REQUIRED, Part
 from clients.plugins import references, split_reference
 from clients.sections import (
     TAG_MARK,
@@ -27,9 +27,10 @@ from clients.sections import (
     one_kind_of,
     word,
 )
+from fedbatch.scenario.metrics import TuningMetric
 from strategies import ALIASES, built_in
 from strategies.assembly import CHOICES, Blueprint
-from strategies.keys import keys_of
+from strategies.keys import Searched, is_search, keys_of
 
 _KINDS = (*built_in(), *ALIASES)
 _RARE = ("warmup", "weight_decay", "server_step")
@@ -64,8 +65,35 @@ class TheoremStep(Section):
         return self
 
 
-def _step_form(value: Any) -> str:
-    return TAG_MARK + ("theorem" if isinstance(value, dict | TheoremStep) else "plain")
+class StepRange(Section):
+    range: tuple[Positive, Positive]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.range[0] >= self.range[1]:
+            raise ValueError(f"the range from {self.range[0]:g} to {self.range[1]:g} is empty")
+        return self
+
+
+class StepGrid(Section):
+    grid: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=1000)]
+
+
+def _form(value: Any) -> str:
+    """Return which member of a union a step or a schedule is."""
+    keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", ())
+    tuned = isinstance(value, str) and is_search(value)
+    forms = (form for form in ("range", "grid", "theorem") if form in keys)
+    return TAG_MARK + next(forms, "tune" if tuned else "theorem" if keys else "plain")
+
+
+def _forms(**members: Any) -> Any:
+    def form(value: Any) -> str:
+        found = _form(value)
+        return found if found.removeprefix(TAG_MARK) in members else TAG_MARK + "plain"
+
+    tagged = tuple(Annotated[member, Tag(TAG_MARK + name)] for name, member in members.items())
+    return Annotated[Union[tagged], Discriminator(form)]  # noqa: UP007
 
 
 def _known_kind(kind: Any) -> str:
@@ -92,37 +120,39 @@ def _bare_theory(value: Any) -> Any:
 if TYPE_CHECKING:
     Kind = str
     Schedule = PlainSchedule | InverseSchedule
-    Step = float | str | TheoremStep
-    Output = str
-    Statistic = float | str
-    Metric = str
 else:
     Kind = Annotated[Literal[_KINDS] | PluginName, BeforeValidator(_known_kind)]
     Schedule = one_kind_of(PlainSchedule, InverseSchedule)
+
+
+class ScheduleGrid(Section):
+    grid: Annotated[tuple[Schedule, ...], Field(min_length=1, max_length=20)]
+
+
+if TYPE_CHECKING:
+    Schedules = Schedule | ScheduleGrid | Literal["tune"]
+    Step = float | Literal["tune", "theory"] | TheoremStep | StepRange | StepGrid
+    Output = str
+    Statistic = float | str
+    TunedKeys = str
+else:
+    Schedules = _forms(plain=Schedule, grid=ScheduleGrid, tune=word("tune"))
     PlainStep = either(Positive | Literal["tune", "theory"], "a positive number, tune or theory")
     Step = Annotated[
-        Annotated[PlainStep, Tag(f"{TAG_MARK}plain")]
-        | Annotated[TheoremStep, Tag(f"{TAG_MARK}theorem")],
-        Discriminator(_step_form),
+        _forms(plain=PlainStep, theorem=TheoremStep, range=StepRange, grid=StepGrid),
         BeforeValidator(_bare_theory),
     ]
     Output = word("last", "average", "weighted")
     Statistic = either(Literal["mean", "median"] | Probability, "mean, median or a quantile")
-    Metric = word(
-        "loss",
-        "suboptimality",
-        "gradient_norm2",
-        "mean_gradient_norm2",
-        "test_loss",
-        "test_accuracy",
-        "excess_risk",
-    )
+    TunedKeys = word("all", "step")
 
 
 class Tune(Section):
-    metric: Metric | None = None
+    metric: TuningMetric | None = None
     statistic: Statistic = "mean"
     trials: Count | None = None
+    keys: TunedKeys = "all"
+    budget: Count | None = None
 
     @property
     def fewest_trials(self) -> int:
@@ -151,7 +181,7 @@ class Method(Section):
     kind: Kind
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     step: Step = "tune"
-    schedule: Schedule = PlainSchedule()
+    schedule: Schedules = PlainSchedule()
     output: Output | None = None
 
     @property
@@ -182,6 +212,30 @@ class Method(Section):
         return Blueprint.of(self.strategy, self.options)
 
     @property
+    def tunes_step(self) -> bool:
+        return self.step == "tune" or isinstance(self.step, StepRange | StepGrid)
+
+    @property
+    def schedules(self) -> tuple[Schedule, ...]:
+        """Has the one schedule, or those to choose from."""
+        if isinstance(self.schedule, str):
+            return tuple(
+                PlainSchedule(kind=kind)
+                for kind in get_args(PlainSchedule.model_fields["kind"].annotation)
+            )
+        return self.schedule.grid if isinstance(self.schedule, ScheduleGrid) else (self.schedule,)
+
+    @property
+    def is_tuned(self) -> bool:
+        values = [*self.options.values()]
+        values += [inner for value in values if isinstance(value, dict) for inner in value.values()]
+        return self.tunes_step or len(self.schedules) > 1 or any(map(is_search, values))
+
+    def searched(self, tune: Tune) -> dict[str, Searched]:
+        """Return the keys to be tuned, besides the step and the schedule."""
+        return self.blueprint.searched(defining=self.tunes_step and tune.keys == "all")
+
+    @property
     def is_deterministic(self) -> bool:
         """Says that it is known to draw no random numbers of its own."""
         return not self.plugins and self.blueprint.build(self.blueprint.checked()).has(
@@ -194,7 +248,7 @@ class Method(Section):
         if self.plugins:
             return {name: _in_words(value) for name, value in self.options.items()}
         blueprint = self.blueprint
-        keys, values = blueprint.keys, blueprint.checked()
+        keys, values = blueprint.keys, self._given
         changed = {
             name: values[name]
             for name in sorted(keys, key="momentum".__ne__)
@@ -203,17 +257,28 @@ class Method(Section):
         return {name: _in_words(value) for name, value in blueprint.options(changed).items()}
 
     @property
-    def written_out(self) -> dict[str, Any]:
-        """The other keys, with the defaults that say something."""
+    def _given(self) -> dict[str, Any]:
+        blueprint = self.blueprint
+        return blueprint.checked() | {
+            n.lower(): v for n, v in blueprint.given.items() if is_search(v)
+        }
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """Has the defaults that say something, by their dotted names."""
+        return {
+            name: key.default
+            for name, key in self.blueprint.keys.items()
+            if not (key.rules.on_request and name in _RARE) and key.default not in (None, REQUIRED)
+        }
+
+    def written_out(self, tune: Tune) -> dict[str, Any]:
+        """Return the other keys, with their defaults."""
         if self.plugins:
             return self.options
-        blueprint = self.blueprint
-        defaults = {
-            name: key.default
-            for name, key in blueprint.keys.items()
-            if not (key.rules.on_request and name in _RARE) and key.default is not None
-        }
-        return blueprint.options(defaults | blueprint.checked())
+        return self.blueprint.options(
+            self.defaults | dict.fromkeys(self.searched(tune), "tune") | self._given
+        )
 
     @model_validator(mode="before")
     @classmethod

@@ -68,21 +68,21 @@ class ProblemKeys(Section):
             {path: f"objective.{key}" for path, key in self.objective.files.items()},
             self.data,
         )
-        for key, paths in (
-            (("data.path", data.paths), ("data.test", data.test_paths)) if data else ()
-        ):
+        for name, paths in ({"path": data.paths} | data.held_out_paths).items() if data else ():
+            key = f"data.{name}"
             named |= dict.fromkeys(paths, key)
             labels = (labels_beside(Path(path)) for path in paths if "idx3" in path)
             named |= {str(path): key for path in labels if path.is_file()}
         return named
 
     @property
-    def site_files(self) -> list[tuple[str, ...]]:
-        """With `split: files`, what each client alone needs."""
+    def site_files(self) -> list[dict[str, str]]:
+        """With `split: files`, has the files that each client alone needs, by their roles."""
         if not self.data or self.data.split.kind != "files":
             return []
-        paths, tests = self.data.paths, self.data.test_paths
-        return list(zip(paths, tests, strict=True) if len(tests) == len(paths) else zip(paths))
+        roles = {"training": self.data.paths} | self.data.held_out_paths
+        own = {role: paths for role, paths in roles.items() if len(paths) == len(self.data.paths)}
+        return [dict(zip(own, paths, strict=True)) for paths in zip(*own.values(), strict=True)]
 
     @property
     def has_rows(self) -> bool:

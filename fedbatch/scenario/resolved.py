@@ -28,7 +28,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     keys["strategies"] = [
         method.model_dump(mode="json", exclude=set(method.options), exclude_none=True)
         | {"label": label}
-        | method.written_out
+        | method.written_out(scenario.tune)
         for method, label in zip(scenario.strategies, scenario.labels, strict=True)
     ]
 
@@ -44,8 +44,10 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "batch_size": scenario.has_rows,
         "weights": scenario.has_rows,
         "stability": scenario.population,
-        "tune": any(method.step == "tune" for method in scenario.strategies),
+        "tune": scenario.is_tuned,
         "curve_trials": scenario.curve_points,
+        "metrics": scenario.metrics,
+        "instances": scenario.instances > 1,
     }
     return {key: value for key, value in in_order(keys).items() if applies.get(key, True)}
 

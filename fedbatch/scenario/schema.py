@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from clients.plugins import split_reference
 from clients.sections import (
     Count,
     KeyFault,
@@ -13,10 +14,12 @@ from clients.sections import (
     Section,
     Seed,
     either,
+    is_plugin,
     one_or_several,
     word,
 )
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
+from fedbatch.scenario.metrics import EXTRA, ExtraMetric
 from fedbatch.scenario.problem import Problem, ProblemKeys
 
 MAX_SAMPLE_INDEX = 2**32
@@ -39,12 +42,14 @@ if TYPE_CHECKING:
     Start = float | list[float]
     Methods = list[AnyMethod]
     Deltas = list[float]
+    Metrics = tuple[str, ...]
 else:
     Rounds = either(Count | Literal["theory"], "a number of rounds, or theory")
     Weights = word("size", "uniform")
     Start = either(float | list[float], "a number or a list of numbers")
     Methods = _listed(AnyMethod)
     Deltas = _listed(Probability)
+    Metrics = one_or_several(ExtraMetric, tuple[ExtraMetric, ...])
 
 
 class Cost(Section):
@@ -80,6 +85,8 @@ class Scenario(ProblemKeys):
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
     tune: Tune = Tune()
     trials: Count = Field(default_factory=_default_trials)
+    instances: Annotated[int, Field(ge=1, le=1000)] = 1
+    metrics: Metrics = ()
     seed: Seed = 0
     delta: Deltas = Field([0.05, 0.01])
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
@@ -99,23 +106,61 @@ class Scenario(ProblemKeys):
         return max(round(self.participation * M), 1)
 
     @property
+    def is_tuned(self) -> bool:
+        return any(method.is_tuned for method in self.strategies)
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.data and self.data.validation)
+
+    @property
     def tuning_metric(self) -> str:
-        return self.tune.metric or self.objective.default_metric
+        return self.tune.metric or (
+            "test_loss" if self.has_validation else self.objective.default_metric
+        )
+
+    @property
+    def extra_metrics(self) -> tuple[str, ...]:
+        """Has those that are listed, and the one that is tuned for."""
+        tuned = self.tuning_metric.removeprefix("test_")
+        return tuple(
+            dict.fromkeys([*self.metrics, *[tuned] * (tuned in EXTRA or is_plugin(tuned))])
+        )
+
+    @property
+    def metric_files(self) -> list[str]:
+        return [found[0] for metric in self.extra_metrics if (found := split_reference(metric))]
+
+    @property
+    def redraws(self) -> bool:
+        """Says that another `problem_seed` may give another problem."""
+        if not (data := self.data):
+            return not self.objective.sets_M
+        shares = any(isinstance(rows, float) for rows in (data.test, data.validation))
+        drawn = data.split.kind in ("mixed", "dirichlet") or self.objective.draws_at_random
+        return shares or drawn or bool(data.population)
 
     @property
     def problem(self) -> Problem:
+        return self.instance(0)
+
+    def instance(self, number: int) -> Problem:
         keys = {key: getattr(self, key) for key in ProblemKeys.model_fields}
         seed = self.seed if self.problem_seed is None else self.problem_seed
-        return Problem(**keys | {"problem_seed": seed})
+        return Problem(**keys | {"problem_seed": (seed + number) % 2**63})
 
     @property
     def tuning_trials(self) -> int:
-        plain = all(m.is_deterministic for m in self.strategies)
+        """Counts those of the best candidates, over all instances."""
+        quiet = self.deterministic and self.participation == 1
         if self.objective.one_lane_at_a_time or (
-            self.deterministic and plain and self.participation == 1
+            quiet and all(m.is_deterministic for m in self.strategies)
         ):
-            return self.tune.trials or 1
-        return self.tune.trials or max(32 if self.data else 64, 10 * self.tune.fewest_trials)
+            return self.tune.trials or self.instances
+        fewest = self.tune.fewest_trials
+        return self.tune.trials or max(
+            32 if self.data else 64, 10 * fewest, self.instances * fewest
+        )
 
     @property
     def trials_on_curves(self) -> int:
@@ -130,7 +175,12 @@ class Scenario(ProblemKeys):
             keys = method.model_dump(exclude={"kind", *method.options}, exclude_defaults=True)
             keys |= method.departures
             if "schedule" in keys:
-                keys["schedule"] = " ".join(map(str, method.schedule.model_dump().values()))
+                only, *others = method.schedules
+                keys["schedule"] = (
+                    "tuned" if others else " ".join(map(str, only.model_dump().values()))
+                )
+            if isinstance(keys.get("step"), dict):
+                keys["step"] = " ".join(f"{form} {values}" for form, values in keys["step"].items())
             if isinstance(method.step, TheoremStep):
                 keys["step"] = f"of theorem {method.step.theorem}"
             details = ", ".join(f"{key} {value}" for key, value in keys.items())
@@ -199,8 +249,14 @@ class Scenario(ProblemKeys):
             raise KeyFault(
                 "stability", f"replaces an example by a fresh one, so it {_NEEDS_POPULATION}"
             )
-        if all(method.step != "tune" for method in self.strategies):
+        if not self.is_tuned:
             self.refuse(["tune"], "when no strategy has `step: tune`")
+        if self.tune.budget and self.tune.budget < (needed_runs := 3 * self.tune.fewest_trials):
+            raise KeyFault("tune.budget", f"must be at least {needed_runs:,}, to compare anything")
+        if self.population or not self.has_rows:
+            self.refuse(["metrics"], "without held-out rows, such as data.test")
+        if self.instances > 1 and not self.redraws:
+            self.refuse(["instances"], "here: problem_seed changes nothing in this problem")
         for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):
             if trials and trials < self.tune.fewest_trials:
                 needed = f"{self.tune.fewest_trials:,}"

@@ -21,7 +21,7 @@ from fedbatch.scenario.schema import Scenario
 
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 
-_PATH_KEYS = (("objective", "file"), ("data", "path"), ("data", "test"))
+_PATH_KEYS = (("objective", "file"), ("data", "path"), ("data", "test"), ("data", "validation"))
 _DEFAULTS = {"objective": "quadratic", "strategies": ["batched_fl", "fedavg"]}
 
 

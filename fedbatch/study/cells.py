@@ -1,5 +1,6 @@
 """The units of work. They are plain data, so they can be sent to a server and key a cache."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from clients.replies import Description
 from clients.requests import Recipe
 from clients.schedules import Schedule
 from fedbatch.base.files import relocated
-from fedbatch.scenario.methods import Tune
 from fedbatch.scenario.problem import Problem
+from fedbatch.study.metrics import needs_outputs
+from fedbatch.study.search import Search
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
 from strategies.server import first_client_state
@@ -36,6 +38,8 @@ class RunSpec(BaseModel):
     participants: int
     H: int
     K: int
+    metrics: tuple[str, ...] = ()
+    """Has the further metrics of held-out rows."""
 
     def recipe(self, by_lane: Arrays | None = None) -> Recipe:
         return Recipe(self.kind, self.options, self.H, by_lane or {})
@@ -43,20 +47,43 @@ class RunSpec(BaseModel):
     def algorithm(self) -> Algorithm:
         return assemble(self.recipe())
 
+    def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
+        """Return it with tuned keys set, by their dotted names. The step is no part of it."""
+        schedule, options = self.schedule, dict(self.options)
+        for name, value in values.items():
+            head, dot, inner = name.partition(".")
+            if name == "schedule":
+                schedule = Schedule(**value, warmup=schedule.warmup)
+            elif name != "step":
+                chosen = options.get(head, {})
+                chosen = {"kind": chosen} if isinstance(chosen, str) else chosen
+                options[head] = chosen | {inner: value} if dot else value
+        spec = self.model_copy(update={"options": options})
+        if "warmup" in values:
+            schedule = replace(schedule, warmup=spec.algorithm().warmup)
+        return spec.model_copy(update={"schedule": schedule})
+
 
 class Cell(BaseModel):
     """A strategy at one sweep point."""
 
     model_config = ConfigDict(frozen=True)
 
-    spec: RunSpec
-    step: float | Tune
+    specs: list[RunSpec]
+    """Has one for each instance."""
+    step: float | None
+    """Is None where it is searched for."""
+    search: Search | None
     trials: int
     seed: int
     curve_points: int
     curve_trials: int
     every_gradient: bool
     twins: bool
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.specs[0]
 
 
 def by_content(digests: dict[str, str]) -> dict[str, str]:
@@ -87,6 +114,10 @@ class Job:
     twins: bool = False
     """Whether each lane has a twin, whose training set differs in one example."""
 
+    roles: tuple[str, ...] = ("test", "validation")
+    """Names the held-out rows to evaluate."""
+    scores_only: bool = False
+    """Says that no model is to be kept."""
     offset: int = 0
     """Counts the configurations before this block's, in the job that it was split from."""
 
@@ -109,9 +140,12 @@ class Job:
     @property
     def lane_width(self) -> int:
         """About how many numbers the server holds for each lane."""
-        return lane_width(
-            self.spec.algorithm(), self.dim, self.M, self.spec.participants, self.spec.K
+        spec, described = self.spec, self.description
+        rows = sum(counts.sum() for counts in described.held_out.values()) * any(
+            map(needs_outputs, spec.metrics)
         )
+        width = lane_width(spec.algorithm(), self.dim, self.M, spec.participants, spec.K)
+        return width + int(rows) * (described.classes or 1)
 
     @property
     def curve_lanes(self) -> int:
@@ -126,7 +160,7 @@ class Job:
         """Equal for jobs with equal outcomes."""
         asked = self.stream, self.values, self.trials, self.curve_rounds, self.curve_lanes
         spec = relocated(self.spec.model_dump(mode="json"), by_content(self.spec.digests))
-        return f"{spec} {asked} {self.every_gradient} {self.twins}"
+        return f"{spec} {asked} {self.every_gradient} {self.twins} {self.roles} {self.scores_only}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Blocks of about that many lanes. More trials leave the full blocks as they were."""

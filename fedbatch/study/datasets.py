@@ -11,7 +11,7 @@ from scipy import sparse
 
 from clients.arrays import Ints
 from clients.data import splits
-from clients.data.client_data import ClientData
+from clients.data.client_data import ClientData, HeldOut
 from clients.data.files import digest
 from clients.data.formats import read_bundled, read_rows
 from clients.data.preparation import DataSurvey, Preparation, near_match, survey
@@ -30,8 +30,8 @@ class Partition:
 
     training: Rows
     row_indices: list[Ints]
-    test: Rows | None
-    test_indices: list[Ints]
+    held_out: dict[str, tuple[Rows, list[Ints]]]
+    """Has the `test` and `validation` rows, with each client's among them."""
     names: list[str]
     gaps: dict[str, list[int]]
     """By client or file: the rows dropped, those filled in, and all."""
@@ -116,40 +116,64 @@ def partition(problem: Problem, file: int = 0) -> Partition:
         _read(path, digest(path), wanted) if path else read_bundled(name, wanted), data, name
     )
     row_indices, names = _partition_rows(problem, rows, name)
-    test, test_indices = None, []
-    if isinstance(data.test, float):  # each client sets aside a share of its own rows
-        rank = np.argsort(splits.shuffled(len(rows), stream, f"test {file}"))
-        ordered = [own[np.argsort(rank[own])] for own in row_indices]
-        cuts = [min(round(data.test * len(own)), len(own) - 1) for own in row_indices]
-        test, test_indices = rows, [own[:cut] for own, cut in zip(ordered, cuts, strict=True)]
-        row_indices = [own[cut:] for own, cut in zip(ordered, cuts, strict=True)]
-    elif data.test_paths:
-        path = data.test_paths[file % len(data.test_paths)]
-        if rows.target_name:  # a table, whose columns are now settled
-            target = rows.target_name
-            wanted = replace(
-                wanted,
-                target=target,
-                features=(*rows.names, *rows.text),
-                exclude=(),
-                categorical=(target,) * (rows.targets.dtype.kind != "f"),
-                text=frozenset(rows.text),
-            )
+    held_out = _set_aside(data, row_indices, len(rows), f"test {file}", stream, names)
+    row_indices = held_out.pop("training")
+    found = {role: (rows, indices) for role, indices in held_out.items()}
+    if rows.target_name:  # a table, whose columns are now settled
+        wanted = replace(
+            wanted,
+            target=rows.target_name,
+            features=(*rows.names, *rows.text),
+            exclude=(),
+            categorical=(rows.target_name,) * (rows.targets.dtype.kind != "f"),
+            text=frozenset(rows.text),
+        )
+    for role, paths in data.held_out_paths.items():
+        path = paths[file % len(paths)]
         try:
-            test, more = _usable(
-                _read(path, digest(path), wanted),
-                data,
-                name if len(data.test_paths) > 1 else Path(path).name,
+            own, more = _usable(
+                _read(path, digest(path), wanted), data, name if len(paths) > 1 else Path(path).name
+            )
+            found[role] = (
+                own,
+                _partition_held_out(problem, len(paths), file, own, rows, row_indices, names),
             )
         except DataError as error:
-            raise DataError(str(error), "data.test") from None
-        gaps |= {f"{own} (test)": counts for own, counts in more.items()}
-        test_indices = _partition_test(problem, file, test, rows, row_indices, names)
-    return Partition(rows, row_indices, test, test_indices, names, gaps)
+            raise DataError(str(error), f"data.{role}") from None
+        gaps |= {f"{holder} ({role})": counts for holder, counts in more.items()}
+    return Partition(rows, row_indices, found, names, gaps)
 
 
-def _partition_test(
+def _set_aside(
+    data: Data, row_indices: list[Ints], count: int, purpose: str, stream: str, names: list[str]
+) -> dict[str, list[Ints]]:
+    """Return each client's rows by their roles, once it has set aside its shares."""
+    shares = {
+        role: s for role in ("test", "validation") if isinstance(s := getattr(data, role), float)
+    }
+    if not shares:
+        return {"training": row_indices}
+    rank = np.argsort(splits.shuffled(count, stream, purpose))
+    parts: dict[str, list[Ints]] = {role: [] for role in ("training", *shares)}
+    for client, own in enumerate(row_indices):
+        left = own[np.argsort(rank[own])]
+        for role, share in shares.items():
+            cut = round(share * len(own))
+            if role == "validation" and cut >= len(left):
+                raise DataError(
+                    f"leaves client {names[client] if names else client}, which has {len(own):,} rows, "
+                    "none to train on. Use a smaller share.",
+                    "data.validation",
+                )
+            aside, left = np.split(left, [min(cut, len(left) - 1)])
+            parts[role].append(aside)
+        parts["training"].append(left)
+    return parts
+
+
+def _partition_held_out(
     problem: Problem,
+    files: int,
     file: int,
     test: Rows,
     training: Rows,
@@ -158,23 +182,17 @@ def _partition_test(
 ) -> list[Ints]:
     data = _data(problem)
     if test.targets.dtype.kind != training.targets.dtype.kind:
-        raise DataError(
-            f"one of {test.origin} and {training.origin} has text as its target", "data.test"
-        )
+        raise DataError(f"one of {test.origin} and {training.origin} has text as its target")
     if data.split.kind == "files":
         return [
-            np.arange(len(test))[file :: len(data.paths)]
-            if len(data.test_paths) == 1
-            else np.arange(len(test))
+            np.arange(len(test))[file :: len(data.paths)] if files == 1 else np.arange(len(test))
         ]
     if test.groups is None:
         return splits.partition_like(
             test.targets, training.targets, row_indices, f"{problem.problem_seed}/problem"
         )
     if strangers := set(test.groups.tolist()) - set(names):
-        raise DataError(
-            f"{test.origin} has rows of {min(strangers)!r}, which has no training rows", "data.test"
-        )
+        raise DataError(f"{test.origin} has rows of {min(strangers)!r}, which has no training rows")
     return splits.indices_by_client(np.searchsorted(names, test.groups), len(names))
 
 
@@ -183,27 +201,31 @@ def survey_of(problem: Problem, parted: Partition) -> DataSurvey:
     data, rows = _data(problem), parted.training
     classifying = problem.objective.classifies
     with_moments = data.standardize or data.missing == "mean" or not rows.shape
-    kept = (
-        rows.take(np.sort(np.concatenate(parted.row_indices)))
-        if isinstance(data.test, float)
-        else rows
-    )
+    aside = any(own is rows for own, _ in parted.held_out.values())
+    kept = rows.take(np.sort(np.concatenate(parted.row_indices))) if aside else rows
     found = survey(kept, classifying, with_moments)
     if classifying and kept is not rows:  # a rare class may have fallen to the test rows entirely
         found["classes"] = np.unique(rows.targets).tolist()
-    tested = parted.test if classifying and data.test_paths else None
+    filed = {role: parted.held_out[role][0] for role in data.held_out_paths if classifying}
     return found | {
         "clients": parted.names,
         "gaps": parted.gaps,
         "warnings": rows.warnings,
         "note": _note(rows, parted.gaps),
-        "test_labels": tested and [tested.origin, list(Counter(tested.targets.tolist()).items())],
+        "held_out_labels": [
+            [role, own.origin, list(Counter(own.targets.tolist()).items())]
+            for role, own in filed.items()
+        ],
     }
 
 
 def _note(rows: Rows, gaps: dict[str, list[int]]) -> str:
     """Return what was read, in a line."""
-    dropped = sum(counts[0] for name, counts in gaps.items() if not name.endswith(" (test)"))
+    dropped = sum(
+        counts[0]
+        for name, counts in gaps.items()
+        if not name.endswith((" (test)", " (validation)"))
+    )
     layout = rows.layout or f"{rows.numbers.shape[1] - sparse.issparse(rows.numbers):,} features."
     return f"Read {Path(rows.origin).name}: {len(rows) + dropped:,} rows with {layout} Rows dropped: {dropped:,}."
 
@@ -229,11 +251,17 @@ def agree(problem: Problem, surveys: list[DataSurvey]) -> Preparation:
     gaps = {name: counts for each in surveys for name, counts in each["gaps"].items()}
     warnings = [warning for each in surveys for warning in each["warnings"]] + _gap_warnings(gaps)
     for each in surveys:
-        warnings += _unseen_labels(classes, *each["test_labels"]) if each["test_labels"] else []
+        warnings += [
+            warning
+            for found in each["held_out_labels"]
+            for warning in _unseen_labels(classes, *found)
+        ]
     return replace(agreed, warnings=warnings + agreed.warnings, reading=data.reading)
 
 
-def _unseen_labels(classes: list[Any], origin: str, counts: list[tuple[Any, int]]) -> list[str]:
+def _unseen_labels(
+    classes: list[Any], role: str, origin: str, counts: list[tuple[Any, int]]
+) -> list[str]:
     """Warn of test labels that no training row has, and refuse those that look misspelt."""
     unseen = {label: count for label, count in counts if label not in classes}
     pairs = [
@@ -243,14 +271,16 @@ def _unseen_labels(classes: list[Any], origin: str, counts: list[tuple[Any, int]
         raise DataError(
             f"{origin} spells labels differently from the training rows: {', '.join(pairs[:5])}. "
             "Spell them alike in both files.",
-            "data.test",
+            f"data.{role}",
         )
     names = ", ".join(map(repr, list(unseen)[:5]))
     if unseen and len(unseen) == len(counts):
-        raise DataError(f"{origin} has only labels that no training row has: {names}", "data.test")
+        raise DataError(
+            f"{origin} has only labels that no training row has: {names}", f"data.{role}"
+        )
     warning = (
         f"{origin} has labels that no training row has: {names}. Their {sum(unseen.values()):,} "
-        "rows count as wrong in accuracy, and are left out of the test loss."
+        "rows count as wrong in accuracy, and are left out of the other metrics."
     )
     return [warning] * bool(unseen)
 
@@ -289,20 +319,30 @@ def client_data_of(
         return splits.in_turn(stack(features) if len(features) > 1 else features[0], targets, sizes)
 
     training = shards([(part.training, part.row_indices[ours]) for part in parts])
-    tests = [(part.test, part.test_indices[ours]) for part in parts if part.test is not None]
     if kind == "shared":
         training = splits.shared(training.features, training.targets, ids)
-        tests = [
-            (rows, np.array_split(row_indices[0], M)[ids.start : ids.stop])
-            for rows, row_indices in tests
+    classes, held_out = len(prepared.classes or ()), {}
+    for role in parts[0].held_out:
+        pieces = [
+            (rows, indices[ours]) for rows, indices in (part.held_out[role] for part in parts)
         ]
-    classes, unseen = len(prepared.classes or ()), None
-    if classes and tests:
-        known = [(rows, prepared.targets(rows) >= 0, row_indices) for rows, row_indices in tests]
-        unseen = np.array(
-            [(~seen[own]).sum() for _, seen, row_indices in known for own in row_indices]
-        )
-        tests = [
-            (rows, [own[seen[own]] for own in row_indices]) for rows, seen, row_indices in known
+        if kind == "shared":
+            pieces = [
+                (rows, np.array_split(indices[0], M)[ids.start : ids.stop])
+                for rows, indices in pieces
+            ]
+        known = [
+            prepared.targets(rows) >= 0 if classes else np.ones(len(rows), bool)
+            for rows, _ in pieces
         ]
-    return ClientData(training, shards(tests) if tests else None, classes, unseen=unseen)
+        unseen = [
+            (~seen[own]).sum()
+            for seen, (_, indices) in zip(known, pieces, strict=True)
+            for own in indices
+        ]
+        pieces = [
+            (rows, [own[seen[own]] for own in indices])
+            for seen, (rows, indices) in zip(known, pieces, strict=True)
+        ]
+        held_out[role] = HeldOut(shards(pieces), np.array(unseen))
+    return ClientData(training, held_out, classes)

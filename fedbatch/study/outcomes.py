@@ -9,6 +9,7 @@ import numpy as np
 from clients.arrays import Arrays, Floats
 from clients.replies import Evaluation, Update
 from fedbatch.study.cells import Job
+from fedbatch.study.metrics import basic_metrics, extra_metric, recorded_name
 from strategies.costs import Costs
 
 
@@ -103,11 +104,8 @@ class Recorder:
         metrics = {"loss": evaluation.loss}
         if evaluation.gradient is not None:
             metrics["gradient_norm2"] = _norms2(evaluation.gradient)
-        for name, sums in evaluation.tested.items():
-            unseen = described.unseen if name == "test_error" else None
-            metrics[name] = sums / sum(
-                rows.sum() for rows in (described.test_rows, unseen) if rows is not None
-            )
+        for role, tally in evaluation.held_out.items():
+            metrics |= basic_metrics(role, tally)
         if iterate and iterate.gradient is not None:
             mean = self.record.norms2 / index if index else _norms2(iterate.gradient)
             metrics["mean_gradient_norm2"] = mean[:lanes]
@@ -122,6 +120,10 @@ class Recorder:
         finite = np.isfinite(output[:lanes]).all(axis=1) & np.isfinite(list(metrics.values())).all(
             axis=0
         )
+        for role, tally in evaluation.held_out.items():
+            for metric in self.job.spec.metrics:
+                name = recorded_name(role, metric, described.classes)
+                metrics[name] = extra_metric(metric, tally, described.classes, finite)
         if not index:
             self.record.start = {name: float(values[0]) for name, values in metrics.items()}
         return {name: np.where(finite, values, np.inf) for name, values in metrics.items()}
@@ -137,13 +139,19 @@ class Recorder:
         self, metrics: Arrays, output: Floats, buffers: Floats | None, evaluation: Evaluation
     ) -> Outcome:
         record, own = self.record, output[: self.job.lanes]
-        kept = None if buffers is None else buffers[0].copy()
+        if self.job.scores_only:
+            own, buffers = own[:, :0], None
+        kept, tested = (
+            None if buffers is None else buffers[0].copy(),
+            evaluation.held_out.get("test"),
+        )
+        by_client = (
+            {f"test_{name}": values for name, values in tested.by_client.items()} if tested else {}
+        )
         return Outcome(
             {name: values.reshape(self.job.configurations, -1) for name, values in metrics.items()},
             {name: np.array(rows) for name, rows in record.curves.items()},
-            FirstLane(
-                record.start, own[0].copy(), kept, evaluation.by_client, np.array(record.path)
-            ),
+            FirstLane(record.start, own[0].copy(), kept, by_client, np.array(record.path)),
             Totals(
                 own.sum(axis=0),
                 np.ravel(record.losses),

@@ -47,6 +47,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
         "participants": M,
         "x0": None,
         "problem": problem,
+        "metrics": (),
     }
     job = Job(spec.model_copy(update=sizes), cohort.describe(), "probe", {"step": _STEPS}, range(1))
     try:

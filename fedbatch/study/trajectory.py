@@ -8,6 +8,7 @@ import numpy as np
 from clients.arrays import Floats
 from clients.requests import Evaluate, Request, TrainingSets
 from fedbatch.study.cells import Job, client_weights
+from fedbatch.study.metrics import FROM_COUNTS, needs_outputs
 from fedbatch.study.outcomes import Outcome, Record, Recorder
 from strategies.assembly import assemble
 from strategies.rounds import Round
@@ -92,9 +93,9 @@ class Trajectory:
         last = index == job.spec.K
         requests: dict[str, Request] = {}
         if job.every_gradient:
-            requests["iterate"] = self._evaluation(self.state.arrays["x"], job.lanes)
+            requests["iterate"] = self.evaluation(self.state.arrays["x"], job.lanes)
         if self._is_measured(index) and not (job.every_gradient and job.spec.output == "last"):
-            requests["output"] = self._evaluation(
+            requests["output"] = self.evaluation(
                 self._output(), job.lanes if last else job.curve_lanes or 1
             )
         if not last:
@@ -133,11 +134,15 @@ class Trajectory:
         each = np.arange(lanes)
         return TrainingSets(self.job.stream, self.trials[:lanes], each // self.job.lanes, each)
 
-    def _evaluation(self, x: Floats, lanes: int) -> Evaluate:
+    def evaluation(self, x: Floats, lanes: int) -> Evaluate:
         buffers, last = self.state.buffers, self.saved.round == self.job.spec.K
         buffers = None if buffers is None else buffers[:lanes]
+        metrics = self.job.spec.metrics
         return Evaluate(
-            x[:lanes], self.weights, self._training_sets(lanes), buffers, by_client=last
+            *(x[:lanes], self.weights, self._training_sets(lanes), buffers, self.job.roles),
+            by_client=last,
+            counts=any(metric in FROM_COUNTS for metric in metrics),
+            outputs=any(map(needs_outputs, metrics)),
         )
 
     def _output(self) -> Floats:

@@ -23,7 +23,8 @@ def test_every_bundled_scenario_has_its_test():
 def test_drift():
     results = fedbatch.run("drift")
     error = means(results)
-    assert verdict(results)["winner"] == "batched_fl"
+    assert verdict(results)["winner"] == "scaffold" and error["scaffold"] < error["batched_fl"]
+    assert results.table["bytes"][4] == 2 * results.table["bytes"][0]
     assert error["fedavg at a large step"] > error["fedavg"] > 10 * error["batched_fl"]
     assert "Rounds are unequal: minibatch uses 1,000, not 50" in " ".join(verdict(results)["text"])
     curve = results.curves.query("cell == 2 and metric == 'suboptimality' and round >= 30")["mean"]
@@ -39,6 +40,14 @@ def test_homogeneous():
     results = fedbatch.run("homogeneous")
     assert verdict(results)["winner"] == "fedavg"
     assert means(results)["batched_fl"] > 100 * means(results)["fedavg"]
+    assert means(results)["accelerated"] > 10 * means(results)["fedavg"]
+
+
+def test_shootout():
+    results = fedbatch.run("shootout")
+    assert verdict(results)["winner"] is None and "over 10 instances" in verdict(results)["text"][0]
+    assert min(means(results, "test_auc").values()) > 0.98
+    assert not any(row["untuned"] for row in results.summary["results"])
 
 
 def test_local_vs_minibatch():

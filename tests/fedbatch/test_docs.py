@@ -40,7 +40,7 @@ def test_the_scenario_reference_names_every_key_and_kind_and_no_other_key():
     assert keys | words <= set(re.findall(r"`(\w+)`", text))
     tables = re.findall(r"\| Key \| Default .*?\n\n", text, re.DOTALL)
     assert (
-        len(tables) == 3
+        len(tables) == 4
         and {key for table in tables for key in re.findall(r"^\| `(\w+)`", table, re.MULTILINE)}
         <= keys
     )

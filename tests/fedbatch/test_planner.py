@@ -80,3 +80,22 @@ def test_a_target_out_of_reach_is_said_to_be():
 def test_a_goal_is_required():
     with pytest.raises(fedbatch.InputError, match="--target, --max-rounds or both"):
         advice(SMALL)
+
+
+def test_it_searches_the_keys_that_tuning_does():
+    found = advice(EXACT | {"strategies": "accelerated"}, max_rounds=2)
+    assert set(found["choice"]["tuned"]) == {"step", "server_momentum"}
+    assert fedbatch.run(found["scenario"]).table["mean"][0] == pytest.approx(
+        found["choice"]["quantile"]["value"]
+    )
+
+
+@pytest.mark.slow
+def test_it_is_steady_near_the_noise_floor():
+    # One step of 1 lands on the mean noise of all the samples, and no setting does better.
+    keys = {"M": 4, "H": 1, "T": 96, "noise": "gaussian", "strategies": "batched_fl"}
+    keys["objective"] = {"kind": "quadratic", "dim": 2, "mu": 1, "L": 1}
+    floor = -np.expm1(-1) / 2 / 384 * np.log(20)
+    assert [
+        advice(keys | {"seed": seed}, target=1.06 * floor)["choice"]["K"] for seed in range(20)
+    ] == [1] * 20

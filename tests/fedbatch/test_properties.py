@@ -58,7 +58,13 @@ METHODS = st.fixed_dictionaries(
     optional={"schedule": st.sampled_from(["linear", "inverse"]), "output": st.just("weighted")},
 ).map(lambda method: method | ({"mu": 1e-91} if method["kind"] == "fedac" else {}))
 SCENARIOS = st.builds(
-    lambda problem, keys, methods: SMALL | keys | problem | {"strategies": methods},
+    lambda problem, keys, methods: (
+        SMALL
+        | keys
+        | problem
+        | {"strategies": methods}
+        | ({"tune": {"budget": 12}} if "tune" in str(methods) else {})
+    ),
     st.sampled_from(PROBLEMS),
     st.fixed_dictionaries(
         {}, optional={key: st.sampled_from(values) for key, values in CHOICES.items()}

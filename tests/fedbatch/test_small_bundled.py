@@ -17,7 +17,8 @@ def test_every_strategy_of_a_bundled_scenario_makes_progress(name):
     elif sweep:
         keys["sweep"] = sweep[:1]
     if any(isinstance(method, str) or "step" not in method for method in keys["strategies"]):
-        keys["tune"] = {"trials": 1}
+        keys["tune"] = {"trials": 1, "budget": 50}
+    keys["instances"] = min(keys.get("instances", 1), 2)
     if name == "digits":
         keys["K"] = 2
     for row in run(keys).summary["results"]:

@@ -46,7 +46,7 @@ def test_tuning_comes_close_to_the_exact_best_step(kind):
         return mean @ A.mean(axis=0) @ mean + np.trace(A.mean(axis=0) @ covariance)
 
     assert error(row["step"]) < 1.05 * min(map(error, np.geomspace(0.003, 1.5, 400)))
-    assert len(row["tuning"]["steps"]) == 42 and not row["tuning"]["on_edge"]
+    assert row["tuning"]["runs"] < 10 * 64 and not row["tuning"]["on_edge"]
 
 
 def test_tuning_has_trials_of_its_own():

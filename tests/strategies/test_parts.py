@@ -195,7 +195,7 @@ def test_client_state_grows_with_the_clients_seen():
         "strategies": [{"kind": "scaffold", "step": 0.1}],
     }
     (planned,) = make_plan(read_source(keys)).planned_cells
-    trajectory = Trajectory(final_job(planned.cell, planned.info.description, 0.1))
+    trajectory = Trajectory(final_job(planned.cell, planned.info.description, {"step": 0.1}))
     cohort = whole_cohort(planned.info.problem)
     for _ in range(6):
         trajectory.advance(

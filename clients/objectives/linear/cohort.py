@@ -14,7 +14,7 @@ from clients.calls import DescentCall, Sums
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort, plain
 from clients.data.client_data import ClientData, drawn_places
-from clients.data.splits import shared
+from clients.data.splits import Shards, shared
 from clients.noise import Noise
 from clients.objectives.linear import losses
 from clients.replies import Description, Evaluation
@@ -127,18 +127,16 @@ class LinearCohort(CompiledCohort):
         )
         return 0.0 if self.batch_size is None else slope and float(slope * reach)
 
-    def score(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats | None]:
-        margins = features @ w
-        errors = 1.0 * ((margins > 0) != targets) if self.client_data.classes else None
-        return self.row_loss.value(margins, self.row_loss.coded(targets)), errors
+    def score(self, rows: Shards, w: Floats) -> tuple[Floats, Floats]:
+        margins = rows.features @ w
+        return self.row_loss.value(margins, self.row_loss.coded(rows.targets)), margins[:, None]
 
     def evaluate(self, request: Evaluate) -> Evaluation:
-        test: Any = self.client_data.test
-        return self.client_data.tested(
-            super().evaluate(request),
-            request,
-            lambda lane: self.score(test.features, test.targets, request.x[lane]),
+        data = self.client_data
+        tallies = data.tallies(
+            request, lambda role, lane: self.score(data.held_out[role].shards, request.x[lane])
         )
+        return replace(super().evaluate(request), held_out=tallies)
 
     @property
     def values_held(self) -> float:

@@ -12,6 +12,7 @@ from clients.calls import DescentCall, Sums
 from clients.cohort import Cohort, Reference
 from clients.compiled import CompiledCohort
 from clients.data.client_data import ClientData
+from clients.data.splits import Shards
 from clients.noise import Noise
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.losses import Loss
@@ -60,11 +61,9 @@ class SoftmaxCohort(LinearCohort):
             gradients.append((features[:, :, None] * slopes[:, None, :]).reshape(x.shape))
         return np.mean(gradients, axis=0) + self.l2 * x
 
-    def score(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats | None]:
-        logs = log_probabilities(features @ w.reshape(-1, self.client_data.classes))
-        return -logs[np.arange(len(logs)), targets.astype(int)], 1.0 * (
-            logs.argmax(axis=1) != targets
-        )
+    def score(self, rows: Shards, w: Floats) -> tuple[Floats, Floats]:
+        logs = log_probabilities(rows.features @ w.reshape(-1, self.client_data.classes))
+        return -logs[np.arange(len(logs)), rows.targets.astype(int)], logs
 
     hessian, client_minimizer = Cohort.hessian, Cohort.client_minimizer
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from clients import plugins
 from clients.arrays import Floats
-from clients.data.client_data import ClientData
+from clients.data.client_data import ClientData, HeldOut
 from clients.data.rows import Rows
 from clients.data.splits import Shards, in_turn
 from clients.errors import DataError
@@ -19,7 +19,7 @@ from clients.noise import Noise
 from clients.objectives._keys import SavedModel
 from clients.objectives.neural import networks
 from clients.objectives.neural.cohort import Criterion, TorchCohort, seeded
-from clients.objectives.neural.examples import Datasets, Examples, Tensors
+from clients.objectives.neural.examples import Datasets, Examples, Tensors, in_chunks
 from clients.objectives.neural.perceptron import PerceptronCohort
 
 
@@ -105,6 +105,17 @@ def _counted(sizes: Any) -> Shards:
     return in_turn(None, np.full(sizes.sum(), -1.0), sizes.tolist())
 
 
+def _labelled(examples: Examples) -> HeldOut:
+    chunks = (
+        chunk for client in range(len(examples.sizes)) for chunk in in_chunks(examples, client)
+    )
+    targets = [t.reshape(len(t), -1)[:, 0].double().cpu().numpy() for _, t in chunks]
+    return HeldOut(
+        in_turn(None, np.concatenate([np.zeros(0), *targets]), examples.sizes.tolist()),
+        0 * examples.sizes,
+    )
+
+
 def torch_cohort(
     ids: range,
     noise: Noise,
@@ -132,22 +143,25 @@ def torch_cohort(
         )
     like = networks.Flat(copy.deepcopy(module)).vector
     training: Examples
-    test: Examples | None
+    held_out: dict[str, Examples]
     if client_data:
         numbered = bool(client_data.classes) and not _has_one_output(
             module, shape, like, client_data.classes
         )
         training = Tensors(client_data.training, shape, numbered, like)
-        test = Tensors(client_data.test, shape, numbered, like) if client_data.test else None
+        held_out = {
+            role: Tensors(rows.shards, shape, numbered, like)
+            for role, rows in client_data.held_out.items()
+        }
     else:
-        own, held_out = _own_datasets(datasets or "", ids, M, stream)
-        training, test = Datasets(own, like), Datasets(held_out, like) if held_out else None
+        own, tests = _own_datasets(datasets or "", ids, M, stream)
+        training, held_out = Datasets(own, like), {"test": Datasets(tests, like)} if tests else {}
     criterion = _criterion(loss)
     random, classes = _try_out(module, criterion, training, batch_size or training.sizes[0], stream)
     if not client_data:
         client_data = ClientData(
             _counted(training.sizes),
-            _counted(test.sizes) if test else None,
+            {role: _labelled(examples) for role, examples in held_out.items()},
             classes,
             labelled=False,
         )
@@ -158,7 +172,7 @@ def torch_cohort(
         module,
         criterion,
         training,
-        test,
+        held_out,
         client_data,
         l2,
         batch_size,

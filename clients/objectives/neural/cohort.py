@@ -18,7 +18,7 @@ from clients.cohort import Cohort, Reference
 from clients.data.client_data import ClientData, drawn_places
 from clients.noise import Noise
 from clients.objectives.neural.examples import Examples, in_chunks
-from clients.objectives.neural.networks import Flat, class_logits
+from clients.objectives.neural.networks import Flat
 from clients.replies import Description, Evaluation
 from clients.requests import Evaluate, Samples, Train
 
@@ -47,14 +47,19 @@ class TorchCohort(Cohort):
         module: nn.Module,
         criterion: Criterion,
         training: Examples,
-        test: Examples | None,
+        held_out: dict[str, Examples],
         client_data: ClientData,
         l2: float,
         batch_size: int | None,
         random: bool,
     ) -> None:
         """`random` says whether a step may use torch's generator, as dropout and augmentation do."""
-        self.module, self.criterion, self.training, self.test = module, criterion, training, test
+        self.module, self.criterion, self.training, self.held_out = (
+            module,
+            criterion,
+            training,
+            held_out,
+        )
         self.client_data, self.l2, self.batch_size, self.random = (
             client_data,
             l2,
@@ -206,9 +211,9 @@ class TorchCohort(Cohort):
             self.add_gradients(velocity, np.ones(1), client, sample, lane)
             vector.sub_(velocity, alpha=float(call.step[lane] * factor))
 
-    def _scores(self, examples: Examples, clients: Sequence[int]) -> tuple[Floats, Floats | None]:
-        """For each row: its chunk's mean loss, and whether it is wrong if targets are classes."""
-        losses, errors = [np.zeros(0)], [np.zeros(0)]
+    def _scores(self, examples: Examples, clients: Sequence[int]) -> tuple[Floats, Floats]:
+        """Return for each row its chunk's mean loss, and its outputs."""
+        losses, kept = [np.zeros(0)], []
         with (
             torch.no_grad(),
             seeded("evaluation", "torch", self.net.vector.device) if self.random else nullcontext(),
@@ -218,27 +223,25 @@ class TorchCohort(Cohort):
             ):
                 outputs = self.net.module(inputs)
                 losses.append(np.full(len(targets), self.criterion(outputs, targets).item()))
-                if self.client_data.classes:
-                    errors.append(
-                        (class_logits(outputs).argmax(1) != targets).double().cpu().numpy()
-                    )
-        return np.concatenate(losses), np.concatenate(errors) if self.client_data.classes else None
+                kept.append(outputs.reshape(len(targets), -1).double().cpu().numpy())
+        return np.concatenate(losses), np.concatenate(
+            kept or [np.zeros((0, self.client_data.classes or 1))]
+        )
 
     def evaluate(self, request: Evaluate) -> Evaluation:
-        """Without the gradient, which would cost more than the training does."""
+        """The gradient is left out, as it would cost more than the training does."""
         assert request.buffers is not None
         shards, buffers, loss = self.client_data.training, request.buffers, np.zeros(len(request.x))
         weights, everyone = request.weights[self.held], range(len(self.ids))
 
-        def scores(lane: int, examples: Examples, clients: range) -> tuple[Floats, Floats | None]:
+        def scores(lane: int, examples: Examples, clients: range) -> tuple[Floats, Floats]:
             self._loaded(self.net.tensor(request.x[lane]), buffers[lane], training=False)
             return self._scores(examples, clients)
 
         for lane, x in enumerate(request.x):
             losses, _ = scores(lane, self.training, everyone if shards.starts.any() else range(1))
             loss[lane] = shards.row_weights(weights) @ losses + weights.sum() * self.l2 / 2 * x @ x
-        return self.client_data.tested(
-            Evaluation(loss),
-            request,
-            lambda lane: scores(lane, self.test or self.training, everyone),
+        tallies = self.client_data.tallies(
+            request, lambda role, lane: scores(lane, self.held_out[role], everyone)
         )
+        return Evaluation(loss, held_out=tallies)

@@ -34,12 +34,6 @@ def cnn(shape: Sequence[int], outputs: int) -> nn.Module:
     )
 
 
-def class_logits(outputs: Tensor) -> Tensor:
-    """A single logit is that of the second of two classes."""
-    outputs = outputs.reshape(len(outputs), -1)
-    return torch.cat([0 * outputs, outputs], dim=1) if outputs.shape[1] == 1 else outputs
-
-
 class Flat:
     """A module whose trained parameters are views of one `vector`. Tied ones count once."""
 

@@ -1,7 +1,6 @@
 """The final error along each swept key."""
 
 import math
-import re
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import number
-from fedbatch.report.figures import Figure
+from fedbatch.report.figures import Figure, kind_for
 from fedbatch.report.points import MAX_POINTS, with_menu
 from fedbatch.report.style import OFF_SCALE, WIDTH, Series, ValueAxis, chart_of, markers
 from fedbatch.results.data import ResultData
@@ -24,7 +23,7 @@ def figures(results: ResultData) -> list[Figure]:
     )
     return [
         Figure(
-            "sweep" if position == 0 else "sweep_" + re.sub(r"\W", "_", key, flags=re.ASCII),
+            "sweep" if position == 0 else kind_for("sweep", key),
             f"Error against {key}",
             caption,
             partial(_draw, results, key),

@@ -12,13 +12,14 @@ from fedbatch.report.figures import Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import OFF_SCALE, Series, ValueAxis, chart_of, markers
 from fedbatch.results.data import ResultData
+from fedbatch.results.ranking import all_trials
 
 _LEVELS = 40
 
 
 def figures(results: ResultData) -> list[Figure]:
     points = Points(results)
-    if all(row["trials"] < 3 for row in points.rows.values()):
+    if all(all_trials(row) < 3 for row in points.rows.values()):
         return []
     caption = (
         "The share of trials that end above each error, in a band of 95% intervals where the trials bound them. Each "
@@ -30,7 +31,7 @@ def figures(results: ResultData) -> list[Figure]:
 def _draw(results: ResultData, points: Points) -> Any:
     records = []
     for cell, row in points.rows.items():
-        ordered, n = np.sort(results._finals[cell][row["metric"]]), row["trials"]
+        ordered, n = np.sort(results._finals[cell][row["metric"]]), all_trials(row)
         for count in np.unique(np.geomspace(1, max(0.9 * n, 1), _LEVELS).round().astype(int)):
             # The count-th worst trial, and the interval of the quantile that it estimates.
             interval = quantile(ordered, (count - 0.5) / n) | {"value": ordered[n - count]}
@@ -39,13 +40,14 @@ def _draw(results: ResultData, points: Points) -> Any:
                     "point": points.of_cell[cell],
                     "label": row["label"],
                     "share": count / n,
+                    "several": n > row["trials"],  # the band would take the trials for independent
                     **interval,
                 }
             )
     frame, series = pd.DataFrame(records), Series(results)
     axis, shares = ValueAxis(frame["value"]), ValueAxis(frame["share"])
     metric = "final " + " or ".join({row["metric"]: 0 for row in points.rows.values()})
-    frame["bounded"] = np.isfinite(frame[["low", "high"]]).all(axis=1)
+    frame["bounded"] = np.isfinite(frame[["low", "high"]]).all(axis=1) & ~frame["several"]
     base = chart_of(axis.pin(frame, "value", "low", "high")).encode(
         x=alt.X("value:Q", **axis.channel(metric)),
         y=alt.Y("share:Q", **shares.channel("share of trials at least this bad")),

@@ -15,10 +15,10 @@ from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
-from fedbatch.scenario.methods import Tune
-from fedbatch.study.plan import Plan, PlannedCell
-from fedbatch.study.stages import CellOutcome, final_job
-from fedbatch.study.tuning import COARSE_OCTAVES
+from fedbatch.study.metrics import needs_outputs
+from fedbatch.study.plan import Plan
+from fedbatch.study.planned import PlannedCell
+from fedbatch.study.stages import CellOutcome, final_job, tuner_of
 
 DEFAULT_NODES = 4
 DEFAULT_DEADLINE = 300
@@ -28,13 +28,13 @@ def check_message_size(plan: Plan) -> None:
     """All cells share each round's message. A lane carries its model twice, to train and to test."""
     for planned in plan.planned_cells:
         require_shippable(plan, planned)
-    sizes = {"trials": 0, "tune.trials": 0}
+    sizes = {"trials": 0, "tune.budget": 0}
     for planned in plan.planned_cells:
         cell = planned.cell
-        lane = 8 * 2 * (final_job(cell, planned.info.description, 1.0).lane_width + 1)
-        sizes["trials"] += lane * cell.trials * (1 + cell.twins)
-        if isinstance(cell.step, Tune):
-            sizes["tune.trials"] += lane * len(COARSE_OCTAVES) * (cell.step.trials or 1)
+        lane = 8 * 2 * (final_job(cell, planned.info.description, {}).lane_width + 1)
+        sizes["trials"] += lane * cell.trials * (1 + cell.twins) * len(cell.specs)
+        if tuner := tuner_of(cell):
+            sizes["tune.budget"] += lane * max(count * trials for count, trials in tuner.stages)
     for key, size in sizes.items():
         if size > MAX_MESSAGE_BYTES:
             raise plan.source.error(
@@ -52,6 +52,17 @@ def require_shippable(plan: Plan, planned: PlannedCell) -> None:
             f"{shown(reference)} is a Python object, which only the local runtime can use. "
             "Put it in a file, and name that in the scenario.",
         )
+
+
+def require_aggregates(plan: Plan) -> None:
+    """Refuse metrics for which sites would have to send something of each row."""
+    for spec in (cell.spec for cell in plan.cells if cell.spec.problem.site_files):
+        for metric in filter(needs_outputs, spec.metrics):
+            raise plan.source.error(
+                "metrics",
+                f"{metric.rpartition(':')[2]} needs each held-out row's label and output, which sites that keep "
+                "their data do not send. f1, balanced_accuracy, perplexity and worst_client_accuracy need only counts.",
+            )
 
 
 def node_count(plan: Plan, asked: int | None) -> int:

@@ -59,7 +59,7 @@ class Lockstep(TrainingOnly):
 
     @property
     def rounds_left(self) -> int:
-        return max(trajectory.exchanges_left for trajectory in self.trajectories)
+        return max((trajectory.exchanges_left for trajectory in self.trajectories), default=0)
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid

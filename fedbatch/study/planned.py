@@ -1,0 +1,234 @@
+"""The cells of one sweep point: each strategy with all that the problem settles."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clients import plugins
+from clients.data.files import digest
+from clients.errors import DataError
+from clients.memory import require_memory
+from clients.schedules import Schedule
+from clients.sections import KeyFault, is_plugin
+from clients.user_code import digests_with_dependencies
+from fedbatch.scenario.methods import Method, TheoremStep
+from fedbatch.scenario.metrics import TRAINING
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.sweep import Point
+from fedbatch.study.cells import Cell, RunSpec, lane_width
+from fedbatch.study.metrics import is_better_higher, recorded_name
+from fedbatch.study.probe import probe
+from fedbatch.study.problem_info import ProblemInfo
+from fedbatch.study.search import Search, axes_of, default_budget
+from fedbatch.theory.prescriptions import StabilityConstants, prescribe
+from strategies.algorithm import Algorithm, Constants
+
+_MEASURED_AS = {"suboptimality": "loss", "excess_risk": "test_loss"}
+"""The server does not know the optimum, and these are least at the same values."""
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """One row of the results to come."""
+
+    label: str
+    point: dict[str, Any]
+    scenario: Scenario
+    method: Method
+    infos: list[ProblemInfo]
+    """Has one for each instance."""
+    cell: Cell
+
+    @property
+    def info(self) -> ProblemInfo:
+        return self.infos[0]
+
+    @property
+    def metric(self) -> str:
+        """Is what the verdict ranks by, as the runs record it."""
+        if self.scenario.population and not self.scenario.is_tuned:
+            return "test_loss"
+        return _recorded(self.scenario, self.info, "test", "validation")
+
+    def with_specs(self, change: Any) -> "PlannedCell":
+        specs = [change(spec) for spec in self.cell.specs]
+        return replace(self, cell=self.cell.model_copy(update={"specs": specs}))
+
+
+def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> list[PlannedCell]:
+    for info in infos:
+        _check_start(scenario, info)
+        _check_held_out(scenario, info)
+    _check_metrics(scenario, infos[0])
+    measuring = digests_with_dependencies(scenario.metric_files)
+    planned = []
+    for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
+        try:
+            own = {file: digest(file) for file in method.files}
+            with plugins.blaming(own):
+                method.blueprint.checked()  # loads the files, and says what is wrong with them
+                cell = _cell(method, scenario, infos, measuring | digests_with_dependencies(own))
+            if method.plugins and (fault := probe(cell.spec, infos[0].description)):
+                raise DataError(fault)
+        except DataError as error:
+            raise point.source.error(("strategies", index), str(error)) from None
+        except KeyFault as error:
+            raise point.source.error(("strategies", index, *error.path), str(error)) from None
+        planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
+    return planned
+
+
+def _cell(
+    method: Method, scenario: Scenario, infos: list[ProblemInfo], digests: dict[str, str]
+) -> Cell:
+    info, (H, K) = infos[0], scenario.budget
+    algorithm, options = _algorithm(method, scenario, info)
+    participants = scenario.participants(info.M)
+    # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
+    lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
+    lanes = 2 if scenario.objective.one_lane_at_a_time else 32
+    require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
+    per_round = algorithm.samples_per_round(H)
+    step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)
+    spec = RunSpec(
+        problem=info.problem,
+        digests=info.digests | digests,
+        weights=scenario.weights,
+        x0=scenario.x0,
+        kind=method.strategy,
+        options=options,
+        schedule=replace(schedule, warmup=algorithm.warmup),
+        output=method.output or output,
+        participants=participants,
+        H=per_round,
+        K=H * K // per_round,
+        metrics=scenario.extra_metrics,
+    )
+    needs_gradients = scenario.tuning_metric == "mean_gradient_norm2" or (
+        method.step == "theory" and not info.reference.mu
+    )
+    return Cell(
+        specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
+        step=step,
+        search=_search(method, scenario, info),
+        trials=scenario.trials,
+        seed=scenario.seed,
+        curve_points=scenario.curve_points,
+        curve_trials=-(-scenario.trials_on_curves // len(infos)) if scenario.curve_points else 0,
+        every_gradient=needs_gradients or not scenario.has_rows,
+        twins=scenario.stability,
+    )
+
+
+def _algorithm(
+    method: Method, scenario: Scenario, info: ProblemInfo
+) -> tuple[Algorithm, dict[str, Any]]:
+    """Return the algorithm, and its keys with those that the problem settles."""
+    blueprint, H = method.blueprint, scenario.budget[0]
+    values = blueprint.checked()
+    constants = Constants(info.reference.mu, scenario.objective.ridge)
+    step = method.step if isinstance(method.step, float) and not method.is_tuned else None
+    values |= blueprint.build(values, H).for_problem(constants, step)
+    shown = {} if method.plugins else method.defaults
+    return blueprint.build(values, H), blueprint.options(shown | values)
+
+
+def _search(method: Method, scenario: Scenario, info: ProblemInfo) -> Search | None:
+    if not (axes := axes_of(method, scenario, info.description)):
+        return None
+    tune, asked = scenario.tune, scenario.tuning_metric.removeprefix("test_")
+    return Search(
+        axes=axes,
+        metric=_recorded(scenario, info, "validation", "test"),
+        extra_metrics=tuple(metric for metric in scenario.extra_metrics if metric == asked),
+        statistic=tune.statistic,
+        trials=scenario.tuning_trials,
+        fewest_trials=tune.fewest_trials,
+        instances=scenario.instances,
+        budget=tune.budget or default_budget(scenario, len(axes)),
+    )
+
+
+def _recorded(scenario: Scenario, info: ProblemInfo, *roles: str) -> str:
+    """Return the recorded name of `tune.metric`, on the first of these roles that has rows."""
+    metric, described = scenario.tuning_metric, info.description
+    if metric in TRAINING or scenario.population:
+        return _MEASURED_AS.get(metric, metric)
+    role = next(role for role in roles if role in described.held_out)
+    return recorded_name(role, metric.removeprefix("test_"), described.classes)
+
+
+def _step(
+    method: Method, scenario: Scenario, infos: list[ProblemInfo], H: int, K: int
+) -> tuple[float | None, Schedule, str]:
+    """Return the step unless it is tuned, the schedule, and the default output."""
+    if isinstance(method.step, TheoremStep):
+        try:
+            return prescribe(
+                method.step.theorem, method.step.mu, stability_constants(scenario, infos[0], H, K)
+            )
+        except ValueError as error:
+            raise KeyFault("step", str(error)) from None
+    schedule = Schedule(**method.schedules[0].model_dump())
+    if method.step != "theory":
+        return method.step if isinstance(method.step, float) else None, schedule, "last"
+    if not all(info.reference.L for info in infos):
+        raise KeyFault("step", "theory needs L, which is not known")
+    return 1 / (2 * max(info.reference.L or 0 for info in infos)), schedule, "last"
+
+
+def stability_constants(
+    scenario: Scenario, info: ProblemInfo, H: int, K: int
+) -> StabilityConstants:
+    """Return a problem with a population in the stability paper's terms."""
+    reference, drawn = info.reference, scenario.population
+    assert drawn and reference.L
+    rows = drawn.n if scenario.batch_size == "full" else scenario.batch_size
+    best, start = reference.minimizer, np.array(scenario.x0 or 0.0)
+    distance = None if best is None else float(np.linalg.norm(best - start))
+    return StabilityConstants(
+        drawn.n, info.M, H, K, rows, reference.L, reference.mu or 0, reference.risk, distance
+    )
+
+
+def _check_start(scenario: Scenario, info: ProblemInfo) -> None:
+    if isinstance(scenario.x0, list) and len(scenario.x0) != info.dim:
+        last = ", the intercept last" if info.preparation and info.preparation.intercept else ""
+        raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
+
+
+def _check_held_out(scenario: Scenario, info: ProblemInfo) -> None:
+    for role, rows in info.description.held_out.items():
+        if not rows.any():
+            raise DataError("sets no row aside. Use a larger share.", f"data.{role}")
+
+
+def _check_metrics(scenario: Scenario, info: ProblemInfo) -> None:
+    described, tuned = info.description, scenario.tuning_metric
+    wanted = dict.fromkeys(scenario.metrics, "metrics")
+    if tuned not in TRAINING and not (scenario.population and tuned == "test_loss"):
+        wanted[tuned.removeprefix("test_")] = "tune.metric"
+    names = ["test_loss", "test_error", "test_accuracy"]
+    for metric, key in wanted.items():
+        needs_classes = metric != "loss" and not is_plugin(metric)
+        if not described.held_out or (needs_classes and not described.classes):
+            shown = metric.rpartition(":")[2]
+            raise DataError(
+                f"{shown} is not measured here. It needs data.test{', and classes' * needs_classes}.",
+                key,
+            )
+        if is_plugin(metric):
+            if (
+                not callable(plugins.load(metric))
+                or (name := f"test_{metric.rpartition(':')[2]}") in names
+            ):
+                raise DataError(
+                    f"{plugins.shown(metric)} must be a function with a name of its own", key
+                )
+            names.append(name)
+            if key == "tune.metric" and is_better_higher(metric, described.classes) is None:
+                own = metric.rpartition(":")[2]
+                raise DataError(
+                    f"say which way is better, with `{own}.higher_is_better = True` or False", key
+                )

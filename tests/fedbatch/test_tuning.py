@@ -1,0 +1,131 @@
+"""Joint tuning: what it finds, what it spends, and what it refuses."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scripted import ScriptedGrid, deployed
+from support import ROOT, SMALL, assert_same_numbers, means, run
+
+import fedbatch
+
+DRIFT = {
+    "M": 16, "H": 20, "K": 50, "heterogeneity": 0.5, "problem_seed": 0, "trials": 500, "curve_points": 0,
+    "objective": {"kind": "quadratic", "aligned": True}, "noise": {"kind": "gaussian", "sigma": 0.1},
+}  # fmt: skip
+
+
+def rows(*strategies, **keys):
+    return run(strategies=list(strategies), **keys).summary["results"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_server_optimizers_reach_their_best_on_drift(seed):
+    results = run(DRIFT, strategies=["fedavgm", "fedadam"], seed=seed)
+    assert means(results)["fedavgm"] < 9e-6 and means(results)["fedadam"] < 1.3e-5
+    assert "Tuning has turned fedavgm into Batched FL" in repr(results)
+
+
+def test_two_keys_come_within_five_percent_of_a_dense_grid():
+    keys = {"K": 15, "trials": 2000, "curve_points": 0}
+    steps, momenta = np.geomspace(0.05, 1.6, 30), 1 - np.geomspace(1, 0.05, 20)
+    grid = {"kind": "accelerated", "step": {"grid": steps}, "server_momentum": {"grid": momenta}}
+    (dense,) = rows(grid, tune={"budget": 600 * 64}, **keys)
+    (found,) = rows("accelerated", **keys)
+    assert dense["tuning"]["runs"] == 600 * 64 and found["tuning"]["runs"] <= 4096
+    assert found["score"] < 1.05 * dense["score"] and list(found["tuned"]) == [
+        "step",
+        "server_momentum",
+    ]
+
+
+def test_the_keys_that_define_a_method_are_tuned_with_its_step_and_the_verdict_names_the_rest():
+    methods = [
+        {"kind": "fedavgm"},
+        {"kind": "fedprox", "step": 0.1},
+        {"kind": "feddyn", "alpha": 1},
+    ]
+    results = run(strategies=methods, tune={"budget": 100})
+    assert [list(row["tuned"]) for row in results.summary["results"]] == [
+        ["step", "server_step", "server_momentum"], [], ["step"]
+    ]  # fmt: skip
+    assert "Left untuned: step, prox of fedprox; alpha of feddyn." in repr(results)
+    (row,) = rows("fedavgm", tune={"keys": "step"})
+    assert list(row["tuned"]) == ["step"] and row["options"]["server_momentum"] == 0.9
+
+
+@pytest.mark.parametrize("budget", [3, 12, 60, 300])
+def test_no_strategy_spends_more_than_the_budget_and_all_it_draws_is_counted(budget):
+    grid = {"kind": "fedprox", "step": {"grid": [0.01, 0.1, 1]}, "prox": {"grid": [0, 1]}}
+    for row in rows("fedavg", "fedadam", grid, tune={"budget": budget}, trials=2):
+        assert budget / 3 <= row["tuning"]["runs"] <= budget
+        assert row["tuning"]["samples"] == row["tuning"]["runs"] * row["samples"]
+
+
+def test_every_runtime_picks_the_same_values_and_the_chosen_give_the_same_numbers_written_out():
+    methods = [
+        {"kind": "fedprox", "schedule": "tune", "prox": {"range": [0.01, 1]}},
+        {"kind": f"{ROOT}/examples/clipped.py:Clipped", "warmup": {"grid": [0, 0.5]}},
+        {"kind": f"{ROOT}/examples/top_k.py:TopK", "step": 0.1, "k": {"range": [1, 5]}},
+    ]
+    keys = SMALL | {"strategies": methods, "tune": {"budget": 40}, "trials": 3}
+    results = run(keys, out="out")
+    tuned = [row["tuned"] for row in results.summary["results"]]
+    assert [sorted(own) for own in tuned] == [
+        ["prox", "schedule", "step"],
+        ["bound", "step", "warmup"],
+        ["k"],
+    ]
+    assert 0.01 <= tuned[0]["prox"] <= 1
+    assert_same_numbers(deployed(ScriptedGrid(), keys), results)
+    assert_same_numbers(
+        run(keys, tune=None, strategies=[m | own for m, own in zip(methods, tuned, strict=True)]),
+        results,
+    )
+    assert (
+        results.plot("tuning_prox").to_dict()
+        and "also tuned" in Path("out/report.html").read_text()
+    )
+
+
+def test_a_key_that_ends_on_an_edge_is_named():
+    results = run(strategies=[{"kind": "fedprox", "step": 0.01, "prox": {"range": [1, 10]}}])
+    assert "Ended on an edge of the range searched: prox of fedprox." in repr(results)
+
+
+def test_one_key_of_a_torch_model_takes_twelve_runs_and_only_scores_are_cached():
+    keys = {"M": 2, "H": 3, "K": 3, "batch_size": 8, "curve_points": 0, "data": {"name": "digits"}}
+    keys["objective"] = {"kind": "torch", "hidden": [32]}
+    (row,) = run(keys, strategies=["fedavg"], out="out").summary["results"]
+    assert row["tuning"]["runs"] <= 12
+    assert sum(path.stat().st_size > 8 * row["dim"] for path in Path("out/.cache").iterdir()) == 1
+    (dense,) = run(
+        keys,
+        strategies=[{"kind": "fedavg", "step": {"grid": np.geomspace(1e-3, 0.3, 34)}}],
+        tune={"budget": 34},
+    ).summary["results"]
+    assert min(row["tuning"]["scores"]) < 1.05 * min(dense["tuning"]["scores"])
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (
+            {"kind": "fedprox", "prox": {"range": [1, 0.1]}},
+            "prox: the range from 1 to 0.1 is empty",
+        ),
+        ({"kind": "fedavg", "step": {"range": [1, 1]}}, "step: the range from 1 to 1 is empty"),
+        ({"kind": "fedavg", "momentum": {"range": [0, 1]}}, "should be less than 1"),
+        ({"kind": "fedprox", "prox": {"grid": []}}, "a list of at least one value"),
+        (
+            {"kind": "minibatch", "sync_every": "tune"},
+            "cannot be tuned: it sets the number of rounds",
+        ),
+        ({"kind": "minibatch", "pooled": "tune"}, "cannot be tuned: it is not a number"),
+        ({"kind": "fedavg", "server_optimizer": "tune"}, "cannot be tuned: it picks a part"),
+    ],
+)
+def test_a_search_that_cannot_be_gets_one_message(method, message):
+    with pytest.raises(fedbatch.InputError, match=message):
+        rows(method)
