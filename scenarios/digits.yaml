@@ -1,4 +1,4 @@
-description: An MLP on handwritten digits, with lopsided clients. In few rounds, local steps beat Batched FL.
+description: An MLP on handwritten digits, with lopsided clients. In few rounds, local steps beat plain Batched FL.
 M: 8
 H: 10
 K: 10

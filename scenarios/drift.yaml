@@ -1,4 +1,4 @@
-description: Client drift holds FedAvg back; Batched FL has none.
+description: Client drift holds FedAvg back. Batched FL has none, and SCAFFOLD, which corrects it, ends lower still at twice the bytes.
 M: 16                # clients
 H: 20                # samples a client draws in a round
 K: 50                # rounds
@@ -10,4 +10,5 @@ strategies:
   - fedavg
   - {kind: fedavg, step: 0.05, label: fedavg at a large step}
   - {kind: minibatch, sync_every: 1}
+  - scaffold
 trials: 1000

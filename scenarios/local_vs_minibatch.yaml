@@ -1,4 +1,4 @@
-description: On breast-cancer data, local SGD beats minibatch SGD at equal rounds; syncing every sample beats both.
+description: On breast-cancer data, local SGD beats plain minibatch SGD at equal rounds; syncing every sample beats both.
 M: 8
 H: 50
 K: 5

@@ -1,4 +1,4 @@
-description: FedAvg wins with like clients and few rounds, and Batched FL with unlike clients.
+description: Between the two, FedAvg wins with like clients and few rounds, and Batched FL with unlike clients.
 M: 8
 T: 1000
 objective: {kind: quadratic, dim: 10, mu: 0.1, L: 1, aligned: true}
