@@ -35,3 +35,8 @@ class Upload(Part):
     def upload_bytes(self, dim: int, itemsize: int) -> float | None:
         """Return the size of a message of `dim` numbers, or None if this part leaves it as it was."""
         return None
+
+    @property
+    def stands(self) -> bool:
+        """Says that a client's last message still counts in the rounds that it misses."""
+        return False

@@ -1,0 +1,27 @@
+"""Clipping a message's length."""
+
+from typing import Any
+
+import numpy as np
+
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.parts import key
+from clients.uploads.base import Upload
+
+
+def clipped(vectors: Floats, bound: Any) -> Floats:
+    """Return u·min(1, bound/‖u‖) for each vector u on the last axis. Zero stays zero."""
+    lengths = np.sqrt(np.einsum("...j,...j->...", vectors, vectors))[..., None]
+    if np.isinf(lengths).any():  # the squares may overflow where the length does not
+        lengths = np.hypot.reduce(vectors, axis=-1, keepdims=True)
+    return vectors * (bound / np.maximum(lengths, bound))
+
+
+class Clip(Upload, deterministic=True):
+    """Sends u·min(1, clip/‖u‖). On unlike clients this moves the fixed point, even without noise."""
+
+    clip: float = key(gt=0, tune=(1e-4, 100), on_request=True)
+
+    def apply(self, message: Floats, state: Arrays, client: Client) -> Floats:
+        return clipped(message, self.clip)

@@ -1,0 +1,56 @@
+"""What all compressors share: the two kinds of error feedback."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.errors import DataError
+from clients.uploads.base import Upload
+
+
+class Compressor(Upload):
+    """An upload Q that loses part of the message, and may make up for it later.
+
+    With `ef`, a client sends Q(u + e) and keeps the rest as e. From Seide et al., "1-Bit Stochastic
+    Gradient Descent". With `ef21`, it sends Q(u − s), both ends add that to s, and the server uses
+    every client's s. From Richtárik, Sokolov and Fatkhullin, "EF21".
+    """
+
+    feedback: Literal["none", "ef", "ef21"] = "none"
+    _inside_feedback: bool = False
+    """Says that the algorithm feeds the error back itself, as SCAFFOLD's variates do."""
+
+    def compress(self, message: Floats, client: Client) -> Floats:
+        """Return Q of each lane's message."""
+        raise DataError(f"{self.name} needs a method compress(self, message, client)")
+
+    def variance(self, dim: int) -> float:
+        """Return ω for an unbiased Q with E‖Q(u) − u‖² ≤ ω‖u‖², and 0 for one that contracts."""
+        return 0.0
+
+    @property
+    def stands(self) -> bool:
+        return self.feedback == "ef21"
+
+    def init(self, x: Floats) -> Arrays:
+        return {} if self.feedback == "none" else {"feedback": np.zeros_like(x)}
+
+    def apply(self, message: Floats, state: Arrays, client: Client) -> Any:
+        if self.feedback == "none":
+            return (self._contract if self._inside_feedback else self.compress)(message, client)
+        if self.feedback == "ef21":
+            estimate = state["feedback"] + self._contract(message - state["feedback"], client)
+            return estimate, {"feedback": estimate}
+        scale = (
+            client.message_scale
+        )  # what is owed is a change of the model, whatever the schedule does
+        owed = message + state["feedback"] / scale
+        sent = self._contract(owed, client)
+        return sent, {"feedback": (owed - sent) * scale}
+
+    def _contract(self, message: Floats, client: Client) -> Floats:
+        """Feedback needs a contraction, which an unbiased Q over 1 + ω is."""
+        sent, variance = self.compress(message, client), self.variance(message.shape[1])
+        return sent / (1 + variance) if variance else sent
