@@ -1,6 +1,6 @@
 """The interface of aggregators."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from clients.arrays import Arrays, Floats
 from clients.errors import DataError
@@ -20,6 +20,10 @@ class Aggregator(Part):
     >>> bool(results.table["mean"][0] < 1e-12)
     True
     """
+
+    screens: ClassVar[bool] = False
+    """Says that a message that is not finite is counted, and replaced by zero."""
+    acts_when_empty: ClassVar[bool] = False
 
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Any:
         """Return one vector a lane, or a pair of it and the state that changed.

@@ -1,0 +1,35 @@
+"""Client-level differential privacy."""
+
+from typing import Any
+
+from clients import streams
+from clients.arrays import Arrays, Floats
+from clients.parts import key
+from clients.uploads.clip import clipped
+from strategies.aggregators.base import Aggregator
+from strategies.rounds import Round
+
+_NOT_TUNED = "tuning would switch the noise off"
+
+
+class Private(Aggregator):
+    """Returns (Σ clip(uᵢ, C) + N(0, z²C²))/(qM), where each client joins with the chance q.
+
+    It clips again, since a faulty client need not have. An empty round gets its noise too. From
+    McMahan et al., "Learning Differentially Private Recurrent Language Models".
+    """
+
+    epsilon: float | None = key(None, gt=0, le=1000, fixed=_NOT_TUNED)
+    noise_multiplier: float | None = key(None, gt=0, le=1e6, fixed=_NOT_TUNED)
+    delta: float | None = key(None, ge=1e-12, lt=1, fixed=_NOT_TUNED)
+    _clip: Any = None
+
+    screens = acts_when_empty = True
+
+    def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:
+        stream = streams.stream_key(round.stream, "privacy")
+        noise = streams.normals(stream, round.trials, 0, round.index, messages.shape[2])
+        total = (
+            clipped(messages, self._clip).sum(axis=0) + self.noise_multiplier * self._clip * noise
+        )
+        return total / (round.participation * len(round.weights))

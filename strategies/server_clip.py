@@ -1,0 +1,17 @@
+"""Clipping the aggregate."""
+
+from clients.arrays import Floats
+from clients.parts import Part, key
+from clients.uploads.clip import clipped
+
+
+class ServerClip(Part, deterministic=True):
+    """Shortens the aggregate to `server_clip`, before any step multiplies it.
+
+    This tames heavy tails, and unlike clipping each client it leaves the fixed point where it was.
+    """
+
+    server_clip: float = key(gt=0, tune=(1e-4, 100), on_request=True)
+
+    def apply(self, aggregate: Floats) -> Floats:
+        return clipped(aggregate, self.server_clip)
