@@ -55,6 +55,13 @@ class Client:
         """The sum of the `steps`."""
         return self._step[:, None] * self._factors.sum()
 
+    @property
+    def message_scale(self) -> float:
+        """The schedule's factor that the server has yet to put on the message."""
+        request = self._request
+        is_gradient = request.algorithm.solver.sends_gradient
+        return float(request.schedule.factors(self.round, 1, request.K)[0]) if is_gradient else 1.0
+
     def gradient(self, y: Floats) -> Floats:
         """Return the gradient at y, on the next of this round's H samples."""
         if self._used == self.H:
@@ -126,6 +133,8 @@ class Client:
         taken. A solver that never left x counts it once a round.
         """
         request, records = self._request, dict(self._kept)
+        if not request.lists_losses:
+            records.pop("losses", None)
         if self._averaging is not None:
             shares = self._turns.totals(self._turns.weights, len(self.x)) * np.ones(
                 (len(self.x), 1)

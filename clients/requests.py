@@ -81,6 +81,8 @@ class Train:
     K: int
     summed: bool
     """Says that the weighted sum of the messages will do."""
+    lists_losses: bool = True
+    """Asks for a population's losses by update, which needs equal work."""
 
     def for_clients(self, ids: range) -> "Train":
         """Return the request without the turns and the state of other clients."""

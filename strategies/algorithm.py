@@ -16,6 +16,7 @@ from strategies.aggregators import Aggregator, Mean
 from strategies.optimizers import SGD, ServerOptimizer
 from strategies.rounds import Round
 from strategies.sampling import ClientSampler
+from strategies.server_clip import ServerClip
 
 UPDATE = "update"
 """Names the message of a solver that sends a single array."""
@@ -57,10 +58,15 @@ class Algorithm(Part):
     uploads: tuple[Upload, ...] = ()
     aggregator: Aggregator = Mean()
     server: ServerOptimizer = SGD()
+    _server_clip: ServerClip | None = None
     warmup: float = key(0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False)
 
     totals: ClassVar[tuple[str, ...]] = ()
     """Names client state whose weighted sum over all clients is kept, in `round.totals`."""
+    side_messages: ClassVar[tuple[str, ...]] = ()
+    """Names small arrays of the message that are sent as they are, and are always averaged."""
+    feeds_back: ClassVar[bool] = False
+    """Says that its own state makes up for what compression loses."""
     refuses: ClassVar[Mapping[str, str]] = {}
     """Has the common keys that make no sense here, each with the reason."""
 
@@ -117,9 +123,9 @@ class Algorithm(Part):
         )
         return message, changes | kept
 
-    def allot(self, turns: Turns, round: Round) -> tuple[Turns, int]:
+    def allot(self, turns: Turns, round: Round, stride: int) -> tuple[Turns, int]:
         """Return the turns as they are taken, and how many sample numbers a round sets aside."""
-        return turns, round.H
+        return turns, stride
 
     def upload_bytes(self, length: int, itemsize: int) -> float:
         """Return the size of one client's message of so many numbers."""
@@ -143,7 +149,7 @@ class Algorithm(Part):
     @property
     def parts(self) -> list[Part]:
         return [
-            *filter(None, [self.sampler]),
+            *filter(None, [self.sampler, self._server_clip]),
             self.solver,
             *self.uploads,
             self.aggregator,
@@ -159,6 +165,11 @@ class Algorithm(Part):
 
     def has(self, trait: str) -> bool:
         return self.declares(trait) and all(getattr(part.traits, trait) for part in self.parts)
+
+    @property
+    def stands(self) -> bool:
+        """Says that a client's last message still counts in the rounds that it misses."""
+        return any(upload.stands for upload in self.uploads)
 
     @property
     def is_textbook(self) -> bool:

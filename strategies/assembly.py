@@ -11,13 +11,14 @@ from clients.parts import REQUIRED, Part
 from clients.requests import Recipe
 from clients.sections import KeyFault, canonical, is_plugin
 from clients.solvers import CLIENT_OPTIMIZERS, LocalSolver
-from clients.uploads import COMPRESSORS, Upload
+from clients.uploads import COMPRESSORS, Clip, Compressor, Upload
 from strategies import ALIASES, built_in
-from strategies.aggregators import AGGREGATORS, Aggregator
+from strategies.aggregators import AGGREGATORS, Aggregator, Mean, Private
 from strategies.algorithm import Algorithm
 from strategies.keys import Key, Searched, is_search, keys_of
 from strategies.optimizers import SERVER_OPTIMIZERS, ServerOptimizer
 from strategies.plugin import Adapted, Strategy
+from strategies.server_clip import ServerClip
 
 
 class Choice(NamedTuple):
@@ -42,6 +43,14 @@ class Placed(NamedTuple):
     slot: str
     part: Any
     prefix: str = ""
+
+
+ADDITIONS = {
+    "clip": Placed("uploads", Clip()),
+    "server_clip": Placed("_server_clip", ServerClip()),
+    "privacy": Placed("aggregator", Private(), "privacy."),
+}
+"""Has the keys that bring a part of their own. Clipping comes after compression."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,20 @@ class Blueprint:
                     each for each in placed if each.slot != choice.slot or each.slot == "uploads"
                 ]
                 placed.append(Placed(choice.slot, part, f"{name}." * choice.nested))
+        taken = {each.prefix + name for each in placed for name in keys_of(each.part)}
+        for name in (name for name in ADDITIONS if name in given and name not in taken):
+            _require_sense(name, algorithm, kind)
+            if name == "privacy":
+                given |= _privacy_keys(given.pop(name), placed)
+                placed = [each for each in placed if each.slot != "aggregator"]
+            placed.append(ADDITIONS[name])
+        for nested in [
+            each.prefix + name for each in placed if each.prefix for name in keys_of(each.part)
+        ]:
+            if (
+                name := nested.partition(".")[2]
+            ) in given and name not in taken:  # it stands beside its part
+                given[nested] = given.pop(name)
         return cls(kind, placed, choices, given)
 
     @property
@@ -161,7 +184,7 @@ class Blueprint:
         for choice_name, choice in CHOICES.items():
             if owners := [kind for kind, cls in choice.kinds.items() if name in keys_of(cls())]:
                 return f"unknown key for {self.name}. It goes with `{choice_name}: {owners[0]}`."
-        common = ("label", "step", "schedule", "output", *CHOICES)
+        common = ("label", "step", "schedule", "output", *CHOICES, *ADDITIONS)
         return f"unknown key for {self.name}. {suggestion(name, [*self.keys, *common])}"
 
     def options(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -196,7 +219,19 @@ class Blueprint:
                 slots[slot] += (part.with_keys(own, varying),)
             else:
                 slots[slot] = part.with_keys(own, varying)
-        return slots.pop("algorithm").with_keys(slots, {})
+        algorithm = slots.pop("algorithm")
+        if algorithm.feeds_back:
+            inside = {"feedback": "none", "_inside_feedback": True}
+            slots["uploads"] = tuple(
+                u.with_keys(inside, {}) if isinstance(u, Compressor) else u
+                for u in slots["uploads"]
+            )
+        if isinstance(slots.get("aggregator"), Private):
+            varying = {"_clip": by_lane["clip"]} if "clip" in by_lane else {}
+            slots["aggregator"] = slots["aggregator"].with_keys(
+                {"_clip": values.get("clip")}, varying
+            )
+        return algorithm.with_keys(slots, {})
 
 
 def assemble(recipe: Recipe) -> Algorithm:
@@ -247,6 +282,21 @@ def _chosen(name: str, choice: Choice, given: Any) -> tuple[str, Part, dict[str,
             name, f"{plugins.shown(kind)} must be a subclass of fedbatch.{choice.base.__name__}"
         )
     return kind, found() if isinstance(found, type) else found, keys
+
+
+def _privacy_keys(given: Any, placed: list[Placed]) -> dict[str, Any]:
+    if not isinstance(given, dict) or not given:
+        raise KeyFault(
+            "privacy", "should be a mapping, such as {epsilon: 3} or {noise_multiplier: 1}"
+        )
+    if any(each.slot == "aggregator" and type(each.part) is not Mean for each in placed):
+        raise KeyFault(
+            "privacy",
+            "needs the mean as its aggregate: one client can move another rule by far more than `clip`",
+        )
+    if not any(each.part is ADDITIONS["clip"].part for each in placed):
+        raise KeyFault("privacy", "needs `clip`, which bounds what one client can change")
+    return {f"privacy.{name}": value for name, value in given.items() if value is not None}
 
 
 def _require_base(placed: Placed, kind: str) -> None:

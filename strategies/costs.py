@@ -17,6 +17,8 @@ class Costs:
     """Adds up the samples of each round's slowest client, which the others wait for."""
     link_bytes: Any = 0.0
     """Adds up the bytes on one client's link, both ways."""
+    discarded: Any = 0.0
+    """Counts the messages that were not finite, and were taken for zero."""
 
     def __iter__(self) -> Any:
         return iter(vars(self).values())

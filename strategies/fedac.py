@@ -22,6 +22,8 @@ class AcceleratedSteps(LocalSolver, linear=True, deterministic=True):
 
     mu: float | None = key(None, gt=0, tune=(1e-4, 1), unit="curvature", on_request=True)
 
+    sends = ("x", "z")
+
     def solve(self, x: Floats, state: Arrays, client: Client) -> Arrays:
         mu: Any = self.mu
         y, z = x, client.shared["z"]

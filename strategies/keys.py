@@ -141,6 +141,7 @@ def keys_of(part: Any) -> dict[str, Key]:
         rules = field.metadata.get(Rules, Rules())
         if (
             field.init
+            and not (field.name.startswith("_") and not lenient)
             and field.name not in (("H",) if lenient else SLOTS)
             and not isinstance(default, Part)
         ):

@@ -24,9 +24,9 @@ class Minibatch(Algorithm, plain=True):
     def samples_per_round(self, H: int) -> int:
         return self.sync_every or H
 
-    def allot(self, turns: Turns, round: Round) -> tuple[Turns, int]:
+    def allot(self, turns: Turns, round: Round, stride: int) -> tuple[Turns, int]:
         if not self.pooled:
-            return turns, round.H
+            return turns, stride
         weights = np.zeros((len(round.weights), 1 if turns.lanes is None else len(round.trials)))
         weights[turns.clients, 0 if turns.lanes is None else turns.lanes] = turns.weights
         picks = round.participants * round.H  # one client may get them all

@@ -24,6 +24,8 @@ class Round:
     schedule: Schedule
     stream: str
     trials: Ints
+    participation: float = 1.0
+    """Is the share of the clients that the scenario asks for."""
     totals: Arrays = field(default_factory=dict)
     """Has the weighted sums over all clients of the state that the algorithm names in `totals`."""
 

@@ -1,5 +1,8 @@
 """Client samplers: who takes part in a round, and with what weight."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 import numpy as np
 
 from clients import kernels, streams
@@ -26,6 +29,9 @@ class ClientSampler(Part):
     [10]
     """
 
+    is_unbiased: ClassVar[bool] = False
+    """Says that its weights are right on average as they stand, and are never to be rescaled."""
+
     def choose(self, round: Round) -> Floats:
         """Return each client's weight in this round's average as [M, lanes], with 0 for the absent."""
         raise DataError(f"{self.name} needs a method choose(self, round)")
@@ -51,6 +57,44 @@ class Uniform(ClientSampler):
         )
         weights = round.weights[clients]
         return Turns(clients, counts[clients], weights / np.bincount(lane, weights)[lane], lane)
+
+
+class BySize(ClientSampler):
+    """Draws with replacement, by the clients' weights. One that comes up twice works once, and counts twice."""
+
+    is_unbiased = True
+
+    def choose(self, round: Round) -> Floats:
+        return (
+            count_picks(round, "participants", round.weights[:, None], round.participants)
+            / round.participants
+        )
+
+
+class Poisson(ClientSampler):
+    """Lets each client join with the chance q, at its weight over q."""
+
+    is_unbiased = True
+
+    def turns(self, round: Round, counts: Ints) -> Turns:
+        if round.participation == 1:
+            return Turns(np.arange(len(counts)), counts, round.weights)
+        joins = round.participation > client_draws(round, "participants").T
+        return Turns.from_weights(joins * (round.weights[:, None] / round.participation), counts)
+
+
+SAMPLERS = {"uniform": Uniform(), "by_size": BySize(), "poisson": Poisson()}
+
+
+def survivors(turns: Turns, round: Round, dropout: float, is_unbiased: bool) -> Turns:
+    """Return the turns that do not fail, with weights that make up for those that do."""
+    lanes = len(round.trials)
+    turns = turns.listed(lanes)
+    left = turns.take(client_draws(round, "dropout")[turns.lanes, turns.clients] >= dropout)
+    if is_unbiased:
+        return replace(left, weights=left.weights / (1 - dropout))
+    before, after = (each.totals(each.weights, lanes)[left.lanes, 0] for each in (turns, left))
+    return replace(left, weights=left.weights * before / after)
 
 
 def client_draws(round: Round, purpose: str) -> Floats:

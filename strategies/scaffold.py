@@ -19,6 +19,7 @@ class Scaffold(Algorithm, linear=True, deterministic=True):
     """
 
     totals = ("variate",)
+    feeds_back = True
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("client_optimizer", "momentum"), "its variates are worked out from plain SGD's steps"
     )

@@ -6,22 +6,24 @@ sample clients → local solver → uploads → aggregator → server optimizer
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats, checked, read_only, rows_of
+from clients.arrays import Arrays, Floats, Ints, checked, read_only, rows_of
 from clients.errors import DataError
 from clients.parts import checked_changes, split_result
 from clients.replies import Update
 from clients.requests import Recipe, Samples, Train, TrainingSets
+from clients.training import chunks
 from clients.turns import Turns
 from strategies.algorithm import Algorithm, joined, split_like
 from strategies.client_states import ClientStates
 from strategies.costs import Costs
+from strategies.faults import Fault
 from strategies.rounds import Round
-from strategies.sampling import Uniform
+from strategies.sampling import ClientSampler, Uniform, survivors
 
 
 @dataclass
@@ -33,6 +35,8 @@ class ServerState:
     clients: ClientStates
     buffers: Floats | None
     """Has what a model holds besides parameters. They are averaged, and never optimized."""
+    standing: ClientStates
+    """Has each client's last message, where that counts in its absence."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,20 @@ class Asked:
     round: Round
     request: Train
     invited: Turns
-    """Has the turns that are paid for."""
+    """Has the turns whose download and samples are paid for."""
+    answering: Turns
+    """Has those of them that do not drop out."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How the federation behaves, whatever the algorithm."""
+
+    sampler: ClientSampler = field(default_factory=Uniform)
+    counts: Ints | None = None
+    """Has each client's samples in a round, where they are not all H."""
+    dropout: float = 0.0
+    fault: Fault | None = None
 
 
 @dataclass(frozen=True)
@@ -55,23 +72,40 @@ class Server:
     output: str = "last"
     itemsize: int = 8
     training_sets: TrainingSets | None = None
+    conditions: Conditions = field(default_factory=Conditions)
 
     def begin(self, x: Floats, buffers: Floats | None = None) -> ServerState:
         algorithm, x = self.algorithm, read_only(x)
-        own = _first_state(x, [algorithm.init, algorithm.aggregator.init, algorithm.server.init])
+        whole = _like_message(algorithm, x)
+        own = _first_state(
+            [(algorithm.init, x), (algorithm.aggregator.init, whole), (algorithm.server.init, x)]
+        )
         first = first_client_state(algorithm, x)
         if missing := set(algorithm.totals) - set(first):
             raise DataError(f"{algorithm.name}.totals names {missing.pop()!r}, which no client has")
         clients = ClientStates.begin(first, len(self.first.weights), len(x), algorithm.totals)
-        return ServerState(own | {"x": x}, clients, buffers)
+        standing = {"message": np.zeros_like(whole)} if algorithm.stands else {}
+        return ServerState(
+            own | {"x": x},
+            clients,
+            buffers,
+            ClientStates.begin(standing, len(self.first.weights), len(x), ()),
+        )
 
     def ask(self, state: ServerState, index: int) -> Asked:
         algorithm, x = self.algorithm, state.arrays["x"]
         round = replace(self.first, index=index, totals=state.clients.totals)
-        invited = (algorithm.sampler or Uniform()).turns(
-            round, np.full(len(round.weights), round.H)
+        conditions, sampler = self.conditions, algorithm.sampler or self.conditions.sampler
+        counts = (
+            np.full(len(round.weights), round.H) if conditions.counts is None else conditions.counts
         )
-        turns, stride = algorithm.allot(invited, round)
+        invited = answering = sampler.turns(round, counts)
+        if conditions.dropout:
+            answering = survivors(invited, round, conditions.dropout, sampler.is_unbiased)
+        turns, stride = algorithm.allot(
+            answering, round, round.H if conditions.counts is None else int(counts.max())
+        )
+        absent = algorithm.stands and turns.lanes is not None
         shared = {
             name: checked(values, (len(x), *np.shape(values)[1:2]), f"{algorithm.name}.broadcast")
             for name, values in algorithm.broadcast(state.arrays, round).items()
@@ -90,74 +124,132 @@ class Server:
             self.output,
             index,
             round.K,
-            summed=algorithm.aggregator.traits.fuses,
+            summed=algorithm.aggregator.traits.fuses and not (conditions.fault or absent),
+            lists_losses=conditions.counts is None,
         )
-        return Asked(round, request, invited)
+        return Asked(round, request, invited, answering)
 
-    def update(self, state: ServerState, asked: Asked, reply: Update) -> None:
-        """Move the state on by a round. A lane in which no client took a turn stays as it was."""
+    def update(self, state: ServerState, asked: Asked, reply: Update) -> Costs:
+        """Move the state on by a round, and return each lane's costs of it.
+
+        A lane in which no client took a turn stays as it was, unless the aggregator acts even then.
+        """
         algorithm, request, round = self.algorithm, asked.request, asked.round
-        if not len(request.turns):
-            return
-        state.clients.store(request.turns, request.state, reply.state, round.weights)
+        costs = self._spent(asked, reply)
+        if not (len(request.turns) or algorithm.aggregator.acts_when_empty):
+            return costs
+        shares = request.turns.totals(request.turns.weights, len(request.x))
         before, arrays = state.arrays, dict(state.arrays)
-        aggregate = reply.sums or self._combine(request.turns, reply.messages, arrays, round)
+        aggregate = dict(reply.sums)
+        if not reply.sums:
+            aggregate, discarded = self._aggregate(state, arrays, asked, reply)
+            costs = replace(costs, discarded=discarded)
+        state.clients.store(request.turns, request.state, reply.state, round.weights)
+        side = {name: aggregate.pop(name) / shares for name in algorithm.side_messages}
+        if algorithm._server_clip:
+            aggregate = split_like(algorithm._server_clip.apply(joined(aggregate)), aggregate)
         if algorithm.solver.sends_gradient:
             aggregate = {name: round.step * values for name, values in aggregate.items()}
-        changes = algorithm.server_update(aggregate, arrays, round)
+        changes = algorithm.server_update(aggregate | side, arrays, round)
         state.arrays = arrays | checked_changes(changes, arrays, f"{algorithm.name}.server_update")
-        shares = request.turns.totals(request.turns.weights, len(request.x))
         idle: Any = shares == 0
-        if idle is not False and idle.any():
+        if idle is not False and idle.any() and not algorithm.aggregator.acts_when_empty:
             for name, old in before.items():
                 state.arrays[name] = np.where(
                     idle.reshape(-1, *[1] * (old.ndim - 1)), old, state.arrays[name]
                 )
-        if state.buffers is not None:
+        if "buffers" in reply.records and state.buffers is not None:
             state.buffers = np.where(idle, state.buffers, reply.records["buffers"] / shares)
+        return costs
 
-    def spent(self, asked: Asked, reply: Update) -> Costs:
-        """Return each lane's costs of the round."""
-        request, turns, lanes = asked.request, asked.invited, len(asked.request.x)
-        buffers = 0 if request.buffers is None else request.buffers.shape[1] * self.itemsize
-        sent, got = (
-            sum(math.prod(values.shape[1:]) for values in arrays)
-            for arrays in (
-                (reply.sums or reply.messages).values(),
-                (request.x, *request.shared.values()),
+    def _aggregate(
+        self, state: ServerState, arrays: Arrays, asked: Asked, reply: Update
+    ) -> tuple[Arrays, Any]:
+        """Return the aggregate of single messages, and how many of them each lane discarded."""
+        algorithm, request, round, lanes = (
+            self.algorithm,
+            asked.request,
+            asked.round,
+            len(asked.request.x),
+        )
+        turns, listed = request.turns, request.turns.listed(lanes)
+        messages = dict(reply.messages) or dict.fromkeys(algorithm.solver.sends, request.x[:0])
+        side = {
+            name: np.zeros((lanes, messages[name].shape[1])) for name in algorithm.side_messages
+        }
+        for name, total in side.items():
+            listed.add_weighted(total, messages.pop(name))
+        vector, discarded = joined(messages), 0.0
+        if fault := self.conditions.fault:
+            vector = fault.forge(vector, listed, round)
+        if algorithm.aggregator.screens and not np.isfinite(vector).all():
+            broken: Any = ~np.isfinite(vector).all(axis=1)
+            vector, discarded = np.where(broken[:, None], 0, vector), listed.totals(broken, lanes)
+        if fault and algorithm.overrides("remember"):  # both ends keep what was really sent
+            for rows, seen, own, client in chunks(None, request):
+                for name, values in seen.remember(
+                    rows_of(split_like(vector, messages), rows), own, client
+                ).items():
+                    reply.state[name][rows] = values
+        if algorithm.stands and turns.lanes is not None:
+            state.standing.store(turns, {}, {"message": vector}, round.weights)
+            turns = Turns(
+                np.arange(len(round.weights)), np.zeros(len(round.weights), np.int64), round.weights
             )
-        )
-        up = math.ceil(self.algorithm.upload_bytes(sent, self.itemsize)) + buffers if sent else 0
-        down, clients = got * self.itemsize + buffers, turns.totals(None, lanes)
-        samples, slowest = turns.totals(turns.counts, lanes), turns.largest_count(lanes)
-        return Costs(
-            samples, clients * up, clients * down, slowest, (clients > 0) * float(up + down)
-        )
+            vector = state.standing.of(turns)["message"]
+        return split_like(self._combine(turns, vector, arrays, round), messages) | side, discarded
 
-    def _combine(self, turns: Turns, messages: Arrays, arrays: Arrays, round: Round) -> Arrays:
+    def _combine(self, turns: Turns, vector: Floats, arrays: Arrays, round: Round) -> Floats:
         """Run the aggregator, and keep its state in `arrays`."""
-        vector, lanes = joined(messages), len(round.trials)
-        combined = np.zeros((lanes, vector.shape[1]))
-        for own, stacked, weights in _by_attendance(turns, vector, lanes):
+        combined = np.zeros((len(round.trials), vector.shape[1]))
+        for own, stacked, weights in _by_attendance(turns, vector, len(combined)):
             aggregator, state = self.algorithm.aggregator.at(own), rows_of(arrays, own)
+            if not (len(stacked) or aggregator.acts_when_empty):
+                continue
             what = f"{aggregator.name}.combine"
-            result = aggregator.combine(stacked, weights, state, round.at(own))
-            result, changes = split_result(result, state, what)
+            result, changes = split_result(
+                aggregator.combine(stacked, weights, state, round.at(own)), state, what
+            )
             combined[own] = checked(result, stacked.shape[1:], what)
             for name, values in changes.items():
                 arrays[name] = arrays[name].copy()
                 arrays[name][own] = values
-        return split_like(combined, messages)
+        return combined
+
+    def _spent(self, asked: Asked, reply: Update) -> Costs:
+        algorithm, request, invited, lanes = (
+            self.algorithm,
+            asked.request,
+            asked.invited,
+            len(asked.request.x),
+        )
+        widths = {name: values.shape[1] for name, values in (reply.sums or reply.messages).items()}
+        buffers = 0 if request.buffers is None else request.buffers.shape[1]
+        as_they_are = buffers + sum(widths.pop(name, 0) for name in algorithm.side_messages)
+        up = math.ceil(algorithm.upload_bytes(sum(widths.values()), self.itemsize)) if widths else 0
+        up += as_they_are * self.itemsize
+        down = (
+            buffers + sum(values[0].size for values in (request.x, *request.shared.values()))
+        ) * self.itemsize
+        served, heard = invited.totals(None, lanes), asked.answering.totals(None, lanes)
+        samples, slowest = invited.totals(invited.counts, lanes), invited.largest_count(lanes)
+        link = (served > 0) * float(down) + (heard > 0) * float(up)
+        return Costs(samples, heard * up, served * down, slowest, link)
 
 
 def first_client_state(algorithm: Algorithm, x: Floats) -> Arrays:
-    inits = [algorithm.init_client, *(part.init for part in (algorithm.solver, *algorithm.uploads))]
-    return _first_state(x, inits)
+    uploads = [(upload.init, _like_message(algorithm, x)) for upload in algorithm.uploads]
+    return _first_state([(algorithm.init_client, x), (algorithm.solver.init, x), *uploads])
 
 
-def _first_state(x: Floats, inits: Iterable[Any]) -> Arrays:
+def _like_message(algorithm: Algorithm, x: Floats) -> Floats:
+    """Return x as wide as a whole message, which is what uploads and aggregators work on."""
+    return x if len(algorithm.solver.sends) == 1 else np.tile(x, len(algorithm.solver.sends))
+
+
+def _first_state(inits: Iterable[tuple[Any, Floats]]) -> Arrays:
     state: Arrays = {}
-    for init in inits:
+    for init, x in inits:
         what = f"{init.__self__.name}.{init.__name__}"
         for name, values in init(x).items():
             if name in state or name == "x":
@@ -179,7 +271,7 @@ def _by_attendance(
         np.argsort(turns.lanes, kind="stable"),
     )
     starts = np.cumsum(counts) - counts
-    for count in np.unique(counts[counts > 0]).tolist():
+    for count in np.unique(counts).tolist():
         own = np.flatnonzero(counts == count)
         rows = by_lane[starts[own] + np.arange(count)[:, None]]
         yield own, messages[rows], turns.weights[rows, None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients import streams
 from clients.arrays import Floats, Ints
-from clients.data.splits import Shards
+from clients.data.splits import Shards, in_turn
 from clients.replies import Description, Tally
 from clients.requests import Evaluate
 
@@ -46,17 +46,21 @@ class ClientData:
             classes=self.classes,
         )
 
-    def tallies(self, request: Evaluate, score: Scorer) -> dict[str, Tally]:
+    def tallies(self, request: Evaluate, held: slice, score: Scorer) -> dict[str, Tally]:
         """Return what the held-out rows say of each lane's model."""
         roles = (role for role in request.roles if role in self.held_out)
-        return {role: self._tally(role, request, score) for role in roles}
+        return {
+            role: self._tally(role, request, request.weights[held] > 0, score) for role in roles
+        }
 
-    def _tally(self, role: str, request: Evaluate, score: Scorer) -> Tally:
+    def _tally(self, role: str, request: Evaluate, honest: Any, score: Scorer) -> Tally:
         shards, unseen, lanes = (
             self.held_out[role].shards,
             self.held_out[role].unseen,
             len(request.x),
         )
+        counted, unseen = np.repeat(honest, shards.sizes), unseen * honest
+        shards = in_turn(None, shards.targets[counted], (shards.sizes * honest).tolist())
         labels, sizes = shards.targets.astype(np.int64), shards.sizes + unseen
         tally, kept = Tally({"rows": np.full(lanes, float(len(labels)))}), []
 
@@ -64,7 +68,7 @@ class ClientData:
             tally.sums.setdefault(name, np.zeros((lanes, *np.shape(value))))[lane] = value
 
         for lane in range(lanes):
-            losses, outputs = score(role, lane)
+            losses, outputs = (values[counted] for values in score(role, lane))
             note("loss", lane, losses.sum())
             by_client = request.by_client and lane == 0
             if by_client:

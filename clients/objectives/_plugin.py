@@ -64,7 +64,7 @@ class PluginCohort(Cohort):
         return Description(ones, ones, start)
 
     def reference(self, weights: Floats) -> Reference:
-        return Reference(self.objective.optimum)
+        return Reference(None if np.ptp(weights) else self.objective.optimum)
 
 
 class PluginObjective(ObjectiveKeys):

@@ -63,6 +63,8 @@ class NonConvexFamily(CompiledCohort):
         return Description(np.ones(len(self.ids)), curvature, np.full(self.dim, _START[self.kind]))
 
     def reference(self, weights: Floats) -> Reference:
+        if np.ptp(weights) and (np.ptp(self.heights, axis=0).any() or self.tilts.any()):
+            return Reference(L=_SMOOTHNESS[self.kind] * float(np.abs(weights @ self.heights).max()))
         return Reference(0.0, np.zeros(self.dim), _SMOOTHNESS[self.kind], _PL_CONSTANT[self.kind])
 
     def kernel_data(self, samples: Samples) -> Any:

@@ -121,6 +121,8 @@ class QuadraticFamily(QuadraticCohort):
         self.spectrum = spectrum
 
     def reference(self, weights: Floats) -> Reference:
+        if np.ptp(weights):  # only the mean of all the clients is known
+            return super().reference(weights)
         L, mu = float(self.spectrum.max()), float(self.spectrum.min())
         return Reference(0.0, np.zeros(self.dim), L, mu)
 

@@ -134,7 +134,9 @@ class LinearCohort(CompiledCohort):
     def evaluate(self, request: Evaluate) -> Evaluation:
         data = self.client_data
         tallies = data.tallies(
-            request, lambda role, lane: self.score(data.held_out[role].shards, request.x[lane])
+            request,
+            self.held,
+            lambda role, lane: self.score(data.held_out[role].shards, request.x[lane]),
         )
         return replace(super().evaluate(request), held_out=tallies)
 

@@ -242,6 +242,6 @@ class TorchCohort(Cohort):
             losses, _ = scores(lane, self.training, everyone if shards.starts.any() else range(1))
             loss[lane] = shards.row_weights(weights) @ losses + weights.sum() * self.l2 / 2 * x @ x
         tallies = self.client_data.tallies(
-            request, lambda role, lane: scores(lane, self.held_out[role], everyone)
+            request, self.held, lambda role, lane: scores(lane, self.held_out[role], everyone)
         )
         return Evaluation(loss, held_out=tallies)

@@ -1,0 +1,49 @@
+"""FedNova."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clients.arrays import Arrays, Floats
+from clients.client import Client
+from clients.parts import key
+from clients.solvers import LocalSGD
+from strategies.algorithm import UPDATE, Algorithm
+from strategies.rounds import Round
+
+
+class FedNova(Algorithm, linear=True, deterministic=True):
+    """FedAvg that unequal work does not bias: G = (meanᵢ aᵢ)·meanᵢ(uᵢ/aᵢ), with uᵢ = x − yᵢ.
+
+    aᵢ is how many first steps client i would move on a constant gradient, which is its number of
+    steps under plain SGD. From Wang et al., "Tackling the Objective Inconsistency Problem in
+    Heterogeneous Federated Optimization".
+    """
+
+    solver: LocalSGD = LocalSGD()
+    prox: float = key(0.0, ge=0, tune=(1e-3, 100), unit="curvature", on_request=True)
+
+    side_messages = ("work",)
+    refuses: ClassVar[Mapping[str, str]] = {
+        "client_optimizer": "it divides by the reach of SGD's steps",
+        "privacy": "each client's amount of work would leak",
+    }
+
+    def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        client.add_to_gradients(prox=self.prox)
+        message, _ = self.solve(x, state, client)
+        work = self._reach(client.steps) / client.steps[0]
+        message, changes = self.upload({UPDATE: message[UPDATE] / work}, state, client)
+        return message | {"work": work}, changes
+
+    def _reach(self, steps: Floats) -> Floats:
+        moved: Any = np.zeros_like(steps[0])
+        velocity: Any = 0.0
+        for step in steps:
+            velocity = self.solver.momentum * velocity + 1 - self.prox * moved
+            moved = moved + step * velocity
+        return moved
+
+    def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
+        return super().server_update({UPDATE: aggregate["work"] * aggregate[UPDATE]}, state, round)
