@@ -134,7 +134,7 @@ def _executor(plan: Plan, options: Options) -> Executor:
     launchers.check_message_size(plan)
     if options.runtime == "simulation":
         return partial(launchers.simulate, plan, options.jobs, options.watcher)
-    launchers.require_aggregates(plan)
+    launchers.require_deployable(plan)
     terms = launchers.deployment_terms(options.nodes, options.deadline)
     if options.superlink:
         launchers.check_connection(options.superlink)

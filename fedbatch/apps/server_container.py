@@ -23,13 +23,13 @@ from fedbatch.deploy.gateway import Gateway, gateway
 from fedbatch.runtimes.flower.launchers import (
     check_message_size,
     deployment_terms,
-    require_aggregates,
+    require_deployable,
 )
 from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
 from fedbatch.study.plan import Plan, make_plan
-from fedbatch.study.problem_info import ProblemInfo, learn_problem, problem_info
+from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem, problem_info
 from fedbatch.study.stages import CellOutcome
 
 _SECRETS = Path("/secrets")
@@ -72,7 +72,7 @@ def mirror_host_paths() -> None:
         on_host.symlink_to(layout.SCENARIO_FOLDER)
 
 
-def read_plan(given: str, learn: Callable[[Problem, str], ProblemInfo]) -> Plan:
+def read_plan(given: str, learn: Callable[[Problem, Weighting], ProblemInfo]) -> Plan:
     """`given` is a bundled name or a path."""
     path = layout.SCENARIO_FOLDER / given
     try:
@@ -85,7 +85,7 @@ def read_plan(given: str, learn: Callable[[Problem, str], ProblemInfo]) -> Plan:
             "`fedbatch deploy` gathers files from anywhere."
         ) from None
     check_message_size(plan)
-    require_aggregates(plan)
+    require_deployable(plan)
     return plan
 
 
@@ -130,7 +130,7 @@ def run_scenario(entrance: Gateway) -> None:
             entrance.sandbox, replace(order, places=share_inputs(files)), watcher, entrance.link
         )
 
-    def learn(problem: Problem, weighting: str) -> ProblemInfo:
+    def learn(problem: Problem, weighting: Weighting) -> ProblemInfo:
         kept = {
             path
             for own in problem.site_files

@@ -18,7 +18,7 @@ from fedbatch.runtimes.flower.launchers import (
     DEFAULT_DEADLINE,
     check_message_size,
     node_count,
-    require_aggregates,
+    require_deployable,
 )
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.study.plan import Plan
@@ -30,7 +30,7 @@ RUN_SITE = "docker compose up"
 def write_project(plan: Plan, out: Path, nodes: int | None, server: str | None) -> str:
     """Returns what to do next, in words."""
     check_message_size(plan)
-    require_aggregates(plan)
+    require_deployable(plan)
     count, address = node_count(plan, nodes), _parse_address(server) if server else None
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} already exists and is not empty. Choose another --out.")

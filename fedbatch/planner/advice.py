@@ -15,6 +15,7 @@ from fedbatch.results.table import tuned_text
 from fedbatch.scenario.source import Source
 from fedbatch.study.plan import Plan, make_plan
 from fedbatch.study.planned import PlannedCell
+from strategies.aggregators import Private
 
 
 def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
@@ -24,6 +25,14 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
         )
     plan = make_plan(source)
     scenario = plan.planned_cells[0].scenario
+    if isinstance(scenario.work, tuple):
+        raise source.error(
+            "work", "the planner searches H itself, so it takes no list. Use by_size or lognormal."
+        )
+    if any(isinstance(cell.spec.algorithm().aggregator, Private) for cell in plan.cells):
+        raise source.error(
+            "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
+        )
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
     bench = Bench(plan.planned_cells[0], goal.delta, watcher)
     search = BudgetSearch(_candidates(plan, T), T, goal, bench)

@@ -29,11 +29,11 @@ from clients.sections import (
 )
 from fedbatch.scenario.metrics import TuningMetric
 from strategies import ALIASES, built_in
-from strategies.assembly import CHOICES, Blueprint
+from strategies.assembly import ADDITIONS, CHOICES, Blueprint
 from strategies.keys import Searched, is_search, keys_of
 
 _KINDS = (*built_in(), *ALIASES)
-_RARE = ("warmup", "weight_decay", "server_step")
+_RARE = ("warmup", "weight_decay", "server_step", "prox")
 """Are left out of a scenario that is written out, while they do nothing."""
 
 
@@ -168,7 +168,8 @@ def _add_keys_of_parts(schema: dict[str, Any]) -> None:
             "anyOf": [{"enum": list(choice.kinds)}, {"type": ["string", "object"]}]
         }
         parts += [] if choice.nested else [cls() for cls in choice.kinds.values()]
-    for part in parts:
+    schema["properties"]["privacy"] = {"type": "object"}
+    for part in (*parts, *(added.part for added in ADDITIONS.values() if not added.prefix)):
         for name, key in keys_of(part).items():
             schema["properties"].setdefault(name, key.json_schema)
 
@@ -292,7 +293,7 @@ class Method(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.plugins:
-            self.blueprint.checked()
+            self.blueprint.build(self.blueprint.checked())
         if isinstance(self.step, TheoremStep):
             self.refuse(["schedule"], "beside a theorem's step, which brings its own")
             if self.strategy not in (

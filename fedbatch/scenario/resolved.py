@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fedbatch.scenario.conditions import EvenWork
 from fedbatch.scenario.schema import Scenario
 
 _ORDER = ("description", "M", "H", "K", "T")
@@ -14,6 +15,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     if (
         scenario.K != "theory"
         and not scenario.epochs
+        and not isinstance(scenario.work, tuple)
         and scenario.T
         in (
             None,
@@ -46,6 +48,9 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "stability": scenario.population,
         "tune": scenario.is_tuned,
         "curve_trials": scenario.curve_points,
+        "client_sampling": scenario.client_sampling != "uniform",
+        "dropout": scenario.dropout,
+        "work": scenario.work != EvenWork(),
         "metrics": scenario.metrics,
         "instances": scenario.instances > 1,
     }

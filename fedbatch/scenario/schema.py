@@ -18,6 +18,7 @@ from clients.sections import (
     one_or_several,
     word,
 )
+from fedbatch.scenario.conditions import ClientSampling, EvenWork, Faulty, Work
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.metrics import EXTRA, ExtraMetric
 from fedbatch.scenario.problem import Problem, ProblemKeys
@@ -80,6 +81,10 @@ class Scenario(ProblemKeys):
     T: Count | None = None
     epochs: Positive | None = None
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0
+    client_sampling: ClientSampling = "uniform"
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    work: Work = EvenWork()
+    faulty: Faulty | None = None
     weights: Weights = "size"
     x0: Start | None = None
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
@@ -100,6 +105,8 @@ class Scenario(ProblemKeys):
     def budget(self) -> tuple[int, int]:
         """H and K. The one that T gives is rounded down. What needs the data counts as 1 until then."""
         T, H, K = self.T or 0, 1 if self.epochs else self.H, 1 if self.K == "theory" else self.K
+        if isinstance(self.work, tuple):
+            H = round(sum(self.work) / len(self.work))
         return H or T // (K or 1), K or T // (H or 1)
 
     def participants(self, M: int) -> int:
@@ -152,7 +159,10 @@ class Scenario(ProblemKeys):
     @property
     def tuning_trials(self) -> int:
         """Counts those of the best candidates, over all instances."""
-        quiet = self.deterministic and self.participation == 1
+        drawn = self.participation < 1 or self.dropout or self.client_sampling == "by_size"
+        quiet = self.deterministic and not (
+            drawn or (self.faulty and self.faulty.kind == "gaussian")
+        )
         if self.objective.one_lane_at_a_time or (
             quiet and all(m.is_deterministic for m in self.strategies)
         ):
@@ -198,7 +208,12 @@ class Scenario(ProblemKeys):
     def _check_budget(self) -> None:
         if self.epochs and (self.H or not self.has_rows):
             raise KeyFault("epochs", "stands in for H, and needs data. Give H or epochs.")
-        given = [key for key in "HKT" if getattr(self, key) or (key == "H" and self.epochs)]
+        listed = isinstance(self.work, tuple)
+        if listed and (self.H or self.epochs):
+            raise KeyFault("work", "a list of sample counts stands in for H. Remove one of them.")
+        given = [
+            key for key in "HKT" if getattr(self, key) or (key == "H" and (self.epochs or listed))
+        ]
         if self.K == "theory" and given != ["K", "T"]:
             raise KeyFault("K", "theory splits a budget into H and K: give T, and no H")
         if len(given) < 2:
@@ -255,7 +270,13 @@ class Scenario(ProblemKeys):
             raise KeyFault("tune.budget", f"must be at least {needed_runs:,}, to compare anything")
         if self.population or not self.has_rows:
             self.refuse(["metrics"], "without held-out rows, such as data.test")
-        if self.instances > 1 and not self.redraws:
+        if not self.has_rows and self.work == EvenWork(kind="by_size"):
+            raise KeyFault("work", "by_size needs data, since all these clients are of one size")
+        if (
+            self.instances > 1
+            and not self.redraws
+            and getattr(self.work, "kind", "") != "lognormal"
+        ):
             self.refuse(["instances"], "here: problem_seed changes nothing in this problem")
         for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):
             if trials and trials < self.tune.fewest_trials:

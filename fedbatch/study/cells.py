@@ -8,16 +8,20 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from clients.arrays import Arrays, Floats
+from clients import streams
+from clients.arrays import Arrays, Floats, Ints
+from clients.errors import DataError
 from clients.replies import Description
 from clients.requests import Recipe
 from clients.schedules import Schedule
 from fedbatch.base.files import relocated
+from fedbatch.scenario.conditions import EvenWork, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.metrics import needs_outputs
 from fedbatch.study.search import Search
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
+from strategies.faults import Fault
 from strategies.server import first_client_state
 
 
@@ -40,6 +44,49 @@ class RunSpec(BaseModel):
     K: int
     metrics: tuple[str, ...] = ()
     """Has the further metrics of held-out rows."""
+
+    participation: float = 1.0
+    client_sampling: str = "uniform"
+    dropout: float = 0.0
+    work: Work = EvenWork()
+    fault: Fault | None = None
+    everyone: bool = True
+    """Says that every client answers in every round, at its own weight."""
+
+    @property
+    def faulty(self) -> int:
+        return self.fault.count if self.fault else 0
+
+    @property
+    def is_ideal(self) -> bool:
+        """Says that every client does equal work in every round, and is honest."""
+        return self.everyone and self.work == EvenWork() and not self.fault
+
+    def minibatch_size(self, M: int) -> int | None:
+        """Return the samples that a client puts into each update, if this is minibatch SGD."""
+        plain = (
+            self.work == EvenWork()
+            and self.client_sampling == "uniform"
+            and not (self.fault or self.dropout)
+        )
+        return self.algorithm().minibatch_size(self.H, M) if plain else None
+
+    def counts(self, described: Description) -> Ints | None:
+        """Return each client's samples in a round, unless they are all H."""
+        if isinstance(self.work, tuple):
+            return np.array(self.work)
+        if isinstance(self.work, LognormalWork):
+            key = streams.stream_key(f"{self.problem.problem_seed}/problem", "work")
+            shares = np.exp(
+                self.work.sigma
+                * streams.normals(key, 0, np.arange(len(described.rows)), 0, 1)[:, 0]
+            )
+            shares /= np.median(shares)
+        elif self.work.kind == "by_size":
+            shares = described.rows / described.rows.mean()
+        else:
+            return None
+        return np.maximum(np.rint(self.H * shares), 1).astype(np.int64)
 
     def recipe(self, by_lane: Arrays | None = None) -> Recipe:
         return Recipe(self.kind, self.options, self.H, by_lane or {})
@@ -91,8 +138,12 @@ def by_content(digests: dict[str, str]) -> dict[str, str]:
     return {path: f"{Path(path).name} {digest}" for path, digest in digests.items()}
 
 
-def client_weights(description: Description, weights: str) -> Floats:
-    sizes = description.rows if weights == "size" else np.ones(len(description.rows))
+def client_weights(description: Description, weights: str, faulty: int = 0) -> Floats:
+    """Return each client's weight. The last `faulty` ones have none."""
+    sizes = description.rows.copy() if weights == "size" else np.ones(len(description.rows))
+    if faulty >= len(sizes):
+        raise DataError(f"leaves none of the {len(sizes)} clients honest", "faulty.count")
+    sizes[len(sizes) - faulty :] = 0
     return sizes / sizes.sum()
 
 
@@ -145,6 +196,7 @@ class Job:
             map(needs_outputs, spec.metrics)
         )
         width = lane_width(spec.algorithm(), self.dim, self.M, spec.participants, spec.K)
+        width += (0 if spec.is_ideal else self.M) + spec.participants * self.dim * bool(spec.fault)
         return width + int(rows) * (described.classes or 1)
 
     @property
@@ -188,7 +240,7 @@ def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int
         )
     except Exception:  # a user's `init` is blamed when it runs
         state = 0
-    messages = 0 if algorithm.aggregator.traits.fuses else dim
+    messages = 0 if algorithm.aggregator.traits.fuses and not algorithm.stands else dim
     drawn = participants < M or not algorithm.has("deterministic")
     return dim + min(M, participants * K) * state + participants * messages + M * drawn
 

@@ -93,7 +93,7 @@ class Recorder:
         self.record.costs += costs
         if iterate and iterate.gradient is not None:
             self.record.norms2 = self.record.norms2 + _norms2(iterate.gradient)
-        if "losses" in update.records:
+        if "losses" in update.records and self.job.spec.is_ideal:
             self.record.losses.append(update.records["losses"][: self.job.lanes].sum(axis=0))
 
     def metrics(

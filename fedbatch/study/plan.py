@@ -18,9 +18,10 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
+from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, by_content
 from fedbatch.study.planned import PlannedCell, plan_cells
-from fedbatch.study.problem_info import ProblemInfo, learn_problem
+from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
 from fedbatch.study.search import default_budget
 from fedbatch.theory.prescriptions import theory_rounds
 
@@ -64,7 +65,9 @@ class Plan:
         return hashlib.sha256(text.encode()).hexdigest()
 
 
-def make_plan(source: Source, learn: Callable[[Problem, str], ProblemInfo] = learn_problem) -> Plan:
+def make_plan(
+    source: Source, learn: Callable[[Problem, Weighting], ProblemInfo] = learn_problem
+) -> Plan:
     """`learn` gets a problem and its weighting. Where sites keep their data, it asks them."""
     points, keys = sweep_points(source)
     _check_memory(points)  # before the clients are built, which can take a while
@@ -74,10 +77,10 @@ def make_plan(source: Source, learn: Callable[[Problem, str], ProblemInfo] = lea
         problem = point.scenario.problem
         try:
             with plugins.blaming(problem.files):
+                faulty = point.scenario.faulty
+                weighting = Weighting(point.scenario.weights, faulty.count if faulty else 0)
                 numbers = range(point.scenario.instances)
-                infos = [
-                    info_of(point.scenario.instance(n), point.scenario.weights) for n in numbers
-                ]
+                infos = [info_of(point.scenario.instance(n), weighting) for n in numbers]
             planned_cells += plan_cells(point, _with_budget(point, infos[0], warnings), infos)
         except DataError as error:
             key = error.key or next(
@@ -146,6 +149,7 @@ def _warnings(planned: PlannedCell) -> list[str]:
     warnings = [
         *(w for info in planned.infos for w in info.warnings),
         *([leftover] if used < T else []),
+        *troubles.warnings(spec, planned.info.description),
     ]
     if (
         planned.cell.search

@@ -16,6 +16,7 @@ from fedbatch.scenario.methods import Method, TheoremStep
 from fedbatch.scenario.metrics import TRAINING
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
+from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, RunSpec, lane_width
 from fedbatch.study.metrics import is_better_higher, recorded_name
 from fedbatch.study.probe import probe
@@ -60,6 +61,7 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
     for info in infos:
         _check_start(scenario, info)
         _check_held_out(scenario, info)
+        troubles.check_work(scenario, info.M)
     _check_metrics(scenario, infos[0])
     measuring = digests_with_dependencies(scenario.metric_files)
     planned = []
@@ -104,7 +106,17 @@ def _cell(
         H=per_round,
         K=H * K // per_round,
         metrics=scenario.extra_metrics,
+        participation=scenario.participation,
+        client_sampling=scenario.client_sampling,
+        dropout=scenario.dropout,
+        work=scenario.work,
+        fault=scenario.faulty.fault if scenario.faulty else None,
+        everyone=not (scenario.dropout or algorithm.sampler)
+        and {"uniform": participants == info.M, "poisson": scenario.participation == 1}.get(
+            scenario.client_sampling, False
+        ),
     )
+    spec = troubles.settled(spec, info.description, scenario)
     needs_gradients = scenario.tuning_metric == "mean_gradient_norm2" or (
         method.step == "theory" and not info.reference.mu
     )

@@ -12,6 +12,7 @@ from clients.errors import DataError
 from clients.noise import Noise
 from clients.replies import Description
 from clients.requests import Train
+from fedbatch.scenario.conditions import EvenWork
 from fedbatch.study.cells import Job, RunSpec
 from fedbatch.study.trajectory import Trajectory
 
@@ -48,6 +49,8 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
         "x0": None,
         "problem": problem,
         "metrics": (),
+        "work": EvenWork(),
+        "fault": None,
     }
     job = Job(spec.model_copy(update=sizes), cohort.describe(), "probe", {"step": _STEPS}, range(1))
     try:

@@ -1,7 +1,7 @@
 """What is known about a problem before its first round."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from clients.arrays import Floats
 from clients.cohort import Reference
@@ -15,6 +15,13 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.study import datasets
 from fedbatch.study.cells import client_weights
 from fedbatch.study.cohorts import whole_cohort
+
+
+class Weighting(NamedTuple):
+    """How clients count in the objective, which is the honest ones'."""
+
+    by: str
+    faulty: int = 0
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ def settle(problem: Problem, surveys: list[DataSurvey]) -> tuple[Problem, Prepar
 
 def problem_info(
     problem: Problem,
-    weighting: str,
+    weighting: Weighting,
     digests: dict[str, str],
     surveys: list[DataSurvey],
     description: Description,
@@ -62,7 +69,7 @@ def problem_info(
     """From what clients say of themselves."""
     problem, prepared = settle(problem, surveys)
     names = [name for each in surveys for name in each["clients"]]
-    weights = client_weights(description, weighting)
+    weights = client_weights(description, *weighting)
     return ProblemInfo(
         problem,
         digests,
@@ -74,7 +81,7 @@ def problem_info(
     )
 
 
-def learn_problem(problem: Problem, weighting: str) -> ProblemInfo:
+def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
     """By holding all the clients."""
     digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
     files = (

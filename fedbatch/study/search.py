@@ -67,7 +67,7 @@ class Axis(BaseModel):
             return self.grid[min(int(position * len(self.grid)), len(self.grid) - 1)]
         position = position if self.by_lane else round(position * _LEVELS) / _LEVELS
         low, high = self._scaled(self.low), self._scaled(self.high)
-        scaled = round(low + position * (high - low), 12)
+        scaled = round(low + float(position) * (high - low), 12)
         value = (
             scaled
             if self.scale == "linear"
@@ -75,7 +75,7 @@ class Axis(BaseModel):
             if self.scale == "momentum"
             else 2**scaled
         )
-        value = min(max(float(f"{value:.6g}"), self.low), self.high)
+        value = min(max(float(value), self.low), self.high)
         return round(value) if self.whole else value
 
     def is_edge(self, value: Any) -> bool:

@@ -1,6 +1,6 @@
 """A job on its way through the rounds. Every runtime drives this one class."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from fedbatch.study.metrics import FROM_COUNTS, needs_outputs
 from fedbatch.study.outcomes import Outcome, Record, Recorder
 from strategies.assembly import assemble
 from strategies.rounds import Round
-from strategies.server import Server, ServerState
+from strategies.sampling import SAMPLERS
+from strategies.server import Conditions, Server, ServerState
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Trajectory:
             np.arange(job.trials.start, job.trials.stop), job.configurations * copies
         )
         self.weights, steps = client_weights(described, spec.weights), by_lane.pop("step")
+        self.honest_weights = client_weights(described, spec.weights, spec.faulty)
         recipe = spec.recipe({name: values[:, None] for name, values in by_lane.items()})
         first = Round(
             0,
@@ -58,8 +60,16 @@ class Trajectory:
             job.stream,
             self.trials,
         )
-        sets = self._training_sets(len(self.trials))
-        self.server = Server(assemble(recipe), recipe, first, spec.output, described.itemsize, sets)
+        first, sets = (
+            replace(first, participation=spec.participation),
+            self._training_sets(len(self.trials)),
+        )
+        conditions = Conditions(
+            SAMPLERS[spec.client_sampling], spec.counts(described), spec.dropout, spec.fault
+        )
+        self.server = Server(
+            assemble(recipe), recipe, first, spec.output, described.itemsize, sets, conditions
+        )
         self.saved = saved or Checkpoint(self._first_state())
 
     def _first_state(self) -> ServerState:
@@ -117,12 +127,11 @@ class Trajectory:
                 self.saved = Checkpoint(None, traffic=saved.traffic, outcome=outcome)
         if update := replies.get("train"):
             recorder.add_round(
-                update, self.server.spent(self._asked, update), replies.get("iterate")
+                update, self.server.update(self.state, self._asked, update), replies.get("iterate")
             )
             if "iterates" in update.records:
                 saved.iterates = saved.iterates + update.records["iterates"]
                 saved.weight = saved.weight + update.records["weight"]
-            self.server.update(self.state, self._asked, update)
         self.saved.round = index + 1
 
     def _is_measured(self, index: int) -> bool:
@@ -139,7 +148,7 @@ class Trajectory:
         buffers = None if buffers is None else buffers[:lanes]
         metrics = self.job.spec.metrics
         return Evaluate(
-            *(x[:lanes], self.weights, self._training_sets(lanes), buffers, self.job.roles),
+            *(x[:lanes], self.honest_weights, self._training_sets(lanes), buffers, self.job.roles),
             by_client=last,
             counts=any(metric in FROM_COUNTS for metric in metrics),
             outputs=any(map(needs_outputs, metrics)),

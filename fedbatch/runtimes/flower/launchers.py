@@ -19,6 +19,7 @@ from fedbatch.study.metrics import needs_outputs
 from fedbatch.study.plan import Plan
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.stages import CellOutcome, final_job, tuner_of
+from strategies.aggregators import Private
 
 DEFAULT_NODES = 4
 DEFAULT_DEADLINE = 300
@@ -54,8 +55,14 @@ def require_shippable(plan: Plan, planned: PlannedCell) -> None:
         )
 
 
-def require_aggregates(plan: Plan) -> None:
-    """Refuse metrics for which sites would have to send something of each row."""
+def require_deployable(plan: Plan) -> None:
+    """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
+    if any(isinstance(cell.spec.algorithm().aggregator, Private) for cell in plan.cells):
+        raise plan.source.error(
+            "strategies",
+            "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
+            "are drawn from the scenario's seed, so they protect no one. Run it locally or in the simulation.",
+        )
     for spec in (cell.spec for cell in plan.cells if cell.spec.problem.site_files):
         for metric in filter(needs_outputs, spec.metrics):
             raise plan.source.error(
