@@ -28,7 +28,7 @@ def convergence_bounds(
         return {"fails": fails, "checks": []}
     reference, spec, problem = planned.info.reference, planned.cell.spec, planned.cell.spec.problem
     assert reference.L and reference.row_sigma is not None
-    batch = spec.algorithm().minibatch_size(spec.H, planned.info.M) or spec.H
+    batch = spec.minibatch_size(planned.info.M) or spec.H
     added = getattr(problem.noise, "sigma", 0.0)
     # Without added noise, each row of a sample is a sample of its own.
     rows = 1 if added or problem.batch_size == "full" else problem.batch_size
@@ -97,7 +97,9 @@ def _bounded_metric(planned: PlannedCell) -> str:
 
 def _failed_conditions(planned: PlannedCell, step: float, final: dict[str, Values]) -> list[str]:
     reference, spec, problem = planned.info.reference, planned.cell.spec, planned.cell.spec.problem
-    batch = spec.algorithm().minibatch_size(spec.H, planned.info.M)
+    batch = spec.minibatch_size(planned.info.M)
+    if not batch and not spec.is_ideal:
+        return ["the bounds need equal work by honest clients in every round"]
     if not batch or (batch != spec.H and not reference.mu):
         return ["the bounds are for Batched FL, and this is another algorithm"]
     if len(planned.infos) > 1:
@@ -108,7 +110,7 @@ def _failed_conditions(planned: PlannedCell, step: float, final: dict[str, Value
         return ["the objective's L or least value is not known"]
     conditions = {
         f"the step exceeds 1/L = {short(1 / reference.L)}": step > _ROUNDING / reference.L,
-        "only some clients take part in a round": spec.participants < planned.info.M,
+        "only some clients take part in a round": not spec.everyone,
         "the step is not constant": not spec.schedule.is_constant,
         "the output is not the last iterate": spec.output != "last",
         f"{problem.noise.kind} noise has heavy tails, so no σ exists": problem.noise.kind

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Iterable
 from itertools import combinations
-from typing import Any
 
 from fedbatch.base.numbers import byte_size, counted, duration, number, short
 from fedbatch.results.ranking import all_trials, has_failed
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Comparison, Row
 
 
-def lead(leader: Row, rival: Row, comparison: dict[str, Any]) -> list[str]:
+def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
     """Return the lead over the runner-up across instances."""
     found = comparison["lead"]
     if leader["instances"] == 1 or not math.isfinite(found["low"]):
@@ -27,6 +26,11 @@ def on(rows: list[Row]) -> list[str]:
     return [
         *(note for pair in combinations(rows, 2) for note in _kinship(*pair)),
         *(note for row in rows for note in _troubles(row)),
+        *(
+            f"{row['label']} took {short(row['discarded'])} messages a trial for zero, as they were not finite."
+            for row in rows
+            if row["discarded"]
+        ),
         *_first_to_target(rows, "bytes", "in bytes", byte_size),
         *_first_to_target(rows, "seconds", "in modelled time", duration),
         *(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
 from fedbatch.base import statistics
-from fedbatch.results.summary import Row
+from strategies.aggregators import Private
 
 
-def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> Row:
+def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, Any]:
     """`cohort` returns an instance's clients."""
     planned, outcome, final, start = measured.planned, measured.done, measured.final, measured.start
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
@@ -53,15 +54,18 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> Row:
         **spent(planned, spec.K, costs),
         "bytes_up": whole(costs.bytes_up),
         "bytes_down": whole(costs.bytes_down),
+        "discarded": whole(costs.discarded),
+        "privacy": spec.options["privacy"] if isinstance(algorithm.aggregator, Private) else None,
         "dim": planned.info.dim,
         "optimum": reference.optimum,
         "least_risk": reference.risk,
         "L": reference.L,
         "mu": reference.mu,
-        "minibatch_size": algorithm.minibatch_size(spec.H, planned.info.M),
+        "minibatch_size": spec.minibatch_size(planned.info.M),
         "deterministic": spec.problem.deterministic
         and algorithm.has("deterministic")
-        and spec.participants == planned.info.M,
+        and spec.everyone
+        and not (spec.fault and spec.fault.kind == "gaussian"),
         "participants": spec.participants,
         "by_client": measured.derived(outcome.outcome.first.by_client, planned.info),
         "metric": metric,

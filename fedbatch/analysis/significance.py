@@ -12,6 +12,7 @@ from fedbatch.base.statistics import MISS, Values, binomial_cdf, quantile
 
 _SKEWNESS_ALLOWED_FOR = math.sqrt(8)
 """That of a squared Gaussian, which is the error along one direction."""
+_MILD_SKEWNESS = 0.5
 _CAP = 10
 
 
@@ -47,7 +48,10 @@ def _margin(gaps: Values, miss: float, skewed: bool) -> float:
     # Rare bad trials of the first make it look better than it is, and few trials may hold none of
     # them. So the critical value gets Johnson's correction, for at least the usual skewness.
     # The last factor widens it below about 30 trials, by what simulation showed to be needed.
-    skewness = max(np.mean(((gaps.mean() - gaps) / spread) ** 3), _SKEWNESS_ALLOWED_FOR * skewed)
+    skewness = max(
+        np.mean(((gaps.mean() - gaps) / spread) ** 3),
+        _SKEWNESS_ALLOWED_FOR if skewed else _MILD_SKEWNESS,
+    )
     usual = special.stdtrit(n - 1, 1 - miss / 2)
     critical = usual + skewness * (2 * usual**2 + 1) / (6 * math.sqrt(n)) * (1 + 30 / n**1.5)
     return float(critical * spread / math.sqrt(n))

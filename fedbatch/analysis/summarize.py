@@ -115,7 +115,7 @@ def _problem(info: ProblemInfo) -> dict[str, Any]:
     return found
 
 
-def _comparisons(own: list[int], rows: list[Row], cells: list[Measured], miss: float) -> list[Row]:
+def _comparisons(own: list[int], rows: list[Row], cells: list[Measured], miss: float) -> list[Any]:
     ranked = sorted(own, key=lambda i: score(rows[i]))
     units = {
         i: cells[i].by_instance() if cells[i].instances > 1 else cells[i].final[cells[i].metric]

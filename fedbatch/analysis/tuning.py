@@ -97,7 +97,9 @@ def untuned_keys(cell: Measured) -> list[str]:
     own = [
         name
         for name, key in blueprint.keys.items()
-        if key.number_type and not (key.rules.tune or key.rules.fixed)
+        if key.number_type
+        and not (key.rules.tune or key.rules.fixed)
+        and cell.planned.method.plugins
     ]
     return [name for name in ("step", *blueprint.defining, *own) if name not in cell.done.tuned]
 

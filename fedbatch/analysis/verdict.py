@@ -2,13 +2,12 @@
 
 import math
 from collections import Counter
-from typing import Any
 
 from fedbatch.analysis import remarks
 from fedbatch.base.numbers import counted, number, percent, short, times
 from fedbatch.base.statistics import MISS
 from fedbatch.results.ranking import DOUBTS, has_failed, score
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Comparison, Row, Verdict
 from fedbatch.results.table import point_name
 from fedbatch.study.metrics import NEGATED, SHORTFALL
 
@@ -16,7 +15,7 @@ _POINTS_LISTED = 6
 FAILED = "every strategy diverged or blew up"
 
 
-def judge(rows: dict[int, Row], comparisons: list[dict[str, Any]], K: int) -> dict[str, Any]:
+def judge(rows: dict[int, Row], comparisons: list[Comparison], K: int) -> Verdict:
     """The `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
 
     K is the scenario's. Strategies that buy or save communication are set beside the rivals.
@@ -90,7 +89,7 @@ def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
 
 
 def _tie(
-    rows: dict[int, Row], first: int, doubts: list[int], comparisons: list[dict[str, Any]]
+    rows: dict[int, Row], first: int, doubts: list[int], comparisons: list[Comparison]
 ) -> tuple[str, list[str]]:
     """Return the words for a tie with the leader, and for each doubt that another one settles."""
     verdicts = {tuple(pair["cells"]): pair["verdict"] for pair in comparisons}
@@ -135,7 +134,7 @@ def _figure(row: Row) -> str:
     )
 
 
-def _gap(row: Row, comparison: dict[str, Any]) -> str:
+def _gap(row: Row, comparison: Comparison) -> str:
     if score(row) == math.inf:
         return "diverged"
     ratio = number(comparison["ratio"])
@@ -144,7 +143,7 @@ def _gap(row: Row, comparison: dict[str, Any]) -> str:
     return f"ends {times(ratio)} higher"
 
 
-def _unequal_rounds(row: Row, leader: Row, comparison: dict[str, Any], reported: bool) -> str:
+def _unequal_rounds(row: Row, leader: Row, comparison: Comparison, reported: bool) -> str:
     text = f"Rounds are unequal: {row['label']} uses {row['K']:,}, not {leader['K']:,}"
     if reported or score(leader) == math.inf:
         return f"{text}."
@@ -155,7 +154,7 @@ def _unequal_rounds(row: Row, leader: Row, comparison: dict[str, Any], reported:
     return f"{text}, and {_gap(row, comparison)}."
 
 
-def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
+def overall(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
     """Return the one point's verdict, or a count of who wins where."""
     return (
         verdicts[0]["text"]
@@ -164,7 +163,7 @@ def overall(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
     )
 
 
-def _tally(verdicts: list[dict[str, Any]], rows: list[Row]) -> list[str]:
+def _tally(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
     total, failed = len(verdicts), sum(verdict["failed"] for verdict in verdicts)
     if failed == total:
         return [f"At all {total:,} points, {FAILED}."]

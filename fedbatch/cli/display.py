@@ -16,6 +16,7 @@ from rich.text import Text
 from fedbatch.base.errors import printable
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.results import table
+from fedbatch.results.summary import Summary
 
 _LOG_SECONDS = 5
 _CELLS_SHOWN = 100
@@ -75,7 +76,7 @@ def warn(warnings: list[str]) -> None:
     tell([f"warning: {warning}" for warning in warnings])
 
 
-def show_results(summary: dict[str, Any]) -> None:
+def show_results(summary: Summary) -> None:
     console = _console()
     headings, rows = table.display_rows(summary["results"][:_CELLS_SHOWN])
     cells = [

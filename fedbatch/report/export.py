@@ -21,6 +21,7 @@ from fedbatch.results.table import Field, display_rows, spreadsheet_text
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
+    "ε": r"$\varepsilon$", "δ": r"$\delta$",
     "±": r"$\pm$", "∞": r"$\infty$", "≥": r"$\geq$", "−": "$-$", "–": "--", "·": r"$\cdot$",
     **{character: "\\" + character for character in "&%$#_{}"},
 }  # fmt: skip

@@ -9,6 +9,7 @@ import pandas as pd
 from fedbatch.base.numbers import short
 from fedbatch.report.listing import Listing, text
 from fedbatch.results.data import ResultData
+from fedbatch.results.summary import Summary
 from fedbatch.results.table import setting_text
 
 _PROBLEM_KEYS = ("objective", "data", "weights", "x0", "files")
@@ -21,7 +22,7 @@ def run_names(names: list[str]) -> list[str]:
 
 def merge(runs: dict[str, ResultData]) -> ResultData:
     """Labels gain the run's name. No verdict is drawn across runs, whose trials are not paired."""
-    summary: dict[str, Any] = {
+    summary: Any = {
         key: [] for key in ("results", "comparisons", "slopes", "problems", "verdict", "verdicts")
     }
     summary |= {"name": " · ".join(runs), "warnings": _mismatches(runs)}
@@ -63,7 +64,7 @@ def settings_listing(runs: dict[str, ResultData]) -> Listing:
     return Listing("settings", "Settings that differ", "", ["setting", *runs], body)
 
 
-def _settings(summary: dict[str, Any]) -> dict[str, Any]:
+def _settings(summary: Summary) -> dict[str, Any]:
     keys = {
         "runtime": summary["runtime"],
         "version": summary["versions"]["fedbatch"],

@@ -9,11 +9,11 @@ from fedbatch.report.listing import MAX_ROWS, Listing, text
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
 from fedbatch.results.ranking import DOUBTS
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Row, Summary
 from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
 
 
-def listings(summary: dict[str, Any]) -> list[Listing]:
+def listings(summary: Summary) -> list[Listing]:
     rows = summary["results"]
     main = Listing("results", "Results", table.caption(rows), *table.display_rows(rows[:MAX_ROWS]))
     others = (
@@ -27,7 +27,7 @@ def listings(summary: dict[str, Any]) -> list[Listing]:
     return [main, *(listing for listing in others if listing.rows)]
 
 
-def _differences(summary: dict[str, Any]) -> Listing:
+def _differences(summary: Summary) -> Listing:
     rows, keys, body = summary["results"], swept_keys(summary["results"]), []
     for pair in summary["comparisons"][:MAX_ROWS]:
         (ahead, behind), difference = (rows[cell] for cell in pair["cells"]), pair["difference"]
@@ -108,7 +108,7 @@ def _cost(value: float | str | None, written: Any) -> str:
     return "–" if value is None else "never" if value == "inf" else written(value)
 
 
-def _slopes(summary: dict[str, Any]) -> Listing:
+def _slopes(summary: Summary) -> Listing:
     body = [
         [
             text(fit["label"]),
@@ -128,7 +128,7 @@ def _slopes(summary: dict[str, Any]) -> Listing:
     )
 
 
-def _by_client(summary: dict[str, Any]) -> Listing:
+def _by_client(summary: Summary) -> Listing:
     keys, body = swept_keys(summary["results"]), list[list[Field]]()
     for row in summary["results"]:
         problem, tested = summary["problems"][row["problem"]], row["by_client"]
@@ -162,7 +162,7 @@ def _by_client(summary: dict[str, Any]) -> Listing:
     )
 
 
-def _clients(summary: dict[str, Any]) -> Listing:
+def _clients(summary: Summary) -> Listing:
     first_rows = {row["problem"]: row for row in reversed(summary["results"][:MAX_ROWS])}
     body = []
     for index, row in sorted(first_rows.items()):

@@ -8,7 +8,7 @@ import pandas as pd
 
 from fedbatch.base.statistics import Values
 from fedbatch.results.ranking import all_trials
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Row, Summary
 from fedbatch.results.table import flat_rows
 
 FORMAT = 1
@@ -26,7 +26,7 @@ class StoredModel(TypedDict):
 class ResultData:
     """A cell is a strategy at one sweep point. Cells are numbered as `summary["results"]` lists them."""
 
-    summary: dict[str, Any]
+    summary: Summary
     """The content of summary.json."""
     curves: pd.DataFrame
     """A row for each cell, metric and recorded round."""

@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import ValidationError
 
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import relocated, replacing, write_atomically
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.results.data import FORMAT, ResultData
+from fedbatch.results.summary import SCHEMA, Summary
 from fedbatch.results.table import spreadsheet_text
 
 SUMMARY, SCENARIO, CURVES, REPORT = "summary.json", "scenario.yaml", "curves.csv", "report.html"
@@ -56,18 +58,24 @@ def load_as_stored(folder: Path) -> ResultData:
                 f"{folder} has format {summary['format']}, and this fedbatch reads up to {FORMAT}. "
                 "Upgrade fedbatch."
             )
+        SCHEMA.validate_python(summary)
         labels = [row["label"] for row in summary["results"]]
         curves = _load_curves(folder / CURVES, summary)
         curves["label"] = [labels[cell] for cell in curves["cell"]]
         finals, models = (_load_arrays(folder / name, len(labels)) for name in (TRIALS, MODELS))
     except InputError:
         raise
+    except ValidationError as errors:
+        place = ".".join(map(str, errors.errors()[0]["loc"]))
+        raise InputError(
+            f"{folder} is damaged at {place} in {SUMMARY}. Run its {SCENARIO} again."
+        ) from None
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Run its {SCENARIO} again.") from None
     return ResultData(summary, curves, finals, models)
 
 
-def _load_curves(path: Path, summary: dict[str, Any]) -> pd.DataFrame:
+def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:
     """A cut CSV file still parses, so this checks that each curve reaches its last round."""
     content = path.read_bytes()
     curves = pd.read_csv(io.BytesIO(content))

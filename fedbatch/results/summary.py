@@ -1,5 +1,182 @@
-"""The types of summary.json."""
+"""The types of summary.json. What later releases added to format 1 is not required."""
 
-from typing import Any
+from typing import Any, NotRequired
 
-Row = dict[str, Any]
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+Number = float | str | None
+"""Strict JSON has "inf" for infinity, and null for what is unknown."""
+Keys = dict[str, Any]
+"""Has scenario keys, with their values as a scenario has them."""
+
+
+class Interval(TypedDict):
+    value: Number
+    low: Number
+    high: Number
+
+
+class Tail(Interval):
+    delta: float
+    trials_needed: int
+
+
+class Statistics(TypedDict):
+    mean: Number
+    stderr: Number
+    median: Number
+    tail: list[Tail]
+
+
+class Sensitivity(TypedDict):
+    """The least score that tuning found near each value of a key."""
+
+    values: list[Any]
+    scores: list[Number]
+    trials: list[int]
+    on_edge: bool
+
+
+class Tuning(TypedDict):
+    steps: list[float]
+    scores: list[Number]
+    on_edge: bool
+    resolution: Number
+    trials: int
+    samples: float
+    bytes: float
+    rounds: int
+    keys: NotRequired[dict[str, Sensitivity]]
+    metric: NotRequired[str]
+    budget: NotRequired[int]
+    runs: NotRequired[int]
+
+
+class Privacy(TypedDict):
+    epsilon: Number
+    delta: float
+    noise_multiplier: float
+
+
+class Target(TypedDict):
+    """The rounds, samples, bytes and seconds up to an error."""
+
+    target: float
+    trials: int
+    median: dict[str, Number]
+    tail: list[dict[str, Number]]
+
+
+class Bounds(TypedDict):
+    """`fails` names the conditions that do not hold, and `checks` has each bound that applies."""
+
+    fails: list[str]
+    checks: list[dict[str, Any]]
+    curve: NotRequired[dict[str, Any]]
+    metric: NotRequired[str]
+    sigma: NotRequired[Number]
+
+
+class Row(TypedDict):
+    """One cell: a strategy at a point of the sweep."""
+
+    strategy: str
+    label: str
+    point: Keys
+    problem: int
+    M: int
+    H: int
+    K: int
+    dim: int
+    participants: int
+    step: float
+    schedule: Keys
+    output: str
+    options: Keys
+    trials: int
+    diverged: int
+    rounds: int
+    samples: float
+    bytes: float
+    seconds: Number
+    optimum: Number
+    least_risk: Number
+    L: Number
+    mu: Number
+    minibatch_size: int | None
+    deterministic: bool
+    metric: str
+    statistic: float | str
+    score: Number
+    start: Number
+    final: dict[str, Statistics]
+    by_client: dict[str, list[Number]]
+    error: dict[str, Number] | None
+    bounds: Bounds
+    stability: Bounds | None
+    tuning: Tuning | None
+    to_target: Target | None
+    instances: NotRequired[int]
+    tuned: NotRequired[Keys]
+    untuned: NotRequired[list[str]]
+    became: NotRequired[str | None]
+    bytes_up: NotRequired[float]
+    bytes_down: NotRequired[float]
+    discarded: NotRequired[float]
+    privacy: NotRequired[Privacy | None]
+    # A comparison of runs adds these, and is never stored.
+    run: NotRequired[int]
+    run_name: NotRequired[str]
+    own_label: NotRequired[str]
+
+
+class Comparison(TypedDict):
+    """Two cells of one point, the one with the lower score first."""
+
+    cells: list[int]
+    ratio: Number
+    difference: Interval
+    wins: int
+    losses: int
+    p: float
+    verdict: str
+    lead: NotRequired[Interval | None]
+
+
+class Verdict(TypedDict):
+    point: Keys
+    winner: str | None
+    lead: Number
+    text: list[str]
+    failed: NotRequired[bool]
+
+
+class Slope(TypedDict):
+    key: str
+    label: str
+    fixed: Keys
+    slope: float
+    stderr: float | None
+    intercept: float
+    points: int
+
+
+class Summary(TypedDict):
+    format: int
+    name: str
+    runtime: str
+    versions: dict[str, str]
+    scenario: Keys
+    files: dict[str, str]
+    warnings: list[str]
+    verdict: list[str]
+    verdicts: list[Verdict]
+    results: list[Row]
+    comparisons: list[Comparison]
+    slopes: list[Slope]
+    problems: list[dict[str, Any]]
+    measured: NotRequired[dict[str, float]]
+
+
+SCHEMA = TypeAdapter(Summary)

@@ -13,7 +13,7 @@ from fedbatch.base.numbers import (
     short,
 )
 from fedbatch.results.ranking import all_trials
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Row, Summary, Tail
 
 
 class Field(NamedTuple):
@@ -47,6 +47,9 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
             for key, v in row.get("tuned", {}).items()
             if key != "step"
         }
+        record |= {key: row[key] for key in ("bytes_up", "bytes_down") if key in row} | (
+            row.get("privacy") or {}
+        )
         record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
         held_out = (key for key in row["final"] if key.startswith("test_") and key != "test_error")
         record |= {key: number(row["final"][key]["mean"]) for key in held_out}
@@ -63,8 +66,20 @@ def display_rows(rows: list[Row]) -> Table:
     keys = swept_keys(rows)
     deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
     quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
+    private = ["ε", "δ"] * any(row.get("privacy") for row in rows)
     others = ["also tuned"] * any(row.get("tuned", {}).keys() - {"step"} for row in rows)
-    headings = [*keys, "strategy", "step", *others, "rounds", "samples", "bytes", "mean", "median"]
+    headings = [
+        *keys,
+        "strategy",
+        "step",
+        *others,
+        *private,
+        "rounds",
+        "samples",
+        "bytes",
+        "mean",
+        "median",
+    ]
     shown = list(dict.fromkeys(name for row in rows for name in row["final"] if _is_shown(name)))
     body = []
     for row in rows:
@@ -79,6 +94,11 @@ def display_rows(rows: list[Row]) -> Table:
                 *name_fields(row, keys),
                 figure_field(row["step"], how),
                 *(_also_tuned(row) for _ in others),
+                *(
+                    figure_field((row.get("privacy") or {}).get(key))
+                    for key in ("epsilon", "delta")
+                    if private
+                ),
                 Field(f"{row['rounds']:,}", row["rounds"]),
                 Field(f"{row['samples']:,.0f}", row["samples"]),
                 Field(byte_size(row["bytes"]), row["bytes"]),
@@ -106,7 +126,7 @@ def caption(rows: list[Row]) -> str:
     )
 
 
-def measured_note(summary: dict[str, Any]) -> str:
+def measured_note(summary: Summary) -> str:
     if not (measured := summary.get("measured")):
         return ""
     return (
@@ -166,7 +186,7 @@ def _also_tuned(row: Row) -> Field:
     return Field(text, text)
 
 
-def _tail(tail: dict[str, Any], row: Row) -> Field:
+def _tail(tail: Tail, row: Row) -> Field:
     if all_trials(row) < tail["trials_needed"]:
         bounded_below = math.isfinite(number(tail["low"]))
         text = f"≥ {short(tail['low'])}" if bounded_below else "–"
