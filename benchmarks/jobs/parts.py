@@ -1,5 +1,6 @@
 """What parts cost: a user's solver beside our kernel, and a round beside its participants."""
 
+import tracemalloc
 from typing import Any
 
 from benchmarks.measure import QUADRATIC, best_time, row, use_one_core
@@ -59,3 +60,28 @@ for kind in ("fedavg", "scaffold"):
     compare(
         f"100 of 20,000 clients under `{kind}`", large, "100 of 100", timed(one, kind=kind)[0], "3×"
     )
+
+for job, keys in {
+    "Top-k with error feedback": {"compress": {"kind": "top_k", "feedback": "ef"}},
+    "Differential privacy": {"clip": 1, "privacy": {"noise_multiplier": 5}},
+    "The median": {"aggregate": "median"},
+}.items():
+    compare(job, timed(QUADRATIC, **keys)[0], "plain FedAvg", kernel, "2×")
+
+crowd = QUADRATIC | {"M": 1000, "K": 2, "H": 2}
+peaks = []
+for trials in (64, 1024):
+    tracemalloc.start()
+    timed(
+        crowd | {"trials": trials}, aggregate="median", compress={"kind": "top_k", "feedback": "ef"}
+    )
+    peaks.append(tracemalloc.get_traced_memory()[1] / 1e6)
+    tracemalloc.stop()
+job = "Top-k and the median at M = 1,000, 1,024 trials"
+row(
+    job,
+    f"{peaks[1]:.0f} MB",
+    f"64 trials: {peaks[0]:.0f} MB",
+    f"{peaks[1] / peaks[0]:.1f}× the memory",
+    "1.1×",
+)

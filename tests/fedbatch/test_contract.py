@@ -49,13 +49,14 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, 
     )
     keys |= {
         "heterogeneity": 0.1,
+        "M": 6,
         "noise": {"kind": "sphere", "sigma": 0.01},
         "batch_size": 16 if "data" in keys else 1,
     }
     results = run(keys)
     start = results.curves.query("metric == 'loss' and round == 0")["mean"].min()
     for row in results.summary["results"]:
-        assert row["final"]["loss"]["mean"] < start and row["samples"] == 72 * participation, row[
+        assert row["final"]["loss"]["mean"] < start and row["samples"] == 108 * participation, row[
             "label"
         ]
     fewer = finals(run(keys, trials=2, strategies=METHODS[::-1]), "loss")

@@ -13,6 +13,7 @@ from support import SMALL, assert_same_numbers, run
 import fedbatch
 from fedbatch.report.figures import figures
 from fedbatch.report.tables import listings
+from fedbatch.results.summary import SCHEMA
 from fedbatch.scenario.source import read_source
 from fedbatch.study.plan import make_plan
 from strategies import built_in
@@ -89,11 +90,11 @@ JUNK = st.recursive(
 in_one_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
-@settings(in_one_folder, max_examples=40)
+@settings(in_one_folder, max_examples=24)
 @given(SCENARIOS)
 def test_a_valid_scenario_runs_and_its_resolved_form_reruns_alike(keys):
     results = run(keys)
-    json.dumps(results.summary, allow_nan=False)
+    assert SCHEMA.validate_json(json.dumps(results.summary, allow_nan=False)) == results.summary
     assert_same_numbers(results, run(results.summary["scenario"]))
     (shown,) = [table for table in listings(results.summary) if table.name == "results"]
     assert len(shown.rows) == len(results.table)

@@ -99,3 +99,23 @@ def test_the_methods_reach_their_values_by_hand(offline):
         prefix=offline,
     )
     two_clients.assert_by_hand(fedbatch.load("out"))
+
+
+def test_every_trouble_gives_the_local_numbers(offline):
+    methods = [
+        {"kind": "scaffold", "compress": "rand_k"},
+        {
+            "kind": "fednova",
+            "compress": {"kind": "top_k", "feedback": "ef21"},
+            "aggregate": "median",
+        },
+        {"kind": "fedavg", "clip": 0.1, "privacy": {"noise_multiplier": 1}},
+    ]
+    keys = SMALL | {"M": 8, "participation": 0.5, "client_sampling": "poisson", "dropout": 0.2}
+    keys |= {
+        "work": "lognormal",
+        "faulty": "alie",
+        "strategies": [m | {"step": 0.1} for m in methods],
+    }
+    command("run", write_scenario(keys), "--runtime", "simulation", "--out", "out", prefix=offline)
+    assert_same_numbers(fedbatch.load("out"), run(keys))

@@ -28,7 +28,22 @@ def row(values, label="", statistic="mean"):
     level = {"median": 0.5}.get(statistic, statistic)
     score = values.mean() if level == "mean" else np.quantile(values, level, method="inverted_cdf")
     keys = {"optimum": 0, "deterministic": False, "minibatch_size": None, "tuning": None, "K": 5}
-    keys |= {"start": 1e9, "point": {}, "metric": "loss", "diverged": 0}
+    keys |= {
+        "start": 1e9,
+        "point": {},
+        "metric": "loss",
+        "diverged": 0,
+        "instances": 1,
+        "trials": 1,
+    }
+    keys |= {
+        "bytes": 1,
+        "seconds": None,
+        "to_target": None,
+        "became": None,
+        "untuned": [],
+        "discarded": 0,
+    }
     return keys | {"label": label, "score": score, "statistic": statistic}
 
 
@@ -37,7 +52,7 @@ def verdict_of(first, second, statistic="mean"):
         ((row(v, "", statistic), v) for v in (first, second)), key=lambda p: p[0]["score"]
     )
     (ahead, ours), (behind, theirs) = pairs
-    return compare(ahead, behind, ours, theirs)["verdict"]
+    return compare(ahead, behind, ours, theirs, 0.05)["verdict"]
 
 
 @pytest.mark.parametrize("n", [6, 12, 30, 100, 400])
@@ -96,7 +111,7 @@ def test_a_tie_does_not_lump_together_methods_that_are_clearly_apart():
     values = [np.r_[np.zeros(29), 27.0], steady(random, 30), 3 * steady(random, 30)]
     rows = {cell: row(v, "abc"[cell]) for cell, v in enumerate(values)}
     comparisons = [
-        {"cells": [a, b], **compare(rows[a], rows[b], values[a], values[b])}
+        {"cells": [a, b], **compare(rows[a], rows[b], values[a], values[b], 0.05)}
         for a, b in ((0, 1), (0, 2), (1, 2))
     ]
     assert [pair["verdict"] == "clear" for pair in comparisons] == [False, False, True]
@@ -108,7 +123,7 @@ def test_a_tie_does_not_lump_together_methods_that_are_clearly_apart():
 @pytest.mark.parametrize(
     ("keys", "headline"),
     [
-        ({"objective.L": [1, 1000], "M": [2, 4]}, "every strategy diverged or blew up at 2."),
+        ({"objective.L": [1, 1000], "M": [2, 4]}, "every strategy diverged or blew up at 2,"),
         ({"objective.L": [100, 1000], "M": [2]}, "At all 2 points, every strategy diverged"),
     ],
 )
