@@ -121,12 +121,44 @@ def test_nonconvex():
 
 
 def test_heavy_tails():
-    rows = fedbatch.run("heavy_tails").summary["results"]
+    both = fedbatch.run("heavy_tails").summary["results"]
+    rows, clipped = both[::2], [row["final"]["suboptimality"] for row in both[1::2]]
     gaussian, *heavy = (row["final"]["suboptimality"] for row in rows)
     for final in heavy:
         assert final["median"] <= gaussian["median"]
         assert final["tail"][-1]["low"] > 5 * gaussian["tail"][-1]["high"]
-    assert [bool(row["bounds"]["checks"]) for row in rows] == [True, False, False]
+    assert all(final["tail"][-1]["high"] < 1.5 * gaussian["tail"][-1]["low"] for final in clipped)
+    assert [bool(row["bounds"]["checks"]) for row in both] == [True] + [False] * 5
+
+
+def test_stragglers():
+    uneven, even = (means(fedbatch.run("stragglers", set=keys)) for keys in ({}, {"work": "equal"}))
+    assert uneven["fedavg"] > 10 * even["fedavg"] and uneven["fednova"] < uneven["fedavg"] / 5
+    assert uneven["batched_fl"] < 2 * even["batched_fl"] < uneven["fednova"]
+
+
+def test_compression():
+    results = fedbatch.run("compression")
+    error, up = means(results), results.table["bytes_up"]
+    assert (
+        error["top-k"] > 100 * error["batched_fl"]
+        and error["top-k with EF21"] < 2 * error["batched_fl"]
+    )
+    assert up[3] == 0.3 * up[0]
+
+
+def test_privacy():
+    table = fedbatch.run("privacy").table
+    private, plain = (table[table["label"] == label] for label in ("private", "without noise"))
+    assert list(private["epsilon"]) == pytest.approx([0.25, 1, 4], rel=1e-3)
+    assert private["test_accuracy"].is_monotonic_increasing
+    assert private["test_accuracy"].max() < plain["test_accuracy"].min()
+
+
+def test_faulty():
+    clean, *attacked = fedbatch.run("faulty").table["mean"].to_numpy().reshape(3, 3)
+    assert (clean[1:] > 10 * clean[0]).all()
+    assert all((errors[0] > 3 * errors[1:]).all() for errors in attacked)
 
 
 def test_stability():
