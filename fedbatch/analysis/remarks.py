@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from itertools import combinations
+from typing import Literal
 
 from fedbatch.base.numbers import byte_size, counted, duration, number, short
 from fedbatch.results.ranking import all_trials, has_failed
@@ -12,7 +13,7 @@ from fedbatch.results.summary import Comparison, Row
 def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
     """Return the lead over the runner-up across instances."""
     found = comparison["lead"]
-    if leader["instances"] == 1 or not math.isfinite(found["low"]):
+    if leader["instances"] == 1 or not (found and math.isfinite(number(found["low"]))):
         return []
     return [
         f"Its lead over {rival['label']} is {short(found['value'])}, with the 95% interval "
@@ -88,16 +89,17 @@ def _troubles(row: Row) -> list[str]:
 
 
 def _first_to_target(
-    rows: list[Row], cost: str, unit: str, written: Callable[[float], str]
+    rows: list[Row], cost: Literal["bytes", "seconds"], unit: str, written: Callable[[float], str]
 ) -> list[str]:
     """Return who reaches the target first in a cost in which the strategies differ."""
     spent = [number(row[cost]) for row in rows]
-    reaching = [(number(row["to_target"]["median"][cost]), row) for row in rows if row["to_target"]]
+    targets = [(row["to_target"], row) for row in rows if row["to_target"]]
+    reaching = [(number(target["median"][cost]), row) for target, row in targets]
     reaching.sort(key=lambda pair: pair[0])
     if len(reaching) < 2 or not max(spent) > 1.02 * min(spent) or not 0 < reaching[0][0] < math.inf:
         return []
     (least, first), (following, second) = reaching[:2]
-    target = f"{first['metric']} {short(first['to_target']['target'])}"
+    target = f"{first['metric']} {short(targets[0][0]['target'])}"
     if following == least:
         return [
             f"{first['label']} and {second['label']} reach {target} first {unit}, after {written(least)}."

@@ -114,7 +114,7 @@ def scope(row: Row) -> str:
 
 def _standing(row: Row) -> str:
     statistic, words = row["statistic"], {"mean": "on average", "median": "in the median"}
-    where = words.get(statistic) or f"at the {percent(statistic)} quantile"
+    where = words.get(str(statistic)) or f"at the {percent(float(statistic))} quantile"
     return f"{_metric_name(row)} {_figure(row)} {where}"
 
 

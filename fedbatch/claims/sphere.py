@@ -40,14 +40,10 @@ def one_row(runner: ClaimRunner, keys: dict[str, Any], sabotage: Any = None) -> 
 
 
 def checks_of(rows: list[Row], bound: str) -> list[dict[str, Any]]:
-    found = [
-        check
-        for row in rows
-        for check in row["stability"]["checks"]
-        if check["bound"].startswith(bound)
-    ]
+    bounds = [row["stability"] for row in rows if row["stability"]]
+    found = [c for each in bounds for c in each["checks"] if c["bound"].startswith(bound)]
     if len(found) < len(rows):
-        raise ValueError(f"{bound} did not apply: {[row['stability']['fails'] for row in rows]}")
+        raise ValueError(f"{bound} did not apply: {[each['fails'] for each in bounds]}")
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedbatch.base.numbers import times
+from fedbatch.base.numbers import number, times
 from fedbatch.claims.runner import ClaimRunner, Finding, Paper, cloned, mean, slope, span, uncoupled
 from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
 from fedbatch.results.summary import Row
@@ -24,7 +24,7 @@ def _twins(
 def stability_implies_generalization(runner: ClaimRunner) -> Finding:
     row = _twins(runner, minibatch(32, 8, 100, 0.5))
     checks, gap = checks_of([row], "Lemma 1"), mean(row, "generalization_gap")
-    truncated = row["L"] * mean(row, "stability_l2") / 2
+    truncated = number(row["L"]) * mean(row, "stability_l2") / 2
     names = [check["bound"] for check in checks]
     return Finding(
         all_held(checks),

@@ -9,7 +9,7 @@ from fedbatch.report.listing import MAX_ROWS, Listing, text
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
 from fedbatch.results.ranking import DOUBTS
-from fedbatch.results.summary import Row, Summary
+from fedbatch.results.summary import Row, Summary, Target
 from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
 
 
@@ -70,10 +70,10 @@ def _to_target(rows: list[Row]) -> Listing:
     if any(row["seconds"] is not None for row in reaching):
         units["seconds"] = duration
 
-    def fields(reach: dict[str, Any]) -> Iterator[Field]:
+    def fields(reach: Target) -> Iterator[Field]:
         for name, written in units.items():
             tails = [
-                f"{percent(1 - t['delta'])}: {_cost(t[name], written)}"
+                f"{percent(1 - number(t['delta']))}: {_cost(t[name], written)}"
                 for t in reach["tail"]
                 if t["rounds"] is not None
             ]
@@ -86,10 +86,11 @@ def _to_target(rows: list[Row]) -> Listing:
     body = [
         [
             *name_fields(row, keys),
-            figure_field(row["to_target"]["target"]),
-            *fields(row["to_target"]),
+            figure_field(reach["target"]),
+            *fields(reach),
         ]
         for row in reaching
+        if (reach := row["to_target"])
     ]
     headings = [
         *keys,

@@ -1,10 +1,11 @@
 """The report's tables of bounds."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from fedbatch.base.numbers import number, percent, short, times
 from fedbatch.report.listing import MAX_ROWS, Listing, text
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Bounds, Row
 from fedbatch.results.table import Field, figure_field, name_fields, swept_keys
 
 
@@ -23,7 +24,7 @@ def _slack(check: dict[str, Any]) -> Field:
     return Field(times(slack, 2) if 0 < slack < 1e300 else "–", slack)
 
 
-def _unbounded(row: Row, found: dict[str, Any], keys: list[str], blanks: int) -> list[list[Field]]:
+def _unbounded(row: Row, found: Bounds, keys: list[str], blanks: int) -> list[list[Field]]:
     if not found["fails"]:
         return []
     why = Field("no bound", "no bound", "; ".join(found["fails"]))
@@ -70,7 +71,7 @@ def _convergence(rows: list[Row]) -> Listing:
 
 def _stability(rows: list[Row]) -> Listing:
     keys, body = swept_keys(rows), []
-    for row in rows:
+    for row, bounds in ((row, row["stability"]) for row in rows if row["stability"]):
         body += [
             [
                 *name_fields(row, keys),
@@ -80,8 +81,8 @@ def _stability(rows: list[Row]) -> Listing:
                 _slack(check),
                 text(check["verdict"]),
             ]
-            for check in row["stability"]["checks"]
-        ] + _unbounded(row, row["stability"], keys, 4)
+            for check in bounds["checks"]
+        ] + _unbounded(row, bounds, keys, 4)
     headings = [*keys, "strategy", "bound", "value", "measured mean", "slack", "finding"]
     caption = (
         "The bounds use the training loss measured along the run, and G at the longest output seen."
@@ -89,7 +90,7 @@ def _stability(rows: list[Row]) -> Listing:
     return Listing("stability-bounds", "Stability and risk bounds", caption, headings, body)
 
 
-def _mean(found: dict[str, Any] | None) -> Field:
+def _mean(found: Mapping[str, Any] | None) -> Field:
     if not found:
         return figure_field(None)
     mean, margin = number(found["mean"]), 1.96 * number(found["stderr"])

@@ -47,9 +47,8 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
             for key, v in row.get("tuned", {}).items()
             if key != "step"
         }
-        record |= {key: row[key] for key in ("bytes_up", "bytes_down") if key in row} | (
-            row.get("privacy") or {}
-        )
+        record |= {key: row[key] for key in ("bytes_up", "bytes_down") if key in row}
+        record |= row.get("privacy") or {}
         record |= {key: number(final[key]) for key in ("mean", "stderr", "median")}
         held_out = (key for key in row["final"] if key.startswith("test_") and key != "test_error")
         record |= {key: number(row["final"][key]["mean"]) for key in held_out}
@@ -94,11 +93,7 @@ def display_rows(rows: list[Row]) -> Table:
                 *name_fields(row, keys),
                 figure_field(row["step"], how),
                 *(_also_tuned(row) for _ in others),
-                *(
-                    figure_field((row.get("privacy") or {}).get(key))
-                    for key in ("epsilon", "delta")
-                    if private
-                ),
+                *(_privacy(row) if private else ()),
                 Field(f"{row['rounds']:,}", row["rounds"]),
                 Field(f"{row['samples']:,.0f}", row["samples"]),
                 Field(byte_size(row["bytes"]), row["bytes"]),
@@ -130,7 +125,7 @@ def measured_note(summary: Summary) -> str:
     if not (measured := summary.get("measured")):
         return ""
     return (
-        f"Measured in Flower's {summary['runtime']} on {counted(measured['nodes'], 'node')}: "
+        f"Measured in Flower's {summary['runtime']} on {counted(int(measured['nodes']), 'node')}: "
         f"{duration(measured['round_seconds'])} and {byte_size(measured['round_bytes'])} a round, "
         "for all strategies and trials together."
     )
@@ -167,8 +162,13 @@ def _is_shown(metric: str) -> bool:
     return metric.startswith("test_") and not hidden
 
 
+def _privacy(row: Row) -> list[Field]:
+    found = row.get("privacy")
+    return list(map(figure_field, (found["epsilon"], found["delta"]) if found else (None, None)))
+
+
 def _held_out(row: Row, metric: str) -> Field:
-    mean = number(row["final"].get(metric, {}).get("mean"))
+    mean = number(row["final"][metric]["mean"] if metric in row["final"] else None)
     return Field(
         f"{mean:.1%}" if metric.endswith("accuracy") and math.isfinite(mean) else short(mean), mean
     )

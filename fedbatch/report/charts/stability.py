@@ -39,7 +39,7 @@ def figures(results: ResultData) -> list[Figure]:
                 "mean": number(value),
             }
             for cell, row in points.rows.items()
-            for curve in [(row["stability"] or {}).get("curve", {})]
+            if row["stability"] and (curve := row["stability"].get("curve"))
             for k, value in zip(curve.get("round", []), curve.get(metric, []), strict=False)
             if k
         )

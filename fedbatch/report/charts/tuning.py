@@ -50,12 +50,10 @@ def figures(results: ResultData) -> list[Figure]:
 
 def _keys(row: Row) -> dict[str, Any]:
     """The first release tuned the step alone, and stored no more."""
-    tuning = row["tuning"]
-    return (
-        tuning.get("keys") or {"step": {"values": tuning["steps"], "scores": tuning["scores"]}}
-        if tuning
-        else {}
-    )
+    if not (tuning := row["tuning"]):
+        return {}
+    step = {"values": tuning["steps"], "scores": tuning["scores"]}
+    return dict(tuning.get("keys", {})) or {"step": step}
 
 
 def _draw(results: ResultData, frame: pd.DataFrame, key: str) -> Any:
