@@ -12,6 +12,7 @@ NEEDS_FILES = {"fashion_mnist"}
 @pytest.mark.parametrize("name", sorted(bundled_scenarios().keys() - NEEDS_FILES))
 def test_every_strategy_of_a_bundled_scenario_makes_progress(name):
     keys = read_source(name).data | {"trials": 2, "curve_points": 0, "curve_trials": None}
+    keys.pop("target", None)  # it is read off the curves
     if isinstance(sweep := keys.get("sweep"), dict):
         keys["sweep"] = {key: values[-1:] for key, values in sweep.items()}
     elif sweep:

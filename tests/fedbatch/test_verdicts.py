@@ -116,7 +116,7 @@ def test_a_tie_does_not_lump_together_methods_that_are_clearly_apart():
     ]
     assert [pair["verdict"] == "clear" for pair in comparisons] == [False, False, True]
     headline, second, *_ = judge(rows, comparisons, 5)["text"]
-    assert "no clear difference between a and b:" in headline
+    assert "no clear difference between a and b on this split:" in headline
     assert second == "b is clearly ahead of c."
 
 
