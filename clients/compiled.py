@@ -21,6 +21,8 @@ _NO_NUMBERS, _NO_LANES, _NO_ROWS = np.empty(0), np.empty(0, np.int64), np.empty(
 
 
 class CompiledCohort(Cohort):
+    has_kernels = True
+    """Is false where clients draw their rows in a way that the training kernels do not know."""
     _pooled: tuple[Floats, Any] = (_NO_NUMBERS, None)
 
     @property
@@ -29,7 +31,10 @@ class CompiledCohort(Cohort):
         return not self.short_lived or self.noise.fast or "numba" in sys.modules
 
     def has_kernel(self, request: Train) -> bool:
-        return self._kernels_are_free or self._repays_loading(request.x, request.turns)
+        return self._trains_in_kernels(request.x, request.turns)
+
+    def _trains_in_kernels(self, x: Floats, turns: Turns) -> bool:
+        return self.has_kernels and (self._kernels_are_free or self._repays_loading(x, turns))
 
     def _repays_loading(self, x: Floats, turns: Turns) -> bool:
         gradients = sum(turns.counts[rows].max() for _, rows in turns.by_client())
@@ -66,7 +71,7 @@ class CompiledCohort(Cohort):
         )
 
     def mean_gradient(self, call: GradientCall) -> Sums:
-        if not (self._kernels_are_free or self._repays_loading(call.x, call.turns)):
+        if not self._trains_in_kernels(call.x, call.turns):
             return super().mean_gradient(call)
         sums, work = self._blank(call, updates=1, iterates=False), kernels.tiles.workspace(self.dim)
         data, drawn = self.kernel_data(call.samples), self.kernel_samples(call)

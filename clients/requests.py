@@ -30,11 +30,13 @@ class Samples:
     trials: Ints
     first: int
     training_sets: TrainingSets | None = None
+    work: Ints | None = None
+    """Has every client's samples in a round, where they differ and epochs must know."""
 
     def at(self, lanes: Any) -> "Samples":
         sets = self.training_sets
         sets = sets and replace(sets, of_lane=sets.of_lane[lanes])
-        return Samples(self.stream, self.trials[lanes], self.first, sets)
+        return Samples(self.stream, self.trials[lanes], self.first, sets, self.work)
 
 
 @dataclass(frozen=True)

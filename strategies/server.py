@@ -60,6 +60,8 @@ class Conditions:
     """Has each client's samples in a round, where they are not all H."""
     dropout: float = 0.0
     fault: Fault | None = None
+    shuffled: bool = False
+    """Says that clients go through their rows in epochs."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,7 @@ class Server:
             name: checked(values, (len(x), *np.shape(values)[1:2]), f"{algorithm.name}.broadcast")
             for name, values in algorithm.broadcast(state.arrays, round).items()
         }
+        work = conditions.counts if conditions.shuffled else None
         request = Train(
             algorithm,
             self.recipe,
@@ -117,7 +120,7 @@ class Server:
             shared,
             state.clients.of(turns),
             state.buffers,
-            Samples(round.stream, round.trials, index * stride, self.training_sets),
+            Samples(round.stream, round.trials, index * stride, self.training_sets, work),
             turns,
             round.base_step,
             round.schedule,

@@ -111,6 +111,7 @@ def _failed_conditions(planned: PlannedCell, step: float, final: dict[str, Value
     conditions = {
         f"the step exceeds 1/L = {short(1 / reference.L)}": step > _ROUNDING / reference.L,
         "only some clients take part in a round": not spec.everyone,
+        "shuffled rows are not independent samples": problem.is_shuffled,
         "the step is not constant": not spec.schedule.is_constant,
         "the output is not the last iterate": spec.output != "last",
         f"{problem.noise.kind} noise has heavy tails, so no σ exists": problem.noise.kind

@@ -73,11 +73,13 @@ if TYPE_CHECKING:
     Columns = tuple[Column, ...]
     Words = tuple[str, ...]
     Missing = str
+    Order = str
 else:
     Population = one_kind_of(Sphere, Pool)
     Split = one_kind_of(EvenSplit, DirichletSplit, ColumnSplit)
     DataName = word(*BUNDLED_DATA)
     Missing = word("drop", "mean")
+    Order = word("replacement", "shuffled")
     Format = word(*FORMATS)
     Columns = one_or_several(Column, tuple[Column, ...])
     Words = one_or_several(str | float, tuple[str, ...])
@@ -101,6 +103,11 @@ class Data(Section):
     standardize: bool = False
     split: Split = EvenSplit()
     population: Population | None = None
+    order: Order = "replacement"
+
+    def __bool__(self) -> bool:
+        """Return false if it names no rows, and only gives the order of a user's Datasets."""
+        return bool(self.path or self.name or self.population)
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -160,6 +167,8 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.model_fields_set and self.model_dump(exclude_defaults=True).keys() <= {"order"}:
+            return self
         if isinstance(self.population, Sphere):
             of_rows = set(Data.model_fields) - {"test", "validation", "split", "population"}
             self.refuse(sorted(of_rows), "on the sphere population")
@@ -181,6 +190,8 @@ class Data(Section):
             raise KeyFault("validation", "and data.test together leave no rows to train on")
         if self.population:
             self.refuse(["test", "validation"], "beside a population, whose risk is exact")
+            if self.order != "replacement":
+                raise KeyFault("order", "a population's rows are drawn with replacement")
             if self.split.kind not in ("mixed", "shared"):
                 raise KeyFault("split", "a population's training set is split mixed or shared")
         return self

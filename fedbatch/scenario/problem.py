@@ -89,6 +89,10 @@ class ProblemKeys(Section):
         return self.objective.uses_rows
 
     @property
+    def is_shuffled(self) -> bool:
+        return self.data is not None and self.data.order == "shuffled"
+
+    @property
     def population(self) -> Population | None:
         return self.data.population if self.data else None
 
@@ -114,11 +118,14 @@ class ProblemKeys(Section):
         if not self.has_rows:
             self.refuse(["data", "batch_size"], f"on the objective {objective.kind}")
         if objective.brings_clients:
-            self.refuse(["data", "heterogeneity"], f"beside objective.{objective.brings_clients}")
-        elif self.has_rows and self.data is None:
+            idle = ["data", "heterogeneity"] if self.data else ["heterogeneity"]
+            self.refuse(idle, f"beside objective.{objective.brings_clients}")
+        elif self.has_rows and not self.data:
             raise KeyFault(
                 "objective", f"{objective.kind} needs data, such as `data: {{path: rows.csv}}`"
             )
+        if self.is_shuffled and self.batch_size == "full":
+            raise KeyFault("data.order", "has no effect with `batch_size: full`. Remove it.")
         if self.population and not objective.takes_population:
             raise KeyFault("data.population", "is for least_squares, logistic, huber and robust")
         if self.data and self.data.split.kind != "mixed":

@@ -34,9 +34,11 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         for method, label in zip(scenario.strategies, scenario.labels, strict=True)
     ]
 
-    for key in ("exclude", "categorical"):
-        if keys.get("data", {}).get(key) == []:
+    for key, default in (("exclude", []), ("categorical", []), ("order", "replacement")):
+        if keys.get("data", {}).get(key) == default:
             del keys["data"][key]
+    if not scenario.data and keys.pop("data", None) and scenario.is_shuffled:
+        keys["data"] = {"order": "shuffled"}
     objective = scenario.objective
     keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
     mixed = scenario.data.split.kind == "mixed" if scenario.data else not objective.brings_clients

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from clients.cohort import Cohort
+from clients.data.drawing import Batches
 from clients.data.files import require_unchanged
 from clients.memory import require_memory
 from clients.noise import Noise
@@ -20,6 +21,7 @@ if TYPE_CHECKING:  # SciPy comes with these, and a deployed node imports anew fo
 
 def build_cohort(problem: Problem, part: int = 0, parts: int = 1) -> Cohort | None:
     """Return the clients that node `part` of `parts` hosts, if it hosts any."""
+    size = problem.batch_size
     federation = Federation(
         M=problem.M or 0,
         part=part,
@@ -27,7 +29,7 @@ def build_cohort(problem: Problem, part: int = 0, parts: int = 1) -> Cohort | No
         heterogeneity=problem.heterogeneity,
         seed=problem.problem_seed or 0,
         noise=Noise(**problem.noise.model_dump(), fast=problem.sampling == "fast"),
-        batch_size=None if problem.batch_size == "full" else problem.batch_size,
+        batches=None if size == "full" else Batches(size, problem.is_shuffled),
         load_rows=partial(_rows, problem),
         training_set=problem.population.n if problem.population else None,
         shares_rows=bool(problem.data and problem.data.split.kind == "shared"),

@@ -65,7 +65,11 @@ class Trajectory:
             self._training_sets(len(self.trials)),
         )
         conditions = Conditions(
-            SAMPLERS[spec.client_sampling], spec.counts(described), spec.dropout, spec.fault
+            SAMPLERS[spec.client_sampling],
+            spec.counts(described),
+            spec.dropout,
+            spec.fault,
+            spec.problem.is_shuffled,
         )
         self.server = Server(
             assemble(recipe), recipe, first, spec.output, described.itemsize, sets, conditions

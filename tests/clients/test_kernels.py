@@ -11,6 +11,7 @@ from clients import noise
 from clients.cohort import Cohort
 from clients.data import splits
 from clients.data.client_data import ClientData
+from clients.data.drawing import Batches
 from clients.data.populations import sphere_population
 from clients.noise import Noise
 from clients.objectives.linear import losses
@@ -61,9 +62,16 @@ def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
         client_data = ClientData(
             splits.in_turn(features[:, :3].tocsr(), np.arange(40.0) % 2, [3, 27, 10]), classes=2
         )
-        return SoftmaxCohort(HELD, Noise(), client_data, l2, batch_size)
+        return SoftmaxCohort(HELD, Noise(), client_data, l2, batch_size and Batches(batch_size))
     client_data = ClientData(splits.in_turn(features, targets, [3, 27, 10]))
-    return LinearCohort(HELD, added or Noise(), client_data, losses.Loss(kind, 0.4), l2, batch_size)
+    return LinearCohort(
+        HELD,
+        added or Noise(),
+        client_data,
+        losses.Loss(kind, 0.4),
+        l2,
+        batch_size and Batches(batch_size),
+    )
 
 
 COHORTS = {
@@ -182,7 +190,7 @@ def test_kernels_on_training_sets_match_the_plain_version(asked, kind, batch_siz
         population,
         losses.Loss(kind),
         0.1,
-        batch_size,
+        batch_size and Batches(batch_size),
         n=12,
         M=M,
         heterogeneity=level,

@@ -35,10 +35,10 @@ class Linear(ObjectiveKeys):
         if federation.training_set:
             return self._on_population(federation, federation.training_set)
         data, _ = federation.load_rows(federation)
-        ids, noise, batch_size = federation.ids, federation.noise, federation.batch_size
+        ids, noise, batches = federation.ids, federation.noise, federation.batches
         if self.kind == "softmax":
-            return SoftmaxCohort(ids, noise, data, self.l2, batch_size)
-        return LinearCohort(ids, noise, data, Loss(self.kind, self.tau), self.l2, batch_size)
+            return SoftmaxCohort(ids, noise, data, self.l2, batches)
+        return LinearCohort(ids, noise, data, Loss(self.kind, self.tau), self.l2, batches)
 
     def _on_population(self, federation: Federation, n: int) -> Cohort:
         from clients.objectives.linear.population import PopulationCohort
@@ -52,7 +52,7 @@ class Linear(ObjectiveKeys):
             federation.load_population(),
             Loss(self.kind, self.tau),
             self.l2,
-            federation.batch_size,
+            federation.batches,
             n=n,
             M=federation.M,
             heterogeneity=None if federation.shares_rows else federation.heterogeneity,

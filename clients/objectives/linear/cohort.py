@@ -13,7 +13,8 @@ from clients.arrays import Floats, Ints
 from clients.calls import DescentCall, Sums
 from clients.cohort import Reference
 from clients.compiled import CompiledCohort, plain
-from clients.data.client_data import ClientData, drawn_places
+from clients.data.client_data import ClientData
+from clients.data.drawing import Batches
 from clients.data.splits import Shards, shared
 from clients.noise import Noise
 from clients.objectives.linear import losses
@@ -31,13 +32,17 @@ class LinearCohort(CompiledCohort):
         client_data: ClientData,
         loss: losses.Loss,
         l2: float,
-        batch_size: int | None,
+        batches: Batches | None,
     ) -> None:
-        """A `batch_size` of None uses all of a client's rows each time."""
+        """Without `batches`, a sample is all of a client's rows."""
         self.client_data = client_data
         shards = replace(client_data.training, targets=loss.coded(client_data.training.targets))
         super().__init__(ids, shards.features.shape[1], noise)
-        self.shards, self.row_loss, self.l2, self.batch_size = shards, loss, l2, batch_size
+        self.shards, self.row_loss, self.l2, self.batches = shards, loss, l2, batches
+        self.batch_size, self.has_kernels = (
+            batches and batches.size,
+            not (batches and batches.shuffled),
+        )
         self.starts, self.sizes = shards.starts, shards.sizes
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -61,12 +66,8 @@ class LinearCohort(CompiledCohort):
         size, lanes = self.sizes[client], len(samples.trials)
         places = (
             np.tile(np.arange(size), (lanes, 1))
-            if self.batch_size is None
-            else (
-                drawn_places(
-                    samples.stream, samples.trials, self.ids[client], index, self.batch_size, size
-                )
-            )
+            if self.batches is None
+            else self.batches.places(samples, slice(None), self.ids[client], index, size)
         )
         yield from self.starts[client] + places.T
 

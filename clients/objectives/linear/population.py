@@ -15,6 +15,7 @@ from clients.cohort import Reference
 from clients.compiled import plain
 from clients.data import splits
 from clients.data.client_data import ClientData
+from clients.data.drawing import Batches
 from clients.data.populations import Population
 from clients.kernels import linear
 from clients.noise import Noise
@@ -44,7 +45,7 @@ class PopulationCohort(LinearCohort):
         population: Population,
         loss: Loss,
         l2: float,
-        batch_size: int | None,
+        batches: Batches | None,
         *,
         n: int,
         M: int,
@@ -53,7 +54,7 @@ class PopulationCohort(LinearCohort):
         """Without a `heterogeneity`, every client samples the whole training set."""
         population = replace(population, targets=loss.coded(population.targets))
         whole = ClientData(splits.shared(population.features, population.targets, ids))
-        super().__init__(ids, noise, whole, loss, l2, batch_size)
+        super().__init__(ids, noise, whole, loss, l2, batches)
         self.population, self.n, self.M, self.heterogeneity = population, n, M, heterogeneity
         self.sizes = np.full(len(ids), n)
         if heterogeneity is not None:

@@ -12,6 +12,7 @@ from clients.calls import DescentCall, Sums
 from clients.cohort import Cohort, Reference
 from clients.compiled import CompiledCohort
 from clients.data.client_data import ClientData
+from clients.data.drawing import Batches
 from clients.data.splits import Shards
 from clients.noise import Noise
 from clients.objectives.linear.cohort import LinearCohort
@@ -29,9 +30,9 @@ def log_probabilities(logits: Floats) -> Floats:
 
 class SoftmaxCohort(LinearCohort):
     def __init__(
-        self, ids: range, noise: Noise, client_data: ClientData, l2: float, batch_size: int | None
+        self, ids: range, noise: Noise, client_data: ClientData, l2: float, batches: Batches | None
     ) -> None:
-        super().__init__(ids, noise, client_data, Loss("softmax"), l2, batch_size)
+        super().__init__(ids, noise, client_data, Loss("softmax"), l2, batches)
         self.dim *= client_data.classes
 
     def _rows(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats]:
