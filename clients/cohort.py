@@ -1,7 +1,9 @@
 """Many clients of one objective in one object, answering requests in plain NumPy."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from clients.calls import DescentCall, GradientCall, Sums
 from clients.noise import Noise
 from clients.replies import Description, Evaluation, Reply
 from clients.requests import Describe, Evaluate, Request, Samples, Train
-from clients.training import train
+from clients.training import VALUES_A_CHUNK, train
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Cohort(ABC):
 
     short_lived = False
     """Set where the process ends after one message, as on a deployed node."""
+
+    values_a_chunk = VALUES_A_CHUNK
+    """Bounds the arrays that a part gets at once."""
+    spread: Callable[..., Iterator[Any]] = staticmethod(map)
+    """Is like `map`. A runtime with idle cores sets one that uses them."""
 
     def __init__(self, ids: range, dim: int, noise: Noise) -> None:
         self.ids, self.dim, self.noise = ids, dim, noise

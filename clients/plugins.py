@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from clients.errors import DataError
-from clients.user_code import run_file
+from clients.user_code import is_users_file, run_file
 
 _objects: dict[str, Any] = {}
 
@@ -27,6 +27,11 @@ def register(value: Any) -> str:
     reference = f"<python {uuid.uuid4().hex[:12]}>:{name}"
     _objects[reference] = value
     return reference
+
+
+def held(reference: str | None) -> Any:
+    """Return the Python object behind a reference, or None."""
+    return _objects.get(reference or "")
 
 
 def is_object(text: Any) -> bool:
@@ -104,9 +109,15 @@ def blaming(files: Iterable[str]) -> Iterator[None]:
         frames = [
             f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).name in names
         ]
-        if not frames:
+        place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else None
+        if not (place := place or (_objects and users_line(error))):
             raise
-        place = f"{frames[-1].filename}, line {frames[-1].lineno}"
         raise DataError(
             f"{place}, raised {type(error).__name__}: {error}. Correct it and run again."
         ) from error
+
+
+def users_line(error: BaseException) -> str | None:
+    """Return the last place on an error's way that is in no library, as in "nets.py, line 7"."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
+    return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else None

@@ -23,6 +23,8 @@ class Description:
     buffers: Floats | None = None
     itemsize: int = 8
     classes: int = 0
+    turns_at_once: int = 1
+    """Where lanes are dear, says how many turns are worth computing together."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:

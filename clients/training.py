@@ -14,7 +14,7 @@ from clients.turns import Turns
 if TYPE_CHECKING:
     from clients.cohort import Cohort
 
-_VALUES_A_CHUNK = 2**16
+VALUES_A_CHUNK = 2**16
 """A part's arrays then stay in the cache."""
 _MOST_STEPS_A_CHUNK = 2**22
 
@@ -32,7 +32,7 @@ def train(cohort: "Cohort", request: Train) -> Update:
                 totals[name] = np.zeros((len(request.x), values.shape[1]))
             own.add_weighted(totals[name], values)
 
-    for rows, algorithm, state, client in chunks(cohort, request):
+    for rows, algorithm, state, client in chunks(cohort, request, cohort.values_a_chunk):
         message, changes = algorithm.take_turns(state, client)
         own = turns.take(rows)
         add(update.records, own, client.records)
@@ -49,14 +49,16 @@ def train(cohort: "Cohort", request: Train) -> Update:
     return update
 
 
-def chunks(cohort: Any, request: Train) -> Iterator[tuple[Any, Any, Arrays, Client]]:
+def chunks(
+    cohort: Any, request: Train, values: int = VALUES_A_CHUNK
+) -> Iterator[tuple[Any, Any, Arrays, Client]]:
     """Yield some of the listed turns at a time, each turn as a lane of its own.
 
     With them come the algorithm as they see it, their state and their `Client`.
     """
     turns, algorithm = request.turns.listed(len(request.x)), request.algorithm
     assert turns.lanes is not None
-    for rows in _chunk_rows(turns, request):
+    for rows in _chunk_rows(turns, request, values):
         lanes = turns.lanes[rows]
         alone = Turns(
             turns.clients[rows], turns.counts[rows], np.ones(len(lanes)), np.arange(len(lanes))
@@ -65,13 +67,13 @@ def chunks(cohort: Any, request: Train) -> Iterator[tuple[Any, Any, Arrays, Clie
         yield rows, algorithm.at(lanes), state, Client(cohort, request, alone, lanes)
 
 
-def _chunk_rows(turns: Turns, request: Train) -> Iterator[Any]:
+def _chunk_rows(turns: Turns, request: Train, values: int) -> Iterator[Any]:
     solver = request.algorithm.solver
     if solver.one_client_at_a_time:
         yield from (rows for _, rows in turns.by_client())
         return
     for rows, count in _equal_work(turns, solver):
-        size = max(min(_VALUES_A_CHUNK // request.x.shape[1], _MOST_STEPS_A_CHUNK // count), 1)
+        size = max(min(values // request.x.shape[1], _MOST_STEPS_A_CHUNK // count), 1)
         size -= size % 32 * (size > 32)  # a kernel takes 32 turns at a time
         for start in range(0, len(turns) if rows is None else len(rows), size):
             yield slice(start, start + size) if rows is None else rows[start : start + size]

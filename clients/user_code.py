@@ -163,12 +163,18 @@ def _locate(name: str) -> ModuleSpec | None:
 
 def _is_users(spec: ModuleSpec) -> bool:
     path = Path(spec.origin or "")
-    return (
-        path.suffix == ".py"
-        and spec.name.partition(".")[0] not in _OURS
-        and not {"site-packages", "dist-packages"} & set(path.parts)
-        and not path.is_relative_to(sysconfig.get_path("stdlib"))
-        and path.is_file()
+    ours = spec.name.partition(".")[0] in _OURS
+    return path.suffix == ".py" and not ours and is_users_file(str(path)) and path.is_file()
+
+
+def is_users_file(name: str) -> bool:
+    """Return whether source code, in a file or a notebook's cell, belongs to no library."""
+    path, home = Path(name), Path(__file__).parents[1]
+    libraries = sysconfig.get_path("stdlib"), *(home / package for package in _OURS)
+    return not (
+        {"site-packages", "dist-packages"} & set(path.parts)
+        or any(map(path.is_relative_to, libraries))
+        or name.startswith(("<frozen", "<string>"))
     )
 
 

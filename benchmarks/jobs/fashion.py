@@ -12,7 +12,7 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 from benchmarks import jax_peers  # noqa: E402
-from clients.data.client_data import drawn_places  # noqa: E402
+from clients.requests import Samples  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
 from fedbatch.study.cohorts import whole_cohort  # noqa: E402
 from fedbatch.study.plan import make_plan  # noqa: E402
@@ -22,10 +22,11 @@ from fedbatch.study.trajectory import Trajectory  # noqa: E402
 H, K, BATCH, STEP = 10, 50, 32, 0.05
 planned = make_plan(read_source("fashion_mnist", {"curve_points": 0})).planned_cells[0]
 clients: Any = whole_cohort(planned.info.problem)
-shards, shares = clients.client_data.training, planned.info.weights
-images, labels = clients.training.features.flatten(1), clients.training.targets
+shares = planned.info.weights
+(images,), _, labels = clients.trainer.examples.whole
+images = images.flatten(1)
 trajectory = Trajectory(final_job(planned.cell, planned.info.description, {"step": STEP}))
-server, worker = copy.deepcopy(clients.module), copy.deepcopy(clients.module)
+server, worker = copy.deepcopy(clients.trainer.module), copy.deepcopy(clients.trainer.module)
 weights = [jax_peers.jnp.asarray(p.detach().numpy().T) for p in server.parameters()]
 jax_round = jax_peers.mlp_round(images.numpy(), labels.numpy(), STEP)
 
@@ -53,10 +54,8 @@ def plain_torch(rows: Any) -> None:
 times = []
 for index in range(K):
     indices = np.arange(index * H, (index + 1) * H)
-    places = [
-        drawn_places("0/run", 0, i, indices, BATCH, size) for i, size in enumerate(shards.sizes)
-    ]
-    rows, marks = shards.starts[:, None, None] + places, [time.perf_counter()]
+    samples, everyone = Samples("0/run", np.zeros(1, int), 0), np.arange(len(shares))[:, None]
+    rows, marks = clients.trainer.rows(samples, 0, everyone, indices), [time.perf_counter()]
     ours()
     marks.append(time.perf_counter())
     plain_torch(rows)

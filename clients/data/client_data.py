@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from clients import streams
 from clients.arrays import Floats, Ints
 from clients.data.splits import Shards, in_turn
 from clients.replies import Description, Tally
@@ -15,7 +14,10 @@ from clients.requests import Evaluate
 _CLASSES_DESCRIBED = 50
 
 Scorer = Callable[[str, int], tuple[Floats, Floats]]
-"""Returns, for a role's rows and a lane, each row's loss and its logits or predicted values."""
+"""Returns, for a role's rows and a lane, each row's loss and its logits or predicted values.
+
+Unless outputs are asked for, a flat array of the likeliest classes may stand in for the logits.
+"""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,11 @@ class ClientData:
             if by_client:
                 tally.by_client["loss"] = shards.sums(losses) / shards.sizes
             if self.classes:
-                predicted = class_logits(outputs).argmax(axis=1)
+                predicted = (
+                    outputs.astype(np.int64)
+                    if outputs.ndim == 1
+                    else class_logits(outputs).argmax(axis=1)
+                )
                 wrong = predicted != labels
                 note("errors", lane, wrong.sum() + unseen.sum())
                 note("attempts", lane, sizes.sum())
@@ -86,7 +92,7 @@ class ClientData:
                         ("predicted", predicted),
                         ("actual", labels),
                     ):
-                        note(name, lane, np.bincount(own, minlength=self.classes))
+                        note(name, lane, np.bincount(own, minlength=self.classes)[: self.classes])
                     errors = (shards.sums(wrong) + unseen) / np.maximum(sizes, 1)
                     tally.largest.setdefault("error", np.zeros(lanes))[lane] = errors.max()
             if request.outputs:
@@ -103,14 +109,3 @@ def class_logits(outputs: Floats) -> Floats:
         if outputs.shape[-1] == 1
         else outputs
     )
-
-
-def drawn_places(
-    stream: str, trials: Ints | int, client: int, indices: Ints | int, batch: int, size: int
-) -> Ints:
-    """Where each of a sample's `batch` rows lies among a client's `size`, on a new last axis."""
-    trial, index = (np.asarray(part)[..., None] for part in (trials, indices))
-    drawn = streams.fractions(
-        streams.stream_key(stream, "rows"), trial, client, index, np.arange(batch)
-    )
-    return (drawn * size).astype(np.int64)

@@ -22,7 +22,9 @@ _WILD_RATIO = 100
 DataSurvey = dict[str, Any]
 
 
-def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> DataSurvey:
+def survey(
+    rows: Rows, classifying: bool, with_moments: bool = True, most_labels: int | None = None
+) -> DataSurvey:
     numbers, width = rows.numbers, rows.numbers.shape[1]
     seen = filled = np.full(width, len(rows))
     mean, scatter = np.zeros(width), np.zeros(width)
@@ -53,15 +55,17 @@ def survey(rows: Rows, classifying: bool, with_moments: bool = True) -> DataSurv
         "shape": list(rows.shape),
         "moments": np.array([seen, filled, mean, scatter], dtype=float),
         "categories": categories,
-        "classes": _distinct(rows.targets, f"the target of {rows.origin}") if classifying else None,
+        "classes": _distinct(rows.targets, f"the target of {rows.origin}", most=most_labels)
+        if classifying
+        else None,
     }
 
 
-def _distinct(values: Any, what: str, cure: str = "") -> list[Any]:
+def _distinct(values: Any, what: str, cure: str = "", most: int | None = None) -> list[Any]:
     found = sorted(set(values.tolist()) - {""})
-    if len(found) > MAX_CATEGORIES:
+    if len(found) > (most := most or MAX_CATEGORIES):
         raise DataError(
-            f"{what} has {len(found):,} different values, and the limit for categories is {MAX_CATEGORIES:,}.{cure}"
+            f"{what} has {len(found):,} different values, and the limit for categories is {most:,}.{cure}"
         )
     return found
 

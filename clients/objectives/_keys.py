@@ -8,6 +8,7 @@ from pydantic import Field
 
 from clients.arrays import Floats
 from clients.cohort import Cohort
+from clients.data.drawing import Batches
 from clients.noise import Noise
 from clients.plugins import split_reference
 from clients.sections import NonNegative, Section
@@ -41,7 +42,7 @@ class Federation:
     heterogeneity: float
     seed: int
     noise: Noise
-    batch_size: int | None
+    batches: Batches | None
     """Is None where each sample is all of a client's rows."""
     load_rows: Callable[["Federation"], tuple["ClientData", "Preparation"]]
     """Reads these clients' rows, and settles M."""
@@ -79,8 +80,8 @@ class ObjectiveKeys(Section):
 
     uses_rows: ClassVar[bool] = False
     dense_rows: ClassVar[bool] = False
-    one_lane_at_a_time: ClassVar[bool] = False
-    """Says that lanes gain nothing from sharing a block, and each is dear."""
+    has_dear_lanes: ClassVar[bool] = False
+    """Says that each lane costs so much that there are few, in blocks that the clients size."""
     measures_gradient: ClassVar[bool] = True
     draws_at_random: ClassVar[bool] = False
     """Says that a gradient can be random even on all rows and without noise."""
@@ -146,6 +147,15 @@ class ObjectiveKeys(Section):
     @property
     def default_metric(self) -> str:
         return "loss"
+
+    @property
+    def most_labels(self) -> int | None:
+        """The most different labels that the rows may have, if that is not the usual limit."""
+        return None
+
+    def with_own_labels(self, prepared: "Preparation") -> "Preparation":
+        """Return the preparation, with the model's own classes if its labels must not be renumbered."""
+        return prepared
 
     def outputs(self, model: "SavedModel", rows: "Rows") -> Floats:
         """Return a saved model's logits or values for new rows, as [rows, outputs]."""

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from clients import plugins
+from clients import borrowed, plugins
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
 from fedbatch.scenario.source import ScenarioLike, read_source
@@ -30,7 +30,8 @@ def run(
     options = Options(runtime, jobs, out=None if out is None else Path(out), overwrite=overwrite)
     source = read_source(scenario, set)
     try:
-        results, _ = run_plan(make_plan(source), options)
+        with borrowed.settings:
+            results, _ = run_plan(make_plan(source), options)
     finally:
         plugins.forget(source.data)
     if out is not None and (

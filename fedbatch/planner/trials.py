@@ -127,7 +127,7 @@ class Bench:
     def _tuned(self, planned: PlannedCell) -> Candidate:
         search = planned.cell.search
         assert search
-        runs = search.budget if planned.scenario.objective.one_lane_at_a_time else _TUNING_RUNS
+        runs = search.budget if planned.scenario.objective.has_dear_lanes else _TUNING_RUNS
         asked = {
             "metric": self.recorded,
             "extra_metrics": (),

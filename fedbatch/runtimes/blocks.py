@@ -32,8 +32,9 @@ def nanoseconds_a_round(job: Job) -> float:
 
 def split_into_blocks(job: Job) -> list[Job]:
     """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
-    if job.spec.problem.objective.one_lane_at_a_time:
-        return job.split(1)
+    if job.spec.problem.objective.has_dear_lanes:
+        lanes = min(job.description.turns_at_once // job.spec.participants, _PACK)
+        return job.split(1 if job.spec.algorithm().solver.one_client_at_a_time else max(lanes, 1))
     widest = job.lane_width
     if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)

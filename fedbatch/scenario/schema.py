@@ -29,7 +29,7 @@ _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
 def _default_trials(keys: dict[str, Any]) -> int:
-    return 1 if getattr(keys.get("objective"), "one_lane_at_a_time", False) else 100
+    return 1 if getattr(keys.get("objective"), "has_dear_lanes", False) else 100
 
 
 def _listed(item: Any) -> Any:
@@ -142,7 +142,7 @@ class Scenario(ProblemKeys):
     def redraws(self) -> bool:
         """Says that another `problem_seed` may give another problem."""
         if not (data := self.data):
-            return not self.objective.sets_M
+            return self.objective.draws_at_random or not self.objective.sets_M
         shares = any(isinstance(rows, float) for rows in (data.test, data.validation))
         drawn = data.split.kind in ("mixed", "dirichlet") or self.objective.draws_at_random
         return shares or drawn or bool(data.population)
@@ -163,7 +163,7 @@ class Scenario(ProblemKeys):
         quiet = self.deterministic and not (
             drawn or (self.faulty and self.faulty.kind == "gaussian")
         )
-        if self.objective.one_lane_at_a_time or (
+        if self.objective.has_dear_lanes or (
             quiet and all(m.is_deterministic for m in self.strategies)
         ):
             return self.tune.trials or self.instances

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from clients.errors import suggestion
-from clients.plugins import split_reference
+from clients.plugins import is_object, split_reference
 from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
@@ -21,7 +21,13 @@ from fedbatch.scenario.schema import Scenario
 
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
 
-_PATH_KEYS = (("objective", "file"), ("data", "path"), ("data", "test"), ("data", "validation"))
+_PATH_KEYS = (
+    ("objective", "file"),
+    ("objective", "initial"),
+    ("data", "path"),
+    ("data", "test"),
+    ("data", "validation"),
+)
 _DEFAULTS = {"objective": "quadratic", "strategies": ["batched_fl", "fedavg"]}
 
 
@@ -189,6 +195,6 @@ def tidy(value: Any, path: KeyPath, folder: Path) -> Any:
     if isinstance(value, list):
         return [tidy(item, path, folder) for item in value]
     code = split_reference(value) and path[-1:] != ("label",) and path[:1] != ("description",)
-    if code or (isinstance(value, str) and path in _PATH_KEYS):
+    if code or (isinstance(value, str) and path in _PATH_KEYS and not is_object(value)):
         return path_from(folder, os.path.expanduser(value))  # noqa: PTH111
     return value

@@ -203,7 +203,7 @@ def survey_of(problem: Problem, parted: Partition) -> DataSurvey:
     with_moments = data.standardize or data.missing == "mean" or not rows.shape
     aside = any(own is rows for own, _ in parted.held_out.values())
     kept = rows.take(np.sort(np.concatenate(parted.row_indices))) if aside else rows
-    found = survey(kept, classifying, with_moments)
+    found = survey(kept, classifying, with_moments, problem.objective.most_labels)
     if classifying and kept is not rows:  # a rare class may have fallen to the test rows entirely
         found["classes"] = np.unique(rows.targets).tolist()
     filed = {role: parted.held_out[role][0] for role in data.held_out_paths if classifying}
@@ -238,6 +238,7 @@ def agree(problem: Problem, surveys: list[DataSurvey]) -> Preparation:
     agreed = Preparation.agree(
         surveys, standardize=data.standardize, impute=data.missing == "mean", intercept=intercept
     )
+    agreed = objective.with_own_labels(agreed)
     classes = agreed.classes or []
     if agreed.classes and not 2 <= len(classes) <= (objective.most_classes or len(classes)):
         shown = ", ".join(

@@ -151,6 +151,6 @@ def _axis(name: str, searched: Searched, curvature: float) -> Axis:
 def default_budget(scenario: Scenario, keys: int) -> int:
     """Return the runs that a strategy may spend. A search of one key stops when it has found it."""
     trials = scenario.tuning_trials
-    if scenario.objective.one_lane_at_a_time:
+    if scenario.objective.has_dear_lanes:
         return trials * (_DEAR_RUNS_FOR_ONE_KEY if keys == 1 else _DEAR_RUNS)
     return max(_RUNS_A_TRIAL * trials, _FEWEST_RUNS)

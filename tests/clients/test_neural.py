@@ -11,7 +11,9 @@ from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, finals, run
 
 import fedbatch
-from clients.objectives.neural.perceptron import PerceptronCohort
+from clients.objectives.neural import habits
+from clients.objectives.neural.perceptron import PerceptronTrainer
+from clients.objectives.neural.trainer import Trainer
 
 MODELS = """
 import torch
@@ -135,10 +137,11 @@ def test_a_linear_module_equals_our_softmax(method):
 @pytest.mark.parametrize("hidden", [[], [7, 5]])
 def test_the_mlps_own_backward_pass_equals_autograd(kind, hidden, monkeypatch):
     keys = scenario("", kind, objective={"kind": "torch", "hidden": hidden, "l2": 0.1}, K=4)
+    monkeypatch.setattr(habits, "_agrees", lambda *_: False)
     with monkeypatch.context() as patch:
-        patch.delattr(torch.autograd, "grad")
+        patch.delattr(Trainer, "_gradients")
         by_hand = run(keys).models[0]["x"]
-    monkeypatch.delattr(PerceptronCohort, "add_gradients")
+    monkeypatch.delattr(PerceptronTrainer, "add_gradients")
     np.testing.assert_allclose(by_hand, run(keys).models[0]["x"], rtol=1e-5, atol=1e-7)
 
 

@@ -1,39 +1,30 @@
 """torch models. torch is imported only once a scenario asks for it."""
 
+from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, Self
+from typing import TYPE_CHECKING, BinaryIO, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
+from clients import plugins
 from clients.arrays import Floats
 from clients.cohort import Cohort
 from clients.errors import DataError
-from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
-from clients.sections import KeyFault, NonNegative, PluginName, is_plugin, word, word_or_plugin
+from clients.objectives._keys import Federation, SavedModel, Workload
+from clients.objectives.neural.choices import Choices
+from clients.sections import KeyFault, is_plugin
 
 if TYPE_CHECKING:
+    from clients.data.preparation import Preparation
     from clients.data.rows import Rows
 
-    Network = str
-    Criterion = str
-    Device = str
-else:
-    Network = word_or_plugin("mlp", "cnn")
-    Criterion = word_or_plugin("cross_entropy", "least_squares")
-    Device = word("auto", "cpu", "cuda")
+_LARGEST_VOCABULARY = 1_000_000
 
 
-class Torch(ObjectiveKeys):
+class Torch(Choices):
     kind: Literal["torch"]
-    model: Network = "mlp"
-    hidden: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = (200,)
-    loss: Criterion = "cross_entropy"
-    classify: bool = True
-    datasets: PluginName | None = None
-    device: Device = "auto"
-    l2: NonNegative = 0.0
 
-    uses_rows = dense_rows = one_lane_at_a_time = draws_at_random = exports = True
+    uses_rows = dense_rows = has_dear_lanes = draws_at_random = exports = True
     measures_gradient = False
     extra = "torch"
 
@@ -42,34 +33,37 @@ class Torch(ObjectiveKeys):
         self.refuse(self.idle_keys, "on a model other than mlp")
         if self.datasets or not is_plugin(self.loss):
             self.refuse(["classify"], "unless your own loss is given rows from `data`")
-        if self.datasets and not is_plugin(self.model):
+        if not self.datasets:
+            self.refuse(["collate", "inputs", "label"], "without objective.datasets")
+        elif not is_plugin(self.model):
             raise KeyFault(
                 "model", "with your own datasets, give your own model too, as file.py:factory"
             )
         return self
 
     def build(self, federation: Federation) -> Cohort:
-        building = _building()
-        data, prepared = (None, None) if self.datasets else federation.load_rows(federation)
-        return building.torch_cohort(
-            federation.ids,
-            federation.noise,
-            data,
-            prepared.shape if prepared else (),
-            M=federation.M,
-            stream=federation.stream,
-            batch_size=federation.batch_size,
-            **self.model_dump(exclude={"kind", "classify"}),
-        )
+        return _module("building").torch_cohort(self, federation)
 
     def nanoseconds(self, work: Workload) -> float:
         return work.H * (1.5e5 + work.dim * (1 + work.rows / 10))
 
+    def with_own_labels(self, prepared: "Preparation") -> "Preparation":
+        labels = prepared.classes or []
+        numbers = all(isinstance(n, float) and n >= 0 and n.is_integer() for n in labels)
+        if not (is_plugin(self.model) and numbers and labels and labels[-1] >= len(labels)):
+            return prepared
+        return _module("building").with_own_labels(self, prepared)
+
     def outputs(self, model: SavedModel, rows: "Rows") -> Floats:
-        return _building().saved_outputs(self.model, self.hidden, model, rows)
+        return _module("saved").outputs(self, model, rows)
 
     def export(self, model: SavedModel, file: BinaryIO) -> None:
-        _building().save_state_dict(self.model, self.hidden, model, file)
+        _module("saved").save_state_dict(self, model, file)
+
+    @property
+    def files(self) -> dict[str, str]:
+        stored = self.initial and not plugins.is_object(self.initial)
+        return super().files | ({str(self.initial): "initial"} if stored else {})
 
     @property
     def idle_keys(self) -> set[str]:
@@ -80,20 +74,26 @@ class Torch(ObjectiveKeys):
         return "datasets" if self.datasets else ""
 
     @property
+    def sets_M(self) -> bool:
+        return isinstance(plugins.held(self.datasets), list | tuple)
+
+    @property
     def classifies(self) -> bool:
         return self.classify and self.loss != "least_squares"
+
+    @property
+    def most_labels(self) -> int | None:
+        return _LARGEST_VOCABULARY if is_plugin(self.model) else None
 
     @property
     def has_known_optimum(self) -> bool:
         return False
 
 
-def _building() -> ModuleType:
+def _module(name: str) -> ModuleType:
     try:
         import torch  # noqa: F401
     except ImportError:
         cure = "Install it with `pip install torch`, or in containers, set EXTRAS=torch."
         raise DataError(f"needs torch, which is not installed. {cure}", "objective") from None
-    from clients.objectives.neural import building
-
-    return building
+    return import_module(f"{__name__}.{name}")

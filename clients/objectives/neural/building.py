@@ -1,213 +1,238 @@
 """A torch cohort from a scenario's choices."""
 
 import copy
-import math
-from collections.abc import Sequence
-from typing import Any, BinaryIO
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from clients import plugins
-from clients.arrays import Floats
+from clients.arrays import Floats, Ints
 from clients.data.client_data import ClientData, HeldOut
-from clients.data.rows import Rows
+from clients.data.preparation import Preparation
 from clients.data.splits import Shards, in_turn
 from clients.errors import DataError
-from clients.noise import Noise
-from clients.objectives._keys import SavedModel
-from clients.objectives.neural import networks
-from clients.objectives.neural.cohort import Criterion, TorchCohort, seeded
-from clients.objectives.neural.examples import Datasets, Examples, Tensors, in_chunks
-from clients.objectives.neural.perceptron import PerceptronCohort
+from clients.objectives._keys import Federation
+from clients.objectives.neural import isolation
+from clients.objectives.neural.choices import Choices
+from clients.objectives.neural.cohort import TorchCohort
+from clients.objectives.neural.evaluation import Evaluator
+from clients.objectives.neural.examples import Datasets, Examples, Tensors
+from clients.objectives.neural.faults import blaming
+from clients.objectives.neural.flat import Flat
+from clients.objectives.neural.habits import observe
+from clients.objectives.neural.items import Batch, Collator
+from clients.objectives.neural.networks import build_module, input_shape
+from clients.objectives.neural.perceptron import PerceptronTrainer
+from clients.objectives.neural.scores import candidates
+from clients.objectives.neural.task import Task, settle_task
+from clients.objectives.neural.trainer import Trainer
+
+_CLIENTS_TRIED, _ROWS_TRIED = 8, 64
+NO_ACCURACY = (
+    "Accuracy is left out, since no one output of the model can be read as scores of classes that "
+    "its loss rewards."
+)
 
 
-def input_shape(image: Sequence[int], width: int) -> list[int]:
-    """Images get a first axis for their one channel."""
-    return [width] if not image else [1, *image] if len(image) == 2 else list(image)
-
-
-def build_module(
-    model: str, hidden: Sequence[int], shape: Sequence[int], outputs: int, stream: str
-) -> nn.Module:
-    with seeded(stream, "model"):
-        if model == "mlp":
-            return networks.mlp(shape, hidden, outputs)
-        module = networks.cnn(shape, outputs) if model == "cnn" else plugins.load(model)()
-    if not isinstance(module, nn.Module):
-        raise DataError(
-            f"{model} must return an nn.Module, not a {type(module).__name__}", "objective.model"
+def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
+    isolation.use_one_thread()
+    data, prepared = (None, None) if choices.datasets else federation.load_rows(federation)
+    module, warnings = build_module(choices, prepared, federation.stream)
+    net = at_rest(module := _on_device(module, choices.device))
+    with isolation.seeded(federation.stream, "trial run", net.vector.device):
+        examples = (
+            _rows(net, data, prepared)
+            if data and prepared
+            else _own_datasets(choices, federation, net)
         )
-    return module
+        ids, training = federation.ids, examples["training"]
+        rows = _first_rows(training, 0, federation)
+        with blaming(ids.start, "tried out"):
+            task = settle_task(choices.loss, net, training.take(rows))
+            if data and not data.classes:
+                task = replace(task, layout=None)
+            habits = observe(module, task, training, rows)
+        _try_other_clients(net, task, training, federation)
+    evaluators = {role: Evaluator(own, task, habits, ids.start) for role, own in examples.items()}
+    if data and data.classes and task.layout and task.layout.classes < data.classes:
+        raise _too_few_outputs(task.width, data.classes)
+    data, has_labels = (data, bool(data.classes)) if data else _described(choices, evaluators)
+    if has_labels and not (task.layout and data.classes):
+        data = replace(data, classes=0)
+        warnings += [NO_ACCURACY] * bool(data.held_out)
+    if task.layout and not data.classes:
+        task = replace(task, layout=None)
+        evaluators = {role: replace(own, task=task) for role, own in evaluators.items()}
+    by_hand = (choices.model, choices.loss) == ("mlp", "cross_entropy")
+    trainer = (PerceptronTrainer if by_hand else Trainer)(
+        module, task, habits, training, ids.start, federation.batches, choices.l2, federation.noise
+    )
+    return TorchCohort(ids, trainer, evaluators, data, [*warnings, *task.warnings])
 
 
-def _restored(name: str, hidden: Sequence[int], model: SavedModel) -> tuple[nn.Module, list[int]]:
-    """Return the module in evaluation mode, and the shape of one input. This runs a user's factory."""
-    shape, outputs = [], 1
-    if prepared := model.preparation:
-        shape, outputs = input_shape(prepared.shape, prepared.width), len(prepared.classes or [0])
-    # Frozen parameters are as the seed made them.
-    net = networks.Flat(build_module(name, hidden, shape, outputs, f"{model.seed}/problem"))
-    net.vector.copy_(net.tensor(model.x))
-    if model.buffers is not None:
-        net.buffers = model.buffers
-    return net.module.eval(), shape
+def at_rest(module: nn.Module) -> Flat:
+    net = Flat(module)
+    net.load(net.vector, None, training=False)
+    return net
 
 
-def save_state_dict(name: str, hidden: Sequence[int], model: SavedModel, file: BinaryIO) -> None:
-    state = _restored(name, hidden, model)[0].state_dict()
-    torch.save({key: value.clone() for key, value in state.items()}, file)
-
-
-def saved_outputs(name: str, hidden: Sequence[int], model: SavedModel, rows: Rows) -> Floats:
-    assert model.preparation
-    module, shape = _restored(name, hidden, model)
-    features = model.preparation.features(rows, dense=True)
-    inputs = torch.as_tensor(features).to(next(module.parameters()).dtype).view(len(rows), *shape)
-    with torch.no_grad():
-        outputs = torch.cat([module(chunk) for chunk in inputs.split(4096)])
-    return outputs.reshape(len(rows), -1).double().numpy()
-
-
-def _least_squares(outputs: Tensor, targets: Tensor) -> Tensor:
-    return nn.functional.mse_loss(outputs.reshape(targets.shape), targets) / 2
-
-
-def _criterion(loss: str) -> Criterion:
-    if loss in ("cross_entropy", "least_squares"):
-        return nn.functional.cross_entropy if loss == "cross_entropy" else _least_squares
-    found = plugins.load(loss)
-    return found() if isinstance(found, type) else found
-
-
-def _device(name: str) -> torch.device:
+def _on_device(module: nn.Module, name: str) -> nn.Module:
     if name == "cuda" and not torch.cuda.is_available():
         raise DataError("torch finds no CUDA device. Use cpu or auto.", "objective.device")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    device = "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
+    if device == "cuda":
+        isolation.ask_for_determinism()
+    if all(p.device.type == device for p in module.parameters()):
+        return module
+    return copy.deepcopy(module).to(device)  # the caller's own module stays where it is
 
 
-def _own_datasets(reference: str, ids: range, M: int, stream: str) -> tuple[list[Any], list[Any]]:
-    """The factory gets (client, M), and returns a Dataset, or one to train on and one to test on."""
-    made = []
-    for client in ids:
-        with seeded(stream, f"dataset {client}"):
-            made.append(plugins.load(reference)(client, M))
-    pairs = [each if isinstance(each, tuple) else (each, None) for each in made]
-    if not all(hasattr(training, "__getitem__") and len(training) for training, _ in pairs):
-        raise DataError(
-            f"{reference} must return a Dataset with rows for every client", "objective.datasets"
-        )
-    return [training for training, _ in pairs], [test for _, test in pairs if test is not None]
+@torch.no_grad()
+def input_type(net: Flat, prepared: Preparation) -> tuple[torch.dtype, Any]:
+    """Return the type in which the model takes rows, and its outputs for two rows of zeros.
 
-
-def _counted(sizes: Any) -> Shards:
-    return in_turn(None, np.full(sizes.sum(), -1.0), sizes.tolist())
-
-
-def _labelled(examples: Examples) -> HeldOut:
-    chunks = (
-        chunk for client in range(len(examples.sizes)) for chunk in in_chunks(examples, client)
-    )
-    targets = [t.reshape(len(t), -1)[:, 0].double().cpu().numpy() for _, t in chunks]
-    return HeldOut(
-        in_turn(None, np.concatenate([np.zeros(0), *targets]), examples.sizes.tolist()),
-        0 * examples.sizes,
+    That is its parameters' type, or else integers, which an embedding needs.
+    """
+    shape, errors = input_shape(prepared), []
+    for dtype in (net.vector.dtype, torch.long):
+        try:
+            return dtype, net.module(net.vector.new_zeros(2, *shape, dtype=dtype))
+        except Exception as error:
+            errors.append(error)
+        finally:
+            net.realias()
+    cause = errors[0]
+    place = plugins.users_line(cause)
+    raise DataError(
+        f"fails on inputs of shape {shape}{f', at {place}' if place else ''}: {cause}",
+        "objective.model",
     )
 
 
-def torch_cohort(
-    ids: range,
-    noise: Noise,
-    client_data: ClientData | None,
-    image: Sequence[int],
-    *,
-    M: int,
-    stream: str,
-    batch_size: int | None,
-    model: str,
-    hidden: Sequence[int],
-    loss: str,
-    datasets: str | None,
-    device: str,
-    l2: float,
-) -> TorchCohort:
-    shape = input_shape(image, client_data.training.features.shape[1]) if client_data else []
-    module = build_module(
-        model, hidden, shape, (client_data and client_data.classes) or 1, stream
-    ).to(_device(device))
-    if any(map(nn.parameter.is_lazy, module.parameters())):
+def as_inputs(features: Floats, prepared: Preparation, dtype: torch.dtype, like: Tensor) -> Tensor:
+    if dtype == torch.long and (features % 1).any():
         raise DataError(
-            "has lazy layers. Call it once in the factory, so that they have sizes.",
+            "takes integers, and the features are not whole numbers. Leave out data.standardize.",
             "objective.model",
         )
-    like = networks.Flat(copy.deepcopy(module)).vector
-    training: Examples
-    held_out: dict[str, Examples]
-    if client_data:
-        numbered = bool(client_data.classes) and not _has_one_output(
-            module, shape, like, client_data.classes
+    inputs = torch.tensor(features) if not features.flags.writeable else torch.from_numpy(features)
+    return inputs.to(like.device, dtype).view(len(features), *input_shape(prepared))
+
+
+def target_type(net: Flat, outputs: Any, classes: int) -> torch.dtype:
+    """Return the type of the targets. They are 0.0 and 1.0 where one score tells two classes apart."""
+    widths = [each.numel() // 2 for each in candidates(outputs)]
+    if classes and widths and max(widths) < classes and (max(widths), classes) != (1, 2):
+        raise _too_few_outputs(max(widths), classes)
+    return torch.long if classes and 1 not in widths else net.vector.dtype
+
+
+def _too_few_outputs(outputs: int, classes: int) -> DataError:
+    cure = "To predict numbers, use `loss: least_squares`, or with your own, `classify: false`."
+    return DataError(f"has {outputs} outputs for {classes} classes. {cure}", "objective.model")
+
+
+def with_own_labels(choices: Choices, prepared: Preparation) -> Preparation:
+    """Return the preparation with a class for each output, if the labels can be their numbers."""
+    assert prepared.classes
+    isolation.use_one_thread()
+    net = at_rest(build_module(choices, prepared, "labels")[0])
+    with isolation.seeded("labels", "trial run"):
+        dtype, outputs = input_type(net, prepared)
+        inputs = net.vector.new_zeros(2, *input_shape(prepared), dtype=dtype)
+        targets = net.vector.new_zeros(2, dtype=target_type(net, outputs, len(prepared.classes)))
+        with blaming(0, "tried out"):
+            layout = settle_task(choices.loss, net, Batch((inputs,), {}, targets)).layout
+    if not layout or layout.classes <= prepared.classes[-1]:
+        return prepared
+    return replace(prepared, classes=list(map(float, range(layout.classes))))
+
+
+def _rows(net: Flat, data: ClientData, prepared: Preparation) -> dict[str, Examples]:
+    dtype, outputs = input_type(net, prepared)
+    targets = target_type(net, outputs, data.classes)
+    shards = {"training": data.training} | {role: own.shards for role, own in data.held_out.items()}
+    return {
+        role: Tensors.from_rows(own, as_inputs(own.features, prepared, dtype, net.vector), targets)
+        for role, own in shards.items()
+    }
+
+
+def _own_datasets(choices: Choices, federation: Federation, net: Flat) -> dict[str, Examples]:
+    """Each client has a Dataset, or a pair of one to train on and one to test on."""
+    name, given = plugins.shown(str(choices.datasets)), isolation.load(str(choices.datasets))
+    if listed := isinstance(given, list | tuple):
+        if federation.M not in (0, len(given)):
+            raise DataError(f"is {federation.M}, but there are {len(given)} Datasets", "M")
+        federation.M = len(given)
+    elif not callable(given):
+        raise DataError(
+            "must be a list with a Dataset for each client, or a function of (client, M)",
+            "objective.datasets",
         )
-        training = Tensors(client_data.training, shape, numbered, like)
-        held_out = {
-            role: Tensors(rows.shards, shape, numbered, like)
-            for role, rows in client_data.held_out.items()
-        }
-    else:
-        own, tests = _own_datasets(datasets or "", ids, M, stream)
-        training, held_out = Datasets(own, like), {"test": Datasets(tests, like)} if tests else {}
-    criterion = _criterion(loss)
-    random, classes = _try_out(module, criterion, training, batch_size or training.sizes[0], stream)
-    if not client_data:
-        client_data = ClientData(
-            _counted(training.sizes),
-            {role: _labelled(examples) for role, examples in held_out.items()},
-            classes,
-            labelled=False,
-        )
-    tuned = (model, loss) == ("mlp", "cross_entropy") and classes > 1
-    return (PerceptronCohort if tuned else TorchCohort)(
-        ids,
-        noise,
-        module,
-        criterion,
-        training,
-        held_out,
-        client_data,
-        l2,
-        batch_size,
-        random or bool(datasets),
-    )
-
-
-def _has_one_output(module: nn.Module, shape: list[int], like: Tensor, classes: int) -> bool:
-    """One logit can tell two classes apart. Its targets are then 0.0 and 1.0."""
-    try:
-        outputs = copy.deepcopy(module).eval()(like.new_zeros(2, *shape))[0].numel()
-    except (RuntimeError, ValueError, IndexError) as error:
-        raise DataError(f"fails on inputs of shape {shape}: {error}", "objective.model") from None
-    if outputs < classes and (outputs, classes) != (1, 2):
-        cure = "To predict numbers, use `loss: least_squares`, or with your own, `classify: false`."
-        raise DataError(f"has {outputs} outputs for {classes} classes. {cure}", "objective.model")
-    return outputs == 1
-
-
-def _try_out(
-    module: nn.Module, criterion: Criterion, examples: Examples, batch: int, stream: str
-) -> tuple[bool, int]:
-    """Whether a step draws random numbers, and how many classes the model scores, if it does."""
-    with seeded(stream, "trial run"):
-        inputs, targets = examples.batch(0, np.arange(min(batch, 64)) % examples.sizes[0])
-        before = torch.get_rng_state()
-        try:
-            outputs = copy.deepcopy(module).train()(inputs)
-            single = math.prod(criterion(outputs, targets).shape) == 1
-        except (RuntimeError, ValueError, IndexError) as error:
+    pairs = []
+    for client in federation.ids:
+        with (
+            isolation.seeded(federation.stream, f"dataset {client}"),
+            blaming(client, "making its Dataset"),
+        ):
+            made = given[client] if listed else given(client, federation.M)
+        pairs.append(made if isinstance(made, tuple) and len(made) == 2 else (made, None))
+        own = pairs[-1][:1] if pairs[-1][1] is None else pairs[-1]
+        if not (
+            all(hasattr(d, "__getitem__") and hasattr(d, "__len__") for d in own) and len(own[0])
+        ):
             raise DataError(
-                f"the model or loss fails on a batch of {len(targets)}: {error}", "objective"
-            ) from None
-        random = targets.is_cuda or not torch.equal(before, torch.get_rng_state())
-    if not single:
-        raise DataError("must return one number, the batch's mean loss", "objective.loss")
-    classifying = not targets.is_floating_point() and targets.ndim == 1 and outputs.ndim == 2
-    return random, outputs.shape[1] if classifying else 0
+                f"{name} must give client {client} a Dataset with rows", "objective.datasets"
+            )
+    roles = {"training": [training for training, _ in pairs]}
+    if any(test is not None for _, test in pairs):
+        roles["test"] = [[] if test is None else test for _, test in pairs]
+    collator, size = (
+        Collator(choices, net.module, net.vector),
+        federation.batches and federation.batches.size,
+    )
+    return {role: Datasets(own, collator, size).in_memory() for role, own in roles.items()}
+
+
+def _first_rows(examples: Examples, client: int, federation: Federation) -> Ints:
+    size = examples.sizes[client]
+    count = min(federation.batches.size if federation.batches else size, _ROWS_TRIED)
+    return examples.starts[client] + np.arange(count) % size
+
+
+@torch.no_grad()
+def _try_other_clients(net: Flat, task: Task, examples: Examples, federation: Federation) -> None:
+    """Give the model a batch of the first few clients, and of the smallest."""
+    net.load(net.vector, None, training=True)
+    for client in sorted(
+        {*range(len(examples.sizes))[1:_CLIENTS_TRIED], int(examples.sizes.argmin())}
+    ):
+        with blaming(federation.ids[client], "tried out"):
+            task.loss(net.module, examples.take(_first_rows(examples, client, federation)))
+
+
+def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[ClientData, bool]:
+    """Return what can be said of a user's Datasets, and whether their targets look like labels."""
+    training = evaluators["training"]
+    sizes, layout = training.examples.sizes, training.task.layout
+    counted = ClientData(_shards(np.full(sizes.sum(), -1.0), sizes), labelled=False)
+    if "test" not in evaluators:
+        return replace(counted, classes=layout.classes if layout else 0), False
+    found = evaluators["test"].targets()
+    labels = found.values
+    whole = choices.classifies and bool((labels % 1 == 0).all())
+    numbered = layout and whole and ((labels >= 0) & (labels < layout.classes)).all()
+    if layout and not numbered:  # they are targets of some other kind, each row's own
+        found = replace(evaluators["test"], task=replace(training.task, layout=None)).targets()
+    targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
+    test = HeldOut(_shards(targets, np.bincount(found.clients, minlength=len(sizes))), 0 * sizes)
+    classes = layout.classes if layout and numbered else 0
+    return replace(counted, held_out={"test": test}, classes=classes), whole
+
+
+def _shards(targets: Floats, sizes: Ints) -> Shards:
+    return in_turn(None, targets, sizes.tolist())

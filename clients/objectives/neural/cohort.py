@@ -1,247 +1,225 @@
-"""Clients that train a torch module. Lanes and clients take turns on one copy a thread."""
+"""Clients that train a torch module."""
 
-import copy
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from clients import streams
 from clients.arrays import Floats, Ints
 from clients.calls import DescentCall, GradientCall, Sums
 from clients.cohort import Cohort, Reference
-from clients.data.client_data import ClientData, drawn_places
-from clients.noise import Noise
-from clients.objectives.neural.examples import Examples, in_chunks
-from clients.objectives.neural.networks import Flat
+from clients.data.client_data import ClientData
+from clients.objectives.neural import stacking
+from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored, reading_of
+from clients.objectives.neural.faults import Diverged, blaming
+from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.trainer import Trainer, Turn
 from clients.replies import Description, Evaluation
-from clients.requests import Evaluate, Samples, Train
+from clients.requests import Evaluate, Train
 
-Criterion = Callable[[Tensor, Tensor], Tensor]
-"""The mean loss of a batch's outputs and targets."""
+_FEWEST_AT_ONCE = 6
+"""Fewer batches do not repay the cost of a call through torch.func."""
+_TURNS_STACKED = 128
 
-_SAMPLES_DRAWN_AT_ONCE = 256
-_generator = threading.RLock()
-"""torch has one generator for all threads."""
-
-
-@contextmanager
-def seeded(stream: str, purpose: str, device: torch.device | None = None) -> Iterator[None]:
-    """torch's generator follows the name, and is left as it was found."""
-    high, low = streams.stream_key(stream, purpose)
-    with _generator, torch.random.fork_rng([device] if device and device.type == "cuda" else []):
-        torch.manual_seed(high << 31 ^ low)
-        yield
+Work = Callable[[Flat, Turn, int], tuple[Tensor, Tensor | None]]
+"""Returns the result of a turn of so many samples, and its sum of iterates, if it has one."""
 
 
 class TorchCohort(Cohort):
     def __init__(
         self,
         ids: range,
-        noise: Noise,
-        module: nn.Module,
-        criterion: Criterion,
-        training: Examples,
-        held_out: dict[str, Examples],
+        trainer: Trainer,
+        evaluators: dict[str, Evaluator],
         client_data: ClientData,
-        l2: float,
-        batch_size: int | None,
-        random: bool,
+        warnings: list[str],
     ) -> None:
-        """`random` says whether a step may use torch's generator, as dropout and augmentation do."""
-        self.module, self.criterion, self.training, self.held_out = (
-            module,
-            criterion,
-            training,
-            held_out,
+        """There is an evaluator of the `training` rows, and one for each role of held-out ones."""
+        self.trainer, self.evaluators = trainer, evaluators
+        self.client_data, self.warnings = client_data, warnings
+        self.start, self.start_buffers = as_numbers(trainer.net.vector), trainer.net.buffers
+        super().__init__(ids, len(self.start), trainer.noise)
+        habits, batches = trainer.habits, trainer.batches
+        exact = bool(batches) and self.noise.kind == "none"
+        self.stacks = exact and habits.stacks
+        self.batches_fused = (
+            habits.rows_fused // batches.size if batches and exact and habits.fuses else 0
         )
-        self.client_data, self.l2, self.batch_size, self.random = (
-            client_data,
-            l2,
-            batch_size,
-            random,
-        )
-        self._copies: dict[int, Flat] = {}
-        initial = Flat(copy.deepcopy(module))
-        self.start, self.start_buffers = initial.vector.double().cpu().numpy(), initial.buffers
-        super().__init__(ids, len(self.start), noise)
-
-    @property
-    def net(self) -> Flat:
-        if (thread := threading.get_ident()) not in self._copies:
-            torch.set_num_threads(1)  # lanes are what runs in parallel, and sums keep one order
-            self._copies[thread] = Flat(copy.deepcopy(self.module))
-        return self._copies[thread]
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_copies": {}}
+        if self.stacks:
+            self.values_a_chunk = _TURNS_STACKED * self.dim
 
     def describe(self) -> Description:
-        described = self.client_data.describe(np.ones(len(self.ids)), self.start)
         return replace(
-            described, buffers=self.start_buffers, itemsize=self.net.vector.element_size()
+            self.client_data.describe(np.ones(len(self.ids)), self.start),
+            buffers=self.start_buffers,
+            itemsize=self.trainer.net.vector.element_size(),
+            turns_at_once=_TURNS_STACKED if self.stacks else 1,
         )
 
     def reference(self, weights: Floats) -> Reference:
-        return Reference(row_sigma=None)
-
-    def _loaded(self, x: Tensor, buffers: Floats | None, training: bool) -> Flat:
-        net = self.net
-        net.vector.copy_(x)
-        if buffers is not None and len(buffers):
-            net.buffers = buffers
-        net.set_training(training)
-        return net
-
-    def _places(self, client: int, samples: Samples, lane: int, count: int) -> Iterator[Ints]:
-        """The rows of each sample."""
-        size, trial, end = (
-            self.training.sizes[client],
-            int(samples.trials[lane]),
-            samples.first + count,
-        )
-        for first in range(samples.first, end, _SAMPLES_DRAWN_AT_ONCE):
-            indices = np.arange(first, min(first + _SAMPLES_DRAWN_AT_ONCE, end))
-            if self.batch_size:
-                yield from drawn_places(
-                    samples.stream, trial, self.ids[client], indices, self.batch_size, size
-                )
-            else:
-                yield from [np.arange(size)] * len(indices)
-
-    def _gradients(
-        self, client: int, samples: Samples, lane: int, count: int
-    ) -> Iterator[list[Tensor]]:
-        """Of each sample, at whatever the module holds when it is asked for."""
-        net, trial, number = self.net, samples.trials[lane : lane + 1], self.ids[client]
-
-        def of_batch(places: Ints) -> list[Tensor]:
-            inputs, targets = self.training.batch(client, places)
-            loss = self.criterion(net.module(inputs), targets)
-            return list(torch.autograd.grad(loss, net.parameters, materialize_grads=True))
-
-        for index, places in enumerate(self._places(client, samples, lane, count), samples.first):
-            if self.random:
-                with seeded(
-                    samples.stream, f"torch {trial[0]} {number} {index}", net.vector.device
-                ):
-                    gradients = of_batch(places)
-            else:
-                gradients = of_batch(places)
-            if self.l2:
-                gradients = list(
-                    torch._foreach_add(gradients, net.views(net.vector), alpha=self.l2)
-                )
-            if self.noise.kind != "none":
-                drawn = self.noise.draw(
-                    streams.stream_key(samples.stream, "noise"), trial, number, index, self.dim
-                )
-                gradients = list(torch._foreach_add(gradients, net.views(net.tensor(drawn[0]))))
-            yield gradients
-
-    def add_gradients(
-        self, total: Tensor, scales: Floats, client: int, samples: Samples, lane: int
-    ) -> None:
-        """Adds scales[t] times the gradient of sample t. Added to the module's vector, that is SGD."""
-        views, each = self.net.views(total), self._gradients(client, samples, lane, len(scales))
-        for scale, gradients in zip(scales.tolist(), each, strict=True):
-            torch._foreach_add_(views, gradients, alpha=scale)
-
-    def _turns(
-        self, call: GradientCall | DescentCall, buffers: Floats
-    ) -> Iterator[tuple[int, int, int, float, Tensor]]:
-        """Yield each turn's lane, client, count, weight and start, with the module ready for it."""
-        turns = call.turns.listed(len(call.x))
-        assert call.buffers is not None and turns.lanes is not None
-        for lane in np.unique(turns.lanes).tolist():
-            start, own = self.net.tensor(call.x[lane]), turns.take(turns.lanes == lane)
-            for number, count, weight in zip(own.clients, own.counts, own.weights, strict=True):
-                net = self._loaded(start, call.buffers[lane], training=True)
-                yield lane, int(number) - self.ids.start, int(count), float(weight), start
-                if buffers.size:
-                    buffers[lane] += weight * net.buffers
-
-    def _blank(self, call: GradientCall | DescentCall) -> tuple[Tensor, Floats]:
-        total = torch.zeros(call.x.shape, dtype=torch.float64, device=self.net.vector.device)
-        return total, np.zeros((len(call.x), len(self.start_buffers)))
+        return Reference(row_sigma=None, warnings=self.warnings)
 
     def has_kernel(self, request: Train) -> bool:
-        return True
+        """Return false where local steps are quicker with all the turns stacked, a step at a time."""
+        turns = len(request.turns) * (len(request.x) if request.turns.lanes is None else 1)
+        is_gradient = request.algorithm.solver.sends_gradient
+        return is_gradient or not (self.stacks and turns >= _FEWEST_AT_ONCE)
 
     def mean_gradient(self, call: GradientCall) -> Sums:
-        (total, buffers), summed = self._blank(call), torch.zeros_like(self.net.vector)
-        for lane, client, count, weight, _ in self._turns(call, buffers):
-            self.add_gradients(summed.zero_(), np.ones(count), client, call.samples, lane)
-            total[lane].add_(summed, alpha=weight / count)
-        return Sums(total.cpu().numpy(), buffers=buffers)
+        turns = call.turns.listed(len(call.x))
+        count, lanes = turns.counts.sum(), len(np.unique(turns.lanes))  # type: ignore[arg-type]
+        stacks = self.stacks and count >= _FEWEST_AT_ONCE
+        fuses = min(self.batches_fused, count / max(lanes, 1)) >= _FEWEST_AT_ONCE * (
+            4 if stacks else 1
+        )
+        if stacks or fuses:
+            try:
+                return Sums(self._at_once(call, fuses))
+            except Exception:  # turn by turn, the error gets its client, or is excused
+                self.trainer.copies.clear()
+
+        def work(net: Flat, turn: Turn, count: int) -> tuple[Tensor, None]:
+            self.trainer.add_gradients(total := net.zero_sum(), np.ones(count), turn)
+            return total.div_(count), None
+
+        return self._turn_by_turn(call, work)
 
     def descend(self, call: DescentCall) -> Sums:
-        net, (total, buffers) = self.net, self._blank(call)
-        iterates = torch.zeros_like(total[: 0 if call.averaging is None else None])
-        for lane, client, _, weight, start in self._turns(call, buffers):
-            if call.is_plain:
-                self.add_gradients(
-                    net.vector, -call.step[lane] * call.factors, client, call.samples, lane
-                )
-            else:
-                for t in self._steps(call, client, lane):
-                    if call.averaging is not None:
-                        iterates[lane].add_(net.vector, alpha=weight * call.averaging[t])
-            total[lane].add_(net.vector.sub_(start), alpha=-weight)
-        return Sums(total.cpu().numpy(), iterates.cpu().numpy(), buffers=buffers)
+        def work(net: Flat, turn: Turn, count: int) -> tuple[Tensor, Tensor | None]:
+            start = net.zero_sum().add_(net.vector)
+            iterates = self.trainer.descend(call, turn)
+            return start.sub_(net.vector), iterates
 
-    def _steps(self, call: DescentCall, client: int, lane: int) -> Iterator[int]:
-        """Move the module with all the call's options, and yield before each step."""
-        vector = self.net.vector
-        momentum, prox = (
-            0.0 if key is None else float(key[lane]) for key in (call.momentum, call.prox)
+        return self._turn_by_turn(call, work, call.averaging is not None)
+
+    def _turn_by_turn(
+        self, call: GradientCall | DescentCall, work: Work, averages: bool = False
+    ) -> Sums:
+        turns, first = call.turns.listed(len(call.x)), self.trainer.net
+        assert turns.lanes is not None and call.buffers is not None
+        lanes, buffers, starts = turns.lanes, call.buffers, first.tensor(call.x)
+        diverged = ~np.isfinite(call.x).all(axis=1)
+
+        def take(index: int) -> tuple[Tensor, Tensor | None, Floats] | None:
+            net, turn = (
+                self.trainer.net,
+                Turn(call.samples, int(lanes[index]), int(turns.clients[index])),
+            )
+            if diverged[turn.lane]:
+                return None
+            net.load(starts[turn.lane], buffers[turn.lane], training=True)
+            try:
+                with blaming(turn.client, "training"):
+                    return *work(net, turn, int(turns.counts[index])), net.buffers
+            except Diverged:
+                return None
+
+        total = torch.zeros(call.x.shape, dtype=torch.float64, device=starts.device)
+        iterates, statistics = (
+            torch.zeros_like(total[: None if averages else 0]),
+            np.zeros(buffers.shape),
         )
-        velocity, pull = torch.zeros_like(vector), -prox * vector
-        if call.correction is not None:
-            pull += self.net.tensor(call.correction[lane])
-        for t, factor in enumerate(call.factors):
-            yield t
-            velocity.mul_(momentum).add_(pull).add_(vector, alpha=prox)
-            sample = replace(call.samples, first=call.samples.first + t)
-            self.add_gradients(velocity, np.ones(1), client, sample, lane)
-            vector.sub_(velocity, alpha=float(call.step[lane] * factor))
-
-    def _scores(self, examples: Examples, clients: Sequence[int]) -> tuple[Floats, Floats]:
-        """Return for each row its chunk's mean loss, and its outputs."""
-        losses, kept = [np.zeros(0)], []
-        with (
-            torch.no_grad(),
-            seeded("evaluation", "torch", self.net.vector.device) if self.random else nullcontext(),
+        results = self.spread(take, range(len(turns)))
+        for lane, weight, result in zip(
+            lanes.tolist(), turns.weights.tolist(), results, strict=True
         ):
-            for inputs, targets in (
-                chunk for client in clients for chunk in in_chunks(examples, client)
-            ):
-                outputs = self.net.module(inputs)
-                losses.append(np.full(len(targets), self.criterion(outputs, targets).item()))
-                kept.append(outputs.reshape(len(targets), -1).double().cpu().numpy())
-        return np.concatenate(losses), np.concatenate(
-            kept or [np.zeros((0, self.client_data.classes or 1))]
+            if result is None:
+                total[lane] = torch.nan
+                continue
+            total[lane].add_(result[0], alpha=weight)
+            statistics[lane] += weight * result[2]
+            if result[1] is not None:
+                iterates[lane].add_(result[1], alpha=weight)
+        return Sums(total.cpu().numpy(), iterates.cpu().numpy(), buffers=statistics)
+
+    def _at_once(self, call: GradientCall, fused: bool) -> Floats:
+        """Return the call's sums from many batches at a time: of one lane if `fused`, or else of any."""
+        trainer, turns = self.trainer, call.turns.listed(len(call.x))
+        assert turns.lanes is not None
+        order = np.argsort(turns.lanes, kind="stable")
+        counts = turns.counts[order]
+        owners = np.repeat(order, counts)
+        indices = (
+            call.samples.first
+            + np.arange(len(owners))
+            - np.repeat(np.cumsum(counts) - counts, counts)
         )
+        lanes, scales = turns.lanes[owners], (turns.weights / turns.counts)[owners]
+        starts = trainer.net.tensor(call.x)
+
+        def gradients(part: slice) -> Tensor:
+            net, own = trainer.net, lanes[part]
+            batches = trainer.examples.take(
+                trainer.rows(call.samples, own, turns.clients[owners[part]], indices[part])
+            )
+            net.load(starts[own[0]], None, training=True)
+            if fused:
+                return stacking.fused_gradient(
+                    net, trainer.task, batches, net.tensor(scales[part])
+                )[None]
+            each = stacking.stacked_gradients(
+                net, trainer.task, batches, starts[torch.from_numpy(own)]
+            )
+            return each.mul_(net.tensor(scales[part, None]))
+
+        parts = list(
+            _parts(lanes, self.batches_fused) if fused else _parts(0 * lanes, 2 * _TURNS_STACKED)
+        )
+        total = torch.zeros(call.x.shape, dtype=torch.float64)
+        for part, found in zip(parts, self.spread(gradients, parts), strict=True):
+            total.index_add_(0, torch.from_numpy(lanes[part][: len(found)]), found.double())
+        ridge = trainer.l2 and trainer.l2 * turns.totals(turns.weights, len(call.x)) * call.x
+        return total.numpy() + ridge if trainer.l2 else total.numpy()
 
     def evaluate(self, request: Evaluate) -> Evaluation:
         """The gradient is left out, as it would cost more than the training does."""
+        task, data, weights = self.trainer.task, self.client_data, request.weights[self.held]
+        loss = weights.sum() * self.trainer.l2 / 2 * np.einsum("ij,ij->i", request.x, request.x)
+        shares = weights if data.training.starts.any() else weights.sum(keepdims=True)
+        for lane in range(len(loss)):
+            if found := self._scored(request, lane, "training", reading_of(task, False, False)):
+                sums, labels = (
+                    np.bincount(found.clients, v, len(shares)) for v in (found.losses, None)
+                )
+                loss[lane] += shares @ (sums / np.maximum(labels, 1))
+            else:
+                loss[lane] = np.nan
+
+        def held_out(role: str, lane: int) -> tuple[Floats, Floats]:
+            found = self._scored(request, lane, role, reading_of(task, True, request.outputs))
+            rows = len(data.held_out[role].shards.targets)
+            if found and rows:
+                return found.losses, found.values
+            return np.full(rows, np.nan), np.zeros((rows, task.width) if request.outputs else rows)
+
+        return Evaluation(loss, held_out=data.tallies(request, self.held, held_out))
+
+    def _scored(self, request: Evaluate, lane: int, role: str, reading: Reading) -> Scored | None:
+        """Return None if the lane has diverged."""
         assert request.buffers is not None
-        shards, buffers, loss = self.client_data.training, request.buffers, np.zeros(len(request.x))
-        weights, everyone = request.weights[self.held], range(len(self.ids))
+        evaluator, buffers = self.evaluators[role], request.buffers[lane]
+        x, loaded = self.trainer.net.tensor(request.x[lane]), set[Flat]()
 
-        def scores(lane: int, examples: Examples, clients: range) -> tuple[Floats, Floats]:
-            self._loaded(self.net.tensor(request.x[lane]), buffers[lane], training=False)
-            return self._scores(examples, clients)
+        def score(chunk: Chunk) -> list[Scored]:
+            if (net := self.trainer.net) not in loaded:
+                net.load(x, buffers, training=False)
+                loaded.add(net)
+            return evaluator.score(net, chunk, reading)
 
-        for lane, x in enumerate(request.x):
-            losses, _ = scores(lane, self.training, everyone if shards.starts.any() else range(1))
-            loss[lane] = shards.row_weights(weights) @ losses + weights.sum() * self.l2 / 2 * x @ x
-        tallies = self.client_data.tallies(
-            request, self.held, lambda role, lane: scores(lane, self.held_out[role], everyone)
-        )
-        return Evaluation(loss, held_out=tallies)
+        try:
+            return Scored.in_order(
+                [part for parts in self.spread(score, evaluator.chunks) for part in parts]
+            )
+        except Diverged:
+            return None
+
+
+def _parts(groups: Ints, most: int) -> Iterator[slice]:
+    """Yield slices of at most so many entries, each within one run of equal `groups`."""
+    edges = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(groups)]
+    for start, end in pairwise(edges):
+        size = -(-(end - start) // -(-(end - start) // most))
+        yield from (slice(first, min(first + size, end)) for first in range(start, end, size))

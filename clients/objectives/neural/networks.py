@@ -1,15 +1,20 @@
-"""The built-in networks, and a module seen as flat vectors."""
+"""The built-in networks, and the module that a scenario asks for."""
 
+import copy
 import itertools
 import math
-from collections.abc import Sequence
+import pickle
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from clients.arrays import Floats
-from clients.errors import DataError
+from clients import plugins
+from clients.data.preparation import Preparation
+from clients.errors import DataError, suggestion
+from clients.objectives.neural import isolation
+from clients.objectives.neural.choices import Choices
+from clients.sections import is_plugin
 
 
 def mlp(shape: Sequence[int], hidden: Sequence[int], outputs: int) -> nn.Module:
@@ -34,53 +39,70 @@ def cnn(shape: Sequence[int], outputs: int) -> nn.Module:
     )
 
 
-class Flat:
-    """A module whose trained parameters are views of one `vector`. Tied ones count once."""
+def input_shape(prepared: Preparation) -> list[int]:
+    """Return the shape of one row. Images get a first axis for their one channel."""
+    image = prepared.shape
+    return [prepared.width] if not image else [1, *image] if len(image) == 2 else list(image)
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module = module
-        self.resting = [
-            layer for layer in module.modules() if module.training and not layer.training
-        ]
-        self.parameters = [p for p in module.parameters() if p.requires_grad]
-        if len({p.dtype for p in self.parameters}) != 1:
-            raise DataError(
-                "the model needs trainable parameters, all of one dtype", "objective.model"
-            )
-        self.vector = self.joined([p.detach() for p in self.parameters])
-        for parameter, view in zip(self.parameters, self.views(self.vector), strict=True):
-            parameter.data = view
 
-    def set_training(self, training: bool) -> None:
-        """Layers that the factory put in evaluation mode, such as a frozen BatchNorm, stay there."""
-        self.module.train(training)
-        for layer in self.resting:
-            layer.training = False
-
-    @staticmethod
-    def joined(tensors: Sequence[Tensor]) -> Tensor:
-        return torch.cat([tensor.reshape(-1) for tensor in tensors])
-
-    def views(self, vector: Tensor) -> list[Tensor]:
-        pieces = vector.split([p.numel() for p in self.parameters])
-        return [piece.view(p.shape) for piece, p in zip(pieces, self.parameters, strict=True)]
-
-    def tensor(self, values: Floats) -> Tensor:
-        return torch.tensor(values, dtype=self.vector.dtype, device=self.vector.device)
-
-    @property
-    def buffers(self) -> Floats:
-        return np.concatenate(
-            [
-                np.zeros(0),
-                *(b.detach().double().cpu().numpy().ravel() for b in self.module.buffers()),
-            ]
+def build_module(
+    choices: Choices, prepared: Preparation | None, stream: str
+) -> tuple[nn.Module, list[str]]:
+    """Return the module at its start, and any warnings. This runs a user's factory."""
+    given = isolation.load(choices.model) if is_plugin(choices.model) else None
+    with isolation.seeded(stream, "model"):
+        if isinstance(given, nn.Module):
+            module = copy.deepcopy(given) if choices.initial else given
+        elif callable(given):
+            module = given()
+        elif given is None and prepared:
+            shape, outputs = input_shape(prepared), len(prepared.classes or [0])
+            is_mlp = choices.model == "mlp"
+            module = mlp(shape, choices.hidden, outputs) if is_mlp else cnn(shape, outputs)
+        else:
+            module = given
+    if not isinstance(module, nn.Module):
+        raise DataError(
+            f"{plugins.shown(choices.model)} must return an nn.Module, not a {type(module).__name__}",
+            "objective.model",
         )
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise DataError(
+            "has lazy layers. Call it once in the factory, so that they have sizes.",
+            "objective.model",
+        )
+    return module, _start_from(choices.initial, module) if choices.initial else []
 
-    @buffers.setter
-    def buffers(self, values: Floats) -> None:
-        start = 0
-        for buffer in self.module.buffers():
-            piece = torch.tensor(values[start : start + buffer.numel()]).view(buffer.shape)
-            buffer.copy_(piece if buffer.is_floating_point() else piece.round())
-            start += buffer.numel()
+
+def _start_from(initial: str, module: nn.Module) -> list[str]:
+    """Load a state_dict, and return a warning if it leaves trained parameters as they were."""
+    name, key = plugins.shown(initial), "objective.initial"
+    try:
+        if plugins.is_object(initial):
+            state = plugins.load(initial)
+        else:
+            state = torch.load(initial, map_location="cpu", weights_only=True)
+    except (OSError, EOFError, RuntimeError, LookupError, ValueError, pickle.UnpicklingError):
+        state = None
+    if not (isinstance(state, Mapping) and state and all(map(torch.is_tensor, state.values()))):
+        raise DataError(
+            f"{name} is not a state_dict. Write one with torch.save(module.state_dict(), path).",
+            key,
+        )
+    own = module.state_dict(keep_vars=True)
+    for entry, values in state.items():
+        if entry not in own:
+            raise DataError(
+                f"{name} has {entry}, which the model lacks. {suggestion(entry, list(own)[:50])}",
+                key,
+            )
+        if values.shape != own[entry].shape:
+            shapes = f"{list(values.shape)} in {name}, but {list(own[entry].shape)} in the model"
+            raise DataError(f"{entry} is {shapes}", key)
+    module.load_state_dict(state, strict=False)
+    loaded = {id(own[entry]) for entry in state}
+    left = [n for n, p in module.named_parameters() if p.requires_grad and id(p) not in loaded]
+    more = f" and {len(left) - 3:,} more" * (len(left) > 3)
+    return [
+        f"{name} lacks {', '.join(left[:3])}{more}, which start as the model made them."
+    ] * bool(left)

@@ -4,27 +4,24 @@ import torch
 from torch import Tensor
 
 from clients.arrays import Floats
-from clients.objectives.neural.cohort import TorchCohort
-from clients.requests import Samples
+from clients.objectives.neural.trainer import Trainer, Turn
 
 
-class PerceptronCohort(TorchCohort):
+class PerceptronTrainer(Trainer):
     """Each layer's gradient is added where it is needed by the product that computes it.
 
-    Autograd would store it first, and spend as long again on bookkeeping. `TorchCohort` is the
-    test oracle.
+    Autograd would store it first, and spend as long again on bookkeeping. `Trainer` is the test
+    oracle.
     """
 
-    def add_gradients(
-        self, total: Tensor, scales: Floats, client: int, samples: Samples, lane: int
-    ) -> None:
+    def add_gradients(self, total: Tensor, scales: Floats, turn: Turn) -> None:
         if self.noise.kind != "none":
-            return super().add_gradients(total, scales, client, samples, lane)
-        vector = self.net.vector
-        layers, sums = _layers(self.net.views(vector)), _layers(self.net.views(total))
-        drawn = self._places(client, samples, lane, len(scales))
+            return super().add_gradients(total, scales, turn)
+        net = self.net
+        vector, layers, sums = net.vector, _layers(net.views(net.vector)), _layers(net.views(total))
+        drawn = self.rows_of_each(turn, len(scales))
         for scale, places in zip(scales.tolist(), drawn, strict=True):
-            rows, targets = self.training.batch(client, places)
+            (rows,), _, targets = self.examples.take(places)
             inputs, errors = _backpropagate(layers, rows.flatten(1), targets)
             if self.l2:
                 total.add_(vector, alpha=scale * self.l2)

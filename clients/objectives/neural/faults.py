@@ -1,0 +1,70 @@
+"""Errors inside a user's model, loss or Dataset: whose they are, and which are divergence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from clients import plugins
+from clients.errors import DataError
+from clients.objectives.neural.flat import Flat
+from clients.objectives.neural.items import Batch
+
+_HUGE = 1e8
+
+
+class Diverged(Exception):
+    """The model's numbers have blown up, and its code has failed on them."""
+
+
+@contextmanager
+def blaming(client: int, doing: str) -> Iterator[None]:
+    """Turn an error into a message with the client's number, and the user's line if it has one."""
+    try:
+        yield
+    except (DataError, Diverged, MemoryError):
+        raise
+    except Exception as error:
+        place = plugins.users_line(error)
+        culprit = f"{place}, raised" if place else "the model or its loss raised"
+        raise DataError(
+            f"{culprit} {type(error).__name__} as client {client} was {doing}: {error}", "objective"
+        ) from error
+
+
+@contextmanager
+def excusing_divergence(net: Flat, batch: Batch) -> Iterator[None]:
+    """Raise `Diverged` for an error, such as BCELoss's on NaN, if the model has blown up."""
+    try:
+        yield
+    except Exception:
+        if _is_wild(net.vector) or _has_wild_layer(net, batch):
+            raise Diverged from None
+        raise
+    finally:
+        net.realias()
+
+
+def _is_wild(values: Tensor) -> bool:
+    return not bool((values.abs() <= min(_HUGE, torch.finfo(values.dtype).max)).all())
+
+
+@torch.no_grad()
+def _has_wild_layer(net: Flat, batch: Batch) -> bool:
+    """Only layers with trained parameters count, since masks elsewhere may well be −∞."""
+    seen: list[bool] = []
+
+    def note(layer: Any, inputs: Any, outputs: Any) -> None:
+        tensors = filter(torch.is_tensor, tree_leaves(outputs))
+        seen.extend(_is_wild(each) for each in tensors if each.is_floating_point())
+
+    trained = (m for m in net.module.modules() if any(p.requires_grad for p in m.parameters(False)))
+    hooks = [layer.register_forward_hook(note) for layer in trained]
+    with suppress(Exception):
+        net.module(*batch.args, **batch.kwargs)
+    for hook in hooks:
+        hook.remove()
+    return any(seen)

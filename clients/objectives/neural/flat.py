@@ -1,0 +1,98 @@
+"""A module seen as flat vectors."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from clients.arrays import Floats
+from clients.errors import DataError
+
+
+def working_copy(module: nn.Module) -> nn.Module:
+    """Return a copy that shares the frozen parameters, which can be most of a model."""
+    return copy.deepcopy(module, {id(p): p for p in module.parameters() if not p.requires_grad})
+
+
+class Flat:
+    """A copy of a module, whose trained parameters are views of one `vector`. Tied ones count once."""
+
+    def __init__(self, module: nn.Module, every_buffer: bool = False) -> None:
+        """Buffers count as constants if they are not persistent or their layer rests, unless `every_buffer`."""
+        self.module = module = working_copy(module)
+        self.resting = [
+            layer for layer in module.modules() if module.training and not layer.training
+        ]
+        trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
+        self.names, self.parameters = list(trained), list(trained.values())
+        if len({p.dtype for p in self.parameters}) != 1:
+            raise DataError(
+                "the model needs trainable parameters, all of one dtype", "objective.model"
+            )
+        self.vector = self.joined([p.detach() for p in self.parameters])
+        self._views = self.views(self.vector)
+        self.realias()
+        stored = module.state_dict()
+        self.buffer_names = [
+            name
+            for name, _ in module.named_buffers()
+            if every_buffer
+            or (
+                name in stored and module.get_submodule(name.rpartition(".")[0]) not in self.resting
+            )
+        ]
+
+    def realias(self) -> None:
+        """Take back parameters that a forward pass moved, as `flatten_parameters` does on CUDA."""
+        for parameter, view in zip(self.parameters, self._views, strict=True):
+            if parameter.data_ptr() != view.data_ptr():
+                parameter.data = view.copy_(parameter.detach())
+
+    def load(self, x: Tensor, buffers: Floats | None, training: bool) -> None:
+        """Layers that the factory put in evaluation mode, such as a frozen BatchNorm, stay there."""
+        self.vector.copy_(x)
+        if buffers is not None and len(buffers):
+            self.buffers = buffers
+        self.module.train(training)
+        for layer in self.resting:
+            layer.training = False
+
+    @staticmethod
+    def joined(tensors: Sequence[Tensor]) -> Tensor:
+        return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+    def views(self, vectors: Tensor) -> list[Tensor]:
+        """Return each parameter's part of the last axis, in its own shape."""
+        pieces = vectors.split([p.numel() for p in self.parameters], dim=-1)
+        return [
+            piece.view(vectors.shape[:-1] + p.shape)
+            for piece, p in zip(pieces, self.parameters, strict=True)
+        ]
+
+    def tensor(self, values: Floats) -> Tensor:
+        return torch.tensor(values, dtype=self.vector.dtype, device=self.vector.device)
+
+    def zero_sum(self) -> Tensor:
+        """Return zeros to add gradients to. In half precision, a long sum would stop growing."""
+        return torch.zeros_like(
+            self.vector, dtype=torch.promote_types(self.vector.dtype, torch.float32)
+        )
+
+    @property
+    def buffers(self) -> Floats:
+        own = map(self.module.get_buffer, self.buffer_names)
+        return np.concatenate([np.zeros(0), *(as_numbers(buffer).ravel() for buffer in own)])
+
+    @buffers.setter
+    def buffers(self, values: Floats) -> None:
+        start = 0
+        for buffer in map(self.module.get_buffer, self.buffer_names):
+            piece = torch.tensor(values[start : start + buffer.numel()]).view(buffer.shape)
+            buffer.copy_(piece if buffer.is_floating_point() else piece.round())
+            start += buffer.numel()
+
+
+def as_numbers(tensor: Tensor) -> Floats:
+    return tensor.detach().to("cpu", torch.float64, copy=True).numpy()

@@ -1,0 +1,138 @@
+"""What a few trial steps show of a model: its randomness, its size, and the fast paths that it allows."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import vmap
+from torch.utils._pytree import tree_leaves
+
+from clients.arrays import Ints
+from clients.objectives.neural import isolation, stacking
+from clients.objectives.neural.examples import Examples, Tensors
+from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.task import Task
+
+_VALUES_FUSED = 2**20
+"""Activations beyond this leave the cache, and fusing gains nothing."""
+_VALUES_EVALUATED = 2**24
+_MOST_ROWS_EVALUATED = 2048
+_MOST_STACKED_DIM, _MOST_STACKED_VALUES = 6000, 2**14
+
+
+@dataclass(frozen=True)
+class Habits:
+    random: bool
+    """Says that a training step draws random numbers, as dropout does."""
+    random_at_rest: bool
+    """Says that evaluation does."""
+    recomputes: bool
+    """Says that the backward pass runs layers again, as checkpointing does."""
+    every_buffer: bool
+    """Says that training changes a buffer that would count as a constant."""
+    values_a_row: int
+    """Counts the activations."""
+    fuses: bool = False
+    """Says that several batches may go through one set of parameters at once."""
+    stacks: bool = False
+    """Says that they may each have their own, and that this pays."""
+    fuses_at_rest: bool = False
+
+    @property
+    def rows_fused(self) -> int:
+        return _VALUES_FUSED // self.values_a_row
+
+    @property
+    def rows_evaluated(self) -> int:
+        return min(max(_VALUES_EVALUATED // self.values_a_row, 1), _MOST_ROWS_EVALUATED)
+
+
+def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Habits:
+    """Return the module's habits on a batch of these rows. The generators must be seeded."""
+    net, batch, sizes = Flat(module, every_buffer=True), examples.take(rows), list[int]()
+    moving, start = Flat(module).buffer_names, net.vector.clone()
+    constants = {n: b.clone() for n, b in net.module.named_buffers() if n not in moving}
+
+    def count(layer: Any, inputs: Any, outputs: Any) -> None:
+        sizes.extend(leaf.numel() for leaf in tree_leaves(outputs) if torch.is_tensor(leaf))
+
+    leaves = (layer for layer in net.module.modules() if not any(layer.children()))
+    hooks = [layer.register_forward_hook(count) for layer in leaves]
+    net.load(start, None, training=True)
+    before = isolation.generator_states()
+    loss = task.loss(net.module, batch)
+    random, forward = start.is_cuda or before != isolation.generator_states(), len(sizes)
+    values = sum(sizes) + sum(leaf.numel() for leaf in tree_leaves(batch) if torch.is_tensor(leaf))
+    torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+    recomputes = start.is_cuda or len(sizes) > forward
+    for hook in hooks:
+        hook.remove()
+    every_buffer = any(not torch.equal(b, net.module.get_buffer(n)) for n, b in constants.items())
+    net.realias()
+    keeps_parameters = torch.equal(net.vector, start)
+
+    net.load(start, None, training=False)
+    before = isolation.generator_states()
+    with torch.no_grad():
+        task.loss(net.module, batch)
+    random_at_rest = before != isolation.generator_states()
+
+    # Half precision rounds too coarsely for two paths to agree.
+    able = isinstance(examples, Tensors) and start.element_size() >= 4 and keeps_parameters
+    able = able and values < _VALUES_FUSED
+    trains = able and not (random or recomputes or moving or every_buffer)
+    small = len(start) <= _MOST_STACKED_DIM and values <= _MOST_STACKED_VALUES
+    convolves = any(isinstance(layer, nn.modules.conv._ConvNd) for layer in module.modules())
+    agrees = partial(
+        _agrees, module, task, examples, np.stack([rows, (rows + 1) % (rows.max() + 1)])
+    )
+    return Habits(
+        *(random, random_at_rest, recomputes, every_buffer, max(values // len(rows), 1)),
+        fuses=trains and agrees(_fused),
+        stacks=trains and small and not convolves and agrees(_stacked),
+        fuses_at_rest=able and not random_at_rest and agrees(_at_rest),
+    )
+
+
+Trial = Callable[[Flat, Task, Examples, Ints], tuple[Tensor, Tensor]]
+"""Returns a fast path's result for each row of row numbers, and the plain one's."""
+
+
+def _agrees(module: nn.Module, task: Task, examples: Examples, rows: Ints, trial: Trial) -> bool:
+    net = Flat(module)
+    net.load(net.vector, None, training=trial is not _at_rest)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "There is a performance drop")
+            fast, plain = map(as_numbers, trial(net, task, examples, rows))
+    except Exception:  # torch.func cannot follow the code, as with a branch on a value
+        return False
+    return bool(np.linalg.norm(fast - plain) <= 1e-4 * np.linalg.norm(plain))
+
+
+def _plain(net: Flat, task: Task, examples: Examples, rows: Ints) -> Tensor:
+    losses = (task.loss(net.module, examples.take(own)) for own in rows)
+    each = (torch.autograd.grad(loss, net.parameters, materialize_grads=True) for loss in losses)
+    return torch.stack([net.joined(gradients) for gradients in each])
+
+
+def _fused(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
+    plain, scales = _plain(net, task, examples, rows), net.vector.new_ones(len(rows))
+    return stacking.fused_gradient(net, task, examples.take(rows), scales), plain.sum(0)
+
+
+def _stacked(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
+    plain, vectors = _plain(net, task, examples, rows), net.vector.repeat(len(rows), 1)
+    net.vector.zero_()  # shows up any use of the module's own parameters
+    return stacking.stacked_gradients(net, task, examples.take(rows), vectors), plain
+
+
+@torch.no_grad()
+def _at_rest(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
+    loss = partial(task.loss, net.module)
+    return vmap(loss)(examples.take(rows)), torch.stack([loss(examples.take(own)) for own in rows])

@@ -1,0 +1,72 @@
+"""A saved torch model: its predictions, and its state_dict."""
+
+from typing import BinaryIO
+
+import numpy as np
+import torch
+
+from clients.arrays import Floats
+from clients.data.rows import Rows
+from clients.errors import DataError
+from clients.objectives._keys import SavedModel
+from clients.objectives.neural import isolation
+from clients.objectives.neural.building import as_inputs, input_type, target_type
+from clients.objectives.neural.choices import Choices
+from clients.objectives.neural.evaluation import reading_of
+from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.items import Batch
+from clients.objectives.neural.networks import build_module
+from clients.objectives.neural.task import Task, settle_task
+
+_ROWS_A_BATCH = 256
+
+
+def _restored(choices: Choices, model: SavedModel) -> Flat:
+    """Frozen parameters are as the factory and the seed made them."""
+    module, _ = build_module(choices, model.preparation, f"{model.seed}/problem")
+    net = Flat(module)
+    if model.buffers is not None and len(model.buffers) != len(net.buffers):
+        net = Flat(module, every_buffer=True)
+    if len(model.x) != len(net.vector):
+        raise DataError(
+            f"the model now has {len(net.vector):,} trained numbers, and {len(model.x):,} were saved"
+        )
+    net.load(net.tensor(model.x), model.buffers, training=False)
+    return net
+
+
+def save_state_dict(choices: Choices, model: SavedModel, file: BinaryIO) -> None:
+    """Leave out what the factory gives again by itself, such as pretrained frozen weights."""
+    net = _restored(choices, model)
+    state = net.module.state_dict(keep_vars=True)
+    moving = {id(each) for each in (*net.parameters, *map(net.module.get_buffer, net.buffer_names))}
+    if not all(p.requires_grad for p in net.module.parameters()):
+        again = build_module(choices, model.preparation, "another seed")[0].state_dict()
+        for name in [name for name, values in state.items() if id(values) not in moving]:
+            if torch.is_tensor(state[name]) and torch.equal(state[name].cpu(), again[name].cpu()):
+                del state[name]
+    plain = {
+        n: v.detach().to("cpu", copy=True) if torch.is_tensor(v) else v for n, v in state.items()
+    }
+    torch.save(plain, file)
+
+
+@torch.no_grad()
+def outputs(choices: Choices, model: SavedModel, rows: Rows) -> Floats:
+    """Return logits, or the predicted values."""
+    prepared, net = model.preparation, _restored(choices, model)
+    assert prepared
+    dtype, zero_outputs = input_type(net, prepared)
+    features = np.nan_to_num(prepared.features(rows, dense=True))  # such rows get no prediction
+    inputs, classes = as_inputs(features, prepared, dtype, net.vector), len(prepared.classes or ())
+    targets = torch.zeros(len(rows), dtype=target_type(net, zero_outputs, classes))
+    task = Task(torch.dist)
+    if classes:
+        tried = torch.arange(_ROWS_A_BATCH // 4) % len(rows)
+        with isolation.seeded("prediction", "trial run"):
+            task = settle_task(choices.loss, net, Batch((inputs[tried],), {}, targets[tried]))
+        if not task.layout:
+            raise DataError("no one output of the model can be read as scores of its classes")
+    read = reading_of(task, classes=True, outputs=True)
+    pieces = zip(inputs.split(_ROWS_A_BATCH), targets.split(_ROWS_A_BATCH), strict=True)
+    return as_numbers(torch.cat([read(net.module(chunk), own) for chunk, own in pieces]))

@@ -1,0 +1,128 @@
+"""One client's steps on a module, one batch after another."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from clients import streams
+from clients.arrays import Floats, Ints
+from clients.calls import DescentCall
+from clients.data.drawing import Batches
+from clients.noise import Noise
+from clients.objectives.neural import isolation
+from clients.objectives.neural.examples import Examples, Tensors
+from clients.objectives.neural.faults import excusing_divergence
+from clients.objectives.neural.flat import Flat
+from clients.objectives.neural.habits import Habits
+from clients.objectives.neural.task import Task
+from clients.requests import Samples
+
+_SAMPLES_DRAWN_AT_ONCE = 256
+
+
+class Turn(NamedTuple):
+    samples: Samples
+    lane: int
+    client: int
+    """Is numbered as in the whole federation."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    module: nn.Module
+    task: Task
+    habits: Habits
+    examples: Examples
+    first_client: int
+    batches: Batches | None
+    l2: float
+    noise: Noise
+    copies: dict[int, Flat] = field(default_factory=dict)
+
+    @property
+    def net(self) -> Flat:
+        """Is this thread's copy of the module."""
+        isolation.use_one_thread()
+        if (thread := threading.get_ident()) not in self.copies:
+            self.copies[thread] = Flat(self.module, self.habits.every_buffer)
+        return self.copies[thread]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"copies": {}}
+
+    def rows(self, samples: Samples, lanes: Any, clients: Any, indices: Any) -> Ints:
+        """Return the row numbers of samples, on a new last axis. The arguments broadcast."""
+        assert self.batches
+        own = clients - self.first_client
+        places = self.batches.places(samples, lanes, clients, indices, self.examples.sizes[own])
+        return self.examples.starts[own, None] + places
+
+    def rows_of_each(self, turn: Turn, count: int) -> Iterator[Ints]:
+        """Yield the row numbers of a turn's next samples."""
+        own, end = turn.client - self.first_client, turn.samples.first + count
+        for first in range(turn.samples.first, end, _SAMPLES_DRAWN_AT_ONCE):
+            indices = np.arange(first, min(first + _SAMPLES_DRAWN_AT_ONCE, end))
+            if self.batches:
+                yield from self.rows(*turn, indices)
+            else:
+                yield from [self.examples.starts[own] + np.arange(self.examples.sizes[own])] * len(
+                    indices
+                )
+
+    def add_gradients(self, total: Tensor, scales: Floats, turn: Turn) -> None:
+        """Add scales[t] times the gradient of sample t. Added to the module's vector, that is SGD."""
+        net, samples = self.net, turn.samples
+        views, trial = net.views(total), samples.trials[turn.lane : turn.lane + 1]
+        drawn = zip(scales.tolist(), self.rows_of_each(turn, len(scales)), strict=True)
+        for index, (scale, rows) in enumerate(drawn, samples.first):
+            gradients = self._gradients(
+                net, rows, samples.stream, f"torch {trial[0]} {turn.client} {index}"
+            )
+            if self.l2:
+                gradients = torch._foreach_add(gradients, net.views(net.vector), alpha=self.l2)
+            if self.noise.kind != "none":
+                key = streams.stream_key(samples.stream, "noise")
+                noise = self.noise.draw(key, trial, turn.client, index, len(total))[0]
+                gradients = torch._foreach_add(gradients, net.views(net.tensor(noise)))
+            torch._foreach_add_(views, gradients, alpha=scale)
+
+    def _gradients(self, net: Flat, rows: Ints, stream: str, purpose: str) -> Any:
+        """The generators are given back as early as may be, since other threads wait for them."""
+        habits = self.habits
+        with ExitStack() as generators:
+            if habits.random or not isinstance(self.examples, Tensors):
+                generators.enter_context(isolation.seeded(stream, purpose, net.vector.device))
+            batch = self.examples.take(rows)
+            with excusing_divergence(net, batch):
+                loss = self.task.loss(net.module, batch)
+                if not habits.recomputes:
+                    generators.close()
+                return torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+
+    def descend(self, call: DescentCall, turn: Turn) -> Tensor | None:
+        """Move the module by the call's steps, and return the weighted sum of its iterates if asked."""
+        net, lane = self.net, turn.lane
+        if call.is_plain:
+            self.add_gradients(net.vector, -call.step[lane] * call.factors, turn)
+            return None
+        momentum, prox = (
+            0.0 if key is None else float(key[lane]) for key in (call.momentum, call.prox)
+        )
+        velocity, pull = net.zero_sum(), net.zero_sum().sub_(net.vector, alpha=prox)
+        iterates = None if call.averaging is None else net.zero_sum().double()
+        if call.correction is not None:
+            pull += torch.tensor(call.correction[lane]).to(pull)
+        for t, factor in enumerate(call.factors):
+            if iterates is not None and call.averaging is not None:
+                iterates.add_(net.vector, alpha=call.averaging[t])
+            velocity.mul_(momentum).add_(pull).add_(net.vector, alpha=prox)
+            samples = replace(call.samples, first=call.samples.first + t)
+            self.add_gradients(velocity, np.ones(1), turn._replace(samples=samples))
+            net.vector.sub_(velocity, alpha=float(call.step[lane] * factor))
+        return iterates
