@@ -21,9 +21,9 @@ def split_reference(text: Any) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
-def register(value: Any) -> str:
+def register(value: Any, name: str = "") -> str:
     """Return a reference to a Python object. It is new each time, so that no cache can know it."""
-    name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__))
+    name = name or re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__))
     reference = f"<python {uuid.uuid4().hex[:12]}>:{name}"
     _objects[reference] = value
     return reference
@@ -110,7 +110,7 @@ def blaming(files: Iterable[str]) -> Iterator[None]:
             f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).name in names
         ]
         place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else None
-        if not (place := place or (_objects and users_line(error))):
+        if not (place := place or (users_line(error) if _objects else None)):
             raise
         raise DataError(
             f"{place}, raised {type(error).__name__}: {error}. Correct it and run again."

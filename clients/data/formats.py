@@ -25,16 +25,16 @@ def read_rows(path: Path, wanted: Wanted) -> Rows:
     kind = wanted.format or _binary_format(path)
     if kind == "npz":
         X, *y = read_arrays(path, *("Xy" if wanted.labelled else "X"))
-        return _whole(from_arrays(str(path), X, *y), wanted)
+        return without_columns(from_arrays(str(path), X, *y), wanted)
     if kind == "idx":
-        return _whole(_read_images(path, read_bytes(path), wanted.labelled), wanted)
+        return without_columns(_read_images(path, read_bytes(path), wanted.labelled), wanted)
     if kind not in ("parquet", "xlsx"):
         open_text = text_opener(path)
         if kind == "libsvm" or not (kind or wanted.separator or _is_table(open_text)):
             from clients.data.libsvm import read_libsvm
 
             with open_text() as file:
-                return _whole(Rows(str(path), *read_libsvm(path, file.read())), wanted)
+                return without_columns(Rows(str(path), *read_libsvm(path, file.read())), wanted)
     from clients.data import sheets, tables  # pandas is slow to import
 
     if kind == "parquet":
@@ -70,8 +70,8 @@ def read_bundled(name: str, wanted: Wanted) -> Rows:
 
     bunch = getattr(datasets, f"load_{name}")()
     if name == "digits":
-        return _whole(from_arrays(name, bunch.images / 16, bunch.target), wanted)
-    return _whole(from_arrays(name, bunch.data, bunch.target), wanted)
+        return without_columns(from_arrays(name, bunch.images / 16, bunch.target), wanted)
+    return without_columns(from_arrays(name, bunch.data, bunch.target), wanted)
 
 
 def from_arrays(origin: str, X: Any, y: Any = None) -> Rows:
@@ -115,8 +115,8 @@ def _idx(path: Path, content: bytes) -> Any:
         raise DataError(f"{path} is not a whole idx file. Download it again.") from None
 
 
-def _whole(rows: Rows, wanted: Wanted) -> Rows:
-    """Only tables have columns to choose among."""
+def without_columns(rows: Rows, wanted: Wanted) -> Rows:
+    """Return the rows, if no key asks for columns, which only tables have."""
     for key, choice in (
         ("target", wanted.target),
         ("features", wanted.features),

@@ -173,9 +173,13 @@ def read_parquet(path: Path) -> Sheet:
     except duckdb.Error as error:
         raise DataError(f"cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
     frame = frame.drop(columns=frame.filter(regex=r"^__index_level_\d+__$"))  # pandas' row numbers
+    return from_frame(str(path), frame)
+
+
+def from_frame(origin: str, frame: pd.DataFrame) -> Sheet:
     if frame.empty:
-        raise DataError(f"{path} holds no rows")
-    cells = frame.set_axis(range(frame.shape[1]), axis=1)
+        raise DataError(f"{origin} holds no rows")
+    cells = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
     cells = cells.astype(
         {i: "string" for i, kind in cells.dtypes.items() if kind.kind not in "iuf"}
     )
@@ -186,4 +190,4 @@ def read_parquet(path: Path) -> Sheet:
     def locate(position: int, value: str) -> str:
         return f"row {written([position])[position].str.strip().eq(value).idxmax() + 1}"
 
-    return Sheet(str(path), cells, [name.strip() for name in frame], written, locate)
+    return Sheet(origin, cells, [str(name).strip() for name in frame], written, locate)

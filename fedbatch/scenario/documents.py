@@ -1,12 +1,14 @@
 """YAML text to plain data with canonical keys, remembering the line of each."""
 
 import dataclasses
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
+from clients.data.in_memory import are_rows
 from clients.plugins import register
 from clients.sections import KeyPath, canonical
 from fedbatch.base.errors import InputError
@@ -18,6 +20,8 @@ MAX_VALUES = 100_000
 
 _TEXT_KEYS = ("description", "label", "path", "file", "na_values", "separator")
 """Taken as written, even where they look like numbers."""
+_OBJECT_KEYS = ("datasets", "initial")
+"""May hold a list of Datasets or a state_dict, which must stay as they are."""
 
 
 def dotted(path: KeyPath) -> str:
@@ -30,22 +34,28 @@ def canonical_key(key: Any) -> str:
     return str(key) if "." in str(key) else canonical(str(key))
 
 
-def from_python(value: Any) -> Any:
-    """Return plain data for Python's containers, paths, numbers and users' objects."""
+def from_python(value: Any, key: str = "") -> Any:
+    """Return plain data for the value of a key. Users' objects become references to them."""
+    key = key.rpartition(".")[2]
+    if key in _OBJECT_KEYS and not isinstance(value, str | os.PathLike | None):
+        return register(value)
     if isinstance(value, Mapping):
-        plain = {canonical_key(key): from_python(item) for key, item in value.items()}
+        plain = {canonical_key(k): from_python(item, canonical_key(k)) for k, item in value.items()}
         if dataclasses.is_dataclass(value.get("kind")) and isinstance(plain["kind"], dict):
             return plain.pop("kind") | plain
         return plain
+    if are_rows(value):
+        return {"path": register(value, "rows")} if key == "data" else register(value, "rows")
     if isinstance(value, list | tuple | range):
-        return [from_python(item) for item in value]
+        items = [from_python(item) for item in value]
+        return {"path": items} if key == "data" and value and all(map(are_rows, value)) else items
     if hasattr(value, "__fspath__"):
         return str(value)
-    if isinstance(value, type):
+    if isinstance(value, type) or (callable(value) and not dataclasses.is_dataclass(value)):
         return register(value)
     if dataclasses.is_dataclass(
         value
-    ):  # a part, whose keys count as given where they are not its class's
+    ):  # a part, whose keys count as given unless they are defaults
         fields = (
             f
             for f in dataclasses.fields(value)

@@ -9,6 +9,7 @@ from clients.data.formats import labels_beside
 from clients.objectives import ObjectiveKeys, built_in
 from clients.objectives._plugin import PluginObjective
 from clients.objectives.quadratic import Quadratic
+from clients.plugins import is_object
 from clients.sections import (
     Count,
     KeyFault,
@@ -70,7 +71,7 @@ class ProblemKeys(Section):
         )
         for name, paths in ({"path": data.paths} | data.held_out_paths).items() if data else ():
             key = f"data.{name}"
-            named |= dict.fromkeys(paths, key)
+            named |= {path: key for path in paths if not is_object(path)}
             labels = (labels_beside(Path(path)) for path in paths if "idx3" in path)
             named |= {str(path): key for path in labels if path.is_file()}
         return named

@@ -138,7 +138,7 @@ def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = Non
         source = _read_file(os.fspath(scenario))
     for key, value in (settings or {}).items():
         source = source.with_value(
-            source.key_path(key, "--set"), from_python(value), "--set", Path.cwd()
+            source.key_path(key, "--set"), from_python(value, key), "--set", Path.cwd()
         )
     return source
 

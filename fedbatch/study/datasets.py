@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from clients import plugins
 from clients.arrays import Ints
 from clients.data import splits
 from clients.data.client_data import ClientData, HeldOut
 from clients.data.files import digest
 from clients.data.formats import read_bundled, read_rows
+from clients.data.in_memory import rows_from
 from clients.data.preparation import DataSurvey, Preparation, near_match, survey
 from clients.data.rows import Rows, Wanted
 from clients.errors import DataError
@@ -42,13 +44,24 @@ def _data(problem: Problem) -> Data:
     return problem.data
 
 
+def _read(path: str, wanted: Wanted) -> Rows:
+    return _read_once(path, "" if plugins.is_object(path) else digest(path), wanted)
+
+
 @lru_cache(maxsize=4)
-def _read(path: str, content: str, wanted: Wanted) -> Rows:
+def _read_once(path: str, content: str, wanted: Wanted) -> Rows:
     """`content` keys the cache, so that an edited file is read again."""
-    rows = read_rows(Path(path), wanted)
+    in_memory = plugins.is_object(path)
+    rows = rows_from(plugins.load(path), wanted) if in_memory else read_rows(Path(path), wanted)
     if rows.numbers.shape[1] > MAX_DIM:
-        raise DataError(f"{path} has {rows.numbers.shape[1]:,} features; the limit is {MAX_DIM:,}")
+        raise DataError(
+            f"{rows.origin} has {rows.numbers.shape[1]:,} features; the limit is {MAX_DIM:,}"
+        )
     return rows
+
+
+def _name(path: str) -> str:
+    return Path(plugins.shown(path)).name
 
 
 def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int]]]:
@@ -109,12 +122,10 @@ def partition(problem: Problem, file: int = 0) -> Partition:
         data.target, data.features, group, data.exclude, data.categorical, **data.reading
     )
     path = data.paths[file] if data.paths else ""
-    name = data.name or Path(path).name
-    if [Path(other).name for other in data.paths].count(name) > 1:
+    name = data.name or _name(path)
+    if [_name(other) for other in data.paths].count(name) > 1:
         name = f"{name} ({file + 1})"
-    rows, gaps = _usable(
-        _read(path, digest(path), wanted) if path else read_bundled(name, wanted), data, name
-    )
+    rows, gaps = _usable(_read(path, wanted) if path else read_bundled(name, wanted), data, name)
     row_indices, names = _partition_rows(problem, rows, name)
     held_out = _set_aside(data, row_indices, len(rows), f"test {file}", stream, names)
     row_indices = held_out.pop("training")
@@ -131,9 +142,7 @@ def partition(problem: Problem, file: int = 0) -> Partition:
     for role, paths in data.held_out_paths.items():
         path = paths[file % len(paths)]
         try:
-            own, more = _usable(
-                _read(path, digest(path), wanted), data, name if len(paths) > 1 else Path(path).name
-            )
+            own, more = _usable(_read(path, wanted), data, name if len(paths) > 1 else _name(path))
             found[role] = (
                 own,
                 _partition_held_out(problem, len(paths), file, own, rows, row_indices, names),
