@@ -170,10 +170,10 @@ def _is_users(spec: ModuleSpec) -> bool:
 def is_users_file(name: str) -> bool:
     """Return whether source code, in a file or a notebook's cell, belongs to no library."""
     path, home = Path(name), Path(__file__).parents[1]
-    libraries = sysconfig.get_path("stdlib"), *(home / package for package in _OURS)
+    libraries = [Path(sysconfig.get_path("stdlib")), *(home / package for package in _OURS)]
     return not (
         {"site-packages", "dist-packages"} & set(path.parts)
-        or any(map(path.is_relative_to, libraries))
+        or any(path.is_relative_to(library) for library in libraries)
         or name.startswith(("<frozen", "<string>"))
     )
 

@@ -1,5 +1,6 @@
 """A cell's trials over all its instances, with the metrics that the server cannot work out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -92,22 +93,7 @@ class Measured:
         return np.quantile(values, float(statistic), axis=1, method="inverted_cdf")
 
     def derived(self, metrics: dict[str, Any], info: ProblemInfo) -> dict[str, Any]:
-        """Return recorded metrics with their excesses, and with those that are better higher."""
-        reference, found = info.reference, dict(metrics)
-        if reference.optimum is not None and "loss" in metrics:
-            found = {"suboptimality": np.maximum(metrics["loss"] - reference.optimum, 0), **found}
-        if reference.risk is not None and "test_loss" in metrics:
-            found["excess_risk"] = np.maximum(metrics["test_loss"] - reference.risk, 0)
-        for name, values in metrics.items():  # a diverged model is right about nothing
-            if name in ("test_error", "validation_error"):
-                found[name.replace("error", "accuracy")] = np.maximum(1 - values, 0)
-            elif name.endswith((SHORTFALL, NEGATED)):
-                found[name.rpartition("_")[0]] = (
-                    -values if name.endswith(NEGATED) else np.maximum(1 - values, 0)
-                )
-                if name != self.planned.metric:
-                    del found[name]
-        return found
+        return derived(metrics, info, self.planned.metric)
 
     def _pooled(self, recorded: list[Arrays]) -> Arrays:
         each = [
@@ -119,3 +105,25 @@ class Measured:
             if len(each) == 1
             else {name: np.hstack([own[name] for own in each]) for name in shared}
         )
+
+
+def derived(metrics: Mapping[str, Any], info: ProblemInfo, ranking: str = "") -> dict[str, Any]:
+    """Return recorded metrics with their excesses, and with those that are better higher.
+
+    A shortfall is left out, unless it is the `ranking` metric.
+    """
+    reference, found = info.reference, dict(metrics)
+    if reference.optimum is not None and "loss" in metrics:
+        found = {"suboptimality": np.maximum(metrics["loss"] - reference.optimum, 0), **found}
+    if reference.risk is not None and "test_loss" in metrics:
+        found["excess_risk"] = np.maximum(metrics["test_loss"] - reference.risk, 0)
+    for name, values in metrics.items():  # a diverged model is right about nothing
+        if name in ("test_error", "validation_error"):
+            found[name.replace("error", "accuracy")] = np.maximum(1 - values, 0)
+        elif name.endswith((SHORTFALL, NEGATED)):
+            found[name.rpartition("_")[0]] = (
+                -values if name.endswith(NEGATED) else np.maximum(1 - values, 0)
+            )
+            if name != ranking:
+                del found[name]
+    return found

@@ -1,13 +1,15 @@
 """A plan's way through a runtime to results, a folder and a report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from clients.errors import DataError, suggestion
 from clients.plugins import blaming
 from fedbatch.analysis.summarize import summarize
+from fedbatch.api import watching
 from fedbatch.api.models import export_models, export_names
 from fedbatch.api.results import Results
 from fedbatch.base.errors import InputError, RunError
@@ -52,6 +54,8 @@ class Options:
     """The address of a Ray cluster."""
     places: dict[str, str] | None = None
     """How the results folder names each input file, where a container's paths would mislead."""
+    callback: watching.Callback | None = None
+    tensorboard: Path | None = None
 
     def __post_init__(self) -> None:
         if self.runtime not in RUNTIMES:
@@ -71,8 +75,18 @@ class Options:
 def run_plan(
     plan: Plan, options: Options, executor: Executor | None = None
 ) -> tuple[Results, Path | None]:
-    """The results, and the folder that they were written to."""
-    executor = executor or _executor(plan, options)
+    """Return the results, and the folder that they were written to."""
+    with ExitStack() as stack:
+        callbacks = [options.callback] if options.callback else []
+        if options.tensorboard:
+            callbacks.append(stack.enter_context(watching.tensorboard(options.tensorboard)))
+        if callbacks and not any(cell.curve_points for cell in plan.cells):
+            raise plan.source.error("curve_points", "is 0, so there are no curves to follow")
+        options = replace(options, watcher=watching.labelling(plan, options.watcher, callbacks))
+        return _run(plan, options, executor or _executor(plan, options))
+
+
+def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Path | None]:
     names = [name for name in folder.FILES if options.report or name != folder.REPORT]
     output = Output(
         plan.fingerprint(options.runtime), [*names, *export_names(plan).values()], options.overwrite

@@ -9,6 +9,7 @@ from typing import Any
 from clients import borrowed, plugins
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
+from fedbatch.api.watching import Callback
 from fedbatch.scenario.source import ScenarioLike, read_source
 from fedbatch.study.plan import make_plan
 
@@ -21,13 +22,38 @@ def run(
     runtime: str = "local",
     jobs: int | None = None,
     overwrite: bool = False,
+    callback: Callback | None = None,
+    tensorboard: str | os.PathLike[str] | None = None,
 ) -> Results:
-    """Run a scenario: a path, a bundled name, a mapping or a `Scenario`.
+    """Tune and run a scenario's strategies.
 
-    `set` overrides dotted keys, as in `{"noise.sigma": 1}`. Nothing is written unless `out` names
-    a results folder. Raises `InputError` before anything runs, or `RunError` after.
+    Args:
+        scenario: A path, a bundled name, a mapping or a `Scenario`. A mapping may hold arrays,
+            DataFrames, Datasets, modules, functions and classes.
+        set: Overrides dotted keys, as in `{"noise.sigma": 1}`.
+        out: The results folder. Without it, nothing is written.
+        runtime: `local`, `simulation` or `deployment`.
+        jobs: The number of cores, by default all.
+        overwrite: Whether to compute anew, and replace other results in `out`.
+        callback: Gets each point of each strategy's first trial as it is measured, with the
+            attributes `label`, `point`, `round` and `metrics`.
+        tensorboard: A folder to which the same points go, for TensorBoard.
+
+    Raises:
+        InputError: Before anything has run.
+        RunError: After that.
+
+    >>> import fedbatch
+    >>> rounds = []
+    >>> keys = {"M": 2, "H": 3, "K": 4, "strategies": {"kind": "fedavg", "step": 0.1}}
+    >>> results = fedbatch.run(keys, callback=lambda reading: rounds.append(reading.round))
+    >>> rounds
+    [0, 1, 2, 3, 4]
     """
-    options = Options(runtime, jobs, out=None if out is None else Path(out), overwrite=overwrite)
+    folder, board = (None if path is None else Path(path) for path in (out, tensorboard))
+    options = Options(
+        runtime, jobs, folder, overwrite=overwrite, callback=callback, tensorboard=board
+    )
     source = read_source(scenario, set)
     try:
         with borrowed.settings:

@@ -68,11 +68,14 @@ def _serve_launcher(grid: Grid, order: dict) -> None:
 
 def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
     from fedbatch.api.pipeline import Options, run_plan
+    from fedbatch.api.watching import labelling
     from fedbatch.cli import display
+    from fedbatch.cli.progress import log_watcher
     from fedbatch.scenario.source import read_source
     from fedbatch.study.plan import make_plan
 
-    plan, watcher = make_plan(read_source(scenario)), display.log_watcher()
+    plan = make_plan(read_source(scenario))
+    watcher = labelling(plan, log_watcher())
     options = Options(
         "simulation",
         out=Path(out).absolute() if out else None,

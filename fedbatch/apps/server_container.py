@@ -12,11 +12,13 @@ from typing import Any
 from clients.data.files import digest
 from clients.user_code import digests_with_dependencies
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.api.watching import labelling
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import hand_over
-from fedbatch.base.progress import Status
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.cli import display
 from fedbatch.cli.main import exit_cleanly
+from fedbatch.cli.progress import log_watcher
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.gateway import Gateway, gateway
@@ -116,14 +118,14 @@ def run_scenario(entrance: Gateway) -> None:
         deadline = float(os.environ["DEADLINE"])
     except ValueError:
         raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
-    watcher = display.log_watcher()
+    watcher = log_watcher()
     options = Options(
         "deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline
     )
     terms = deployment_terms(entrance.nodes, deadline)
     entrance.sandbox.environment["XDG_CACHE_HOME"] = str(layout.STATE)
 
-    def send(order: Order, files: Iterable[str]) -> Any:
+    def send(order: Order, files: Iterable[str], watcher: Watcher = watcher) -> Any:
         if not entrance.is_open:
             watcher(Status("Starting the SuperLink"))
         return submit(
@@ -160,6 +162,7 @@ def run_scenario(entrance: Gateway) -> None:
         return send(
             Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment")),
             plan.digests,
+            labelling(plan, watcher),
         )
 
     results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), tune_and_run)

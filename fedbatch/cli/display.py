@@ -1,24 +1,18 @@
-"""The terminal: progress and warnings on stderr, results on stdout."""
+"""The terminal: warnings on stderr, and results on stdout."""
 
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
 from fedbatch.base.errors import printable
-from fedbatch.base.progress import Status, Watcher
 from fedbatch.results import table
 from fedbatch.results.summary import Summary
 
-_LOG_SECONDS = 5
 _CELLS_SHOWN = 100
 
 
@@ -31,40 +25,6 @@ def _console(stderr: bool = False) -> Console:
 
 def _text(text: str, style: str = "") -> Text:
     return Text(printable(text), style)
-
-
-def log_watcher() -> Watcher:
-    """A line for each stage, and one every few seconds within it."""
-    last, printed_at = Status(""), 0.0
-
-    def watch(status: Status) -> None:
-        nonlocal last, printed_at
-        due = time.monotonic() - printed_at > _LOG_SECONDS and status != last
-        slow_step = time.monotonic() - printed_at > 1 and status.done != last.done and status.detail
-        if due or slow_step or status.stage != last.stage or (status.detail and not last.detail):
-            parts = [status.stage, f"{status.done:.0%}" if status.done else "", status.detail]
-            print(printable(" · ".join(filter(None, parts))), file=sys.stderr, flush=True)
-            last, printed_at = status, time.monotonic()
-
-    return watch
-
-
-@contextmanager
-def progress() -> Iterator[Watcher]:
-    if not sys.stderr.isatty():
-        yield log_watcher()
-        return
-    stage, detail = (
-        TextColumn(t, markup=False) for t in ("{task.description}", "{task.fields[detail]}")
-    )
-    columns = stage, BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), detail
-    with Progress(
-        *columns, console=_console(stderr=True), transient=True, redirect_stdout=False
-    ) as bar:
-        task = bar.add_task("Preparing", total=1.0001, detail="")
-        yield lambda s: bar.update(
-            task, description=s.stage, completed=s.done, detail=printable(s.detail)
-        )
 
 
 def tell(notes: list[str]) -> None:

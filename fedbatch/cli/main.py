@@ -82,11 +82,15 @@ def run(
         float | None,
         typer.Option(metavar="SECONDS", help="For a deployed round's replies.  [default: 300]"),
     ] = None,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the curves there as they grow.")
+    ] = None,
 ) -> None:
     """Tune and run each strategy, and report the comparison."""
     from fedbatch.cli import display
+    from fedbatch.cli.progress import progress
 
-    with display.progress() as watcher:
+    with progress() as watcher:
         from fedbatch.api.pipeline import Options, run_plan
         from fedbatch.results.folder import summary_text
         from fedbatch.scenario.source import parse_settings, read_source
@@ -104,6 +108,7 @@ def run(
             nodes,
             deadline,
             ray,
+            tensorboard=tensorboard,
         )
         plan = make_plan(read_source(scenario, parse_settings(settings or [])))
         display.tell(plan.notes)
@@ -215,8 +220,9 @@ def claims(
 ) -> None:
     """Hold both papers' theorems against measurements, each with a control that must fail."""
     from fedbatch.cli import display
+    from fedbatch.cli.progress import progress
 
-    with display.progress() as watcher:
+    with progress() as watcher:
         from fedbatch.claims.checking import check_claims, check_destination, save_claims
 
         check_destination(out)
@@ -250,9 +256,9 @@ def plan(
     as_json: Annotated[bool, typer.Option("--json", help="Print the advice as JSON.")] = False,
 ) -> None:
     """Find the cheapest strategy, H, K and step that meet a target with probability 1 - D."""
-    from fedbatch.cli import display
+    from fedbatch.cli.progress import progress
 
-    with display.progress() as watcher:
+    with progress() as watcher:
         from fedbatch.planner.advice import advise, describe, write_choice
         from fedbatch.planner.search import Goal
         from fedbatch.scenario.source import parse_settings, read_source

@@ -3,6 +3,8 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from clients.cohort import Cohort
 from clients.objectives._keys import Workload
@@ -33,8 +35,8 @@ def nanoseconds_a_round(job: Job) -> float:
 def split_into_blocks(job: Job) -> list[Job]:
     """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
     if job.spec.problem.objective.has_dear_lanes:
-        lanes = min(job.description.turns_at_once // job.spec.participants, _PACK)
-        return job.split(1 if job.spec.algorithm().solver.one_client_at_a_time else max(lanes, 1))
+        stacked = min(job.description.turns_at_once // job.spec.participants, _PACK)
+        return job.split(1 if job.spec.algorithm().solver.one_client_at_a_time else max(stacked, 1))
     widest = job.lane_width
     if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
@@ -49,12 +51,16 @@ def run_block(
     cohort: Cohort,
     checkpoint: Callable[[Trajectory], None],
     after_round: Callable[[], None],
+    between_rounds: AbstractContextManager[Any] = nullcontext(),  # noqa: B008
 ) -> None:
+    """The trajectory changes only inside `between_rounds`, which may be a lock."""
     saved_at = time.monotonic()
     while not trajectory.done:
         requests = trajectory.requests()
-        trajectory.advance({name: cohort.answer(request) for name, request in requests.items()})
-        if trajectory.done or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-            checkpoint(trajectory)
-            saved_at = time.monotonic()
+        replies = {name: cohort.answer(request) for name, request in requests.items()}
+        with between_rounds:
+            trajectory.advance(replies)
+            if trajectory.done or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                checkpoint(trajectory)
+                saved_at = time.monotonic()
         after_round()

@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import lru_cache
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -12,17 +13,25 @@ from clients.cohort import Cohort
 from clients.data.files import require_unchanged
 from clients.kernels.jit import is_compiling
 from clients.replies import Description
-from fedbatch.base.progress import Status, Watcher
+from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block, split_into_blocks
+from fedbatch.runtimes.spare_cores import SpareCores
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Job, RunSpec
 from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.following import Follower
 from fedbatch.study.outcomes import Assembly, Outcome
 from fedbatch.study.trajectory import Trajectory
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Running(NamedTuple):
+    trajectory: Trajectory
+    lock: Any
+    """Is held while the trajectory changes."""
 
 
 class LocalRuntime:
@@ -42,8 +51,10 @@ class LocalRuntime:
         described = {problem: self.cohort(spec).describe() for problem, spec in distinct.items()}
         return [described[spec.problem] for spec in specs]
 
-    def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
-        run_block(trajectory, self.cohort(trajectory.job.spec), self.keep, after_round)
+    def finish(self, running: Running, after_round: Callable[[], None]) -> None:
+        cohort = self.cohort(running.trajectory.job.spec)
+        cohort.spread = self.spare.map
+        run_block(running.trajectory, cohort, self.keep, after_round, running.lock)
 
     def keep(self, trajectory: Trajectory) -> None:
         """Save a block, unless the user's code may have read a file that has changed since."""
@@ -53,14 +64,22 @@ class LocalRuntime:
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         names = [job.identity for job in jobs]
         assemblies = {name: Assembly(job) for name, job in zip(names, jobs, strict=True)}
-        work = [(block, a) for a in assemblies.values() for block in split_into_blocks(a.job)]
+        work = [
+            (block, name) for name, a in assemblies.items() for block in split_into_blocks(a.job)
+        ]
         costs = [block.lanes * block.spec.K * nanoseconds_a_round(block) for block, _ in work]
-        shares_done = [0.0] * len(work)
-        stopping = threading.Event()
+        shares_done, follower = [0.0] * len(work), Follower(jobs)
+        under_way: dict[int, Running] = {}
+        leading: dict[str, Running] = {}
+        stopping, self.spare = threading.Event(), SpareCores(self.threads)
+        self.spare.blocks_left = len(work)
 
         def run(index: int) -> None:
-            block, assembly = work[index]
+            block, name = work[index]
             trajectory = self.cache.resume(block)
+            running = under_way[index] = Running(trajectory, threading.Lock())
+            if name in follower.cells and block.offset == block.trials.start == 0:
+                leading[name] = running
 
             def after_round() -> None:
                 shares_done[index] = 1 - trajectory.exchanges_left / (block.spec.K + 1)
@@ -68,10 +87,19 @@ class LocalRuntime:
                     raise CancelledError
 
             if not trajectory.done:
-                self.finish(trajectory, after_round)
+                self.finish(running, after_round)
             after_round()
             with self._lock:
-                assembly.add(block, trajectory.outcome)
+                assemblies[name].add(block, trajectory.outcome)
+                self.spare.blocks_left -= 1
+                del under_way[index]
+
+        def news() -> Iterator[Reading]:
+            for name, (trajectory, lock) in list(leading.items()):
+                with lock:
+                    yield from follower.news(name, trajectory)
+                    if trajectory.done:
+                        del leading[name]
 
         pool = ThreadPoolExecutor(self.threads)
         try:
@@ -83,8 +111,14 @@ class LocalRuntime:
                         future.result()
                     done = sum(map(float.__mul__, shares_done, costs)) / sum(costs)
                     detail = "compiling kernels, on first use only" if is_compiling() else ""
-                    self.watcher(Status(stage, done, detail))
+                    self.watcher(Status(stage, done, detail, list(news())))
+        except KeyboardInterrupt:
+            for trajectory, lock in list(under_way.values()):
+                with lock:  # a round that is under way is not waited for
+                    self.keep(trajectory)
+            raise
         finally:
             stopping.set()
-            pool.shutdown(wait=False, cancel_futures=True)
+            for threads in (pool, self.spare.pool):
+                threads.shutdown(wait=False, cancel_futures=threads is pool)
         return [assemblies[name].outcome for name in names]

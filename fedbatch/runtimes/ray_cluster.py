@@ -18,7 +18,7 @@ from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.blocks import run_block
 from fedbatch.runtimes.flower.isolation import SWITCHES
-from fedbatch.runtimes.local import LocalRuntime
+from fedbatch.runtimes.local import LocalRuntime, Running
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
 from fedbatch.study.stages import CellOutcome, tune_and_run
@@ -72,7 +72,8 @@ class _RayRuntime(LocalRuntime):
         # The clients travel with their data, so a worker needs no access to the files.
         self.shipped = lru_cache(maxsize=16)(ray.put)
 
-    def finish(self, trajectory: Trajectory, after_round: Callable[[], None]) -> None:
+    def finish(self, running: Running, after_round: Callable[[], None]) -> None:
+        trajectory = running.trajectory
         cohort = self.shipped(self.cohort(trajectory.job.spec))
         pending = self.task.remote(build_id(), trajectory, cohort)
         staffed_at = time.monotonic()
@@ -82,8 +83,9 @@ class _RayRuntime(LocalRuntime):
                 staffed_at = time.monotonic()
             elif time.monotonic() - staffed_at > _SECONDS_WITHOUT_CPUS:
                 raise RunError(f"the Ray cluster has had no CPU for {_SECONDS_WITHOUT_CPUS} s")
-        trajectory.saved = self.ray.get(pending)
-        self.keep(trajectory)
+        with running.lock:
+            trajectory.saved = self.ray.get(pending)
+            self.keep(trajectory)
 
 
 def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> Checkpoint:

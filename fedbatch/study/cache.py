@@ -10,7 +10,7 @@ from fedbatch.base.build import build_id
 from fedbatch.base.files import replacing
 from fedbatch.study import codec
 from fedbatch.study.cells import Job
-from fedbatch.study.trajectory import Trajectory
+from fedbatch.study.trajectory import Checkpoint, Trajectory
 
 _CHECKSUM_BYTES = 32
 
@@ -39,20 +39,32 @@ class Cache:
         self.folder, self.runtime = folder, runtime
 
     def resume(self, job: Job) -> Trajectory:
-        """From where the job was last saved, or else from its beginning."""
-        return Trajectory(job, self._read(self._path(job, self.folder)) if self.folder else None)
+        """Return the job from where it was last saved, or a shorter one ended, or its beginning."""
+        if not self.folder:
+            return Trajectory(job)
+        saved = self._read(self._path(job.identity))
+        lineage = None if saved and saved.outcome else job.lineage
+        return Trajectory(job, saved, self._read(self._path(lineage)) if lineage else None)
 
     def save(self, trajectory: Trajectory) -> None:
+        job, saved = trajectory.job, trajectory.saved
+        last, saved.last = saved.last, None
         if self.folder:
-            content = codec.encode(trajectory.saved)
-            path = self._path(trajectory.job, self.folder)
-            with replacing(path, durable=False) as file:  # the checksum catches a torn file
-                file.write(hashlib.sha256(content).digest())
-                file.write(content)
+            if last:
+                self._write(self._path(str(job.lineage)), last)
+            self._write(self._path(job.identity), saved)
 
-    def _path(self, job: Job, folder: Path) -> Path:
-        name = f"{build_id()} {self.runtime} {job.identity}"
-        return folder / hashlib.sha256(name.encode()).hexdigest()[:32]
+    def _path(self, identity: str) -> Path:
+        assert self.folder
+        name = f"{build_id()} {self.runtime} {identity}"
+        return self.folder / hashlib.sha256(name.encode()).hexdigest()[:32]
+
+    @staticmethod
+    def _write(path: Path, saved: Checkpoint) -> None:
+        content = codec.encode(saved)
+        with replacing(path, durable=False) as file:  # the checksum catches a torn file
+            file.write(hashlib.sha256(content).digest())
+            file.write(content)
 
     @staticmethod
     def _read(path: Path) -> Any:

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from clients import streams
 from clients.arrays import Arrays, Floats, Ints
 from clients.errors import DataError
+from clients.plugins import references
 from clients.replies import Description
 from clients.requests import Recipe
 from clients.schedules import Schedule
@@ -23,6 +24,9 @@ from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
 from strategies.faults import Fault
 from strategies.server import first_client_state
+
+_MOST_KEPT = 2**22
+"""Bounds the numbers that the cache keeps of a cell, in order to go on with more rounds."""
 
 
 class RunSpec(BaseModel):
@@ -171,6 +175,8 @@ class Job:
     """Says that no model is to be kept."""
     offset: int = 0
     """Counts the configurations before this block's, in the job that it was split from."""
+    cell: int | None = None
+    """Is the cell whose progress this job's first lane stands for."""
 
     @property
     def configurations(self) -> int:
@@ -210,9 +216,29 @@ class Job:
     @property
     def identity(self) -> str:
         """Equal for jobs with equal outcomes."""
-        asked = self.stream, self.values, self.trials, self.curve_rounds, self.curve_lanes
-        spec = relocated(self.spec.model_dump(mode="json"), by_content(self.spec.digests))
-        return f"{spec} {asked} {self.every_gradient} {self.twins} {self.roles} {self.scores_only}"
+        return f"{self._named(self.spec)} {self.curve_rounds}"
+
+    @property
+    def lineage(self) -> str | None:
+        """Is equal for jobs that differ in K alone, if their first rounds are then the same.
+
+        It is None otherwise, and where the last state is too large to be worth keeping.
+        """
+        spec, schedule = self.spec, self.spec.schedule
+        knows_K = schedule.kind not in ("constant", "inverse") or schedule.warmup
+        if self.scores_only or knows_K or references([spec.kind, spec.options]):
+            return None
+        if (
+            not spec.problem.objective.has_dear_lanes
+            and self.lane_width * self.trials.stop > _MOST_KEPT
+        ):
+            return None
+        return f"any K: {self._named(spec.model_copy(update={'K': 0}))}"
+
+    def _named(self, spec: RunSpec) -> str:
+        keys = relocated(spec.model_dump(mode="json"), by_content(spec.digests))
+        asked = self.stream, self.values, self.trials, self.curve_lanes, self.roles
+        return f"{keys} {asked} {self.every_gradient} {self.twins} {self.scores_only}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Blocks of about that many lanes. More trials leave the full blocks as they were."""

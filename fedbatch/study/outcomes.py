@@ -77,6 +77,23 @@ class Record:
     losses: list[Floats] = field(default_factory=list)
     costs: Costs = field(default_factory=Costs)
     curve_costs: list[Costs] = field(default_factory=list)
+    rounds: list[int] = field(default_factory=list)
+    """Has the round of each point of the curves."""
+
+    def continued(self, later: "Record", rounds: list[int]) -> "Record":
+        """Return the later record, whose curves are these ones and then its points at `rounds`."""
+        places = [later.rounds.index(index) for index in rounds]
+
+        def joined(own: list[Any], more: list[Any]) -> list[Any]:
+            return own + [more[place] for place in places if more]
+
+        return replace(
+            later,
+            curves={name: joined(self.curves.get(name, []), v) for name, v in later.curves.items()},
+            path=joined(self.path, later.path),
+            curve_costs=joined(self.curve_costs, later.curve_costs),
+            rounds=self.rounds + rounds,
+        )
 
 
 def _norms2(vectors: Floats) -> Floats:
@@ -128,7 +145,8 @@ class Recorder:
             self.record.start = {name: float(values[0]) for name, values in metrics.items()}
         return {name: np.where(finite, values, np.inf) for name, values in metrics.items()}
 
-    def add_to_curves(self, metrics: Arrays, output: Floats) -> None:
+    def add_to_curves(self, index: int, metrics: Arrays, output: Floats) -> None:
+        self.record.rounds.append(index)
         for name, values in metrics.items():
             self.record.curves.setdefault(name, []).append(values[: self.job.curve_lanes].copy())
         self.record.curve_costs.append(self._costs(self.job.curve_lanes))

@@ -1,6 +1,6 @@
 """Tuning the cells and then running them, on any runtime, knowing clients by replies alone."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -55,7 +55,7 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     for stage in range(stages):
         asked = {i: tuner.ask() for i, tuner in tuners.items() if stage < len(tuner.stages)}
         work = {i: tuning_jobs(cells[i], descriptions[i], *asked[i]) for i in asked}
-        jobs = [job for own in work.values() for job, _ in own]
+        jobs = _followed({i: [job for job, _ in own] for i, own in work.items()})
         outcomes = iter(runtime.execute(f"Tuning, stage {stage + 1} of {stages}", jobs))
         for i, own in work.items():
             totals, counts = np.zeros((2, len(asked[i][0])))
@@ -74,12 +74,21 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
         [final_job(cell, own, values, instance) for instance, own in enumerate(all_own)]
         for cell, all_own, values in zip(cells, descriptions, chosen, strict=True)
     ]
-    outcomes = iter(runtime.execute("Running trials", [job for own in finals for job in own]))
+    outcomes = iter(runtime.execute("Running trials", _followed(dict(enumerate(finals)))))
     return [
         CellOutcome(
             [next(outcomes) for _ in own], own[0].values["step"][0], chosen[i], records.get(i)
         )
         for i, own in enumerate(finals)
+    ]
+
+
+def _followed(jobs: dict[int, list[Job]]) -> list[Job]:
+    """Return the cells' jobs in one list. The first of each cell shows its progress."""
+    return [
+        job if place else replace(job, cell=cell)
+        for cell, own in jobs.items()
+        for place, job in enumerate(own)
     ]
 
 

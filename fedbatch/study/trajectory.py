@@ -28,6 +28,8 @@ class Checkpoint:
     record: Record = field(default_factory=Record)
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     outcome: Outcome | None = None
+    last: "Checkpoint | None" = None
+    """Is how it stood after its last round, until the cache has that for a longer run."""
 
 
 class Trajectory:
@@ -37,7 +39,10 @@ class Trajectory:
     take K + 1 exchanges. Twins are a second half of the lanes, and are never evaluated.
     """
 
-    def __init__(self, job: Job, saved: Checkpoint | None = None) -> None:
+    def __init__(
+        self, job: Job, saved: Checkpoint | None = None, shorter: Checkpoint | None = None
+    ) -> None:
+        """`shorter` is the end of the same job with fewer rounds, from which this one may go on."""
         spec, described, copies = job.spec, job.description, 1 + job.twins
         by_lane = {
             name: np.tile(np.repeat(v, len(job.trials)), copies) for name, v in job.values.items()
@@ -75,6 +80,22 @@ class Trajectory:
             assemble(recipe), recipe, first, spec.output, described.itemsize, sets, conditions
         )
         self.saved = saved or Checkpoint(self._first_state())
+        self.shorter = shorter if shorter and shorter.round <= spec.K else None
+        self._skip_ahead()
+
+    def _skip_ahead(self) -> None:
+        """Go to the end of the shorter run, as soon as it has all the points that the curves lack."""
+        saved, shorter = self.saved, self.shorter
+        if not shorter or saved.round >= shorter.round:
+            self.shorter = None
+            return
+        lacking = sorted(
+            index for index in self.curve_rounds if saved.round <= index < shorter.round
+        )
+        if set(lacking) <= set(shorter.record.rounds):
+            record = saved.record.continued(shorter.record, lacking)
+            self.saved = replace(shorter, record=record, traffic=shorter.traffic[: shorter.round])
+            self.shorter = None
 
     def _first_state(self) -> ServerState:
         described, x0, lanes = self.job.description, self.job.spec.x0, len(self.trials)
@@ -125,10 +146,11 @@ class Trajectory:
             evaluation, output = replies.get("output") or replies["iterate"], self._output()
             metrics = recorder.metrics(index, output, evaluation, replies.get("iterate"))
             if index in self.curve_rounds:
-                recorder.add_to_curves(metrics, output)
+                recorder.add_to_curves(index, metrics, output)
             if index == self.job.spec.K:
                 outcome = recorder.outcome(metrics, output, self.state.buffers, evaluation)
-                self.saved = Checkpoint(None, traffic=saved.traffic, outcome=outcome)
+                last = saved if self.job.lineage else None
+                self.saved = Checkpoint(None, traffic=saved.traffic, outcome=outcome, last=last)
         if update := replies.get("train"):
             recorder.add_round(
                 update, self.server.update(self.state, self._asked, update), replies.get("iterate")
@@ -137,6 +159,7 @@ class Trajectory:
                 saved.iterates = saved.iterates + update.records["iterates"]
                 saved.weight = saved.weight + update.records["weight"]
         self.saved.round = index + 1
+        self._skip_ahead()
 
     def _is_measured(self, index: int) -> bool:
         return index in self.curve_rounds or index in (0, self.job.spec.K)

@@ -193,7 +193,7 @@ def _own_datasets(choices: Choices, federation: Federation, net: Flat) -> dict[s
         roles["test"] = [[] if test is None else test for _, test in pairs]
     collator, size = (
         Collator(choices, net.module, net.vector),
-        federation.batches and federation.batches.size,
+        federation.batches.size if federation.batches else None,
     )
     return {role: Datasets(own, collator, size).in_memory() for role, own in roles.items()}
 

@@ -101,7 +101,7 @@ class TorchCohort(Cohort):
         turns, first = call.turns.listed(len(call.x)), self.trainer.net
         assert turns.lanes is not None and call.buffers is not None
         lanes, buffers, starts = turns.lanes, call.buffers, first.tensor(call.x)
-        diverged = ~np.isfinite(call.x).all(axis=1)
+        diverged = [not np.isfinite(x).all() for x in call.x]
 
         def take(index: int) -> tuple[Tensor, Tensor | None, Floats] | None:
             net, turn = (

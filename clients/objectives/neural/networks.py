@@ -50,6 +50,7 @@ def build_module(
 ) -> tuple[nn.Module, list[str]]:
     """Return the module at its start, and any warnings. This runs a user's factory."""
     given = isolation.load(choices.model) if is_plugin(choices.model) else None
+    module: object = given
     with isolation.seeded(stream, "model"):
         if isinstance(given, nn.Module):
             module = copy.deepcopy(given) if choices.initial else given
@@ -59,8 +60,6 @@ def build_module(
             shape, outputs = input_shape(prepared), len(prepared.classes or [0])
             is_mlp = choices.model == "mlp"
             module = mlp(shape, choices.hidden, outputs) if is_mlp else cnn(shape, outputs)
-        else:
-            module = given
     if not isinstance(module, nn.Module):
         raise DataError(
             f"{plugins.shown(choices.model)} must return an nn.Module, not a {type(module).__name__}",

@@ -10,12 +10,13 @@ from flwr.serverapp import Grid
 from clients.replies import Description
 from clients.requests import Describe, Request, SurveySites
 from fedbatch.base.numbers import duration
-from fedbatch.base.progress import Status, Watcher
+from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
 from fedbatch.runtimes.flower.lockstep import Exchange, Lockstep
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell, Job, RunSpec
+from fedbatch.study.following import Follower
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.problem_info import settle
 from fedbatch.study.stages import stage_lengths
@@ -52,9 +53,11 @@ class FlowerRuntime:
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         """Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds."""
         trajectories = {job.identity: self.cache.resume(job) for job in jobs}
+        self.trajectories, self.follower = trajectories, Follower(jobs)
         self.stage, self.rounds = stage, self.later_stages.pop(0)
         self.strategy = Lockstep(list(trajectories.values()), self.cache, self.fleet, self.deployed)
         self.strategy.start(cast(Any, self.fleet), ArrayRecord(), self.strategy.rounds_left)
+        self.watcher(Status(stage, 1.0, readings=self._news()))
         finished = [trajectories[job.identity] for job in jobs]
         return [replace(t.outcome, traffic=t.saved.traffic) for t in finished]
 
@@ -66,4 +69,9 @@ class FlowerRuntime:
         pace = statistics.median(seconds for _, seconds, _ in self.fleet.traffic[-9:])
         left = duration(round(pace * (self.strategy.rounds_left + sum(self.later_stages))))
         step = f"round {done + 1} of {K}" if done < K else "final evaluation"
-        self.watcher(Status(self.stage, done / self.rounds, f"{step}, about {left} left, {nodes}"))
+        detail = f"{step}, about {left} left, {nodes}"
+        self.watcher(Status(self.stage, done / self.rounds, detail, self._news()))
+
+    def _news(self) -> list[Reading]:
+        followed = ((name, self.trajectories[name]) for name in self.follower.cells)
+        return [reading for pair in followed for reading in self.follower.news(*pair)]

@@ -18,7 +18,7 @@ import tomli_w
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import RunError
 from fedbatch.base.files import relocated
-from fedbatch.base.progress import Status, Watcher
+from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
@@ -98,7 +98,7 @@ def submit(
                     raise RunError(value)
                 return value  # `flwr run` exits with 0 whatever happens: only this means success
             if kind == "status":
-                watcher(Status(*value))
+                watcher(Status(*value)._replace(readings=[Reading(*each) for each in value[-1]]))
             elif kind == "log":
                 log.append(value)
                 if started := re.search(r"started run (\d+)", value):

@@ -1,0 +1,82 @@
+"""A run's progress on stderr: a bar on a terminal, and lines in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from fedbatch.base.errors import printable
+from fedbatch.base.progress import Reading, Status, Watcher
+from fedbatch.results.table import cell_name
+
+_LOG_SECONDS = 5
+_STRATEGIES_SHOWN, _METRICS_SHOWN = 8, 3
+
+
+class _Standings:
+    """Each strategy's latest round and metrics in the current stage."""
+
+    def __init__(self) -> None:
+        self.stage, self.latest = "", dict[int, Reading]()
+
+    def lines(self, status: Status) -> list[str]:
+        if status.stage != self.stage:
+            self.stage, self.latest = status.stage, {}
+        for reading in status.readings:
+            before = self.latest.get(reading.cell, reading)
+            self.latest[reading.cell] = reading._replace(metrics=reading.metrics or before.metrics)
+        shown = sorted(self.latest.values(), key=lambda each: (each.round == each.K, each.cell))
+        return [printable(_line(each)) for each in sorted(shown[:_STRATEGIES_SHOWN])]
+
+
+def _line(reading: Reading) -> str:
+    metrics = [(n, v) for n, v in reading.metrics.items() if not n.endswith(("_error", "norm2"))]
+    values = [f"{name.replace('_', ' ')} {value:.4g}" for name, value in metrics[:_METRICS_SHOWN]]
+    name = cell_name(reading.label, dict(reading.point))
+    return ", ".join([f"  {name}: round {reading.round:,} of {reading.K:,}", *values])
+
+
+def log_watcher() -> Watcher:
+    """Return a watcher that prints a line for each stage, and the standings every few seconds."""
+    last, printed_at, listed_at, standings = Status(""), 0.0, time.monotonic(), _Standings()
+
+    def watch(status: Status) -> None:
+        nonlocal last, printed_at, listed_at
+        lines, now = standings.lines(status), time.monotonic()
+        due = now - printed_at > _LOG_SECONDS and status[:3] != last[:3]
+        slow_step = now - printed_at > 1 and status.done != last.done and status.detail
+        if due or slow_step or status.stage != last.stage or (status.detail and not last.detail):
+            parts = [status.stage, f"{status.done:.0%}" if status.done else "", status.detail]
+            print(printable(" · ".join(filter(None, parts))), file=sys.stderr, flush=True)
+            last, printed_at = status, now
+            if lines and now - listed_at > _LOG_SECONDS:
+                print(*lines, sep="\n", file=sys.stderr, flush=True)
+                listed_at = now
+
+    return watch
+
+
+@contextmanager
+def progress() -> Iterator[Watcher]:
+    if not sys.stderr.isatty():
+        yield log_watcher()
+        return
+    stage, detail = (
+        TextColumn(t, markup=False) for t in ("{task.description}", "{task.fields[detail]}")
+    )
+    bar = Progress(stage, BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), detail)
+    task, standings = bar.add_task("Preparing", total=1.0001, detail=""), _Standings()
+
+    def watch(status: Status) -> None:
+        bar.update(
+            task, description=status.stage, completed=status.done, detail=printable(status.detail)
+        )
+        live.update(Group(bar, *(Text(line, no_wrap=True) for line in standings.lines(status))))
+
+    with Live(bar, console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
+        yield watch
