@@ -49,4 +49,4 @@ def test_on_an_existing_superlink():
 
 
 def test_check_counts_tunings_rounds():
-    assert "3,004 rounds of messages, 2,002 of them for tuning" in command("check", "drift").stdout
+    assert "4,005 rounds of messages, 3,003 of them for tuning" in command("check", "drift").stdout

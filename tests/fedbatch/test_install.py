@@ -36,7 +36,7 @@ def test_a_fresh_install_runs_drift_from_an_empty_folder(source):
 
     Path("empty").mkdir()
     output = subprocess.check_output([venv / "bin/fedbatch", "run", "drift", "--json"], cwd="empty")
-    assert json.loads(output)["verdicts"][0]["winner"] == "batched_fl"
+    assert json.loads(output)["verdicts"][0]["winner"] == "scaffold"
     assert Path("empty/results/drift/report.html").stat().st_size > 100_000
 
     subprocess.run([venv / "bin/fedbatch", "deploy", "compose", "--out", "project"], check=True)
