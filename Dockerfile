@@ -7,8 +7,12 @@ RUN apt-get update \
  && useradd --uid 10001 --no-create-home fedbatch
 
 # Dependencies first, so that a change to the code does not install them again.
-# Pass --build-arg EXTRAS=torch for neural models.
+# Pass --build-arg EXTRAS=torch for neural models. PyPI's torch would bring several GB of CUDA.
 ARG EXTRAS=""
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN case " ${EXTRAS} " in *" torch "*) \
+        pip install --no-cache-dir --root-user-action=ignore --index-url "${TORCH_INDEX}" torch;; \
+    esac
 COPY pyproject.toml /src/
 RUN python -c "import sys, tomllib; p = tomllib.load(open('/src/pyproject.toml', 'rb'))['project']; \
 print(*p['dependencies'], *(r for e in sys.argv[1:] for r in p['optional-dependencies'][e]), sep='\n')" \

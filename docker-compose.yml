@@ -11,6 +11,7 @@ services:
       context: .
       args:
         EXTRAS: ${EXTRAS:-}
+        TORCH_INDEX: ${TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
     pull_policy: build
     image: ${FEDBATCH_IMAGE:-fedbatch}
     security_opt: [no-new-privileges]
@@ -30,9 +31,9 @@ services:
       HOST_PWD: ${PWD:-}
       DEADLINE: ${DEADLINE:-300}
     volumes:
-      - .:/project:ro
-      - ${SCENARIO_DIR:-.}:/scenario:ro
-      - ./results:/results
+      - .:/project:ro,z
+      - ${SCENARIO_DIR:-.}:/scenario:ro,z
+      - ./results:/results:z
       - state:/state
       - server-keys:/keys
       - inputs:/inputs
@@ -48,10 +49,6 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
-    healthcheck:
-      test: bash -c '</dev/tcp/127.0.0.1/9094'
-      interval: 5s
-      start_period: 120s
     command: python -m fedbatch.apps.node_container superlink:8443 0 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-0:/keys:ro
@@ -64,10 +61,6 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
-    healthcheck:
-      test: bash -c '</dev/tcp/127.0.0.1/9094'
-      interval: 5s
-      start_period: 120s
     command: python -m fedbatch.apps.node_container superlink:8443 1 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-1:/keys:ro
@@ -80,10 +73,6 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
-    healthcheck:
-      test: bash -c '</dev/tcp/127.0.0.1/9094'
-      interval: 5s
-      start_period: 120s
     command: python -m fedbatch.apps.node_container superlink:8443 2 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-2:/keys:ro
@@ -96,10 +85,6 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
-    healthcheck:
-      test: bash -c '</dev/tcp/127.0.0.1/9094'
-      interval: 5s
-      start_period: 120s
     command: python -m fedbatch.apps.node_container superlink:8443 3 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-3:/keys:ro

@@ -17,6 +17,8 @@ from fedbatch.study.cache import Cache
 from fedbatch.study.plan import make_plan
 from fedbatch.study.stages import tune_and_run
 
+RUNS = itertools.count(1)
+
 
 class ScriptedGrid:
     """`faults` maps (node, how many messages it has had) to what goes wrong with that message."""
@@ -28,7 +30,7 @@ class ScriptedGrid:
             for part in range(parts)
         }
         self.faults, self.received, self.replies = faults or {}, [], {}
-        self.ids, self.block = itertools.count(), False
+        self.ids, self.block, self.run, self.states = itertools.count(), False, next(RUNS), {}
 
     def get_node_ids(self):
         return list(self.nodes)
@@ -43,7 +45,10 @@ class ScriptedGrid:
         fault = self.faults.get((node, self.received.count(node)))
         if fault is None:
             self.replies[key] = client_app.app(
-                message, Context(1, node, self.nodes[node], RecordDict(), {})
+                message,
+                Context(
+                    self.run, node, self.nodes[node], self.states.setdefault(node, RecordDict()), {}
+                ),
             )
         elif fault == "half uploaded":
             self.block = True

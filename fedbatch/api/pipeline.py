@@ -83,7 +83,7 @@ def run_plan(
         if callbacks and not any(cell.curve_points for cell in plan.cells):
             raise plan.source.error("curve_points", "is 0, so there are no curves to follow")
         options = replace(options, watcher=watching.labelling(plan, options.watcher, callbacks))
-        return _run(plan, options, executor or _executor(plan, options))
+        return _run(plan, options, executor or _executor(plan, options, stack))
 
 
 def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Path | None]:
@@ -133,25 +133,27 @@ def _write(results: ResultData, plan: Plan, destination: Destination, options: O
             write_atomically(draft / folder.REPORT, render_page({plan.source.name: stored}))
 
 
-def _executor(plan: Plan, options: Options) -> Executor:
-    if options.ray:
-        from fedbatch.runtimes import ray_cluster
-
-        ray_cluster.check_address(options.ray)
-        return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells, options.watcher)
-    if options.runtime == "local":
+def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor:
+    if options.runtime == "local" and not options.ray:
         return lambda cache: tune_and_run(
             plan.cells, LocalRuntime(Cache(cache, "local"), options.watcher, options.jobs)
         )
+    from fedbatch.runtimes import ray_cluster
     from fedbatch.runtimes.flower import launchers
 
+    if options.ray:
+        launchers.require_ray("--ray")
+        ray_cluster.check_address(options.ray)
+        return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells, options.watcher)
     launchers.check_message_size(plan)
     if options.runtime == "simulation":
+        launchers.require_ray("the simulation")
         return partial(launchers.simulate, plan, options.jobs, options.watcher)
-    launchers.require_deployable(plan)
+    launchers.require_deployable(plan.source, plan.scenarios)
     terms = launchers.deployment_terms(options.nodes, options.deadline)
     if options.superlink:
         launchers.check_connection(options.superlink)
-        return lambda _: launchers.run_on(options.superlink or "", plan, terms, options.watcher)
-    nodes = launchers.node_count(plan, options.nodes)
+        running = launchers.running_on(options.superlink, plan, terms, options.watcher)
+        return until_stored.enter_context(running)
+    nodes = launchers.node_count(plan.most_clients, options.nodes)
     return partial(launchers.deploy_here, plan, terms._replace(nodes=nodes), options.watcher)

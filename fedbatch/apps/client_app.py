@@ -1,115 +1,28 @@
-"""The ClientApp. Every node gets the same message, and answers for the clients that it hosts."""
+"""The ClientApp, for the simulation and for stock SuperNodes. Warm nodes answer without it."""
 
-import json
-from dataclasses import replace
-from functools import cached_property, lru_cache
-from pathlib import Path, PureWindowsPath
-from typing import Any
+import time
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
-from threadpoolctl import threadpool_limits
 
-from clients import plugins
-from clients.cohort import Cohort
-from clients.data.files import digest, require_unchanged
-from clients.errors import DataError
-from clients.objectives._keys import hosted
-from clients.replies import Surveys
-from clients.requests import Request, SurveySites, Train
-from fedbatch.base.build import build_id
-from fedbatch.base.files import relocated
-from fedbatch.runtimes.flower.records import pack, unpack
-from fedbatch.scenario.problem import Problem
-from fedbatch.study.cohorts import build_cohort
-from strategies.assembly import assemble
+from fedbatch.runtimes.flower import host
+from fedbatch.runtimes.flower.records import pack, token_of, unpack
 
 app = ClientApp()
+
+_WORTH_KEEPING_SECONDS = 2
+"""A stock node has only its Context between messages, and filling that takes time too."""
 
 
 @app.train()
 def train(message: Message, context: Context) -> Message:
-    part, parts = (context.node_config.get(key) for key in ("partition-id", "num-partitions"))
-    reply: dict[str, Any] = {"part": part, "parts": parts}
-    try:
-        if not (isinstance(part, int) and isinstance(parts, int) and 0 <= part < parts):
-            raise DataError('start it with --node-config "partition-id=I num-partitions=N", I < N')
-        folder = str(context.node_config.get("data-dir", ""))
-        reply["answers"] = _answer(unpack(message.content), part, parts, folder)
-    except Exception as error:  # Flower would pass on a traceback, and not the node's number
-        reply["fault"] = str(error) if isinstance(error, DataError) else repr(error)
-    return Message(pack(reply), reply_to=message)
-
-
-def _answer(asked: dict[str, Any], part: int, parts: int, folder: str) -> list[Any]:
-    if asked["build"] != build_id():
-        raise DataError(f"it runs fedbatch {build_id()}, and the server runs {asked['build']}")
-    answers = []
-    for problem, digests, requests in asked["work"]:
-        host = _host(problem, tuple(digests.items()), part, parts, folder)
-        with plugins.blaming(digests):
-            answers.append([host.answer(request, asked["deployed"]) for request in requests])
-        require_unchanged(host.digests)
-    return answers
-
-
-class Host:
-    """This node's share of one problem."""
-
-    def __init__(
-        self, text: str, digests: tuple[tuple[str, str], ...], part: int, parts: int, folder: str
-    ) -> None:
-        keys, self.part, self.parts = json.loads(text), part, parts
-        sites = Problem.model_validate(keys).site_files
-        self.sites = {index: sites[index] for index in hosted(len(sites), part, parts)}
-        own = {path for paths in self.sites.values() for path in paths.values()}
-        others = {path for paths in sites for path in paths.values()} - own
-        expected = dict.fromkeys(own, "") | {path: d for path, d in digests if path not in others}
-        found = {path: _find(path, wanted, folder) for path, wanted in expected.items()}
-        self.places = {path: place for path, place in found.items() if place}
-        self.digests = {
-            place: expected[path] for path, place in self.places.items() if expected[path]
-        }
-        self.problem = Problem.model_validate(relocated(keys, self.places))
-        threadpool_limits(1)
-
-    @cached_property
-    def cohort(self) -> Cohort | None:
-        return build_cohort(self.problem, self.part, self.parts)
-
-    def answer(self, request: Request, short_lived: bool) -> Any:
-        if isinstance(request, SurveySites):
-            return Surveys([self._survey(index) for index in self.sites])
-        if isinstance(request, Train):
-            kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
-            request = replace(
-                request, algorithm=assemble(replace(request.recipe, kind=kind, options=options))
-            )
-        if self.cohort is None:
-            return None
-        self.cohort.short_lived = short_lived
-        return self.cohort.answer(request)
-
-    def _survey(self, index: int) -> dict[str, Any]:
-        from fedbatch.study import datasets
-
-        found = datasets.survey_of(self.problem, datasets.partition(self.problem, index))
-        return found | {
-            "digests": {path: digest(self.places[path]) for path in self.sites[index].values()}
-        }
-
-
-_host = lru_cache(maxsize=128)(Host)
-
-
-def _find(path: str, expected: str, folder: str) -> str | None:
-    """This node's copy of a file: in its data folder, or else at the same path."""
-    nearby = [Path(folder, PureWindowsPath(path).name)] if folder else []  # either kind of slash
-    found = next((str(place) for place in (*nearby, Path(path)) if place.is_file()), None)
-    if not found and path.endswith(".py"):
-        return None  # it may be a module that is installed here. If not, loading it names it.
-    if not found:
-        raise DataError(f"it lacks {path}. Put it there, or in a folder given as its data-dir.")
-    if expected and digest(found) != expected:
-        raise DataError(f"its {found} differs from the file that the run began with")
-    return found
+    """Answer a request. One that the server repeats is not computed again."""
+    token, kept = token_of(message.content), context.state
+    if len(kept) and token_of(kept) == token:
+        return Message(pack(unpack(kept), token), reply_to=message)
+    start = time.monotonic()
+    reply = host.answer(unpack(message.content), context.node_config, context.run_id, lasting=False)
+    kept.clear()
+    if time.monotonic() - start > _WORTH_KEEPING_SECONDS:
+        kept.update(pack(reply, token))
+    return Message(pack(reply, token), reply_to=message)

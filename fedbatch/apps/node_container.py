@@ -1,72 +1,127 @@
-"""A node's container: keeps a SuperNode running until the server says that the run is over."""
+"""A node's container. `join` keeps a node running until the run is over, and `check` only looks."""
 
 import argparse
-import http.client
 import math
 import os
 import signal
-import ssl
 import subprocess
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
+from pathlib import Path
 
+from fedbatch.base.errors import printable
 from fedbatch.deploy import layout
+from fedbatch.deploy.reaching import Route, Way
 
-_POLL_SECONDS = 1
-
-
-def server_status(address: str) -> int | None:
-    """Of the Fleet routes, or None if they cannot be reached."""
-    with suppress(OSError, http.client.HTTPException):
-        trust = ssl.create_default_context(cafile=layout.KEYS / layout.AUTHORITY)
-        with closing(http.client.HTTPSConnection(address, timeout=3, context=trust)) as connection:
-            connection.request("GET", "/v1/fleet/")
-            return connection.getresponse().status
-    return None
+_SECONDS_WHILE_AWAY, _SECONDS_WHILE_JOINED = 1, 3
+_SECONDS_AFTER_REFUSAL = 5
+_SECONDS_FOR_THE_SERVER = 30
+"""A server that is started with its nodes takes a while, and until then its silence is no news."""
+_REFUSED = (
+    "The server refuses this node's key. After a crash that lasts up to a minute. If it goes on, "
+    "another node is using the key, or it is from another `fedbatch deploy`."
+)
 
 
-def start_supernode(options: argparse.Namespace) -> subprocess.Popen[bytes]:
-    config = f"partition-id={options.node} num-partitions={options.nodes}"
+def start_node(options: argparse.Namespace, way: Way) -> subprocess.Popen[bytes]:
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if way.proxy or not name.lower().endswith("_proxy")
+    }
     return subprocess.Popen(
         [
-            *("flower-supernode", "--superlink", options.address, "--port", str(options.port)),
-            *("--root-certificates", str(layout.KEYS / layout.AUTHORITY)),
-            *("--auth-supernode-private-key", str(layout.KEYS / layout.NODE_KEY)),
-            *("--node-config", config),
+            *(
+                sys.executable,
+                "-m",
+                "fedbatch.apps.node",
+                options.address,
+                str(options.node),
+                str(options.nodes),
+            ),
+            *(
+                "--authority",
+                str(options.keys / layout.AUTHORITY),
+                "--key",
+                str(options.keys / layout.NODE_KEY),
+            ),
+            *("--port", str(options.port), "--quiet"),
         ],
-        env={"FLWR_SUPEREXEC_TASK_POLL_INTERVAL": "0.1", "FLWR_LOG_LEVEL": "WARNING", **os.environ},
+        env={"FLWR_LOG_LEVEL": "WARNING", **environment, "no_proxy": "127.0.0.1"},
         start_new_session=True,
     )
 
 
-def kill(supernode: subprocess.Popen[bytes] | None) -> None:
-    if supernode:
+def stop(node: subprocess.Popen[bytes] | None) -> None:
+    if node:
+        node.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            node.wait(2)
         with suppress(ProcessLookupError):
-            os.killpg(supernode.pid, signal.SIGKILL)
-        supernode.wait()
+            os.killpg(node.pid, signal.SIGKILL)
+        node.wait()
 
 
-def serve(options: argparse.Namespace) -> None:
-    supernode, seen_at = None, time.monotonic()
+def join(options: argparse.Namespace, route: Route) -> None:
+    node, said, seen_at = None, set[str](), time.monotonic()
+
+    def say(cause: str, advice: str) -> None:
+        if cause not in said:
+            said.add(cause)
+            print(printable(advice), flush=True)
+
     try:
-        while (status := server_status(options.address)) != layout.OVER:
-            if status:
+        while (way := route.look()).status != layout.OVER:
+            away = time.monotonic() - seen_at
+            together = options.give_up < math.inf and way.cause in ("silence", "name")
+            if way.cause and not (together and away < _SECONDS_FOR_THE_SERVER):
+                say(way.cause, f"Cannot join yet. {way.advice}")
+            if way.cause and away > options.give_up:
+                sys.exit(f"error: {options.address} could not be joined for {options.give_up:g} s")
+            if not way.cause:
                 seen_at = time.monotonic()
-                if not supernode or supernode.poll() is not None:
-                    kill(supernode)  # what is left of it
-                    print(f"Joining {options.address} as node {options.node} of {options.nodes}")
-                    supernode = start_supernode(options)
-            elif time.monotonic() - seen_at > options.give_up:
-                sys.exit(f"error: {options.address} was out of reach for {options.give_up:g} s")
-            time.sleep(_POLL_SECONDS)
+                if node and node.poll() is not None:
+                    stop(node)  # what is left of it
+                    if node.returncode > 0:
+                        say("key", f"Cannot join yet. {_REFUSED}")
+                        time.sleep(_SECONDS_AFTER_REFUSAL - _SECONDS_WHILE_JOINED)
+                    node = None
+                    continue
+                if route.proxy and not way.proxy:
+                    say(
+                        "proxy",
+                        f"{options.address} answers directly, so the proxy in HTTPS_PROXY is not used.",
+                    )
+                node = node or start_node(options, way)
+            time.sleep(_SECONDS_WHILE_AWAY if way.cause else _SECONDS_WHILE_JOINED)
     finally:
-        kill(supernode)
+        stop(node)
     print("The run is over.")
-    # Compose stops everything when one container exits, so the server must be the first.
-    while server_status(options.address) == layout.OVER:
-        time.sleep(_POLL_SECONDS)
-    time.sleep(2 * _POLL_SECONDS)
+
+
+def check(options: argparse.Namespace, route: Route) -> None:
+    from clients.errors import DataError
+    from fedbatch.deploy.site_files import check_site_files
+
+    faults = []
+    try:
+        lines = (
+            check_site_files(options.problems, options.node, options.nodes)
+            if options.problems.exists()
+            else []
+        )
+        print(*map(printable, lines or ["This site needs no file of its own."]), sep="\n")
+    except DataError as error:
+        faults.append(f"{error.key}: {error}" if error.key else str(error))
+    if (way := route.look()).cause:
+        faults.append(way.advice)
+    else:
+        print(
+            f"The server answers at {options.address}{' through the proxy' * way.proxy}, and the clocks agree."
+        )
+    if faults:
+        sys.exit("\n".join(printable(f"error: {fault}") for fault in faults))
 
 
 if __name__ == "__main__":
@@ -75,7 +130,15 @@ if __name__ == "__main__":
     parser.add_argument("node", type=int)
     parser.add_argument("nodes", type=int)
     parser.add_argument("--port", type=int, default=9094)
+    parser.add_argument("--keys", type=Path, default=Path(layout.KEYS))
+    parser.add_argument("--problems", type=Path, default=Path(layout.PROBLEMS))
     # Later than the server gives up on a node, so that its message, which says more, comes first.
     parser.add_argument("--give-up", type=lambda deadline: float(deadline) + 60, default=math.inf)
+    parser.add_argument("action", nargs="?", choices=["join", "check"], default="join")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    serve(parser.parse_args())
+    given = parser.parse_intermixed_args()
+    while given.give_up < math.inf and not (given.keys / layout.NODE_KEY).exists():
+        time.sleep(_SECONDS_WHILE_AWAY)  # on one host, the server makes the keys as it starts
+    (check if given.action == "check" else join)(
+        given, Route(given.address, given.keys / layout.AUTHORITY)
+    )

@@ -3,6 +3,7 @@
 import json
 import logging
 import shutil
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,20 @@ from clients.errors import DataError
 from clients.plugins import blaming
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import RunError
-from fedbatch.base.files import user_cache
+from fedbatch.base.files import write_atomically
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
+from fedbatch.runtimes.flower.submission import checkpoints_on_server
 from fedbatch.scenario.problem import Problem
+from fedbatch.study import codec
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
 from fedbatch.study.stages import tune_and_run
 
 app = ServerApp()
+
+_ACKNOWLEDGEMENT_SECONDS = 3600
 
 
 @app.main()
@@ -36,12 +41,15 @@ def main(grid: Grid, context: Context) -> None:
 
 
 def _serve_launcher(grid: Grid, order: dict) -> None:
+    # A server that the launcher shares no disk with keeps checkpoints in a folder of its own.
+    own = order["server_cache"] and checkpoints_on_server(order["server_cache"])
+    if order["acknowledges"]:
+        shutil.rmtree(own, ignore_errors=True)
+        return
     try:
         if order["build"] != build_id():
             raise RunError(f"the server runs fedbatch {build_id()}, and this is {order['build']}")
         cells = [Cell.model_validate(cell) for cell in order["cells"]]
-        # A server that the launcher shares no disk with keeps checkpoints in a folder of its own.
-        own = order["server_cache"] and user_cache() / "checkpoints" / order["server_cache"]
         cache = Cache(own or (order["cache"] and Path(order["cache"])), order["runtime"])
         runtime = FlowerRuntime(
             grid, cells, Terms(*order["terms"]), cache, partial(events.emit, "status")
@@ -53,6 +61,7 @@ def _serve_launcher(grid: Grid, order: dict) -> None:
         else:
             with blaming({path for cell in cells for path in cell.spec.digests}):
                 outcomes = tune_and_run(cells, runtime)
+        _hand_over(outcomes, order["outbox"], own)
     except Exception as error:
         cause = (
             str(error)
@@ -61,9 +70,22 @@ def _serve_launcher(grid: Grid, order: dict) -> None:
         )
         events.emit("failure", cause)
         raise
+
+
+def _hand_over(outcomes: Any, outbox: str | None, checkpoints: Path) -> None:
+    """Pass the outcomes in a file that the launcher can read, or else through the log.
+
+    Flower cuts the log off soon after the ServerApp returns. So this one waits until the launcher
+    has stored the results, which it acknowledges by having the checkpoints deleted.
+    """
+    if outbox:
+        write_atomically(Path(outbox), codec.encode(outcomes))
+        events.emit("outbox", None)
+        return
     events.emit("outcomes", outcomes)
-    if own:
-        shutil.rmtree(own, ignore_errors=True)
+    deadline = time.monotonic() + _ACKNOWLEDGEMENT_SECONDS
+    while checkpoints.exists() and time.monotonic() < deadline:
+        time.sleep(0.5)
 
 
 def _run_scenario(grid: Grid, scenario: str, out: str) -> None:

@@ -34,6 +34,12 @@ from fedbatch.study.plan import Plan, make_plan
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem, problem_info
 from fedbatch.study.stages import CellOutcome
 
+_KEYS, _NODE_KEYS, _INPUTS, _STATE = map(
+    Path, (layout.KEYS, layout.NODE_KEYS, layout.INPUTS, layout.STATE)
+)
+_PROJECT, _SCENARIO_FOLDER, _RESULTS = map(
+    Path, (layout.PROJECT, layout.SCENARIO_FOLDER, layout.RESULTS)
+)
 _SECRETS = Path("/secrets")
 """Present where `fedbatch deploy --server` made the keys beforehand."""
 
@@ -41,24 +47,25 @@ _SECRETS = Path("/secrets")
 def give_up_root(nodes: int) -> int | None:
     """Set up the volumes, and become the project's owner, whose results these are.
 
-    If that is root, returns the user that everything facing the network must run as.
+    If the results must be written as root, returns the user that everything facing the network must run as.
     """
-    owner = layout.PROJECT.stat()
+    owner = _PROJECT.stat()
     service = owner.st_uid or layout.SERVICE_USER
     if _SECRETS.exists():
-        shutil.copytree(_SECRETS, layout.KEYS, dirs_exist_ok=True)
+        shutil.copytree(_SECRETS, _KEYS, dirs_exist_ok=True)
     else:
-        folders = [layout.NODE_KEYS / str(node) for node in range(nodes)]
-        issue_credentials(layout.KEYS, folders, "superlink")
+        folders = [_NODE_KEYS / str(node) for node in range(nodes)]
+        issue_credentials(_KEYS, folders, "superlink")
         for folder in folders:
             folder.chmod(0o700)
             hand_over(folder, layout.SERVICE_USER, layout.SERVICE_USER)
-    layout.KEYS.chmod(0o700)
-    layout.INPUTS.mkdir(exist_ok=True)
-    for folder in (layout.KEYS, layout.STATE, layout.INPUTS):
+    _KEYS.chmod(0o700)
+    _INPUTS.mkdir(exist_ok=True)
+    for folder in (_KEYS, _STATE, _INPUTS):
         hand_over(folder, service, service)
-    os.chown(layout.RESULTS, owner.st_uid, owner.st_gid)  # Docker creates it as root
-    if not owner.st_uid:
+    with suppress(OSError):  # Docker creates it as root. Some engines and file systems refuse this.
+        os.chown(_RESULTS, owner.st_uid, owner.st_gid)
+    if not owner.st_uid or _RESULTS.stat().st_uid != owner.st_uid:
         return service
     os.setgroups([])
     os.setgid(owner.st_gid)
@@ -71,12 +78,12 @@ def mirror_host_paths() -> None:
     on_host = Path(os.path.normpath(Path(os.environ["HOST_PWD"], os.environ["SCENARIO_DIR"])))
     with suppress(OSError):  # where the image has that path itself, relative paths still work
         on_host.parent.mkdir(parents=True, exist_ok=True)
-        on_host.symlink_to(layout.SCENARIO_FOLDER)
+        on_host.symlink_to(_SCENARIO_FOLDER)
 
 
 def read_plan(given: str, learn: Callable[[Problem, Weighting], ProblemInfo]) -> Plan:
     """`given` is a bundled name or a path."""
-    path = layout.SCENARIO_FOLDER / given
+    path = _SCENARIO_FOLDER / given
     try:
         plan = make_plan(read_source(path if path.is_file() else given), learn)
     except InputError as error:
@@ -87,7 +94,7 @@ def read_plan(given: str, learn: Callable[[Problem, Weighting], ProblemInfo]) ->
             "`fedbatch deploy` gathers files from anywhere."
         ) from None
     check_message_size(plan)
-    require_deployable(plan)
+    require_deployable(plan.source, plan.scenarios)
     return plan
 
 
@@ -95,22 +102,22 @@ def places_on_host(plan: Plan) -> dict[str, str]:
     """Return the input files' paths as results/NAME/scenario.yaml needs them on the host."""
     return {
         file: os.path.normpath(
-            Path("../..", os.environ["SCENARIO_DIR"], os.path.relpath(file, layout.SCENARIO_FOLDER))
+            Path("../..", os.environ["SCENARIO_DIR"], os.path.relpath(file, _SCENARIO_FOLDER))
         )
         for file in plan.digests
-        if Path(file).is_relative_to(layout.SCENARIO_FOLDER)
+        if Path(file).is_relative_to(_SCENARIO_FOLDER)
     }
 
 
 def share_inputs(paths: Iterable[str]) -> dict[str, str]:
     """Nodes get the files that the scenario names, and see nothing else. Returns where they lie."""
-    for old in layout.INPUTS.iterdir():
+    for old in _INPUTS.iterdir():
         shutil.rmtree(old)
     places = layout.input_places(path for path in paths if Path(path).exists())
     for path, place in places.items():
-        (layout.INPUTS / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, layout.INPUTS / place)
-    return {path: str(layout.INPUTS / place) for path, place in places.items()}
+        (_INPUTS / place).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, _INPUTS / place)
+    return {path: str(_INPUTS / place) for path, place in places.items()}
 
 
 def run_scenario(entrance: Gateway) -> None:
@@ -119,11 +126,8 @@ def run_scenario(entrance: Gateway) -> None:
     except ValueError:
         raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
     watcher = log_watcher()
-    options = Options(
-        "deployment", parent=Path(layout.RESULTS.name), watcher=watcher, deadline=deadline
-    )
+    options = Options("deployment", parent=Path(_RESULTS.name), watcher=watcher, deadline=deadline)
     terms = deployment_terms(entrance.nodes, deadline)
-    entrance.sandbox.environment["XDG_CACHE_HOME"] = str(layout.STATE)
 
     def send(order: Order, files: Iterable[str], watcher: Watcher = watcher) -> Any:
         if not entrance.is_open:
@@ -158,14 +162,17 @@ def run_scenario(entrance: Gateway) -> None:
     display.tell(plan.notes)
     display.warn(plan.warnings)
 
+    checkpoints = _STATE / "checkpoints" / plan.fingerprint("deployment")
+
     def tune_and_run(_: Path | None) -> list[CellOutcome]:
         return send(
-            Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment")),
+            Order("deployment", plan.cells, terms, checkpoints),
             plan.digests,
             labelling(plan, watcher),
         )
 
     results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), tune_and_run)
+    shutil.rmtree(checkpoints, ignore_errors=True)
     display.warn(results.summary["warnings"][len(plan.warnings) :])
     display.show_results(results.summary)
     display.show_folder(folder, to_stderr=False)
@@ -174,6 +181,6 @@ def run_scenario(entrance: Gateway) -> None:
 if __name__ == "__main__":
     count = int(sys.argv[1])
     mirror_host_paths()
-    os.chdir(layout.RESULTS.parent)  # so that messages name the results as the host does
+    os.chdir(_RESULTS.parent)  # so that messages name the results as the host does
     with exit_cleanly(), gateway(give_up_root(count), count) as opened:
         run_scenario(opened)

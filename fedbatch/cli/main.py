@@ -289,14 +289,20 @@ def deploy(
         typer.Option(metavar="HOST[:PORT]", help="Write a folder for this host, and one a site."),
     ] = None,
     settings: Settings = None,
+    tuned_from: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Use the values that this run's tuning chose."),
+    ] = None,
 ) -> None:
     """Write a Docker Compose project that runs a scenario on containers."""
     from fedbatch.deploy.project import write_project
+    from fedbatch.deploy.tuned import with_tuned_values
     from fedbatch.scenario.source import parse_settings, read_source
-    from fedbatch.study.plan import make_plan
 
-    plan = make_plan(read_source(scenario, parse_settings(settings or [])))
-    print(write_project(plan, out or Path(f"deploy-{plan.source.name}"), nodes, server))
+    source = read_source(scenario, parse_settings(settings or []))
+    if tuned_from:
+        source = with_tuned_values(source, tuned_from)
+    print(write_project(source, out or Path(f"deploy-{source.name}"), nodes, server))
 
 
 @app.command()

@@ -1,9 +1,11 @@
 """What nodes connect to: a SuperLink on loopback that knows their keys, behind nginx."""
 
+import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from pathlib import Path
 
 from fedbatch.base.errors import RunError
 from fedbatch.deploy import layout
@@ -12,7 +14,7 @@ from fedbatch.deploy.rendering import render
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_port, start_superlink
 
-_FAREWELL_SECONDS = 4
+_FAREWELL_SECONDS = 5
 """Long enough for each node to ask once more and hear that the run is over."""
 _REGISTERED_AT_ONCE = 8
 
@@ -31,7 +33,7 @@ class Gateway:
             *("--ssl-keyfile", str(layout.KEYS / layout.SERVER_KEY)),
             "--enable-supernode-auth",
             port=layout.CONTROL_PORT,
-            authority=layout.KEYS / layout.AUTHORITY,
+            authority=Path(layout.KEYS, layout.AUTHORITY),
         )
         for first in range(0, self.nodes, _REGISTERED_AT_ONCE):
             self._register(range(self.nodes)[first : first + _REGISTERED_AT_ONCE])
@@ -39,6 +41,7 @@ class Gateway:
         return link
 
     def dismiss_nodes(self) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Compose sends it when the first node ends
         self.over.touch()
         if not self.is_open:
             self._start_proxy()

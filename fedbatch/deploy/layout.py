@@ -1,22 +1,31 @@
-"""Where things lie inside the containers. templates/compose.yml mounts them."""
+"""Where things lie inside the containers. templates/compose.yml mounts them.
+
+The paths are pure, since the project may be written on Windows.
+"""
 
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 SERVICE_USER = 10001
 FLEET_PORT = 8443
 CONTROL_PORT = 8000
 
-KEYS = Path("/keys")
+KEYS = PurePosixPath("/keys")
 AUTHORITY, CERTIFICATE, SERVER_KEY, NODE_KEY = "ca.crt", "server.pem", "server.key", "node.key"
-NODE_KEYS = Path("/node-keys")
+NODE_KEYS = PurePosixPath("/node-keys")
 """On the server of a one-host project: a volume for each node, to put its key in."""
-INPUTS = Path("/inputs")
+INPUTS = PurePosixPath("/inputs")
 """The scenario's files that every node needs."""
-SITES = Path("/sites")
+SITES = PurePosixPath("/sites")
 """A site's own files, which only its node has."""
-STATE = Path("/state")
-PROJECT, SCENARIO_FOLDER, RESULTS = Path("/project"), Path("/scenario"), Path("/results")
+PROBLEMS = PurePosixPath("/problems.json")
+"""On a site: the problems that its files are checked against."""
+STATE = PurePosixPath("/state")
+PROJECT, SCENARIO_FOLDER, RESULTS = (
+    PurePosixPath("/project"),
+    PurePosixPath("/scenario"),
+    PurePosixPath("/results"),
+)
 
 OVER = 410
 """The status that the Fleet routes give once the run is over."""

@@ -1,49 +1,53 @@
 """`fedbatch deploy`: folders that `docker compose up` runs, each with the source of its image."""
 
+import json
 import re
 import shlex
 import shutil
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from secrets import token_hex
 from typing import Any
 
 from clients.objectives._keys import hosted
 from fedbatch.base import import_guard
-from fedbatch.base.errors import InputError, RunError
+from fedbatch.base.errors import InputError, RunError, printable
 from fedbatch.base.files import relocated
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.rendering import render
+from fedbatch.deploy.shipment import Shipment, prepare_shipment
 from fedbatch.runtimes.flower.launchers import (
     DEFAULT_DEADLINE,
-    check_message_size,
     node_count,
-    require_deployable,
 )
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
-from fedbatch.study.plan import Plan
+from fedbatch.scenario.source import Source
 
 RUN_SERVER = "docker compose up --exit-code-from superlink"
 RUN_SITE = "docker compose up"
+_CHECK_SITE = "docker compose run --rm check"
+_COMPOSE_FILE = re.compile(r"(docker-)?compose(\.override)?", re.IGNORECASE)
+"""Compose would take a scenario of such a name for its own file."""
 
 
-def write_project(plan: Plan, out: Path, nodes: int | None, server: str | None) -> str:
-    """Returns what to do next, in words."""
-    check_message_size(plan)
-    require_deployable(plan)
-    count, address = node_count(plan, nodes), _parse_address(server) if server else None
+def write_project(source: Source, out: Path, nodes: int | None, server: str | None) -> str:
+    """Return what to do next, in words."""
+    address = _parse_address(server) if server else None
+    shipment = prepare_shipment(source, for_other_hosts=bool(address))
+    count = node_count(shipment.most_clients, nodes)
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} already exists and is not empty. Choose another --out.")
     settings = {
         "count": count,
         "deadline": DEFAULT_DEADLINE,
-        "extras": " ".join({cell.spec.problem.objective.extra for cell in plan.cells} - {""}),
+        "extras": " ".join({scenario.objective.extra for scenario in shipment.scenarios} - {""}),
     }
     try:
         if address:
-            return _write_sites(plan, out, count, settings | address)
-        mounts = {node: list(_site_places(plan, node, count).items()) for node in range(count)}
-        _write_server(plan, out, nodes=range(count), mounts=mounts, **settings)
+            return _write_sites(shipment, out, count, settings | address)
+        mounts = {node: list(_site_places(shipment, node, count).items()) for node in range(count)}
+        _write_server(shipment, out, nodes=range(count), mounts=mounts, **settings)
     except OSError as error:
         raise RunError(f"cannot write {error.filename or out}: {error.strerror or error}") from None
     return f"Wrote {out}. To run it:\n\n  cd {shlex.quote(str(out))}\n  {RUN_SERVER}"
@@ -57,49 +61,80 @@ def _parse_address(server: str) -> dict[str, Any]:
     return {"host": match[1], "port": int(match[2] or layout.FLEET_PORT), "loopback": loopback}
 
 
-def _write_sites(plan: Plan, out: Path, count: int, settings: dict[str, Any]) -> str:
+def _write_sites(shipment: Shipment, out: Path, count: int, settings: dict[str, Any]) -> str:
     server, sites = out / "server", [out / f"site-{node}" for node in range(count)]
-    _write_server(plan, server, nodes=(), **settings)
+    # Compose would name every server's project `server`, and have them share their volumes.
+    project = f"{re.sub('[^a-z0-9]+', '-', shipment.source.name.lower())[:30].strip('-') or 'fedbatch'}-{token_hex(3)}"
+    _write_server(shipment, server, nodes=(), name=f"{project}-server", **settings)
     for node, site in enumerate(sites):
-        _copy_source(site)
-        keys = {
-            f"./secrets/{name}": str(layout.KEYS / name)
-            for name in (layout.AUTHORITY, layout.NODE_KEY)
-        }
-        targets = {path: str(layout.INPUTS / place) for path, place in _shared_places(plan).items()}
-        targets |= _site_places(plan, node, count)
-        copies = _copy_inputs({path: target.lstrip("/") for path, target in targets.items()}, site)
-        mounts = [
-            *keys.items(),
-            *((f"./{copies[path]}", target) for path, target in targets.items()),
-        ]
-        compose = render(
-            "compose.yml", command=RUN_SITE, nodes=[node], mounts={node: mounts}, **settings
-        )
-        (site / "docker-compose.yml").write_text(compose, encoding="utf-8")
+        _write_site(shipment, site, node, name=f"{project}-site-{node}", **settings)
     secrets = [_private_folder(folder / "secrets") for folder in (server, *sites)]
     issue_credentials(secrets[0], secrets[1:], settings["host"])
     for path in (path for folder in secrets for path in folder.iterdir()):
         path.chmod(0o644)
+    wanted = [
+        f"{site.name} must put its {_file_name(path)} at inputs{place}"
+        for node, site in enumerate(sites)
+        for path, place in _site_places(shipment, node, count).items()
+        if path in shipment.unseen_files
+    ]
     return (
         f"Wrote {server} and {count} site folders beside it. Each holds a secret: send it only to "
         f"its own host.\n\n  On {settings['host']}, in server: {RUN_SERVER}\n"
-        f"  On each site, in its folder: {RUN_SITE}"
+        f"  On each site, in its folder: {_CHECK_SITE}, and then {RUN_SITE}"
+        + "\n\nSome sites' files are not here, so they were not checked:" * bool(wanted)
+        + "".join(f"\n  {printable(line)}" for line in wanted)
     )
 
 
-def _write_server(plan: Plan, folder: Path, **settings: Any) -> None:
+def _write_site(shipment: Shipment, site: Path, node: int, **settings: Any) -> None:
+    _copy_source(site)
+    shared = {path: str(layout.INPUTS / place) for path, place in _shared_places(shipment).items()}
+    own = _site_places(shipment, node, settings["count"])
+    _copy_inputs(
+        shipment, {path: place.lstrip("/") for path, place in (shared | own).items()}, site
+    )
+    mounts = [
+        (f"./secrets/{name}", str(layout.KEYS / name))
+        for name in (layout.AUTHORITY, layout.NODE_KEY)
+    ]
+    mounts += [
+        (f"./inputs{folder}", str(folder))
+        for folder, held in ((layout.INPUTS, shared), (layout.SITES, own))
+        if held
+    ]
+    if own:
+        problems = [scenario.problem.model_dump(mode="json") for scenario in shipment.scenarios]
+        text = json.dumps(relocated(problems, shared | _site_places(shipment, 0, 1)))
+        (site / layout.PROBLEMS.name).write_text(text, encoding="utf-8")
+        (site / layout.PROBLEMS.name).chmod(0o644)
+        mounts.append((f".{layout.PROBLEMS}", str(layout.PROBLEMS)))
+    compose = render(
+        "compose.yml",
+        command=RUN_SITE,
+        check=_CHECK_SITE,
+        nodes=[node],
+        mounts={node: mounts},
+        **settings,
+    )
+    (site / "docker-compose.yml").write_text(compose, encoding="utf-8")
+
+
+def _write_server(shipment: Shipment, folder: Path, **settings: Any) -> None:
     _copy_source(folder)
-    scenario = plan.source.name
+    scenario = shipment.source.name
     bundled = bundled_scenarios().get(scenario)
     if (
         not bundled
-        or plan.digests
-        or any(not place.startswith(str(bundled)) for place in plan.source.places.values())
+        or shipment.shared_files
+        or _site_places(shipment, 0, 1)
+        or any(not place.startswith(str(bundled)) for place in shipment.source.places.values())
     ):
-        scenario = re.sub(r"[^\w.-]", "_", scenario, flags=re.ASCII) + ".yaml"
+        scenario = re.sub(r"[^\w.-]", "_", scenario, flags=re.ASCII)
+        scenario += "-scenario" * bool(_COMPOSE_FILE.fullmatch(scenario)) + ".yaml"
         keys = relocated(
-            plan.resolved, _copy_inputs(_shared_places(plan), folder) | _site_places(plan, 0, 1)
+            shipment.resolved,
+            _copy_inputs(shipment, _shared_places(shipment), folder) | _site_places(shipment, 0, 1),
         )
         (folder / scenario).write_text(to_yaml(keys), encoding="utf-8")
     compose = render("compose.yml", server=True, command=RUN_SERVER, scenario=scenario, **settings)
@@ -113,26 +148,33 @@ def _private_folder(folder: Path) -> Path:
     return folder
 
 
-def _shared_places(plan: Plan) -> dict[str, str]:
-    return layout.input_places(path for path in plan.digests if path not in plan.site_files)
+def _shared_places(shipment: Shipment) -> dict[str, str]:
+    return layout.input_places(shipment.shared_files)
 
 
-def _site_places(plan: Plan, node: int, count: int) -> dict[str, str]:
+def _site_places(shipment: Shipment, node: int, count: int) -> dict[str, str]:
     """Where a node has the files of the clients that it hosts."""
     places = {}
-    for sites in (cell.spec.problem.site_files for cell in plan.cells):
+    for sites in (scenario.site_files for scenario in shipment.scenarios):
         for client in hosted(len(sites), node, count):
             for role, path in sites[client].items():
-                places[path] = str(layout.SITES / str(client) / role / Path(path).name)
+                places[path] = str(layout.SITES / str(client) / role / _file_name(path))
     return places
 
 
-def _copy_inputs(places: dict[str, str], folder: Path) -> dict[str, str]:
-    """Returns where each file now lies, from `folder`."""
+def _file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it knows either kind of slash
+
+
+def _copy_inputs(shipment: Shipment, places: dict[str, str], folder: Path) -> dict[str, str]:
+    """Return where each file now lies, from `folder`. One that is not here gets an empty folder."""
     for path, place in places.items():
-        copy = _private_folder(folder / "inputs") / place
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, copy).chmod(0o644)
+        inputs = _private_folder(folder / "inputs")
+        for inner in reversed(PurePosixPath(place).parents[:-1]):
+            (inputs / inner).mkdir(exist_ok=True)
+            (inputs / inner).chmod(0o755)
+        if path not in shipment.unseen_files:
+            shutil.copyfile(path, inputs / place).chmod(0o644)
     return {path: f"inputs/{place}" for path, place in places.items()}
 
 

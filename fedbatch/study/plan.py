@@ -38,6 +38,15 @@ class Plan:
         return [planned.cell for planned in self.planned_cells]
 
     @property
+    def scenarios(self) -> list[Scenario]:
+        """Has one for each point of the sweep."""
+        return list({id(each.scenario): each.scenario for each in self.planned_cells}.values())
+
+    @property
+    def most_clients(self) -> int:
+        return max(planned.info.M for planned in self.planned_cells)
+
+    @property
     def digests(self) -> dict[str, str]:
         return {path: d for cell in self.cells for path, d in cell.spec.digests.items()}
 
@@ -48,15 +57,6 @@ class Plan:
             dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
         )
         return notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
-
-    @property
-    def site_files(self) -> set[str]:
-        return {
-            path
-            for cell in self.cells
-            for own in cell.spec.problem.site_files
-            for path in own.values()
-        }
 
     def fingerprint(self, runtime: str) -> str:
         """Return a hash that is equal for runs with the same results, wherever their files lie."""

@@ -7,8 +7,7 @@ from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, run
 
 from fedbatch import RunError
-from fedbatch.apps import client_app
-from fedbatch.runtimes.flower import fleet
+from fedbatch.runtimes.flower import fleet, host
 
 
 @pytest.fixture(autouse=True)
@@ -60,10 +59,10 @@ def test_a_misconfigured_node_is_named():
 
 def test_another_version_or_a_raising_client_ends_the_run(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(client_app, "build_id", lambda: "0.0.1")
+        patch.setattr(host, "build_id", lambda: "0.0.1")
         with pytest.raises(RunError, match="node 2 failed: it runs fedbatch 0.0.1"):
             deployed(ScriptedGrid())
-    monkeypatch.setattr(client_app, "_host", lambda *_: 1 / 0)
+    monkeypatch.setattr(host, "_hosts", lambda *_: 1 / 0)
     with pytest.raises(RunError, match="node 2 failed: ZeroDivisionError"):
         deployed(ScriptedGrid())
 
@@ -79,7 +78,6 @@ def test_a_node_finds_its_data_in_its_own_folder_and_checks_it():
     with pytest.raises(RunError, match="it lacks .*rows"):
         deployed(ScriptedGrid(), keys | {"seed": 1}, before=lambda: rows.rename("site/rows"))
     rows.write_text(Path("site/rows").read_text())
-    client_app._host.cache_clear()
     assert_same_numbers(deployed(ScriptedGrid(**{"data-dir": "site"}), keys), expected)
 
 

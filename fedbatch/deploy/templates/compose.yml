@@ -1,18 +1,15 @@
-{% macro common(port) %}
+{% macro common() %}
     image: ${FEDBATCH_IMAGE:-fedbatch}
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
-    healthcheck:
-      test: bash -c '</dev/tcp/127.0.0.1/{{ port }}'
-      interval: 5s
-      start_period: 120s
 {%- endmacro %}
 {% macro build() %}
     build:
       context: .
       args:
         EXTRAS: ${EXTRAS:-{{ extras }}}
+        TORCH_INDEX: ${TORCH_INDEX:-https://download.pytorch.org/whl/cpu}
     pull_policy: build
 {%- endmacro %}
 # Written by `fedbatch deploy`. To run it:
@@ -22,13 +19,26 @@
 #
 # SCENARIO picks a bundled scenario, or a file in this folder or in SCENARIO_DIR, where its data
 # must be too. DEADLINE is the seconds to wait for a round's replies.
+{% else %}
+#
+# Before that, this checks the site's files and its way to the server:
+#
+#   {{ check }}
 {% endif %}
 
+{% if name %}
+name: {{ name }}
+
+{% endif %}
 services:
 {% if server %}
   superlink:
 {{ build() }}
-{{ common(layout.FLEET_PORT) }}
+{{ common() }}
+    healthcheck:
+      test: bash -c '</dev/tcp/127.0.0.1/{{ layout.FLEET_PORT }}'
+      interval: 5s
+      start_period: 120s
     command: python -m fedbatch.apps.server_container {{ count }}
     # Root hands out the keys, then becomes this folder's owner. Flower and nginx never run as root.
     user: root
@@ -42,12 +52,12 @@ services:
     ports: ["{{ "127.0.0.1:" if loopback }}{{ port }}:{{ layout.FLEET_PORT }}"]
     {% endif %}
     volumes:
-      - .:{{ layout.PROJECT }}:ro
-      - ${SCENARIO_DIR:-.}:{{ layout.SCENARIO_FOLDER }}:ro
-      - ./results:{{ layout.RESULTS }}
+      - .:{{ layout.PROJECT }}:ro,z
+      - ${SCENARIO_DIR:-.}:{{ layout.SCENARIO_FOLDER }}:ro,z
+      - ./results:{{ layout.RESULTS }}:z
       - state:{{ layout.STATE }}
     {% if host %}
-      - ./secrets:/secrets:ro
+      - ./secrets:/secrets:ro,z
     {% else %}
       - server-keys:{{ layout.KEYS }}
       - inputs:{{ layout.INPUTS }}
@@ -61,16 +71,17 @@ services:
 {% if server %}
 
 {% endif %}
-  supernode-{{ node }}:
+  supernode-{{ node }}:{{ " &node" if host }}
   {% if host %}
 {{ build() }}
   {% else %}
     pull_policy: never
     depends_on: [superlink]
   {% endif %}
-{{ common(own_port) }}
+{{ common() }}
   {% if host %}
-    command: python -m fedbatch.apps.node_container {{ host }}:{{ port }} {{ node }} {{ count }} --port {{ own_port }}
+    {% set program = "python -m fedbatch.apps.node_container %s:%d %d %d" | format(host, port, node, count) %}
+    command: {{ program }} --port {{ own_port }}
     {% if loopback %}
     network_mode: host
     {% endif %}
@@ -82,8 +93,15 @@ services:
       - inputs:{{ layout.INPUTS }}:ro
   {% endif %}
   {% for source, target in mounts[node] %}
-      - {{ {"type": "bind", "source": source, "target": target, "read_only": true} | tojson | replace("$", "$$") }}
+      - {{ {"type": "bind", "source": source, "target": target, "read_only": true, "bind": {"selinux": "z"} } | tojson | replace("$", "$$") }}
   {% endfor %}
+  {% if host %}
+
+  check:
+    <<: *node
+    profiles: [check]
+    command: {{ program }} check
+  {% endif %}
 {% endfor %}
 {% if server %}
 

@@ -6,7 +6,7 @@ Flower's own gives back whatever arrived in time. Clients keep no state, so this
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,7 +16,9 @@ from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from fedbatch.base.errors import RunError
+from fedbatch.runtimes.flower import internals
 from fedbatch.runtimes.flower.records import size, unpack
+from fedbatch.study import codec
 
 _PATIENCE_SECONDS = 45
 """Before a message counts as lost, unless earlier rounds were slow. It doubles each time."""
@@ -35,60 +37,78 @@ class Terms(NamedTuple):
 class Fleet:
     """Stands in for the Grid in `Strategy.start`. A node is known by the part that it answers for."""
 
-    def __init__(self, grid: Grid, terms: Terms, report: Callable[[str], None]) -> None:
-        self.grid, self.deadline, self.report = grid, terms.deadline, report
+    def __init__(
+        self, grid: Grid, terms: Terms, report: Callable[[str], None], greeting: RecordDict
+    ) -> None:
+        """A new node gets the `greeting` first, to say which part it is."""
+        self.grid, self.deadline, self.report, self.greeting = (
+            grid,
+            terms.deadline,
+            report,
+            greeting,
+        )
         self.parts = terms.nodes
         self.part_of: dict[int, int] = {}
         self.alive: set[int] = set()
         self.traffic: list[tuple[int, float, int]] = []
         """The nodes, seconds and bytes of each round."""
+        self.shortest_wait = 0.001 if self.deadline == math.inf else 0.02
         self._reported_at = -math.inf
+        internals.hurry_the_server()
 
-    def send_and_receive(self, messages: Iterable[Message], timeout: Any = None) -> list[Message]:
-        """For each message, a reply from each part, in the parts' order."""
-        return [
-            reply for message in messages for reply in _Broadcast(self, message.content).finish()
-        ]
+    def ask_all(self, content: RecordDict) -> list[Any]:
+        """Return each part's answers to the same content, in the parts' order."""
+        return _Exchange(self, {}, content).finish()
 
-    def tell(self) -> None:
+    def send_and_receive(self, messages: Iterable[Message], timeout: Any = None) -> list[Any]:
+        """Return each part's answers to its own message, which has the part as its destination."""
+        own = {message.metadata.dst_node_id: message.content for message in messages}
+        return _Exchange(self, own, self.greeting).finish()
+
+    def tell(self, awaited: Callable[[], str]) -> None:
         """Reports are also how the launcher knows that the server lives."""
         if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
             self._reported_at = time.monotonic()
-            self.report(f"{len(self.alive)} of {self.parts or '?'} nodes alive")
+            self.report(f"{len(self.alive)} of {self.parts or '?'} nodes alive{awaited()}")
 
     def name(self, node: int) -> str:
         part = self.part_of.get(node)
         return f"the node with Flower id {node}" if part is None else f"node {part}"
 
 
-class _Broadcast:
-    """One message on its way to every part."""
+class _Exchange:
+    """One request on its way to each part."""
 
-    def __init__(self, fleet: Fleet, content: RecordDict) -> None:
-        self.fleet, self.content, self.began = fleet, content, time.monotonic()
+    def __init__(self, fleet: Fleet, own: Mapping[int, RecordDict], common: RecordDict) -> None:
+        """A node gets the `common` content if there is none of its `own`, or its part is unknown."""
+        self.fleet, self.own, self.common, self.began = fleet, own, common, time.monotonic()
         slowest = max((seconds for _, seconds, _ in fleet.traffic[-20:]), default=0)
         self.patience = max(_PATIENCE_SECONDS, min(3 * slowest, fleet.deadline / 3))
         if fleet.deadline == math.inf:  # in one process, nothing gets lost
             self.patience = math.inf
-        self.replies: dict[int, Message] = {}
-        self.awaited: dict[str, int] = {}
-        """The node of each message that may still be answered."""
+        self.replies: dict[int, Any] = {}
+        self.moved = 0
+        self.awaited: dict[str, tuple[int, int | None]] = {}
+        """For each message that may still be answered, has its node and the part that it was for."""
         self.ask_again_at: dict[int, float] = {}
         self.attempts: dict[int, int] = {}
         self.errors: dict[int, str] = {}
+        self.look_at = 0.0
+        """Is when to look again for nodes that have come, or are due to be asked."""
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self.began
 
-    def finish(self) -> list[Message]:
+    def finish(self) -> list[Any]:
         fleet = self.fleet
         while len(self.replies) != fleet.parts:
             if self.elapsed > fleet.deadline:
                 raise RunError(self._overdue())
             try:
-                self._ask()
-                time.sleep(min(0.002 + self.elapsed / 20, 0.2))
+                if self.elapsed >= self.look_at:
+                    self._ask()
+                time.sleep(min(fleet.shortest_wait + self.elapsed / 20, 0.2))
                 ids = list(self.awaited)
                 for reply in self._call(fleet.grid.pull_messages, ids) if ids else ():
                     self._receive(reply)
@@ -96,10 +116,15 @@ class _Broadcast:
                 self.awaited.clear()
                 self.ask_again_at.clear()
                 self.patience *= 2
-        replies = [self.replies[part] for part in sorted(self.replies)]
-        moved = sum(size(self.content) + size(reply.content) for reply in replies)
-        fleet.traffic.append((len(replies), self.elapsed, moved))
-        return replies
+        fleet.traffic.append((len(self.replies), self.elapsed, self.moved))
+        return [self.replies[part] for part in sorted(self.replies)]
+
+    def _waiting_for(self) -> str:
+        missing = [str(part) for part in range(self.fleet.parts or 0) if part not in self.replies]
+        if self.elapsed < 2 * _REPORT_SECONDS or not missing:
+            return ""
+        named = ", ".join(missing[:5]) + f" and {len(missing) - 5:,} more" * (len(missing) > 5)
+        return f", waiting for node{'s' * (len(missing) > 1)} {named}"
 
     def _call(self, function: Callable[..., Iterable[Any]], *arguments: Any) -> list[Any]:
         """On a thread that is left behind if it blocks, since the Grid's calls have no timeout."""
@@ -114,7 +139,7 @@ class _Broadcast:
         threading.Thread(target=call, daemon=True).start()
         limit = min(self.elapsed + self.patience, self.fleet.deadline)
         while True:
-            self.fleet.tell()
+            self.fleet.tell(self._waiting_for)
             with suppress(TimeoutError):
                 return result.result(_REPORT_SECONDS)
             if self.elapsed > limit:
@@ -122,7 +147,9 @@ class _Broadcast:
 
     def _ask(self) -> None:
         fleet = self.fleet
-        fleet.alive = set(self._call(fleet.grid.get_node_ids))
+        if self.look_at or not self.own:  # or else those of the last round will do
+            fleet.alive = set(self._call(fleet.grid.get_node_ids))
+        self.look_at = self.elapsed + _REPORT_SECONDS / 4
         due = [
             node
             for node in sorted(fleet.alive)
@@ -132,21 +159,24 @@ class _Broadcast:
         if not due:
             return
         ttl = None if fleet.deadline == math.inf else fleet.deadline
-        messages = [Message(self.content, node, "train", ttl=ttl) for node in due]
-        for node, message_id in zip(
-            due, self._call(fleet.grid.push_messages, messages), strict=False
-        ):
+        parts = [fleet.part_of.get(node) if self.own else None for node in due]
+        contents = [self.common if part is None else self.own[part] for part in parts]
+        messages = [
+            Message(c, node, "train", ttl=ttl) for c, node in zip(contents, due, strict=True)
+        ]
+        sent = self._call(fleet.grid.push_messages, messages)
+        internals.wake_the_simulation()
+        for node, part, content, message_id in zip(due, parts, contents, sent, strict=False):
             if message_id:
-                self.awaited[message_id] = node
-                self.ask_again_at[node] = self.elapsed + self.patience * 2 ** self.attempts.get(
-                    node, 0
-                )
-                self.attempts[node] = self.attempts.get(node, 0) + 1
+                attempts = self.attempts.get(node, 0)
+                self.awaited[message_id], self.attempts[node] = (node, part), attempts + 1
+                self.ask_again_at[node] = self.elapsed + self.patience * 2**attempts
+                self.moved += size(content)
 
     def _receive(self, reply: Message) -> None:
         fleet = self.fleet
         # An error's sender may be the SuperLink, so go by what it replies to.
-        node = self.awaited.pop(reply.metadata.reply_to_message_id)
+        node, meant_for = self.awaited.pop(reply.metadata.reply_to_message_id)
         if reply.has_error():
             self.errors[node] = reply.error.reason or f"Flower error {reply.error.code}"
             worn_out = (
@@ -156,7 +186,8 @@ class _Broadcast:
                 raise RunError(f"{fleet.name(node)} failed: {self.errors[node]}")
             self.ask_again_at[node] = self.elapsed + 1
             return
-        answer = unpack(reply.content)
+        answer = codec.decode(unpack(reply.content))
+        self.moved += size(reply.content)
         if answer["part"] is not None:
             fleet.part_of[node] = answer["part"]
         if "fault" in answer:
@@ -167,7 +198,10 @@ class _Broadcast:
                 f"{fleet.name(node)} has num-partitions={answer['parts']}, "
                 f"but this run has {fleet.parts} nodes"
             )
-        self.replies.setdefault(answer["part"], reply)
+        if self.own and meant_for != answer["part"]:  # it has only said which part it is
+            self.ask_again_at[node] = self.attempts[node] = 0
+        else:
+            self.replies.setdefault(answer["part"], answer["answers"])
 
     def _overdue(self) -> str:
         fleet = self.fleet

@@ -35,6 +35,7 @@ def isolated_environment(home: Path) -> dict[str, str]:
         "USERPROFILE": str(home),
         "FLWR_HOME": str(home / "flwr"),
         "RAY_TMPDIR": str(home),
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or Ray hides the GPU from simulated clients
         "no_proxy": bypass,
         # Flower starts its children by name.
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")]),

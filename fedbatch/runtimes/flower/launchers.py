@@ -2,6 +2,9 @@
 
 import os
 import tomllib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from clients.errors import suggestion
@@ -12,9 +15,11 @@ from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
 from fedbatch.runtimes.flower.sandbox import Sandbox
-from fedbatch.runtimes.flower.submission import Order, submit
+from fedbatch.runtimes.flower.submission import Order, acknowledge, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.source import Source
 from fedbatch.study.metrics import needs_outputs
 from fedbatch.study.plan import Plan
 from fedbatch.study.planned import PlannedCell
@@ -55,25 +60,33 @@ def require_shippable(plan: Plan, planned: PlannedCell) -> None:
         )
 
 
-def require_deployable(plan: Plan) -> None:
-    """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
-    if any(isinstance(cell.spec.algorithm().aggregator, Private) for cell in plan.cells):
-        raise plan.source.error(
-            "strategies",
-            "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
-            "are drawn from the scenario's seed, so they protect no one. Run it locally or in the simulation.",
+def require_ray(what: str) -> None:
+    if not find_spec("ray"):
+        raise InputError(
+            f"{what} needs Ray, which Flower does not install on Python 3.15 or newer, nor on Windows "
+            "from Python 3.13. Use an older Python, or the local or the deployment runtime."
         )
-    for spec in (cell.spec for cell in plan.cells if cell.spec.problem.site_files):
-        for metric in filter(needs_outputs, spec.metrics):
-            raise plan.source.error(
+
+
+def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
+    """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
+    for scenario in scenarios:
+        blueprints = (method.blueprint for method in scenario.strategies)
+        if any(isinstance(each.build(each.checked()).aggregator, Private) for each in blueprints):
+            raise source.error(
+                "strategies",
+                "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
+                "are drawn from the scenario's seed, so they protect no one. Run it locally or in the simulation.",
+            )
+        for metric in filter(needs_outputs, scenario.extra_metrics if scenario.site_files else ()):
+            raise source.error(
                 "metrics",
                 f"{metric.rpartition(':')[2]} needs each held-out row's label and output, which sites that keep "
                 "their data do not send. f1, balanced_accuracy, perplexity and worst_client_accuracy need only counts.",
             )
 
 
-def node_count(plan: Plan, asked: int | None) -> int:
-    M = max(planned.info.M for planned in plan.planned_cells)
+def node_count(M: int, asked: int | None) -> int:
     if asked is not None and not 1 <= asked <= M:
         raise InputError(f"--nodes must be from 1 to the number of clients, {M}, not {asked}")
     return asked or min(DEFAULT_NODES, M)
@@ -87,7 +100,7 @@ def simulate(
     plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None
 ) -> list[CellOutcome]:
     cores = jobs or usable_cores()
-    nodes = min(max(cores, 2), max(planned.info.M for planned in plan.planned_cells))
+    nodes = min(max(cores, 2), plan.most_clients)
     watcher(Status("Starting Flower's simulation"))
     with Sandbox() as sandbox:
         link = start_superlink(sandbox, "--simulation")
@@ -132,10 +145,18 @@ def check_connection(name: str) -> None:
         )
 
 
-def run_on(connection: str, plan: Plan, terms: Terms, watcher: Watcher) -> list[CellOutcome]:
-    """On a SuperLink that the user runs."""
-    watcher(Status(f"Submitting to {connection}"))
+@contextmanager
+def running_on(
+    connection: str, plan: Plan, terms: Terms, watcher: Watcher
+) -> Iterator[Callable[[Path | None], list[CellOutcome]]]:
+    """Yield what runs the plan on a user's SuperLink, which keeps its checkpoints until this ends well."""
+    order = Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment"))
     with Sandbox() as sandbox:
         sandbox.environment["FLWR_HOME"] = str(_flower_home())
-        order = Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment"))
-        return submit(sandbox, order, watcher, connection)
+
+        def run(_: Path | None) -> list[CellOutcome]:
+            watcher(Status(f"Submitting to {connection}"))
+            return submit(sandbox, order, watcher, connection)
+
+        yield run
+        acknowledge(sandbox, order, connection)

@@ -1,18 +1,21 @@
 """One Flower Strategy that advances many jobs at once, in one message a node a round."""
 
 import time
+import uuid
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from flwr.app import ArrayRecord, ConfigRecord, Message
+from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
+from clients.objectives._keys import hosted
 from clients.requests import Request, Train
 from fedbatch.base.build import build_id
 from fedbatch.runtimes.flower.fleet import Fleet
-from fedbatch.runtimes.flower.records import pack, unpack
+from fedbatch.runtimes.flower.records import pack
 from fedbatch.scenario.problem import Problem
+from fedbatch.study import codec
 from fedbatch.study.cache import Cache
 from fedbatch.study.trajectory import Trajectory
 from strategies.flower import TrainingOnly
@@ -21,29 +24,43 @@ _CHECKPOINT_SECONDS = 5
 """In the simulation, where saving every round would be most of the work."""
 
 
-class Exchange:
-    """Requests about any number of problems as one message, and their replies from the nodes'."""
+class Ask(NamedTuple):
+    problem: Problem
+    digests: dict[str, str]
+    """Has those of the files that the request needs."""
+    request: Request
+    M: int = 0
 
-    def __init__(self, asks: list[tuple[Problem, dict[str, str], Request]]) -> None:
-        """Each request comes with its problem, and the digests of the files that it needs."""
-        self.work: dict[str, tuple[dict[str, str], list[Request]]] = {}
-        self.places = []
-        for whole, needed, request in asks:
-            problem = whole.model_dump_json()
-            digests, requests = self.work.setdefault(problem, ({}, []))
-            digests |= needed
-            self.places.append((problem, len(requests)))
-            requests.append(
-                replace(request, algorithm=None) if isinstance(request, Train) else request
-            )
 
-    def message(self, deployed: bool) -> Message:
-        """The fleet addresses a copy to each node."""
-        work = [(problem, *rest) for problem, rest in self.work.items()]
-        return Message(pack({"build": build_id(), "work": work, "deployed": deployed}), 0, "train")
+class Requests:
+    """Requests about any number of problems as one message a node, and their replies from the nodes'."""
 
-    def replies(self, messages: Iterable[Message]) -> list[Any]:
-        nodes = [dict(zip(self.work, unpack(m.content)["answers"], strict=True)) for m in messages]
+    def __init__(self, asks: list[Ask], deployed: bool) -> None:
+        self.work: dict[str, tuple[dict[str, str], list[Ask]]] = {}
+        self.places, self.deployed = [], deployed
+        for ask in asks:
+            problem = ask.problem.model_dump_json()
+            digests, own = self.work.setdefault(problem, ({}, []))
+            digests |= ask.digests
+            self.places.append((problem, len(own)))
+            own.append(ask)
+
+    def content(self, part: int = 0, parts: int = 1) -> RecordDict:
+        """Return a node's message, without the turns and the state of other nodes' clients."""
+
+        def its_share(ask: Ask) -> Request:
+            if not isinstance(ask.request, Train):
+                return ask.request
+            return replace(ask.request.for_clients(hosted(ask.M, part, parts)), algorithm=None)
+
+        work = [
+            (text, digests, list(map(its_share, own))) for text, (digests, own) in self.work.items()
+        ]
+        asked = {"build": build_id(), "work": work, "deployed": self.deployed}
+        return pack(codec.encode(asked), uuid.uuid4().hex)
+
+    def replies(self, answers: Iterable[Any]) -> list[Any]:
+        nodes = [dict(zip(self.work, own, strict=True)) for own in answers]
         parts = (
             [node[problem][i] for node in nodes if node[problem][i]] for problem, i in self.places
         )
@@ -65,17 +82,16 @@ class Lockstep(TrainingOnly):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         self.asked = {t: t.requests() for t in self.trajectories if not t.done}
-        self.exchange = Exchange(
-            [
-                (t.job.spec.problem, t.job.spec.digests, r)
-                for t, requests in self.asked.items()
-                for r in requests.values()
-            ]
-        )
-        return [self.exchange.message(self.deployed)]
+        asks = [
+            Ask(t.job.spec.problem, t.job.spec.digests, request, t.job.M)
+            for t, requests in self.asked.items()
+            for request in requests.values()
+        ]
+        self.requests, parts = Requests(asks, self.deployed), self.fleet.parts or 1
+        return [Message(self.requests.content(part, parts), part, "train") for part in range(parts)]
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, None]:
-        answers = iter(self.exchange.replies(replies))
+        answers = iter(self.requests.replies(replies))
         due = self.deployed or time.monotonic() - self.saved_at >= _CHECKPOINT_SECONDS
         for trajectory, requests in self.asked.items():
             trajectory.saved.traffic.append(self.fleet.traffic[-1])

@@ -1,22 +1,30 @@
-"""A message's content: one array of bytes, which Flower moves in few requests and in chunks."""
-
-from typing import Any
+"""A message's content: bytes, under a token that a repeated request shares with the first."""
 
 import numpy as np
-from flwr.app import ArrayRecord, RecordDict
-
-from fedbatch.study import codec
+from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 
 MAX_MESSAGE_BYTES = 256_000_000
+_MOST_IN_ONE_PIECE = 4_000_000
 
 
-def pack(value: Any) -> RecordDict:
-    return RecordDict({"fedbatch": ArrayRecord([np.frombuffer(codec.encode(value), np.uint8)])})
+def pack(data: bytes, token: str) -> RecordDict:
+    """Flower moves a ConfigRecord in the fewest requests, but only an array in chunks."""
+    if len(data) <= _MOST_IN_ONE_PIECE:
+        return RecordDict({token: ConfigRecord({"data": data})})
+    return RecordDict({token: ArrayRecord([np.frombuffer(data, np.uint8)])})
 
 
-def unpack(content: RecordDict) -> Any:
-    return codec.decode(content.array_records["fedbatch"].to_numpy_ndarrays()[0].tobytes())
+def token_of(content: RecordDict) -> str:
+    return next(iter(content))
+
+
+def unpack(content: RecordDict) -> bytes:
+    record = content[token_of(content)]
+    if isinstance(record, ArrayRecord):
+        return record.to_numpy_ndarrays()[0].tobytes()
+    assert isinstance(data := record["data"], bytes)
+    return data
 
 
 def size(content: RecordDict) -> int:
-    return content.array_records["fedbatch"].count_bytes()
+    return content[token_of(content)].count_bytes()

@@ -8,11 +8,11 @@ from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
 from clients.replies import Description
-from clients.requests import Describe, Request, SurveySites
+from clients.requests import Describe, SurveySites
 from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
-from fedbatch.runtimes.flower.lockstep import Exchange, Lockstep
+from fedbatch.runtimes.flower.lockstep import Ask, Lockstep, Requests
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell, Job, RunSpec
@@ -26,29 +26,29 @@ class FlowerRuntime:
     def __init__(
         self, grid: Grid, cells: list[Cell], terms: Terms, cache: Cache, watcher: Watcher
     ) -> None:
-        self.fleet, self.cache, self.watcher = Fleet(grid, terms, self._report), cache, watcher
-        self.deployed = cache.runtime == "deployment"
+        self.cache, self.watcher, self.deployed = cache, watcher, cache.runtime == "deployment"
+        self.fleet = Fleet(grid, terms, self._report, Requests([], self.deployed).content())
         self.stage, self.later_stages = (
-            "Waiting for the nodes",
+            "Waiting for the nodes to load their clients",
             stage_lengths(cells) if cells else [],
         )
         self.strategy: Lockstep | None = None
 
     def describe(self, specs: list[RunSpec]) -> list[Description]:
         distinct = {spec.problem: spec for spec in specs}
-        replies = self._ask([(c.problem, c.digests, Describe()) for c in distinct.values()])
+        replies = self._ask([Ask(c.problem, c.digests, Describe()) for c in distinct.values()])
         described = dict(zip(distinct, replies, strict=True))
         return [described[spec.problem] for spec in specs]
 
     def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
         """What a plan needs to know of sites that keep their data: surveys, then a description."""
-        surveys: Any = self._ask([(problem, digests, SurveySites())])[0].sites
-        (description,) = self._ask([(settle(problem, surveys)[0], digests, Describe())])
+        surveys: Any = self._ask([Ask(problem, digests, SurveySites())])[0].sites
+        (description,) = self._ask([Ask(settle(problem, surveys)[0], digests, Describe())])
         return {"surveys": surveys, "description": description}
 
-    def _ask(self, asks: list[tuple[Problem, dict[str, str], Request]]) -> list[Any]:
-        exchange = Exchange(asks)
-        return exchange.replies(self.fleet.send_and_receive([exchange.message(self.deployed)]))
+    def _ask(self, asks: list[Ask]) -> list[Any]:
+        requests = Requests(asks, self.deployed)
+        return requests.replies(self.fleet.ask_all(requests.content()))
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         """Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds."""

@@ -12,6 +12,11 @@ from fedbatch.base.import_guard import LAUNCH_VARIABLE
 from fedbatch.runtimes.flower import reaper
 from fedbatch.runtimes.flower.isolation import isolated_environment
 
+_DEAF_TO_CTRL_C: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows has no sessions
+}
+
 
 class Sandbox:
     def __init__(self, user: int | None = None) -> None:
@@ -30,7 +35,7 @@ class Sandbox:
         self._reaper = subprocess.Popen(
             [sys.executable, "-P", reaper.__file__, LAUNCH_VARIABLE, str(self.folder)],
             stdin=subprocess.PIPE,
-            start_new_session=True,
+            **_DEAF_TO_CTRL_C,
         )
         return self
 
@@ -59,7 +64,7 @@ class Sandbox:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            start_new_session=True,
+            **_DEAF_TO_CTRL_C,
             **identity,
         )
         if log:

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,13 @@ import tomli_w
 
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import RunError
-from fedbatch.base.files import relocated
+from fedbatch.base.files import relocated, user_cache
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
+from fedbatch.study import codec
 from fedbatch.study.cells import Cell
 
 _COMPONENTS = {
@@ -56,6 +57,10 @@ class Order:
     """In place of `cells`, a problem and its digests, whose sites are only to be met."""
     places: dict[str, str] = field(default_factory=dict)
     """Where the server and nodes find the files, if not at the same paths."""
+    outbox: str | None = None
+    """Is a file for the outcomes, where the server shares our disk."""
+    acknowledges: bool = False
+    """Says that the results of `server_cache` are stored, and asks for nothing but its deletion."""
 
     def text(self) -> str:
         work = {
@@ -68,6 +73,26 @@ class Order:
         )
 
 
+def checkpoints_on_server(name: str) -> Path:
+    return user_cache() / "checkpoints" / name
+
+
+def _start(sandbox: Sandbox, order: Order, connection: str, *flags: str) -> subprocess.Popen[str]:
+    app, overrides = sandbox.folder / "app", sandbox.folder / "order.toml"
+    app.mkdir(exist_ok=True)
+    (app / "pyproject.toml").write_text(tomli_w.dumps(_APP))
+    overrides.write_text(tomli_w.dumps({"order": order.text()}))
+    return sandbox.start("flwr", "run", str(app), connection, *flags, "-c", str(overrides))
+
+
+def acknowledge(sandbox: Sandbox, order: Order, connection: str) -> None:
+    """Tell another's server that its run's results are stored. Failing that, it keeps its checkpoints."""
+    with suppress(subprocess.TimeoutExpired):
+        _start(sandbox, replace(order, cells=[], acknowledges=True), connection).communicate(
+            timeout=60
+        )
+
+
 def submit(
     sandbox: Sandbox,
     order: Order,
@@ -77,12 +102,13 @@ def submit(
     tend: Callable[[], None] | None = None,
 ) -> Any:
     """`link` is our own SuperLink, or a connection's name. `tend` is called now and then."""
-    app, overrides = sandbox.folder / "app", sandbox.folder / "order.toml"
-    app.mkdir(exist_ok=True)
-    (app / "pyproject.toml").write_text(tomli_w.dumps(_APP))
-    overrides.write_text(tomli_w.dumps({"order": order.text()}))
-    name = link if isinstance(link, str) else CONNECTION
-    process = sandbox.start("flwr", "run", str(app), name, *flags, "--stream", "-c", str(overrides))
+    outbox = sandbox.folder / "outcomes"
+    if isinstance(link, str):
+        process = _start(sandbox, order, link, *flags, "--stream")
+    else:
+        process = _start(
+            sandbox, replace(order, outbox=str(outbox)), CONNECTION, *flags, "--stream"
+        )
     arrivals = _listen(process)
     log, run_id, heard_at = deque[str](maxlen=12), None, time.monotonic()
     try:
@@ -92,11 +118,12 @@ def submit(
                 heard_at = time.monotonic()
             except queue.Empty:
                 kind, value = "silence", None
-            if kind in ("outcomes", "failure"):
+            if kind in ("outcomes", "outbox", "failure"):
                 run_id = None  # it is ending by itself
                 if kind == "failure":
                     raise RunError(value)
-                return value  # `flwr run` exits with 0 whatever happens: only this means success
+                # `flwr run` exits with 0 whatever happens, so only this means success.
+                return codec.decode(outbox.read_bytes()) if kind == "outbox" else value
             if kind == "status":
                 watcher(Status(*value)._replace(readings=[Reading(*each) for each in value[-1]]))
             elif kind == "log":

@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -58,18 +59,11 @@ def start_superlink(
 
 
 def start_supernode(
-    sandbox: Sandbox, link: SuperLink, part: int, parts: int
+    sandbox: Sandbox, link: SuperLink, part: int, parts: int, *flags: str
 ) -> subprocess.Popen[str]:
     return sandbox.start(
-        *(
-            "flower-supernode",
-            "--insecure",
-            "--superlink",
-            link.address,
-            "--port",
-            str(free_port()),
-        ),
-        *("--node-config", f"partition-id={part} num-partitions={parts}"),
+        *(sys.executable, "-m", "fedbatch.apps.node", link.address, str(part), str(parts)),
+        *("--insecure", "--port", str(free_port()), *flags),
         log=sandbox.folder / f"node-{part}.log",
         FLWR_HOME=str(sandbox.folder / f"node-{part}"),
     )

@@ -1,0 +1,65 @@
+"""What `fedbatch deploy` writes out: a checked scenario and its files, which sites' need not be among."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clients.data.files import digest
+from clients.errors import DataError
+from clients.user_code import digests_with_dependencies
+from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.source import Source
+from fedbatch.scenario.sweep import sweep_points
+from fedbatch.study.plan import make_plan
+
+
+@dataclass(frozen=True)
+class Shipment:
+    source: Source
+    resolved: dict[str, Any]
+    scenarios: list[Scenario]
+    shared_files: list[str]
+    """Are those that the server and every node need."""
+    unseen_files: list[str]
+    """Are the sites' own files that are not here."""
+    most_clients: int
+
+
+def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
+    """Check all that can be checked here. The server checks the rest when its sites have joined."""
+    points, resolved = sweep_points(source)
+    scenarios = [point.scenario for point in points]
+    own = dict.fromkeys(
+        path for each in scenarios for site in each.site_files for path in site.values()
+    )
+    unseen = [path for path in own if for_other_hosts and not Path(path).exists()]
+    if unseen:
+        files, M = (
+            _named_files(source, scenarios, own),
+            max(each.M or len(each.site_files) or 1 for each in scenarios),
+        )
+    else:
+        plan = make_plan(source)
+        check_message_size(plan)
+        files, M = list(plan.digests), plan.most_clients
+    require_deployable(source, scenarios)
+    return Shipment(
+        source, resolved, scenarios, [path for path in files if path not in own], unseen, M
+    )
+
+
+def _named_files(source: Source, scenarios: list[Scenario], own: dict[str, None]) -> list[str]:
+    named: dict[str, str] = {}
+    for scenario in scenarios:
+        if scenario.site_files and scenario.M not in (None, len(scenario.site_files)):
+            raise source.error(
+                "M", f"is {scenario.M}, but there are {len(scenario.site_files)} files"
+            )
+        named |= scenario.files | dict.fromkeys(scenario.metric_files, "metrics")
+        named |= {path: "strategies" for method in scenario.strategies for path in method.files}
+    try:
+        digests = {path: digest(path, key) for path, key in named.items() if path not in own}
+        return list(digests | digests_with_dependencies(digests))
+    except DataError as error:
+        raise source.error(error.key or "", str(error)) from None

@@ -1,0 +1,33 @@
+"""A site's own check of its files against the scenario, before it joins."""
+
+import json
+from pathlib import Path
+
+from clients.errors import DataError
+from clients.objectives._keys import hosted
+from fedbatch.scenario.problem import Problem
+from fedbatch.study import datasets
+
+
+def check_site_files(problems: Path, node: int, nodes: int) -> list[str]:
+    """Return what was read from the node's files, in lines. A fault raises a `DataError`."""
+    lines = []
+    for problem in map(Problem.model_validate, json.loads(problems.read_bytes())):
+        for client in hosted(len(problem.site_files), node, nodes):
+            for path in problem.site_files[client].values():
+                if not Path(path).is_file():
+                    raise DataError(
+                        f"this site's file is missing. Put it at inputs{path} in the site's folder."
+                    )
+            found = datasets.survey_of(problem, datasets.partition(problem, client))
+            labels, most = found["classes"] or [], problem.objective.most_classes
+            if most and len(labels) > most:
+                raise DataError(
+                    f"{problem.objective.kind} needs {most} label values, and {found['origin']} has {len(labels):,}"
+                )
+            columns = [*found["names"], *found["categories"]]
+            lines += [found["note"], *(f"warning: {warning}" for warning in found["warnings"])]
+            lines += [f"Every site must have these features: {', '.join(columns[:100])}."] * bool(
+                columns
+            )
+    return list(dict.fromkeys(lines))

@@ -1,0 +1,119 @@
+"""A node's answers for the clients that it hosts. This module needs nothing of Flower."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from clients import plugins
+from clients.cohort import Cohort
+from clients.data.files import digest, require_unchanged
+from clients.errors import DataError
+from clients.objectives._keys import hosted
+from clients.replies import Surveys
+from clients.requests import Request, SurveySites, Train
+from fedbatch.base.build import build_id
+from fedbatch.base.files import relocated
+from fedbatch.scenario.problem import Problem
+from fedbatch.study import codec
+from fedbatch.study.cohorts import build_cohort
+from strategies.assembly import assemble
+
+NodeConfig = Mapping[str, Any]
+"""Has the values of a SuperNode's --node-config."""
+
+
+def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes:
+    """Return the reply to a message of a run. A `lasting` process will get the next one too."""
+    part, parts = (config.get(key) for key in ("partition-id", "num-partitions"))
+    try:
+        if not (isinstance(part, int) and isinstance(parts, int) and 0 <= part < parts):
+            raise DataError('start it with --node-config "partition-id=I num-partitions=N", I < N')
+        asked, answers = codec.decode(request), []
+        if asked["build"] != build_id():
+            raise DataError(f"it runs fedbatch {build_id()}, and the server runs {asked['build']}")
+        for problem, digests, requests in asked["work"]:
+            host = _hosts(run)(
+                problem, tuple(digests.items()), part, parts, str(config.get("data-dir", ""))
+            )
+            with plugins.blaming(digests):
+                answers.append(
+                    [host.answer(each, asked["deployed"] and not lasting) for each in requests]
+                )
+            require_unchanged(host.digests)
+    except Exception as error:  # Flower would pass on a traceback, and not the node's number
+        return failure(config, str(error) if isinstance(error, DataError) else repr(error))
+    return codec.encode({"part": part, "parts": parts, "answers": answers})
+
+
+def failure(config: NodeConfig, cause: str) -> bytes:
+    return codec.encode({"part": config.get("partition-id"), "fault": cause})
+
+
+@lru_cache(maxsize=1)
+def _hosts(run: int) -> Any:
+    """Clients stay loaded for one run. A site may change its file before the next."""
+    return lru_cache(maxsize=128)(Host)
+
+
+class Host:
+    """This node's share of one problem."""
+
+    def __init__(
+        self, text: str, digests: tuple[tuple[str, str], ...], part: int, parts: int, folder: str
+    ) -> None:
+        keys, self.part, self.parts = json.loads(text), part, parts
+        sites = Problem.model_validate(keys).site_files
+        self.sites = {index: sites[index] for index in hosted(len(sites), part, parts)}
+        own = {path for paths in self.sites.values() for path in paths.values()}
+        others = {path for paths in sites for path in paths.values()} - own
+        expected = dict.fromkeys(own, "") | {path: d for path, d in digests if path not in others}
+        found = {path: _find(path, wanted, folder) for path, wanted in expected.items()}
+        self.places = {path: place for path, place in found.items() if place}
+        self.digests = {
+            place: expected[path] for path, place in self.places.items() if expected[path]
+        }
+        self.problem = Problem.model_validate(relocated(keys, self.places))
+        threadpool_limits(1)
+
+    @cached_property
+    def cohort(self) -> Cohort | None:
+        return build_cohort(self.problem, self.part, self.parts)
+
+    def answer(self, request: Request, short_lived: bool) -> Any:
+        if isinstance(request, SurveySites):
+            return Surveys([self._survey(index) for index in self.sites])
+        if isinstance(request, Train):
+            kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
+            request = replace(
+                request, algorithm=assemble(replace(request.recipe, kind=kind, options=options))
+            )
+        if self.cohort is None:
+            return None
+        self.cohort.short_lived = short_lived
+        return self.cohort.answer(request)
+
+    def _survey(self, index: int) -> dict[str, Any]:
+        from fedbatch.study import datasets
+
+        found = datasets.survey_of(self.problem, datasets.partition(self.problem, index))
+        return found | {
+            "digests": {path: digest(self.places[path]) for path in self.sites[index].values()}
+        }
+
+
+def _find(path: str, expected: str, folder: str) -> str | None:
+    """This node's copy of a file: in its data folder, or else at the same path."""
+    nearby = [Path(folder, PureWindowsPath(path).name)] if folder else []  # either kind of slash
+    found = next((str(place) for place in (*nearby, Path(path)) if place.is_file()), None)
+    if not found and path.endswith(".py"):
+        return None  # it may be a module that is installed here. If not, loading it names it.
+    if not found:
+        raise DataError(f"it lacks {path}. Put it there, or in a folder given as its data-dir.")
+    if expected and digest(found) != expected:
+        raise DataError(f"its {found} differs from the file that the run began with")
+    return found

@@ -1,0 +1,59 @@
+"""A warm node's lasting process, which keeps its imports, data and kernels between messages.
+
+It is apart from the node, so that its death costs one computation and not the node's place.
+"""
+
+import multiprocessing
+import signal
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from fedbatch.runtimes.flower import host
+
+_ATTEMPTS = 3
+
+
+class Worker:
+    def __init__(self, config: host.NodeConfig) -> None:
+        self.config, self.last = config, ("", b"")
+        self._start()
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")  # a fork is unsafe once threads have started
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, self.config))
+        self.process.start()
+        theirs.close()
+
+    def answer(self, token: str, request: bytes, run: int) -> bytes:
+        """Return the reply. A request that the server repeats is not computed again."""
+        if token != self.last[0]:
+            self.last = token, self._computed(request, run)
+        return self.last[1]
+
+    def _computed(self, request: bytes, run: int) -> bytes:
+        for _ in range(_ATTEMPTS):
+            with suppress(EOFError, OSError):
+                self.pipe.send((request, run))
+                return self.pipe.recv_bytes()
+            status = self.stop()
+            self._start()
+        cause = (
+            f"its worker died {_ATTEMPTS} times on one message, the last time with status {status}"
+        )
+        return host.failure(self.config, f"{cause}. It may be out of memory.")
+
+    def stop(self) -> int | None:
+        """Return its exit status."""
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+        return self.process.exitcode
+
+
+def _serve(pipe: Connection, config: host.NodeConfig) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the node ends it
+    with suppress(EOFError, OSError):  # the node has gone
+        while True:
+            request, run = pipe.recv()
+            pipe.send_bytes(host.answer(request, config, run, lasting=True))
