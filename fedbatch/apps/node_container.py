@@ -30,24 +30,10 @@ def start_node(options: argparse.Namespace, way: Way) -> subprocess.Popen[bytes]
         for name, value in os.environ.items()
         if way.proxy or not name.lower().endswith("_proxy")
     }
+    place = options.address, options.node, options.nodes, "--port", options.port
+    keys = "--authority", options.keys / layout.AUTHORITY, "--key", options.keys / layout.NODE_KEY
     return subprocess.Popen(
-        [
-            *(
-                sys.executable,
-                "-m",
-                "fedbatch.apps.node",
-                options.address,
-                str(options.node),
-                str(options.nodes),
-            ),
-            *(
-                "--authority",
-                str(options.keys / layout.AUTHORITY),
-                "--key",
-                str(options.keys / layout.NODE_KEY),
-            ),
-            *("--port", str(options.port), "--quiet"),
-        ],
+        [sys.executable, "-m", "fedbatch.apps.node", *map(str, (*place, *keys)), "--quiet"],
         env={"FLWR_LOG_LEVEL": "WARNING", **environment, "no_proxy": "127.0.0.1"},
         start_new_session=True,
     )

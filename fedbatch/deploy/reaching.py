@@ -62,8 +62,8 @@ class Route:
             advice = f"The name {self.host} does not resolve here. Check its spelling and this host's DNS."
             return Way(None, "name", advice)
         if not isinstance(error, ssl.SSLCertVerificationError):
-            advice = f"Nothing answers at {self.address} ({error}). The server may not have started, or a firewall is in the way."
-            return Way(None, "silence", advice)
+            cure = "The server may not have started, or a firewall is in the way."
+            return Way(None, "silence", f"Nothing answers at {self.address} ({error}). {cure}")
         if error.verify_code in _HOSTNAME_MISMATCHES:
             cure = f"is for another name than {self.host}. Use the name that `fedbatch deploy --server` got"
         elif error.verify_code in _OUT_OF_DATE:

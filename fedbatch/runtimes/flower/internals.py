@@ -19,8 +19,12 @@ from flwr.app import Message
 _KNOWN_VERSION = "1.42."
 _FIRST_BACKOFF_SECONDS = 0.01
 _NAMES = {
-    "supercore.inflatable.inflatable_object": "get_all_nested_objects get_object_tree no_object_id_recompute",
-    "supercore.inflatable.inflatable_utils": "pull_and_inflate_object_from_tree pull_objects push_objects ObjectPullError ObjectPushError",
+    "supercore.inflatable.inflatable_object": (
+        "get_all_nested_objects get_object_tree no_object_id_recompute"
+    ),
+    "supercore.inflatable.inflatable_utils": (
+        "pull_and_inflate_object_from_tree pull_objects push_objects ObjectPullError ObjectPushError"
+    ),
     "supercore.run": "RunNotRunningException",
     "supercore.task_identity": "TaskIdentity",
     "supernode.fleet_http_connection": "http_request_response",

@@ -22,7 +22,8 @@ def unpack(content: RecordDict) -> bytes:
     record = content[token_of(content)]
     if isinstance(record, ArrayRecord):
         return record.to_numpy_ndarrays()[0].tobytes()
-    assert isinstance(data := record["data"], bytes)
+    data = record["data"]
+    assert isinstance(data, bytes)
     return data
 
 
