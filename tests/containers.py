@@ -1,6 +1,7 @@
 """Driving `docker compose` from tests."""
 
 import os
+import re
 import subprocess
 import uuid
 from pathlib import Path
@@ -35,9 +36,9 @@ class Compose:
     def output(self):
         return self.log.read_text(errors="replace")
 
-    def await_output(self, text):
-        wait_until(lambda: text in self.output or self.process.poll() is not None, 1200)
-        assert text in self.output, self.output
+    def await_output(self, pattern):
+        wait_until(lambda: re.search(pattern, self.output) or self.process.poll() is not None, 600)
+        assert re.search(pattern, self.output), self.output
 
     def finish(self, status=0):
         assert self.process.wait(1200) == status, self.output

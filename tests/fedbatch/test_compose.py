@@ -1,6 +1,7 @@
 """The generated compose projects, and a run on real containers."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -73,10 +74,11 @@ def test_docker_compose_up_agrees_with_local(compose):
     command("deploy", "compose", "--out", "project")
     if os.geteuid() == 0:
         os.chown("project", 1234, 1234)
-    project = compose("project").up()
+    project = compose("project").up("--exit-code-from", "superlink")
     project.await_output("4 of 4 nodes alive")
     project.finish()
-    assert [project.exit_code(service) for service in ("superlink", "supernode-3")] == [0, 0]
+    assert [project.exit_code(service) for service in services("project")] == [0] * 5
+    assert not re.search("410 Gone|Traceback|ERROR|Cannot join", project.output), project.output
     deployed = fedbatch.load("project/results/compose")
     assert_same_numbers(deployed, fedbatch.run("compose"))
     assert (deployed.summary["runtime"], deployed.summary["measured"]["nodes"]) == ("deployment", 4)

@@ -1,6 +1,7 @@
 """Flower's deployment engine, as processes of this machine."""
 
 import os
+import re
 import subprocess
 
 import psutil
@@ -17,9 +18,10 @@ KEYS = SMALL | {"K": 3}
 
 
 def test_the_same_command_resumes_after_a_superlink_crash():
-    arguments = ["run", write_scenario(KEYS), "--runtime", "deployment", "--nodes", "2"]
+    keys = SMALL | {"K": 99}
+    arguments = ["run", write_scenario(keys), "--runtime", "deployment", "--nodes", "2"]
     with subprocess.Popen(["fedbatch", *arguments], stderr=subprocess.PIPE, text=True) as process:
-        assert any("round 2 of 3" in line for line in process.stderr)
+        assert any(re.search(r"round [1-9]\d of 99", line) for line in process.stderr)
         children = psutil.Process(process.pid).children()
         (superlink,) = [
             child for child in children if "flower-superlink" in " ".join(child.cmdline())
@@ -28,11 +30,12 @@ def test_the_same_command_resumes_after_a_superlink_crash():
         assert "error: the SuperLink died" in process.stderr.read()
         assert process.wait() == 1
     resumed = command(*arguments)
-    assert "round 1 of 3" not in resumed.stderr and "2 of 2 nodes alive" in resumed.stderr
-    assert_same_numbers(fedbatch.load("results/small"), run(KEYS))
+    assert not re.search(r"round \d of 99", resumed.stderr)
+    assert "2 of 2 nodes alive" in resumed.stderr
+    assert_same_numbers(fedbatch.load("results/small"), run(keys))
 
 
-def test_on_an_existing_superlink():
+def test_on_an_existing_superlink_with_a_warm_node_and_a_stock_one():
     arguments = "run", write_scenario(KEYS), "--runtime", "deployment", "--superlink"
     with Sandbox() as theirs:
         link = start_superlink(theirs)
@@ -43,7 +46,8 @@ def test_on_an_existing_superlink():
         )
         failed = command(*arguments, CONNECTION, "--deadline", 2, env=environment, status=1)
         assert "error: no node connected within the deadline of 2 s" in failed.stderr
-        start_supernode(theirs, link, 0, 1)
+        start_supernode(theirs, link, 0, 2)
+        start_supernode(theirs, link, 1, 2, "--stock")
         command(*arguments, CONNECTION, env=environment)
     assert_same_numbers(fedbatch.load("results/small"), run(KEYS))
 

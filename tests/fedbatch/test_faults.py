@@ -1,17 +1,22 @@
 """Containers that are killed, cut off or up to no good. `.ci/slow` runs them."""
 
 import json
+import re
 import socket
 import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import SMALL, assert_same_numbers, command, run, wait_until, write_scenario
 
 import fedbatch
 
 pytestmark = pytest.mark.slow
+
+LONG = SMALL | {"K": 99}
+MIDWAY = r"round [1-9]\d of 99"
 
 ASK = """
 import http.client, ssl
@@ -37,18 +42,18 @@ def docker(*arguments):
 
 @pytest.fixture
 def project(compose):
-    command("deploy", write_scenario(SMALL), "--nodes", 2, "--out", "project")
+    command("deploy", write_scenario(LONG), "--nodes", 2, "--out", "project")
     return compose("project")
 
 
 def assert_undisturbed(project):
     project.await_output("Report: results/small")
     wait_until(lambda: not project("ps", "--quiet").stdout.strip())
-    assert_same_numbers(fedbatch.load(project.folder / "results/small"), run())
+    assert_same_numbers(fedbatch.load(project.folder / "results/small"), run(LONG))
 
 
 def test_a_node_killed_mid_run_rejoins(project):
-    project.up().await_output("round 3 of 6")
+    project.up().await_output(MIDWAY)
     docker("kill", project.container("supernode-1"))
     time.sleep(5)
     docker("start", project.container("supernode-1"))
@@ -56,7 +61,7 @@ def test_a_node_killed_mid_run_rejoins(project):
 
 
 def test_a_node_cut_off_for_a_while_catches_up(project):
-    project.up().await_output("round 3 of 6")
+    project.up().await_output(MIDWAY)
     node, network = (
         project.container("supernode-0"),
         f"{project.environment['COMPOSE_PROJECT_NAME']}_default",
@@ -68,19 +73,19 @@ def test_a_node_cut_off_for_a_while_catches_up(project):
 
 
 def test_the_same_command_resumes_after_the_superlink_is_killed(project):
-    project.up().await_output("round 4 of 6")
+    project.up().await_output(MIDWAY)
     docker("kill", project.container("superlink"))
     project("stop")
     project.finish()
     assert project.exit_code("superlink") == 137
     project.up().finish()
-    assert "round 1 of 6" not in project.output.rpartition("Starting the SuperLink")[2]
+    assert not re.search(r"round \d of 99", project.output.rpartition("Starting the SuperLink")[2])
     assert_undisturbed(project)
 
 
 def test_a_node_that_stays_away_fails_the_run_by_name(project):
     project.environment["DEADLINE"] = "40"
-    project.up().await_output("round 2 of 6")
+    project.up().await_output(MIDWAY)
     docker("kill", project.container("supernode-1"))
     project.await_output("error: node 1 ")
     project.finish()
@@ -90,9 +95,9 @@ def test_a_node_that_stays_away_fails_the_run_by_name(project):
 
 
 def test_only_registered_nodes_get_in_and_only_to_the_fleet_routes(compose):
-    command("deploy", write_scenario(SMALL | {"K": 500}), "--nodes", 2, "--out", "project")
+    command("deploy", write_scenario(SMALL | {"K": 5000}), "--nodes", 2, "--out", "project")
     project = compose("project").up()
-    project.await_output("round 2 of 500")
+    project.await_output(r"round \d+ of 5,?000")
 
     climbs = [
         "/v1/fleet/../control/list-runs",
@@ -123,13 +128,17 @@ def test_only_registered_nodes_get_in_and_only_to_the_fleet_routes(compose):
 
     listing = "import os; print(sorted(os.listdir('/keys')), os.path.exists('/node-keys'))"
     assert project.python("supernode-1", listing).stdout.strip() == "['ca.crt', 'node.key'] False"
-    facing = "import psutil; print([p.uids().real for p in psutil.process_iter() if p.name()[:2] in ('fl', 'ng')])"
+    facing = (
+        "import psutil; print([p.uids().real for p in psutil.process_iter() "
+        "if p.name()[:2] in ('fl', 'ng') or 'fedbatch.apps.node' in p.cmdline()])"
+    )
     for service in ("superlink", "supernode-0", "supernode-1"):
         users = json.loads(project.python(service, facing).stdout)
         assert users and 0 not in users
         (details,) = json.loads(docker("inspect", project.container(service)))
         assert not details["HostConfig"]["PortBindings"]
-        assert details["State"]["Health"]["Status"] == "healthy"
+    (server,) = json.loads(docker("inspect", project.container("superlink")))
+    assert server["State"]["Health"]["Status"] == "healthy"
 
 
 def test_a_server_and_sites_as_separate_projects(compose):
@@ -145,3 +154,27 @@ def test_a_server_and_sites_as_separate_projects(compose):
     for site in sites:
         site.finish()
     assert_same_numbers(fedbatch.load("made/server/results/small"), expected)
+
+
+def test_sites_bring_files_that_deploy_never_saw(compose):
+    names = ["north.csv", "south.csv"]
+    keys = {key: SMALL[key] for key in ("H", "K", "strategies", "trials")}
+    keys |= {"objective": "logistic", "data": {"path": names, "target": "ill"}}
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    command("deploy", write_scenario(keys), "--server", address, "--out", "made")
+    server, sites = compose("made/server").up(), [compose(f"made/site-{n}") for n in range(2)]
+    server.await_output("0 of 2 nodes alive")
+    check = "run", "--rm", "--pull", "never", "-T", "check"
+    assert "this site's file is missing" in sites[0](*check).stderr
+    for index, (site, name) in enumerate(zip(sites, names, strict=True)):
+        rows = "".join(f"{i % 3 + index},{i % 5},{i % 2}\n" for i in range(20 + index))
+        for path in (Path(name), site.folder / f"inputs/sites/{index}/path/{name}"):
+            path.write_text("age,dose,ill\n" + rows)
+        checked = site(*check)
+        assert checked.returncode == 0 and "The server answers" in checked.stdout, checked
+        site.up()
+    for project in (server, *sites):
+        project.finish()
+    deployed = fedbatch.load("made/server/results/small")
+    np.testing.assert_allclose(deployed.trials["loss"], run(keys).trials["loss"], rtol=1e-10)

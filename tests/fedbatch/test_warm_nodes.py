@@ -1,0 +1,136 @@
+"""Nodes that stay loaded between messages, and what they are sent."""
+
+
+import psutil
+import pytest
+from scripted import ScriptedGrid, deployed
+from support import SMALL, assert_same_numbers, run, wait_until
+
+from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.apps import client_app, node
+from fedbatch.runtimes.flower import host, internals, launchers, submission
+from fedbatch.runtimes.flower.records import unpack
+from fedbatch.runtimes.flower.sandbox import Sandbox
+from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
+from fedbatch.runtimes.flower.worker import Worker
+from fedbatch.scenario.source import read_source
+from fedbatch.study import codec
+from fedbatch.study.plan import make_plan
+
+
+class Recording(ScriptedGrid):
+    def __init__(self, **config):
+        super().__init__(**config)
+        self.messages = []
+
+    def deliver(self, message):
+        self.messages.append(message)
+        return super().deliver(message)
+
+
+def test_the_installed_flower_has_the_private_names():
+    assert internals.available()
+
+
+def test_with_another_flower_a_stock_supernode_does_the_work(monkeypatch):
+    monkeypatch.setattr(internals, "_KNOWN_VERSION", "0.")
+    monkeypatch.setattr(internals, "_private", internals._private.__wrapped__)
+    started = []
+    monkeypatch.setattr(node.subprocess, "call", started.append)
+    with pytest.raises(SystemExit):
+        node.serve(node.parse(["127.0.0.1:1", "1", "3", "--insecure"]))
+    assert started[0][0] == "flower-supernode"
+    assert started[0][-1] == "partition-id=1 num-partitions=3"
+    assert_same_numbers(deployed(ScriptedGrid()), run())
+
+
+def test_a_worker_outlives_its_process_and_computes_a_repeated_request_once():
+    grid = Recording(parts=1)
+    deployed(grid)
+    request, config = unpack(grid.messages[2].content), grid.nodes[90]
+    expected = codec.decode(host.answer(request, config, 0, lasting=True))
+    worker = Worker(config)
+    try:
+        worker.process.kill()
+        reply = worker.answer("first", request, 0)
+        assert repr(codec.decode(reply)) == repr(expected)
+        worker.process.kill()
+        dead = worker.process
+        assert worker.answer("first", request, 0) == reply and worker.process is dead
+    finally:
+        worker.stop()
+
+
+def test_a_stock_node_computes_a_repeated_request_once(monkeypatch):
+    monkeypatch.setattr(client_app, "_WORTH_KEEPING_SECONDS", 0)
+    grid = Recording(parts=1)
+    deployed(grid)
+    monkeypatch.setattr(host, "answer", lambda *_, **__: pytest.fail("it computed again"))
+    assert grid.pull_messages([grid.deliver(grid.messages[-1])])
+
+
+def test_a_node_is_sent_only_its_own_clients_state():
+    keys = SMALL | {"M": 40, "strategies": [{"kind": "scaffold", "step": 0.1}]}
+    sizes = {}
+    for parts in (1, 4):
+        grid = Recording(parts=parts)
+        assert_same_numbers(deployed(grid, keys | {"seed": parts}), run(keys, seed=parts))
+        sizes[parts] = max(len(unpack(message.content)) for message in grid.messages)
+    state = 8 * 40 * SMALL["trials"] * 5
+    assert sizes[1] - sizes[4] >= 3 / 4 * state
+
+
+@pytest.fixture
+def superlink(monkeypatch):
+    """Is someone else's SuperLink with one warm node. Yields that node's process."""
+    with Sandbox() as theirs:
+        monkeypatch.setenv("FLWR_HOME", theirs.environment["FLWR_HOME"])
+        yield psutil.Process(start_supernode(theirs, start_superlink(theirs), 0, 1).pid)
+
+
+def run_there(keys, **options):
+    options = Options("deployment", superlink=CONNECTION, **options)
+    return run_plan(make_plan(read_source(keys)), options)[0]
+
+
+def family(process):
+    return [process, *process.children(recursive=True)]
+
+
+@pytest.mark.slow
+def test_memory_is_flat_over_500_rounds_and_a_killed_worker_changes_no_number(superlink):
+    keys, memory, killed = SMALL | {"K": 700}, {}, []
+
+    def watch(status):
+        done = max((reading.round for reading in status.readings), default=0)
+        if done > 10 and not killed:
+            killed.extend(p for p in superlink.children() if "spawn_main" in "".join(p.cmdline()))
+            killed[0].kill()
+        if done:
+            memory[done] = sum(process.memory_info().rss for process in family(superlink))
+
+    assert_same_numbers(run_there(keys, watcher=watch), run(keys))
+    early = min(done for done in memory if done > 100)
+    assert killed and max(memory) - early >= 500
+    assert memory[max(memory)] - memory[early] < 10e6
+
+
+@pytest.mark.slow
+def test_large_results_arrive_before_the_checkpoints_go(superlink, monkeypatch):
+    keys = SMALL | {"M": 1, "H": 1, "K": 1, "heterogeneity": 0, "trials": 2_400_000}
+    keys |= {"objective": {"kind": "quadratic", "dim": 1, "mu": 1}, "curve_points": 0}
+    checkpoints = submission.checkpoints_on_server(
+        make_plan(read_source(keys)).fingerprint("deployment")
+    )
+    submit, seen = launchers.submit, []
+
+    def submit_and_look(*arguments):
+        outcomes = submit(*arguments)
+        seen.append((len(codec.encode(outcomes)), checkpoints.exists()))
+        return outcomes
+
+    monkeypatch.setattr(launchers, "submit", submit_and_look)
+    assert_same_numbers(run_there(keys), run(keys))
+    ((size, kept),) = seen
+    assert size > 144e6 and kept
+    wait_until(lambda: not checkpoints.exists())
