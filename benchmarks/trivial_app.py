@@ -1,4 +1,4 @@
-"""The least that a Flower app can do in a round. It polls as often as fedbatch's server does."""
+"""The least that a Flower app can do in a round. It polls five times a second."""
 
 import time
 
