@@ -63,7 +63,7 @@ class Fleet:
     def send_and_receive(self, messages: Iterable[Message], timeout: Any = None) -> list[Any]:
         """Return each part's answers to its own message, which has the part as its destination."""
         own = {message.metadata.dst_node_id: message.content for message in messages}
-        return _Exchange(self, own, self.greeting).finish()
+        return _Exchange(self, own, self.greeting).finish() if own else []
 
     def tell(self, awaited: Callable[[], str]) -> None:
         """Reports are also how the launcher knows that the server lives."""
