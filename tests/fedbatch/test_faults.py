@@ -169,7 +169,7 @@ def test_sites_bring_files_that_deploy_never_saw(compose):
     assert "this site's file is missing" in sites[0](*check).stderr
     for index, (site, name) in enumerate(zip(sites, names, strict=True)):
         rows = "".join(f"{i % 3 + index},{i % 5},{i % 2}\n" for i in range(20 + index))
-        for path in (Path(name), site.folder / f"inputs/sites/{index}/path/{name}"):
+        for path in (Path(name), site.folder / f"inputs/sites/{index}/training/{name}"):
             path.write_text("age,dose,ill\n" + rows)
         checked = site(*check)
         assert checked.returncode == 0 and "The server answers" in checked.stdout, checked

@@ -98,12 +98,12 @@ def test_a_site_checks_a_file_that_deploy_never_saw():
     keys = {key: SMALL[key] for key in ("H", "K", "strategies")}
     keys |= {"objective": "logistic", "data": {"path": ["north.csv", "south.csv"], "target": "ill"}}
     said = command("deploy", write_scenario(keys), "--server", "localhost", "--out", "made").stdout
-    assert "site-1 must put its south.csv at inputs/sites/1/path/south.csv" in said
+    assert "site-1 must put its south.csv at inputs/sites/1/training/south.csv" in said
     problems, inputs = Path("made/site-1/problems.json"), Path("made/site-1/inputs").absolute()
     problems.write_text(problems.read_text().replace('"/sites/', f'"{inputs}/sites/'))  # its mount
     with pytest.raises(DataError, match="this site's file is missing"):
         check_site_files(problems, 1, 2)
-    own = inputs / "sites/1/path/south.csv"
+    own = inputs / "sites/1/training/south.csv"
     own.write_text("age,sick\n1,0\n2,1\n3,1\n")
     with pytest.raises(DataError, match="ill"):
         check_site_files(problems, 1, 2)
