@@ -204,7 +204,7 @@ def test_kernels_on_training_sets_match_the_plain_version(asked, kind, batch_siz
 
     weights = np.arange(M) / 10
     evaluated = cohort.answer(Evaluate(request.x, weights, sets))
-    cohort.batch_size = None
+    cohort.batches = None
     for name, plain in (("loss", cohort.sample_loss), ("gradient", cohort.sample_gradient)):
         expected = sum(
             weights[number] * plain(i, request.x, samples, 0) for i, number in enumerate(HELD)

@@ -99,7 +99,8 @@ def test_one_key_of_a_torch_model_takes_twelve_runs_and_only_scores_are_cached()
     keys["objective"] = {"kind": "torch", "hidden": [32]}
     (row,) = run(keys, strategies=["fedavg"], out="out").summary["results"]
     assert row["tuning"]["runs"] <= 12
-    assert sum(path.stat().st_size > 8 * row["dim"] for path in Path("out/.cache").iterdir()) == 1
+    models = sum(path.stat().st_size > 8 * row["dim"] for path in Path("out/.cache").iterdir())
+    assert models == 2  # the final run's outcome, and its last state for a larger K
     (dense,) = run(
         keys,
         strategies=[{"kind": "fedavg", "step": {"grid": np.geomspace(1e-3, 0.3, 34)}}],
