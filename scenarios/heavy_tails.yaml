@@ -5,7 +5,7 @@ K: 40
 objective: {kind: quadratic, dim: 2, mu: 1, L: 4}
 strategies:
   - {kind: batched_fl, step: theory}
-  - {kind: batched_fl, step: theory, server_clip: 1, label: clipped batched_fl}
+  - {kind: batched_fl, step: theory, server_clip: 0.7, label: clipped batched_fl}
 trials: 400000
 delta: [1e-2, 1e-4]
 sweep:
