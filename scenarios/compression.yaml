@@ -1,4 +1,4 @@
-description: Top-k alone stalls on unlike clients. With EF21 it nearly matches Batched FL, on a fraction of the upload.
+description: Top-k alone stalls on unlike clients. With EF21 it ends at about twice Batched FL's error, on 30% of the upload.
 M: 16
 H: 20
 K: 150

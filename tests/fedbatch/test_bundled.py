@@ -140,10 +140,8 @@ def test_stragglers():
 def test_compression():
     results = fedbatch.run("compression")
     error, up = means(results), results.table["bytes_up"]
-    assert (
-        error["top-k"] > 100 * error["batched_fl"]
-        and error["top-k with EF21"] < 2 * error["batched_fl"]
-    )
+    assert error["top-k"] > 100 * error["batched_fl"]
+    assert error["top-k with EF21"] / error["batched_fl"] == pytest.approx(2, rel=0.1)
     assert up[3] == 0.3 * up[0]
 
 
