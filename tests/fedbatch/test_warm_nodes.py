@@ -117,7 +117,7 @@ def test_memory_is_flat_over_500_rounds_and_a_killed_worker_changes_no_number(su
 
 @pytest.mark.slow
 def test_large_results_arrive_before_the_checkpoints_go(superlink, monkeypatch):
-    keys = SMALL | {"M": 1, "H": 1, "K": 1, "heterogeneity": 0, "trials": 2_400_000}
+    keys = SMALL | {"M": 1, "H": 1, "K": 1, "heterogeneity": 0, "trials": 3_100_000}
     keys |= {"objective": {"kind": "quadratic", "dim": 1, "mu": 1}, "curve_points": 0}
     checkpoints = submission.checkpoints_on_server(
         make_plan(read_source(keys)).fingerprint("deployment")
