@@ -1,6 +1,7 @@
 """What nodes connect to: a SuperLink on loopback that knows their keys, behind nginx."""
 
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,14 +15,16 @@ from fedbatch.deploy.rendering import render
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_port, start_superlink
 
-_FAREWELL_SECONDS = 5
-"""Long enough for each node to ask once more and hear that the run is over."""
+_FAREWELL_SECONDS = 30
+"""Is the longest wait for every node to ask once more, and hear that the run is over."""
 _REGISTERED_AT_ONCE = 8
 
 
 class Gateway:
     def __init__(self, sandbox: Sandbox, nodes: int) -> None:
         self.sandbox, self.nodes, self.over = sandbox, nodes, sandbox.folder / "over"
+        self.dismissals = sandbox.folder / "dismissals"
+        """Gets a line from nginx for each node that has heard that the run is over."""
         self.is_open = False
 
     @cached_property
@@ -41,11 +44,16 @@ class Gateway:
         return link
 
     def dismiss_nodes(self) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Compose sends it when the first node ends
+        stopped = threading.Event()  # Compose may stop every container when the first node ends
+        signal.signal(signal.SIGTERM, lambda *_: stopped.set())
         self.over.touch()
         if not self.is_open:
             self._start_proxy()
-        time.sleep(_FAREWELL_SECONDS)
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        while time.monotonic() < deadline and not stopped.is_set():
+            if self.dismissals.read_bytes().count(b"\n") >= self.nodes:
+                return
+            time.sleep(0.1)
 
     def _register(self, nodes: range) -> None:
         keys = [str(layout.KEYS / public_key_name(node)) for node in nodes]
@@ -61,7 +69,9 @@ class Gateway:
     def _start_proxy(self) -> None:
         scratch = self.sandbox.folder
         config, log = scratch / "nginx.conf", scratch / "nginx.log"
-        config.write_text(render("nginx.conf", scratch=scratch, over=self.over))
+        config.write_text(
+            render("nginx.conf", scratch=scratch, over=self.over, dismissals=self.dismissals)
+        )
         process = self.sandbox.start("nginx", "-e", "stderr", "-c", str(config), log=log)
         await_port("nginx", process, layout.FLEET_PORT, log)
         self.is_open = True
