@@ -12,7 +12,7 @@ objective:
   collate: topics.py:collate
 strategies:
   - {kind: batched_fl, step: {grid: [0.3, 1, 3]}}
-  - {kind: fedavg, step: {grid: [0.1, 0.3, 1]}}
-  - {kind: diloco, step: {grid: [0.001, 0.003, 0.01]}}
+  - {kind: fedavg, step: {grid: [0.3, 1, 3]}}
+  - {kind: diloco, step: {grid: [0.0003, 0.001, 0.003]}}
 tune: {keys: step}
 curve_points: 3
