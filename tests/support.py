@@ -40,7 +40,7 @@ def need(condition, reason):
 def run(base=SMALL, /, out=None, **keys):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        return fedbatch.run(base | keys, out=out)
+        return fedbatch.run(base | keys, out=out, jobs=1)  # the other cores run other tests
 
 
 def finals(results, metric="suboptimality"):

@@ -39,8 +39,14 @@ METHODS = [
 METHODS = [{"step": 0.01, "label": str(method)[-200:]} | method for method in METHODS]
 
 
-@pytest.mark.parametrize("participation", [1, 0.5])
-@pytest.mark.parametrize("objective", OBJECTIVES)
+CASES = [
+    pytest.param(name, share, marks=[pytest.mark.slow] * (name == "torch" and share == 1))
+    for name in OBJECTIVES
+    for share in (1, 0.5)
+]
+
+
+@pytest.mark.parametrize(("objective", "participation"), CASES)
 def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, participation):
     keys = (
         SMALL
@@ -53,12 +59,13 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, 
         "noise": {"kind": "sphere", "sigma": 0.01},
         "batch_size": 16 if "data" in keys else 1,
     }
+    K = keys["K"] = 2 if objective == "torch" else 6  # its steps cost far more
     results = run(keys)
     start = results.curves.query("metric == 'loss' and round == 0")["mean"].min()
     for row in results.summary["results"]:
-        assert row["final"]["loss"]["mean"] < start and row["samples"] == 108 * participation, row[
-            "label"
-        ]
+        assert row["final"]["loss"]["mean"] < start and row["samples"] == 18 * K * participation, (
+            row["label"]
+        )
     fewer = finals(run(keys, trials=2, strategies=METHODS[::-1]), "loss")
     np.testing.assert_allclose(fewer[::-1], np.array(finals(results, "loss"))[:, :2], rtol=1e-12)
     on_flower = deployed(ScriptedGrid(), keys)

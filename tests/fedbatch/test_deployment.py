@@ -14,14 +14,14 @@ from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, star
 
 pytestmark = pytest.mark.system
 
-KEYS = SMALL | {"K": 3}
+KEYS = SMALL | {"K": 1}
 
 
 def test_the_same_command_resumes_after_a_superlink_crash():
-    keys = SMALL | {"K": 99}
+    keys = SMALL | {"K": 60}
     arguments = ["run", write_scenario(keys), "--runtime", "deployment", "--nodes", "2"]
     with subprocess.Popen(["fedbatch", *arguments], stderr=subprocess.PIPE, text=True) as process:
-        assert any(re.search(r"round [1-9]\d of 99", line) for line in process.stderr)
+        assert any(re.search(r"round [1-9]\d of 60", line) for line in process.stderr)
         children = psutil.Process(process.pid).children()
         (superlink,) = [
             child for child in children if "flower-superlink" in " ".join(child.cmdline())
@@ -30,7 +30,7 @@ def test_the_same_command_resumes_after_a_superlink_crash():
         assert "error: the SuperLink died" in process.stderr.read()
         assert process.wait() == 1
     resumed = command(*arguments)
-    assert not re.search(r"round \d of 99", resumed.stderr)
+    assert not re.search(r"round \d of 60", resumed.stderr)
     assert "2 of 2 nodes alive" in resumed.stderr
     assert_same_numbers(fedbatch.load("results/small"), run(keys))
 

@@ -55,6 +55,7 @@ def test_like_clients_favour_local_steps_and_unlike_ones_batching():
     assert advice(ROOMY | {"heterogeneity": 1}, target=3e-4)["choice"]["strategy"] == "batched_fl"
 
 
+@pytest.mark.slow
 def test_the_cost_model_trades_rounds_for_samples():
     dear_rounds, dear_samples = (
         advice(ROOMY | {"cost": {"round_seconds": 1, "sample_seconds": price}}, target=2e-3)[

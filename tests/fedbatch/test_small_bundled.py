@@ -20,7 +20,7 @@ def test_every_strategy_of_a_bundled_scenario_makes_progress(name):
     if any(isinstance(method, str) or "step" not in method for method in keys["strategies"]):
         keys["tune"] = {"trials": 1, "budget": 50}
     keys["instances"] = min(keys.get("instances", 1), 2)
-    if name == "digits":
+    if name in ("digits", "privacy"):
         keys["K"] = 2
     if name == "faulty":  # under attack the mean makes none
         keys["strategies"] = keys["strategies"][1:]

@@ -1,6 +1,5 @@
 """Nodes that stay loaded between messages, and what they are sent."""
 
-
 import psutil
 import pytest
 from scripted import ScriptedGrid, deployed
