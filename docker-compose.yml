@@ -17,6 +17,7 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
+    stop_grace_period: 15s
     healthcheck:
       test: bash -c '</dev/tcp/127.0.0.1/8443'
       interval: 5s
@@ -49,6 +50,7 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
+    stop_grace_period: 15s
     command: python -m fedbatch.apps.node_container superlink:8443 0 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-0:/keys:ro
@@ -61,6 +63,7 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
+    stop_grace_period: 15s
     command: python -m fedbatch.apps.node_container superlink:8443 1 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-1:/keys:ro
@@ -73,6 +76,7 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
+    stop_grace_period: 15s
     command: python -m fedbatch.apps.node_container superlink:8443 2 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-2:/keys:ro
@@ -85,6 +89,7 @@ services:
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
+    stop_grace_period: 15s
     command: python -m fedbatch.apps.node_container superlink:8443 3 4 --give-up ${DEADLINE:-300}
     volumes:
       - key-3:/keys:ro

@@ -82,6 +82,7 @@ def join(options: argparse.Namespace, route: Route) -> None:
                 node = node or start_node(options, way)
             time.sleep(_SECONDS_WHILE_AWAY if way.cause else _SECONDS_WHILE_JOINED)
     finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Compose asks it to stop while it is leaving
         stop(node)
     print("The run is over.")
 

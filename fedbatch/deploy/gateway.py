@@ -52,8 +52,9 @@ class Gateway:
         deadline = time.monotonic() + _FAREWELL_SECONDS
         while time.monotonic() < deadline and not stopped.is_set():
             if self.dismissals.read_bytes().count(b"\n") >= self.nodes:
-                return
+                break
             time.sleep(0.1)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a handler would lapse as Python exits
 
     def _register(self, nodes: range) -> None:
         keys = [str(layout.KEYS / public_key_name(node)) for node in nodes]

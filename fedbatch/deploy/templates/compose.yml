@@ -1,8 +1,10 @@
+{# Without a grace period of its own, podman kills a container that Compose asks to stop. #}
 {% macro common() %}
     image: ${FEDBATCH_IMAGE:-fedbatch}
     security_opt: [no-new-privileges]
     cap_drop: [ALL]
     init: true
+    stop_grace_period: 15s
 {%- endmacro %}
 {% macro build() %}
     build:
