@@ -82,7 +82,6 @@ def join(options: argparse.Namespace, route: Route) -> None:
                 node = node or start_node(options, way)
             time.sleep(_SECONDS_WHILE_AWAY if way.cause else _SECONDS_WHILE_JOINED)
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Compose asks it to stop while it is leaving
         stop(node)
     print("The run is over.")
 
@@ -129,3 +128,4 @@ if __name__ == "__main__":
     (check if given.action == "check" else join)(
         given, Route(given.address, given.keys / layout.AUTHORITY)
     )
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a handler would lapse as Python exits
