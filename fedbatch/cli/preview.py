@@ -12,7 +12,7 @@ from fedbatch.study.probe import probe
 from fedbatch.study.stages import stage_lengths, tuner_of
 
 _CELLS_SHOWN = 12
-_SECONDS = {"local": (3, 0), "simulation": (12, 0.02), "deployment": (12, 0.4)}
+_SECONDS = {"local": (3, 0), "simulation": (12, 0.02), "deployment": (12, 0.7)}
 """To start, and for a round of messages: measured on two cores, with four deployed nodes."""
 
 
