@@ -5,6 +5,7 @@ can agree on it and keep their data.
 """
 
 import json
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -286,21 +287,24 @@ def _scale_warnings(sizes: Floats, names: list[str]) -> list[str]:
 
 
 def near_match(value: Any, others: Iterable[Any]) -> Any:
-    """Return one of the others that differs from the value only by case, spaces or a final dot."""
+    """Return one of the others that differs only by case, spaces, Unicode form or a final dot."""
     return next(
         (other for other in others if other != value and _plain(other) == _plain(value)), None
     )
 
 
 def _plain(value: Any) -> str:
-    return "".join(str(value).casefold().split()).rstrip(".")
+    return "".join(unicodedata.normalize("NFKC", str(value)).casefold().split()).rstrip(".")
 
 
 def _spelling_warnings(name: str, values: Any) -> list[str]:
     spellings: dict[str, Any] = {}
     for value in sorted(values):
         if (other := spellings.setdefault(_plain(value), value)) != value:
+            look_alike = len({unicodedata.normalize("NFC", str(v)) for v in (other, value)}) == 1
+            show = ascii if look_alike else repr
             return [
-                f"In {name}, {other!r} and {value!r} count as different values. If they are one, spell them alike."
+                f"In {name}, {show(other)} and {show(value)} count as different values. "
+                "If they are one, spell them alike."
             ]
     return []

@@ -64,6 +64,20 @@ def test_an_id_column_is_warned_of():
     assert "'id'" in (warning := case("id-column").warnings[0]) and "data.exclude" in warning
 
 
+@pytest.mark.parametrize(
+    ("other", "shown"),
+    [
+        ("KÖLN", "'KÖLN' and 'Köln'"),
+        ("Ｋöln", "'Köln' and 'Ｋöln'"),
+        ("Ko\u0308ln", r"'Ko\u0308ln' and 'K\xf6ln'"),
+    ],
+)
+def test_two_spellings_of_a_category_are_warned_of(other, shown):
+    Path("rows.csv").write_text(f"town,y\nKöln,1\n{other},2\nKöln,3\nBonn,4\n")
+    keys = BASE | {"objective": {"kind": "least_squares"}, "data": {"path": "rows.csv"}}
+    assert f"In town, {shown} count as different" in "".join(make_plan(read_source(keys)).warnings)
+
+
 def test_labels_that_nearly_match_are_named_side_by_side():
     with pytest.raises(fedbatch.InputError, match="data.test: .*'no.' for 'no', 'yes.' for 'yes'"):
         case("labels-with-dot")
