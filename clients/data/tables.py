@@ -109,7 +109,7 @@ class _Names:
     """Finds columns by name or by position. Empty columns at the table's edges don't count."""
 
     def __init__(self, sheet: Sheet, filled: np.ndarray) -> None:
-        self.origin, self.has_header = sheet.origin, bool(sheet.header)
+        self.origin, self.remark, self.has_header = sheet.origin, sheet.remark, bool(sheet.header)
         self.headings = sheet.header or [""] * len(filled)
         self.used = np.flatnonzero(filled | np.array(self.headings, object).astype(bool)).tolist()
         if not filled.any() and not self.used:
@@ -145,7 +145,7 @@ class _Names:
                 "It seems to have no header, so add one, set data.header: true, or "
                 f"give a position from 1 to {len(names)}."
             )
-        raise DataError(f"{self.origin} has no column {column!r}. {cure}", key)
+        raise DataError(f"{self.origin} has no column {column!r}{self.remark}. {cure}", key)
 
     def features(self, wanted: Wanted, target: int | None, group: int | None) -> dict[str, int]:
         """Return each feature's position, by its name."""
@@ -179,7 +179,7 @@ class _Names:
             )
         if not features:
             raise DataError(
-                f"{self.origin} has no features. If its columns are not separated by commas, "
-                "semicolons, tabs or bars, set data.separator."
+                f"{self.origin} has no features{self.remark}. If its columns are not separated by "
+                "commas, semicolons, tabs or bars, set data.separator."
             )
         return features

@@ -135,6 +135,15 @@ def test_parquet_and_workbooks_read_as_csv_does(name):
         read_rows(Path(name), Wanted())
 
 
+@pytest.mark.parametrize("target", [None, "y"])
+def test_a_sheet_of_notes_before_the_data_is_named(target):
+    with pd.ExcelWriter("rows.xlsx") as book:
+        pd.DataFrame({"About": ["Made in May"]}).to_excel(book, sheet_name="Notes", index=False)
+        FRAME.to_excel(book, sheet_name="Data", index=False)
+    with pytest.raises(DataError, match="on 'Notes', the first of 2 sheets"):
+        read_rows(Path("rows.xlsx"), Wanted(target=target))
+
+
 @pytest.mark.parametrize(
     ("text", "wanted", "numbers"),
     [
