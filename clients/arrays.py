@@ -38,3 +38,9 @@ def read_only(array: Floats) -> Floats:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def square_root(covariance: Floats) -> Floats:
+    """Return S with SSᵀ equal to each covariance, which may be singular."""
+    variances, basis = np.linalg.eigh(covariance)
+    return basis * np.sqrt(np.maximum(variances, 0))[..., None, :]
