@@ -38,6 +38,13 @@ class Noise:
         to_unit_variance = (self.nu - 2) / self.nu if self.kind in HEAVY_TAILED else 1
         return self.sigma * math.sqrt(-math.expm1(-2 / dim) / 2 * to_unit_variance)
 
+    def variance(self, dim: int) -> float:
+        """Return the variance of one coordinate. For a light noise it is a sub-Gaussian proxy too."""
+        of_a_standard_draw = {"none": 0, "sphere": 1 / dim, "uniform": 1 / 3}.get(self.kind, 1)
+        if self.kind in HEAVY_TAILED:
+            of_a_standard_draw = self.nu / (self.nu - 2)
+        return self.scale(dim) ** 2 * of_a_standard_draw
+
     def draw(self, key: streams.Key, trials: Ints, client: int, sample: int, dim: int) -> Floats:
         """One sample's noise in each trial, as [trials, dim]."""
         if self.kind == "none":

@@ -141,6 +141,16 @@ class ObjectiveKeys(Section):
         return True
 
     @property
+    def is_quadratic(self) -> bool:
+        """Says that each client's Hessian is the same everywhere."""
+        return False
+
+    @property
+    def is_convex(self) -> bool:
+        """Says that the global objective is known to be convex wherever it has a minimum."""
+        return self.is_quadratic
+
+    @property
     def ridge(self) -> float:
         return getattr(self, "l2", 0.0)
 

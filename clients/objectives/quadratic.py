@@ -171,5 +171,9 @@ class Quadratic(FamilyKeys):
         return "file" if self.file else ""
 
     @property
+    def is_quadratic(self) -> bool:
+        return True
+
+    @property
     def sets_M(self) -> bool:
         return bool(self.file)

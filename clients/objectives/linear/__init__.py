@@ -88,3 +88,11 @@ class Linear(ObjectiveKeys):
     @property
     def has_known_optimum(self) -> bool:
         return self.kind != "robust"
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.kind == "least_squares"
+
+    @property
+    def is_convex(self) -> bool:
+        return self.kind != "robust"
