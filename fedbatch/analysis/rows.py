@@ -12,6 +12,8 @@ from clients.plugins import shown
 from clients.requests import Evaluate
 from fedbatch.analysis.convergence_checks import convergence_bounds
 from fedbatch.analysis.costs import spent, whole
+from fedbatch.analysis.exact_tails import exact_record
+from fedbatch.analysis.guarantees import law_of
 from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
@@ -32,6 +34,7 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, A
         )(values, planned.scenario.delta, measured.instances)
         for name, values in final.items()
     }
+    law = law_of(planned, outcome.step, cohort)
     with np.errstate(over="ignore"):
         ranked_by = measured.by_instance().mean()
     return {
@@ -73,7 +76,8 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, A
         "score": ranked_by,
         "start": start[metric],
         "final": described,
-        "bounds": convergence_bounds(planned, outcome.step, start, final, measured.curves),
+        "bounds": convergence_bounds(measured, law, cohort),
+        "exact": exact_record(measured, law, described),
         "stability": stability_bounds(planned, outcome, start, final, cohort(0))
         if planned.scenario.population
         else None,

@@ -88,6 +88,8 @@ def describe(values: Values, deltas: list[float], instances: int = 1) -> dict[st
                     "delta": delta,
                     **_across_instances(values, ordered, delta, instances),
                     "trials_needed": trials_needed(delta),
+                    "exact": None,
+                    "estimate": None,
                 }
                 for delta in deltas
             ],

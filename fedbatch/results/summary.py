@@ -20,6 +20,21 @@ class Interval(TypedDict):
 class Tail(Interval):
     delta: float
     trials_needed: int
+    exact: NotRequired[Number]
+    estimate: NotRequired[Number]
+    """Is subset simulation's, where the trials are too few."""
+    estimates: NotRequired[list[Number]]
+    """Has the estimate of each repeat."""
+
+
+class Exact(TypedDict):
+    """The exact law of the final suboptimality, with the share of runs above each value."""
+
+    skipped: str | None
+    """Is the reason why there is none."""
+    mean: Number
+    values: list[float]
+    shares: list[float]
 
 
 class Statistics(TypedDict):
@@ -125,6 +140,7 @@ class Row(TypedDict):
     bytes_down: NotRequired[float]
     discarded: NotRequired[float]
     privacy: NotRequired[Privacy | None]
+    exact: NotRequired[Exact]
     # A comparison of runs adds these, and is never stored.
     run: NotRequired[int]
     run_name: NotRequired[str]
