@@ -32,6 +32,11 @@ class Client:
         """`lanes` picks the request's lanes, and the `turns` number them anew."""
         self._cohort, self._request, self._turns = cohort, request, turns
         self._samples, self._step = request.samples.at(lanes), request.step[lanes]
+        self._trials = self._samples.trials
+        if request.client_trials is not None:
+            self._samples = replace(
+                self._samples, trials=request.client_trials[lanes, turns.clients]
+            )
         self._correction: Any = None
         self._prox: Any = 0.0
         self._used = self._draws = 0
@@ -93,7 +98,7 @@ class Client:
         self._draws += 1
         samples, clients = self._samples, 0 if shared else self._turns.clients
         key = streams.stream_key(samples.stream, f"{self._drawer} {self._draws} {shared}")
-        return streams.uniforms(key, samples.trials, clients, samples.first, size)
+        return streams.uniforms(key, self._trials, clients, samples.first, size)
 
     def draw_for(self, part: str) -> None:
         """Give the next part a random stream of its own."""

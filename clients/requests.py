@@ -17,6 +17,7 @@ class TrainingSets:
 
     stream: str
     trials: Ints
+    """Has each set's trial, or else a row with one for each of its examples."""
     twins: Ints
     """Is 1 for a set in which one example is replaced by a fresh one."""
     of_lane: Ints
@@ -85,6 +86,8 @@ class Train:
     """Says that the weighted sum of the messages will do."""
     lists_losses: bool = True
     """Asks for a population's losses by update, which needs equal work."""
+    client_trials: Ints | None = None
+    """Has the trial whose samples each client draws in each lane, as [lanes, M], if it is not the lane's."""
 
     def for_clients(self, ids: range) -> "Train":
         """Return the request without the turns and the state of other clients."""

@@ -22,7 +22,8 @@ _MOST_STEPS_A_CHUNK = 2**22
 def train(cohort: "Cohort", request: Train) -> Update:
     """Return the outcome of the turns that this cohort holds."""
     request = request.for_clients(cohort.ids)
-    if request.summed and request.algorithm.fuses and cohort.has_kernel(request):
+    fuses = request.summed and request.algorithm.fuses and request.client_trials is None
+    if fuses and cohort.has_kernel(request):
         return _fused(cohort, request)
     update, turns = Update(), request.turns.listed(len(request.x))
 

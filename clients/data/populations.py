@@ -27,7 +27,7 @@ class Population:
     ) -> tuple[sparse.csr_array, Floats, Ints]:
         """Rows with their targets, and [trials, count] independent picks among them."""
         picks = [
-            streams.fractions(key, chunk[:, None], 0, np.arange(count), 0)
+            streams.fractions(key, chunk.reshape(len(chunk), -1), 0, np.arange(count), 0)
             for chunk in _chunks(trials, count)
         ]
         return (
@@ -53,7 +53,7 @@ class Sphere(Population):
     ) -> tuple[sparse.csr_array, Floats, Ints]:
         chunks = _chunks(trials, count * self.dim)
         normals = [
-            streams.normals(key, chunk[:, None], 0, np.arange(count), self.dim + 1)
+            streams.normals(key, chunk.reshape(len(chunk), -1), 0, np.arange(count), self.dim + 1)
             for chunk in chunks
         ]
         drawn = np.concatenate(normals).reshape(-1, self.dim + 1)

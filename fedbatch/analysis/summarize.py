@@ -9,20 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from clients.cohort import Cohort
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import common_target, to_target
 from fedbatch.analysis.curves import curves_frame
+from fedbatch.analysis.estimated_tails import add_estimates
 from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.verdict import judge, overall
 from fedbatch.base.build import build_id
 from fedbatch.base.numbers import short, strict
+from fedbatch.base.progress import Watcher
 from fedbatch.base.statistics import MISS
 from fedbatch.results.data import FORMAT, ResultData, StoredModel
 from fedbatch.results.ranking import score
 from fedbatch.results.summary import Row
 from fedbatch.results.table import cell_name
+from fedbatch.study.cache import Cache
 from fedbatch.study.cohorts import verified_cohort
 from fedbatch.study.plan import Plan
 from fedbatch.study.planned import PlannedCell
@@ -32,7 +36,15 @@ from fedbatch.study.stages import CellOutcome
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 
 
-def summarize(plan: Plan, outcomes: list[CellOutcome], runtime: str) -> ResultData:
+def summarize(
+    plan: Plan,
+    outcomes: list[CellOutcome],
+    runtime: str,
+    cache: Cache,
+    watcher: Watcher,
+    threads: int,
+) -> ResultData:
+    """The last three are for `rare_events`, which runs in this process on every runtime."""
     cells = [Measured.of(*pair) for pair in zip(plan.planned_cells, outcomes, strict=True)]
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
     numbers = {key: number for number, key in enumerate(problems)}
@@ -40,11 +52,16 @@ def summarize(plan: Plan, outcomes: list[CellOutcome], runtime: str) -> ResultDa
         partial(verified_cohort, digests=plan.digests)
     )
 
-    def row_of(cell: Measured) -> Row:
-        row = cell_row(cell, lambda instance: cohort_of(cell.planned.cell.specs[instance].problem))
-        return strict(row | {"problem": numbers[id(cell.planned.info)]})
+    rows: list[Row] = []
+    warnings = list(plan.warnings)
+    for cell in cells:
 
-    rows = list(map(row_of, cells))
+        def cohort(instance: int, cell: Measured = cell) -> Cohort:
+            return cohort_of(cell.planned.cell.specs[instance].problem)
+
+        rows.append(strict(cell_row(cell, cohort) | {"problem": numbers[id(cell.planned.info)]}))
+        warnings += _warnings(rows[-1])
+        warnings += add_estimates(rows[-1], cell, cohort, cache, watcher, threads)
     points = [
         list(own) for _, own in groupby(range(len(rows)), key=lambda cell: rows[cell]["point"])
     ]
@@ -70,7 +87,7 @@ def summarize(plan: Plan, outcomes: list[CellOutcome], runtime: str) -> ResultDa
         "versions": {"fedbatch": build_id(), "python": platform.python_version(), **versions},
         "scenario": plan.resolved,
         "files": plan.digests,
-        "warnings": plan.warnings + [warning for row in rows for warning in _warnings(row)],
+        "warnings": warnings,
         "verdict": overall(verdicts, rows),
         "verdicts": verdicts,
         "results": rows,

@@ -18,7 +18,7 @@ from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.results import folder
 from fedbatch.results.data import ResultData
 from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
-from fedbatch.runtimes.local import LocalRuntime
+from fedbatch.runtimes.local import LocalRuntime, usable_cores
 from fedbatch.study.cache import Cache, cache_for
 from fedbatch.study.plan import Plan
 from fedbatch.study.stages import CellOutcome, tune_and_run
@@ -97,7 +97,8 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Pat
             with blaming(plan.digests):
                 outcomes = executor(cache)
                 options.watcher(Status("Summarizing"))
-                return Results(**vars(summarize(plan, outcomes, options.runtime)))
+                here = Cache(cache, "local"), options.watcher, options.jobs or usable_cores()
+                return Results(**vars(summarize(plan, outcomes, options.runtime, *here)))
         except DataError as error:
             raise RunError(str(error)) from error.__cause__
 

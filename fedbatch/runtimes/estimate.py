@@ -17,6 +17,7 @@ from fedbatch.study.cells import Job
 from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.plan import Plan
 from fedbatch.study.planned import PlannedCell
+from fedbatch.study.rare_runs import EFFORT, REPEATS, out_of_reach
 from fedbatch.study.stages import final_job, tuner_of
 from fedbatch.study.trajectory import Trajectory
 
@@ -54,6 +55,8 @@ def _jobs(planned: PlannedCell) -> list[Job]:
     cell, tuner = planned.cell, tuner_of(planned.cell)
     final = final_job(cell, planned.info.description, {"step": cell.step or _HARMLESS_STEP})
     sizes = [count * trials for count, trials in tuner.stages] if tuner else []
+    if deltas := out_of_reach(planned.scenario):
+        sizes.append(REPEATS * EFFORT.total(min(deltas)))
     stages = [
         replace(final, trials=range(size), curve_trials=0, every_gradient=False, twins=False)
         for size in sizes

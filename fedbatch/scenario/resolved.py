@@ -53,6 +53,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "client_sampling": scenario.client_sampling != "uniform",
         "dropout": scenario.dropout,
         "work": scenario.work != EvenWork(),
+        "rare_events": scenario.rare_events,
         "metrics": scenario.metrics,
         "instances": scenario.instances > 1,
     }

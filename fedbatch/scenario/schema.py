@@ -94,6 +94,7 @@ class Scenario(ProblemKeys):
     metrics: Metrics = ()
     seed: Seed = 0
     delta: Deltas = Field([0.05, 0.01])
+    rare_events: bool = False
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
     curve_trials: Count | None = None
     stability: bool = False

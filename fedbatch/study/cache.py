@@ -1,7 +1,7 @@
 """Finished blocks and checkpoints. Deleting them loses time and nothing else."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from fedbatch.base.build import build_id
 from fedbatch.base.files import replacing
 from fedbatch.study import codec
 from fedbatch.study.cells import Job
-from fedbatch.study.trajectory import Checkpoint, Trajectory
+from fedbatch.study.trajectory import Trajectory
 
 _CHECKSUM_BYTES = 32
 
@@ -54,13 +54,21 @@ class Cache:
                 self._write(self._path(str(job.lineage)), last)
             self._write(self._path(job.identity), saved)
 
+    def remember(self, identity: str, compute: Callable[[], Any]) -> Any:
+        """Return plain data that is kept under this identity, and compute it if there is none."""
+        if not self.folder:
+            return compute()
+        if (value := self._read(path := self._path(identity))) is None:
+            self._write(path, value := compute())
+        return value
+
     def _path(self, identity: str) -> Path:
         assert self.folder
         name = f"{build_id()} {self.runtime} {identity}"
         return self.folder / hashlib.sha256(name.encode()).hexdigest()[:32]
 
     @staticmethod
-    def _write(path: Path, saved: Checkpoint) -> None:
+    def _write(path: Path, saved: Any) -> None:
         content = codec.encode(saved)
         with replacing(path, durable=False) as file:  # the checksum catches a torn file
             file.write(hashlib.sha256(content).digest())

@@ -18,7 +18,7 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
-from fedbatch.study import troubles
+from fedbatch.study import rare_runs, troubles
 from fedbatch.study.cells import Cell, by_content
 from fedbatch.study.planned import PlannedCell, plan_cells
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
@@ -150,6 +150,7 @@ def _warnings(planned: PlannedCell) -> list[str]:
         *(w for info in planned.infos for w in info.warnings),
         *([leftover] if used < T else []),
         *troubles.warnings(spec, planned.info.description),
+        *(rare_runs.doubts(scenario) if rare_runs.out_of_reach(scenario) else []),
     ]
     if (
         planned.cell.search

@@ -21,6 +21,7 @@ from fedbatch.study.cells import Cell, RunSpec, lane_width
 from fedbatch.study.metrics import is_better_higher, recorded_name
 from fedbatch.study.probe import probe
 from fedbatch.study.problem_info import ProblemInfo
+from fedbatch.study.rare_runs import require_estimable
 from fedbatch.study.search import Search, axes_of, default_budget
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
 from strategies.algorithm import Algorithm, Constants
@@ -77,6 +78,8 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
             raise point.source.error(("strategies", index), str(error)) from None
         except KeyFault as error:
             raise point.source.error(("strategies", index, *error.path), str(error)) from None
+        if scenario.rare_events:
+            require_estimable(cell.spec, infos[0].M, "rare_events")
         planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
     return planned
 

@@ -76,7 +76,7 @@ class PopulationCohort(LinearCohort):
         return found._replace(clients=found.clients._replace(set_of_lane=of_lane))
 
     def _draw(self, sets: TrainingSets) -> Drawn:
-        trials, of_lane = np.unique(sets.trials, return_inverse=True)
+        trials, of_lane = np.unique(sets.trials, return_inverse=True, axis=0)
         key = streams.stream_key(sets.stream, "training set")
         features, targets, picks = self.population.draw(key, trials, self.n + 1)
         fresh, members = picks[:, 0], picks[:, 1:]  # a larger n keeps a smaller one's examples
@@ -87,9 +87,8 @@ class PopulationCohort(LinearCohort):
                 )
                 rows[:] = rows[np.concatenate(row_indices)]
         members, twins = members[of_lane].astype(np.uint32), np.flatnonzero(sets.twins)
-        where = streams.fractions(
-            streams.stream_key(sets.stream, "twin"), sets.trials[twins], 0, 0, 0
-        )
+        own = sets.trials.reshape(len(members), -1)[twins, 0]
+        where = streams.fractions(streams.stream_key(sets.stream, "twin"), own, 0, 0, 0)
         members[twins, (where * self.n).astype(np.int64)] = fresh[of_lane[twins]]
         clients = self.kernel_clients._replace(members=np.ascontiguousarray(members))
         if features is not self.population.features:

@@ -78,6 +78,11 @@ def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
                 "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
                 "are drawn from the scenario's seed, so they protect no one. Run it locally or in the simulation.",
             )
+        if scenario.rare_events and scenario.site_files:
+            raise source.error(
+                "rare_events",
+                "runs in one process that holds every client, and these sites keep their data.",
+            )
         for metric in filter(needs_outputs, scenario.extra_metrics if scenario.site_files else ()):
             raise source.error(
                 "metrics",

@@ -1,0 +1,62 @@
+"""What subset simulation needs of a scenario, and how much of it `rare_events` does."""
+
+from clients.errors import DataError
+from clients.memory import require_memory
+from clients.noise import HEAVY_TAILED
+from fedbatch.base.statistics import trials_needed
+from fedbatch.scenario.problem import ProblemKeys
+from fedbatch.scenario.schema import Scenario
+from fedbatch.study.cells import RunSpec
+from fedbatch.theory.subset_simulation import Effort
+
+EFFORT = Effort(runs=1000, moves=3)
+REPEATS = 4
+MOST_BLOCKS = 50_000
+STUCK = (
+    "Subset simulation could not lead its runs further out, since few draws decide the error. "
+    "Its farthest estimates are likely too low."
+)
+
+
+def out_of_reach(scenario: Scenario) -> list[float]:
+    """Return each δ that `rare_events` is to estimate."""
+    trials = scenario.trials * scenario.instances
+    return [
+        delta for delta in scenario.delta if scenario.rare_events and trials < trials_needed(delta)
+    ]
+
+
+def blocks_of(spec: RunSpec, M: int) -> int:
+    """Return the counters of a run: its instance, its examples, and each round's server and clients."""
+    drawn = spec.problem.population
+    return 1 + (drawn.n + 1 if drawn else 0) + spec.K * (M + 1)
+
+
+def require_estimable(spec: RunSpec, M: int, key: str) -> None:
+    problem, blocks = spec.problem, blocks_of(spec, M)
+    if problem.objective.has_dear_lanes:
+        raise DataError(
+            f"subset simulation takes too many runs for a {problem.objective.kind} model", key
+        )
+    if problem.is_shuffled:
+        raise DataError(
+            "subset simulation redraws single rounds, which `order: shuffled` ties together", key
+        )
+    if blocks > MOST_BLOCKS:
+        raise DataError(
+            f"subset simulation would redraw {blocks:,} blocks, about K·(M + 1), "
+            f"and the limit is {MOST_BLOCKS:,}",
+            key,
+        )
+    require_memory(12 * REPEATS * EFFORT.runs * blocks, "subset simulation", key)
+
+
+def doubts(problem: ProblemKeys) -> list[str]:
+    """Return the reasons why an estimate may be far too low."""
+    reasons = {
+        "The objective is not known to be convex, so subset simulation can miss a second way to "
+        "fail, and come out too low with a small spread.": not problem.objective.is_convex,
+        "Under heavy-tailed noise the worst runs come of one huge sample, which subset simulation "
+        "cannot lead up to. Its estimates can be far too low.": problem.noise.kind in HEAVY_TAILED,
+    }
+    return [reason for reason, holds in reasons.items() if holds]
