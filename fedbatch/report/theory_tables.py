@@ -5,8 +5,24 @@ from typing import Any
 
 from fedbatch.base.numbers import number, percent, short, times
 from fedbatch.report.listing import MAX_ROWS, Listing, text
-from fedbatch.results.summary import Bounds, Row
-from fedbatch.results.table import Field, figure_field, name_fields, swept_keys
+from fedbatch.results.ranking import all_trials
+from fedbatch.results.summary import Bounds, Row, Tail
+from fedbatch.results.table import (
+    Field,
+    best_quantile,
+    figure_field,
+    least_bound,
+    name_fields,
+    swept_keys,
+)
+
+BOUND_NAMES = {
+    "published": "published",
+    "sharp": "sharper",
+    "moment": "moment",
+    "anchored": "anchored",
+    "chernoff": "Chernoff",
+}
 
 
 def theory_listings(rows: list[Row]) -> list[Listing]:
@@ -16,6 +32,7 @@ def theory_listings(rows: list[Row]) -> list[Listing]:
         _risk(with_population),
         _stability(with_population),
         _convergence([r for r in rows if not r["stability"]]),
+        _laws(rows),
     ]
 
 
@@ -34,39 +51,76 @@ def _unbounded(row: Row, found: Bounds, keys: list[str], blanks: int) -> list[li
 def _convergence(rows: list[Row]) -> Listing:
     keys, body = swept_keys(rows), []
     for row in rows:
-        bounds = row["bounds"]
-        for check in bounds["checks"]:
-            about = (
-                f"on {bounds['metric']}, δ = {short(check['delta'])}, σ = {short(bounds['sigma'])}"
+        if checks := row["bounds"]["checks"]:
+            tails = row["final"][row["bounds"]["metric"]]["tail"]
+            body += [[*name_fields(row, keys), *_least(row, tail)] for tail in tails]
+        if not any(check["bound"] == "published" for check in checks):
+            why = Field(
+                "no published bound" if checks else "no bound",
+                "",
+                "; ".join(row["bounds"]["fails"]),
             )
-            interval = f"[{percent(float(short(check['low'], 2)))}, {percent(float(short(check['high'], 2)))}]"
-            body.append(
-                [
-                    *name_fields(row, keys),
-                    Field(check["bound"], check["bound"], about),
-                    figure_field(check["value"]),
-                    figure_field(check["quantile"]),
-                    _slack(check),
-                    Field(f"{check['violations']:,} of {row['trials']:,}", check["rate"], interval),
-                    text(check["verdict"]),
-                ]
-            )
-        body += _unbounded(row, bounds, keys, 5)
+            body.append([*name_fields(row, keys), why, *[figure_field(None)] * 6])
     headings = [
-        *keys,
-        "strategy",
-        "bound",
+        "least bound",
         "value",
-        "measured quantile",
+        "quantile",
         "slack",
+        "published bound",
         "violations",
         "finding",
     ]
     caption = (
-        "Each bound may fail with probability δ. The violation rate's 95% interval confirms that if it "
-        "lies below δ. Where the slack is large, the bound says little. σ is certified, not estimated."
+        "A bound may fail with probability δ, and its slack is its ratio to the quantile. The trials "
+        "confirm it if the 95% interval of their violation rate lies below δ, and with too few of "
+        "them the finding is inconclusive. σ is certified, not estimated."
     )
-    return Listing("bounds", "High-probability bounds", caption, headings, body)
+    return Listing(
+        "bounds", "High-probability bounds", caption, [*keys, "strategy", *headings], body
+    )
+
+
+def _least(row: Row, tail: Tail) -> list[Field]:
+    """Return the fields of the least bound at this tail's δ, with the published one beside it."""
+    bounds, check = row["bounds"], least_bound(row, tail["delta"])
+    assert check
+    quantile, basis = best_quantile(tail, row)
+    if tail.get("exact") is not None:
+        quantile, basis = number(tail["exact"]), "exact"
+
+    def slack(bound: dict[str, Any]) -> Field:
+        return _slack({"slack": number(bound["value"]) / quantile if quantile else None})
+
+    others = {c["bound"]: c for c in bounds["checks"] if c["delta"] == tail["delta"]}
+    published = others.pop("published", None)
+    others.pop(check["bound"], None)
+    about = f"on {bounds['metric']}, δ = {short(tail['delta'])}"
+    about += f", σ = {short(bounds['sigma'])}" * (bounds["sigma"] is not None)
+    interval = ", ".join(percent(float(short(check[end], 2))) for end in ("low", "high"))
+    return [
+        Field(BOUND_NAMES[check["bound"]], check["bound"], about),
+        figure_field(
+            check["value"],
+            "\n".join(f"{BOUND_NAMES[n]} {short(c['value'])}" for n, c in others.items()),
+        ),
+        figure_field(quantile, basis),
+        slack(check),
+        figure_field(published["value"], f"slack {slack(published).text}")
+        if published
+        else figure_field(None),
+        Field(f"{check['violations']:,} of {all_trials(row):,}", check["rate"], f"[{interval}]"),
+        text(check["verdict"]),
+    ]
+
+
+def _laws(rows: list[Row]) -> Listing:
+    keys = swept_keys(rows)
+    reasons = ((row, row["exact"]["skipped"]) for row in rows if "exact" in row)
+    body = [[*name_fields(row, keys), text(reason)] for row, reason in reasons if reason]
+    caption = "The exact law needs a linear method on quadratic clients with Gaussian noise."
+    return Listing(
+        "no-exact-law", "Without an exact law", caption, [*keys, "strategy", "reason"], body
+    )
 
 
 def _stability(rows: list[Row]) -> Listing:

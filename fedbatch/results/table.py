@@ -57,6 +57,9 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
             name = f"tail_{tail['delta']:g}"
             ends = {f"{name}_{end}": number(tail[end]) for end in ("low", "high")}
             record |= {name: number(tail["value"]), **ends}
+            more: dict[str, Any] = {key: tail.get(key) for key in ("exact", "estimate")}
+            more["bound"] = _guarantee(tail, row)
+            record |= {f"{name}_{key}": number(v) for key, v in more.items() if v is not None}
         flat.append(record)
     return flat
 
@@ -87,7 +90,6 @@ def display_rows(rows: list[Row]) -> Table:
         how = (
             "" if not (tuning and tuning["steps"]) else "on edge" if tuning["on_edge"] else "tuned"
         )
-        error = f"± {short(final['stderr'], 2)}" if math.isfinite(number(final["stderr"])) else ""
         body.append(
             [
                 *name_fields(row, keys),
@@ -97,7 +99,7 @@ def display_rows(rows: list[Row]) -> Table:
                 Field(f"{row['rounds']:,}", row["rounds"]),
                 Field(f"{row['samples']:,.0f}", row["samples"]),
                 Field(byte_size(row["bytes"]), row["bytes"]),
-                figure_field(final["mean"], error),
+                _mean(row),
                 figure_field(final["median"]),
                 *(
                     _tail(tails[delta], row) if delta in tails else figure_field(None)
@@ -115,10 +117,22 @@ def caption(rows: list[Row]) -> str:
     trials = counted_any((row["trials"] for row in rows), "trial")
     if (instances := max(row.get("instances", 1) for row in rows)) > 1:
         trials = f"{instances:,} instances of {trials}"
+    tails = [(tail, row) for row in rows for tail in row["final"][row["metric"]]["tail"]]
+    terms = {
+        " An exact value is computed, and has no sampling error.": any(
+            tail.get("exact") is not None for tail, _ in tails
+        ),
+        " An estimate is subset simulation's, with the range of its repeats, and is no guarantee.": any(
+            tail.get("estimates") for tail, _ in tails
+        ),
+        " A bound is a proven upper limit of the quantile.": any(
+            _guarantee(*pair) is not None for pair in tails
+        ),
+    }
     return (
         f"Final {metrics} over {trials}, with the mean's standard error and the quantiles' 95% "
         "intervals. Samples and bytes are one trial's, over all clients, without tuning."
-    )
+    ) + "".join(term for term, used in terms.items() if used)
 
 
 def measured_note(summary: Summary) -> str:
@@ -186,12 +200,50 @@ def _also_tuned(row: Row) -> Field:
     return Field(text, text)
 
 
+def least_bound(row: Row, delta: float) -> dict[str, Any] | None:
+    """Return the check of the least bound at this δ."""
+    checks = (check for check in row["bounds"]["checks"] if check["delta"] == delta)
+    return min(checks, key=lambda check: number(check["value"]), default=None)
+
+
+def best_quantile(tail: Tail, row: Row) -> tuple[float, str]:
+    """Return the quantile, and whether it is "measured", "exact" or an "estimate". Unknown is ""."""
+    if all_trials(row) >= tail["trials_needed"]:
+        return number(tail["value"]), "measured"
+    found = {"exact": tail.get("exact"), "estimate": tail.get("estimate")}
+    return next(((number(v), basis) for basis, v in found.items() if v is not None), (math.nan, ""))
+
+
+def _guarantee(tail: Tail, row: Row) -> float | None:
+    least = least_bound(row, tail["delta"])
+    return number(least["value"]) if least and row["bounds"]["metric"] == row["metric"] else None
+
+
 def _tail(tail: Tail, row: Row) -> Field:
-    if all_trials(row) < tail["trials_needed"]:
-        bounded_below = math.isfinite(number(tail["low"]))
-        text = f"≥ {short(tail['low'])}" if bounded_below else "–"
-        return Field(text, number(tail["low"]), f"needs {tail['trials_needed']:,} trials")
-    return figure_field(tail["value"], f"[{short(tail['low'])}, {short(tail['high'])}]")
+    (value, basis), guarantee = best_quantile(tail, row), _guarantee(tail, row)
+    text, notes = short(value), []
+    if basis == "measured":
+        notes.append(f"[{short(tail['low'])}, {short(tail['high'])}]")
+    elif not basis:
+        value = number(tail["low"])
+        text = f"≥ {short(value)}" if math.isfinite(value) else "–"
+        notes.append(f"needs {tail['trials_needed']:,} trials")
+    if tail.get("exact") is not None:
+        notes.append("exact" if basis == "exact" else f"exact {short(tail['exact'])}")
+    if repeats := sorted(map(number, tail.get("estimates", []))):
+        text = f"≈ {text}" if basis == "estimate" else text
+        notes.append(f"estimate {short(repeats[0])} to {short(repeats[-1])}")
+    if guarantee is not None:
+        notes.append(f"bound {short(guarantee)}")
+    return Field(text, value, "\n".join(notes))
+
+
+def _mean(row: Row) -> Field:
+    final, exact = row["final"][row["metric"]], row["exact"]["mean"] if "exact" in row else None
+    notes = [f"± {short(final['stderr'], 2)}"] * math.isfinite(number(final["stderr"]))
+    if exact is not None and row["metric"] == "suboptimality":
+        notes.append(f"exact {short(exact)}")
+    return figure_field(final["mean"], "\n".join(notes))
 
 
 def spreadsheet_text(value: Any) -> Any:
