@@ -256,6 +256,7 @@ def plan(
     as_json: Annotated[bool, typer.Option("--json", help="Print the advice as JSON.")] = False,
 ) -> None:
     """Find the cheapest strategy, H, K and step that meet a target with probability 1 - D."""
+    from fedbatch.cli import display
     from fedbatch.cli.progress import progress
 
     with progress() as watcher:
@@ -267,6 +268,7 @@ def plan(
             raise InputError(f"{out} already exists. Choose another --out.")
         source = read_source(scenario, parse_settings(settings or []))
         advice = advise(source, Goal(delta, target, max_rounds), watcher)
+    display.warn(advice["warnings"])
     print(
         json.dumps(advice, indent=1)
         if as_json

@@ -4,18 +4,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fedbatch.base.errors import RunError
+from clients.errors import DataError
+from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
 from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.yaml_text import to_yaml
+from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
-from fedbatch.planner.trials import Bench, Candidate
+from fedbatch.planner.trials import Bench
 from fedbatch.results.table import tuned_text
 from fedbatch.scenario.source import Source
+from fedbatch.study import rare_runs
 from fedbatch.study.plan import Plan, make_plan
 from fedbatch.study.planned import PlannedCell
 from strategies.aggregators import Private
+
+_BASES = {
+    "exact": "This answer is exact: it comes from the law of the error, and no sampling.",
+    "certified": "This answer is certified: a proven bound holds it.",
+    "estimated": "This answer is estimated: it comes from simulation, and is no guarantee.",
+}
 
 
 def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
@@ -33,21 +42,31 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
         raise source.error(
             "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
         )
+    if goal.delta < TRIALS_REACH:
+        try:
+            rare_runs.require_estimable(plan.cells[0].spec.model_copy(update={"K": 0}), 0, "")
+        except DataError as error:
+            raise InputError(f"--delta must be at least {TRIALS_REACH:g} here: {error}") from None
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
     bench = Bench(plan.planned_cells[0], goal.delta, watcher)
     search = BudgetSearch(_candidates(plan, T), T, goal, bench)
     meeting = search.cheapest(goal.target) if goal.target else None
     choice = meeting or search.most_accurate()
+    described = _described(choice, bench, goal.target)
+    doubts = rare_runs.doubts(scenario) if choice.means == "subset" else []
+    warnings = [*doubts, *bench.quantiles.warnings]
     return strict(
         {
             **vars(goal),
             "T": T,
-            "metric": bench.metric,
+            "metric": bench.quantiles.metric,
             "trials": choice.trials,
             "reached": choice.high <= goal.target if goal.target else None,
-            "choice": _described(choice, bench),
+            "basis": described["basis"],
+            "warnings": warnings,
+            "choice": described,
             "theory": _prescribed(plan, T, bench),
-            "scenario": _scenario(plan, choice, goal, 2 * bench.trials),
+            "scenario": _scenario(plan, choice, goal, 2 * bench.trials or 1000),
         }
     )
 
@@ -91,11 +110,12 @@ def _prescribed(plan: Plan, T: int, bench: Bench) -> dict[str, Any] | None:
         plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]
     ).planned_cells
     assert isinstance(planned.cell.step, float)
-    return _described(bench.confirm(planned, {"step": planned.cell.step}), bench)
+    return _described(bench.confirm(planned, {"step": planned.cell.step}, rough=True), bench)
 
 
-def _described(setting: Candidate, bench: Bench) -> dict[str, Any]:
-    spec = setting.planned.cell.spec
+def _described(setting: Candidate, bench: Bench, target: float | None = None) -> dict[str, Any]:
+    spec, bound = setting.planned.cell.spec, bench.quantiles.bound(setting)
+    proven = setting.means == "chernoff" or (bound is not None and bound <= (target or 0))
     named = {"strategy": spec.kind, "label": setting.planned.label, "H": spec.H, "K": spec.K}
     tail = {"value": setting.value, "low": setting.low, "high": setting.high}
     return named | {
@@ -104,6 +124,9 @@ def _described(setting: Candidate, bench: Bench) -> dict[str, Any]:
         **bench.costs(setting.planned),
         "quantile": tail,
         "trials": setting.trials,
+        "basis": "exact" if setting.means == "exact" else "certified" if proven else "estimated",
+        "means": setting.means,
+        "bound": bound,
     }
 
 
@@ -123,7 +146,7 @@ def _scenario(plan: Plan, choice: Candidate, goal: Goal, trials: int) -> dict[st
         "strategies": [method],
         "trials": trials,
         "delta": [goal.delta],
-    }
+    } | ({"rare_events": True} if choice.means == "subset" else {})
     return keys | {"description": f"The planner's choice for {plan.source.name}."}
 
 
@@ -141,14 +164,22 @@ def describe(advice: dict[str, Any]) -> str:
         )
     else:
         opening = f"The setting found with the least {advice['metric']} {chance}, within {budget}:"
-    lines = [opening, *_lines(advice["choice"], advice)]
+    lines = [opening, *_lines(advice["choice"], advice), _BASES[advice["basis"]]]
     if advice["theory"]:
         lines += ["The theorem prescribes:", *_lines(advice["theory"], advice)]
     return "\n".join(lines)
 
 
 def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
-    tail = setting["quantile"]
+    value, low, high = (short(setting["quantile"][key]) for key in ("value", "low", "high"))
+    found = {
+        "exact": f"{value}, exact",
+        "chernoff": f"at most {value}, by Chernoff's bound",
+        "trials": f"{value} [{low}, {high}], on {setting['trials']:,} fresh trials",
+        "subset": f"about {value}, by subset simulation" + f" ({low} to {high})" * (low != high),
+    }
+    is_bounded = setting["bound"] is not None and setting["means"] in ("trials", "subset")
+    proven = f", and provably at most {short(setting['bound'])}" * is_bounded
     costs = [
         counted(setting["rounds"], "round"),
         counted(round(setting["samples"]), "sample"),
@@ -158,8 +189,7 @@ def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
         costs.append(duration(setting["seconds"]))
     return [
         f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and {tuned_text(setting['tuned'])}",
-        f"  {percent(1 - advice['delta'])} quantile {short(tail['value'])} "
-        f"[{short(tail['low'])}, {short(tail['high'])}], on {setting['trials']:,} fresh trials",
+        f"  {percent(1 - advice['delta'])} quantile {found[setting['means']]}{proven}",
         f"  cost: {', '.join(costs)}",
     ]
 

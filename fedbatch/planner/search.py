@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedbatch.base.errors import InputError
-from fedbatch.planner.trials import Bench, Candidate, resized
+from fedbatch.planner.quantiles import Candidate
+from fedbatch.planner.trials import Bench, resized
 from fedbatch.study.planned import PlannedCell
 
 _RESOLUTION = 1.08
@@ -24,8 +25,8 @@ class Goal:
     def __post_init__(self) -> None:
         if self.target is None and self.max_rounds is None:
             raise InputError("give --target, --max-rounds or both")
-        if not 1e-5 <= self.delta <= 0.5:
-            raise InputError(f"--delta must be from 1e-5 to 0.5, not {self.delta:g}")
+        if not 1e-12 <= self.delta <= 0.5:
+            raise InputError(f"--delta must be from 1e-12 to 0.5, not {self.delta:g}")
         for flag, value in (("--target", self.target), ("--max-rounds", self.max_rounds)):
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"{flag} must be positive, not {value:g}")
@@ -37,11 +38,12 @@ class BudgetSearch:
         self.most_rounds = min(goal.max_rounds or T, T)
 
     def cheapest(self, target: float) -> Candidate | None:
-        """A setting whose whole confidence interval is below the target, twice over."""
+        """Return a setting whose quantile is below the target, with its whole interval, twice over."""
+        margin = _MARGIN if self.bench.trials else _MARGIN**4  # subset simulation is rougher
         for attempt in range(_ATTEMPTS):
             best = None
             for planned in self.candidates:
-                best = self._cheapest_of(planned, target * _MARGIN**attempt, best) or best
+                best = self._cheapest_of(planned, target * margin**attempt, best) or best
             if not best:
                 return None
             if (confirmed := self.bench.confirm(best.planned, best.values, target)).high <= target:

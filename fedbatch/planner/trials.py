@@ -1,14 +1,14 @@
 """Measuring one setting: a strategy at some H and K."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from fedbatch.analysis.costs import spent
-from fedbatch.base import statistics
 from fedbatch.base.progress import Status, Watcher, unwatched
+from fedbatch.planner.quantiles import TRIALS_REACH, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Job
@@ -25,19 +25,6 @@ _MORE_TRIALS = (1, 4, 16, 64)
 _MOST_TRIALS = 200_000
 
 
-@dataclass(frozen=True)
-class Candidate:
-    planned: PlannedCell
-    """Has the setting's H and K."""
-    values: dict[str, Any]
-    """Has the step, and any other tuned key."""
-    value: float
-    """Is the 1 − δ quantile of the error, or else a lesser statistic that already misses the target."""
-    low: float = math.nan
-    high: float = math.inf
-    trials: int = 0
-
-
 def resized(planned: PlannedCell, H: int, K: int) -> PlannedCell:
     return planned.with_specs(lambda spec: spec.model_copy(update={"H": H, "K": K}))
 
@@ -45,14 +32,9 @@ def resized(planned: PlannedCell, H: int, K: int) -> PlannedCell:
 class Bench:
     def __init__(self, planned: PlannedCell, delta: float, watcher: Watcher) -> None:
         self.delta, self.watcher = delta, watcher
-        optima = [info.reference.optimum for info in planned.infos]
-        unknown = "gradient_norm2" if planned.info.problem.objective.measures_gradient else "loss"
-        self.metric, self.recorded = (
-            (unknown, unknown) if None in optima else ("suboptimality", "loss")
-        )
-        self.optima = [0.0 if None in optima else optimum or 0.0 for optimum in optima]
-        self.trials = max(math.ceil(20 / delta), 400)
+        self.trials = max(math.ceil(20 / delta), 400) if delta >= TRIALS_REACH else 0
         self.runtime = LocalRuntime(Cache(None, "local"), unwatched, None)
+        self.quantiles = Quantiles(planned, delta, self.runtime)
         self.measured: dict[tuple[str, int, int], Candidate] = {}
         self.confirmations = 0
         self._a_round: dict[str, tuple[int, Costs]] = {}
@@ -91,28 +73,40 @@ class Bench:
         spec = planned.cell.spec
         name = planned.label, spec.H, spec.K
         known = self.measured.get(name)
-        if not known or (not known.trials and known.value <= hopeless_above):
+        if not known or (not known.means and known.value <= hopeless_above):
             self.watcher(
                 Status("Searching", detail=f"{planned.label} with H = {spec.H}, K = {spec.K}")
             )
             known = known or self._tuned(planned)
             if known.value <= hopeless_above:
                 known = self._best_near(known, _NOTCHES, self.trials)
+                known = self._polished(known) if known.means in ("exact", "chernoff") else known
         for trials in self._more_trials(self.trials):
-            if known.trials < trials and known.low <= target < known.high:
+            if 0 < known.trials < trials and known.low <= target < known.high:
                 known = self._best_near(known, _CLOSER_NOTCHES, trials)
         self.measured[name] = known
         return known
 
     def confirm(
-        self, planned: PlannedCell, values: dict[str, Any], target: float = math.nan
+        self,
+        planned: PlannedCell,
+        values: dict[str, Any],
+        target: float = math.nan,
+        rough: bool = False,
     ) -> Candidate:
         """Measure a setting on trials that no search has seen."""
-        self.watcher(Status("Confirming on fresh trials"))
+        self.watcher(Status("Confirming"))
         for trials in self._more_trials(2 * self.trials):
             self.confirmations += 1
-            (found,) = self._tails(planned, values, (1.0,), f"confirm {self.confirmations}", trials)
-            if not found.low <= target < found.high:
+            (found,) = self.quantiles.at(
+                planned,
+                values,
+                (1.0,),
+                f"confirm {self.confirmations}",
+                trials,
+                rough and not trials,
+            )
+            if not (found.trials and found.low <= target < found.high):
                 break
         return found
 
@@ -129,7 +123,7 @@ class Bench:
         assert search
         runs = search.budget if planned.scenario.objective.has_dear_lanes else _TUNING_RUNS
         asked = {
-            "metric": self.recorded,
+            "metric": self.quantiles.recorded,
             "extra_metrics": (),
             "statistic": "median",
             "fewest_trials": 1,
@@ -151,48 +145,20 @@ class Bench:
         (done,) = tune_and_run([cell], self.runtime)
         assert done.tuning
         median = next(tried.score for tried in done.tuning.tried if tried.values == done.tuned)
-        return Candidate(planned, done.tuned, median - float(np.mean(self.optima)))
+        return Candidate(planned, done.tuned, median - float(np.mean(self.quantiles.optima)))
 
     def _best_near(self, known: Candidate, notches: tuple[float, ...], trials: int) -> Candidate:
-        found = self._tails(_quick(known.planned), known.values, notches, "search", trials)
+        found = self.quantiles.at(
+            _quick(known.planned), known.values, notches, "search", trials, True
+        )
         return replace(min(found, key=lambda each: each.value), planned=known.planned)
 
-    def _tails(
-        self,
-        planned: PlannedCell,
-        values: dict[str, Any],
-        notches: tuple[float, ...],
-        purpose: str,
-        trials: int,
-    ) -> list[Candidate]:
-        """Return the quantile at each multiple of the step, over the trials of all instances."""
-        cell, steps = planned.cell, tuple(values["step"] * notch for notch in notches)
-        jobs = [
-            Job(
-                spec.with_values(values).model_copy(update={"metrics": ()}),
-                info.description,
-                f"{cell.seed}/{purpose}" + f" {instance}" * bool(instance),
-                {"step": steps},
-                range(-(-trials // len(cell.specs))),
-                roles=(),
-                scores_only=True,
-            )
-            for instance, (spec, info) in enumerate(zip(cell.specs, planned.infos, strict=True))
-        ]
-        outcomes = zip(self.runtime.execute("", jobs), self.optima, strict=True)
-        errors = np.hstack(
-            [outcome.final[self.recorded] - optimum for outcome, optimum in outcomes]
-        )
-        errors = np.maximum(errors, 0) if self.metric == "suboptimality" else errors
-        return [
-            Candidate(
-                planned,
-                values | {"step": step},
-                **statistics.quantile(np.sort(own), self.delta),
-                trials=len(own),
-            )
-            for step, own in zip(steps, errors, strict=True)
-        ]
+    def _polished(self, known: Candidate) -> Candidate:
+        """Return it at a better step, where a quantile is cheap and free of noise."""
+        for notch in (2**-0.2, 2**-0.1, 2**0.1):
+            while (near := self._best_near(known, (notch,), 0)).value < 0.999 * known.value:
+                known = near
+        return known
 
 
 def _quick(planned: PlannedCell) -> PlannedCell:
