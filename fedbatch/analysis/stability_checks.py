@@ -13,14 +13,10 @@ from fedbatch.scenario.methods import TheoremStep
 from fedbatch.study.cells import curve_rounds
 from fedbatch.study.planned import PlannedCell, stability_constants
 from fedbatch.study.stages import CellOutcome
+from fedbatch.theory.stability import error_under_pl, gap_from_stability, gap_under_pl
 
 _SETS_SOLVED = 100
 """Training sets whose own optimum is computed, for the bounds that need it."""
-
-
-def gap_from_stability(L: float, l2_squared: float, loss: float) -> float:
-    """Lemma 1 for smooth losses, with its free parameter optimized."""
-    return L * l2_squared / 2 + math.sqrt(2 * L * loss * l2_squared)
 
 
 def stability_bounds(
@@ -212,17 +208,15 @@ class _Run:
         if any(found.optimum is None or found.mu < mu * (1 - 1e-9) for found in solved):
             self.notes.append(f"Theorem 8 needs every training set to be PL with μ = {short(mu)}")
             return []
-        optima, a = np.array([found.optimum for found in solved]), 4 * s.L / mu
+        optima = np.array([found.optimum for found in solved])
         errors = self.final["loss"][: len(optima)] - optima
-        noise = 4 * s.L * s.K * self._variance() / (self.b * mu**2)
-        bound = (a * (a - 1) * (self.start_risk - optima.mean()) + noise) / (
-            (s.K + a) * (s.K + a - 1)
-        )
+        start = self.start_risk - optima.mean()
+        bound = error_under_pl(s.L, mu, s.K, self.b, start, self._variance())
         checks = [self.check("Lemma 17", "optimization error", bound, errors)]
         if s.n * mu < 4 * s.L:
             self.notes.append("Lemma 16 needs L ≤ nμ/4")
             return checks
-        gap = 16 * s.L * self.mean("loss") / (s.n * mu) + s.L / mu * errors.mean() / 2
+        gap = gap_under_pl(s.L, mu, s.n, self.mean("loss"), errors.mean())
         return [*checks, self.check("Lemma 16", "generalization_gap", gap)]
 
     def _theorem_10(self) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ from fedbatch.base.build import build_id
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import strict
 from fedbatch.base.progress import Status, Watcher
-from fedbatch.claims import convergence, generalization, stability
+from fedbatch.claims import convergence, generalization, levels, noise, pl_risk, reach, stability
 from fedbatch.claims.runner import Claim, ClaimRunner
 from fedbatch.report.page import render_claims
 from fedbatch.results.folder import REPORT
@@ -19,9 +19,9 @@ from fedbatch.results.ownership import Manifest, write_exports
 _FINDINGS = "claims.json"
 
 CLAIMS = {
-    claim.name: (paper.title, claim)
-    for paper in (convergence.PAPER, stability.PAPER, generalization.PAPER)
-    for claim in paper.claims
+    claim.name: (part.PAPER.title, claim)
+    for part in (noise, convergence, reach, stability, generalization, pl_risk, levels)
+    for claim in part.PAPER.claims
 }
 
 
@@ -35,7 +35,10 @@ def check_claims(only: list[str], seed: int, watcher: Watcher) -> dict[str, Any]
         watcher(Status("Checking claims", done / len(names), name))
         paper, claim = CLAIMS[name]
         words = {key: value for key, value in vars(claim).items() if key != "experiment"}
-        claims.append(words | {"paper": paper} | _finding(claim, ClaimRunner(seed)))
+        runner = ClaimRunner(seed)
+        found = _finding(claim, runner) | {"scenarios": runner.scenarios}
+        command = f"fedbatch claims --only {name} --seed {seed}"
+        claims.append(words | {"paper": paper, "command": command} | found)
     passed = all(claim["verdict"] == "held" and claim["control_failed"] for claim in claims)
     return strict({"seed": seed, "version": build_id(), "passed": passed, "claims": claims})
 

@@ -1,7 +1,8 @@
 """What a claim is, and the means to run its experiment and its control."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from fedbatch.study.plan import make_plan
 from fedbatch.study.stages import tune_and_run
 
 Sabotage = Callable[[Train], Train]
-"""A control changes only which samples are drawn, and how they are weighted."""
+"""Plants a fault in what the clients are asked to do."""
 
 Lines = dict[str, Sequence[tuple[Any, Any]]]
 
@@ -49,6 +50,16 @@ def uncoupled(request: Train) -> Train:
     )
 
 
+class Control(StrEnum):
+    """What a claim's control is. Each must fail the test that the claim passes."""
+
+    BROKEN = "An assumption is broken"
+    IGNORED = "The prescription is ignored"
+    FAULT = "A fault is planted"
+    WEAKER = "The bound is cut down"
+    OPPOSITE = "The setting is one where the opposite is expected"
+
+
 @dataclass(frozen=True)
 class Finding:
     held: bool | None
@@ -70,18 +81,38 @@ class Claim:
     erratum: str
     """A condition or a correction without which the published statement is not true."""
     caveat: str
+    setup: str
+    control_kind: Control
 
 
 class Paper:
     def __init__(self, title: str) -> None:
         self.title, self.claims = title, list[Claim]()
 
-    def claim(self, title: str, statement: str, erratum: str = "", caveat: str = "") -> Any:
+    def claim(
+        self,
+        title: str,
+        statement: str,
+        erratum: str = "",
+        caveat: str = "",
+        *,
+        setup: str,
+        control: Control,
+    ) -> Any:
         """Decorates an experiment, whose name becomes the claim's."""
 
         def add(experiment: Callable[[ClaimRunner], Finding]) -> Any:
             self.claims.append(
-                Claim(experiment.__name__, title, statement, experiment, erratum, caveat)
+                Claim(
+                    experiment.__name__,
+                    title,
+                    statement,
+                    experiment,
+                    erratum,
+                    caveat,
+                    setup,
+                    control,
+                )
             )
             return experiment
 
@@ -107,11 +138,15 @@ class _SabotagedRuntime(LocalRuntime):
 @dataclass(frozen=True)
 class ClaimRunner:
     seed: int
+    scenarios: list[dict[str, Any]] = field(default_factory=list)
+    """Has each scenario that was run without a planted fault."""
 
     def run(
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any
     ) -> Results:
-        plan = make_plan(read_source({"seed": self.seed, "curve_points": 0} | keys | more))
+        keys = {"seed": self.seed, "curve_points": 0} | keys | more
+        self.scenarios.extend([] if sabotage else [keys])
+        plan = make_plan(read_source(keys))
         runtime = _SabotagedRuntime(Cache(None, "local"), unwatched, None)
         runtime.sabotage = sabotage
         return run_plan(plan, Options(), lambda _: tune_and_run(plan.cells, runtime))[0]
@@ -121,15 +156,19 @@ class ClaimRunner:
     ) -> list[Row]:
         return self.run(keys, sabotage, **more).summary["results"]
 
-    def optimization_error(self, keys: dict[str, Any], trials: int = 100) -> float:
-        """The mean training loss, less that of each trial's own best fit."""
-        keys = keys | {"seed": self.seed, "trials": trials}
-        cohort = whole_cohort(make_plan(read_source(keys)).planned_cells[0].info.problem)
+    def population(self, keys: dict[str, Any]) -> PopulationCohort:
+        plan = make_plan(read_source(keys | {"seed": self.seed}))
+        cohort = whole_cohort(plan.planned_cells[0].info.problem)
         assert isinstance(cohort, PopulationCohort)
+        return cohort
+
+    def optimization_error(self, keys: dict[str, Any], trials: int = 100) -> float:
+        """Return the mean training loss, less that of each trial's own best fit."""
+        cohort = self.population(keys)
         best: Any = [
             cohort.training_reference(f"{self.seed}/run", t).optimum for t in range(trials)
         ]
-        return mean(self.rows(keys)[0], "loss") - float(np.mean(best))
+        return mean(self.rows(keys, trials=trials)[0], "loss") - float(np.mean(best))
 
 
 def mean(row: Row, metric: str) -> float:
@@ -142,6 +181,17 @@ def slope(line: Sequence[tuple[float, float]]) -> float:
         return float(np.cov(x, y)[0, 1] / x.var(ddof=1))
 
 
-def span(slacks: Sequence[Any]) -> str:
-    low, high = (times(end(map(number, slacks)), 2) for end in (min, max))
+def span(slacks: Sequence[Any], digits: int = 2) -> str:
+    low, high = (times(end(map(number, slacks)), digits) for end in (min, max))
     return low if low == high else f"{low} to {high}"
+
+
+def is_at(row: Row, metric: str, level: float) -> bool:
+    """Return whether the mean is within 4.5 standard errors of its closed form."""
+    return abs(mean(row, metric) - level) < 4.5 * number(row["final"][metric]["stderr"])
+
+
+def of_levels(rows: Sequence[Row], metric: str, levels: Sequence[float]) -> str:
+    """Return how the means stand to their closed forms, in words."""
+    ratios = [mean(row, metric) / level for row, level in zip(rows, levels, strict=True)]
+    return f"the mean is {span(ratios, 3)} its closed form"

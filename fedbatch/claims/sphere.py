@@ -1,12 +1,16 @@
 """Experiments on the sphere population, which the stability paper's claims share."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fedbatch.base.numbers import number, times
-from fedbatch.claims.runner import ClaimRunner
+from fedbatch.claims.runner import ClaimRunner, Finding, mean, slope, span
 from fedbatch.results.summary import Row
 
 TITLE = "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization"
+SIZES = (256, 1024, 4096)
+RATE = -0.75
+"""Is the slope along n that an excess risk must reach."""
 
 
 def _sphere(
@@ -54,3 +58,36 @@ def all_held(checks: list[dict[str, Any]]) -> bool | None:
 
 def slacks(checks: list[dict[str, Any]]) -> str:
     return " and ".join(times(number(check["slack"]), 2) for check in checks)
+
+
+def theorem(number: int, **keys: float) -> dict[str, Any]:
+    return {"kind": "theory", "theorem": number, **keys}
+
+
+def excess(rows: list[Row]) -> list[tuple[int, float]]:
+    return [(n, mean(row, "excess_risk")) for n, row in zip(SIZES, rows, strict=True)]
+
+
+def risk_rate(
+    runner: ClaimRunner,
+    bound: str,
+    keys_at: Callable[[int], dict[str, Any]],
+    frozen: str,
+    control_at: Any,
+) -> Finding:
+    rows = [one_row(runner, keys_at(n)) for n in SIZES]
+    broken = [one_row(runner, control_at(n, rows[0]["step"])) for n in SIZES]
+    checks, measured, sabotaged = (
+        checks_of(rows, bound),
+        slope(excess(rows)),
+        slope(excess(broken)),
+    )
+    return Finding(
+        all_held(checks_of(rows, "")) and measured <= RATE,
+        f"slope {measured:.2f}, where at most {RATE} passes; {bound}'s slack {span([c['slack'] for c in checks])}",
+        sabotaged > RATE,
+        f"{frozen}: slope {sabotaged:.2f}",
+        "n",
+        "excess risk",
+        {"measured": excess(rows), frozen: excess(broken)},
+    )

@@ -4,7 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from fedbatch.base.numbers import number, times
-from fedbatch.claims.runner import ClaimRunner, Finding, Paper, cloned, mean, slope, span, uncoupled
+from fedbatch.claims.runner import (
+    ClaimRunner,
+    Control,
+    Finding,
+    Paper,
+    cloned,
+    mean,
+    slope,
+    span,
+    uncoupled,
+)
 from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
 from fedbatch.results.summary import Row
 
@@ -20,6 +30,8 @@ def _twins(
 @PAPER.claim(
     "Lemma 1",
     "A stable algorithm generalizes: either kind of stability bounds the gap between risk and training loss.",
+    setup="Least squares in five dimensions, with n = 32, b = 8, K = 100 and a step of 0.5.",
+    control=Control.WEAKER,
 )
 def stability_implies_generalization(runner: ClaimRunner) -> Finding:
     row = _twins(runner, minibatch(32, 8, 100, 0.5))
@@ -71,20 +83,32 @@ def _stability_rate(
 
 
 @PAPER.claim(
-    "Theorem 2", "On convex losses, replacing one of n examples moves minibatch SGD by order 1/n."
+    "Theorem 2",
+    "On convex losses, replacing one of n examples moves minibatch SGD by order 1/n.",
+    setup="Least squares in five dimensions, with b = 8, K = 32, a step of 0.1 and n from 64 to 1,024.",
+    control=Control.FAULT,
 )
 def minibatch_stability(runner: ClaimRunner) -> Finding:
     return _stability_rate(runner, "Theorem 2", lambda n: minibatch(n, 8, 32, 0.1))
 
 
 @PAPER.claim(
-    "Theorem 9", "The same holds for local SGD.", caveat="All clients sample one training set."
+    "Theorem 9",
+    "The same holds for local SGD.",
+    caveat="All clients sample one training set.",
+    setup="Least squares in five dimensions, with M = 8, H = 4, T = 32, a step of 0.1 and n from 64 to 1,024.",
+    control=Control.FAULT,
 )
 def local_stability(runner: ClaimRunner) -> Finding:
     return _stability_rate(runner, "Theorem 9", lambda n: local(n, 8, 32, 0.1))
 
 
-@PAPER.claim("Theorems 2 and 9: variance", "Larger batches and more clients improve ℓ2 stability.")
+@PAPER.claim(
+    "Theorems 2 and 9: variance",
+    "Larger batches and more clients improve ℓ2 stability.",
+    setup="Least squares in five dimensions, with n = 64, eight updates and a step of 0.1.",
+    control=Control.BROKEN,
+)
 def parallelism_stabilizes(runner: ClaimRunner) -> Finding:
     lines = {
         name + suffix: [
@@ -109,9 +133,43 @@ def parallelism_stabilizes(runner: ClaimRunner) -> Finding:
 
 
 @PAPER.claim(
+    "Theorems 2 and 9: training error",
+    "A smaller training error improves stability: ε₁ falls as its square root.",
+    setup="Least squares from the true model, with n = 64, b = 4, 32 updates, and a label noise from 1 to 1/64.",
+    control=Control.OPPOSITE,
+)
+def training_error_stabilizes(runner: ClaimRunner) -> Finding:
+    noises = (1, 1 / 8, 1 / 64)
+
+    def rows(keys: Any, start: float) -> list[Row]:
+        return [_twins(runner, keys(64, 4, 32, 0.1, noise=s) | {"x0": start}) for s in noises]
+
+    found = {"minibatch SGD": rows(minibatch, 5**-0.5), "local SGD": rows(local, 5**-0.5)}
+    checks = checks_of([row for own in found.values() for row in own], "Theorem")
+    found["from far away"] = rows(minibatch, 5)
+    lines = {
+        name: [(s**2 / 2, mean(row, "stability_l1")) for s, row in zip(noises, own, strict=True)]
+        for name, own in found.items()
+    }
+    *measured, far = map(slope, lines.values())
+    return Finding(
+        all_held(checks) and all(abs(each - 0.5) <= 0.05 for each in measured),
+        f"slopes {measured[0]:.2f} and {measured[1]:.2f}, where 0.5 ± 0.05 passes; "
+        f"slack {span([check['slack'] for check in checks[::2]])}",
+        abs(far - 0.5) > 0.05,
+        f"from far away, where the training error stays large whatever the noise: slope {far:.2f}",
+        "training error of the true model",
+        "ℓ1 stability",
+        {**lines},
+    )
+
+
+@PAPER.claim(
     "Theorem 5",
     "With strong convexity, stability levels off and does not grow with training.",
     "It needs a step of at most 1/L, and a ridge that all examples share. The paper states neither.",
+    setup="Least squares in twenty dimensions with a ridge of 0.5, n = 256, b = 8 and a step of 0.02.",
+    control=Control.BROKEN,
 )
 def strongly_convex_stability(runner: ClaimRunner) -> Finding:
     rounds = (200, 800)
@@ -146,6 +204,8 @@ def strongly_convex_stability(runner: ClaimRunner) -> Finding:
     "Theorem 7",
     "Without convexity there is still a bound, which grows exponentially with the steps taken.",
     caveat="So it says something only for short runs.",
+    setup="The loss e²/(1 + e²) in five dimensions, with n = 256, b = 8 and a step of 0.05.",
+    control=Control.FAULT,
 )
 def nonconvex_stability(runner: ClaimRunner) -> Finding:
     rounds = (8, 40, 200)

@@ -116,15 +116,19 @@ class PopulationCohort(LinearCohort):
         )
         return replace(self.evaluate_on(own, request.x), risk=super().evaluate(request).loss)
 
-    def training_reference(self, stream: str, trial: int) -> Reference:
-        """Of one trial's training set."""
-        from clients.objectives.linear.optimum import linear_reference
-
+    def training_set(self, stream: str, trial: int) -> splits.Shards:
         features, targets, clients = self._draw(
             TrainingSets(stream, np.array([trial]), *np.zeros((2, 1), np.int64))
         )
-        rows = splits.shared(features[clients.members[0]], targets[clients.members[0]], range(1))
-        return linear_reference(rows, np.ones(1), self.row_loss, self.l2)
+        return splits.shared(features[clients.members[0]], targets[clients.members[0]], range(1))
+
+    def training_reference(self, stream: str, trial: int) -> Reference:
+        """Return what is known of one trial's training objective."""
+        from clients.objectives.linear.optimum import linear_reference
+
+        return linear_reference(
+            self.training_set(stream, trial), np.ones(1), self.row_loss, self.l2
+        )
 
     @property
     def radius(self) -> float:
