@@ -58,9 +58,14 @@ class BudgetSearch:
                     resized(planned, self.T // K, K), best.value if best else math.inf
                 )
                 # More rounds must earn their place by more than the noise in a quantile.
-                if not best or (
-                    found.high < math.inf and found.value <= 1.02 * min(best.value, self._lowest())
-                ):
+                if not best:
+                    best = found
+                elif K < best.planned.cell.spec.K:
+                    near = found.high < math.inf and found.value <= 1.02 * min(
+                        best.value, self._lowest()
+                    )
+                    best = found if near else best
+                elif found.high < math.inf and found.value < (1 - 1e-9) * best.value:
                     best = found
         assert best
         return self.bench.confirm(best.planned, best.values)

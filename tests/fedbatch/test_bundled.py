@@ -106,11 +106,7 @@ def test_tails():
     )
     worst, theirs = batched["tail"][-1], local["tail"][-1]
     assert local["mean"] > 5 * batched["mean"]
-    assert (
-        worst["delta"] == 1e-6
-        and worst["high"] < theirs["low"]
-        and theirs["value"] < 2 * worst["value"]
-    )
+    assert worst["delta"] == 1e-9 and worst["exact"] < theirs["exact"] < 2 * worst["exact"]
 
 
 def test_nonconvex():

@@ -26,8 +26,8 @@ def least_error(K):
     return ((1 - 0.5 * steps) ** (2 * K) / 8 + (1 - 2 * steps) ** (2 * K) / 2).min()
 
 
-def advice(keys, target=None, max_rounds=None):
-    return advise(read_source(keys), Goal(0.05, target, max_rounds), unwatched)
+def advice(keys, target=None, max_rounds=None, delta=0.05):
+    return advise(read_source(keys), Goal(delta, target, max_rounds), unwatched)
 
 
 @pytest.mark.slow
@@ -51,8 +51,9 @@ def test_it_finds_the_fewest_rounds():
 
 
 def test_like_clients_favour_local_steps_and_unlike_ones_batching():
-    assert advice(ROOMY | {"heterogeneity": 0}, target=1e-3)["choice"]["strategy"] == "fedavg"
-    assert advice(ROOMY | {"heterogeneity": 1}, target=3e-4)["choice"]["strategy"] == "batched_fl"
+    for level, winner in ((0, "fedavg"), (1, "batched_fl")):
+        found = advice(ROOMY | {"heterogeneity": level}, target=1e-3)
+        assert found["reached"] and found["choice"]["strategy"] == winner
 
 
 @pytest.mark.slow
@@ -94,9 +95,44 @@ def test_it_searches_the_keys_that_tuning_does():
 @pytest.mark.slow
 def test_it_is_steady_near_the_noise_floor():
     # One step of 1 lands on the mean noise of all the samples, and no setting does better.
-    keys = {"M": 4, "H": 1, "T": 96, "noise": "gaussian", "strategies": "batched_fl"}
+    keys = {"M": 4, "H": 1, "T": 96, "noise": "gaussian"}
+    keys["strategies"] = {"kind": "batched_fl", "server_clip": 1e9}  # has no exact law
     keys["objective"] = {"kind": "quadratic", "dim": 2, "mu": 1, "L": 1}
     floor = -np.expm1(-1) / 2 / 384 * np.log(20)
     assert [
         advice(keys | {"seed": seed}, target=1.06 * floor)["choice"]["K"] for seed in range(20)
     ] == [1] * 20
+
+
+FLOOR = {"M": 4, "H": 1, "T": 24, "noise": "gaussian", "strategies": "batched_fl"}
+FLOOR["objective"] = {"kind": "quadratic", "dim": 2, "mu": 1, "L": 1}
+
+
+def test_one_in_a_billion_is_exact_where_there_is_a_law():
+    # One step of 1 lands on the mean noise of all the samples, whose square is exponential.
+    floor = -np.expm1(-1) / 2 / 96 * np.log(1e9)
+    found = advice(FLOOR, target=1.03 * floor, delta=1e-9)
+    assert (found["basis"], found["reached"], found["choice"]["K"]) == ("exact", True, 1)
+    assert "This answer is exact" in describe(found)
+    (row,) = fedbatch.run(found["scenario"]).summary["results"]
+    assert row["final"]["suboptimality"]["tail"][0]["exact"] == found["choice"]["quantile"]["value"]
+    assert found["choice"]["quantile"]["value"] == pytest.approx(floor, rel=0.03)
+
+
+def test_under_another_light_noise_it_is_certified():
+    found = advice(FLOOR | {"noise": "uniform"}, target=0.2, delta=1e-9)
+    assert found["basis"] == "certified" and found["choice"]["bound"] <= 0.2
+    assert "at most" in describe(found)
+
+
+def test_without_a_law_it_is_estimated_and_warns():
+    keys = FLOOR | {"T": 6, "objective": {"kind": "wiggle", "dim": 2}, "x0": 0.1}
+    found = advice(keys, max_rounds=2, delta=1e-6)
+    assert found["basis"] == "estimated" and found["scenario"]["rare_events"]
+    assert "not known to be convex" in found["warnings"][0] and "no guarantee" in describe(found)
+
+
+def test_a_torch_model_cannot_be_planned_that_far():
+    keys = {"M": 2, "H": 1, "K": 2, "objective": "torch", "data": {"name": "breast_cancer"}}
+    with pytest.raises(fedbatch.InputError, match="--delta must be at least 1e-05 here"):
+        advice(keys, max_rounds=2, delta=1e-9)

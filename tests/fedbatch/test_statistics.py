@@ -90,7 +90,7 @@ def test_tails_bias_and_variance_agree_with_the_exact_law(kind, sampling):
 
 
 def test_too_few_trials_for_a_delta_are_named():
-    run(out="out", delta=[1e-3])
+    run(out="out", delta=[1e-3], noise="uniform")
     assert "needs 3,688 trials" in Path("out/report.html").read_text()
 
 

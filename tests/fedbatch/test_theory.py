@@ -27,6 +27,7 @@ SPHERE = {
     "data": {"population": {"kind": "sphere", "n": 64}, "split": "shared"},
     "strategies": [{"kind": "minibatch", "step": 0.3}],
 }  # fmt: skip
+OURS = ["moment", "anchored", "chernoff"]
 RIDGE = {"kind": "least_squares", "intercept": False, "l2": 0.5}
 
 
@@ -69,7 +70,7 @@ def test_both_bounds_by_hand():
         *(3 * 0.25 * math.log(n / 0.05) / 12 for n in (180, 12)),
     )
     expected = [0.975**6 * start + 4 * V / 0.1, 0.95**6 * start + sharper / 0.2]
-    assert [check["value"] for check in bounds["checks"]] == pytest.approx(expected)
+    assert [check["value"] for check in bounds["checks"][:2]] == pytest.approx(expected)
     assert bounds["checks"][0]["high"] == pytest.approx(1 - 0.025 ** (1 / 400))
     assert bounds["curve"]["sharp"][-1] == pytest.approx(expected[1])
 
@@ -77,9 +78,14 @@ def test_both_bounds_by_hand():
 @pytest.mark.parametrize(
     ("keys", "reason", "bounds"),
     [
-        ({"strategies": {"kind": "batched_fl", "step": 0.9}}, "published bound needs", ["sharp"]),
-        ({"strategies": {"kind": "batched_fl", "step": 1.1}}, "exceeds 1/L", []),
-        ({"strategies": {"kind": "fedavg", "step": 0.1}}, "another algorithm", []),
+        (
+            {"strategies": {"kind": "batched_fl", "step": 0.9}},
+            "published bound needs",
+            ["sharp", *OURS],
+        ),
+        ({"strategies": {"kind": "batched_fl", "step": 1.1}}, "at most 1/L", OURS),
+        ({"strategies": {"kind": "batched_fl", "step": 2}}, "not below 2/L", ["chernoff"]),
+        ({"strategies": {"kind": "fedavg", "step": 0.1}}, "another algorithm", ["chernoff"]),
         ({"noise": "student"}, "heavy tails", []),
         (
             {"objective": "least_squares", "data": {"name": "diabetes"}},
@@ -90,7 +96,7 @@ def test_both_bounds_by_hand():
 )
 def test_a_failed_condition_is_named_and_its_bound_left_out(keys, reason, bounds):
     found = row(THEORY, **keys)["bounds"]
-    assert reason in found["fails"][0] and [check["bound"] for check in found["checks"]] == bounds
+    assert reason in found["fails"][-1] and [check["bound"] for check in found["checks"]] == bounds
 
 
 def test_sigma_on_data_is_certified():
@@ -232,7 +238,7 @@ def test_stability_runs_on_a_heterogeneous_split_without_a_bound(loss, open_repo
     assert page.locator("#chart-stability_l2 g.mark-line path").count() == 1
 
 
-def test_the_report_draws_both_bounds_over_the_quantile(open_report):
+def test_the_report_draws_the_published_and_the_least_bound_over_the_quantile(open_report):
     run(THEORY, out="out")
     page = open_report("out/report.html")
     assert page.locator(
