@@ -18,7 +18,7 @@ from fedbatch.study.rare_runs import blocks_of
 from fedbatch.study.trajectory import Trajectory
 from fedbatch.theory.subset_simulation import Counters, Effort, Estimate, repeat, run_together
 
-_WORTH_A_THREAD = 5e5
+_WORTH_A_THREAD = 1.5e5
 """With fewer nanoseconds a round, threads would only wait for Python."""
 _MOST_VALUES = 2**22
 
