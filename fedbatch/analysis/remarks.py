@@ -9,6 +9,12 @@ from fedbatch.base.numbers import byte_size, counted, duration, number, short
 from fedbatch.results.ranking import all_trials, has_failed
 from fedbatch.results.summary import Comparison, Row
 
+_EXPLAINED = 4
+_PARTS = {
+    "bias": "Bias is an offset that all runs share, as from client drift or too few rounds.",
+    "variance": "Variance is the scatter that noise adds.",
+}
+
 
 def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
     """Return the lead over the runner-up across instances."""
@@ -20,6 +26,24 @@ def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
         f"[{short(found['low'])}, {short(found['high'])}], and it is ahead on {comparison['wins']:,} of "
         f"{leader['instances']:,} instances."
     ]
+
+
+def why(losers: list[Row], winners: list[Row]) -> list[str]:
+    """Return what the errors are made of, for each strategy over the rows given for it."""
+    shares: dict[str, list[float]] = {}
+    for row in (*losers, *winners):
+        parts = row["error"] if row["metric"] == "suboptimality" and not has_failed(row) else None
+        if parts and not row["deterministic"] and (total := sum(map(number, parts.values()))) > 0:
+            shares.setdefault(row["label"], []).append(number(parts["bias"]) / total)
+    clauses, used = [], {}
+    for label, own in list(shares.items())[:_EXPLAINED]:
+        part = "bias" if min(own) + max(own) >= 1 else "variance"
+        low, high = (
+            f"{end(s if part == 'bias' else 1 - s for s in own):.0%}" for end in (min, max)
+        )
+        clauses.append(f"{label}'s error is {low if low == high else f'{low} to {high}'} {part}")
+        used[part] = _PARTS[part]
+    return [f"{'; '.join(clauses)}. {' '.join(used.values())}"] * bool(clauses)
 
 
 def on(rows: list[Row]) -> list[str]:

@@ -55,6 +55,7 @@ def judge(rows: dict[int, Row], comparisons: list[Comparison], K: int) -> Verdic
             f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
         ]
         text.append("; ".join([reached, *gaps]) + ".")
+        text += remarks.why([rows[cell] for cell in beaten[:3]], [leader] * bool(beaten))
         text += [
             note for cell in rivals[:1] for note in remarks.lead(leader, rows[cell], versus[cell])
         ]
@@ -159,8 +160,19 @@ def overall(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
     return (
         verdicts[0]["text"]
         if len(verdicts) == 1
-        else [*_tally(verdicts, rows), *remarks.on_tuning(rows)]
+        else [*_tally(verdicts, rows), *_why_they_lose(verdicts, rows), *remarks.on_tuning(rows)]
     )
+
+
+def _why_they_lose(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
+    winners = {point_name(verdict["point"]): verdict["winner"] for verdict in verdicts}
+    best = {
+        point_name(row["point"]): score(row)
+        for row in rows
+        if row["label"] == winners[point_name(row["point"])]
+    }
+    losers = [row for row in rows if score(row) > best.get(point_name(row["point"]), math.inf)]
+    return [f"At the points lost, {reason}" for reason in remarks.why(losers, [])]
 
 
 def _tally(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
