@@ -29,6 +29,7 @@ SMALL = {
     "strategies": [{"kind": "batched_fl", "step": 0.5}, {"kind": "fedavg", "step": 0.2}],
     "trials": 40,
 }
+HOSTILE = ["</script><b>bold</b>", "=1+1", 'it\'s "quoted" & {{ 7*7 }} \\ 100%_']
 
 
 def need(condition, reason):

@@ -72,6 +72,7 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, A
         "participants": spec.participants,
         "by_client": measured.derived(outcome.outcome.first.by_client, planned.info),
         "metric": metric,
+        "better_higher": sorted(measured.better_higher),
         "statistic": planned.scenario.tune.statistic,
         "score": ranked_by,
         "start": start[metric],

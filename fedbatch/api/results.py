@@ -21,14 +21,18 @@ class Results(ResultData):
     ['batched_fl', 'fedavg', 'minibatch']
     """
 
-    def plot(self, kind: str = "rounds", point: int = 0) -> "altair.TopLevelMixin":
+    def plot(
+        self, kind: str = "rounds", point: int = 0, metric: str | None = None
+    ) -> "altair.TopLevelMixin":
         """Return one of the report's charts. An unknown `kind` raises an error that lists the kinds.
 
-        Charts of one sweep point have a menu of points, which starts at `point`.
+        Charts of one sweep point have a menu of points, which starts at `point`. `metric` puts
+        any recorded one on the curves, the tail and the sweep.
         """
-        from fedbatch.report.figures import chart
+        from fedbatch.report.notebook import chart
+        from fedbatch.report.selection import of_metric
 
-        return chart(self, kind, point)
+        return chart(of_metric(self, metric) if metric else self, kind, point)
 
     def __repr__(self) -> str:
         return "\n".join([f"Results of {self.summary['name']}", *self.summary["verdict"]])

@@ -6,10 +6,12 @@ import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import number
-from fedbatch.report.style import COLOURS, COMPACT, DASHES, ValueAxis, chart_of, themed
+from fedbatch.report.axes import ValueAxis, category_axis
+from fedbatch.report.figures import Drawing
+from fedbatch.report.style import COLOURS, DASHES, tips
 
 
-def claim_chart(figure: dict[str, Any]) -> alt.TopLevelMixin:
+def claim_chart(figure: dict[str, Any]) -> Drawing:
     """`figure` has the axes' titles `x` and `y`, and `lines`: by name, pairs of x and y."""
     names = list(figure["lines"])
     frame = pd.DataFrame(
@@ -17,29 +19,31 @@ def claim_chart(figure: dict[str, Any]) -> alt.TopLevelMixin:
         for name, pairs in figure["lines"].items()
         for x, y in pairs
     ).dropna()
-    axis = ValueAxis(frame["y"])
-    legend = alt.Legend(
-        title=None, orient="bottom", direction="vertical", labelLimit=420, symbolSize=200
+    axis = ValueAxis(frame["y"], [1e7 * frame.loc[frame["line"] == names[0], "y"].max()])
+    legend = alt.Legend(title=None, labelLimit=300)
+
+    def by_line(channel: Any, styles: list[Any]) -> Any:
+        return channel("line:N", scale=alt.Scale(domain=names, range=styles), legend=legend)
+
+    base = alt.Chart().encode(
+        y=alt.Y("y:Q", **axis.channel(figure["y"])), color=by_line(alt.Color, COLOURS)
     )
-    if numeric := pd.api.types.is_numeric_dtype(frame["x"]):
-        scale = alt.Scale(type="log" if frame["x"].min() > 0 else "linear", nice=False, padding=10)
-        across = alt.X(
-            "x:Q", title=figure["x"], scale=scale, axis=alt.Axis(labelExpr=COMPACT, tickCount=5)
+    hover = tips(line="line", x="at", figure="value")
+    if pd.api.types.is_numeric_dtype(frame["x"]):
+        base = base.encode(
+            x=alt.X(
+                "x:Q", **ValueAxis(frame["x"], linear=frame["x"].min() <= 0).channel(figure["x"])
+            )
         )
+        dots = base.mark_point(filled=True, size=40, opacity=1).encode(
+            shape=alt.Shape("shape:N", scale=None), tooltip=hover
+        )
+        drawn: Any = base.mark_line().encode(strokeDash=by_line(alt.StrokeDash, DASHES)) + dots
     else:
-        across = alt.X("x:N", title=None, sort=None, axis=alt.Axis(labelAngle=0, labelLimit=200))
-    base = chart_of(axis.pin(frame, "y")).encode(
-        x=across,
-        y=alt.Y("y:Q", **axis.channel(figure["y"])),
-        color=alt.Color("line:N", scale=alt.Scale(domain=names, range=COLOURS), legend=legend),
-    )
-    drawn: Any = base.mark_point(filled=True, size=40 if numeric else 120, opacity=1).encode(
-        shape=alt.Shape("shape:N", scale=None),
-        tooltip=["line:N", "x:N", alt.Tooltip("exact:N", title="value")],
-    )
-    if numeric:
-        dashes = alt.StrokeDash(
-            "line:N", scale=alt.Scale(domain=names, range=DASHES), legend=legend
+        drawn = base.mark_point(filled=True, size=120, opacity=1).encode(
+            x=category_axis("x", "", frame["x"]),
+            xOffset=alt.XOffset("line:N", sort=None),
+            shape=alt.Shape("shape:N", scale=None),
+            tooltip=hover,
         )
-        drawn = base.mark_line().encode(strokeDash=dashes) + drawn
-    return themed(drawn.properties(height=220))
+    return Drawing(axis.pin(frame, "y"), drawn.properties(height=220))

@@ -34,7 +34,6 @@ def merge(runs: dict[str, ResultData]) -> ResultData:
             row
             | {
                 "label": row["label"] + suffix,
-                "own_label": row["label"],
                 "run": number,
                 "run_name": name,
             }

@@ -11,11 +11,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from fedbatch.base.files import user_cache, write_atomically
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.report.claim_chart import claim_chart
-from fedbatch.report.figures import figures
-from fedbatch.report.listing import MAX_ROWS
+from fedbatch.report.figures import Drawing, Figure, figures, plain_rows, without_data
 from fedbatch.report.merging import merge, settings_listing
 from fedbatch.report.points import Points
-from fedbatch.report.style import colours
+from fedbatch.report.style import for_vega, in_words, looks, theme
 from fedbatch.report.tables import listings
 from fedbatch.results.data import ResultData
 from fedbatch.results.table import measured_note, point_name
@@ -27,46 +26,78 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {"yaml": to_yaml, "point_name": point_name, "measured_note": measured_note}
+_TEMPLATES.filters |= {
+    "yaml": to_yaml,
+    "point_name": point_name,
+    "measured_note": measured_note,
+    "in_words": in_words,
+}
 
 VEGA_LITE = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
 
 
-def render_page(runs: dict[str, ResultData]) -> str:
-    """Of one run, or of several compared, by name."""
+def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
+    """Return the page of one run, or of several compared, by name. It opens at this point of the sweep."""
     results = merge(runs) if len(runs) > 1 else next(iter(runs.values()))
-    shown, tables = figures(results), listings(results.summary)
-    if len(runs) > 1 and (settings := settings_listing(runs)).rows:
-        tables.insert(0, settings)
-    leading = 1 + [listing.name for listing in tables].index("results")
+    points, tables, by_label = Points(results, point), listings(results.summary), looks(results)
+    shown = figures(results, points)
+    settings = [settings_listing(runs)] if len(runs) > 1 else []
     return _TEMPLATES.get_template("report.html").render(
         summary=results.summary,
         runs={name: run.summary for name, run in runs.items()},
-        leading_tables=tables[:leading],
-        other_tables=tables[leading:],
-        cut=len(results.summary["results"]) > MAX_ROWS and MAX_ROWS,
-        colours=colours(results),
-        points=Points(results).names,
-        figures=shown,
-        specs={figure.kind: figure.chart().to_dict(validate=False) for figure in shown},
+        settings=[listing for listing in settings if listing.rows],
+        tables=tables,
+        looks=by_label,
+        points=points,
+        sweep_figures=[figure for figure in shown if figure.order < 10],
+        figures=[figure for figure in shown if figure.order >= 10],
+        content={
+            "point": point,
+            "strategies": [
+                {"label": for_vega(label), **look._asdict()} for label, look in by_label.items()
+            ],
+            "charts": {figure.kind: _chart(figure) for figure in shown},
+            "theme": theme(),
+        },
         vega=_vega_script() if shown else "",
     )
 
 
 def render_claims(findings: dict[str, Any]) -> str:
-    specs = {
-        claim["name"]: claim_chart(claim["figure"]).to_dict(validate=False)
+    charts = {
+        claim["name"]: {"views": {"": _view(claim_chart(claim["figure"]))}}
         for claim in findings["claims"]
     }
+    content = {"point": 0, "strategies": [], "charts": charts, "theme": theme()}
     return _TEMPLATES.get_template("claims.html").render(
-        findings=findings, specs=specs, vega=_vega_script()
+        findings=findings, content=content, vega=_vega_script()
     )
 
 
 def render_for_notebook(results: ResultData) -> str:
     return _TEMPLATES.get_template("notebook.html").render(
-        summary=results.summary, listing=listings(results.summary)[0], colours=colours(results)
+        summary=results.summary, listing=listings(results.summary)[0], looks=looks(results)
     )
+
+
+def _chart(figure: Figure) -> dict[str, Any]:
+    """Return what report.js needs to draw a figure at any point, metric and x axis."""
+    return {
+        "views": {
+            name: _view(draw()) for name, draw in (figure.metrics or {"": figure.draw}).items()
+        },
+        "slices": figure.slices and vars(figure.slices),
+        "dashed": figure.dashes_strategies,
+    }
+
+
+def _view(drawing: Drawing) -> dict[str, Any]:
+    return {
+        "spec": without_data(drawing.chart),
+        "axes": {kind: drawing.x_axis(kind) for kind in drawing.x_axes},
+        "columns": list(drawing.frame.columns),
+        "rows": plain_rows(drawing.frame),
+    }
 
 
 def _vega_script() -> str:

@@ -15,7 +15,9 @@ from fedbatch.results.table import Field, figure_field, name_fields, point_name,
 
 def listings(summary: Summary) -> list[Listing]:
     rows = summary["results"]
-    main = Listing("results", "Results", table.caption(rows), *table.display_rows(rows[:MAX_ROWS]))
+    main = Listing(
+        "results", "Results", table.caption(rows), *table.display_rows(rows[: MAX_ROWS + 1])
+    )
     others = (
         _differences(summary),
         _to_target(rows),
@@ -29,7 +31,7 @@ def listings(summary: Summary) -> list[Listing]:
 
 def _differences(summary: Summary) -> Listing:
     rows, keys, body = summary["results"], swept_keys(summary["results"]), []
-    for pair in summary["comparisons"][:MAX_ROWS]:
+    for pair in summary["comparisons"][: MAX_ROWS + 1]:
         (ahead, behind), difference = (rows[cell] for cell in pair["cells"]), pair["difference"]
         interval = f"[{short(difference['low'])}, {short(difference['high'])}]"
         ratio = number(pair["ratio"])
@@ -61,7 +63,7 @@ def _differences(summary: Summary) -> Listing:
 
 
 def _to_target(rows: list[Row]) -> Listing:
-    keys, reaching = swept_keys(rows), [row for row in rows[:MAX_ROWS] if row["to_target"]]
+    keys, reaching = swept_keys(rows), [row for row in rows if row["to_target"]][: MAX_ROWS + 1]
     units: dict[str, Any] = {
         "rounds": "{:,.0f}".format,
         "samples": "{:,.0f}".format,
@@ -80,7 +82,7 @@ def _to_target(rows: list[Row]) -> Listing:
             yield Field(
                 _cost(reach["median"][name], written),
                 number(reach["median"][name]),
-                " · ".join(tails),
+                "\n".join(tails),
             )
 
     body = [
@@ -121,7 +123,7 @@ def _slopes(summary: Summary) -> Listing:
             ),
             Field(str(fit["points"]), fit["points"]),
         ]
-        for fit in summary["slopes"][:MAX_ROWS]
+        for fit in summary["slopes"][: MAX_ROWS + 1]
     ]
     caption = "Log error against the log of the key, where that is positive. −1 along M is linear speedup."
     return Listing(
@@ -133,7 +135,7 @@ def _by_client(summary: Summary) -> Listing:
     keys, body = swept_keys(summary["results"]), list[list[Field]]()
     for row in summary["results"]:
         problem, tested = summary["problems"][row["problem"]], row["by_client"]
-        for client, loss in enumerate(tested.get("test_loss", [])[: MAX_ROWS - len(body)]):
+        for client, loss in enumerate(tested.get("test_loss", [])[: MAX_ROWS + 1 - len(body)]):
             name = (
                 text(problem["names"][client]) if problem["names"] else Field(str(client), client)
             )
@@ -164,7 +166,7 @@ def _by_client(summary: Summary) -> Listing:
 
 
 def _clients(summary: Summary) -> Listing:
-    first_rows = {row["problem"]: row for row in reversed(summary["results"][:MAX_ROWS])}
+    first_rows = {row["problem"]: row for row in reversed(summary["results"])}
     body = []
     for index, row in sorted(first_rows.items()):
         problem = summary["problems"][index]

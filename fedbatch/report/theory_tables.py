@@ -26,12 +26,11 @@ BOUND_NAMES = {
 
 
 def theory_listings(rows: list[Row]) -> list[Listing]:
-    rows = rows[:MAX_ROWS]
-    with_population = [row for row in rows if row["stability"]]
+    with_population = [row for row in rows if row["stability"]][: MAX_ROWS + 1]
     return [
         _risk(with_population),
         _stability(with_population),
-        _convergence([r for r in rows if not r["stability"]]),
+        _convergence([r for r in rows if not r["stability"]][: MAX_ROWS + 1]),
         _laws(rows),
     ]
 
@@ -114,13 +113,12 @@ def _least(row: Row, tail: Tail) -> list[Field]:
 
 
 def _laws(rows: list[Row]) -> Listing:
-    keys = swept_keys(rows)
-    reasons = ((row, row["exact"]["skipped"]) for row in rows if "exact" in row)
-    body = [[*name_fields(row, keys), text(reason)] for row, reason in reasons if reason]
-    caption = "The exact law needs a linear method on quadratic clients with Gaussian noise."
-    return Listing(
-        "no-exact-law", "Without an exact law", caption, [*keys, "strategy", "reason"], body
+    reasons = dict.fromkeys(
+        (row["label"], row["exact"]["skipped"]) for row in rows if "exact" in row
     )
+    body = [[text(label), text(reason)] for label, reason in reasons if reason]
+    caption = "The exact law needs a linear method on quadratic clients with Gaussian noise."
+    return Listing("no-exact-law", "Without an exact law", caption, ["strategy", "reason"], body)
 
 
 def _stability(rows: list[Row]) -> Listing:

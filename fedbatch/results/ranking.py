@@ -36,7 +36,14 @@ def all_trials(row: Row) -> int:
 
 def has_failed(row: Row) -> bool:
     """Return whether a strategy diverged, or ended far above where it began."""
+    if is_better_higher(row, row["metric"]):
+        return row["diverged"] == all_trials(row)
     return score(row) == math.inf or 0 < _BLOWN_UP * number(row["start"]) < score(row)
+
+
+def is_better_higher(row: Row, metric: str) -> bool:
+    """The first release stored no direction, and had accuracy alone."""
+    return metric in row.get("better_higher", ["test_accuracy"])
 
 
 def is_number(value: Any) -> bool:

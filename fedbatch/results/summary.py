@@ -141,10 +141,13 @@ class Row(TypedDict):
     discarded: NotRequired[float]
     privacy: NotRequired[Privacy | None]
     exact: NotRequired[Exact]
-    # A comparison of runs adds these, and is never stored.
+    better_higher: NotRequired[list[str]]
+    """Names the metrics whose bad end is the low one."""
+    # A comparison of runs or a selection adds these, and is never stored.
     run: NotRequired[int]
     run_name: NotRequired[str]
-    own_label: NotRequired[str]
+    place: NotRequired[int]
+    """Is the strategy's position among all, which gives its colour."""
 
 
 class Comparison(TypedDict):

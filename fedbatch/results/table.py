@@ -82,7 +82,7 @@ def display_rows(rows: list[Row]) -> Table:
         "mean",
         "median",
     ]
-    shown = list(dict.fromkeys(name for row in rows for name in row["final"] if _is_shown(name)))
+    shown = list(dict.fromkeys(name for row in rows for name in row["final"] if is_shown(name)))
     body = []
     for row in rows:
         final, tuning = row["final"][row["metric"]], row["tuning"]
@@ -112,11 +112,17 @@ def display_rows(rows: list[Row]) -> Table:
     return [*headings, *quantiles, *(name.replace("_", " ") for name in shown), "diverged"], body
 
 
+def trials_text(rows: list[Row]) -> str:
+    trials, instances = (
+        counted_any((row["trials"] for row in rows), "trial"),
+        max(row.get("instances", 1) for row in rows),
+    )
+    return f"{instances:,} instances of {trials}" if instances > 1 else trials
+
+
 def caption(rows: list[Row]) -> str:
     metrics = " or ".join(dict.fromkeys(row["metric"] for row in rows))
-    trials = counted_any((row["trials"] for row in rows), "trial")
-    if (instances := max(row.get("instances", 1) for row in rows)) > 1:
-        trials = f"{instances:,} instances of {trials}"
+    trials = trials_text(rows)
     tails = [(tail, row) for row in rows for tail in row["final"][row["metric"]]["tail"]]
     terms = {
         " An exact value is computed, and has no sampling error.": any(
@@ -171,7 +177,7 @@ def figure_field(value: float | str | None, note: str = "") -> Field:
     return Field(short(value), number(value), note)
 
 
-def _is_shown(metric: str) -> bool:
+def is_shown(metric: str) -> bool:
     hidden = metric in ("test_loss", "test_error") or metric.endswith(("_shortfall", "_negated"))
     return metric.startswith("test_") and not hidden
 

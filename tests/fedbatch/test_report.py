@@ -1,33 +1,15 @@
+"""The page, as a reader uses it in a browser."""
+
+import re
+import shutil
+import subprocess
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
-import pandas as pd
 import pytest
-from support import SMALL, command, run
+from support import HOSTILE, SMALL, command, need, run
 
 import fedbatch
-
-HOSTILE = ["</script><b>bold</b>", "=1+1", 'it\'s "quoted" & {{ 7*7 }} \\ 100%_']
-
-
-def test_the_report_draws_offline_and_labels_stay_text(open_report):
-    steps = zip(HOSTILE, (0.2, 0.1, 1e6), strict=True)
-    strategies = [{"kind": "fedavg", "label": label, "step": step} for label, step in steps]
-    run(SMALL, out="out", K=40, strategies=strategies, description=HOSTILE[0])
-    page = open_report("out/report.html")
-    assert page.locator("b").count() == 0
-    assert page.locator("#results td.text").all_inner_texts() == HOSTILE
-    assert "diverged in 40 of 40 trials" in page.inner_text("#verdict")
-    for kind in ("rounds", "samples"):
-        chart = page.locator(f"#chart-{kind}")
-        assert (
-            chart.locator("g.mark-line path").count()
-            == chart.locator("g.mark-area path").count()
-            == 3
-        )
-        assert chart.locator("g.role-legend-label text").first.text_content() == HOSTILE[0]
-
 
 SWEEP = SMALL | {
     "objective": {"kind": "quadratic", "dim": 2},
@@ -38,50 +20,78 @@ SWEEP = SMALL | {
     "cost": {"round_seconds": 1},
     "sweep": {"heterogeneity": [0, 1], f"strategies.{HOSTILE[1]}.momentum": [0.1, 0.5]},
 }
+WINES = {
+    "M": 3, "H": 4, "K": 5, "trials": 8, "objective": {"kind": "softmax", "l2": 0.01},
+    "data": {"name": "wine", "standardize": True, "test": 0.25, "split": "dirichlet"},
+    "strategies": [{"kind": "batched_fl", "step": 0.05}, {"kind": "fedavg", "step": 0.2}],
+    "sweep": {"K": [1, 9]},
+}  # fmt: skip
 EVERY_CHART = {
     "winners",
     "sweep",
     "paths",
-    "rounds",
-    "samples",
-    "bytes",
-    "time",
     "tail",
     "bias",
+    "bounds",
     "tuning",
     "clients",
+    "curvatures",
 }
 
 
-def lines_in(chart):
-    return chart.locator("g.mark-line path")
+def lines_in(page, kind):
+    return page.locator(f"#chart-{kind} g.mark-line path")
 
 
-def test_every_chart_is_drawn_and_responds(open_report):
+def legend_of(page, kind):
+    return page.locator(f"#chart-{kind} ~ .legend button")
+
+
+def drawing_of(page, kind):
+    page.wait_for_selector("body.drawn")
+    return [
+        mark.get_attribute("d") + str(mark.get_attribute("transform"))
+        for mark in page.locator(f"#chart-{kind} g.role-mark path").all()
+    ]
+
+
+def test_the_report_draws_offline_and_labels_stay_text(open_report):
+    labels = [*HOSTILE, "constructor", "__proto__"]
+    steps = zip(labels, (0.2, 0.1, 1e6, 0.05, 0.02), strict=True)
+    strategies = [{"kind": "fedavg", "label": label, "step": step} for label, step in steps]
+    run(SMALL, out="out", K=40, strategies=strategies, description=HOSTILE[0])
+    page = open_report("out/report.html")
+    assert page.locator("b").count() == 0
+    assert page.locator("#results td.text").all_inner_texts() == labels
+    assert "diverged in 40 of 40 trials" in page.inner_text("#verdict")
+    assert (
+        lines_in(page, "curves").count()
+        == page.locator("#chart-curves g.mark-area path").count()
+        == 5
+    )
+    assert legend_of(page, "curves").all_inner_texts() == labels
+    assert legend_of(page, "bias").count() == 4  # the diverged one is not drawn there
+
+
+def test_every_chart_is_drawn_with_plain_tooltips_and_fits_a_phone(open_report):
     run(SWEEP, out="out")
     page = open_report("out/report.html")
-    charts = {
-        chart.get_attribute("id").removeprefix("chart-"): chart
-        for chart in page.locator(".chart").all()
-    }
-    assert charts.keys() > EVERY_CHART and page.locator("b").count() == 0
-    for kind, chart in charts.items():
-        assert chart.locator("g.role-mark path").count() > 1, kind
+    kinds = [
+        chart.get_attribute("id").removeprefix("chart-") for chart in page.locator(".chart").all()
+    ]
+    assert set(kinds) > EVERY_CHART and page.locator("b").count() == 0
+    assert all(len(drawing_of(page, kind)) > 1 for kind in kinds)
+    assert (
+        page.locator("#chart-winners").bounding_box()["y"]
+        < page.locator("#results").bounding_box()["y"]
+    )
 
-    rounds = charts["rounds"]
-    for opacities in (["1", "0"], ["1", "1"]):
-        rounds.locator("g.role-legend-label text").nth(1).click(force=True)
-        page.wait_for_timeout(300)
-        assert [line.get_attribute("opacity") for line in lines_in(rounds).all()] == opacities
-
-    rounds.locator("g.mark-symbol.role-mark path").nth(3).hover(force=True)
+    page.locator("#chart-curves g.mark-symbol.role-mark path").nth(3).hover(force=True)
     assert HOSTILE[0] in page.inner_text("#vg-tooltip-element") and page.locator("b").count() == 0
-
-    before = lines_in(rounds).last.get_attribute("d")
-    page.select_option("#chooser select", "3")
-    rounds.get_by_text("heterogeneity = 1").first.wait_for(state="attached")
-    page.wait_for_timeout(300)
-    assert lines_in(rounds).last.get_attribute("d") != before
+    tooltips = re.findall(r'"tooltip":(\[.*?\])', page.evaluate("JSON.stringify(content.charts)"))
+    assert len(tooltips) > 10 and all(
+        each.count('"field"') == each.count('"title"') for each in tooltips
+    )
 
     page.locator("#results th", has_text="mean").click()
     means = [
@@ -89,6 +99,129 @@ def test_every_chart_is_drawn_and_responds(open_report):
         for cell in page.locator("#results td:nth-child(8)").all()
     ]
     assert len(set(means)) > 2 and means == sorted(means)
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_function(
+        "[...document.querySelectorAll('.chart svg')].every(s => s.getAttribute('width') <= 360)"
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("#results.wide").count() == 1
+
+    def lightness(selector, style):
+        colour = page.locator(selector).first.evaluate(
+            f"element => getComputedStyle(element).{style}"
+        )
+        return int(re.search(r"\d+", colour)[0])
+
+    assert lightness("body", "backgroundColor") > 200 > lightness(".role-axis text", "fill")
+    page.emulate_media(color_scheme="dark")
+    assert lightness("body", "backgroundColor") < 100 < lightness(".role-axis text", "fill")
+
+
+def test_the_metric_the_legend_the_picker_and_back(open_report):
+    run(WINES, out="out")
+    Path("elsewhere.html").write_text("<p>Elsewhere</p>")
+    page = open_report("out/report.html")
+    kinds = "curves", "by_client", "tail"
+    first = drawing_of(page, "curves")
+    for menu, value, title in (
+        ("metric", "test_accuracy", "test accuracy"),
+        ("axis", "bytes", "bytes, all"),
+    ):
+        page.select_option(f"[name='curves.{menu}']", value)
+        assert drawing_of(page, "curves") != first and title in page.inner_text("#chart-curves")
+
+    before = [drawing_of(page, kind) for kind in kinds]
+    page.select_option("#chooser select", "1")
+    assert all(drawing_of(page, kind) != old for kind, old in zip(kinds, before, strict=True))
+    assert len(drawing_of(page, "by_client")) == 2 * 3
+
+    legend_of(page, "tail").nth(1).click()
+    chosen = [drawing_of(page, kind) for kind in kinds]
+    assert lines_in(page, "curves").count() == 1 and len(drawing_of(page, "by_client")) == 3
+    for kind in (*kinds, "sweep"):
+        assert [entry.get_attribute("aria-pressed") for entry in legend_of(page, kind).all()] == [
+            "true",
+            "false",
+        ]
+
+    page.goto(Path("elsewhere.html").absolute().as_uri())
+    page.go_back()
+    assert [drawing_of(page, kind) for kind in kinds] == chosen
+    assert page.input_value("#chooser select") == "1" and "K = 9" in page.inner_text(
+        "figure:has(#chart-tail)"
+    )
+    assert page.input_value("[name='curves.metric']") == "test_accuracy"
+    legend_of(page, "curves").nth(1).click()
+    assert len(drawing_of(page, "by_client")) == 2 * 3
+
+
+def test_a_print_holds_every_row_and_column(open_report):
+    need(shutil.which("pdftotext"), "pdftotext is not on PATH")
+    labels = [f"method{number:02}x" for number in range(4)]
+    strategies = [
+        {"kind": "fedavg", "label": label, "step": 0.01 * (n + 1)} for n, label in enumerate(labels)
+    ]
+    keys = {"delta": [0.3, 0.2, 0.1, 0.05, 0.01, 1e-9], "sweep": {"seed": list(range(7001, 7013))}}
+    run(out="out", strategies=strategies, curve_points=0, **keys)
+    page = open_report("out/report.html")
+    assert "These are 30 of 48 rows" in page.inner_text("#results")
+    assert page.locator("#results tbody tr:visible").count() == 30
+    page.pdf(path="out.pdf")
+    printed = subprocess.check_output(["pdftotext", "-layout", "out.pdf", "-"], text=True)
+    table = printed[
+        printed.index("\nResults")
+        if "\nResults" in printed
+        else printed.index("Results") : printed.index("Final suboptimality over")
+    ]
+    rows = re.findall(
+        r"^\s*(70\d\d)\s+(method\d\dx) .* 0$", table, re.MULTILINE
+    )  # `diverged` is last
+    assert rows == [(str(seed), label) for seed in range(7001, 7013) for label in labels]
+    page.locator("#results .more").click()
+    assert page.locator("#results tbody tr:visible").count() == 48
+
+
+def test_a_table_that_stops_says_so(monkeypatch):
+    monkeypatch.setattr("fedbatch.report.listing.MAX_ROWS", 3)
+    run(out="out", sweep={"K": [1, 2]})
+    assert "This table stops after 3 rows" in Path("out/report.html").read_text("utf-8")
+
+
+def scales_of(spec):
+    if isinstance(spec, dict):
+        yield from [spec["scale"]] if spec.get("field") in ("value", "score", "median") else []
+        spec = list(spec.values())
+    for item in spec if isinstance(spec, list) else ():
+        yield from scales_of(item)
+
+
+@pytest.mark.parametrize("x0", [1, 0])
+@pytest.mark.parametrize("kind", ["sweep", "tail", "bias", "rounds", "bounds"])
+def test_axes_survive_a_finite_blow_up(kind, x0):
+    strategies = [*SMALL["strategies"], {"kind": "batched_fl", "step": 10, "label": "huge"}]
+    results = run(strategies=strategies, x0=x0, sweep={"K": [20, 50]})
+    assert 1e30 < results.table["mean"][2] < results.table["mean"][5] < np.inf
+    spec = results.plot(kind).to_dict()
+    assert max(scale["domain"][1] for scale in scales_of(spec)) < 1e5
+    (rows,) = spec["datasets"].values()
+    blown = {row["shape"] for row in rows if float(row["figure"]) > 1e9}
+    sound = {row["shape"] for row in rows if row["label"] != "huge" and float(row["figure"]) > 0}
+    assert blown in ({"triangle-up"}, {"triangle-right"}) and sound <= {"circle", "square"}
+
+
+def test_a_point_with_nothing_to_draw_says_so(open_report):
+    run(
+        out="out",
+        K=200,
+        strategies={"kind": "fedavg", "step": 0.2},
+        sweep={"objective.L": [1, 1000]},
+    )
+    page = open_report("out/report.html")
+    page.select_option("#chooser select", "1")
+    assert not drawing_of(page, "bias") and "nothing for this chart" in page.inner_text(
+        "#chart-bias"
+    )
 
 
 def test_zeros_infinities_and_many_strategies_are_drawn(open_report):
@@ -98,10 +231,11 @@ def test_zeros_infinities_and_many_strategies_are_drawn(open_report):
         out="out",
         strategies=[{"kind": "batched_fl", "step": step} for step in (1, 99, *np.arange(1, 8) / 9)],
     )
-    chart = open_report("out/report.html").locator("#chart-rounds")
+    page = open_report("out/report.html")
+    chart = page.locator("#chart-curves")
     looks = {
         (line.get_attribute("stroke"), line.get_attribute("stroke-dasharray"))
-        for line in lines_in(chart).all()
+        for line in lines_in(page, "curves").all()
     }
     shapes = {
         mark.get_attribute("d") for mark in chart.locator("g.mark-symbol.role-mark path").all()
@@ -111,17 +245,26 @@ def test_zeros_infinities_and_many_strategies_are_drawn(open_report):
 
 def test_several_runs_are_compared_in_one_report(open_report):
     run(out="short")
-    run(out="long", K=12)
+    run(out="long", K=12, heterogeneity=0.1)
     command("report", "short", "long")
     page = open_report("comparison/report.html")
     assert "runs differ in K" in page.inner_text(
         "#verdict"
     ) and "budgets differ" in page.inner_text("#verdict")
-    assert page.locator("#settings td").all_inner_texts() == ["K", "6", "12"]
-    strokes = [
-        line.get_attribute("stroke") for line in lines_in(page.locator("#chart-rounds")).all()
+    assert page.locator("#settings td").all_inner_texts() == [
+        "K",
+        "6",
+        "12",
+        "heterogeneity",
+        "0.8",
+        "0.1",
     ]
-    assert len(strokes) == 4 and len(set(strokes)) == 2
+    strokes = [line.get_attribute("stroke") for line in lines_in(page, "curves").all()]
+    swatches = [
+        path.get_attribute("stroke") for path in page.locator("#results .swatch path").all()
+    ]
+    assert len(set(swatches)) == 4 and set(swatches) == set(strokes)
+    assert drawing_of(page, "clients") != drawing_of(page, "clients_2") != []
 
 
 def test_a_comparison_captions_its_curves_with_each_runs_trials():
@@ -131,30 +274,32 @@ def test_a_comparison_captions_its_curves_with_each_runs_trials():
     assert "The median of 7 or 30 trials" in Path("comparison/report.html").read_text("utf-8")
 
 
-def test_exports_keep_labels_as_text():
-    run(
-        SWEEP,
-        out="out",
-        strategies=[{"kind": "fedavg", "label": label} for label in HOSTILE],
-        sweep=None,
-    )
-    command("report", "out", "--figures", "pdf,svg", "--figures", "png", "--table", "csv,md,latex")
-    assert Path("out/figures/tail.pdf").read_bytes().startswith(b"%PDF")
-    assert Path("out/figures/tail.png").read_bytes().startswith(b"\x89PNG")
-    assert set(HOSTILE) <= set(ElementTree.parse("out/figures/rounds.svg").getroot().itertext())
-    for name in ("table.csv", "curves.csv"):
-        assert set(pd.read_csv(f"out/{name}")["label"]) == {HOSTILE[0], "'=1+1", HOSTILE[2]}
-    assert set(fedbatch.load("out").curves["label"]) == set(HOSTILE)
-    assert "&lt;/script&gt;&lt;b&gt;" in Path("out/table.md").read_text()
-    assert r"\& \{\{ 7{*}7 \}\} \textbackslash{} 100\%\_" in Path("out/table.tex").read_text()
-    assert "Did you mean pdf?" in command("report", "out", "--figures", "pfd", status=2).stderr
-    assert "not a results folder" in command("report", "nowhere", status=2).stderr
-
-
 def test_results_display_in_a_notebook_and_plot_any_chart():
     results = run(SWEEP)
     assert "&lt;b&gt;bold" in results._repr_html_() and "<b>" not in results._repr_html_()
-    for kind in EVERY_CHART:
+    for kind in {*EVERY_CHART, "rounds", "samples", "bytes", "time"}:
         assert "$schema" in results.plot(kind, point=1).to_dict()  # which validates it
     with pytest.raises(fedbatch.InputError, match="Did you mean tail?"):
         results.plot("tails")
+
+
+def test_any_metric_can_be_plotted():
+    results = run(WINES, sweep=None)
+    (rows,) = results.plot("rounds", metric="test_accuracy").to_dict()["datasets"].values()
+    assert rows[-1]["median"] == pytest.approx(
+        results.summary["results"][1]["final"]["test_accuracy"]["median"], rel=1e-5
+    )
+    (tail,) = results.plot("tail", metric="test_accuracy").to_dict()["datasets"].values()
+    worst = min((row for row in tail if row["label"] == "batched_fl"), key=lambda row: row["share"])
+    assert worst["value"] == pytest.approx(
+        results.trials.query("cell == 0")["test_accuracy"].min(), rel=1e-5
+    )
+
+
+def test_the_verdict_says_why():
+    summary = run(K=60, noise={"kind": "gaussian", "sigma": 0.01}).summary
+    parts = summary["results"][1]["error"]
+    share = parts["bias"] / (parts["bias"] + parts["variance"])
+    assert share > 0.9 and f"fedavg's error is {share:.0%} bias" in summary["verdict"][2]
+    swept = run(K=60, noise={"kind": "gaussian", "sigma": 0.01}, sweep={"seed": [0, 1]}).summary
+    assert re.search(r"fedavg's error is [\d% to]+ bias", " ".join(swept["verdict"]))

@@ -241,9 +241,9 @@ def test_stability_runs_on_a_heterogeneous_split_without_a_bound(loss, open_repo
 def test_the_report_draws_the_published_and_the_least_bound_over_the_quantile(open_report):
     run(THEORY, out="out")
     page = open_report("out/report.html")
-    assert page.locator(
-        "#chart-bounds g.mark-line path"
-    ).count() == 3 and "confirmed" in page.inner_text("#bounds")
+    named = page.locator("#chart-bounds g.role-legend-label text").all_text_contents()
+    assert named == ["measured", "least bound", "published bound"]
+    assert "confirmed" in page.inner_text("#bounds") and "Chernoff" in page.inner_text("#bounds")
 
 
 # The papers' lemmas that are pure algebra, each with its control.

@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fedbatch.base.numbers import number, percent
-from fedbatch.report.figures import Figure
+from fedbatch.report.axes import (
+    ValueAxis,
+    counting_axis,
+)
+from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import COMPACT, Series, ValueAxis, chart_of, markers, role_dashes
+from fedbatch.report.style import Series, in_words, markers, role_dashes
 from fedbatch.report.theory_tables import BOUND_NAMES
 from fedbatch.results.data import ResultData
 
@@ -27,8 +31,7 @@ def _lines(curve: dict[str, Any]) -> dict[str, Any]:
     return lines | {"Chernoff's bound": curve.get("chernoff", [])}
 
 
-def figures(results: ResultData) -> list[Figure]:
-    points = Points(results)
+def figures(results: ResultData, points: Points) -> list[Figure]:
     bounded = {cell: row for cell, row in points.rows.items() if row["bounds"].get("curve")}
     records = [
         {
@@ -52,26 +55,25 @@ def figures(results: ResultData) -> list[Figure]:
         "is drawn only where the conditions hold."
     )
     draw = partial(_draw, results, pd.DataFrame(records), bounds["metric"])
-    return [Figure("bounds", "Theory against measurement", caption, draw, 32, points)]
+    title = "Theory against measurement"
+    return [Figure("bounds", title, caption, draw, 32, points.slices, dashes_strategies=False)]
 
 
-def _draw(results: ResultData, frame: pd.DataFrame, metric: str) -> Any:
-    series, axis = Series(results), ValueAxis(frame["value"])
-    base = chart_of(axis.pin(frame, "value")).encode(
-        x=alt.X(
-            "round:Q",
-            title="rounds",
-            scale=alt.Scale(type="log", nice=False),
-            axis=alt.Axis(labelExpr=COMPACT, tickCount=5),
-        ),
-        y=alt.Y("value:Q", **axis.channel(metric)),
-        color=series.colour,
+def _draw(results: ResultData, frame: pd.DataFrame, metric: str) -> Drawing:
+    first = frame["round"] == frame["round"].min()
+    promised = frame["role"].isin(_ROLES[1:])
+    least_start = frame.loc[first & ~promised, "value"].min()
+    axis = ValueAxis(frame["value"], [least_start, *frame.loc[promised, "value"]])
+    base = alt.Chart().encode(
+        x=counting_axis("round", "rounds", logarithmic=True),
+        y=alt.Y("value:Q", **axis.channel(in_words(metric))),
+        color=Series(results, frame).colour,
     )
-    is_ring = alt.FieldOneOfPredicate(field="role", oneOf=["Chernoff's bound"])
-    lines = series.lines(base.transform_filter(~is_ring)).encode(strokeDash=role_dashes(_ROLES))
-    rings = base.transform_filter(is_ring).mark_point(size=90).encode(opacity=series.opacity())
-    return alt.layer(
-        lines,
-        rings,
-        markers(base, series, ["role:N", "round:Q", alt.Tooltip("exact:N", title="value")]),
+    roles = [role for role in _ROLES if role in set(frame["role"])]
+    lines = base.mark_line().encode(strokeDash=role_dashes(roles))
+    is_line = alt.when(alt.FieldOneOfPredicate(field="role", oneOf=_ROLES))
+    rings = base.mark_point(size=90).encode(
+        opacity=is_line.then(alt.value(0)).otherwise(alt.value(1))
     )
+    hover = markers(base, role="line", round="rounds", figure="value")
+    return Drawing(axis.pin(frame, "value"), alt.layer(lines, rings, hover))

@@ -1,51 +1,83 @@
 """How the clients differ."""
 
 from functools import partial
-from typing import Any
 
 import altair as alt
 import pandas as pd
 
-from fedbatch.report.figures import Figure
+from fedbatch.report.axes import (
+    client_axis,
+)
+from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import HEIGHT, chart_of
+from fedbatch.report.style import tips
 from fedbatch.results.data import ResultData
 
 
-def figures(results: ResultData) -> list[Figure]:
-    points = Points(results)
-    records = [
-        {"point": point, **{key: value for key, value in client.items() if key != "minimizer"}}
-        for point, problem in points.problems.items()
-        for client in results.summary["problems"][problem].get("clients", [])
-    ]
-    if not records:
-        return []
-    caption = (
-        "At the global optimum, for up to 64 clients. Each one's gradient pulls local steps away "
-        "from it, and unlike curvatures keep those pulls from cancelling."
-    )
-    return [
-        Figure(
-            "clients",
-            "How the clients differ",
-            caption,
-            partial(_draw, pd.DataFrame(records)),
-            50,
-            points,
+def figures(results: ResultData, points: Points) -> list[Figure]:
+    found = []
+    for place, (run, problems) in enumerate(points.problems.items()):
+        frame = pd.DataFrame(
+            {"point": point, **{key: value for key, value in client.items() if key != "minimizer"}}
+            for point, problem in problems.items()
+            for client in results.summary["problems"][problem].get("clients", [])
         )
-    ]
+        kind, title = f"_{place + 1}" * bool(place), f": {run}" * bool(run)
+        if "pull" in frame:
+            caption = (
+                "Each client's gradient at the global optimum, for up to 64 clients. It pulls the "
+                "client's local steps away."
+            )
+            draw = partial(_pulls, frame)
+            found.append(
+                Figure(
+                    f"clients{kind}",
+                    f"How the clients differ{title}",
+                    caption,
+                    draw,
+                    50,
+                    points.slices,
+                )
+            )
+        if "lowest" in frame:
+            caption = (
+                "The range of each client's curvature at the global optimum. Unlike curvatures keep "
+                "the clients' pulls from cancelling."
+            )
+            draw = partial(_curvatures, frame.dropna(subset="lowest"))
+            found.append(
+                Figure(
+                    f"curvatures{kind}",
+                    f"The clients' curvatures{title}",
+                    caption,
+                    draw,
+                    51,
+                    points.slices,
+                )
+            )
+    return found
 
 
-def _draw(frame: pd.DataFrame) -> Any:
-    base = chart_of(frame).encode(
-        x=alt.X("client:O", axis=alt.Axis(labelAngle=0, labelOverlap=True)),
-        tooltip=[alt.Tooltip(f"{name}:Q", format=".3~g") for name in frame if name != "point"],
+def _pulls(frame: pd.DataFrame) -> Drawing:
+    frame = frame.assign(pull=frame["pull"].where(frame["pull"] > 1e-12, 0.0))  # rounding error
+    base = alt.Chart().encode(
+        x=client_axis(frame["client"]),
+        y=alt.Y("pull:Q", title="gradient norm"),
+        tooltip=tips(client="client", pull="gradient norm"),
     )
-    panels = [base.mark_bar(color="#777777").encode(y=alt.Y("pull:Q", title="gradient norm"))]
-    if "lowest" in frame:
-        spectrum = base.mark_bar(color="#aaaaaa", stroke="#777777")
-        panels.append(
-            spectrum.encode(y=alt.Y("lowest:Q", title="Hessian's eigenvalues"), y2="highest:Q")
-        )
-    return alt.vconcat(*(panel.properties(height=HEIGHT // len(panels) - 10) for panel in panels))
+    return Drawing(
+        frame, alt.layer(base.mark_bar(color="#aaaaaa"), base.mark_tick(color="#777777"))
+    )
+
+
+def _curvatures(frame: pd.DataFrame) -> Drawing:
+    bars = alt.Chart().mark_bar(color="#aaaaaa", stroke="#777777")
+    return Drawing(
+        frame,
+        bars.encode(
+            x=client_axis(frame["client"]),
+            y=alt.Y("lowest:Q", title="Hessian's eigenvalues"),
+            y2="highest:Q",
+            tooltip=tips(client="client", lowest="lowest eigenvalue", highest="highest eigenvalue"),
+        ),
+    )

@@ -1,20 +1,19 @@
 """In two dimensions: where the iterates go, among the clients' own optima."""
 
 from functools import partial
-from typing import Any
 
 import altair as alt
 import numpy as np
 import pandas as pd
 
-from fedbatch.report.figures import Figure
+from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import HEIGHT, WIDTH, Series, chart_of
+from fedbatch.report.style import Series, tips
 from fedbatch.results.data import ResultData
 
 
-def figures(results: ResultData) -> list[Figure]:
-    points, records = Points(results), []
+def figures(results: ResultData, points: Points) -> list[Figure]:
+    records = []
     for cell, row in points.rows.items():
         path, point = list(results.models[cell].get("path", ())), points.of_cell[cell]
         records += [
@@ -37,37 +36,42 @@ def figures(results: ResultData) -> list[Figure]:
         "diamonds are the clients' own. A path that settles beside the cross has drifted."
     )
     frame = pd.DataFrame(records).drop_duplicates()
-    return [Figure("paths", "Paths", caption, partial(_draw, results, frame), 15, points)]
+    return [Figure("paths", "Paths", caption, partial(_draw, results, frame), 15, points.slices)]
 
 
-def _draw(results: ResultData, frame: pd.DataFrame) -> Any:
+def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     # The view holds the starts and the optima, and paths that don't stray far. One scale serves both axes.
     anchors = frame.loc[(frame["role"] != "path") | (frame["order"] == 0), ["x", "y"]]
     reach = 2 * max(np.ptp(anchors.to_numpy(), axis=0).max(), 1)
     near = frame.loc[(frame[["x", "y"]] - anchors.mean()).abs().max(axis=1, skipna=False) <= reach]
     low, high = near[["x", "y"]].min(), near[["x", "y"]].max()
-    size = np.array([WIDTH, HEIGHT])
-    half = size * 0.55 * (((high - low) / size).max() or 0.01)
+    spans = np.maximum(high - low, 0.01)
+    unit = f"0.55 * max({spans['x']} / max(width, 1), {spans['y']} / max(height, 1))"
     x, y = (
-        alt.Scale(domain=[c - h, c + h], nice=False)
-        for c, h in zip((low + high) / 2, half, strict=True)
+        alt.Scale(
+            domain=alt.ExprRef(f"[{centre} - {unit} * {size}, {centre} + {unit} * {size}]"),
+            nice=False,
+            zero=False,
+        )
+        for centre, size in zip((low + high) / 2, ("width", "height"), strict=True)
     )
-
-    series = Series(results)
-    base = chart_of(near).encode(
-        x=alt.X("x:Q", title="x₁", scale=x), y=alt.Y("y:Q", title="x₂", scale=y)
+    series = Series(results, near)
+    base = alt.Chart().encode(
+        x=alt.X("x:Q", title="first coordinate", scale=x),
+        y=alt.Y("y:Q", title="second coordinate", scale=y),
     )
     paths = base.transform_filter("datum.role == 'path'").encode(color=series.colour)
-    ends = (
-        paths.transform_filter("datum.last")
-        .mark_circle(size=70)
-        .encode(opacity=series.opacity(), tooltip=["label:N", "x:Q", "y:Q"])
-    )
-    places = base.encode(tooltip=["name:N", "x:Q", "y:Q"])
+    where = {"x": "first coordinate", "y": "second coordinate"}
+    ends = paths.transform_filter("datum.last").mark_circle(size=70, opacity=1)
+    places = base.encode(tooltip=tips(name="place", **where))
     clients = places.transform_filter("datum.role == 'client'").mark_point(
-        shape="diamond", color="#666666", size=80
+        shape="diamond", color="#777777", size=80
     )
     optimum = places.transform_filter("datum.role == 'optimum'").mark_point(
-        shape="M-1,-1L1,1M-1,1L1,-1", color="black", size=200, opacity=1
+        shape="M-1,-1L1,1M-1,1L1,-1", color="#222222", size=200, opacity=1
     )
-    return alt.layer(clients, series.lines(paths.encode(order="order:Q")), ends, optimum)
+    lines = series.lines(paths.encode(order="order:Q"))
+    return Drawing(
+        near,
+        alt.layer(clients, lines, ends.encode(tooltip=tips(label="strategy", **where)), optimum),
+    )

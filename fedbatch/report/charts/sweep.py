@@ -8,34 +8,53 @@ import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import number
-from fedbatch.report.figures import Figure, kind_for
-from fedbatch.report.points import MAX_POINTS, with_menu
-from fedbatch.report.style import OFF_SCALE, WIDTH, Series, ValueAxis, chart_of, markers
+from fedbatch.report.axes import (
+    OFF_SCALE,
+    ValueAxis,
+    category_axis,
+    typical_errors,
+)
+from fedbatch.report.figures import Drawing, Figure, kind_for
+from fedbatch.report.points import Points, Slices
+from fedbatch.report.style import Series, in_words, markers
 from fedbatch.results.data import ResultData
-from fedbatch.results.ranking import is_number, lines_along, score
+from fedbatch.results.ranking import (
+    is_better_higher,
+    is_number,
+    lines_along,
+    score,
+)
+from fedbatch.results.summary import Row
 from fedbatch.results.table import point_name, setting_text, swept_keys
 
+Line = tuple[dict[str, Any], list[Row]]
+"""Has the other swept keys' values, and the rows that share them."""
 
-def figures(results: ResultData) -> list[Figure]:
+
+def figures(results: ResultData, points: Points) -> list[Figure]:
     caption = (
-        "The statistic that strategies are ranked by. Bars reach up to the furthest tail quantile "
+        "The statistic that strategies are ranked by. Bars reach to the furthest tail quantile "
         f"measured. On a log axis, thin lines are the fitted slopes. {OFF_SCALE}"
     )
-    return [
-        Figure(
-            "sweep" if position == 0 else kind_for("sweep", key),
-            f"Error against {key}",
-            caption,
-            partial(_draw, results, key),
-            5,
-        )
-        for position, key in enumerate(swept_keys(results.summary["results"]))
-    ]
+    rows, found = results.summary["results"], []
+    for position, key in enumerate(swept_keys(rows)):
+        if len({repr(row["point"][key]) for row in rows if key in row["point"]}) > 1:
+            every = lines_along(rows, key)
+            place = {point_name(row["point"]): n for n, (_, own) in enumerate(every) for row in own}
+            of_point = {point: place.get(name, 0) for point, name in points.names.items()}
+            lines = {n: every[n] for n in of_point.values()}
+            slices = Slices(
+                "line", {n: point_name(fixed) for n, (fixed, _) in lines.items()}, of_point
+            )
+            kind = kind_for("sweep", key) if position else "sweep"
+            draw = partial(_draw, results, key, lines)
+            found.append(Figure(kind, f"The result against {key}", caption, draw, 5, slices))
+    return found
 
 
-def _draw(results: ResultData, key: str) -> Any:
-    lines = lines_along(results.summary["results"], key)[:MAX_POINTS]
-    values = [row["point"][key] for _, rows in lines for row in rows]
+def _draw(results: ResultData, key: str, lines: dict[int, Line]) -> Drawing:
+    drawn = dict(enumerate(row for _, rows in lines.values() for row in rows))
+    values = [row["point"][key] for row in drawn.values()]
     numeric = all(map(is_number, values))
     logarithmic = numeric and min(values) > 0 and max(values) >= 4 * min(values)
     fits = {
@@ -43,8 +62,8 @@ def _draw(results: ResultData, key: str) -> Any:
         for fit in results.summary["slopes"]
         if fit["key"] == key
     }
-    records = []
-    for line, (fixed, rows) in enumerate(lines):
+    records, higher = [], is_better_higher(drawn[0], drawn[0]["metric"])
+    for line, (fixed, rows) in lines.items():
         for row in rows:
             x, fit = row["point"][key], logarithmic and fits.get((point_name(fixed), row["label"]))
             tails = [number(t["value"]) for t in row["final"][row["metric"]]["tail"] if t["value"]]
@@ -54,48 +73,47 @@ def _draw(results: ResultData, key: str) -> Any:
                     "label": row["label"],
                     "x": x if numeric else setting_text(x),
                     "score": score(row),
-                    "tail": max(tails, default=score(row)),
+                    "tail": (min if higher else max)(tails, default=score(row)),
                     "fitted": math.exp(min(fit["intercept"] + fit["slope"] * math.log(x), 700))
                     if fit
                     else math.nan,
                     "slope": f"slope {fit['slope']:.2f}" if fit and x == max(values) else "",
                 }
             )
-    frame, series = pd.DataFrame(records), Series(results)
-    axis = ValueAxis(frame[["score", "tail"]])
-    title = "final " + " or ".join({row["metric"]: 0 for _, rows in lines for row in rows})
+    frame, ticks = pd.DataFrame(records), sorted(set(values)) if numeric else []
+    series, axis = (
+        Series(results, frame),
+        ValueAxis(frame[["score", "tail"]], typical_errors(drawn), higher),
+    )
+    y = axis.channel("final " + " or ".join({in_words(row["metric"]): 0 for row in drawn.values()}))
     if numeric:
-        ticks = sorted(set(values))
         marks = (
-            alt.Axis(values=ticks, format=".6~g", labelOverlap=True)
+            alt.Axis(values=ticks, format=".6~g", labelOverlap="greedy", labelSeparation=4)
             if len(ticks) <= 12
             else alt.Axis()
         )
-        scale = alt.Scale(type="log" if logarithmic else "linear", nice=False, padding=12)
+        scale = alt.Scale(
+            type="log" if logarithmic else "linear",
+            domain=[ticks[0], ticks[-1]],
+            nice=False,
+            padding=12,
+        )
         across = alt.X("x:Q", title=key, scale=scale, axis=marks)
     else:
-        across = alt.X("x:N", title=key, sort=None, axis=alt.Axis(labelAngle=-20))
-    base = chart_of(axis.pin(frame, "score", "tail")).encode(
-        x=across, y=alt.Y("score:Q", **axis.channel(title)), color=series.colour
-    )
-    tooltip = [alt.Tooltip("x:N", title="value"), alt.Tooltip("exact:N", title="error")]
+        across = category_axis("x", key, frame["x"])
+    base = alt.Chart().encode(x=across, y=alt.Y("score:Q", **y), color=series.colour)
     layers = [
-        base.mark_rule().encode(y2="tail:Q", opacity=series.opacity(0.5)),
+        base.mark_rule(opacity=0.5).encode(y2="tail:Q"),
         series.lines(base),
-        markers(base, series, tooltip, size=45),
+        markers(base, 45, x="swept value", figure="result"),
     ]
+    frame.loc[frame["score"] > axis.high, ["fitted", "slope"]] = math.nan, ""
     if frame["fitted"].notna().any():
-        fitted = base.transform_filter("isValid(datum.fitted)").encode(
-            y=alt.Y("fitted:Q", **axis.channel(title))
-        )
+        fitted = base.transform_filter("isValid(datum.fitted)").encode(y=alt.Y("fitted:Q", **y))
         ranked = base.transform_filter("datum.slope").transform_window(rank="row_number()")
-        words = ranked.mark_text(align="right", dy=alt.ExprRef("14 * datum.rank")).encode(
-            x=alt.value(WIDTH - 8), y=alt.value(0), text="slope:N", opacity=series.opacity()
-        )
+        words = ranked.mark_text(align="right", dx=-8, dy=alt.ExprRef("13 * datum.rank"))
         layers += [
-            fitted.mark_line(strokeWidth=0.7, clip=True).encode(opacity=series.opacity(0.7)),
-            words,
+            fitted.mark_line(strokeWidth=0.7, opacity=0.7, clip=True),
+            words.encode(x=alt.value("width"), y=alt.value(0), text="slope:N"),
         ]
-    return with_menu(
-        alt.layer(*layers), "line", {i: point_name(fixed) for i, (fixed, _) in enumerate(lines)}
-    )
+    return Drawing(axis.pin(frame, "score", "tail"), alt.layer(*layers))

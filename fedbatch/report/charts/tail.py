@@ -10,24 +10,31 @@ import pandas as pd
 
 from fedbatch.base.numbers import number
 from fedbatch.base.statistics import Values, quantile
-from fedbatch.report.figures import Figure
+from fedbatch.report.axes import (
+    OFF_SCALE_SIDEWAYS,
+    ValueAxis,
+    typical_errors,
+)
+from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import OFF_SCALE, Series, ValueAxis, chart_of, markers
+from fedbatch.report.style import Series, in_words, markers
 from fedbatch.results.data import ResultData
-from fedbatch.results.ranking import all_trials
+from fedbatch.results.ranking import (
+    all_trials,
+    is_better_higher,
+)
 from fedbatch.results.summary import Row
 
 _LEVELS = 40
 _CAPTIONS = {
-    "measured": "The share of runs that end above each error. A measured line has a band of 95% "
+    "measured": "The share of runs that end at least this badly. A measured line has a band of 95% "
     "intervals, and stops at its worst trial.",
     "exact": "A thin line is the exact law.",
     "estimate": "A diamond is an estimate by subset simulation, on a bar over its repeats.",
 }
 
 
-def figures(results: ResultData) -> list[Figure]:
-    points = Points(results)
+def figures(results: ResultData, points: Points) -> list[Figure]:
     frame = pd.DataFrame(
         {"point": points.of_cell[cell], "label": row["label"], **record}
         for cell, row in points.rows.items()
@@ -35,12 +42,17 @@ def figures(results: ResultData) -> list[Figure]:
     )
     if frame.empty:
         return []
-    caption = " ".join([*(_CAPTIONS[role] for role in frame["role"].unique()), OFF_SCALE])
-    return [Figure("tail", "The tail", caption, partial(_draw, results, points, frame), 30, points)]
+    caption = " ".join([*(_CAPTIONS[role] for role in frame["role"].unique()), OFF_SCALE_SIDEWAYS])
+    return [
+        Figure(
+            "tail", "The tail", caption, partial(_draw, results, points, frame), 30, points.slices
+        )
+    ]
 
 
 def _measured(row: Row, errors: Values) -> Iterator[dict[str, Any]]:
-    ordered, n = np.sort(errors), all_trials(row)
+    sign = -1 if is_better_higher(row, row["metric"]) else 1
+    ordered, n = np.sort(sign * errors), all_trials(row)
     for count in (
         np.unique(np.geomspace(1, max(0.9 * n, 1), _LEVELS).round().astype(int)) if n > 2 else ()
     ):
@@ -48,7 +60,9 @@ def _measured(row: Row, errors: Values) -> Iterator[dict[str, Any]]:
         found = quantile(ordered, (count - 0.5) / n) | {"value": ordered[n - count]}
         # With several instances the band would take the trials for independent.
         bounded = n == row["trials"] and np.isfinite([found["low"], found["high"]]).all()
-        yield {"role": "measured", "share": count / n, "bounded": bool(bounded), **found}
+        yield {"role": "measured", "share": count / n, "bounded": bool(bounded)} | {
+            key: sign * v for key, v in found.items()
+        }
 
 
 def _beyond(row: Row) -> Iterator[dict[str, Any]]:
@@ -68,30 +82,28 @@ def _beyond(row: Row) -> Iterator[dict[str, Any]]:
             }
 
 
-def _draw(results: ResultData, points: Points, frame: pd.DataFrame) -> Any:
-    series, axis, shares = Series(results), ValueAxis(frame["value"]), ValueAxis(frame["share"])
-    metric = "final " + " or ".join({row["metric"]: 0 for row in points.rows.values()})
-    base = chart_of(axis.pin(frame, "value", "low", "high")).encode(
-        x=alt.X("value:Q", **axis.channel(metric)),
+def _draw(results: ResultData, points: Points, frame: pd.DataFrame) -> Drawing:
+    series, shares = Series(results, frame), ValueAxis(frame["share"])
+    axis = ValueAxis(frame["value"], typical_errors(points.rows))
+    x = axis.channel(
+        "final " + " or ".join({in_words(row["metric"]): 0 for row in points.rows.values()})
+    )
+    base = alt.Chart().encode(
+        x=alt.X("value:Q", **x),
         y=alt.Y("share:Q", **shares.channel("share of runs at least this bad")),
         color=series.colour,
     )
     measured, exact, estimate = (
-        base.transform_filter(f"datum.role == '{role}'").encode(order="share:Q")
-        for role in _CAPTIONS
+        base.transform_filter(f"datum.role == '{role}'") for role in _CAPTIONS
     )
-    ends = {"x": alt.X("low:Q", **axis.channel(metric)), "x2": "high:Q"}
-    band = base.transform_filter("datum.bounded").mark_area(orient="horizontal")
-    tooltip = [
-        alt.Tooltip("role:N", title="basis"),
-        alt.Tooltip("share:Q", format=".3~g"),
-        alt.Tooltip("exact:N", title="error"),
-    ]
-    return alt.layer(
-        band.encode(**ends, opacity=series.opacity(0.16)),
-        series.lines(measured),
-        exact.mark_line(strokeWidth=0.8).encode(opacity=series.opacity()),
-        estimate.mark_rule().encode(**ends, opacity=series.opacity()),
-        estimate.mark_point(shape="diamond", size=70).encode(opacity=series.opacity()),
-        markers(base, series, tooltip),
+    ends: Any = {"x": alt.X("low:Q", **x), "x2": "high:Q"}
+    band = base.transform_filter("datum.bounded").mark_area(orient="horizontal", opacity=0.16)
+    chart = alt.layer(
+        band.encode(**ends),
+        series.lines(measured.encode(order="share:Q")),
+        exact.mark_line(strokeWidth=0.8).encode(order="share:Q"),
+        estimate.mark_rule().encode(**ends),
+        estimate.mark_point(shape="diamond", size=70, opacity=1),
+        markers(base, role="basis", share="share of runs", figure="value"),
     )
+    return Drawing(axis.pin(frame, "value", "low", "high", sideways=True), chart)

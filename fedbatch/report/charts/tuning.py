@@ -7,17 +7,25 @@ import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import number
-from fedbatch.report.figures import Figure, kind_for
+from fedbatch.report.axes import (
+    OFF_SCALE,
+    ValueAxis,
+    category_axis,
+    typical_errors,
+)
+from fedbatch.report.figures import Drawing, Figure, kind_for
 from fedbatch.report.points import Points
-from fedbatch.report.style import OFF_SCALE, Series, ValueAxis, chart_of, markers
+from fedbatch.report.style import Series, markers
 from fedbatch.results.data import ResultData
-from fedbatch.results.ranking import is_number
+from fedbatch.results.ranking import (
+    is_number,
+)
 from fedbatch.results.summary import Row
 from fedbatch.results.table import setting_text
 
 
-def figures(results: ResultData) -> list[Figure]:
-    points, by_key = Points(results), dict[str, list[dict[str, Any]]]()
+def figures(results: ResultData, points: Points) -> list[Figure]:
+    by_key: dict[str, list[dict[str, Any]]] = {}
     for cell, row in points.rows.items():
         for key, tried in _keys(row).items():
             chosen = row.get("tuned", {"step": row["step"]})[key]
@@ -40,9 +48,9 @@ def figures(results: ResultData) -> list[Figure]:
             "tuning" if key == "step" else kind_for("tuning", key),
             f"Tuning: {key}",
             caption,
-            partial(_draw, results, pd.DataFrame(records), key),
+            partial(_draw, results, points, pd.DataFrame(records), key),
             40,
-            points,
+            points.slices,
         )
         for key, records in by_key.items()
     ]
@@ -56,25 +64,21 @@ def _keys(row: Row) -> dict[str, Any]:
     return dict(tuning.get("keys", {})) or {"step": step}
 
 
-def _draw(results: ResultData, frame: pd.DataFrame, key: str) -> Any:
-    series = Series(results)
-    start = max(abs(number(row["start"])) for row in results.summary["results"])
-    axis = ValueAxis(frame["score"], ceiling=10 * start or 1e100)
-    if not pd.api.types.is_numeric_dtype(frame["value"]):
-        across = alt.X("value:N", title=key, sort=None, axis=alt.Axis(labelAngle=0))
-    elif (
-        frame["value"].min() > 0
-        and frame["value"].max() > 20 * frame["value"].min()
-        and "momentum" not in key
-    ):
-        across = alt.X("value:Q", **ValueAxis(frame["value"]).channel(key))
+def _draw(results: ResultData, points: Points, frame: pd.DataFrame, key: str) -> Drawing:
+    series, values = Series(results, frame), frame["value"]
+    # Tuning tries values that blow up, and those need less room than a strategy that does.
+    typical = [error / 100 for error in (*typical_errors(points.rows), frame["score"].min())]
+    axis = ValueAxis(frame["score"], typical)
+    if not pd.api.types.is_numeric_dtype(values):
+        across = category_axis("value", key, values)
     else:
-        across = alt.X("value:Q", title=key, scale=alt.Scale(zero=False))
-    base = chart_of(axis.pin(frame, "score")).encode(
+        across = alt.X(
+            "value:Q",
+            **ValueAxis(values, linear="momentum" in key or values.min() <= 0).channel(key),
+        )
+    base = alt.Chart().encode(
         x=across, y=alt.Y("score:Q", **axis.channel("final error")), color=series.colour
     )
-    ring = (
-        base.transform_filter("datum.chosen").mark_point(size=160).encode(opacity=series.opacity())
-    )
-    tooltip = [alt.Tooltip("value:N", title="value"), alt.Tooltip("exact:N", title="error")]
-    return alt.layer(series.lines(base), ring, markers(base, series, tooltip, size=12))
+    ring = base.transform_filter("datum.chosen").mark_point(size=160, opacity=1)
+    hover = markers(base, 12, value="value tried", figure="final error")
+    return Drawing(axis.pin(frame, "score"), alt.layer(series.lines(base), ring, hover))

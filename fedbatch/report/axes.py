@@ -1,0 +1,117 @@
+"""Axes that survive zeros, infinities and blow-ups."""
+
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from fedbatch.base.numbers import number
+from fedbatch.results.ranking import has_failed, score
+from fedbatch.results.summary import Row
+
+COMPACT = "datum.label && format(datum.value, datum.value < 1000 ? '.4~g' : '.4~s')"
+"""Gives axis labels such as 0.5, 20 and 16k."""
+OFF_SCALE = "Triangles mark values beyond the axis: ▲ infinite or huge, ▼ zero or negligible."
+OFF_SCALE_SIDEWAYS = OFF_SCALE.replace("▲", "▸").replace("▼", "◂")
+_HEADROOM = 1e3
+_JUMP = 1e6
+
+
+class ValueAxis:
+    """A log axis where the values span a range for one. What does not fit is pinned to an edge and marked."""
+
+    def __init__(self, values: Any, typical: Any = (), linear: bool = False) -> None:
+        """Values far above all the `typical` ones get no room."""
+        values, typical = (np.asarray(each, dtype=float).ravel() for each in (values, typical))
+        ceiling = _HEADROOM * np.abs(typical[np.isfinite(typical)]).max(initial=0)
+        usable = values[np.abs(values) <= min(ceiling or np.inf, 1e300)]
+        positive = usable[usable > max(1e-32 * usable.max(initial=0), 1e-300)]
+        if len(positive) and (values > usable.max()).any() and not linear:
+            positive = np.append(positive, 10 * positive.max())  # or a pinned value would look near
+        spans = len(positive) > 0 and positive.max() / 9 > positive.min()
+        self.logarithmic = bool(spans and (usable >= 0).all() and not linear)
+        if self.logarithmic:
+            margin = (positive.max() / positive.min()) ** 0.04
+            self.low, self.high = float(positive.min() / margin), float(positive.max() * margin)
+        else:
+            low, high = (usable.min(), usable.max()) if len(usable) else (0.0, ceiling or 1.0)
+            margin = max((high - low) * 0.04, abs(high) * 1e-3) or 1.0
+            self.low, self.high = float(low - margin), float(high + margin)
+
+    def channel(self, title: str | None) -> dict[str, Any]:
+        """Return the arguments for `alt.X` or `alt.Y`."""
+        kind: Any = "log" if self.logarithmic else "linear"
+        scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
+        label = (
+            "datum.value && (abs(datum.value) < 0.001 || abs(datum.value) >= 1e4) "
+            "? format(datum.value, '.3~e') : format(datum.value, '.4~g')"
+        )
+        axis = alt.Axis(labelExpr=label, tickCount=5, labelOverlap="greedy", labelSeparation=4)
+        if self.logarithmic:
+            first, last = int(np.floor(np.log10(self.low))), int(np.floor(np.log10(self.high)))
+            powers = range(last, first - 1, -1 - (last - first) // 9)
+            leads = (5, 2, 1) if self.high / self.low < 200 else (1,)
+            ticks = (float(f"{lead}e{power}") for power in powers for lead in leads)
+            axis["values"] = sorted(tick for tick in ticks if self.low <= tick <= self.high)
+        return {"scale": scale, "axis": axis, "title": title}
+
+    def pin(
+        self, frame: pd.DataFrame, value: str, *others: str, sideways: bool = False
+    ) -> pd.DataFrame:
+        """Clip the columns. `value` keeps its true figure as `figure`, and gets a marker `shape`."""
+        true = frame[value]
+        ends = ["triangle-right", "triangle-left"] if sideways else ["triangle-up", "triangle-down"]
+        shape = np.select([true > self.high, true < self.low], ends, "circle")
+        clipped = {name: frame[name].clip(self.low, self.high) for name in (value, *others)}
+        figures = [f"{v:.4g}".replace("inf", "∞") for v in true]
+        return frame.assign(figure=figures, shape=shape, **clipped)
+
+
+def sound_cells(rows: dict[int, Row]) -> list[int]:
+    """Return the cells that did not blow up, by which an axis is set.
+
+    A run that starts at the optimum has no start to compare with, so a jump in the scores counts too.
+    """
+    finite = sorted(
+        (abs(score(row)), cell) for cell, row in rows.items() if np.isfinite(score(row))
+    )
+    level, sound = 0.0, []
+    for size, cell in finite:
+        level = max(level, abs(number(rows[cell]["start"])))
+        if not has_failed(rows[cell]) and size <= (_JUMP * level or size):
+            level = max(level, size)
+            sound.append(cell)
+    return sound or [cell for _, cell in finite[:1]]
+
+
+def typical_errors(rows: dict[int, Row]) -> list[float]:
+    """Return the starts, and the scores of the cells that did not blow up."""
+    starts = [number(row["start"]) for row in rows.values()]
+    return starts + [score(rows[cell]) for cell in sound_cells(rows)]
+
+
+def counting_axis(field: str, title: str, logarithmic: bool = False) -> alt.X:
+    """Return an x axis of rounds, samples or the like."""
+    scale = alt.Scale(type="log" if logarithmic else "linear", nice=False)
+    axis = alt.Axis(labelExpr=COMPACT, tickCount=5, labelOverlap="greedy", labelSeparation=4)
+    return alt.X(f"{field}:Q", title=title, scale=scale, axis=axis)
+
+
+def client_axis(names: pd.Series, grid: bool = False) -> alt.X:
+    """Return an x axis of clients, whose names slant if they are long."""
+    angle = -40 if names.astype(str).str.len().max() > 4 else 0
+    axis = alt.Axis(
+        labelAngle=angle,
+        labelOverlap=not angle or names.nunique() > 20,
+        grid=grid,
+        tickBand="extent",
+    )
+    return alt.X("client:N", title="client", sort=None, axis=axis)
+
+
+def category_axis(field: str, title: str, names: pd.Series) -> alt.X:
+    """Return an x axis of settings, with a long one on several lines."""
+    wraps = "split(datum.label, ' ')" if names.astype(str).str.len().max() > 10 else "datum.label"
+    axis = alt.Axis(labelAngle=0, labelExpr=wraps, labelLimit=0, labelOverlap=True)
+    return alt.X(f"{field}:N", title=title, sort=None, axis=axis)
