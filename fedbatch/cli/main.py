@@ -15,6 +15,7 @@ import typer
 
 from fedbatch.base.build import __version__
 from fedbatch.base.errors import InputError, RunError, printable
+from fedbatch.cli.report import report
 
 app = typer.Typer(
     add_completion=False,
@@ -164,32 +165,7 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
     print(preview(plan))
 
 
-@app.command()
-def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH", help="An .html file or a folder.  [default: DIR, or comparison]"
-        ),
-    ] = None,
-    figures: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FORMAT", help="Also export charts: pdf, svg or png."),
-    ] = None,
-    table: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FORMAT", help="Also export the table: csv, markdown or latex."),
-    ] = None,
-    point: Annotated[
-        int, typer.Option(metavar="N", help="The sweep point of exported charts.")
-    ] = 0,
-) -> None:
-    """Write the report of one run again, or one report that compares several."""
-    from fedbatch.report.export import write_report
-
-    for path in write_report(folders, out, figures or [], table or [], point):
-        print(path)
+app.command()(report)
 
 
 @app.command()

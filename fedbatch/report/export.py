@@ -1,112 +1,147 @@
 """`fedbatch report`: the page, and its figures and table as files for a paper."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
-import vl_convert
 
 from clients.errors import suggestion
 from fedbatch.base.errors import InputError
-from fedbatch.report.figures import figures
+from fedbatch.report import selection
+from fedbatch.report.latex import latex
 from fedbatch.report.merging import merge, run_names
-from fedbatch.report.page import VEGA_LITE, render_page
+from fedbatch.report.page import render_page
+from fedbatch.report.paper_figures import FORMATS, WIDTHS, paper_figures
+from fedbatch.report.paper_table import Entry, chosen_columns, paper_table
+from fedbatch.report.points import Points
 from fedbatch.results.data import ResultData
 from fedbatch.results.folder import REPORT, load_as_stored
 from fedbatch.results.ownership import write_exports
-from fedbatch.results.table import Field, display_rows, spreadsheet_text
-
-_LATEX = {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
-    "ε": r"$\varepsilon$", "δ": r"$\delta$",
-    "±": r"$\pm$", "∞": r"$\infty$", "≥": r"$\geq$", "−": "$-$", "–": "--", "·": r"$\cdot$",
-    **{character: "\\" + character for character in "&%$#_{}"},
-}  # fmt: skip
+from fedbatch.results.table import point_name, spreadsheet_text
 
 
-def _grid(results: ResultData, escape: Callable[[str], str]) -> list[list[str]]:
-    headings, rows = display_rows(results.summary["results"])
+@dataclass(frozen=True)
+class Exports:
+    """The flags of `fedbatch report`."""
 
-    def written(field: Field) -> str:
-        return field.text if field.note in ("", "tuned") else f"{field.text} {field.note}"
-
-    lines = [headings, *([written(field) for field in row] for row in rows)]
-    return [[escape(" ".join(cell.split())) for cell in line] for line in lines]
-
-
-def _csv(results: ResultData) -> str:
-    frame: pd.DataFrame = results.table.map(spreadsheet_text).rename(columns=spreadsheet_text)
-    return frame.to_csv(index=False, lineterminator="\n")
+    figures: Sequence[str] = ()
+    tables: Sequence[str] = ()
+    point: int | None = None
+    strategies: Sequence[str] = ()
+    slices: Sequence[str] = ()
+    metric: str | None = None
+    columns: Sequence[str] = ()
+    width: str | None = None
 
 
-def _markdown(results: ResultData) -> str:
-    def escape(text: str) -> str:
+def _csv(results: ResultData, columns: list[str], _: str | None) -> str:
+    frame = results.table
+    frame = frame[chosen_columns(results.summary["results"], columns)] if columns else frame
+    return (
+        frame.map(spreadsheet_text)
+        .rename(columns=spreadsheet_text)
+        .to_csv(index=False, lineterminator="\n")
+    )
+
+
+def _markdown(results: ResultData, columns: list[str], _: str | None) -> str:
+    def escaped(text: str) -> str:
         text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", text)
+        return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", " ".join(text.split()))
 
-    head, *body = _grid(results, escape)
-    return "".join(f"| {' | '.join(line)} |\n" for line in [head, ["---"] * len(head), *body])
+    def written(entry: Entry) -> str:
+        text = escaped(entry.text) + f"e{entry.power}" * (entry.power is not None)
+        return (f"**{text}**" if entry.bold else text) + f" {escaped(entry.mark)}" * bool(
+            entry.mark
+        )
 
-
-def _latex(results: ResultData) -> str:
-    grid = _grid(results, lambda text: text.translate(str.maketrans(_LATEX)))
-    head, *body = (" & ".join(line) + r" \\" for line in grid)
-    names = grid[0].index("strategy") + 1
-    columns = "l" * names + "r" * (len(grid[0]) - names)
-    lines = [
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\hline",
-        head,
-        r"\hline",
-        *body,
-        r"\hline",
-        r"\end{tabular}",
-    ]
-    return "\n".join(lines) + "\n"
+    table = paper_table(results.summary["name"], results.summary["results"], columns)
+    cells = (
+        [escaped(column.heading), "---" if column.is_text else "--:", *map(written, column.entries)]
+        for column in table.columns
+    )
+    lines = [f"| {' | '.join(line)} |" for line in zip(*cells, strict=True)]
+    return "\n".join([*lines, "", escaped(table.caption), ""])
 
 
-_TABLES = {"csv": ("csv", _csv), "markdown": ("md", _markdown), "latex": ("tex", _latex)}
-_FIGURES: dict[str, Any] = {
-    "pdf": vl_convert.vegalite_to_pdf,
-    "svg": vl_convert.vegalite_to_svg,
-    "png": lambda spec, **options: vl_convert.vegalite_to_png(spec, scale=3, **options),
+def _latex(results: ResultData, columns: list[str], width: str | None) -> str:
+    return latex(
+        paper_table(
+            results.summary["name"], results.summary["results"], columns, width == "column"
+        ),
+        width,
+    )
+
+
+_TABLES: dict[str, Callable[[ResultData, list[str], str | None], str]] = {
+    "csv": _csv,
+    "md": _markdown,
+    "tex": _latex,
 }
 
 
-def write_report(
-    folders: list[Path],
-    out: Path | None,
-    figure_formats: list[str],
-    table_formats: list[str],
-    point: int,
-) -> list[Path]:
-    """Returns the files written. Exports go beside the page."""
-    figure_formats = _formats("--figures", figure_formats, {name: name for name in _FIGURES})
-    spellings = {word: name for name, (suffix, _) in _TABLES.items() for word in (name, suffix)}
-    table_formats = _formats("--table", table_formats, spellings)
+def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[Path]:
+    """Return the files written. Exports go beside the page, which always has all the results."""
+    formats = _words("--figures", asked.figures, {name: name for name in FORMATS})
+    suffixes = _words(
+        "--table", asked.tables, {"markdown": "md", "latex": "tex"} | {s: s for s in _TABLES}
+    )
+    width = next(
+        iter(_words("--width", [asked.width or ""], {name: name for name in WIDTHS})), None
+    )
+    _require_effects(asked, bool(formats), suffixes)
     loaded = [load_as_stored(folder) for folder in folders]
     runs = dict(zip(run_names([folder.resolve().name for folder in folders]), loaded, strict=True))
     results = merge(runs) if len(runs) > 1 else loaded[0]
     out = out or (folders[0] if len(runs) == 1 else Path("comparison"))
     page = out if out.suffix.lower() == ".html" else out / REPORT
 
-    files: dict[str, str | bytes] = {page.name: render_page(runs)}
-    for suffix, write in (_TABLES[name] for name in table_formats):
-        files[f"table.{suffix}"] = write(results)
-    for figure in figures(results) if figure_formats else ():
-        spec = figure.chart(point).to_dict(validate=False)
-        for name in figure_formats:
-            drawn = _FIGURES[name](spec, vl_version=VEGA_LITE, allowed_base_urls=[])
-            files[f"figures/{figure.kind}.{name}"] = drawn
-    return write_exports(page.parent, files)
+    at = Points(results, asked.point or 0).names[asked.point or 0]
+    results = _selected(results, asked)
+    names = list(dict.fromkeys(point_name(row["point"]) for row in results.summary["results"]))
+    if asked.point is not None and at not in names:
+        raise InputError(
+            f"--point {asked.point} is {at or 'of a run without a sweep'}, which the other choices leave out"
+        )
+    tabled = results if asked.point is None else selection.of_point(results, at)
+    files: dict[str, str | bytes] = {}
+    for suffix in suffixes:
+        files[f"table.{suffix}"] = _TABLES[suffix](tabled, _items(asked.columns), width)
+    point = names.index(at) if at in names else 0
+    for kind, spec in paper_figures(results, point, WIDTHS[width or "column"]) if formats else ():
+        files |= {f"figures/{kind}.{name}": FORMATS[name](spec) for name in formats}
+    return write_exports(page.parent, {page.name: render_page(runs, asked.point or 0)} | files)
 
 
-def _formats(flag: str, given: list[str], spellings: dict[str, str]) -> list[str]:
-    words = [word.strip().lower() for item in given for word in item.split(",")]
+def _selected(results: ResultData, asked: Exports) -> ResultData:
+    if asked.strategies:
+        results = selection.of_strategies(results, list(asked.strategies))
+    for setting in asked.slices:
+        results = selection.of_slice(results, setting)
+    return selection.of_metric(results, asked.metric) if asked.metric else results
+
+
+def _require_effects(asked: Exports, has_figures: bool, tables: list[str]) -> None:
+    either = has_figures or bool(tables), "--figures or --table"
+    needs = {
+        "--strategy": (asked.strategies, *either),
+        "--slice": (asked.slices, *either),
+        "--metric": (asked.metric, *either),
+        "--columns": (asked.columns, bool(tables), "--table"),
+        "--width": (asked.width, has_figures or "tex" in tables, "--figures or --table latex"),
+    }
+    for flag, (given, has_effect, needed) in needs.items():
+        if given and not has_effect:
+            raise InputError(f"{flag} shapes the exports, so it needs {needed}")
+
+
+def _items(given: Sequence[str]) -> list[str]:
+    return [word.strip() for item in given for word in item.split(",") if word.strip()]
+
+
+def _words(flag: str, given: Sequence[str], spellings: dict[str, str]) -> list[str]:
+    words = [word.lower() for word in _items(given)]
     for word in words:
         if word not in spellings:
-            raise InputError(f"{flag} {word}: unknown format. {suggestion(word, spellings)}")
+            raise InputError(f"{flag} {word}: unknown choice. {suggestion(word, spellings)}")
     return [spellings[word] for word in words]

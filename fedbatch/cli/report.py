@@ -1,0 +1,70 @@
+"""The flags of `fedbatch report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="An .html file or a folder.  [default: DIR, or comparison]"
+        ),
+    ] = None,
+    figures: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMAT", help="Also export charts: pdf, svg or png."),
+    ] = None,
+    table: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FORMAT", help="Also export the table: csv, markdown or latex."),
+    ] = None,
+    point: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The sweep point of the page, the charts and the table."),
+    ] = None,
+    slices: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--slice", metavar="KEY=VALUE", help="Export only the points with this swept value."
+        ),
+    ] = None,
+    strategy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="Export only these strategies. Repeat it."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The metric of the exports.  [default: the ranked one]"),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAMES", help="The table's columns, as table.csv names them."),
+    ] = None,
+    width: Annotated[
+        str | None,
+        typer.Option(
+            "--width",
+            metavar="WIDTH",
+            help="column or page.  [default: column, or page for a wide table]",
+        ),
+    ] = None,
+) -> None:
+    """Write the report of one run again, or one report that compares several."""
+    from fedbatch.report.export import Exports, write_report
+
+    asked = Exports(
+        figures or (),
+        table or (),
+        point,
+        strategy or (),
+        slices or (),
+        metric,
+        columns or (),
+        width,
+    )
+    for path in write_report(folders, out, asked):
+        print(path)
