@@ -10,7 +10,7 @@ from fedbatch.results.summary import Exact
 from fedbatch.study.exact_law import is_gaussian
 from fedbatch.theory.quadratic_form import Mixture
 
-_CURVE_POINTS = 16
+_CURVE_POINTS = 12
 
 
 def exact_record(measured: Measured, law: Mixture | str, described: dict[str, Any]) -> Exact:
@@ -28,6 +28,9 @@ def exact_record(measured: Measured, law: Mixture | str, described: dict[str, An
     errors = measured.final["suboptimality"]
     low, high = np.quantile(errors, 0.1, method="lower"), max(errors.max(), *quantiles)
     drawn = 0 < low < high < math.inf and not planned.cell.spec.problem.deterministic
-    values = np.geomspace(low, high, _CURVE_POINTS).tolist() if drawn else []
+    spacings = (
+        (np.geomspace, np.linspace) if drawn else ()
+    )  # the body needs one, and the tail the other
+    values = sorted({float(v) for space in spacings for v in space(low, high, _CURVE_POINTS)})
     shares = [law.survival(value) for value in values]
     return {"skipped": None, "mean": law.mean, "values": values, "shares": shares}

@@ -95,6 +95,7 @@ def counting_axis(field: str, title: str, logarithmic: bool = False) -> alt.X:
     """Return an x axis of rounds, samples or the like."""
     scale = alt.Scale(type="log" if logarithmic else "linear", nice=False)
     axis = alt.Axis(labelExpr=COMPACT, tickCount=5, labelOverlap="greedy", labelSeparation=4)
+    axis["tickMinStep"] = 1 if field == "round" else alt.Undefined
     return alt.X(f"{field}:Q", title=title, scale=scale, axis=axis)
 
 
@@ -110,8 +111,8 @@ def client_axis(names: pd.Series, grid: bool = False) -> alt.X:
     return alt.X("client:N", title="client", sort=None, axis=axis)
 
 
-def category_axis(field: str, title: str, names: pd.Series) -> alt.X:
+def category_axis(field: str, title: str) -> alt.X:
     """Return an x axis of settings, with a long one on several lines."""
-    wraps = "split(datum.label, ' ')" if names.astype(str).str.len().max() > 10 else "datum.label"
+    wraps = r"split(replace(datum.label, /(.{7,}?) /g, '$1\n'), '\n')"
     axis = alt.Axis(labelAngle=0, labelExpr=wraps, labelLimit=0, labelOverlap=True)
     return alt.X(f"{field}:N", title=title, sort=None, axis=axis)

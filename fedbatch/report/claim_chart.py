@@ -20,7 +20,9 @@ def claim_chart(figure: dict[str, Any]) -> Drawing:
         for x, y in pairs
     ).dropna()
     axis = ValueAxis(frame["y"], [1e7 * frame.loc[frame["line"] == names[0], "y"].max()])
-    legend = alt.Legend(title=None, labelLimit=300)
+    numeric = pd.api.types.is_numeric_dtype(frame["x"])
+    dot: Any = {} if numeric else {"symbolType": "circle", "symbolSize": 90}
+    legend = alt.Legend(title=None, labelLimit=300, **dot)
 
     def by_line(channel: Any, styles: list[Any]) -> Any:
         return channel("line:N", scale=alt.Scale(domain=names, range=styles), legend=legend)
@@ -29,7 +31,7 @@ def claim_chart(figure: dict[str, Any]) -> Drawing:
         y=alt.Y("y:Q", **axis.channel(figure["y"])), color=by_line(alt.Color, COLOURS)
     )
     hover = tips(line="line", x="at", figure="value")
-    if pd.api.types.is_numeric_dtype(frame["x"]):
+    if numeric:
         base = base.encode(
             x=alt.X(
                 "x:Q", **ValueAxis(frame["x"], linear=frame["x"].min() <= 0).channel(figure["x"])
@@ -41,7 +43,7 @@ def claim_chart(figure: dict[str, Any]) -> Drawing:
         drawn: Any = base.mark_line().encode(strokeDash=by_line(alt.StrokeDash, DASHES)) + dots
     else:
         drawn = base.mark_point(filled=True, size=120, opacity=1).encode(
-            x=category_axis("x", "", frame["x"]),
+            x=category_axis("x", ""),
             xOffset=alt.XOffset("line:N", sort=None),
             shape=alt.Shape("shape:N", scale=None),
             tooltip=hover,

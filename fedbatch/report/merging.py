@@ -86,7 +86,10 @@ def _differing(runs: dict[str, ResultData]) -> list[str]:
 
 
 def _headline(runs: dict[str, ResultData]) -> str:
-    differing = _differing(runs)
+    keys = (
+        key.partition(".")[0] if key.startswith("strategies.") else key for key in _differing(runs)
+    )
+    differing = list(dict.fromkeys(keys))
     if not set(differing) <= {"runtime", "version"}:
         listed = ", ".join(differing[:6]) + (" and more" if len(differing) > 6 else "")
         return f"These {len(runs)} runs differ in {listed}."

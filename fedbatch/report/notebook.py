@@ -18,7 +18,10 @@ def chart(results: ResultData, kind: str, point: int) -> alt.TopLevelMixin:
         raise InputError(f"these results have no {kind!r} chart. {suggestion(kind, available)}")
     drawing, slices = available[kind].draw(), available[kind].slices
     drawn = drawing.chart.properties(width=440, **(drawing.x_axis(kind) if drawing.x_axes else {}))
-    drawn.data, drawn.config = {"values": records(drawing.frame)}, theme()
+    drawn.data, drawn.config = (
+        {"values": records(drawing.frame)},
+        theme(dashed=available[kind].dashes_strategies),
+    )
     drawn["height"] = drawn["height"] if drawn["height"] is not alt.Undefined else 290
     if not slices or len(slices.names) < 2:
         return drawn

@@ -41,10 +41,10 @@ def paper_figures(
     room = int((width - _AXIS - _SYMBOL) / _CHARACTER)
     wrapped = {label: textwrap.fill(label, room) for label in looks(results) if len(label) > room}
     longest = min(max(map(len, looks(results))), room) * _CHARACTER + _SYMBOL
-    config = theme(_FONT)
-    config["legend"] |= {"columns": max(int((width - _AXIS) / longest), 1), "rowPadding": 1}
-    config["legend"]["layout"] = {"bottom": {"direction": "vertical", "margin": 4}}
+    layout = {"columns": max(int((width - _AXIS) / longest), 1), "rowPadding": 1}
     for figure in figures(results, Points(results, point, alone=True)):
+        config = theme(_FONT, figure.dashes_strategies)
+        config["legend"] |= layout | {"layout": {"bottom": {"direction": "vertical", "margin": 4}}}
         drawing, title = figure.draw(), {}
         if figure.slices and (name := figure.slices.names[figure.slices.of_point[point]]):
             title = {"title": textwrap.fill(name, room)}

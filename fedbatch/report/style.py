@@ -69,7 +69,14 @@ class Series:
 
 def role_dashes(roles: list[str]) -> alt.StrokeDash:
     """For charts in which one strategy has several lines, told apart by a field `role`."""
-    legend = alt.Legend(title=None, columns=1, symbolStrokeColor="#777777", symbolStrokeWidth=1.5)
+    legend = alt.Legend(
+        title=None,
+        columns=1,
+        symbolType="stroke",
+        symbolSize=200,
+        symbolStrokeColor="#777777",
+        symbolStrokeWidth=1.5,
+    )
     return alt.StrokeDash("role:N", scale=alt.Scale(domain=roles, range=DASHES), legend=legend)
 
 
@@ -89,10 +96,11 @@ def markers(base: alt.Chart, size: int = 0, **titles: str) -> alt.Chart:
     )
 
 
-def theme(size: float = 12) -> dict[str, Any]:
-    """Return Vega-Lite's `config`, with all text at this size."""
+def theme(size: float = 12, dashed: bool = True) -> dict[str, Any]:
+    """Return Vega-Lite's `config`, with all text at this size. Legends show `dashed` lines, or dots."""
     text = {"labelFontSize": size, "titleFontSize": size, "titleFontWeight": "normal"}
     symbols = {"symbolType": "stroke", "symbolStrokeWidth": size / 5, "symbolSize": 2.5 * size**2}
+    symbols |= {} if dashed else {"symbolType": "circle", "symbolSize": size**2 / 2}
     return {
         "font": "Helvetica, Arial, sans-serif",
         "lineBreak": "\n",

@@ -238,7 +238,8 @@ def _tail(tail: Tail, row: Row) -> Field:
         notes.append("exact" if basis == "exact" else f"exact {short(tail['exact'])}")
     if repeats := sorted(map(number, tail.get("estimates", []))):
         text = f"≈ {text}" if basis == "estimate" else text
-        notes.append(f"estimate {short(repeats[0])} to {short(repeats[-1])}")
+        notes.append("estimate" if basis == "estimate" else f"estimate {short(tail['estimate'])}")
+        notes.append(f"{short(repeats[0])} to {short(repeats[-1])}")
     if guarantee is not None:
         notes.append(f"bound {short(guarantee)}")
     return Field(text, value, "\n".join(notes))

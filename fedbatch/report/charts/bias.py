@@ -45,7 +45,15 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     frame.loc[(frame["shape"] == "circle") & (frame["part"] == "bias"), "shape"] = "square"
     places = alt.Scale(domain=["name", "bias", "variance"], type="point", padding=0.7)
     rows = alt.Axis(labels=False, ticks=False, grid=True, tickBand="extent")
-    band = alt.Chart().encode(y=alt.Y("label:N", title=None, sort=None, axis=rows))
+    band = alt.Chart().encode(
+        y=alt.Y(
+            "label:N",
+            title=None,
+            sort=None,
+            axis=rows,
+            scale=alt.Scale(paddingInner=0, paddingOuter=0),
+        )
+    )
     base = band.encode(
         x=alt.X("value:Q", **axis.channel("suboptimality")),
         yOffset=alt.YOffset("part:N", scale=places),
@@ -68,5 +76,5 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
         dx=alt.ExprRef(f"{on_the_left} ? 9 : -9"),
     ).encode(text="part:N")
     return Drawing(
-        frame, alt.layer(names, dots, words).properties(height=48 * frame["label"].nunique())
+        frame, alt.layer(names, dots, words).properties(height=52 * frame["label"].nunique())
     )

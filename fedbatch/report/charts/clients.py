@@ -23,12 +23,15 @@ def figures(results: ResultData, points: Points) -> list[Figure]:
             for client in results.summary["problems"][problem].get("clients", [])
         )
         kind, title = f"_{place + 1}" * bool(place), f": {run}" * bool(run)
-        if "pull" in frame:
+        if (
+            "pull" in frame
+            and (pulled := frame.groupby("point")["pull"].transform("max") > 1e-12).any()
+        ):
             caption = (
                 "Each client's gradient at the global optimum, for up to 64 clients. It pulls the "
                 "client's local steps away."
             )
-            draw = partial(_pulls, frame)
+            draw = partial(_pulls, frame[pulled])
             found.append(
                 Figure(
                     f"clients{kind}",
@@ -59,15 +62,10 @@ def figures(results: ResultData, points: Points) -> list[Figure]:
 
 
 def _pulls(frame: pd.DataFrame) -> Drawing:
-    frame = frame.assign(pull=frame["pull"].where(frame["pull"] > 1e-12, 0.0))  # rounding error
-    base = alt.Chart().encode(
-        x=client_axis(frame["client"]),
-        y=alt.Y("pull:Q", title="gradient norm"),
-        tooltip=tips(client="client", pull="gradient norm"),
-    )
-    return Drawing(
-        frame, alt.layer(base.mark_bar(color="#aaaaaa"), base.mark_tick(color="#777777"))
-    )
+    bars = alt.Chart().mark_bar(color="#aaaaaa")
+    hover = tips(client="client", pull="gradient norm")
+    y = alt.Y("pull:Q", title="gradient norm")
+    return Drawing(frame, bars.encode(x=client_axis(frame["client"]), y=y, tooltip=hover))
 
 
 def _curvatures(frame: pd.DataFrame) -> Drawing:

@@ -100,7 +100,7 @@ def _draw(results: ResultData, key: str, lines: dict[int, Line]) -> Drawing:
         )
         across = alt.X("x:Q", title=key, scale=scale, axis=marks)
     else:
-        across = category_axis("x", key, frame["x"])
+        across = category_axis("x", key)
     base = alt.Chart().encode(x=across, y=alt.Y("score:Q", **y), color=series.colour)
     layers = [
         base.mark_rule(opacity=0.5).encode(y2="tail:Q"),

@@ -70,7 +70,7 @@ def _draw(results: ResultData, points: Points, frame: pd.DataFrame, key: str) ->
     typical = [error / 100 for error in (*typical_errors(points.rows), frame["score"].min())]
     axis = ValueAxis(frame["score"], typical)
     if not pd.api.types.is_numeric_dtype(values):
-        across = category_axis("value", key, values)
+        across = category_axis("value", key)
     else:
         across = alt.X(
             "value:Q",

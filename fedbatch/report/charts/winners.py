@@ -57,7 +57,7 @@ def _draw(results: ResultData, points: Points, down: str, across: str) -> Drawin
     names = {name: for_vega(textwrap.fill(name, 32)) for name in frame["winner"]}
     scale = alt.Scale(domain=list(names.values()), range=[colours[name] for name in names])
     base = alt.Chart().encode(
-        x=category_axis("x", across, frame["x"]),
+        x=category_axis("x", across),
         y=alt.Y(
             "y:N",
             title=down,
