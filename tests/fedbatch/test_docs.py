@@ -10,6 +10,7 @@ import pytest
 from support import ROOT, command
 
 import fedbatch
+from fedbatch.claims.checking import CLAIMS
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 SCHEMA = fedbatch.Scenario.model_json_schema()
@@ -56,3 +57,9 @@ def test_links_lead_somewhere(page):
             assert anchor in {
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             }
+
+
+def test_the_theory_page_gives_the_command_of_every_claim_and_of_no_other():
+    assert set(re.findall(r"--only (\w+) ?", (ROOT / "docs/theory.md").read_text())) - {
+        "NAME"
+    } == set(CLAIMS)
