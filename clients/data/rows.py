@@ -83,6 +83,11 @@ class Rows:
         gaps = [values == "" for values in self.text.values()]
         return np.all([np.isnan(self.numbers).all(axis=1), *gaps], axis=0)
 
+    def empty_columns(self) -> list[str]:
+        """Return the names of a table's features that have no value in any row."""
+        numeric = [name for i, name in enumerate(self.names) if np.isnan(self.numbers[:, i]).all()]
+        return numeric + [name for name, values in self.text.items() if (values == "").all()]
+
     def incomplete(self) -> NDArray[np.bool_]:
         gaps = [values == "" for values in self.text.values()]
         if isinstance(self.numbers, np.ndarray):

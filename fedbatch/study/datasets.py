@@ -83,11 +83,8 @@ def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int
     if emptied := [
         name for name, (lost, _, total) in gaps.items() if lost == total and name != "no client"
     ]:
-        raise DataError(
-            f"all {gaps[emptied[0]][2]:,} rows of {emptied[0]} have missing values. "
-            "Set data.missing: mean, or list fewer data.features.",
-            "data",
-        )
+        own = rows if rows.groups is None else rows.take(rows.groups == emptied[0])
+        raise _all_dropped(own, emptied[0], data)
     rows = rows.take(~dropped) if dropped.any() else rows
     if data.threshold is not None:
         if rows.targets.dtype.kind != "f":
@@ -96,6 +93,19 @@ def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int
             )
         rows = replace(rows, targets=1.0 * (rows.targets > data.threshold))
     return rows, gaps
+
+
+def _all_dropped(rows: Rows, holder: str, data: Data) -> DataError:
+    """Return the error for a file or a client that has no row left, naming its empty features."""
+    fault = f"all {len(rows):,} rows of {holder} have missing values"
+    cure = "list fewer data.features"
+    if data.missing == "drop" and (empty := rows.empty_columns()):
+        named = ", ".join(map(repr, empty[:5])) + f" and {len(empty) - 5:,} more" * (len(empty) > 5)
+        fault += (
+            f": the columns {named} are empty" if empty[1:] else f": the column {named} is empty"
+        )
+        cure = f"list {'them' if empty[1:] else 'it'} in data.exclude"
+    return DataError(f"{fault}. Set data.missing: mean, or {cure}.", "data")
 
 
 def _partition_rows(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str]]:

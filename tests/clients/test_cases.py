@@ -96,6 +96,26 @@ def test_a_test_label_that_training_lacks_counts_as_wrong(objective):
     assert accuracies[0] == pytest.approx(accuracies[1] * 2 / 3) and accuracies[1] > 0
 
 
+@pytest.mark.parametrize(
+    ("text", "keys", "message"),
+    [
+        ("a,b,y\n1,,0\n2,,1\n", {}, ": the column 'b' is empty. .* list it in data.exclude"),
+        ("a,b,c,y\n1,,?,0\n2,,?,1\n", {"categorical": "c"}, ": the columns 'b', 'c' are empty"),
+        (
+            "site,a,b,y\nn,1,u,0\nn,2,v,1\ns,3,,0\ns,4,,1\n",
+            {"split": {"kind": "column", "name": "site"}},
+            ": the column 'b' is empty",
+        ),
+        ("a,b,y\n1,,0\n,2,1\n", {}, ". Set data.missing: mean, or list fewer data.features"),
+    ],
+)
+def test_an_empty_feature_column_is_named(text, keys, message):
+    Path("rows.csv").write_text(text)
+    scenario = BASE | {"objective": "least_squares", "data": {"path": "rows.csv", **keys}}
+    with pytest.raises(fedbatch.InputError, match=f"all 2 rows of .* have missing values{message}"):
+        make_plan(read_source(scenario))
+
+
 def test_predict_gives_a_row_for_each_row():
     case("predict-blank-row")
     run(read_source("scenario.yaml").data, out="out")
