@@ -112,7 +112,7 @@ class _Names:
         self.origin, self.remark, self.has_header = sheet.origin, sheet.remark, bool(sheet.header)
         self.headings = sheet.header or [""] * len(filled)
         self.used = np.flatnonzero(filled | np.array(self.headings, object).astype(bool)).tolist()
-        if not filled.any() and not self.used:
+        if not self.used:
             raise DataError(f"{sheet.origin} holds no rows")
         self.span = range(self.used[0], self.used[-1] + 1)
         self.written = {i: self.headings[i] or str(n) for n, i in enumerate(self.span, 1)}

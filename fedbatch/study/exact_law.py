@@ -156,9 +156,8 @@ class _Rounds:
         b = -np.vstack([cohort.gradient(client, origin[None]) for client in range(info.M)])
         self.clients = ImpulseCohort(self.A, b, quiet=self.size + 2)
         self._play(first, self.start[None], 0)  # counts the variables
-        lanes = self.size + 2 + self.clients.variables
-        self.operations = fixed + lanes * (self.clients.multiplications + self.size**2 / 8)
-        self.lanes = lanes
+        self.lanes = self.size + 2 + self.clients.variables
+        self.operations = fixed + self.lanes * (self.clients.multiplications + self.size**2 / 8)
 
     def read(self, index: int) -> Affine:
         """Return one round's map, from lanes at 0, at a test point, at each unit vector and at each impulse."""

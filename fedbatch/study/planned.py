@@ -61,7 +61,7 @@ class PlannedCell:
 def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> list[PlannedCell]:
     for info in infos:
         _check_start(scenario, info)
-        _check_held_out(scenario, info)
+        _check_held_out(info)
         troubles.check_work(scenario, info.M)
     _check_metrics(scenario, infos[0])
     measuring = digests_with_dependencies(scenario.metric_files)
@@ -213,7 +213,7 @@ def _check_start(scenario: Scenario, info: ProblemInfo) -> None:
         raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
 
 
-def _check_held_out(scenario: Scenario, info: ProblemInfo) -> None:
+def _check_held_out(info: ProblemInfo) -> None:
     for role, rows in info.description.held_out.items():
         if not rows.any():
             raise DataError("sets no row aside. Use a larger share.", f"data.{role}")

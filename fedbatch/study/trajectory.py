@@ -64,11 +64,9 @@ class Trajectory:
             spec.schedule,
             job.stream,
             self.trials,
+            spec.participation,
         )
-        first, sets = (
-            replace(first, participation=spec.participation),
-            self._training_sets(len(self.trials)),
-        )
+        sets = self._training_sets(len(self.trials))
         conditions = Conditions(
             SAMPLERS[spec.client_sampling],
             spec.counts(described),

@@ -171,8 +171,9 @@ class TorchCohort(Cohort):
         total = torch.zeros(call.x.shape, dtype=torch.float64)
         for part, found in zip(parts, self.spread(gradients, parts), strict=True):
             total.index_add_(0, torch.from_numpy(lanes[part][: len(found)]), found.double())
-        ridge = trainer.l2 and trainer.l2 * turns.totals(turns.weights, len(call.x)) * call.x
-        return total.numpy() + ridge if trainer.l2 else total.numpy()
+        if not trainer.l2:
+            return total.numpy()
+        return total.numpy() + trainer.l2 * turns.totals(turns.weights, len(call.x)) * call.x
 
     def evaluate(self, request: Evaluate) -> Evaluation:
         """The gradient is left out, as it would cost more than the training does."""
