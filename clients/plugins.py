@@ -4,7 +4,7 @@ import dataclasses
 import re
 import traceback
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -106,10 +106,7 @@ def blaming(files: Iterable[str]) -> Iterator[None]:
         raise
     except (Exception, SystemExit) as error:
         names = {Path(file).name for file in files if file.endswith(".py")}
-        frames = [
-            f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).name in names
-        ]
-        place = f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else None
+        place = _last_line(error, lambda file: Path(file).name in names)
         if not (place := place or (users_line(error) if _objects else None)):
             raise
         raise DataError(
@@ -119,5 +116,9 @@ def blaming(files: Iterable[str]) -> Iterator[None]:
 
 def users_line(error: BaseException) -> str | None:
     """Return the last place on an error's way that is in no library, as in "nets.py, line 7"."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if is_users_file(f.filename)]
+    return _last_line(error, is_users_file)
+
+
+def _last_line(error: BaseException, counts: Callable[[str], bool]) -> str | None:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if counts(f.filename)]
     return f"{frames[-1].filename}, line {frames[-1].lineno}" if frames else None

@@ -76,6 +76,20 @@ def choose(value: Any, choices: Iterable[str], what: str) -> str:
     return canonical(value)
 
 
+def choose_or_plugin(kind: Any, choices: Iterable[str]) -> str:
+    """Return a kind in its canonical spelling, or a reference to a user's class as it is."""
+    if is_plugin(kind):
+        return kind
+    if isinstance(kind, str) and ".py" in kind:
+        raise ValueError(f"write {kind}:Name, with the name of the class in that file")
+    return choose(kind, choices, "kind")
+
+
+def expectation(message: str) -> str:
+    """Return the part of pydantic's message that says what a value should be."""
+    return message.removeprefix("Input ").split(", unable to")[0]
+
+
 def word(*choices: str) -> Any:
     """The type of one of a few words."""
     return Annotated[Literal[choices], BeforeValidator(lambda v: choose(v, choices, "value"))]
@@ -134,11 +148,7 @@ def one_kind_of(*sections: type[Section], plugin: type[Section] | None = None) -
     }
 
     def known(kind: Any) -> str:
-        if plugin and isinstance(kind, str) and (".py" in kind or is_plugin(kind)):
-            if not is_plugin(kind):
-                raise ValueError(f"write {kind}:Name, with the name of the class in that file")
-            return kind
-        return choose(kind, by_kind, "kind")
+        return choose_or_plugin(kind, by_kind) if plugin else choose(kind, by_kind, "kind")
 
     def spell_out(value: Any) -> Any:
         if isinstance(value, Section):

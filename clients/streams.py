@@ -21,6 +21,11 @@ ROUNDS = 10
 WORD = 0xFFFFFFFF
 
 
+def problem_stream(seed: int | None) -> str:
+    """Return the stream that draws a problem itself: its clients, its split and its first model."""
+    return f"{seed}/problem"
+
+
 @lru_cache(maxsize=256)
 def stream_key(stream: str, purpose: str) -> Key:
     """The key of one use of a stream, such as its noise or its choice of rows."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients.arrays import Arrays, Floats, checked
 from clients.client import Client
-from clients.parts import Part, key, split_result
+from clients.parts import Part, checked_changes, key, split_result
 from clients.solvers import LocalSGD, LocalSolver
 from clients.turns import Turns
 from clients.uploads import Upload
@@ -118,8 +118,8 @@ class Algorithm(Part):
         what = f"{self.name}.client_update"
         message, changes = split_result(self.client_update(client.x, state, client), state, what)
         message = _named(message, client.x, what)
-        _, kept = split_result(
-            (None, self.remember(message, state, client)), state, f"{self.name}.remember"
+        kept = checked_changes(
+            self.remember(message, state, client), state, f"{self.name}.remember"
         )
         return message, changes | kept
 
@@ -129,8 +129,12 @@ class Algorithm(Part):
 
     def upload_bytes(self, length: int, itemsize: int) -> float:
         """Return the size of one client's message of so many numbers."""
+        return self._after_uploads(length, itemsize, length * itemsize)
+
+    def _after_uploads(self, length: int, itemsize: int, unchanged: float) -> float:
+        """Return the size that the last upload to change it gives a message, or else `unchanged`."""
         sizes = (upload.upload_bytes(length, itemsize) for upload in reversed(self.uploads))
-        return next((size for size in sizes if size is not None), length * itemsize)
+        return next((size for size in sizes if size is not None), unchanged)
 
     def samples_per_round(self, H: int) -> int:
         return H

@@ -67,9 +67,9 @@ class Blueprint:
         """Raises `KeyFault` for a part that is unknown, or that has no place here."""
         own = _algorithm(kind)
         algorithm = Adapted.of(Strategy()) if isinstance(own, type) else own
-        placed = [Placed("strategy" if isinstance(own, type) else "algorithm", own)]
+        placed = [Placed("algorithm", algorithm)]
         if isinstance(own, type):
-            placed.append(Placed("algorithm", algorithm))
+            placed.insert(0, Placed("strategy", own))
         else:
             placed += [
                 Placed(slot, getattr(own, slot))
@@ -78,8 +78,8 @@ class Blueprint:
             ]
             placed += [Placed("uploads", upload) for upload in own.uploads]
             placed += [Placed("aggregator", own.aggregator), Placed("server", own.server)]
-        for each in placed[2 if isinstance(own, type) else 1 :]:
-            _require_base(each, kind)
+            for each in placed[1:]:
+                _require_base(each, kind)
         given, choices = {name: v for name, v in options.items() if v is not None}, {}
         for name, choice in CHOICES.items():
             if name not in given or name in keys_of(own):
@@ -191,11 +191,7 @@ class Blueprint:
         """Return these values and the chosen parts as a scenario has them."""
         options: dict[str, Any] = dict(self.choices)
         for name, value in values.items():
-            head, dot, inner = name.partition(".")
-            if dot:
-                chosen = options.get(head, {})
-                value = ({"kind": chosen} if isinstance(chosen, str) else chosen) | {inner: value}
-            options[head] = value
+            set_option(options, name, value)
         return options
 
     def build(
@@ -232,6 +228,15 @@ class Blueprint:
                 {"_clip": values.get("clip")}, varying
             )
         return algorithm.with_keys(slots, {})
+
+
+def set_option(options: dict[str, Any], name: str, value: Any) -> None:
+    """Set a key among a strategy's options. A dotted name puts it under its part."""
+    head, dot, inner = name.partition(".")
+    if dot:
+        chosen = options.get(head, {})
+        value = ({"kind": chosen} if isinstance(chosen, str) else chosen) | {inner: value}
+    options[head] = value
 
 
 def assemble(recipe: Recipe) -> Algorithm:

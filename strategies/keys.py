@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from clients.parts import REQUIRED, Part, Rules
+from clients.sections import expectation
 from strategies.plugin import Strategy
 
 SLOTS = ("sampler", "solver", "uploads", "aggregator", "server")
@@ -41,7 +42,7 @@ class Key:
         try:
             checked = self._adapter.validate_python(value)
         except ValidationError as errors:
-            wanted = errors.errors()[0]["msg"].removeprefix("Input ").split(", unable to")[0]
+            wanted = expectation(errors.errors()[0]["msg"])
             raise ValueError(f"{wanted}, not {str(value)[:60]!r}") from None
         if isinstance(checked, float) and not math.isfinite(checked):
             raise ValueError(f"should be a finite number, not {value!r}")

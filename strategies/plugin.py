@@ -92,6 +92,5 @@ class Adapted(Algorithm):
         return {"x": checked(x, aggregate[UPDATE].shape, f"{self.name}.server_update")}
 
     def upload_bytes(self, length: int, itemsize: int) -> float:
-        sizes = (upload.upload_bytes(length, itemsize) for upload in reversed(self.uploads))
         own = self.solver.strategy.upload_bytes(length, itemsize)
-        return next((size for size in sizes if size is not None), own)
+        return self._after_uploads(length, itemsize, own)

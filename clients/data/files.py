@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
@@ -24,9 +24,7 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open
 
 def read_bytes(path: Path) -> bytes:
     """Return the content, decompressed if the name ends in .gz, .bz2 or .xz."""
-    with _reading(path), _opener(path)(path, "rb") as file:
-        if path.stat().st_size > MAX_BYTES:
-            raise _too_large(path)
+    with _opened(path) as file:
         content = file.read() if _opener(path) is open else file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise _too_large(path)
@@ -49,6 +47,15 @@ def _reading(path: Path) -> Iterator[None]:
         raise DataError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    """Yield the decompressed content as a file, unless it is too large even as it is stored."""
+    with _reading(path), _opener(path)(path, "rb") as file:
+        if path.stat().st_size > MAX_BYTES:
+            raise _too_large(path)
+        yield file
+
+
 def text_opener(path: Path) -> Callable[[], TextIO]:
     """Return a function that opens the file as text, in the encoding that its bytes have."""
     import ftfy  # only readers of text need it
@@ -64,9 +71,7 @@ def text_opener(path: Path) -> Callable[[], TextIO]:
 
 def first_bytes(path: Path) -> bytes:
     """Return the start of the decompressed content, which tells most formats apart."""
-    with _reading(path), _opener(path)(path, "rb") as file:
-        if path.stat().st_size > MAX_BYTES:
-            raise _too_large(path)
+    with _opened(path) as file:
         return file.read(8)
 
 

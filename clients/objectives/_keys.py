@@ -12,6 +12,7 @@ from clients.data.drawing import Batches
 from clients.noise import Noise
 from clients.plugins import split_reference
 from clients.sections import NonNegative, Section
+from clients.streams import problem_stream
 
 if TYPE_CHECKING:
     from clients.data.client_data import ClientData
@@ -53,7 +54,7 @@ class Federation:
 
     @property
     def stream(self) -> str:
-        return f"{self.seed}/problem"
+        return problem_stream(self.seed)
 
     @property
     def ids(self) -> range:

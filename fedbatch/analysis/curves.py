@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedbatch.analysis.costs import curve_costs
 from fedbatch.analysis.measured import Measured
-from fedbatch.base.statistics import Values, standard_error
+from fedbatch.base.statistics import Values, median, standard_error
 
 _NAMES = ["cell", "label", "metric", "round", "samples", "bytes", "seconds", "trials"]
 _STATISTICS = ["mean", "stderr", "median", "low", "high"]
@@ -39,7 +39,7 @@ def _statistics(values: Values, instances: int) -> dict[str, Any]:
             "trials": n,
             "mean": ordered.mean(axis=1),
             "stderr": standard_error(values, instances),
-            "median": ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2,
+            "median": median(ordered),
             "low": ordered[:, (n - 1) // 20],
             "high": ordered[:, n - 1 - n // 20],
         }

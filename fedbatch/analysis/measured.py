@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Arrays
-from fedbatch.base.statistics import Values
+from fedbatch.base.statistics import Values, median
 from fedbatch.study.metrics import NEGATED, SHORTFALL
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.problem_info import ProblemInfo
@@ -86,8 +86,7 @@ class Measured:
             self.planned.scenario.tune.statistic,
         )
         if statistic == "median":
-            ordered, n = np.sort(values, axis=1), values.shape[1]
-            return ordered[:, (n - 1) // 2] / 2 + ordered[:, n // 2] / 2
+            return median(np.sort(values, axis=1))
         if statistic == "mean":
             return values.mean(axis=1)
         return np.quantile(values, float(statistic), axis=1, method="inverted_cdf")

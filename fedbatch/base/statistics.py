@@ -48,6 +48,12 @@ def quantile(ordered: Values, delta: float, miss: float = MISS) -> dict[str, flo
     return {"value": at(n - beyond) if beyond else math.nan, "low": at(low), "high": at(high)}
 
 
+def median(ordered: Values) -> Any:
+    """Return the median of values sorted along the last axis. Halving first avoids overflow."""
+    n = ordered.shape[-1]
+    return ordered[..., (n - 1) // 2] / 2 + ordered[..., n // 2] / 2
+
+
 @np.errstate(all="ignore")
 def standard_error(values: Values, instances: int = 1) -> Any:
     """Return that of the mean over the last axis. With several instances, they are the units."""
@@ -77,12 +83,12 @@ def _across_instances(
 
 def describe(values: Values, deltas: list[float], instances: int = 1) -> dict[str, Any]:
     """`values` has equally many trials of each instance, one instance after another."""
-    ordered, n = np.sort(values), len(values)
+    ordered = np.sort(values)
     with np.errstate(over="ignore", invalid="ignore"):
         return {
             "mean": values.mean(),
             "stderr": standard_error(values, instances),
-            "median": ordered[(n - 1) // 2] / 2 + ordered[n // 2] / 2,
+            "median": median(ordered),
             "tail": [
                 {
                     "delta": delta,

@@ -13,6 +13,7 @@ from clients.cohort import Cohort
 from clients.requests import Request, Train, TrainingSets
 from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block
 from fedbatch.study.cells import Job
+from fedbatch.study.metrics import roles_of
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.rare_runs import blocks_of
 from fedbatch.study.trajectory import Trajectory
@@ -118,7 +119,7 @@ class RareEvents:
             {"step": tuple(steps.tolist())},
             range(1),
             every_gradient=self.metric == "mean_gradient_norm2",
-            roles=tuple(role for role in ("test", "validation") if self.metric.startswith(role)),
+            roles=roles_of(self.metric),
             scores_only=True,
         )
 

@@ -21,7 +21,7 @@ from clients.sections import (
     Positive,
     Probability,
     Section,
-    choose,
+    choose_or_plugin,
     either,
     is_plugin,
     one_kind_of,
@@ -97,11 +97,7 @@ def _forms(**members: Any) -> Any:
 
 
 def _known_kind(kind: Any) -> str:
-    if is_plugin(kind):
-        return kind
-    if isinstance(kind, str) and ".py" in kind:
-        raise ValueError(f"write {kind}:Name, with the name of the class in that file")
-    return choose(kind, _KINDS, "kind")
+    return choose_or_plugin(kind, _KINDS)
 
 
 def _in_words(value: Any) -> str:

@@ -20,6 +20,7 @@ from clients.sections import (
     one_kind_of,
     word,
 )
+from clients.streams import problem_stream
 from fedbatch.scenario.data import Data, Population
 
 MAX_CLIENTS = 1_000_000
@@ -138,3 +139,7 @@ class Problem(ProblemKeys):
 
     agreed: str | None = None
     """Where each client has a file of its own: the preparation of features that all agreed on."""
+
+    @property
+    def stream(self) -> str:
+        return problem_stream(self.problem_seed)

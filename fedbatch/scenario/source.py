@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from clients.errors import suggestion
 from clients.plugins import is_object, split_reference
-from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, is_plugin
+from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, expectation, is_plugin
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
@@ -82,7 +82,7 @@ class Source:
             raise self.error(path + (cause.path if isinstance(cause, KeyFault) else ()), str(cause))
         if first["type"] == "missing":
             raise self.error(path, "is required")
-        wanted = first["msg"].removeprefix("Input ").split(", unable to")[0]
+        wanted = expectation(first["msg"])
         if first["type"] == "model_type":
             wanted = "should be a mapping of keys to values"
         raise self.error(path, f"{wanted}, not {str(first['input'])[:60]!r}")

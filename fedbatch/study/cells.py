@@ -21,7 +21,7 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.study.metrics import needs_outputs
 from fedbatch.study.search import Search
 from strategies.algorithm import Algorithm
-from strategies.assembly import assemble
+from strategies.assembly import assemble, set_option
 from strategies.faults import Fault
 from strategies.server import first_client_state
 
@@ -80,7 +80,7 @@ class RunSpec(BaseModel):
         if isinstance(self.work, tuple):
             return np.array(self.work)
         if isinstance(self.work, LognormalWork):
-            key = streams.stream_key(f"{self.problem.problem_seed}/problem", "work")
+            key = streams.stream_key(self.problem.stream, "work")
             shares = np.exp(
                 self.work.sigma
                 * streams.normals(key, 0, np.arange(len(described.rows)), 0, 1)[:, 0]
@@ -102,13 +102,10 @@ class RunSpec(BaseModel):
         """Return it with tuned keys set, by their dotted names. The step is no part of it."""
         schedule, options = self.schedule, dict(self.options)
         for name, value in values.items():
-            head, dot, inner = name.partition(".")
             if name == "schedule":
                 schedule = Schedule(**value, warmup=schedule.warmup)
             elif name != "step":
-                chosen = options.get(head, {})
-                chosen = {"kind": chosen} if isinstance(chosen, str) else chosen
-                options[head] = chosen | {inner: value} if dot else value
+                set_option(options, name, value)
         spec = self.model_copy(update={"options": options})
         if "warmup" in values:
             schedule = replace(schedule, warmup=spec.algorithm().warmup)

@@ -76,9 +76,9 @@ def _population(problem: Problem) -> "Population":
         require_memory(
             32 * 40 * drawn.n * drawn.dim, "a block of training sets", "data.population.n"
         )
-        objective, stream = problem.objective, f"{problem.problem_seed}/problem"
+        objective = problem.objective
         return sphere_population(
-            drawn.dim, drawn.noise, objective.has_intercept, objective.kind, stream
+            drawn.dim, drawn.noise, objective.has_intercept, objective.kind, problem.stream
         )
     pool = datasets.partition(problem)
     prepared = datasets.agree(problem, [datasets.survey_of(problem, pool)])

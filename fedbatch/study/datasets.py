@@ -109,7 +109,7 @@ def _all_dropped(rows: Rows, holder: str, data: Data) -> DataError:
 
 
 def _partition_rows(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints], list[str]]:
-    split, M, stream = _data(problem).split, problem.M or 1, f"{problem.problem_seed}/problem"
+    split, M, stream = _data(problem).split, problem.M or 1, problem.stream
     if split.kind in ("files", "shared") or problem.population:
         return [np.arange(len(rows))], [name]
     if rows.groups is not None:
@@ -126,7 +126,7 @@ def _partition_rows(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints]
 
 def partition(problem: Problem, file: int = 0) -> Partition:
     """The bundled set, or one of the files."""
-    data, stream = _data(problem), f"{problem.problem_seed}/problem"
+    data, stream = _data(problem), problem.stream
     group = data.split.name if isinstance(data.split, ColumnSplit) else None
     wanted = Wanted(
         data.target, data.features, group, data.exclude, data.categorical, **data.reading
@@ -207,9 +207,7 @@ def _partition_held_out(
             np.arange(len(test))[file :: len(data.paths)] if files == 1 else np.arange(len(test))
         ]
     if test.groups is None:
-        return splits.partition_like(
-            test.targets, training.targets, row_indices, f"{problem.problem_seed}/problem"
-        )
+        return splits.partition_like(test.targets, training.targets, row_indices, problem.stream)
     if strangers := set(test.groups.tolist()) - set(names):
         raise DataError(f"{test.origin} has rows of {min(strangers)!r}, which has no training rows")
     return splits.indices_by_client(np.searchsorted(names, test.groups), len(names))

@@ -36,6 +36,11 @@ def recorded_name(role: str, metric: str, classes: int) -> str:
     return f"{role}_{metric}{SHORTFALL * (metric not in ('loss', 'perplexity'))}"
 
 
+def roles_of(recorded: str) -> tuple[str, ...]:
+    """Return the held-out rows that a recorded metric is measured on, if any."""
+    return tuple(role for role in ("test", "validation") if recorded.startswith(role))
+
+
 def basic_metrics(role: str, tally: Tally) -> Arrays:
     sums = tally.sums
     errors = {f"{role}_error": sums["errors"] / sums["attempts"]} if "errors" in sums else {}

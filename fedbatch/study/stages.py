@@ -8,6 +8,7 @@ import numpy as np
 from clients.arrays import Floats
 from clients.replies import Description
 from fedbatch.study.cells import Cell, Job, RunSpec
+from fedbatch.study.metrics import roles_of
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.search import Search
 from fedbatch.study.tuning import Tried, Tuner, tuner_for
@@ -132,9 +133,7 @@ def tuning_jobs(
                 values,
                 range(trials // instances),
                 every_gradient=search.metric == "mean_gradient_norm2",
-                roles=tuple(
-                    role for role in ("test", "validation") if search.metric.startswith(role)
-                ),
+                roles=roles_of(search.metric),
                 scores_only=True,
             )
             jobs.append((job, members))

@@ -17,13 +17,14 @@ from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module
 from clients.objectives.neural.task import Task, settle_task
+from clients.streams import problem_stream
 
 _ROWS_A_BATCH = 256
 
 
 def _restored(choices: Choices, model: SavedModel) -> Flat:
     """Frozen parameters are as the factory and the seed made them."""
-    module, _ = build_module(choices, model.preparation, f"{model.seed}/problem")
+    module, _ = build_module(choices, model.preparation, problem_stream(model.seed))
     net = Flat(module)
     if model.buffers is not None and len(model.buffers) != len(net.buffers):
         net = Flat(module, every_buffer=True)

@@ -20,6 +20,8 @@ from fedbatch.runtimes.flower import internals
 from fedbatch.runtimes.flower.records import size, unpack
 from fedbatch.study import codec
 
+RESUME = "The same command resumes from the last finished round."
+
 _PATIENCE_SECONDS = 45
 """Before a message counts as lost, unless earlier rounds were slow. It doubles each time."""
 _REPORT_SECONDS = 1
@@ -219,4 +221,4 @@ class _Exchange:
                 cause = "did not reply"
             last_error = next((f" ({self.errors[n]})" for n in nodes if n in self.errors), "")
             causes.append(f"node {part} {cause} {limit}{last_error}")
-        return "; ".join(causes) + ". The same command resumes from the last finished round."
+        return f"{'; '.join(causes)}. {RESUME}"

@@ -20,7 +20,7 @@ from fedbatch.base.errors import RunError
 from fedbatch.base.files import relocated, user_cache
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.runtimes.flower import events
-from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.runtimes.flower.fleet import RESUME, Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
 from fedbatch.study import codec
@@ -42,7 +42,6 @@ _APP = {
 
 _SILENCE_SECONDS = 180
 """The server reports every second while it waits for nodes."""
-_RESUME = "The same command resumes from the last finished round."
 
 
 @dataclass(frozen=True)
@@ -158,8 +157,6 @@ def _listen(process: subprocess.Popen[str]) -> queue.Queue[tuple[str, Any]]:
 def _lost(link: SuperLink | str, run_id: str | None, log: Sequence[str]) -> str:
     if not isinstance(link, str):
         with suppress(subprocess.TimeoutExpired):
-            return f"the SuperLink died with status {link.process.wait(2)}. {_RESUME}"
-    cause = (
-        f"lost the SuperLink or its ServerApp. {_RESUME}" if run_id else "the run did not start."
-    )
+            return f"the SuperLink died with status {link.process.wait(2)}. {RESUME}"
+    cause = f"lost the SuperLink or its ServerApp. {RESUME}" if run_id else "the run did not start."
     return "\n".join([f"{cause} Flower's last words:", *(line[:300] for line in log)])
