@@ -54,11 +54,11 @@ class Cohort(ABC):
         return slice(self.ids.start, self.ids.stop)
 
     def loss(self, client: int, x: Floats) -> Floats:
-        """The client's exact loss in each lane."""
+        """Return the client's exact loss in each lane."""
         raise NotImplementedError
 
     def gradient(self, client: int, x: Floats) -> Floats:
-        """The client's exact gradient in each lane."""
+        """Return the client's exact gradient in each lane."""
         raise NotImplementedError
 
     @abstractmethod
@@ -66,22 +66,22 @@ class Cohort(ABC):
         """Return what the clients say of themselves."""
 
     def sample_gradient(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
-        """The gradient of sample `index`, before noise. Objectives with data override this."""
+        """Return the gradient of sample `index`, before noise. Objectives with data override this."""
         return self.gradient(client, x)
 
     def sample_loss(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
         return self.loss(client, x)
 
     def hessian(self, client: int, x: Floats) -> Floats | None:
-        """At the one point x, if it is known and affordable."""
+        """Return the client's Hessian at the one point x, if it is known and affordable."""
         return None
 
     def client_minimizer(self, client: int) -> Floats | None:
-        """Of the client's own objective, if it is known."""
+        """Return the minimizer of the client's own objective, if it is known."""
         return None
 
     def reference(self, weights: Floats) -> Reference:
-        """Only meaningful for a cohort of all the clients."""
+        """Return what is known of the global objective. The cohort must hold all the clients."""
         return Reference()
 
     def answer(self, request: Request) -> Reply:

@@ -27,7 +27,7 @@ class CompiledCohort(Cohort):
 
     @property
     def _kernels_are_free(self) -> bool:
-        """A short-lived process is better off without them for a small request."""
+        """Says that loading the kernels need not be weighed, as it must in a short-lived process."""
         return not self.short_lived or self.noise.fast or "numba" in sys.modules
 
     def has_kernel(self, request: Train) -> bool:

@@ -11,7 +11,7 @@ _LISTED = 64
 
 
 def client_differences(cohort: Cohort, weights: Floats, minimizer: Floats | None) -> dict[str, Any]:
-    """Figures over all clients, and under `clients` those of up to 64, evenly picked.
+    """Return figures over all clients, and under `clients` those of up to 64, evenly picked.
 
     zeta           the root mean square of the clients' gradients, which pull FedAvg away
     dissimilarity  the largest spectral norm of a client's Hessian less the global one

@@ -13,7 +13,7 @@ class DataError(ValueError):
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """The nearest choice as a question, or else all of them."""
+    """Return the nearest choice as a question, or else all of them."""
     known = {choice.lower(): choice for choice in choices}
     if close := difflib.get_close_matches(word.lower(), known, n=1):
         return f"Did you mean {known[close[0]]}?"

@@ -21,14 +21,14 @@ class Noise:
     nu: float = 3.0
     """The tail index of heavy-tailed noise."""
     fast: bool = False
-    """Draw the mean of many samples at once where that is exact in distribution."""
+    """Says to draw the mean of many samples at once, where that is exact in distribution."""
 
     @property
     def averages_at_once(self) -> bool:
         return self.fast and self.kind == "gaussian"
 
     def scale(self, dim: int) -> float:
-        """The factor on a standard draw, such as a normal, a sign or a unit vector."""
+        """Return the factor on a standard draw, such as a normal, a sign or a unit vector."""
         if self.kind == "rademacher":
             return self.sigma / math.sqrt(dim)
         if self.kind == "sphere":
@@ -46,7 +46,7 @@ class Noise:
         return self.scale(dim) ** 2 * of_a_standard_draw
 
     def draw(self, key: streams.Key, trials: Ints, client: int, sample: int, dim: int) -> Floats:
-        """One sample's noise in each trial, as [trials, dim]."""
+        """Return one sample's noise in each trial, as [trials, dim]."""
         if self.kind == "none":
             return np.zeros((len(trials), dim))
         if self.kind in ("gaussian", "sphere"):
@@ -68,7 +68,7 @@ class Noise:
     def mean(
         self, key: streams.Key, trials: Ints, client: int, first: int, counts: Ints, dim: int
     ) -> Floats:
-        """The mean noise of each trial's `counts` samples from `first` on."""
+        """Return the mean noise of each trial's `counts` samples from `first` on."""
         divisor = np.maximum(counts, 1)[:, None]
         if self.kind == "none" or self.averages_at_once:
             return self.draw(key, trials, client, first, dim) / np.sqrt(divisor)

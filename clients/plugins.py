@@ -80,7 +80,7 @@ def load(reference: str) -> Any:
 
 
 def create(reference: str, base: Any, options: dict[str, Any], **given: Any) -> Any:
-    """An instance of a plugin class, whose annotated attributes are its scenario keys."""
+    """Return an instance of a plugin class, whose annotated attributes are its scenario keys."""
     cls = load(reference)
     if not (isinstance(cls, type) and issubclass(cls, base)):
         raise DataError(f"{reference} must be a subclass of fedbatch.{base.__name__}")
@@ -99,7 +99,7 @@ def create(reference: str, base: Any, options: dict[str, Any], **given: Any) -> 
 
 @contextmanager
 def blaming(files: Iterable[str]) -> Iterator[None]:
-    """An error that passes through one of the user's files becomes a message with its line."""
+    """Turn an error that passes through one of the user's files into a message with its line."""
     try:
         yield
     except DataError:

@@ -33,7 +33,10 @@ class KeyFault(ValueError):
 
 
 def canonical(name: str) -> str:
-    """Keys and kinds ignore letter case, and `-` is `_`."""
+    """Return a key or a kind in its one spelling.
+
+    Letter case is ignored, and `-` is `_`.
+    """
     name = name.strip().lower().replace("-", "_")
     return name.upper() if name in ("m", "h", "k", "t", "l") else name
 
@@ -91,12 +94,12 @@ def expectation(message: str) -> str:
 
 
 def word(*choices: str) -> Any:
-    """The type of one of a few words."""
+    """Return the type of one of a few words."""
     return Annotated[Literal[choices], BeforeValidator(lambda v: choose(v, choices, "value"))]
 
 
 def either(types: Any, description: str) -> Any:
-    """Like `plainly`, for unions whose words ignore letter case."""
+    """Return a type as `plainly` does, for a union whose words ignore letter case."""
     return Annotated[
         plainly(types, description),
         BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v),
@@ -104,7 +107,7 @@ def either(types: Any, description: str) -> Any:
 
 
 def plainly(types: Any, description: str) -> Any:
-    """A union of simple types, with one error message and not one for each member."""
+    """Return a union of simple types, with one error message and not one for each member."""
 
     def validate(value: Any, handler: Any) -> Any:
         try:
@@ -140,7 +143,7 @@ def word_or_plugin(*choices: str) -> Any:
 
 
 def one_kind_of(*sections: type[Section], plugin: type[Section] | None = None) -> Any:
-    """The type of a mapping whose `kind` picks the section. The bare kind stands for it too."""
+    """Return the type of a mapping whose `kind` picks the section. The bare kind stands for it too."""
     by_kind = {
         kind: section
         for section in sections

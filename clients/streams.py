@@ -28,13 +28,13 @@ def problem_stream(seed: int | None) -> str:
 
 @lru_cache(maxsize=256)
 def stream_key(stream: str, purpose: str) -> Key:
-    """The key of one use of a stream, such as its noise or its choice of rows."""
+    """Return the key of one use of a stream, such as its noise or its choice of rows."""
     digest = int.from_bytes(hashlib.sha256(f"{stream}/{purpose}".encode()).digest()[:8], "big")
     return digest >> 32, digest & WORD
 
 
 def philox(key: Key, *counter: ArrayLike) -> NDArray[np.uint64]:
-    """Four 32-bit words, on a new last axis, for each four-part counter."""
+    """Return four 32-bit words, on a new last axis, for each four-part counter."""
     a, b, c, d = np.broadcast_arrays(*(np.asarray(part).astype(np.uint64) for part in counter))
     low, high = key
     for _ in range(ROUNDS):
@@ -45,14 +45,14 @@ def philox(key: Key, *counter: ArrayLike) -> NDArray[np.uint64]:
 
 
 def uniforms(key: Key, trial: ArrayLike, client: ArrayLike, sample: ArrayLike, size: int) -> Floats:
-    """`size` draws from the open interval (0, 1), on a new last axis."""
+    """Return `size` draws from the open interval (0, 1), on a new last axis."""
     counter = (np.asarray(part)[..., None] for part in (trial, client, sample))
     words = philox(key, *counter, np.arange(-(-size // 4)))
     return (words.reshape(*words.shape[:-2], -1)[..., :size] + 0.5) / 2.0**32
 
 
 def normals(key: Key, trial: ArrayLike, client: ArrayLike, sample: ArrayLike, size: int) -> Floats:
-    """`size` standard normal draws by Box-Muller. They reach 6.76 standard deviations."""
+    """Return `size` standard normal draws by Box-Muller. They reach 6.76 standard deviations."""
     pairs = uniforms(key, trial, client, sample, size + size % 2)
     radius = np.sqrt(-2 * np.log(pairs[..., 0::2]))
     angle = 2 * np.pi * (pairs[..., 1::2] - 0.5)
@@ -63,6 +63,6 @@ def normals(key: Key, trial: ArrayLike, client: ArrayLike, sample: ArrayLike, si
 def fractions(
     key: Key, trial: ArrayLike, client: ArrayLike, sample: ArrayLike, position: ArrayLike
 ) -> Floats:
-    """One 52-bit draw from [0, 1), fine enough to pick evenly among billions of rows."""
+    """Return one 52-bit draw from [0, 1), fine enough to pick evenly among billions of rows."""
     words = philox(key, trial, client, sample, position)
     return (words[..., 0] << 20 | words[..., 1] >> 12) / 2.0**52

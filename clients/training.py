@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from clients.cohort import Cohort
 
 VALUES_A_CHUNK = 2**16
-"""A part's arrays then stay in the cache."""
+"""Bounds the numbers in each array that a part gets, so that it stays in the cache."""
 _MOST_STEPS_A_CHUNK = 2**22
 
 

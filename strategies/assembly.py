@@ -64,7 +64,10 @@ class Blueprint:
 
     @classmethod
     def of(cls, kind: str, options: Mapping[str, Any]) -> "Blueprint":
-        """Raises `KeyFault` for a part that is unknown, or that has no place here."""
+        """Return the blueprint of a strategy's kind and keys.
+
+        Raises `KeyFault` for a part that is unknown, or that has no place here.
+        """
         own = _algorithm(kind)
         algorithm = Adapted.of(Strategy()) if isinstance(own, type) else own
         placed = [Placed("algorithm", algorithm)]

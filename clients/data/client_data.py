@@ -33,7 +33,7 @@ class ClientData:
     held_out: dict[str, HeldOut] = field(default_factory=dict)
     """Has the `test` and the `validation` rows."""
     classes: int = 0
-    """Targets are then the numbers of classes."""
+    """Counts the classes. If there are any, each target is the number of one."""
     labelled: bool = True
     """Is false where the training rows lie in a user's Datasets, and the shards only count them."""
 

@@ -76,7 +76,7 @@ def first_bytes(path: Path) -> bytes:
 
 
 def read_arrays(path: Path, *names: str) -> list[Any]:
-    """The named arrays of an .npz file. Nothing is ever unpickled."""
+    """Return the named arrays of an .npz file. Nothing is ever unpickled."""
     try:
         with zipfile.ZipFile(path) as zipped, np.load(path, allow_pickle=False) as archive:
             if sum(entry.file_size for entry in zipped.infolist()) > MAX_BYTES:

@@ -90,7 +90,7 @@ def from_arrays(origin: str, X: Any, y: Any = None) -> Rows:
 
 
 def labels_beside(images: Path) -> Path:
-    """The idx file that holds the labels of an idx file of images."""
+    """Return the idx file that holds the labels of an idx file of images."""
     return images.with_name(images.name.replace("images", "labels").replace("idx3", "idx1"))
 
 

@@ -30,7 +30,7 @@ def _parse(lines: list[str]) -> tuple[sparse.csr_array, Floats]:
 
 
 def _first_fault(path: Path, lines: list[str]) -> DataError:
-    """The parser names no line, so find it by halving."""
+    """Return an error with the first bad line. The parser names none, so this finds it by halving."""
     low, high, cause = 0, len(lines), ""
     while not cause:
         middle = max((low + high) // 2, low + 1)

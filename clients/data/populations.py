@@ -25,7 +25,7 @@ class Population:
     def draw(
         self, key: streams.Key, trials: Ints, count: int
     ) -> tuple[sparse.csr_array, Floats, Ints]:
-        """Rows with their targets, and [trials, count] independent picks among them."""
+        """Return rows with their targets, and [trials, count] independent picks among them."""
         picks = [
             streams.fractions(key, chunk.reshape(len(chunk), -1), 0, np.arange(count), 0)
             for chunk in _chunks(trials, count)
@@ -65,7 +65,7 @@ class Sphere(Population):
 def sphere_population(
     dim: int, noise: float, intercept: bool, loss: str, stream: str
 ) -> Population:
-    """Only least squares has an exact risk on the whole sphere. Other losses get a fixed pool."""
+    """Return the whole sphere for least squares, whose risk on it is exact, or else a fixed pool."""
     # ±eⱼ with both signs of the noise have the sphere's first and second moments, and so its risk.
     axes = sparse.vstack([sign * sparse.eye_array(dim) for sign in (1, 1, -1, -1)], format="csr")
     sphere = Sphere(*_label(axes, np.repeat([noise, -noise] * 2, dim), intercept), dim, noise)
@@ -94,5 +94,5 @@ def _label(
 
 
 def _chunks(trials: Ints, size: int) -> list[Ints]:
-    """Small enough for the generator's temporaries to stay in the cache."""
+    """Return the trials in chunks so small that the generator's temporaries stay in the cache."""
     return np.array_split(trials, min(len(trials), 1 + len(trials) * size // 2**15))

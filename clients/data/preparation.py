@@ -79,7 +79,7 @@ class Preparation:
 
     names: list[str]
     first_index: int
-    """Of LIBSVM rows: 1, unless training used index 0."""
+    """Is the first feature index of LIBSVM rows: 1, unless training used index 0."""
     fill: list[float] | None
     center: list[float]
     scale: list[float]
@@ -217,14 +217,20 @@ def _codes(values: Any, known: list[Any]) -> Any:
 
 
 def _one_hot(values: Any, known: list[str], count: int) -> sparse.csr_array:
-    """A site whose column is empty has no `values`, and so no category in any row."""
+    """Return a column of 0 and 1 for each known category.
+
+    A site whose column is empty has no `values`, and so no category in any row.
+    """
     codes = np.full(count, -1) if values is None else _codes(values, known)
     rows = np.flatnonzero(codes >= 0)
     return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), (count, len(known)))
 
 
 def _as_sparse(numbers: Any) -> sparse.csr_array:
-    """SciPy's own conversion holds five times the array at once, so this goes in blocks."""
+    """Return the numbers as a sparse array.
+
+    SciPy's own conversion holds five times the array at once, so this goes in blocks.
+    """
     if sparse.issparse(numbers) or numbers.size < 2**20:
         return sparse.csr_array(numbers, dtype=np.float64)
     blocks = np.array_split(numbers, min(numbers.size >> 19, len(numbers)))
@@ -232,7 +238,10 @@ def _as_sparse(numbers: Any) -> sparse.csr_array:
 
 
 def _with_shared_categories(surveys: list[DataSurvey]) -> list[DataSurvey]:
-    """A column that is empty at one site looks numeric there. It is text if another site has text."""
+    """Return the surveys with one opinion on which columns hold text.
+
+    A column that is empty at one site looks numeric there. It is text if another site has text.
+    """
     text = dict.fromkeys(name for each in surveys for name in each["categories"])
     settled = []
     for each in surveys:
@@ -254,7 +263,7 @@ def _with_shared_categories(surveys: list[DataSurvey]) -> list[DataSurvey]:
 
 
 def _aligned(each: DataSurvey, first: DataSurvey, width: int) -> Floats:
-    """Its moments, in the first survey's columns."""
+    """Return a survey's moments, in the order of the first survey's columns."""
     if each["target"].lower() != first["target"].lower():
         raise DataError(
             f"the target is {first['target']!r} in {first['origin']}, but {each['target']!r} in {each['origin']}"

@@ -46,15 +46,15 @@ class Wanted:
 class Rows:
     origin: str
     numbers: Any
-    """[rows, columns], dense with NaN where missing, or sparse."""
+    """Has the numeric features as [rows, columns], dense with NaN where missing, or sparse."""
     targets: NDArray[Any]
-    """Numbers, or text with "" where missing."""
+    """Holds numbers, or text with "" where missing."""
     names: list[str] = field(default_factory=list)
-    """Of a table's numeric columns."""
+    """Names a table's numeric columns."""
     text: dict[str, NDArray[Any]] = field(default_factory=dict)
     groups: NDArray[Any] | None = None
     shape: tuple[int, ...] = ()
-    """Of one row, if it is an image."""
+    """Is the shape of one row, if it is an image."""
     target_name: str = ""
     layout: str = ""
     """Says in words how a table was read."""

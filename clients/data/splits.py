@@ -28,24 +28,24 @@ class Shards:
         return self.features[self.rows_of(client)], self.targets[self.rows_of(client)]
 
     def row_weights(self, weights: Floats) -> Floats:
-        """Each row's weight in the sum of the clients' mean losses."""
+        """Return each row's weight in the sum of the clients' mean losses."""
         if not self.starts.any():
             return np.full(len(self.targets), weights.sum() / len(self.targets))
         return np.repeat(weights / self.sizes, self.sizes)
 
     def sums(self, values: Floats) -> Floats:
-        """Of a value for each row, by client."""
+        """Return each client's sum, given a value for each row."""
         running = np.concatenate([np.zeros((1, *values.shape[1:])), np.cumsum(values, axis=0)])
         return running[self.starts + self.sizes] - running[self.starts]
 
 
 def shared(features: Any, targets: Floats, ids: range) -> Shards:
-    """Every client samples all the rows."""
+    """Return shards in which every client samples all the rows."""
     return Shards(features, targets, np.zeros(len(ids), np.int64), np.full(len(ids), len(targets)))
 
 
 def in_turn(features: Any, targets: Floats, sizes: list[int]) -> Shards:
-    """The rows are one client's after another's."""
+    """Return shards in which each client's rows follow those of the one before."""
     return Shards(features, targets, np.cumsum(sizes) - np.array(sizes), np.array(sizes))
 
 
@@ -55,7 +55,7 @@ def shuffled(count: int, stream: str, purpose: str) -> Ints:
 
 
 def mixed_partition(targets: Any, M: int, heterogeneity: float, stream: str) -> list[Ints]:
-    """A share `heterogeneity` of the rows is dealt sorted by target, the rest at random.
+    """Deal a share `heterogeneity` of the rows sorted by target, and the rest at random.
 
     Sizes differ by one row at most.
     """
@@ -68,7 +68,7 @@ def mixed_partition(targets: Any, M: int, heterogeneity: float, stream: str) -> 
 
 
 def strata(targets: Any, like: Any) -> Ints:
-    """The class of each target among those of `like`, or its decile where they are many."""
+    """Return the class of each target among those of `like`, or its decile where they are many."""
     edges = np.unique(like)
     if len(edges) > _MOST_CLASSES and like.dtype.kind == "f":
         edges = np.quantile(like, np.arange(1, _BINS + 1) / _BINS)
@@ -76,7 +76,7 @@ def strata(targets: Any, like: Any) -> Ints:
 
 
 def dirichlet_partition(targets: Any, M: int, alpha: float, stream: str) -> list[Ints]:
-    """Each class is dealt in shares drawn from Dirichlet(alpha). No client is left empty."""
+    """Deal each class in shares drawn from Dirichlet(alpha). No client is left empty."""
     from scipy import special
 
     classes = strata(targets, targets)
@@ -97,7 +97,7 @@ def dirichlet_partition(targets: Any, M: int, alpha: float, stream: str) -> list
 
 
 def partition_like(targets: Any, training: Any, row_indices: list[Ints], stream: str) -> list[Ints]:
-    """Test rows, dealt so that each client's classes match those of its training rows."""
+    """Deal test rows so that each client's classes match those of its training rows."""
     classes = strata(training, training)
     counts = (
         np.array([np.bincount(classes[own], minlength=classes.max() + 1) for own in row_indices]).T
@@ -114,7 +114,7 @@ def indices_by_client(owners: Ints, M: int) -> list[Ints]:
 
 
 def _owners(classes: Ints, shares: Floats, stream: str) -> Ints:
-    """The client of each row, given each class's [M] shares."""
+    """Return the client of each row, given each class's [M] shares."""
     owners, order = np.zeros(len(classes), np.int64), shuffled(len(classes), stream, "split")
     for label, share in enumerate(shares):
         rows = order[classes[order] == label]

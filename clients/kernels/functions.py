@@ -34,25 +34,25 @@ def _polynomial(coefficients: Floats, x: Pack) -> Pack:
 
 @inline
 def to_real(words: Pack) -> Pack:
-    """Exact for words below 2⁵²."""
+    """Return words as real numbers, exactly if they are below 2⁵²."""
     return reinterpret(words | _BITS_OF_2_52) - 2.0**52
 
 
 @inline
 def nearest(x: Pack) -> Pack:
-    """The nearest integer, for |x| below 2⁵¹."""
+    """Return the nearest integer, for |x| below 2⁵¹."""
     return (x + _ROUNDER) - _ROUNDER
 
 
 @inline
 def clip(x: Pack, bound: float) -> Pack:
-    """Into [-bound, bound]. NaN stays NaN."""
+    """Return x clipped to [-bound, bound]. NaN stays NaN."""
     return where(x > bound, bound, where(x < -bound, -bound, x))
 
 
 @inline
 def exp(x: Pack) -> Pack:
-    """Levels off beyond ±708, short of overflow."""
+    """Return eˣ, which levels off beyond ±708, short of overflow."""
     x = clip(x, 708.0)
     rounded = x * (1 / _LN2) + _ROUNDER
     exponent = rounded - _ROUNDER
@@ -62,7 +62,7 @@ def exp(x: Pack) -> Pack:
 
 @inline
 def log(x: Pack) -> Pack:
-    """For positive, finite x."""
+    """Return the natural logarithm of a positive, finite x."""
     shifted = reinterpret(x) + (_BITS_OF_ONE - _BITS_OF_ROOT_HALF)
     mantissa = reinterpret((shifted & _MANTISSA) + _BITS_OF_ROOT_HALF)  # in [√½, √2)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
@@ -78,7 +78,7 @@ def log1p(x: Pack) -> Pack:
 
 @inline
 def cos_sin(turns: Pack) -> tuple[Pack, Pack]:
-    """Of the angle 2π·turns, for turns in [-½, ½]: a quarter of the angle, doubled twice."""
+    """Return the cosine and sine of 2π·turns, for turns in [-½, ½], by doubling a quarter twice."""
     quarter = turns * (math.pi / 2)
     square = quarter * quarter
     cos, sin = _polynomial(_COS, square), quarter * _polynomial(_SIN, square)

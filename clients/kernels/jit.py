@@ -20,19 +20,19 @@ _SOURCES = hashlib.sha256(
 
 
 def kernel(function: Function) -> Any:
-    """An entry point: cached on disk, and run without the GIL."""
+    """Mark an entry point, which is cached on disk and runs without the GIL."""
     # numba's cache watches the function's own file alone, and would miss a changed helper.
     function.__qualname__ += f"_{_SOURCES}"
     return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 
 def helper(function: Function) -> Any:
-    """A function that only kernels call."""
+    """Mark a function that only kernels call."""
     return extending.register_jitable(**_OPTIONS)(function)
 
 
 def inline(function: Function) -> Any:
-    """A small helper, whose packs stay in registers."""
+    """Mark a small helper, whose packs stay in registers."""
     return extending.register_jitable(forceinline=True, **_OPTIONS)(function)
 
 

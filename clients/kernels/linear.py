@@ -41,7 +41,7 @@ class Rows(NamedTuple):
     columns: Any
     values: Floats
     all_ones: bool
-    """Then, as with one-hot features, sampled rows never load their values."""
+    """Says that every value is 1, as with one-hot features, so sampled rows never load theirs."""
     targets: Floats
     loss: int
     tau: float
@@ -53,9 +53,9 @@ class Clients(NamedTuple):
     starts: Ints
     sizes: Ints
     batch: int
-    """0 for all of a client's rows."""
+    """Is the number of rows in a sample, or 0 for all of a client's rows."""
     members: Any
-    """[sets, n]: the rows of each training set. Empty where all lanes have the same rows."""
+    """Has each training set's rows as [sets, n]. It is empty where all lanes have the same rows."""
     set_of_lane: Ints
 
 
@@ -110,7 +110,7 @@ def _add_shared_row(rows: Rows, row: int, factor: Pack, out: Tile) -> None:
 def draw(
     data: Clients, client: int, samples: rounds.Samples, trials: Pack, index: int, position: int
 ) -> Pack:
-    """A place among the client's rows, for each lane."""
+    """Return a place among the client's rows, for each lane."""
     drawn = fraction(samples.row_key, trials, samples.first_client + client, index, position)
     return drawn * data.sizes[client]
 
@@ -236,7 +236,7 @@ def descend_sparsely(
     total: Floats,
     work: Workspace,
 ) -> None:
-    """`rounds.descend` without noise or options, where a step costs only its non-zeros.
+    """Do as `rounds.descend` without noise or options, where a step costs only its non-zeros.
 
     The iterate is kept as scale·u, so the ridge shrinks one number instead of every coordinate.
     """

@@ -18,7 +18,7 @@ WIDTH = 32
 intrinsic: Any = extending.intrinsic  # callers omit the first parameter, which its type hides
 
 Pack = Any
-"""In annotations: packs exist only inside compiled code."""
+"""Stands for a pack in annotations, since packs exist only inside compiled code."""
 
 
 class _PackType(types.Type):
@@ -98,7 +98,7 @@ def _call(builder: Any, name: str, result: Any, values: Any) -> Any:
 
 @intrinsic
 def load(_: Any, tile: Any, row: Any) -> Any:
-    """Row `row` of a contiguous [rows, WIDTH] array."""
+    """Return row `row` of a contiguous [rows, WIDTH] array."""
     return _pack_of(tile.dtype)(tile, row), lambda *a: a[1].load(_row_pointer(*a), align=8)
 
 
@@ -113,7 +113,7 @@ def store(_: Any, tile: Any, row: Any, pack: Any) -> Any:
 
 @intrinsic
 def repeat(_: Any, number: Any) -> Any:
-    """The same number in every lane."""
+    """Return the same number in every lane."""
     pack = _pack_of(number)
     return pack(number), lambda c, builder, _, values: _as_pack(c, builder, values[0], number, pack)
 
@@ -138,7 +138,7 @@ def anywhere(_: Any, flags: Any) -> Any:
 
 @intrinsic
 def reinterpret(_: Any, pack: Any) -> Any:
-    """The bits of reals as words, or of words as reals."""
+    """Return the bits of reals as words, or of words as reals."""
     other = _WORDS if pack == _REALS else _REALS
     return other(pack), lambda c, builder, _, v: builder.bitcast(v[0], c.get_value_type(other))
 

@@ -27,7 +27,7 @@ class Eigenbases(NamedTuple):
 
 @inline
 def _set_affine(A: Floats, b: Floats, y: Tile, out: Tile) -> None:
-    """out = A·y − b"""
+    """Set `out` to A·y − b."""
     dim = len(b)
     # Two rows at a time share their loads of y, which would otherwise set the pace.
     for upper in range(0, dim, 2):
@@ -75,7 +75,10 @@ def descend_at_once(
     total: Floats,
     work: Workspace,
 ) -> None:
-    """Under Gaussian noise a client's endpoint is Gaussian, so one draw stands for all its steps."""
+    """Do as `rounds.descend` under Gaussian noise, with one draw for all of a client's steps.
+
+    That is exact in distribution, since the client's endpoint is Gaussian.
+    """
     one, key, start = repeat(1.0), samples.noise_key, 0
     while start < rounds.extent(samples, x):
         filled, begin, end = rounds.open_tile(samples, start, x, work)

@@ -23,7 +23,7 @@ def philox(key: Key, trials: Pack, client: Any, sample: int, block: int) -> Any:
 
 @inline
 def fill_uniforms(key: Key, trials: Pack, client: int, sample: int, size: int, out: Tile) -> None:
-    """Fills whole blocks of four rows."""
+    """Fill `size` rows of `out` with uniform draws, rounded up to whole blocks of four rows."""
     for block in range((size + 3) // 4):
         words = philox(key, trials, client, sample, block)
         for position in range(4):

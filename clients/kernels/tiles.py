@@ -26,20 +26,20 @@ class Workspace(NamedTuple):
     correction: Tile
     noise: Tile
     reals: Tile
-    """Two rows for each row of a batch."""
+    """Has two rows for each row of a batch."""
     words: Any
-    """Likewise."""
+    """Has two rows of integers for each row of a batch."""
     keys: Tile
     """Has each lane's prox and momentum."""
     lanes: Ints
-    """Which of the request's lanes each column is."""
+    """Says which of the request's lanes each column is."""
 
 
 _recent = threading.local()
 
 
 def workspace(dim: int, batch: int = 1) -> Workspace:
-    """This thread's workspace. The last few are kept, since a round may last microseconds."""
+    """Return this thread's workspace. The last few are kept, since a round may last microseconds."""
     if not hasattr(_recent, "workspace"):
         _recent.workspace = lru_cache(maxsize=3)(_allocate)
     return _recent.workspace(dim, batch)
@@ -65,7 +65,7 @@ def _allocate(dim: int, batch: int) -> Workspace:
 
 
 def _aligned(rows: int) -> Tile:
-    """Starts on a cache line: a vector that straddles two takes twice as long to load."""
+    """Return a tile that starts on a cache line. A vector that straddles two loads half as fast."""
     memory = np.zeros(rows * WIDTH + 8)
     skip = -memory.ctypes.data % 64 // 8
     return memory[skip : skip + rows * WIDTH].reshape(rows, WIDTH)

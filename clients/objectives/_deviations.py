@@ -7,7 +7,7 @@ from clients.arrays import Floats
 
 
 def client_deviations(stream: str, purpose: str, M: int, size: int, aligned: bool) -> Floats:
-    """Gaussian [M, size] with mean zero over clients.
+    """Return Gaussian draws as [M, size], with mean zero over clients.
 
     Aligned clients are one draw and its negative, with one client at zero if M is odd. Their
     differences do not average out as M grows.
@@ -21,6 +21,6 @@ def client_deviations(stream: str, purpose: str, M: int, size: int, aligned: boo
 
 
 def client_shifts(stream: str, M: int, dim: int, aligned: bool) -> Floats:
-    """Vectors with mean zero and mean squared length 1. A lone client has none."""
+    """Return vectors with mean zero and mean squared length 1. A lone client has none."""
     shifts = client_deviations(stream, "shift", M, dim, aligned)
     return shifts / (np.sqrt(np.mean(np.sum(shifts**2, axis=1))) or 1)

@@ -69,7 +69,7 @@ class Workload(NamedTuple):
     dim: int
     H: int
     rows: float
-    """In one sample."""
+    """Counts the rows in one sample."""
     draws_at_once: bool
     takes_steps: bool
 

@@ -51,6 +51,6 @@ class Compressor(Upload):
         return sent, {"feedback": (owed - sent) * scale}
 
     def _contract(self, message: Floats, client: Client) -> Floats:
-        """Feedback needs a contraction, which an unbiased Q over 1 + ω is."""
+        """Return Q of the message over 1 + ω, which is the contraction that feedback needs."""
         sent, variance = self.compress(message, client), self.variance(message.shape[1])
         return sent / (1 + variance) if variance else sent

@@ -51,7 +51,10 @@ def compare(ahead: Row, behind: Row, ours: Values, theirs: Values, miss: float) 
 
 
 def _resolution(row: Row) -> float:
-    """Finer tuning on other rows is as likely to harm the reported metric as to help it."""
+    """Return the share of the score that tuning left open, or 0 if it tuned another metric.
+
+    Finer tuning on other rows is as likely to harm the reported metric as to help it.
+    """
     tuning = row["tuning"]
     return number(tuning["resolution"]) if tuning and tuning["metric"] == row["metric"] else 0.0
 

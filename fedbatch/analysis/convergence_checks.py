@@ -14,13 +14,16 @@ from fedbatch.study.cells import curve_rounds
 from fedbatch.theory.quadratic_form import Mixture
 
 _RELEASED = ("published", "sharp")
-"""Their checks come first, where programs have always found them."""
+"""Names the bounds whose checks come first, since readers of summary.json rely on that order."""
 
 
 def convergence_bounds(
     measured: Measured, law: Mixture | str, cohort: Callable[[int], Cohort]
 ) -> dict[str, Any]:
-    """`fails` names the conditions that do not hold. `checks` has each bound that applies."""
+    """Return the cell's `bounds` for the summary.
+
+    `fails` names the conditions that do not hold. `checks` has each bound that applies.
+    """
     planned, deltas = measured.planned, measured.planned.scenario.delta
     K = planned.cell.spec.K
     rounds = curve_rounds(K, planned.cell.curve_points)[1:] if measured.curves else [K]

@@ -46,7 +46,7 @@ def curve_costs(measured: Measured) -> dict[str, Any]:
 
 
 def common_target(curves: list[Values]) -> float | None:
-    """A round number that 95% of trials end below, of the strategies that made progress."""
+    """Return a round number that 95% of trials end below, of the strategies that made progress."""
     ends = [(np.quantile(c[-1], 0.95, method="inverted_cdf"), c[0].min()) for c in curves]
     worst = max((end for end, start in ends if end < start), default=0)
     if worst <= 0:

@@ -22,7 +22,7 @@ from strategies.aggregators import Private
 
 
 def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, Any]:
-    """`cohort` returns an instance's clients."""
+    """Return a cell's row of the summary. `cohort` returns an instance's clients."""
     planned, outcome, final, start = measured.planned, measured.done, measured.final, measured.start
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
     algorithm, costs, metric = spec.algorithm(), measured.costs, measured.metric

@@ -11,7 +11,7 @@ from scipy import special
 from fedbatch.base.statistics import MISS, Values, binomial_cdf, quantile
 
 _SKEWNESS_ALLOWED_FOR = math.sqrt(8)
-"""That of a squared Gaussian, which is the error along one direction."""
+"""Is the skewness of a squared Gaussian, which is the error along one direction."""
 _MILD_SKEWNESS = 0.5
 _CAP = 10
 

@@ -11,7 +11,10 @@ from fedbatch.results.table import swept_keys
 
 
 def fit_slopes(rows: list[Row]) -> list[dict[str, Any]]:
-    """Over the points where the key and the score are both positive and finite."""
+    """Return each strategy's slope along each swept key.
+
+    It is fitted on the points where the key and the score are both positive and finite.
+    """
     slopes = []
     for key in swept_keys(rows):
         for fixed, group in lines_along(rows, key):

@@ -16,7 +16,7 @@ from fedbatch.study.stages import CellOutcome
 from fedbatch.theory.stability import error_under_pl, gap_from_stability, gap_under_pl
 
 _SETS_SOLVED = 100
-"""Training sets whose own optimum is computed, for the bounds that need it."""
+"""Counts the training sets whose own optimum is computed, for the bounds that need it."""
 
 
 def stability_bounds(
@@ -26,7 +26,10 @@ def stability_bounds(
     final: dict[str, Values],
     cohort: Cohort,
 ) -> dict[str, Any] | None:
-    """`fails` names the conditions that do not hold. `checks` has each bound that applies."""
+    """Return the cell's `stability` for the summary.
+
+    `fails` names the conditions that do not hold. `checks` has each bound that applies.
+    """
     if not isinstance(cohort, PopulationCohort):
         return None
     run = _Run(planned, outcome, start, final, cohort)
@@ -84,7 +87,7 @@ class _Run:
     def check(
         self, name: str, metric: str, bound: float, values: Values | None = None
     ) -> dict[str, Any]:
-        """A mean beside its bound. It is refuted only beyond three standard errors."""
+        """Return a mean beside its bound. It is refuted only beyond three standard errors."""
         values = self.final[metric] if values is None else values
         mean, error = float(values.mean()), float(values.std() / math.sqrt(max(len(values) - 1, 1)))
         verdict = (
@@ -119,7 +122,7 @@ class _Run:
         return [condition for condition, fails in conditions.items() if fails]
 
     def stability(self) -> tuple[int, Values, Values | None]:
-        """The theorem that applies, and its bounds on ε₁ and ε₂² after 0, 1, 2, ... updates."""
+        """Return the theorem that applies, and its bounds on ε₁ and ε₂² after 0, 1, 2, ... updates."""
         s, eta, F = self.s, self.steps, self.losses
         l1_terms = 2 * math.sqrt(2 * s.L) / s.n * eta * np.sqrt(F)
         if not self.convex:
@@ -131,7 +134,7 @@ class _Run:
         return 9 if self.local else 2, np.cumsum([0, *l1_terms]), self._l2_convex(F)
 
     def _l2_convex(self, losses: Values) -> Values:
-        """ε̄², which Theorems 2 and 9 imply."""
+        """Return ε̄², which Theorems 2 and 9 imply."""
         s, done = self.s, np.arange(len(self.steps) + 1)
         return (
             16
@@ -159,7 +162,7 @@ class _Run:
         return [self.check(name, "generalization_gap", bound) for name, bound in bounds.items()]
 
     def risk(self, step: TheoremStep) -> list[dict[str, Any]]:
-        """The bounds of the theorem whose step this is."""
+        """Return the checks of the theorem whose step this is."""
         s, name, worst = self.s, f"Theorem {step.theorem}", float(self.losses.max())
         if step.theorem in (3, 4):
             return self._theorem_3()
@@ -200,7 +203,7 @@ class _Run:
         ]
 
     def _variance(self) -> float:
-        """One example's squared gradient is at most 2L times its loss."""
+        """Return a bound on one example's squared gradient, which is at most 2L times its loss."""
         return 2 * self.s.L * float(self.losses.max())
 
     def _theorem_8(self, mu: float) -> list[dict[str, Any]]:

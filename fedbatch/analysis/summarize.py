@@ -44,7 +44,11 @@ def summarize(
     watcher: Watcher,
     threads: int,
 ) -> ResultData:
-    """The last three are for `rare_events`, which runs in this process on every runtime."""
+    """Return the results of a plan, given each cell's outcome.
+
+    `cache`, `watcher` and `threads` are for `rare_events`, which runs in this process on every
+    runtime.
+    """
     cells = [Measured.of(*pair) for pair in zip(plan.planned_cells, outcomes, strict=True)]
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
     numbers = {key: number for number, key in enumerate(problems)}
@@ -145,7 +149,7 @@ def _comparisons(own: list[int], rows: list[Row], cells: list[Measured], miss: f
 
 
 def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:
-    """On Flower: the median round of the final trials, which all cells shared."""
+    """Return Flower's median round of the final trials, which all cells shared, if it ran them."""
     traffic = max((outcome.outcome.traffic for outcome in outcomes), key=len)
     if not traffic:
         return {}

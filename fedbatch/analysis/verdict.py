@@ -16,7 +16,7 @@ FAILED = "every strategy diverged or blew up"
 
 
 def judge(rows: dict[int, Row], comparisons: list[Comparison], K: int) -> Verdict:
-    """The `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
+    """Return the `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
 
     K is the scenario's. Strategies that buy or save communication are set beside the rivals.
     """
@@ -81,7 +81,10 @@ def judge(rows: dict[int, Row], comparisons: list[Comparison], K: int) -> Verdic
 
 
 def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
-    """Best first: those with equal rounds, or else the best of all and any that use more."""
+    """Return the cells that compete, the best first.
+
+    They are those with equal rounds, or else the best of all and any that use more.
+    """
     counts = Counter(row["K"] for row in rows.values())
     rounds = K if counts[K] > 1 else counts.most_common(1)[0][0]
     if counts[rounds] > 1:

@@ -53,7 +53,7 @@ class Options:
     ray: str | None = None
     """The address of a Ray cluster."""
     places: dict[str, str] | None = None
-    """How the results folder names each input file, where a container's paths would mislead."""
+    """Says how the results folder names each input file, where a container's paths would mislead."""
     callback: watching.Callback | None = None
     tensorboard: Path | None = None
 

@@ -20,7 +20,7 @@ from fedbatch.results.table import cell_name, spreadsheet_text
 
 
 def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
-    """A row for each of the file's. Those that training would have dropped stay blank."""
+    """Return a prediction for each row of the file. Rows that training would drop stay blank."""
     results = load(folder)
     cell = _chosen(results.summary["results"], choice)
     model, row = results.models[cell], results.summary["results"][cell]

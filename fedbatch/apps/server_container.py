@@ -41,7 +41,7 @@ _PROJECT, _SCENARIO_FOLDER, _RESULTS = map(
     Path, (layout.PROJECT, layout.SCENARIO_FOLDER, layout.RESULTS)
 )
 _SECRETS = Path("/secrets")
-"""Present where `fedbatch deploy --server` made the keys beforehand."""
+"""Exists only where `fedbatch deploy --server` made the keys beforehand."""
 
 
 def give_up_root(nodes: int) -> int | None:
@@ -82,7 +82,7 @@ def mirror_host_paths() -> None:
 
 
 def read_plan(given: str, learn: Callable[[Problem, Weighting], ProblemInfo]) -> Plan:
-    """`given` is a bundled name or a path."""
+    """Return the checked plan of a scenario, `given` as a bundled name or a path."""
     path = _SCENARIO_FOLDER / given
     try:
         plan = make_plan(read_source(path if path.is_file() else given), learn)
@@ -110,7 +110,10 @@ def places_on_host(plan: Plan) -> dict[str, str]:
 
 
 def share_inputs(paths: Iterable[str]) -> dict[str, str]:
-    """Nodes get the files that the scenario names, and see nothing else. Returns where they lie."""
+    """Copy the files that the scenario names for the nodes, and return where they now lie.
+
+    Nodes see nothing else.
+    """
     for old in _INPUTS.iterdir():
         shutil.rmtree(old)
     places = layout.input_places(path for path in paths if Path(path).exists())

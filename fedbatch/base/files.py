@@ -13,7 +13,7 @@ _FREE_TEXT = ("label", "description", "name", "names", "strategy")
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file to write. A crash leaves the old content at `path` or the new, never a part."""
+    """Yield a file to write. A crash leaves the old content at `path` or the new, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -33,7 +33,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 
 
 def relocated(value: Any, places: Mapping[str, str]) -> Any:
-    """Plain data with the paths in it replaced, for a machine where the files lie elsewhere."""
+    """Return plain data with the paths in it replaced, for a machine where the files lie elsewhere."""
     if isinstance(value, dict):
         return {
             places.get(key, key): item if key in _FREE_TEXT else relocated(item, places)

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def strict(value: Any) -> Any:
-    """For JSON: infinity becomes "inf" and NaN, which is unknown, becomes None."""
+    """Return a value for strict JSON: infinity becomes "inf", and NaN, which is unknown, None."""
     if isinstance(value, dict):
         return {key: strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -19,7 +19,7 @@ def strict(value: Any) -> Any:
 
 
 def number(value: float | str | None) -> float:
-    """The inverse of `strict`."""
+    """Return the number that `strict` wrote as this value."""
     return math.nan if value is None else float(value)
 
 
@@ -59,6 +59,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def counted_any(counts: Iterable[int], noun: str) -> str:
-    """Each distinct count, as in "100 or 1,000 trials"."""
+    """Return each distinct count, as in "100 or 1,000 trials"."""
     *fewer, most = sorted(set(counts))
     return " or ".join([*(f"{count:,}" for count in fewer), counted(most, noun)])

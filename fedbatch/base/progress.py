@@ -21,7 +21,7 @@ class Reading(NamedTuple):
 class Status(NamedTuple):
     stage: str
     done: float = 0.0
-    """From 0 to 1."""
+    """Is the share of the stage that is done, from 0 to 1."""
     detail: str = ""
     readings: Sequence[Reading] = ()
     """Has those that are new since the last status."""

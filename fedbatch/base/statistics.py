@@ -12,11 +12,11 @@ from scipy import special  # scipy.stats would add most of a second to every com
 Values = NDArray[np.float64]
 
 MISS = 0.05
-"""How often an interval may miss: all of them are 95% intervals."""
+"""Is how often an interval may miss: all of them are 95% intervals."""
 
 
 def trials_needed(delta: float) -> int:
-    """For the interval of the 1 − δ quantile to have an upper end."""
+    """Return the trials needed for the interval of the 1 − δ quantile to have an upper end."""
     return math.ceil(math.log(MISS / 2) / math.log1p(-delta))
 
 
@@ -34,7 +34,7 @@ def _interval_ranks(n: int, delta: float, miss: float) -> tuple[int, int]:
 
 
 def quantile(ordered: Values, delta: float, miss: float = MISS) -> dict[str, float]:
-    """The 1 − δ quantile of sorted values, as an order statistic with an interval of two more.
+    """Return the 1 − δ quantile of sorted values, as an order statistic with an interval of two more.
 
     With fewer than 1/δ trials the quantile lies beyond what was seen, and its value is NaN.
     """
@@ -82,7 +82,10 @@ def _across_instances(
 
 
 def describe(values: Values, deltas: list[float], instances: int = 1) -> dict[str, Any]:
-    """`values` has equally many trials of each instance, one instance after another."""
+    """Return the mean with its standard error, the median, and a quantile for each δ.
+
+    `values` has equally many trials of each instance, one instance after another.
+    """
     ordered = np.sort(values)
     with np.errstate(over="ignore", invalid="ignore"):
         return {
@@ -112,7 +115,7 @@ def describe_from_below(values: Values, deltas: list[float], instances: int = 1)
 
 
 def paired(first: Values, second: Values) -> dict[str, Any]:
-    """Trial by trial: the median of second − first with its interval, and the sign test."""
+    """Return the median of second − first, trial by trial, with its interval and the sign test."""
     with np.errstate(invalid="ignore"):
         differences = np.where(first == second, 0.0, second - first)  # two infinities tie
     wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
@@ -126,7 +129,7 @@ def paired(first: Values, second: Values) -> dict[str, Any]:
 
 
 def violation_rate(violations: int, trials: int, delta: float) -> dict[str, Any]:
-    """With its Clopper-Pearson interval, and whether that confirms a rate of at most δ."""
+    """Return the rate with its Clopper-Pearson interval, and whether that confirms at most δ."""
     held = trials - violations
     low = special.betaincinv(violations, held + 1, MISS / 2) if violations else 0.0
     high = special.betaincinv(violations + 1, held, 1 - MISS / 2) if held else 1.0

@@ -17,7 +17,7 @@ _CELLS_SHOWN = 100
 
 
 def _console(stderr: bool = False) -> Console:
-    """Users' text is never markup. Without a terminal, nothing wraps."""
+    """Return a console that never takes text for markup, and wraps nothing without a terminal."""
     interactive = (sys.stderr if stderr else sys.stdout).isatty()
     width = None if interactive else 400
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)

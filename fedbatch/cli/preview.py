@@ -13,11 +13,11 @@ from fedbatch.study.stages import stage_lengths, tuner_of
 
 _CELLS_SHOWN = 12
 _SECONDS = {"local": (3, 0), "simulation": (12, 0.02), "deployment": (12, 0.7)}
-"""To start, and for a round of messages: measured on two cores, with four deployed nodes."""
+"""Has each runtime's seconds to start and for a round, on two cores with four deployed nodes."""
 
 
 def preview(plan: Plan) -> str:
-    """The resolved scenario, then comments, so that the whole is a scenario file."""
+    """Return the resolved scenario, then comments, so that the whole is a scenario file."""
     for index, planned in enumerate(
         plan.planned_cells[: len(plan.planned_cells[0].scenario.strategies)]
     ):

@@ -42,7 +42,10 @@ def issue_credentials(server: Path, nodes: list[Path], host: str) -> None:
 
 
 def _issue_certificates(folder: Path, host: str) -> None:
-    """The authority's own key is thrown away, so it can never vouch for another server."""
+    """Write the certificates of a new authority and of the server, and the server's key.
+
+    The authority's own key is thrown away, so it can never vouch for another server.
+    """
     authority_key, server_key = (ec.generate_private_key(ec.SECP384R1()) for _ in range(2))
     start = datetime.datetime.now(datetime.UTC) - datetime.timedelta(days=1)
 

@@ -29,7 +29,7 @@ class Gateway:
 
     @cached_property
     def link(self) -> SuperLink:
-        """Started on first use."""
+        """Is the SuperLink, which is started on first use."""
         link = start_superlink(
             self.sandbox,
             *("--ssl-certfile", str(layout.KEYS / layout.CERTIFICATE)),
@@ -80,7 +80,10 @@ class Gateway:
 
 @contextmanager
 def gateway(user: int | None, nodes: int) -> Iterator[Gateway]:
-    """However the run ends, the nodes are told, so that their containers end too."""
+    """Yield a gateway in a sandbox of its own.
+
+    However the run ends, the nodes are told, so that their containers end too.
+    """
     with Sandbox(user) as sandbox:
         entrance = Gateway(sandbox, nodes)
         try:

@@ -13,13 +13,13 @@ CONTROL_PORT = 8000
 KEYS = PurePosixPath("/keys")
 AUTHORITY, CERTIFICATE, SERVER_KEY, NODE_KEY = "ca.crt", "server.pem", "server.key", "node.key"
 NODE_KEYS = PurePosixPath("/node-keys")
-"""On the server of a one-host project: a volume for each node, to put its key in."""
+"""Holds a volume for each node's key, on the server of a one-host project."""
 INPUTS = PurePosixPath("/inputs")
 """The scenario's files that every node needs."""
 SITES = PurePosixPath("/sites")
-"""A site's own files, which only its node has."""
+"""Holds a site's own files, which only its node has."""
 PROBLEMS = PurePosixPath("/problems.json")
-"""On a site: the problems that its files are checked against."""
+"""Holds the problems that a site's files are checked against."""
 STATE = PurePosixPath("/state")
 PROJECT, SCENARIO_FOLDER, RESULTS = (
     PurePosixPath("/project"),

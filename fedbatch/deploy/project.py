@@ -142,7 +142,7 @@ def _write_server(shipment: Shipment, folder: Path, **settings: Any) -> None:
 
 
 def _private_folder(folder: Path) -> Path:
-    """The folder keeps other users out. Its files are mounted singly, for a user of the image."""
+    """Make a folder that keeps other users out. Its files are mounted singly, for the image's user."""
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     return folder
@@ -153,7 +153,7 @@ def _shared_places(shipment: Shipment) -> dict[str, str]:
 
 
 def _site_places(shipment: Shipment, node: int, count: int) -> dict[str, str]:
-    """Where a node has the files of the clients that it hosts."""
+    """Return where a node has the files of the clients that it hosts."""
     places = {}
     for sites in (scenario.site_files for scenario in shipment.scenarios):
         for client in hosted(len(sites), node, count):
@@ -179,7 +179,7 @@ def _copy_inputs(shipment: Shipment, places: dict[str, str], folder: Path) -> di
 
 
 def _copy_source(folder: Path) -> None:
-    """This very build, so that the server and all sites agree, with no registry involved."""
+    """Copy this very build, so that the server and all sites agree without a registry."""
     trees = [import_guard.ROOT / name for name in ("fedbatch", *import_guard.NAMES)] + [
         BUNDLED / "scenarios"
     ]

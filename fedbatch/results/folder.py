@@ -76,7 +76,10 @@ def load_as_stored(folder: Path) -> ResultData:
 
 
 def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:
-    """A cut CSV file still parses, so this checks that each curve reaches its last round."""
+    """Return the curves of a results folder.
+
+    A cut CSV file still parses, so this checks that each curve reaches its last round.
+    """
     content = path.read_bytes()
     curves = pd.read_csv(io.BytesIO(content))
     ends = set(curves[["cell", "metric", "round"]].itertuples(index=False, name=None))

@@ -42,7 +42,10 @@ def has_failed(row: Row) -> bool:
 
 
 def is_better_higher(row: Row, metric: str) -> bool:
-    """The first release stored no direction, and had accuracy alone."""
+    """Return whether the metric's bad end is the low one.
+
+    The first release stored no direction, and had accuracy alone.
+    """
     return metric in row.get("better_higher", ["test_accuracy"])
 
 
@@ -51,7 +54,7 @@ def is_number(value: Any) -> bool:
 
 
 def lines_along(rows: list[Row], key: str) -> list[tuple[dict[str, Any], list[Row]]]:
-    """The rows in groups that hold the other swept keys fixed, each with those keys' values.
+    """Return the rows in groups that hold the other swept keys fixed, each with those keys' values.
 
     Where the keys only ever change together, all rows are one group.
     """

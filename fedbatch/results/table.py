@@ -19,7 +19,7 @@ from fedbatch.results.summary import Row, Summary, Tail
 class Field(NamedTuple):
     text: str
     value: float | str
-    """To sort by."""
+    """Is what the field is sorted by."""
     note: str = ""
 
 
@@ -254,7 +254,7 @@ def _mean(row: Row) -> Field:
 
 
 def spreadsheet_text(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    """Return the value, behind an apostrophe if a spreadsheet would run it as a formula."""
     risky = isinstance(value, str) and value.lstrip(" ").startswith(
         ("=", "+", "-", "@", "\t", "\r")
     )

@@ -12,7 +12,7 @@ from fedbatch.study.cells import Job
 from fedbatch.study.trajectory import Trajectory
 
 _NANOSECONDS_A_CALL = 4e6
-"""Enough work for each kernel call that Python's share of a round is small."""
+"""Is enough work for each kernel call that Python's share of a round is small."""
 _VALUES_IN_CACHE = 2**17
 _MOST_VALUES = 2**22
 _PACK = 32
@@ -53,7 +53,10 @@ def run_block(
     after_round: Callable[[], None],
     between_rounds: AbstractContextManager[Any] = nullcontext(),  # noqa: B008
 ) -> None:
-    """The trajectory changes only inside `between_rounds`, which may be a lock."""
+    """Run a trajectory to its end, with checkpoints on the way.
+
+    The trajectory changes only inside `between_rounds`, which may be a lock.
+    """
     saved_at = time.monotonic()
     while not trajectory.done:
         requests = trajectory.requests()

@@ -29,7 +29,10 @@ _SECONDS_WITHOUT_CPUS = 300
 
 
 def check_address(address: str) -> None:
-    """Ray itself would retry for minutes, or start a cluster of its own."""
+    """Refuse an address at which no cluster answers.
+
+    Ray itself would retry for minutes, or start a cluster of its own.
+    """
     if address == "auto":
         return
     host, _, port = address.removeprefix("ray://").rpartition(":")

@@ -25,7 +25,7 @@ class PlainFault(Section):
 
     @property
     def fault(self) -> Fault | None:
-        """Each kind's one further key, if it has any, is its scale."""
+        """Is None without faulty clients. A kind's one further key, if it has any, is the scale."""
         return Fault(*self.model_dump().values()) if self.count else None
 
 

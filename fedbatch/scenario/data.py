@@ -144,7 +144,7 @@ class Data(Section):
     @model_validator(mode="before")
     @classmethod
     def _expand_globs(cls, given: Any) -> Any:
-        """Several files are one a client."""
+        """Replace globs by their files. A list of files is by default one file for each client."""
         if not isinstance(given, dict):
             return given
         given = given | {
@@ -155,7 +155,7 @@ class Data(Section):
     @model_validator(mode="before")
     @classmethod
     def _gather_population(cls, given: Any) -> Any:
-        """A population's keys may stand beside it."""
+        """Move the population's keys that stand beside it into it."""
         if not (isinstance(given, dict) and (population := given.get("population"))):
             return given
         own = {key: given[key] for key in ("n", "dim", "noise") if key in given}

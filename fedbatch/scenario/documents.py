@@ -16,10 +16,10 @@ from fedbatch.base.errors import InputError
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 100_000
-"""Counted with aliases expanded."""
+"""Bounds a document's values, counted with aliases expanded."""
 
 _TEXT_KEYS = ("description", "label", "path", "file", "na_values", "separator")
-"""Taken as written, even where they look like numbers."""
+"""Names the keys whose values are taken as written, even where they look like numbers."""
 _OBJECT_KEYS = ("datasets", "initial")
 """May hold a list of Datasets or a state_dict, which must stay as they are."""
 
@@ -30,7 +30,10 @@ def dotted(path: KeyPath) -> str:
 
 
 def canonical_key(key: Any) -> str:
-    """Dotted keys are left alone, since a label may be among their parts."""
+    """Return a key in its canonical spelling.
+
+    Dotted keys are left alone, since a label may be among their parts.
+    """
     return str(key) if "." in str(key) else canonical(str(key))
 
 

@@ -152,7 +152,7 @@ class Tune(Section):
 
     @property
     def fewest_trials(self) -> int:
-        """For the statistic to lie among them."""
+        """Is the fewest trials among which the statistic can lie."""
         return 1 if isinstance(self.statistic, str) else round(1 / (1 - self.statistic))
 
 
@@ -187,7 +187,7 @@ class Method(Section):
 
     @property
     def name(self) -> str:
-        """Of a plugin, without its file."""
+        """Is the kind, and for a plugin its name without its file."""
         return self.kind.rpartition(":")[2]
 
     @property

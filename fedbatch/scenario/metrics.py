@@ -14,7 +14,10 @@ _TUNABLE = (*TRAINING, *(f"test_{name}" for name in HELD_OUT))
 
 
 def _tuning_metric(value: Any) -> str:
-    """A held-out metric goes by its test name. Tuning uses the validation rows if there are any."""
+    """Return the canonical name of a metric to tune for.
+
+    A held-out metric goes by its test name. Tuning uses the validation rows if there are any.
+    """
     if is_plugin(value):
         return value
     name = canonical(str(value)).replace("validation_", "test_")

@@ -100,7 +100,7 @@ class ProblemKeys(Section):
 
     @property
     def deterministic(self) -> bool:
-        """Whether every sample of a client gives the same gradient."""
+        """Says that every sample of a client gives the same gradient."""
         quiet = isinstance(self.noise, NoNoise) or self.noise.sigma == 0
         exact = (
             not self.has_rows or self.batch_size == "full"
@@ -138,7 +138,7 @@ class Problem(ProblemKeys):
     """Everything that a node needs to build its clients."""
 
     agreed: str | None = None
-    """Where each client has a file of its own: the preparation of features that all agreed on."""
+    """Has the preparation of features that all agreed on, where each client has a file of its own."""
 
     @property
     def stream(self) -> str:

@@ -9,7 +9,7 @@ _ORDER = ("description", "M", "H", "K", "T")
 
 
 def resolved(scenario: Scenario) -> dict[str, Any]:
-    """Keys that have no effect on this scenario are left out."""
+    """Return the scenario's keys with their defaults, but for those that have no effect on it."""
     keys = scenario.model_dump(mode="json", exclude_none=True)
     H, K = scenario.budget
     if (

@@ -33,7 +33,7 @@ def _default_trials(keys: dict[str, Any]) -> int:
 
 
 def _listed(item: Any) -> Any:
-    """The type of a list that may be written as its one item."""
+    """Return the type of a list that may be written as its one item."""
     return one_or_several(item, Annotated[list[item], Field(min_length=1, max_length=100)])
 
 
@@ -61,7 +61,7 @@ class Cost(Section):
     bytes_per_second: Positive | None = None
 
     def seconds(self, rounds: Any, samples: Any, size: Any) -> Any:
-        """For one client's samples and bytes."""
+        """Return the modelled time of so many rounds, given one client's samples and bytes."""
         transfer = size / self.bytes_per_second if self.bytes_per_second else 0
         return rounds * self.round_seconds + samples * self.sample_seconds + transfer
 
@@ -104,7 +104,10 @@ class Scenario(ProblemKeys):
 
     @property
     def budget(self) -> tuple[int, int]:
-        """H and K. The one that T gives is rounded down. What needs the data counts as 1 until then."""
+        """Has H and K.
+
+        The one that T gives is rounded down, and one that needs the data is 1 so far.
+        """
         T, H, K = self.T or 0, 1 if self.epochs else self.H, 1 if self.K == "theory" else self.K
         if isinstance(self.work, tuple):
             H = round(sum(self.work) / len(self.work))
@@ -179,7 +182,10 @@ class Scenario(ProblemKeys):
 
     @property
     def labels(self) -> list[str]:
-        """Unlabelled strategies go by their kind, and by their keys too where kinds repeat."""
+        """Has each strategy's label.
+
+        Unlabelled strategies go by their kind, and by their keys too where kinds repeat.
+        """
         unlabelled = [method.name for method in self.strategies if not method.label]
         labels = []
         for method in self.strategies:

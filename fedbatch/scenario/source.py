@@ -36,7 +36,7 @@ class Source:
     name: str
     origin: str
     folder: Path
-    """What relative paths start from."""
+    """Is what relative paths start from."""
     data: dict[str, Any]
     places: dict[KeyPath, str] = field(default_factory=dict)
     climbs: int = 0
@@ -55,7 +55,7 @@ class Source:
 
     @property
     def labels(self) -> list[str]:
-        """As written, before validation."""
+        """Has the strategies' labels as they were written, before validation."""
         spelt_out = [m if isinstance(m, dict) else {"kind": m} for m in self.methods]
         kinds = [str(method.get("kind")) for method in spelt_out]
         names = [kind.rpartition(":")[2] if is_plugin(kind) else canonical(kind) for kind in kinds]
@@ -88,7 +88,7 @@ class Source:
         raise self.error(path, f"{wanted}, not {str(first['input'])[:60]!r}")
 
     def with_value(self, path: KeyPath, value: Any, place: str, folder: Path) -> "Source":
-        """With the key at `path` set. None stands for its default."""
+        """Return a copy with the key at `path` set. None stands for its default."""
         data = copy.deepcopy(self.data)
         if path[0] in _DEFAULTS and len(path) > 1:
             data[str(path[0])] = data.get(str(path[0])) or copy.copy(_DEFAULTS[str(path[0])])
@@ -110,7 +110,7 @@ class Source:
         )
 
     def key_path(self, key: str, place: str) -> KeyPath:
-        """The parts of a dotted key, with a strategy's label turned into its position."""
+        """Return the parts of a dotted key, with a strategy's label turned into its position."""
         head, _, rest = key.partition(".")
         if canonical(head) == "sweep" and rest:
             return ("sweep", canonical_key(rest))
@@ -128,7 +128,10 @@ class Source:
 
 
 def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = None) -> Source:
-    """From a path, a bundled name, a mapping or a `Scenario`, with dotted keys overridden."""
+    """Return the source of a path, a bundled name, a mapping or a `Scenario`.
+
+    `settings` overrides its dotted keys.
+    """
     if isinstance(scenario, Scenario):
         scenario = scenario.model_dump(exclude_unset=True)
     if isinstance(scenario, Mapping):
@@ -144,7 +147,7 @@ def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = Non
 
 
 def parse_settings(assignments: list[str]) -> dict[str, Any]:
-    """From the command line's KEY=VALUE, where VALUE is YAML."""
+    """Return the values by key, given the command line's KEY=VALUE, where VALUE is YAML."""
     settings = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -187,7 +190,7 @@ def _climbs(value: Any) -> int:
 
 
 def tidy(value: Any, path: KeyPath, folder: Path) -> Any:
-    """With paths made absolute."""
+    """Return the value of the key at `path`, with the file paths in it made absolute."""
     if path[:1] == ("sweep",):  # each point is tidied when it is made
         return value
     if isinstance(value, dict):

@@ -20,13 +20,13 @@ _SHAPE = "should map dotted keys to lists of values, or be a list of points such
 @dataclass(frozen=True)
 class Point:
     values: dict[str, Any]
-    """By dotted key. Empty without a sweep."""
+    """Has the swept values by dotted key. It is empty without a sweep."""
     source: Source
     scenario: Scenario
 
 
 def sweep_points(source: Source) -> tuple[list[Point], dict[str, Any]]:
-    """The points, with the first key varying slowest, and the resolved scenario that makes them."""
+    """Return the points, with the first key varying slowest, and the resolved scenario that makes them."""
     base = replace(source, data={k: v for k, v in source.data.items() if k != "sweep"})
     if source.data.get("sweep") is None:
         scenario = base.validate()
@@ -77,7 +77,7 @@ def _check_size(source: Source, sweep: dict[str, list[Any]] | list[Any]) -> None
 
 
 def _assignments(source: Source, sweep: Any) -> list[tuple[dict[str, Any], KeyPath]]:
-    """Each point as it was written, and where."""
+    """Return each point as it was written, and where."""
     if isinstance(sweep, dict):
         grid = itertools.product(*sweep.values())
         return [(dict(zip(sweep, values, strict=True)), ("sweep",)) for values in grid]
@@ -88,14 +88,17 @@ def _assignments(source: Source, sweep: Any) -> list[tuple[dict[str, Any], KeyPa
 
 
 def _name(base: Source, path: KeyPath) -> str:
-    """The key in its canonical spelling."""
+    """Return the key in its canonical spelling."""
     if len(path) > 1 and isinstance(position := path[1], int):
         return f"strategies.{base.labels[position]}.{dotted(path[2:])}"
     return dotted(path)
 
 
 def _resolved_sweep(base: Source, points: list[Point], is_grid: bool) -> dict[str, Any]:
-    """Keys that resolve alike at every point are written out. The rest stay as they were given."""
+    """Return the resolved scenario of a sweep.
+
+    Keys that resolve alike at every point are written out. The rest stay as they were given.
+    """
     each = [resolved(point.scenario) for point in points]
     swept = {key.partition(".")[0] for point in points for key in point.values}
     if swept & set("HKT"):

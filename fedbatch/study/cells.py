@@ -36,7 +36,7 @@ class RunSpec(BaseModel):
 
     problem: Problem
     digests: dict[str, str]
-    """Of the problem's files and the strategy's, by path."""
+    """Has the digests of the problem's files and the strategy's, by path."""
     weights: str
     x0: float | list[float] | None
     kind: str
@@ -162,9 +162,9 @@ class Job:
     curve_trials: int = 0
     """Trials below this number are recorded along the way."""
     every_gradient: bool = False
-    """Whether to evaluate every round, for `mean_gradient_norm2`."""
+    """Says that every round is evaluated, for `mean_gradient_norm2`."""
     twins: bool = False
-    """Whether each lane has a twin, whose training set differs in one example."""
+    """Says that each lane has a twin, whose training set differs in one example."""
 
     roles: tuple[str, ...] = ("test", "validation")
     """Names the held-out rows to evaluate."""
@@ -193,7 +193,7 @@ class Job:
 
     @property
     def lane_width(self) -> int:
-        """About how many numbers the server holds for each lane."""
+        """Is about how many numbers the server holds for each lane."""
         spec, described = self.spec, self.description
         rows = sum(counts.sum() for counts in described.held_out.values()) * any(
             map(needs_outputs, spec.metrics)
@@ -212,7 +212,7 @@ class Job:
 
     @property
     def identity(self) -> str:
-        """Equal for jobs with equal outcomes."""
+        """Is equal for jobs with equal outcomes."""
         return f"{self._named(self.spec)} {self.curve_rounds}"
 
     @property
@@ -238,7 +238,7 @@ class Job:
         return f"{keys} {asked} {self.every_gradient} {self.twins} {self.scores_only}"
 
     def split(self, lanes: int) -> list["Job"]:
-        """Blocks of about that many lanes. More trials leave the full blocks as they were."""
+        """Return blocks of about that many lanes. More trials leave the full blocks as they were."""
         trials = min(lanes, len(self.trials))
         count = lanes // trials
         return [
@@ -269,7 +269,7 @@ def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int
 
 
 def curve_rounds(K: int, points: int) -> list[int]:
-    """Round 0 and `points` more: evenly spaced, with a start dense enough for a log axis."""
+    """Return round 0 and `points` more: evenly spaced, with a start dense enough for a log axis."""
     if points >= K:
         return list(range(K + 1))
     if not points:

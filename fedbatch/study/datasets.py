@@ -36,7 +36,7 @@ class Partition:
     """Has the `test` and `validation` rows, with each client's among them."""
     names: list[str]
     gaps: dict[str, list[int]]
-    """By client or file: the rows dropped, those filled in, and all."""
+    """Counts the rows that were dropped, those filled in, and all, by client or file."""
 
 
 def _data(problem: Problem) -> Data:
@@ -50,7 +50,7 @@ def _read(path: str, wanted: Wanted) -> Rows:
 
 @lru_cache(maxsize=4)
 def _read_once(path: str, content: str, wanted: Wanted) -> Rows:
-    """`content` keys the cache, so that an edited file is read again."""
+    """Return a file's rows. `content` keys the cache, so that an edited file is read again."""
     in_memory = plugins.is_object(path)
     rows = rows_from(plugins.load(path), wanted) if in_memory else read_rows(Path(path), wanted)
     if rows.numbers.shape[1] > MAX_DIM:
@@ -65,7 +65,7 @@ def _name(path: str) -> str:
 
 
 def _usable(rows: Rows, data: Data, name: str) -> tuple[Rows, dict[str, list[int]]]:
-    """Without the rows that must be dropped, and with the threshold applied."""
+    """Return the rows that are not dropped, with the threshold applied, and `Partition.gaps`."""
     incomplete = rows.incomplete()
     dropped = rows.unlabelled() | (incomplete & (data.missing == "drop"))
     names, owners = np.array([name]), np.zeros(len(rows), int)
@@ -125,7 +125,7 @@ def _partition_rows(problem: Problem, rows: Rows, name: str) -> tuple[list[Ints]
 
 
 def partition(problem: Problem, file: int = 0) -> Partition:
-    """The bundled set, or one of the files."""
+    """Read the bundled set or one of the files, and deal its rows to its clients."""
     data, stream = _data(problem), problem.stream
     group = data.split.name if isinstance(data.split, ColumnSplit) else None
     wanted = Wanted(
@@ -214,7 +214,7 @@ def _partition_held_out(
 
 
 def survey_of(problem: Problem, parted: Partition) -> DataSurvey:
-    """Of the training rows alone."""
+    """Return the survey of a partition. Its moments and categories are the training rows' alone."""
     data, rows = _data(problem), parted.training
     classifying = problem.objective.classifies
     with_moments = data.standardize or data.missing == "mean" or not rows.shape
@@ -324,7 +324,7 @@ def _gap_warnings(gaps: dict[str, list[int]]) -> list[str]:
 def client_data_of(
     problem: Problem, parts: list[Partition], prepared: Preparation, ids: range, M: int
 ) -> ClientData:
-    """Of the clients `ids`. With a file a client, `parts` has theirs alone."""
+    """Return the rows of the clients `ids`. With a file a client, `parts` has theirs alone."""
     kind, dense = _data(problem).split.kind, problem.objective.dense_rows
     ours = slice(ids.start, ids.stop) if kind not in ("files", "shared") else slice(None)
 

@@ -85,7 +85,10 @@ def _as_measured(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, F
 
 
 def _auc_shortfall(labels: Any, chances: Floats) -> float:
-    """With more than two classes, the AUC is the mean of each one's against the rest."""
+    """Return 1 less the AUC.
+
+    With more than two classes, the AUC is the mean of each one's against the rest.
+    """
     present, shares = np.unique(labels), []
     if len(present) < 2:
         raise DataError("the AUC needs two classes among the held-out rows, and they have one")

@@ -52,7 +52,7 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        """What was read from the data files, a line for each of the first few."""
+        """Says what was read from the data files, a line for each of the first few."""
         notes = list(
             dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
         )
@@ -68,7 +68,10 @@ class Plan:
 def make_plan(
     source: Source, learn: Callable[[Problem, Weighting], ProblemInfo] = learn_problem
 ) -> Plan:
-    """`learn` gets a problem and its weighting. Where sites keep their data, it asks them."""
+    """Check a scenario against its data, and return the plan of its cells.
+
+    `learn` gets a problem and its weighting. Where sites keep their data, it asks them.
+    """
     points, keys = sweep_points(source)
     _check_memory(points)  # before the clients are built, which can take a while
     info_of = cache(learn)
@@ -105,7 +108,7 @@ def _plugin_files(planned_cells: list[PlannedCell]) -> set[str]:
 
 
 def _with_budget(point: Point, info: ProblemInfo, notes: list[str]) -> Scenario:
-    """The scenario with numbers for H and K, which `epochs` and `theory` leave to the data."""
+    """Return the scenario with numbers for H and K, which `epochs` and `theory` leave to the data."""
     scenario, T = point.scenario, point.scenario.T or 1
     if scenario.epochs:
         batches = (
@@ -126,7 +129,10 @@ def _with_budget(point: Point, info: ProblemInfo, notes: list[str]) -> Scenario:
 
 
 def _check_memory(points: list[Point]) -> None:
-    """In float64s: four metrics of each kept trial, a copy to sort, and the kernels' tiles."""
+    """Refuse a run that cannot fit in memory.
+
+    It counts float64s: four metrics of each kept trial, a copy to sort, and the kernels' tiles.
+    """
     needs = Counter({"trials": 3 * max(p.scenario.trials for p in points)})
     for scenario in (point.scenario for point in points):
         cells, (H, K) = len(scenario.strategies), scenario.budget

@@ -52,7 +52,7 @@ class ProblemInfo:
 
 
 def settle(problem: Problem, surveys: list[DataSurvey]) -> tuple[Problem, Preparation | None]:
-    """The preparation that the surveys give, and the problem with it if sites must be told."""
+    """Return the preparation that the surveys give, and the problem with it if sites must be told."""
     prepared = datasets.agree(problem, surveys) if surveys else None
     if prepared and problem.site_files:
         problem = problem.model_copy(update={"agreed": prepared.text})
@@ -66,7 +66,7 @@ def problem_info(
     surveys: list[DataSurvey],
     description: Description,
 ) -> ProblemInfo:
-    """From what clients say of themselves."""
+    """Return what is known of a problem from what its clients say of themselves."""
     problem, prepared = settle(problem, surveys)
     names = [name for each in surveys for name in each["clients"]]
     weights = client_weights(description, *weighting)
@@ -82,7 +82,7 @@ def problem_info(
 
 
 def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
-    """By holding all the clients."""
+    """Return what is known of a problem, its optimum included, by building all its clients here."""
     digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
     files = (
         range(len(data.paths) or 1) if data and not isinstance(problem.population, Sphere) else ()

@@ -16,27 +16,27 @@ _SHARES = special.expit(np.linspace(-30, 12, 400))
 class Constants:
     L: float
     mu: float
-    """0 without PL. The bounds are then on the mean squared gradient, not on suboptimality."""
+    """Is 0 without PL. The bounds are then on the mean squared gradient, not on suboptimality."""
     step: float
     start: float
-    """f(x₀) − inf f, or more."""
+    """Is f(x₀) − inf f, or more."""
     sigma: float
     dim: int
     H: int
     samples: float
-    """Behind one update: MH, or its equivalent under unequal weights."""
+    """Counts those behind one update: MH, or its equivalent under unequal weights."""
     variance: float | None = None
     """Is that of one coordinate of a sample's noise, if it is a built-in light noise alone."""
 
     def published(self, K: int, delta: float) -> float:
-        """For steps up to 1/(2L)."""
+        """Return the paper's bound after K updates, which holds for steps up to 1/(2L)."""
         V = 3 * self.sigma**2 * math.log(2 * self.dim * K * self.H / delta) / self.samples
         if self.mu:
             return (1 - self.step * self.mu / 2) ** K * self.start + 4 * V / self.mu
         return 4 * self.start / (self.step * K) + 8 * V
 
     def sharp(self, K: int, delta: float) -> float:
-        """For steps up to 1/L."""
+        """Return the sharper bound after K updates, which holds for steps up to 1/L."""
         V = 3 * self.sigma**2 * math.log(2 * K / delta) / self.samples
         if self.mu:
             return max(1 - self.step * self.mu, 0) ** K * self.start + V / (2 * self.mu)
@@ -65,7 +65,7 @@ class Constants:
         return bounds
 
     def anchored(self, K: int, delta: float, error: float, slope: float) -> float:
-        """For strong convexity and steps below 2/L.
+        """Return the bound after K updates that needs strong convexity and a step below 2/L.
 
         `error` and `slope` are r and |∇f| after K updates without noise. The run stays near there.
         """

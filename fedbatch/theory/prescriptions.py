@@ -21,15 +21,15 @@ class StabilityConstants:
     H: int
     K: int
     rows: int
-    """In one sample."""
+    """Counts the rows in one sample."""
     L: float
     mu: float
     least_risk: float | None
     distance: float | None
-    """From the start to the population's minimizer."""
+    """Is the distance from the start to the population's minimizer."""
 
     def batch(self, local: bool) -> int:
-        """The paper's b: the examples behind one update of all clients."""
+        """Return the paper's b: the examples behind one update of all clients."""
         return self.M * self.rows * (1 if local else self.H)
 
     def updates(self, local: bool) -> int:
@@ -37,7 +37,7 @@ class StabilityConstants:
 
 
 def prescribe(theorem: int, mu: float | None, s: StabilityConstants) -> tuple[float, Schedule, str]:
-    """The first step, its schedule and the output. A ValueError says what is missing."""
+    """Return the first step, its schedule and the output. A ValueError says what is missing."""
     if theorem in (3, 4, 10):
         if not s.distance or s.least_risk is None:
             raise ValueError(

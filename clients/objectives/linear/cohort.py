@@ -58,7 +58,7 @@ class LinearCohort(CompiledCohort):
     def sample_rows(
         self, client: int, samples: Samples, index: int
     ) -> Iterator[tuple[Floats, Floats]]:
-        """For each row of sample `index`, every lane's features and target."""
+        """Yield every lane's features and target, for each row of sample `index`."""
         for rows in self.sample_places(client, samples, index):
             yield self.shards.features[rows].toarray(), self.shards.targets[rows]
 
@@ -87,7 +87,7 @@ class LinearCohort(CompiledCohort):
 
     @cached_property
     def _row_norms(self) -> list[Floats]:
-        """Of each client's rows."""
+        """Has the lengths of each client's rows."""
         norms, shards = np.sqrt(self.shards.features.power(2).sum(axis=1)), self.shards
         return [norms[a : a + n] for a, n in zip(shards.starts, shards.sizes, strict=True)]
 
@@ -121,7 +121,7 @@ class LinearCohort(CompiledCohort):
 
     @property
     def row_sigma(self) -> float | None:
-        """A row's gradient less the mean is at most this long anywhere. The ridge cancels."""
+        """Bounds the length of a row's gradient less the mean, anywhere. The ridge cancels."""
         slope, reach = (
             self.row_loss.largest_slope,
             max(norms.max() + norms.mean() for norms in self._row_norms),

@@ -14,10 +14,10 @@ KINDS = ("least_squares", "logistic", "huber", "robust")
 class Loss:
     kind: str
     tau: float = 1.0
-    """Where Huber's loss turns from quadratic to linear."""
+    """Is where Huber's loss turns from quadratic to linear."""
 
     def coded(self, targets: Floats) -> Floats:
-        """Logistic's two classes are -1 and +1."""
+        """Return the targets as the loss takes them. Logistic's two classes are -1 and +1."""
         return np.where(targets > 0, 1.0, -1.0) if self.kind == "logistic" else targets
 
     @property

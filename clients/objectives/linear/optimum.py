@@ -10,7 +10,7 @@ from clients.data.splits import Shards
 from clients.objectives.linear.losses import Loss
 
 _DENSE_UP_TO = 1000
-"""Features up to which Hessians are formed. Beyond, only their products are."""
+"""Is the most features for which Hessians are formed. Beyond it, only their products are."""
 
 
 def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> Reference:
@@ -69,7 +69,7 @@ def _gram_operator(X: sparse.csr_array, row_weights: Floats, l2: float) -> Linea
 
 
 def _solve(X: sparse.csr_array, row_weights: Floats, l2: float, right: Floats) -> Floats:
-    """(XᵀDX + l2)⁻¹·right, scaled to a unit diagonal so that the features' units don't matter."""
+    """Return (XᵀDX + l2)⁻¹·right, scaled to a unit diagonal so that the features' units don't matter."""
     diagonal = X.power(2).T @ row_weights + l2
     scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     if X.shape[1] > _DENSE_UP_TO:
@@ -83,7 +83,7 @@ def _solve(X: sparse.csr_array, row_weights: Floats, l2: float, right: Floats) -
 
 
 def extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[float, float]:
-    """Of XᵀDX. The lower one is 0 where it is not known to be more."""
+    """Return XᵀDX's lowest and highest eigenvalue. The lowest is 0 unless known to be more."""
     if X.shape[1] > _DENSE_UP_TO:
         start = np.cos(np.arange(X.shape[1]))
         return 0.0, float(eigsh(_gram_operator(X, row_weights, 0.0), k=1, v0=start)[0][0])
@@ -92,7 +92,10 @@ def extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[float
 
 
 def lowest_found(shards: Shards, loss: Loss, l2: float) -> tuple[float, Floats]:
-    """For a non-convex loss on shared rows: the better of local searches from 0 and Huber's fit."""
+    """Return the least value of a non-convex loss on shared rows that was found, and its place.
+
+    It is the better of local searches from 0 and from Huber's fit.
+    """
     X, y = shards.features, shards.targets
 
     def value_and_gradient(w: Floats) -> tuple[float, Floats]:

@@ -63,7 +63,7 @@ class PopulationCohort(LinearCohort):
         self._recent: dict[Any, Drawn] = {}
 
     def drawn(self, sets: TrainingSets | None) -> Drawn:
-        """Each round asks for the same sets again, so the last few are kept."""
+        """Return these training sets. Each round asks for the same again, so the last few are kept."""
         assert sets
         name = sets.stream, sets.trials.tobytes(), sets.twins.tobytes()
         found = self._recent.get(name) or self._draw(sets)
@@ -136,7 +136,7 @@ class PopulationCohort(LinearCohort):
         return float(np.sqrt(self.shards.features.power(2).sum(axis=1).max()))
 
     def largest_gradient(self, length: float) -> float:
-        """Of any example's loss, at any model no longer than `length`."""
+        """Return a bound on any example's gradient, at any model no longer than `length`."""
         slope = self.row_loss.largest_slope or self.radius * length + self.population.largest_target
         return slope * self.radius + self.l2 * length
 

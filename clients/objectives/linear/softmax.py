@@ -20,7 +20,7 @@ from clients.objectives.linear.losses import Loss
 from clients.requests import Samples
 
 _OPTIMUM_BUDGET = 5e7
-"""Non-zeros times classes, beyond which the optimum would take minutes."""
+"""Bounds the non-zeros times the classes, beyond which the optimum would take minutes."""
 
 
 def log_probabilities(logits: Floats) -> Floats:
@@ -36,7 +36,7 @@ class SoftmaxCohort(LinearCohort):
         self.dim *= client_data.classes
 
     def _rows(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats]:
-        """Each row's loss, and its slope in each logit, at one model."""
+        """Return each row's loss, and its slope in each logit, at one model."""
         logs = log_probabilities(features @ w.reshape(-1, self.client_data.classes))
         truth = targets[:, None] == np.arange(self.client_data.classes)
         return -logs[truth], np.exp(logs) - truth

@@ -162,7 +162,10 @@ def _rows(net: Flat, data: ClientData, prepared: Preparation) -> dict[str, Examp
 
 
 def _own_datasets(choices: Choices, federation: Federation, net: Flat) -> dict[str, Examples]:
-    """Each client has a Dataset, or a pair of one to train on and one to test on."""
+    """Return the examples of each role, from a user's Datasets.
+
+    Each client has a Dataset, or a pair of one to train on and one to test on.
+    """
     name, given = plugins.shown(str(choices.datasets)), isolation.load(str(choices.datasets))
     if listed := isinstance(given, list | tuple):
         if federation.M not in (0, len(given)):

@@ -176,7 +176,10 @@ class TorchCohort(Cohort):
         return total.numpy() + trainer.l2 * turns.totals(turns.weights, len(call.x)) * call.x
 
     def evaluate(self, request: Evaluate) -> Evaluation:
-        """The gradient is left out, as it would cost more than the training does."""
+        """Return each lane's loss and held-out tallies.
+
+        The gradient is left out, as it would cost more than the training does.
+        """
         task, data, weights = self.trainer.task, self.client_data, request.weights[self.held]
         loss = weights.sum() * self.trainer.l2 / 2 * np.einsum("ij,ij->i", request.x, request.x)
         shares = weights if data.training.starts.any() else weights.sum(keepdims=True)

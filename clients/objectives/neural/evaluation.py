@@ -149,7 +149,10 @@ class Evaluator:
     def _entries(
         self, clients: Any, rows: Ints, losses: Floats, values: Tensor, targets: Tensor
     ) -> Scored:
-        """`clients` and `losses` have a number for each piece of `rows`."""
+        """Return an entry for each label.
+
+        `clients` and `losses` have a number for each piece of `rows`.
+        """
         layout, numbers = self.task.layout, as_numbers(values)
         a_piece = len(numbers) // np.size(clients)
         entries = Scored(

@@ -71,7 +71,10 @@ class Datasets(Examples):
         return self.collator(self.items(rows))
 
     def in_batches(self, rows: Ints) -> list[Batch]:
-        """Items that differ in shape, or that a user's function pads, go as they do in training."""
+        """Return rows of one client for evaluation, in one batch if they make one.
+
+        Items that differ in shape, or that a user's function pads, go as they do in training.
+        """
         items, size = self.items(rows), self.batch_size or len(rows)
         if not self.collator.collate:
             with suppress(Ragged):

@@ -54,7 +54,10 @@ def _is_wild(values: Tensor) -> bool:
 
 @torch.no_grad()
 def _has_wild_layer(net: Flat, batch: Batch) -> bool:
-    """Only layers with trained parameters count, since masks elsewhere may well be −∞."""
+    """Return whether a layer's outputs on this batch have blown up.
+
+    Only layers with trained parameters count, since masks elsewhere may well be −∞.
+    """
     seen: list[bool] = []
 
     def note(layer: Any, inputs: Any, outputs: Any) -> None:

@@ -51,7 +51,10 @@ class Flat:
                 parameter.data = view.copy_(parameter.detach())
 
     def load(self, x: Tensor, buffers: Floats | None, training: bool) -> None:
-        """Layers that the factory put in evaluation mode, such as a frozen BatchNorm, stay there."""
+        """Set the module's parameters, buffers and mode.
+
+        Layers that the factory put in evaluation mode, such as a frozen BatchNorm, stay there.
+        """
         self.vector.copy_(x)
         if buffers is not None and len(buffers):
             self.buffers = buffers

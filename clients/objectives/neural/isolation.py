@@ -13,7 +13,7 @@ import torch
 from clients import borrowed, plugins, streams
 
 _generators = threading.RLock()
-"""All threads share them."""
+"""Guards the global random generators, which all threads share."""
 
 
 @contextmanager

@@ -62,7 +62,10 @@ class Collator:
         return batch.map(self._placed)._replace(targets=batch.targets.to(self.device))
 
     def _placed(self, tensor: Tensor) -> Tensor:
-        """NumPy's and Python's numbers arrive as float64, which a float32 model would refuse."""
+        """Return the tensor on the model's device, and in the model's type if it is float64.
+
+        NumPy's and Python's numbers arrive as float64, which a float32 model would refuse.
+        """
         return tensor.to(self.device, self.dtype if tensor.dtype == torch.float64 else None)
 
     def _used(self, items: list[Any]) -> list[Any]:
@@ -125,7 +128,10 @@ def _is_text(value: Any) -> bool:
 
 
 def _as_array(value: Any) -> Any:
-    """torch would collate each entry of a list of numbers on its own, and so transpose the batch."""
+    """Return a list of numbers as an array, and anything else as it is.
+
+    torch would collate each entry of a list of numbers on its own, and so transpose the batch.
+    """
     first = value
     while isinstance(first, list) and first:
         first = first[0]

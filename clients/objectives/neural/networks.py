@@ -25,7 +25,7 @@ def mlp(shape: Sequence[int], hidden: Sequence[int], outputs: int) -> nn.Module:
 
 
 def cnn(shape: Sequence[int], outputs: int) -> nn.Module:
-    """For images of [channels, height, width]."""
+    """Return a small convolutional network for images of [channels, height, width]."""
     if len(shape) != 3 or min(shape[1:]) < 4:
         raise DataError(
             "cnn needs images of at least 4 × 4, from an .npz or idx file. Use mlp.",

@@ -38,7 +38,7 @@ def _layers(views: list[Tensor]) -> list[tuple[Tensor, Tensor]]:
 def _backpropagate(
     layers: list[tuple[Tensor, Tensor]], rows: Tensor, targets: Tensor
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """Each layer's input, and the gradient of the batch's summed loss at its output."""
+    """Return each layer's input, and the gradient of the batch's summed loss at its output."""
     inputs = [rows]
     for weight, bias in layers[:-1]:
         inputs.append(torch.nn.functional.linear(inputs[-1], weight, bias).relu_())

@@ -23,7 +23,10 @@ _ROWS_A_BATCH = 256
 
 
 def _restored(choices: Choices, model: SavedModel) -> Flat:
-    """Frozen parameters are as the factory and the seed made them."""
+    """Return the module with the saved numbers in it.
+
+    Frozen parameters are as the factory and the seed made them.
+    """
     module, _ = build_module(choices, model.preparation, problem_stream(model.seed))
     net = Flat(module)
     if model.buffers is not None and len(model.buffers) != len(net.buffers):
@@ -37,7 +40,7 @@ def _restored(choices: Choices, model: SavedModel) -> Flat:
 
 
 def save_state_dict(choices: Choices, model: SavedModel, file: BinaryIO) -> None:
-    """Leave out what the factory gives again by itself, such as pretrained frozen weights."""
+    """Write a state_dict, without what the factory gives again, such as frozen pretrained weights."""
     net = _restored(choices, model)
     state = net.module.state_dict(keep_vars=True)
     moving = {id(each) for each in (*net.parameters, *map(net.module.get_buffer, net.buffer_names))}

@@ -93,7 +93,10 @@ class Trainer:
             torch._foreach_add_(views, gradients, alpha=scale)
 
     def _gradients(self, net: Flat, rows: Ints, stream: str, purpose: str) -> Any:
-        """The generators are given back as early as may be, since other threads wait for them."""
+        """Return each parameter's gradient on these rows.
+
+        The generators are given back as early as may be, since other threads wait for them.
+        """
         habits = self.habits
         with ExitStack() as generators:
             if habits.random or not isinstance(self.examples, Tensors):

@@ -23,7 +23,7 @@ from fedbatch.study import codec
 RESUME = "The same command resumes from the last finished round."
 
 _PATIENCE_SECONDS = 45
-"""Before a message counts as lost, unless earlier rounds were slow. It doubles each time."""
+"""Is the wait until a message counts as lost, unless rounds were slow. It doubles each time."""
 _REPORT_SECONDS = 1
 _ATTEMPTS_WITHOUT_DEADLINE = 3
 _HOPELESS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
@@ -31,9 +31,9 @@ _HOPELESS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EX
 
 class Terms(NamedTuple):
     nodes: int | None = None
-    """If unknown, the nodes' own configuration says."""
+    """Counts the nodes. If it is None, their own configuration says how many they are."""
     deadline: float = math.inf
-    """Seconds for all the replies of one round."""
+    """Is the most seconds to wait for all the replies of one round."""
 
 
 class Fleet:
@@ -68,7 +68,10 @@ class Fleet:
         return _Exchange(self, own, self.greeting).finish() if own else []
 
     def tell(self, awaited: Callable[[], str]) -> None:
-        """Reports are also how the launcher knows that the server lives."""
+        """Report which nodes are alive, at most once a second.
+
+        So the launcher knows the server lives.
+        """
         if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
             self._reported_at = time.monotonic()
             self.report(f"{len(self.alive)} of {self.parts or '?'} nodes alive{awaited()}")
@@ -129,7 +132,7 @@ class _Exchange:
         return f", waiting for node{'s' * (len(missing) > 1)} {named}"
 
     def _call(self, function: Callable[..., Iterable[Any]], *arguments: Any) -> list[Any]:
-        """On a thread that is left behind if it blocks, since the Grid's calls have no timeout."""
+        """Call the Grid on a thread that is left behind if it blocks, since its calls have no timeout."""
         result: Future[list[Any]] = Future()
 
         def call() -> None:

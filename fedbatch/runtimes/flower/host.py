@@ -56,7 +56,7 @@ def failure(config: NodeConfig, cause: str) -> bytes:
 
 @lru_cache(maxsize=1)
 def _hosts(run: int) -> Any:
-    """Clients stay loaded for one run. A site may change its file before the next."""
+    """Return a cache of hosts that lasts for one run, as a site may change its file before the next."""
     return lru_cache(maxsize=128)(Host)
 
 
@@ -107,7 +107,7 @@ class Host:
 
 
 def _find(path: str, expected: str, folder: str) -> str | None:
-    """This node's copy of a file: in its data folder, or else at the same path."""
+    """Return this node's copy of a file: in its data folder, or else at the same path."""
     nearby = [Path(folder, PureWindowsPath(path).name)] if folder else []  # either kind of slash
     found = next((str(place) for place in (*nearby, Path(path)) if place.is_file()), None)
     if not found and path.endswith(".py"):

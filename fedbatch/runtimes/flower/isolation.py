@@ -16,7 +16,7 @@ SWITCHES = {
 
 
 def isolated_environment(home: Path) -> dict[str, str]:
-    """For a child process, with the scratch folder `home` as its home."""
+    """Return the variables of a child process that has the scratch folder `home` as its home."""
     # Unless this file exists, Ray asks the cloud metadata addresses which cloud it is on.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     inherited = {key: value for key, value in os.environ.items() if key != "RAY_ADDRESS"}

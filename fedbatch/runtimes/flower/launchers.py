@@ -31,7 +31,10 @@ DEFAULT_DEADLINE = 300
 
 
 def check_message_size(plan: Plan) -> None:
-    """All cells share each round's message. A lane carries its model twice, to train and to test."""
+    """Refuse a plan that Flower's messages cannot carry.
+
+    All cells share each round's message. A lane carries its model twice, to train and to test.
+    """
     for planned in plan.planned_cells:
         require_shippable(plan, planned)
     sizes = {"trials": 0, "tune.budget": 0}
@@ -117,7 +120,7 @@ def simulate(
 def deploy_here(
     plan: Plan, terms: Terms, watcher: Watcher, cache: Path | None
 ) -> list[CellOutcome]:
-    """On a SuperLink and SuperNodes that are processes of this machine."""
+    """Run the plan on a SuperLink and SuperNodes that are processes of this machine."""
     count = terms.nodes or DEFAULT_NODES
     watcher(Status("Starting a SuperLink and SuperNodes"))
     with Sandbox() as sandbox:

@@ -21,7 +21,7 @@ from fedbatch.study.trajectory import Trajectory
 from strategies.flower import TrainingOnly
 
 _CHECKPOINT_SECONDS = 5
-"""In the simulation, where saving every round would be most of the work."""
+"""Is the time between checkpoints in the simulation, where saving could be most of the work."""
 
 
 class Ask(NamedTuple):

@@ -8,7 +8,10 @@ _MOST_IN_ONE_PIECE = 4_000_000
 
 
 def pack(data: bytes, token: str) -> RecordDict:
-    """Flower moves a ConfigRecord in the fewest requests, but only an array in chunks."""
+    """Return the bytes as a message's content, under this token.
+
+    Flower moves a ConfigRecord in the fewest requests, but only an array in chunks.
+    """
     if len(data) <= _MOST_IN_ONE_PIECE:
         return RecordDict({token: ConfigRecord({"data": data})})
     return RecordDict({token: ArrayRecord([np.frombuffer(data, np.uint8)])})

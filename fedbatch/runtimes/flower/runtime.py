@@ -41,7 +41,7 @@ class FlowerRuntime:
         return [described[spec.problem] for spec in specs]
 
     def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
-        """What a plan needs to know of sites that keep their data: surveys, then a description."""
+        """Return what a plan needs to know of sites that keep their data: surveys, then a description."""
         surveys: Any = self._ask([Ask(problem, digests, SurveySites())])[0].sites
         (description,) = self._ask([Ask(settle(problem, surveys)[0], digests, Describe())])
         return {"surveys": surveys, "description": description}
@@ -51,7 +51,10 @@ class FlowerRuntime:
         return requests.replies(self.fleet.ask_all(requests.content()))
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
-        """Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds."""
+        """Run the jobs to their ends.
+
+        Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds.
+        """
         trajectories = {job.identity: self.cache.resume(job) for job in jobs}
         self.trajectories, self.follower = trajectories, Follower(jobs)
         self.stage, self.rounds = stage, self.later_stages.pop(0)

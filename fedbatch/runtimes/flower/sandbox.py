@@ -48,7 +48,10 @@ class Sandbox:
     def start(
         self, *command: str, log: Path | None = None, **variables: str
     ) -> subprocess.Popen[str]:
-        """Its output goes to `log`, or else to a pipe. Ctrl-C reaches us and not the child."""
+        """Start a child process.
+
+        Its output goes to `log`, or else to a pipe. Ctrl-C reaches us and not the child.
+        """
         program = shutil.which(command[0], path=self.environment["PATH"]) or command[0]
         output: Any = log.open("a") if log else subprocess.PIPE
         identity: dict[str, Any] = {}

@@ -51,11 +51,11 @@ class Order:
     terms: Terms
     cache: Path | None = None
     server_cache: str | None = None
-    """In place of `cache`, a name for checkpoints on the server's own disk."""
+    """Names checkpoints on the server's own disk, in place of `cache`."""
     sites: tuple[dict[str, Any], dict[str, str]] | None = None
-    """In place of `cells`, a problem and its digests, whose sites are only to be met."""
+    """Has a problem and its digests in place of `cells`, if its sites are only to be met."""
     places: dict[str, str] = field(default_factory=dict)
-    """Where the server and nodes find the files, if not at the same paths."""
+    """Says where the server and nodes find the files, if not at the same paths."""
     outbox: str | None = None
     """Is a file for the outcomes, where the server shares our disk."""
     acknowledges: bool = False
@@ -100,7 +100,10 @@ def submit(
     flags: Sequence[str] = (),
     tend: Callable[[], None] | None = None,
 ) -> Any:
-    """`link` is our own SuperLink, or a connection's name. `tend` is called now and then."""
+    """Run an order on a SuperLink, and return its outcomes.
+
+    `link` is our own SuperLink, or a connection's name. `tend` is called now and then.
+    """
     outbox = sandbox.folder / "outcomes"
     if isinstance(link, str):
         process = _start(sandbox, order, link, *flags, "--stream")

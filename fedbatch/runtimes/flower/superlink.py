@@ -41,7 +41,7 @@ def await_port(name: str, process: subprocess.Popen[str], port: int, log: Path) 
 def start_superlink(
     sandbox: Sandbox, *flags: str, port: int | None = None, authority: Path | None = None
 ) -> SuperLink:
-    """Once it answers. It uses TLS if given the certificate of an `authority`."""
+    """Return a new SuperLink once it answers. It uses TLS if given an `authority`'s certificate."""
     port, log = port or free_port(), sandbox.folder / "superlink.log"
     trust = {"root-certificates": str(authority)} if authority else {"insecure": True}
     connections = {"default": CONNECTION, CONNECTION: {"address": f"127.0.0.1:{port}", **trust}}
