@@ -18,11 +18,12 @@ from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
 from fedbatch.base import statistics
+from fedbatch.study.exact_law import MOST_CELLS
 from strategies.aggregators import Private
 
 
-def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, Any]:
-    """Return a cell's row of the summary. `cohort` returns an instance's clients."""
+def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) -> dict[str, Any]:
+    """Return the row of one of so many cells. `cohort` returns an instance's clients."""
     planned, outcome, final, start = measured.planned, measured.done, measured.final, measured.start
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
     algorithm, costs, metric = spec.algorithm(), measured.costs, measured.metric
@@ -34,7 +35,8 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort]) -> dict[str, A
         )(values, planned.scenario.delta, measured.instances)
         for name, values in final.items()
     }
-    law = law_of(planned, outcome.step, cohort)
+    too_many = f"the sweep has more than {MOST_CELLS:,} cells"
+    law = law_of(planned, outcome.step, cohort) if cells <= MOST_CELLS else too_many
     with np.errstate(over="ignore"):
         ranked_by = measured.by_instance().mean()
     return {

@@ -19,7 +19,7 @@ from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.verdict import judge, overall
 from fedbatch.base.build import build_id
-from fedbatch.base.numbers import short, strict
+from fedbatch.base.numbers import number, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.statistics import MISS
 from fedbatch.results.data import FORMAT, ResultData, StoredModel
@@ -51,7 +51,7 @@ def summarize(
     """
     cells = [Measured.of(*pair) for pair in zip(plan.planned_cells, outcomes, strict=True)]
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
-    numbers = {key: number for number, key in enumerate(problems)}
+    numbers = {key: place for place, key in enumerate(problems)}
     cohort_of = lru_cache(maxsize=max(cell.instances for cell in cells))(
         partial(verified_cohort, digests=plan.digests)
     )
@@ -63,7 +63,9 @@ def summarize(
         def cohort(instance: int, cell: Measured = cell) -> Cohort:
             return cohort_of(cell.planned.cell.specs[instance].problem)
 
-        rows.append(strict(cell_row(cell, cohort) | {"problem": numbers[id(cell.planned.info)]}))
+        rows.append(
+            strict(cell_row(cell, cohort, len(cells)) | {"problem": numbers[id(cell.planned.info)]})
+        )
         warnings += _warnings(rows[-1])
         warnings += add_estimates(rows[-1], cell, cohort, cache, watcher, threads)
     points = [
@@ -158,9 +160,17 @@ def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:
 
 
 def _warnings(row: Row) -> list[str]:
+    name, warnings = cell_name(row["label"], row["point"]), []
     if row["tuning"] and row["tuning"]["on_edge"]:
-        return [
-            f"{cell_name(row['label'], row['point'])}: the best step, {short(row['step'])}, is on "
-            "the edge of the tuning grid, so a better one may lie beyond. Give `step` a range."
-        ]
-    return []
+        warnings.append(
+            f"{name}: the best step, {short(row['step'])}, is on the edge of the tuning grid, "
+            "so a better one may lie beyond. Give `step` a range."
+        )
+    if row["metric"] == "suboptimality" and not row["deterministic"]:
+        size = abs(number(row["optimum"]))
+        if number(row["final"]["suboptimality"]["median"]) < 1e-14 * size:
+            warnings.append(
+                f"{name}: the errors are lost in the rounding of a loss of size {short(size)}, "
+                "so the trials' figures say little."
+            )
+    return warnings

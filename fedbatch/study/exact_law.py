@@ -24,6 +24,7 @@ from strategies.server import ServerState
 
 MOST_STATE = 1000
 MOST_OPERATIONS = 3e10
+MOST_CELLS = 1000
 _A_ROUND, _A_LOCAL_STEP = 1e7, 1e5
 """Count Python's own work, as operations."""
 
@@ -154,6 +155,8 @@ class _Rounds:
             )
         self.A = np.array([A, *hessians])
         b = -np.vstack([cohort.gradient(client, origin[None]) for client in range(info.M)])
+        # Lanes as far from 0 as the optimum is, or rounding in q would spoil P.
+        self.reach = max(1.0, float(np.abs(np.asarray(info.reference.minimizer)).max()))
         self.clients = ImpulseCohort(self.A, b, quiet=self.size + 2)
         self._play(first, self.start[None], 0)  # counts the variables
         self.lanes = self.size + 2 + self.clients.variables
@@ -163,12 +166,12 @@ class _Rounds:
         """Return one round's map, from lanes at 0, at a test point, at each unit vector and at each impulse."""
         size, probe = self.size, np.cos(np.arange(self.size))
         before = np.zeros((self.lanes, size))
-        before[1], before[2 : size + 2] = probe, np.eye(size)
+        before[1], before[2 : size + 2] = self.reach * probe, self.reach * np.eye(size)
         self.clients.begin_round()
         after = self._play(Trajectory(replace(self.job, trials=range(self.lanes))), before, index)
         q, changes = after[0], after[1:] - after[0]
-        P, noise = changes[1 : size + 1].T, changes[size + 1 :]
-        bent = np.abs(P @ probe - changes[0]).max() > 1e-8 * np.abs(after[: size + 2]).max()
+        P, noise = changes[1 : size + 1].T / self.reach, changes[size + 1 :]
+        bent = np.abs(P @ before[1] - changes[0]).max() > 1e-8 * np.abs(after[: size + 2]).max()
         if bent or self.clients.variables > len(noise):
             raise NoLaw("the method is not linear, though its parts say so")
         return Affine(P, q, noise.T @ noise)

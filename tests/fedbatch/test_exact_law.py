@@ -149,3 +149,23 @@ def test_without_noise_it_is_the_one_value_of_every_trial():
 def test_a_method_that_overflows_ends_at_infinity():
     law = law_of(SMALL, {"K": 400, "strategies": {"kind": "fedavg", "step": 50}})
     assert law.mean == law.quantile(0.5) == math.inf
+
+
+def test_an_optimum_far_from_zero_does_not_spoil_it():
+    A, found = np.array([np.diag([1, 0.5]), np.diag([0.5, 1])]), []
+    for place in (0, 1e8):
+        np.savez("clients.npz", A=A, b=A @ np.full(2, place))
+        keys = {
+            "objective": {"kind": "quadratic", "file": "clients.npz"},
+            "M": 2,
+            "heterogeneity": None,
+        }
+        found.append(run(**keys, K=100, x0=place + 1).summary)
+    near, far = ([row["exact"]["mean"] for row in summary["results"]] for summary in found)
+    assert far == pytest.approx(near, rel=1e-5)
+    assert not found[0]["warnings"] and "lost in the rounding" in found[1]["warnings"][0]
+
+
+def test_a_large_sweep_goes_without(monkeypatch):
+    monkeypatch.setattr("fedbatch.analysis.rows.MOST_CELLS", 1)
+    assert "more than 1 cells" in run().summary["results"][0]["exact"]["skipped"]
