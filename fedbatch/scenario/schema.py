@@ -236,10 +236,15 @@ class Scenario(ProblemKeys):
         if not H * K:
             raise KeyFault(given[0], f"cannot exceed T ({self.T})")
         for index, method in enumerate(self.strategies):
-            pool = self.M if method.options.get("pooled") and self.M else 1
+            keys = (
+                method.blueprint.checked()
+                if method.kind == "minibatch" and not method.plugins
+                else {}
+            )
+            pool = self.M if keys.get("pooled") and self.M else 1
             if H * K * pool > MAX_SAMPLE_INDEX:
                 raise KeyFault(given[0], f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
-            if (method.options.get("sync_every") or 0) > H * K:
+            if (keys.get("sync_every") or 0) > H * K:
                 raise KeyFault(("strategies", index, "sync_every"), f"cannot exceed T ({H * K})")
 
     def _check_strategies(self) -> None:

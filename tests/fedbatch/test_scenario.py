@@ -67,6 +67,7 @@ def plan_of(text, *settings):
         (BASE + "strategies: [fedavg, fedavg]", "'fedavg' appears twice"),
         (BASE + "strategies: [sgd]", "sgd is for M: 1"),
         (BASE + "strategies: []", "s.yaml:4: strategies"),
+        (BASE + "strategies: {kind: minibatch, sync_every: '31'}", "sync_every: cannot exceed T"),
         (BASE + "strategies: {kind: minibatch, sync_every: 31}", "sync_every: cannot exceed T"),
         (BASE + "batch_size: 8", "s.yaml:4: batch_size: has no effect"),
         (BASE + "noise: {kind: none, sigma: 1}", "s.yaml:4: noise.sigma: has no effect"),
