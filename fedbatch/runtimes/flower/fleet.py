@@ -7,8 +7,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
-from contextlib import suppress
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 from flwr.app import Message, RecordDict
@@ -145,8 +144,8 @@ class _Exchange:
         limit = min(self.elapsed + self.patience, self.fleet.deadline)
         while True:
             self.fleet.tell(self._waiting_for)
-            with suppress(TimeoutError):
-                return result.result(_REPORT_SECONDS)
+            if wait([result], _REPORT_SECONDS).done:
+                return result.result()
             if self.elapsed > limit:
                 raise TimeoutError
 
