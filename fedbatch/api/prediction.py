@@ -14,6 +14,7 @@ from clients.plugins import blaming
 from fedbatch.api.models import restored
 from fedbatch.api.results import load
 from fedbatch.base.errors import InputError, printable
+from fedbatch.base.numbers import counted
 from fedbatch.results.ranking import score
 from fedbatch.results.summary import Row
 from fedbatch.results.table import cell_name, spreadsheet_text
@@ -59,7 +60,9 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     code = {path: d for path, d in results.summary["files"].items() if path in model["objective"]}
     notes += [f"warning: {path} has changed since the model was trained." for path in changed(code)]
     if blank.any():
-        notes.append(f"warning: {blank.sum():,} rows have missing values, and get no prediction.")
+        notes.append(
+            f"warning: no prediction for {counted(int(blank.sum()), 'row')} with missing values."
+        )
     for name, known in prepared.categories.items():
         if unseen := set(rows.text[name].tolist()) - {"", *known}:
             notes.append(

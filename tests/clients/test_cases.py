@@ -121,7 +121,7 @@ def test_predict_gives_a_row_for_each_row():
     run(read_source("scenario.yaml").data, out="out")
     done = command("predict", "out", "blank.csv")
     assert [line == '""' for line in done.stdout.splitlines()[1:]] == [False, True, False]
-    assert "1 rows have missing values" in done.stderr
+    assert "no prediction for 1 row with missing values" in done.stderr
     Path("bare.csv").write_text(",\n1,\n1,0.5\n,\n")
     assert len(command("predict", "out", "bare.csv").stdout.splitlines()) == 5
 
