@@ -20,6 +20,7 @@ _TUNING_TRIALS, _TUNING_RUNS = 64, 2048
 _SAMPLES_PRICED, _TRIALS_PRICED = 32, 8
 _NOTCHES = (2**-0.4, 2**-0.2, 1.0, 2**0.2)
 _CLOSER_NOTCHES = (2**-0.1, 1.0, 2**0.1)
+_MOST_NOTCHES = 10
 _MORE_TRIALS = (1, 4, 16, 64)
 """A quantile whose interval holds the target is measured again, on so many times the trials."""
 _MOST_TRIALS = 200_000
@@ -156,7 +157,9 @@ class Bench:
     def _polished(self, known: Candidate) -> Candidate:
         """Return it at a better step, where a quantile is cheap and free of noise."""
         for notch in (2**-0.2, 2**-0.1, 2**0.1):
-            while (near := self._best_near(known, (notch,), 0)).value < 0.999 * known.value:
+            for _ in range(_MOST_NOTCHES):
+                if not (near := self._best_near(known, (notch,), 0)).value < 0.999 * known.value:
+                    break
                 known = near
         return known
 
