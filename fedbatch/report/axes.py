@@ -45,7 +45,7 @@ class ValueAxis:
         scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
         label = (
             "datum.value && (abs(datum.value) < 0.001 || abs(datum.value) >= 1e4) "
-            "? format(datum.value, '.3~e') : format(datum.value, '.4~g')"
+            "? replace(format(datum.value, '.3~e'), '+', '') : format(datum.value, '.4~g')"
         )
         axis = alt.Axis(labelExpr=label, tickCount=5, labelOverlap="greedy", labelSeparation=4)
         if self.logarithmic:

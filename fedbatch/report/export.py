@@ -36,7 +36,10 @@ class Exports:
 
 def _csv(results: ResultData, columns: list[str], _: str | None) -> str:
     frame = results.table
-    frame = frame[chosen_columns(results.summary["results"], columns)] if columns else frame
+    if columns:  # a quantile is the trials' own here, so what stands in for it comes along
+        chosen = chosen_columns(results.summary["results"], columns)
+        wanted = (name + suffix for name in chosen for suffix in ("", "_exact", "_estimate"))
+        frame = frame[[name for name in dict.fromkeys(wanted) if name in frame]]
     return (
         frame.map(spreadsheet_text)
         .rename(columns=spreadsheet_text)

@@ -5,6 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator
 
+from fedbatch.base.errors import InputError
 from fedbatch.report.paper_figures import WIDTHS
 from fedbatch.report.paper_table import Column, Entry, PaperTable
 
@@ -86,6 +87,10 @@ def _bodies(columns: list[Column], room: float) -> Iterator[list[str]]:
         if groups[-1] and least + sum(_width(each) + _GAP for each in (*groups[-1], column)) > room:
             groups.append([])
         groups[-1].append(column)
+    if len(groups) > 2 and room < WIDTHS["page"]:
+        raise InputError(
+            "these columns do not fit --width column. Use --width page, or fewer --columns."
+        )
     tabulars = [([*names, *group], _shared_out([*names, *group], room)) for group in groups]
     lines, first, count = 0, 0, len(names[0].entries)
     for row in range(count):

@@ -1,6 +1,7 @@
 """The results as a paper's table: few columns, one notation in each, and the best marked."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -64,11 +65,16 @@ def chosen_columns(rows: list[Row], asked: list[str]) -> list[str]:
     spellings = (
         {"rounds": "K"} | {name.lower(): name for name in known} | {name: name for name in known}
     )
+    asked = [re.sub(r"(?<=^tail_)\d+(\.\d+)?(e-\d+)?", _as_stored, name) for name in asked]
     for name in asked:
         if name not in spellings and name.lower() not in spellings:
             raise InputError(f"--columns {name}: no such column. {suggestion(name, known)}")
     wanted = [spellings.get(name) or spellings[name.lower()] for name in asked]
     return list(dict.fromkeys([*swept_keys(rows), "label", *wanted]))
+
+
+def _as_stored(delta: re.Match[str]) -> str:
+    return f"{float(delta[0]):g}"
 
 
 def paper_table(name: str, rows: list[Row], asked: list[str], narrow: bool = False) -> PaperTable:
@@ -119,6 +125,7 @@ def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]
     }
     figures = ["mean", "stderr", "median", *tails, *metrics]
     return [
+        *["metric"] * (len(set(values("metric"))) > 1),
         "step",
         *["K"] * (len(set(values("K"))) > 1),
         *["bytes"] * (max(ratios) > 1.02 * min(ratios)),
@@ -145,7 +152,7 @@ def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | No
         list(map(number, values)),
         name if name.startswith("test_") else rows[0]["metric"],
     )
-    higher = is_better_higher(rows[0], metric)
+    higher = any(is_better_higher(row, metric) for row in rows)
     entries = _in_one_notation(numbers, name)
     if name in ("mean", "median") or marks is not None or name.startswith("test_"):
         groups: dict[tuple[str, str], list[int]] = {}
@@ -162,6 +169,8 @@ def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | No
                         bold=entries[position][:2] == best[:2]
                     )
     heading = _HEADINGS.get(name, in_words(name))
+    if name in ("bias", "variance") and any(row["metric"] != "suboptimality" for row in rows):
+        heading += " of suboptimality"
     if marks is not None:
         delta = float(name.removeprefix("tail_"))
         heading = (

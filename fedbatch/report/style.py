@@ -120,3 +120,16 @@ def theme(size: float = 12, dashed: bool = True) -> dict[str, Any]:
         "title": {"fontSize": size, "fontWeight": "normal"},
         "view": {"stroke": "#cccccc"},
     }
+
+
+def role_marks(base: alt.Chart, shapes: dict[str, str], drawn: str) -> alt.Chart:
+    """Return markers for the rows of one role, and a legend that names each of these roles' shapes."""
+    legend = alt.Legend(
+        title=None, columns=1, symbolSize=70, symbolStrokeColor="#777777", symbolStrokeWidth=1.2
+    )
+    scale = alt.Scale(domain=list(shapes), range=list(shapes.values()))
+    is_drawn = alt.when(alt.FieldEqualPredicate(field="role", equal=drawn))
+    return base.mark_point(size=70).encode(
+        shape=alt.Shape("role:N", scale=scale, legend=legend if shapes else None),
+        opacity=is_drawn.then(alt.value(1)).otherwise(alt.value(0)),
+    )

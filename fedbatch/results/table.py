@@ -69,10 +69,12 @@ def display_rows(rows: list[Row]) -> Table:
     deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
     quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
     private = ["ε", "δ"] * any(row.get("privacy") for row in rows)
+    mixed = ["metric"] * (len({row["metric"] for row in rows}) > 1)
     others = ["also tuned"] * any(row.get("tuned", {}).keys() - {"step"} for row in rows)
     headings = [
         *keys,
         "strategy",
+        *mixed,
         "step",
         *others,
         *private,
@@ -93,6 +95,7 @@ def display_rows(rows: list[Row]) -> Table:
         body.append(
             [
                 *name_fields(row, keys),
+                *(Field(row["metric"], row["metric"]) for _ in mixed),
                 figure_field(row["step"], how),
                 *(_also_tuned(row) for _ in others),
                 *(_privacy(row) if private else ()),
@@ -214,7 +217,8 @@ def least_bound(row: Row, delta: float) -> dict[str, Any] | None:
 
 def best_quantile(tail: Tail, row: Row) -> tuple[float, str]:
     """Return the quantile, and whether it is "measured", "exact" or an "estimate". Unknown is ""."""
-    if all_trials(row) >= tail["trials_needed"]:
+    too_low = tail["low"] == "-inf" and tail.get("exact") is not None  # as for a δ near 1
+    if all_trials(row) >= tail["trials_needed"] and not too_low:
         return number(tail["value"]), "measured"
     found = {"exact": tail.get("exact"), "estimate": tail.get("estimate")}
     return next(((number(v), basis) for basis, v in found.items() if v is not None), (math.nan, ""))

@@ -192,6 +192,7 @@ def test_the_point_applies_everywhere():
         ("--table csv --metric los", "Did you mean loss?"),
         ("--table tex --columns men", "Did you mean mean?"),
         ("--table tex --width wide", "column"),
+        ("--table tex --width column --columns step,mean,stderr,median,bytes,bias", "--width page"),
         ("--figures pfd", "Did you mean pdf?"),
         ("--figures pdf --columns mean", "needs --table"),
         ("--metric loss", "needs --figures or --table"),
@@ -205,3 +206,39 @@ def test_a_choice_that_cannot_apply_is_refused(flags, message):
 
 def test_only_a_results_folder_has_a_report():
     assert "not a results folder" in command("report", "nowhere", status=2).stderr
+
+
+def test_a_comparison_names_each_rows_metric_and_knows_which_way_is_better():
+    keys = {
+        "objective": {"kind": "softmax", "l2": 0.1},
+        "data": {"name": "wine", "standardize": True, "test": 0.3},
+        "noise": "none",
+    }
+    run(
+        out="plain",
+        objective="robust",
+        data={"name": "diabetes"},
+        strategies={"kind": "fedavg", "step": 1e-3},
+    )
+    scores = run(**keys, out="out", metrics="f1", K=1, strategies=fedavgs("abcd")).table["test_f1"]
+    command(
+        "report",
+        "plain",
+        "out",
+        "--out",
+        "out/both.html",
+        "--table",
+        "md",
+        "--columns",
+        "metric,test_f1",
+    )
+    assert scores.min() < scores.max() and set(re.findall(r"\*\*(.*)\*\*", table())) == {
+        f"{scores.max():.3f}"
+    }
+    assert ">metric</th>" in Path("out/both.html").read_text("utf-8")
+
+
+def test_a_csvs_quantile_comes_with_its_exact_value():
+    run(out="out", delta=1e-9)
+    command("report", "out", "--table", "csv", "--columns", "tail_1e-9")
+    assert list(pd.read_csv("out/table.csv").dropna(axis=1)) == ["label", "tail_1e-09_exact"]

@@ -76,6 +76,7 @@ def test_the_report_draws_offline_and_labels_stay_text(open_report):
 def test_every_chart_is_drawn_with_plain_tooltips_and_fits_a_phone(open_report):
     run(SWEEP, out="out")
     page = open_report("out/report.html")
+    page.select_option("#chooser select", "3")
     kinds = [
         chart.get_attribute("id").removeprefix("chart-") for chart in page.locator(".chart").all()
     ]

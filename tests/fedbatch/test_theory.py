@@ -242,7 +242,7 @@ def test_the_report_draws_the_published_and_the_least_bound_over_the_quantile(op
     run(THEORY, out="out")
     page = open_report("out/report.html")
     named = page.locator("#chart-bounds g.role-legend-label text").all_text_contents()
-    assert named == ["measured", "least bound", "published bound"]
+    assert named == ["measured", "least bound", "published bound", "Chernoff's bound"]
     assert "confirmed" in page.inner_text("#bounds") and "Chernoff" in page.inner_text("#bounds")
 
 

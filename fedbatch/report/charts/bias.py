@@ -28,7 +28,8 @@ def figures(results: ResultData, points: Points) -> list[Figure]:
     if frame.empty:
         return []
     caption = (
-        "The two add up to the mean suboptimality. Bias (square) is that of the average model: "
+        "The two add up to the mean suboptimality, and a strategy that diverged has neither. "
+        "Bias (square) is that of the average model: "
         f"drift, or too few rounds. Variance (circle) is what the trials' scatter adds. {OFF_SCALE_SIDEWAYS}"
     )
     draw = partial(_draw, results, frame)

@@ -14,11 +14,12 @@ from fedbatch.report.axes import (
 )
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers, role_dashes
+from fedbatch.report.style import Series, in_words, markers, role_dashes, role_marks
 from fedbatch.report.theory_tables import BOUND_NAMES
 from fedbatch.results.data import ResultData
 
 _ROLES = ["measured", "least bound", "published bound"]
+_CHERNOFF = "Chernoff's bound"
 
 
 def _lines(curve: dict[str, Any]) -> dict[str, Any]:
@@ -28,7 +29,7 @@ def _lines(curve: dict[str, Any]) -> dict[str, Any]:
     ]
     least = np.min(along, axis=0) if along else []
     lines = dict(zip(_ROLES, (curve["measured"], least, curve.get("published", [])), strict=True))
-    return lines | {"Chernoff's bound": curve.get("chernoff", [])}
+    return lines | {_CHERNOFF: curve.get("chernoff", [])}
 
 
 def figures(results: ResultData, points: Points) -> list[Figure]:
@@ -51,8 +52,7 @@ def figures(results: ResultData, points: Points) -> list[Figure]:
     bounds = next(iter(bounded.values()))["bounds"]
     caption = (
         f"The {percent(1 - bounds['curve']['delta'])} quantile, under what the theory promises with "
-        "that probability. A ring marks Chernoff's bound at the last round. A strategy "
-        "is drawn only where the conditions hold."
+        "that probability. A strategy is drawn only where the conditions hold."
     )
     draw = partial(_draw, results, pd.DataFrame(records), bounds["metric"])
     title = "Theory against measurement"
@@ -71,9 +71,10 @@ def _draw(results: ResultData, frame: pd.DataFrame, metric: str) -> Drawing:
     )
     roles = [role for role in _ROLES if role in set(frame["role"])]
     lines = base.mark_line().encode(strokeDash=role_dashes(roles))
-    is_line = alt.when(alt.FieldOneOfPredicate(field="role", oneOf=_ROLES))
-    rings = base.mark_point(size=90).encode(
-        opacity=is_line.then(alt.value(0)).otherwise(alt.value(1))
+    rings = role_marks(
+        base, {_CHERNOFF: "circle"} if _CHERNOFF in set(frame["role"]) else {}, _CHERNOFF
     )
     hover = markers(base, role="line", round="rounds", figure="value")
-    return Drawing(axis.pin(frame, "value"), alt.layer(lines, rings, hover))
+    return Drawing(
+        axis.pin(frame, "value"), alt.layer(lines, rings, hover).resolve_scale(shape="independent")
+    )

@@ -44,6 +44,8 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     anchors = frame.loc[(frame["role"] != "path") | (frame["order"] == 0), ["x", "y"]]
     reach = 2 * max(np.ptp(anchors.to_numpy(), axis=0).max(), 1)
     near = frame.loc[(frame[["x", "y"]] - anchors.mean()).abs().max(axis=1, skipna=False) <= reach]
+    strays = frame.drop(near.index).query("role == 'path'").groupby(["point", "label"]).head(1)
+    strays = strays[np.isfinite(strays[["x", "y"]]).all(axis=1)].assign(last=False)
     low, high = near[["x", "y"]].min(), near[["x", "y"]].max()
     spans = np.maximum(high - low, 0.01)
     unit = f"0.55 * max({spans['x']} / max(width, 1), {spans['y']} / max(height, 1))"
@@ -55,6 +57,11 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
         )
         for centre, size in zip((low + high) / 2, ("width", "height"), strict=True)
     )
+    # The first point beyond the view shows which way a path left it.
+    centre = (low + high) / 2
+    away = strays[["x", "y"]] - centre
+    strays[["x", "y"]] = centre + away.div(away.abs().max(axis=1), axis=0) * 10 * reach
+    near = pd.concat([near, strays])
     series = Series(results, near)
     base = alt.Chart().encode(
         x=alt.X("x:Q", title="first coordinate", scale=x),
@@ -70,7 +77,7 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     optimum = places.transform_filter("datum.role == 'optimum'").mark_point(
         shape="M-1,-1L1,1M-1,1L1,-1", color="#222222", size=200, opacity=1
     )
-    lines = series.lines(paths.encode(order="order:Q"))
+    lines = paths.mark_line(clip=True).encode(order="order:Q", strokeDash=series.dash)
     return Drawing(
         near,
         alt.layer(clients, lines, ends.encode(tooltip=tips(label="strategy", **where)), optimum),

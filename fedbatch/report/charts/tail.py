@@ -17,7 +17,7 @@ from fedbatch.report.axes import (
 )
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers
+from fedbatch.report.style import Series, in_words, markers, role_marks
 from fedbatch.results.data import ResultData
 from fedbatch.results.ranking import (
     all_trials,
@@ -26,10 +26,11 @@ from fedbatch.results.ranking import (
 from fedbatch.results.summary import Row
 
 _LEVELS = 40
+_SHAPES = {"exact law": "stroke", "estimate": "diamond"}
 _CAPTIONS = {
     "measured": "The share of runs that end at least this badly. A measured line has a band of 95% "
     "intervals, and stops at its worst trial.",
-    "exact": "A thin line is the exact law.",
+    "exact law": "A thin line is the exact law.",
     "estimate": "A diamond is an estimate by subset simulation, on a bar over its repeats.",
 }
 
@@ -70,7 +71,13 @@ def _beyond(row: Row) -> Iterator[dict[str, Any]]:
     if "exact" in row and row["metric"] == "suboptimality":
         for value, share in zip(row["exact"]["values"], row["exact"]["shares"], strict=True):
             if share:
-                yield {"role": "exact", "share": share, "value": value, "low": value, "high": value}
+                yield {
+                    "role": "exact law",
+                    "share": share,
+                    "value": value,
+                    "low": value,
+                    "high": value,
+                }
     for tail in row["final"][row["metric"]]["tail"]:
         if repeats := list(map(number, tail.get("estimates", []))):
             ends = {"low": min(repeats), "high": max(repeats)}
@@ -98,12 +105,13 @@ def _draw(results: ResultData, points: Points, frame: pd.DataFrame) -> Drawing:
     )
     ends: Any = {"x": alt.X("low:Q", **x), "x2": "high:Q"}
     band = base.transform_filter("datum.bounded").mark_area(orient="horizontal", opacity=0.16)
+    shapes = {role: shape for role, shape in _SHAPES.items() if role in set(frame["role"])}
     chart = alt.layer(
         band.encode(**ends),
         series.lines(measured.encode(order="share:Q")),
-        exact.mark_line(strokeWidth=0.8).encode(order="share:Q"),
+        exact.mark_line(strokeWidth=0.7).encode(order="share:Q"),
         estimate.mark_rule().encode(**ends),
-        estimate.mark_point(shape="diamond", size=70, opacity=1),
+        role_marks(base, shapes, "estimate"),
         markers(base, role="basis", share="share of runs", figure="value"),
-    )
+    ).resolve_scale(shape="independent")
     return Drawing(axis.pin(frame, "value", "low", "high", sideways=True), chart)
