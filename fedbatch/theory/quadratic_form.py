@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class QuadraticForm:
         slopes = basis.T @ root.T @ A @ mean
         return cls(scale, float(mean @ A @ mean) / 2, np.maximum(squares, 0), slopes)
 
-    @property
+    @cached_property
     def is_single_value(self) -> bool:
         return not self.squares.any() or self._curvature(0) < _LEAST_SCATTER**2
 
@@ -58,22 +59,12 @@ class QuadraticForm:
         if self.is_single_value:
             return float(value < self.scale)
         above = value / self.scale - self.constant
+        tilts, slopes = self._saddles
+        if not slopes[0] < above < slopes[-1]:
+            return float(above <= slopes[0])
         # Any tilt gives the same integral. The saddle point's is best, away from the pole at 0.
-        near = min(0.5 / math.sqrt(self._curvature(0)), self._tilt(0))
-        if above >= self._slope(self._tilt(_REACH)):
-            return 0.0
-        if above <= self._slope(-near * math.exp(_REACH)):
-            return 1.0
-        if above > self._slope(near):
-            tilt = self._solve(lambda t: self._slope(t) - above)
-        elif above < self._slope(-near):
-            tilt = -near * math.exp(
-                optimize.brentq(
-                    lambda v: self._slope(-near * math.exp(v)) - above, 0, _REACH, xtol=1e-9
-                )
-            )
-        else:
-            tilt = near
+        tilt, near = float(np.interp(above, slopes, tilts)), tilts[tilts > 0][0]
+        tilt = tilt if abs(tilt) > near else near
         width, peak = self._curvature(tilt) ** -0.5, self._cumulant(tilt) - tilt * above
         if peak < -700:
             return float(tilt < 0)
@@ -93,7 +84,9 @@ class QuadraticForm:
         """
         if self.is_single_value:
             return self.scale
-        tilt = self._solve(lambda t: t * self._slope(t) - self._cumulant(t) + math.log(delta))
+        tilts, slopes = (values[self._saddles[0] > 0] for values in self._saddles)
+        rates = tilts * slopes - self._cumulant(tilts)
+        tilt = float(np.interp(math.sqrt(-math.log(delta)), np.sqrt(np.maximum(rates, 0)), tilts))
         return self.scale * (self.constant + float(self._cumulant(tilt) - math.log(delta)) / tilt)
 
     def _cumulant(self, t: Any) -> Any:
@@ -101,20 +94,21 @@ class QuadraticForm:
         shrink = -2 * t * self.squares
         return (t * t * self.slopes**2 / (1 + shrink) - special.log1p(shrink)).sum(axis=-1) / 2
 
-    def _slope(self, t: float) -> float:
+    @cached_property
+    def _saddles(self) -> tuple[Floats, Floats]:
+        """Has rising tilts on both sides of 0, up to where Λ ends, and Λ′ at each."""
+        last = 1 / (2 * self.squares.max())
+        near = min(0.5 / math.sqrt(self._curvature(0)), last / 2)
+        logits = np.arange(special.logit(near / last), _REACH, 0.2)
+        tilts = np.r_[-near * np.exp(np.arange(_REACH, -0.1, -0.2)), last * special.expit(logits)]
+        t = tilts[:, None]
         u = 1 - 2 * t * self.squares
-        return float(np.sum(self.squares / u + self.slopes**2 * t * (1 - t * self.squares) / u**2))
+        slopes = self.squares / u + self.slopes**2 * t * (1 - t * self.squares) / u**2
+        return tilts, np.maximum.accumulate(slopes.sum(axis=1))
 
     def _curvature(self, t: float) -> float:
         u = 1 - 2 * t * self.squares
         return float(np.sum(2 * self.squares**2 / u**2 + self.slopes**2 / u**3))
-
-    def _tilt(self, logit: float) -> float:
-        """Return a t at which Λ is finite, given the logit of its share of the largest such t."""
-        return float(special.expit(logit) / (2 * self.squares.max()))
-
-    def _solve(self, rising: Any) -> float:
-        return self._tilt(optimize.brentq(lambda v: rising(self._tilt(v)), -120, _REACH, xtol=1e-4))
 
 
 @dataclass(frozen=True)
