@@ -78,7 +78,7 @@ def _as_stored(delta: re.Match[str]) -> str:
 
 
 def paper_table(name: str, rows: list[Row], asked: list[str], narrow: bool = False) -> PaperTable:
-    """Unless columns are `asked` for, a `narrow` table has the mean and the farthest quantile alone."""
+    """Return the table. A `narrow` one has the mean and the farthest quantile, unless others are `asked`."""
     flat, keys = flat_rows(rows), swept_keys(rows)
     marks: dict[str, list[str]] = {}
     for position, (row, record) in enumerate(zip(rows, flat, strict=True)):
@@ -86,31 +86,35 @@ def paper_table(name: str, rows: list[Row], asked: list[str], narrow: bool = Fal
             record[column := f"tail_{tail['delta']:g}"], basis = best_quantile(tail, row)
             marks.setdefault(column, [""] * len(rows))[position] = _MARKS.get(basis, "")
     fixed = {key: flat[0][key] for key in keys if all(r.get(key) == flat[0].get(key) for r in flat)}
-    usual, rounds = _usual_columns(rows, flat, list(marks)), {row["K"] for row in rows}
+    usual = _usual_columns(rows, flat, list(marks))
     if narrow:
         usual = ["mean", *[name for name in usual if name in marks][-1:]]
-    names = chosen_columns(rows, asked or usual)
     columns = [
         _column(column, rows, [record.get(column) for record in flat], marks.get(column))
-        for column in names
+        for column in chosen_columns(rows, asked or usual)
         if column not in fixed or column in asked
     ]
-    entries = [entry for column in columns if not column.is_text for entry in column.entries]
+    where = f" at {point_name(fixed)}" * bool(fixed)
+    return PaperTable(_caption(name + where, rows, columns), columns)
+
+
+def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
     metrics = " or ".join(dict.fromkeys(in_words(row["metric"]) for row in rows))
-    caption = [
-        f"Final {metrics} in {name}{f' at {point_name(fixed)}' * bool(fixed)}, over {trials_text(rows)}"
-        + (f" of {counted(min(rounds), 'round')}." if len(rounds) == 1 else "."),
-        *["The strategies take unequally many rounds."] * (len(rounds) > 1 and "K" not in names),
-        *[
-            f"The best value of a column{' at each setting' * (len(fixed) < len(keys))} is in bold, "
-            "whether or not its lead is clear."
-        ]
-        * any(entry.bold for entry in entries),
-        *(note for mark, note in _NOTES.items() if any(entry.mark == mark for entry in entries)),
-        *["A dash is a value that is unknown or does not apply."]
-        * any(e.text == "–" for e in entries),
-    ]
-    return PaperTable(" ".join(caption), columns)
+    rounds, points = {row["K"] for row in rows}, {point_name(row["point"]) for row in rows}
+    length = f" of {counted(min(rounds), 'round')}" * (len(rounds) == 1)
+    entries = [entry for column in columns if not column.is_text for entry in column.entries]
+    unequal = len({(point_name(row["point"]), row["K"]) for row in rows}) > len(points)
+    scope = " at each setting" * (len(points) > 1)
+    notes = {
+        "The strategies take unequally many rounds.": unequal,
+        f"The best value of a column{scope} is in bold, whether or not its lead is clear.": any(
+            entry.bold for entry in entries
+        ),
+        **{note: any(entry.mark == mark for entry in entries) for mark, note in _NOTES.items()},
+        "A dash is a value that is unknown or does not apply.": any(e.text == "–" for e in entries),
+    }
+    opening = f"Final {metrics} in {subject}, over {trials_text(rows)}{length}."
+    return " ".join([opening, *(note for note, applies in notes.items() if applies)])
 
 
 def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]) -> list[str]:
@@ -136,50 +140,45 @@ def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]
 
 
 def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | None) -> Column:
-    names_rows = name == "label" or any(name in row["point"] for row in rows)
-    if names_rows or any(isinstance(value, str) and value != "inf" for value in values):
-        heading = (
-            "strategy"
-            if name == "label"
-            else name
-            if names_rows
-            else _HEADINGS.get(name, in_words(name))
-        )
-        return Column(
-            heading, [Entry(" ".join(setting_text(v).split())) for v in values], True, names_rows
-        )
-    numbers, metric = (
-        list(map(number, values)),
-        name if name.startswith("test_") else rows[0]["metric"],
-    )
-    higher = any(is_better_higher(row, metric) for row in rows)
+    """Return one column. Only that of a quantile has `marks`."""
+    is_swept = any(name in row["point"] for row in rows)
+    heading = name if is_swept else _HEADINGS.get(name, in_words(name))
+    if is_swept or any(isinstance(value, str) and value != "inf" for value in values):
+        texts = [Entry(" ".join(setting_text(value).split())) for value in values]
+        return Column(heading, texts, is_text=True, names_rows=is_swept or name == "label")
+    numbers, is_metric = list(map(number, values)), name.startswith("test_")
+    higher = any(is_better_higher(row, name if is_metric else row["metric"]) for row in rows)
     entries = _in_one_notation(numbers, name)
-    if name in ("mean", "median") or marks is not None or name.startswith("test_"):
-        groups: dict[tuple[str, str], list[int]] = {}
-        for position, row in enumerate(rows):
-            groups.setdefault((point_name(row["point"]), row["metric"]), []).append(position)
-        for group in groups.values():
-            finite = [position for position in group if math.isfinite(numbers[position])]
-            if len(group) > 1 and finite:
-                best = entries[
-                    (max if higher else min)(finite, key=lambda position: numbers[position])
-                ]
-                for position in finite:
-                    entries[position] = entries[position]._replace(
-                        bold=entries[position][:2] == best[:2]
-                    )
-    heading = _HEADINGS.get(name, in_words(name))
+    if name in ("mean", "median") or marks or is_metric:
+        for position in _best(rows, [-n if higher else n for n in numbers], entries):
+            entries[position] = entries[position]._replace(bold=True)
     if name in ("bias", "variance") and any(row["metric"] != "suboptimality" for row in rows):
         heading += " of suboptimality"
-    if marks is not None:
-        delta = float(name.removeprefix("tail_"))
-        heading = (
-            f"{percent(delta if higher else 1 - delta)} quantile"
-            if delta >= 1e-4
-            else f"worst in {1 / delta:.3g}".replace("e+0", "e").replace("e+", "e")
-        )
+    if marks:
+        heading = _quantile_heading(float(name.removeprefix("tail_")), higher)
         entries = [entry._replace(mark=mark) for entry, mark in zip(entries, marks, strict=True)]
-    return Column(heading, entries, False, False)
+    return Column(heading, entries, is_text=False, names_rows=False)
+
+
+def _best(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[int]:
+    """Return the places of the least number at each point, and of those that are printed alike."""
+    groups: dict[tuple[str, str], list[int]] = {}
+    for position, row in enumerate(rows):
+        groups.setdefault((point_name(row["point"]), row["metric"]), []).append(position)
+    best = []
+    for group in groups.values():
+        if len(group) > 1 and (
+            finite := [place for place in group if math.isfinite(numbers[place])]
+        ):
+            least = entries[min(finite, key=numbers.__getitem__)]
+            best += [place for place in finite if entries[place] == least]
+    return best
+
+
+def _quantile_heading(delta: float, higher_is_better: bool) -> str:
+    if delta < 1e-4:
+        return "worst in " + re.sub(r"e\+0?", "e", f"{1 / delta:.3g}")
+    return f"{percent(delta if higher_is_better else 1 - delta)} quantile"
 
 
 def _in_one_notation(values: list[float], name: str) -> list[Entry]:
