@@ -87,11 +87,12 @@ def tips(**titles: str) -> list[alt.Tooltip]:
 
 def markers(base: alt.Chart, size: int = 0, **titles: str) -> alt.Chart:
     """Return points to hover over, of `size` where on the scale and as triangles where pinned."""
-    pinned = alt.datum.shape != "circle"
+    # Conditions are written out, since `alt.when` would have Altair validate each, which is slow.
+    pinned: Any = {"test": "datum.shape != 'circle'"}
     return base.mark_point(filled=True).encode(
         shape=alt.Shape("shape:N", scale=None),
-        size=alt.when(pinned).then(alt.value(50)).otherwise(alt.value(size or 90)),
-        opacity=alt.when(pinned).then(alt.value(1)).otherwise(alt.value(1 if size else 0)),
+        size=alt.SizeValue(size or 90, condition=pinned | {"value": 50}),
+        opacity=alt.OpacityValue(1 if size else 0, condition=pinned | {"value": 1}),
         tooltip=tips(label="strategy", **titles),
     )
 
@@ -128,8 +129,8 @@ def role_marks(base: alt.Chart, shapes: dict[str, str], drawn: str) -> alt.Chart
         title=None, columns=1, symbolSize=70, symbolStrokeColor="#777777", symbolStrokeWidth=1.2
     )
     scale = alt.Scale(domain=list(shapes), range=list(shapes.values()))
-    is_drawn = alt.when(alt.FieldEqualPredicate(field="role", equal=drawn))
+    is_drawn: Any = {"test": {"field": "role", "equal": drawn}, "value": 1}
     return base.mark_point(size=70).encode(
         shape=alt.Shape("role:N", scale=scale, legend=legend if shapes else None),
-        opacity=is_drawn.then(alt.value(1)).otherwise(alt.value(0)),
+        opacity=alt.OpacityValue(0, condition=is_drawn),
     )

@@ -70,7 +70,7 @@ def test_exports_go_when_their_results_are_replaced_and_edited_ones_stay():
 
 def test_a_folder_of_the_first_release_is_recognized_as_ours():
     run(out="new")
-    command("report", "new", "--table", "md")
+    Path("new/table.md").write_text("| strategy | step | rounds |\n")  # as that release began it
     shutil.copytree(ROOT / "tests/stored/format-1/results", "out")
     for name in ("report.html", "table.md"):
         shutil.copy(f"new/{name}", "out")
@@ -82,7 +82,7 @@ def test_a_folder_of_the_first_release_is_recognized_as_ours():
 
 def test_an_old_folder_keeps_renamed_pages_and_exports_that_changed_later():
     run(out="new")
-    command("report", "new", "--table", "md")
+    Path("new/table.md").write_text("| strategy | step | rounds |\n")  # as that release began it
     shutil.copytree(ROOT / "tests/stored/format-1/results", "out")
     for name, copy in (("report.html",) * 2, ("report.html", "kept.html"), ("table.md",) * 2):
         shutil.copy(f"new/{name}", f"out/{copy}")

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from support import SMALL, assert_same_numbers, run
 
 import fedbatch
-from fedbatch.report.figures import figures
+from fedbatch.report.figures import figures, records, without_data
+from fedbatch.report.points import Points
 from fedbatch.report.tables import listings
 from fedbatch.results.summary import SCHEMA
 from fedbatch.scenario.source import read_source
@@ -98,9 +99,10 @@ def test_a_valid_scenario_runs_and_its_resolved_form_reruns_alike(keys):
     assert_same_numbers(results, run(results.summary["scenario"]))
     (shown,) = [table for table in listings(results.summary) if table.name == "results"]
     assert len(shown.rows) == len(results.table)
-    for figure in figures(results):
-        drawn = json.dumps(figure.chart().to_dict(validate=False), allow_nan=False)
-        assert '"mark"' in drawn, figure.kind
+    for figure in figures(results, Points(results)):
+        drawing = figure.draw()
+        drawn = json.dumps([without_data(drawing.chart), records(drawing.frame)], allow_nan=False)
+        assert '"mark"' in drawn and len(drawing.frame), figure.kind
 
 
 @settings(in_one_folder, max_examples=600)
