@@ -19,6 +19,7 @@ _SETS_SOLVED = 100
 """Counts the training sets whose own optimum is computed, for the bounds that need it."""
 
 
+@np.errstate(all="ignore")  # a diverging run is a result, not a fault
 def stability_bounds(
     planned: PlannedCell,
     outcome: CellOutcome,
