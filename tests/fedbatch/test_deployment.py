@@ -21,7 +21,8 @@ def test_the_same_command_resumes_after_a_superlink_crash():
     keys = SMALL | {"K": 60}
     arguments = ["run", write_scenario(keys), "--runtime", "deployment", "--nodes", "2"]
     with subprocess.Popen(["fedbatch", *arguments], stderr=subprocess.PIPE, text=True) as process:
-        assert any(re.search(r"round [1-9]\d of 60", line) for line in process.stderr)
+        # The round under way is lost, so the kill comes well after the last one of a single digit.
+        assert any(re.search(r"round (1[2-9]|[2-5]\d) of 60", line) for line in process.stderr)
         children = psutil.Process(process.pid).children()
         (superlink,) = [
             child for child in children if "flower-superlink" in " ".join(child.cmdline())
