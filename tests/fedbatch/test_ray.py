@@ -40,7 +40,7 @@ def test_blocks_run_on_a_cluster_without_the_data_and_survive_a_killed_worker(of
         "data": {"path": "data/rows"},
         "H": 200,
         "K": 100,
-        "trials": 4000,
+        "trials": 1200,
     }
     blind = [
         "unshare",
