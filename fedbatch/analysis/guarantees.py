@@ -134,8 +134,8 @@ def _descent(
     planned: PlannedCell, step: float, cohort: Cohort, updates: int
 ) -> list[tuple[float, float]]:
     """Return the suboptimality and the gradient's length along gradient descent without noise."""
-    info, x0, path = planned.info, planned.cell.spec.x0, []
-    x = np.zeros((1, info.dim)) + (info.description.start if x0 is None else x0)
+    info, path = planned.info, []
+    x = planned.cell.spec.start(info.description)[None]
     for _ in range(updates + 1):
         at = cohort.evaluate(Evaluate(x, info.weights))
         assert at.gradient is not None

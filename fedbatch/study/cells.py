@@ -92,6 +92,10 @@ class RunSpec(BaseModel):
             return None
         return np.maximum(np.rint(self.H * shares), 1).astype(np.int64)
 
+    def start(self, described: Description) -> Floats:
+        """Return the first model, which is the objective's own unless `x0` is given."""
+        return np.zeros(len(described.start)) + (described.start if self.x0 is None else self.x0)
+
     def recipe(self, by_lane: Arrays | None = None) -> Recipe:
         return Recipe(self.kind, self.options, self.H, by_lane or {})
 

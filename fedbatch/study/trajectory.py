@@ -96,8 +96,8 @@ class Trajectory:
             self.shorter = None
 
     def _first_state(self) -> ServerState:
-        described, x0, lanes = self.job.description, self.job.spec.x0, len(self.trials)
-        x = np.zeros((lanes, self.job.dim)) + (described.start if x0 is None else x0)
+        described, lanes = self.job.description, len(self.trials)
+        x = np.tile(self.job.spec.start(described), (lanes, 1))
         return self.server.begin(
             x, None if described.buffers is None else np.tile(described.buffers, (lanes, 1))
         )
