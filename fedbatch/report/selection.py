@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from clients.errors import suggestion
+from clients.sections import canonical
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import ResultData
 from fedbatch.results.summary import Row
@@ -48,9 +49,7 @@ def of_metric(results: ResultData, metric: str) -> ResultData:
     """Return the results as if they were ranked by the mean of this metric."""
     rows = results.summary["results"]
     known = [name for name in rows[0]["final"] if all(name in row["final"] for row in rows)]
-    metric = (
-        metric if metric in known else metric.strip().lower().replace("-", "_").replace(" ", "_")
-    )
+    metric = metric if metric in known else canonical("_".join(metric.strip().split(" ")))
     if metric not in known:
         raise InputError(f"the metric {metric} was not recorded. {suggestion(metric, known)}")
     if all(row["metric"] == metric for row in rows):
