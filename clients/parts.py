@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Rules:
     unit: str = ""
     by_lane: bool = True
     fixed: str = ""
+    off: float | None = None
+    scales_step: bool = False
 
 
 def key(
@@ -36,6 +38,8 @@ def key(
     unit: str = "",
     by_lane: bool = True,
     fixed: str = "",
+    off: float | None = None,
+    scales_step: bool = False,
     **bounds: float,
 ) -> Any:
     """Declare a part's scenario key, with more than a default.
@@ -47,6 +51,8 @@ def key(
         unit: "curvature" if that range counts in the clients' mean L.
         by_lane: Whether tuning may pass it as a [lanes, 1] array. Whole numbers never are.
         fixed: The reason why it cannot be tuned, if it cannot.
+        off: The value at which it does nothing, if that is not its default. Tuning always tries it.
+        scales_step: Whether it multiplies the step's effect, as a server's step or a momentum does.
         bounds: Any of `gt`, `ge`, `lt` and `le`.
 
     Returns:
@@ -62,9 +68,15 @@ def key(
     """
     if unknown := set(bounds) - {"gt", "ge", "lt", "le"}:
         raise TypeError(f"key() got an unexpected keyword argument {unknown.pop()!r}")
-    return field(
-        default=default, metadata={Rules: Rules(bounds, tune, on_request, unit, by_lane, fixed)}
-    )
+    rules = Rules(bounds, tune, on_request, unit, by_lane, fixed, off, scales_step)
+    return field(default=default, metadata={Rules: rules})
+
+
+class StepScale(NamedTuple):
+    """The least and the largest step that may suit a method, to within some octaves."""
+
+    least: float
+    most: float
 
 
 @dataclass(frozen=True)
@@ -115,6 +127,13 @@ class Part:
     def is_neutral(self) -> bool:
         """Says that its keys leave a `plain` part as the textbook has it."""
         return True
+
+    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
+        """Return the steps that suit a method with this part, given those that suit it without.
+
+        `on_gradients` is whether the method's messages are gradients, and not changes of the model.
+        """
+        return scale
 
     def with_keys(self, values: Mapping[str, Any], by_lane: Mapping[str, Floats]) -> Self:
         """Return a copy with other values, of which some may be [lanes, 1] arrays."""

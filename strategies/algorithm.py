@@ -8,7 +8,7 @@ import numpy as np
 
 from clients.arrays import Arrays, Floats, checked
 from clients.client import Client
-from clients.parts import Part, checked_changes, key, split_result
+from clients.parts import Part, StepScale, checked_changes, key, split_result
 from clients.solvers import LocalSGD, LocalSolver
 from clients.turns import Turns
 from clients.uploads import Upload
@@ -142,6 +142,13 @@ class Algorithm(Part):
     def for_problem(self, constants: Constants, step: float | None) -> dict[str, Any]:
         """Return the keys that the problem settles. A `KeyFault` says what does not fit it."""
         return {}
+
+    def likely_steps(self, curvature: float) -> StepScale:
+        """Return the steps that may suit it, on clients with this curvature."""
+        scale = StepScale(1 / curvature, 1 / curvature)
+        for part in (*self.parts, self):
+            scale = part.step_scale(scale, self.solver.sends_gradient)
+        return scale
 
     def minibatch_size(self, H: int, M: int) -> int | None:
         """Return the samples that a client puts into each update, if this is minibatch SGD."""

@@ -12,7 +12,7 @@ class FedProx(Algorithm, plain=True, linear=True, deterministic=True, fuses=True
     From Li et al., "Federated Optimization in Heterogeneous Networks".
     """
 
-    prox: float = key(0.1, ge=0, tune=(1e-3, 100), unit="curvature")
+    prox: float = key(0.1, ge=0, tune=(1e-3, 100), unit="curvature", off=0)
 
     def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         client.add_to_gradients(prox=self.prox)

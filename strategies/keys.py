@@ -67,7 +67,7 @@ class Key:
             reason = self.rules.fixed or "it is not a number. Give it a grid"
             raise ValueError(f"cannot be tuned: {reason}. Or sweep it.")
         if form == "tune":
-            return Searched(self, *self._usual_range(), unit=self.rules.unit)
+            return Searched(self, *self._usual_range(), unit=self.rules.unit, usual=True)
         if (
             not isinstance(values, list | tuple)
             or not values
@@ -110,6 +110,8 @@ class Searched(NamedTuple):
     high: float = 0.0
     grid: tuple[Any, ...] = ()
     unit: str = ""
+    usual: bool = False
+    """Whether the range is the key's own, and not one that the scenario gives."""
 
     @property
     def stand_in(self) -> Any:

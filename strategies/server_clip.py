@@ -1,8 +1,10 @@
 """Clipping the aggregate."""
 
+import math
+
 from clients.arrays import Floats
-from clients.parts import Part, key
-from clients.uploads.clip import clipped
+from clients.parts import Part, StepScale, key
+from clients.uploads.clip import clipped, clipped_scale
 
 
 class ServerClip(Part, deterministic=True):
@@ -11,7 +13,10 @@ class ServerClip(Part, deterministic=True):
     This tames heavy tails, and unlike clipping each client it leaves the fixed point where it was.
     """
 
-    server_clip: float = key(gt=0, tune=(1e-4, 100), on_request=True)
+    server_clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
+
+    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
+        return clipped_scale(scale, self.server_clip, on_gradients)
 
     def apply(self, aggregate: Floats) -> Floats:
         return clipped(aggregate, self.server_clip)

@@ -1,12 +1,13 @@
 """Clipping a message's length."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from clients.arrays import Arrays, Floats
 from clients.client import Client
-from clients.parts import key
+from clients.parts import StepScale, key
 from clients.uploads.base import Upload
 
 
@@ -18,10 +19,18 @@ def clipped(vectors: Floats, bound: Any) -> Floats:
     return vectors * (bound / np.maximum(lengths, bound))
 
 
+def clipped_scale(scale: StepScale, bound: float, on_gradients: bool) -> StepScale:
+    """Return the steps that suit clipped messages, which are safe beyond the curvature's limit."""
+    return scale._replace(most=max(scale.most, 1 / bound if on_gradients else 1))
+
+
 class Clip(Upload, deterministic=True):
     """Sends u·min(1, clip/‖u‖). On unlike clients this moves the fixed point, even without noise."""
 
-    clip: float = key(gt=0, tune=(1e-4, 100), on_request=True)
+    clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
+
+    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
+        return clipped_scale(scale, self.clip, on_gradients)
 
     def apply(self, message: Floats, state: Arrays, client: Client) -> Floats:
         return clipped(message, self.clip)

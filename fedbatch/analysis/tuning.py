@@ -1,6 +1,7 @@
 """What a search tried and chose, for the summary."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,21 @@ import numpy as np
 from clients.solvers import LocalSGD
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
-from fedbatch.study.search import Axis
-from fedbatch.study.tuning import Tried
+from fedbatch.tuning.heat import Tried
+from fedbatch.tuning.search import Axis, Configuration, Search
 from strategies.optimizers import Momentum
 
 _BINS = 24
 _NEGLIGIBLE = 0.05
+_MOST_NOTCH = 0.5
+"""A neighbour that diverges says nothing of what lies between, so it counts as twice the error."""
 
 
 def tuning_record(cell: Measured) -> dict[str, Any] | None:
     search, tuning, chosen = cell.planned.cell.search, cell.done.tuning, cell.done.tuned
     if not (search and tuning):
         return None
-    tried = [Tried(each.values, _as_reported(cell, each), each.trials) for each in tuning.tried]
+    tried = [replace(each, score=_as_reported(cell, search, each)) for each in tuning.tried]
     keys = {
         axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1) for axis in search.axes
     }
@@ -31,7 +34,9 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "scores": steps["scores"],
         "on_edge": steps["on_edge"],
         "keys": keys,
-        "metric": cell.metric if search.metric == cell.planned.metric else search.metric,
+        "metric": cell.metric
+        if cell.planned.cell.metric == cell.planned.metric
+        else cell.planned.cell.metric,
         "resolution": _resolution(tried, chosen, search.axes),
         "trials": max(each.trials for each in tried),
         "budget": search.budget,
@@ -42,53 +47,57 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     }
 
 
-def _as_reported(cell: Measured, tried: Tried) -> float:
+def _as_reported(cell: Measured, search: Search, tried: Tried) -> float:
     """Return a score as an excess, over the optima of the instances that it was measured on."""
-    search = cell.planned.cell.search
-    assert search
     if cell.metric == cell.planned.metric:
         return tried.score
-    seen = cell.planned.infos[: max(tried.trials // search.fewest_trials, 1)]
+    seen = cell.planned.infos[: search.instances_seen(tried.trials)]
     least = [
-        info.reference.optimum if search.metric == "loss" else info.reference.risk for info in seen
+        info.reference.optimum if cell.planned.metric == "loss" else info.reference.risk
+        for info in seen
     ]
     return max(tried.score - float(np.mean(np.array(least, float))), 0.0)
 
 
 def _sensitivity(
-    axis: Axis, tried: list[Tried], chosen: dict[str, Any], alone: bool
+    axis: Axis, tried: list[Tried], chosen: Configuration, alone: bool
 ) -> dict[str, Any]:
     """Return the best score found near each value of a key, whatever the other keys were."""
     best: dict[Any, Tried] = {}
+    bin_width = 0 if alone or axis.grid else np.ptp(axis.ends) / _BINS
     for each in sorted(tried, key=lambda each: (each.values != chosen, each.score)):
-        position = axis.position(each.values[axis.name])
-        best.setdefault(position if alone or axis.grid else round(position * _BINS), each)
+        place = axis.place(each.values[axis.name])
+        best.setdefault(round(place / bin_width) if bin_width else place, each)
     kept = [best[place] for place in sorted(best)]
     return {
         "values": [each.values[axis.name] for each in kept],
         "scores": [each.score for each in kept],
         "trials": [each.trials for each in kept],
-        "on_edge": axis.is_edge(chosen[axis.name]),
+        "on_edge": axis.is_edge(chosen[axis.name], [each.values[axis.name] for each in tried]),
     }
 
 
-def _resolution(tried: list[Tried], chosen: dict[str, Any], axes: list[Axis]) -> float:
-    """Return the share of the score that the search's last notch is worth. A grid leaves none open.
+def _resolution(tried: list[Tried], chosen: Configuration, axes: list[Axis]) -> float:
+    """Return the share of its error that a longer search might have taken off.
 
-    A neighbour that diverges says nothing of what lies between, so it is capped at a factor of two.
+    That is what another finalist could gain within the noise of tuning's trials, or else what could
+    lie between the chosen values and their neighbours.
     """
-    if all(axis.grid for axis in axes):
-        return 0.0
     most = max(each.trials for each in tried)
-    finalists = [each for each in tried if each.trials == most]
-    finalists.sort(key=lambda each: each.score if len(axes) > 1 else each.values[axes[0].name])
-    place = next(i for i, each in enumerate(finalists) if each.values == chosen)
-    worst = max(each.score for each in finalists[max(place - 1, 0) : place + 2])
-    return (
-        min((worst - finalists[place].score) / abs(worst), 0.5)
-        if 0 < abs(worst) < math.inf
-        else 0.5
-    )
+    best = next(each for each in tried if each.values == chosen and each.trials == most)
+    others = [each for each in tried if each.trials == most and each.values != chosen]
+    if not (others and 0 < abs(best.score) < math.inf):
+        return 0.0
+    by_chance = max(best.score - each.score + 2 * best.gap_error(each) for each in others)
+    if all(axis.grid for axis in axes):
+        return min(max(by_chance / abs(best.score), 0.0), 1.0)
+
+    def distance(each: Tried) -> float:
+        return math.hypot(*(a.place(each.values[a.name]) - a.place(chosen[a.name]) for a in axes))
+
+    worst = max(each.score for each in sorted(others, key=distance)[: 2 * len(axes)])
+    between = 1 - (1 + max(worst - best.score, 0) / abs(best.score)) ** -0.5
+    return min(max(by_chance / abs(best.score), min(between, _MOST_NOTCH)), 1.0)
 
 
 def untuned_keys(cell: Measured) -> list[str]:

@@ -38,7 +38,7 @@ def preview(plan: Plan) -> str:
             f"step {short(planned.cell.step)}",
         )
         if search and (tuner := tuner_of(planned.cell)):
-            runs = sum(count * trials for count, trials in tuner.stages)
+            runs = sum(tuner.sizes)
             how = f"{', '.join(axis.name for axis in search.axes)} tuned in up to {counted(runs, 'run')}"
         label = " ".join(cell_name(planned.label, planned.point).split())
         lines.append(f"{label}: {counted(spec.K, 'round')} of {counted(spec.H, 'sample')}, {how}")

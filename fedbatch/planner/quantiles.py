@@ -57,19 +57,16 @@ class Quantiles:
         self,
         planned: PlannedCell,
         values: dict[str, Any],
-        notches: tuple[float, ...],
+        steps: list[float],
         purpose: str,
         trials: int,
         rough: bool,
     ) -> list[Candidate]:
-        """Return the quantile at each multiple of the step, over all instances."""
+        """Return the quantile at each of these steps, over all instances."""
         tuned = planned.with_specs(
             lambda spec: spec.with_values(values).model_copy(update={"metrics": ()})
         )
-        blanks = [
-            Candidate(planned, values | {"step": values["step"] * notch}, math.inf)
-            for notch in notches
-        ]
+        blanks = [Candidate(planned, values | {"step": step}, math.inf) for step in steps]
         share = 0.05 if rough and self.delta >= TRIALS_REACH else 1  # or else trials are quicker
         gaussian = is_gaussian(tuned.cell.spec)
         if gaussian or self.delta < TRIALS_REACH:

@@ -14,13 +14,16 @@ from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Job
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.stages import tune_and_run
+from fedbatch.tuning.heat import Score
+from fedbatch.tuning.search import Axis, Configuration, Search
+from fedbatch.tuning.tuner import Tuner
 from strategies.costs import Costs
 
-_TUNING_TRIALS, _TUNING_RUNS = 64, 2048
+_TUNING_RUNS = 2048
 _SAMPLES_PRICED, _TRIALS_PRICED = 32, 8
-_NOTCHES = (2**-0.4, 2**-0.2, 1.0, 2**0.2)
-_CLOSER_NOTCHES = (2**-0.1, 1.0, 2**0.1)
-_MOST_NOTCHES = 10
+_TAIL_OCTAVES = (-0.6, 0.3)
+"""Where the best step for the tail is sought first, from the best for the median."""
+_STEPS_BY_LAW, _STEPS_BY_SAMPLING = 20, 5
 _MORE_TRIALS = (1, 4, 16, 64)
 """A quantile whose interval holds the target is measured again, on so many times the trials."""
 _MOST_TRIALS = 200_000
@@ -70,7 +73,7 @@ class Bench:
     def measure(
         self, planned: PlannedCell, hopeless_above: float, target: float = math.nan
     ) -> Candidate:
-        """Tune the keys for the median, and then try the step's neighbours for the tail."""
+        """Tune the keys for the median, and then the step for the quantile."""
         spec = planned.cell.spec
         name = planned.label, spec.H, spec.K
         known = self.measured.get(name)
@@ -80,11 +83,10 @@ class Bench:
             )
             known = known or self._tuned(planned)
             if known.value <= hopeless_above:
-                known = self._best_near(known, _NOTCHES, self.trials)
-                known = self._polished(known) if known.means in ("exact", "chernoff") else known
+                known = self._for_the_tail(known, self.trials)
         for trials in self._more_trials(self.trials):
             if 0 < known.trials < trials and known.low <= target < known.high:
-                known = self._best_near(known, _CLOSER_NOTCHES, trials)
+                known = self._for_the_tail(known, trials)
         self.measured[name] = known
         return known
 
@@ -102,7 +104,7 @@ class Bench:
             (found,) = self.quantiles.at(
                 planned,
                 values,
-                (1.0,),
+                [values["step"]],
                 f"confirm {self.confirmations}",
                 trials,
                 rough and not trials,
@@ -122,17 +124,8 @@ class Bench:
     def _tuned(self, planned: PlannedCell) -> Candidate:
         search = planned.cell.search
         assert search
-        runs = search.budget if planned.scenario.objective.has_dear_lanes else _TUNING_RUNS
-        asked = {
-            "metric": self.quantiles.recorded,
-            "extra_metrics": (),
-            "statistic": "median",
-            "fewest_trials": 1,
-        }
-        asked |= {
-            "trials": min(_TUNING_TRIALS, search.trials),
-            "budget": planned.scenario.tune.budget or runs,
-        }
+        budget = planned.scenario.tune.budget or min(search.budget, _TUNING_RUNS)
+        asked = {"metric": self.quantiles.recorded, "extra_metrics": (), "statistic": "median"}
         bare = {
             "trials": 1,
             "curve_points": 0,
@@ -141,27 +134,31 @@ class Bench:
             "twins": False,
         }
         cell = _quick(planned).cell.model_copy(
-            update={"search": search.model_copy(update=asked), **bare}
+            update={"search": search.model_copy(update={"budget": budget}), **asked, **bare}
         )
         (done,) = tune_and_run([cell], self.runtime)
         assert done.tuning
         median = next(tried.score for tried in done.tuning.tried if tried.values == done.tuned)
         return Candidate(planned, done.tuned, median - float(np.mean(self.quantiles.optima)))
 
-    def _best_near(self, known: Candidate, notches: tuple[float, ...], trials: int) -> Candidate:
-        found = self.quantiles.at(
-            _quick(known.planned), known.values, notches, "search", trials, True
-        )
-        return replace(min(found, key=lambda each: each.value), planned=known.planned)
+    def _for_the_tail(self, known: Candidate, trials: int) -> Candidate:
+        """Return the setting at the step that wins a race for the least quantile."""
+        quick, first, seen = _quick(known.planned), known.values["step"], dict[float, Candidate]()
 
-    def _polished(self, known: Candidate) -> Candidate:
-        """Return it at a better step, where a quantile is cheap and free of noise."""
-        for notch in (2**-0.2, 2**-0.1, 2**0.1):
-            for _ in range(_MOST_NOTCHES):
-                if not (near := self._best_near(known, (notch,), 0)).value < 0.999 * known.value:
-                    break
-                known = near
-        return known
+        def judge(candidates: list[Configuration], _: int) -> list[Score]:
+            if steps := [each["step"] for each in candidates if each["step"] not in seen]:
+                found = self.quantiles.at(quick, known.values, steps, "search", trials, True)
+                seen.update(zip(steps, found, strict=True))
+            return [Score(seen[each["step"]].value) for each in candidates]
+
+        judge([{"step": first}], 1)
+        by_law = seen[first].means in ("exact", "chernoff")
+        low, high = (first * 2**octaves for octaves in _TAIL_OCTAVES)
+        axis = Axis(name="step", low=low, high=high, plain=first, beyond=4)
+        search = Search(
+            axes=[axis], trials=1, budget=_STEPS_BY_LAW if by_law else _STEPS_BY_SAMPLING
+        )
+        return replace(seen[Tuner(search, "").run(judge).values["step"]], planned=known.planned)
 
 
 def _quick(planned: PlannedCell) -> PlannedCell:

@@ -54,7 +54,7 @@ def _jobs(planned: PlannedCell) -> list[Job]:
     """Return a job as large as each stage of a cell, over all its instances."""
     cell, tuner = planned.cell, tuner_of(planned.cell)
     final = final_job(cell, planned.info.description, {"step": cell.step or _HARMLESS_STEP})
-    sizes = [count * trials for count, trials in tuner.stages] if tuner else []
+    sizes = [size for size in tuner.sizes if size] if tuner else []
     if deltas := out_of_reach(planned.scenario):
         sizes.append(REPEATS * EFFORT.total(min(deltas)))
     stages = [

@@ -19,7 +19,7 @@ from fedbatch.base.files import relocated
 from fedbatch.scenario.conditions import EvenWork, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.metrics import needs_outputs
-from fedbatch.study.search import Search
+from fedbatch.tuning.search import Search
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble, set_option
 from strategies.faults import Fault
@@ -126,6 +126,9 @@ class Cell(BaseModel):
     step: float | None
     """Is None where it is searched for."""
     search: Search | None
+    metric: str
+    extra_metrics: tuple[str, ...]
+    statistic: float | str
     trials: int
     seed: int
     curve_points: int

@@ -14,7 +14,7 @@ _MODULES = (
         "fedbatch.study.outcomes",
         "fedbatch.study.stages",
         "fedbatch.study.trajectory",
-        "fedbatch.study.tuning",
+        "fedbatch.tuning.heat",
     ),
 )
 """Their dataclasses are the only ones that bytes can become."""

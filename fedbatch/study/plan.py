@@ -22,7 +22,7 @@ from fedbatch.study import rare_runs, troubles
 from fedbatch.study.cells import Cell, by_content
 from fedbatch.study.planned import PlannedCell, plan_cells
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
-from fedbatch.study.search import default_budget
+from fedbatch.study.search import tuning_budget
 from fedbatch.theory.prescriptions import theory_rounds
 
 
@@ -138,7 +138,7 @@ def _check_memory(points: list[Point]) -> None:
         cells, (H, K) = len(scenario.strategies), scenario.budget
         on_curves = min(scenario.trials, scenario.trials_on_curves)
         needs["trials"] += 4 * cells * scenario.trials * scenario.instances
-        needs["tune.trials"] += 4 * cells * default_budget(scenario, 1) * scenario.is_tuned
+        needs["tune.trials"] += 4 * cells * tuning_budget(scenario) * scenario.is_tuned
         needs["curve_points"] += 8 * cells * on_curves * min(scenario.curve_points, H * K)
         rows = 0 if scenario.batch_size == "full" else scenario.batch_size
         needs |= Counter(H=4 * H, batch_size=32 * 8 * rows)
@@ -158,11 +158,7 @@ def _warnings(planned: PlannedCell) -> list[str]:
         *troubles.warnings(spec, planned.info.description),
         *(rare_runs.doubts(scenario) if rare_runs.out_of_reach(scenario) else []),
     ]
-    if (
-        planned.cell.search
-        and planned.cell.search.metric.startswith("test_")
-        and not scenario.population
-    ):
+    if planned.cell.search and planned.cell.metric.startswith("test_") and not scenario.population:
         warnings.append(
             "Tuning selects on the test rows that it reports, which flatters every tuned strategy. "
             "Set data.validation."

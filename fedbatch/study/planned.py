@@ -22,7 +22,7 @@ from fedbatch.study.metrics import is_better_higher, recorded_name
 from fedbatch.study.probe import probe
 from fedbatch.study.problem_info import ProblemInfo
 from fedbatch.study.rare_runs import require_estimable
-from fedbatch.study.search import Search, axes_of, default_budget
+from fedbatch.study.search import search_of
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
 from strategies.algorithm import Algorithm, Constants
 
@@ -126,7 +126,12 @@ def _cell(
     return Cell(
         specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
         step=step,
-        search=_search(method, scenario, info),
+        search=search_of(method, algorithm, scenario, info.description),
+        metric=_recorded(scenario, info, "validation", "test"),
+        extra_metrics=tuple(
+            m for m in scenario.extra_metrics if m == scenario.tuning_metric.removeprefix("test_")
+        ),
+        statistic=scenario.tune.statistic,
         trials=scenario.trials,
         seed=scenario.seed,
         curve_points=scenario.curve_points,
@@ -147,22 +152,6 @@ def _algorithm(
     values |= blueprint.build(values, H).for_problem(constants, step)
     shown = {} if method.plugins else method.defaults
     return blueprint.build(values, H), blueprint.options(shown | values)
-
-
-def _search(method: Method, scenario: Scenario, info: ProblemInfo) -> Search | None:
-    if not (axes := axes_of(method, scenario, info.description)):
-        return None
-    tune, asked = scenario.tune, scenario.tuning_metric.removeprefix("test_")
-    return Search(
-        axes=axes,
-        metric=_recorded(scenario, info, "validation", "test"),
-        extra_metrics=tuple(metric for metric in scenario.extra_metrics if metric == asked),
-        statistic=tune.statistic,
-        trials=scenario.tuning_trials,
-        fewest_trials=tune.fewest_trials,
-        instances=scenario.instances,
-        budget=tune.budget or default_budget(scenario, len(axes)),
-    )
 
 
 def _recorded(scenario: Scenario, info: ProblemInfo, *roles: str) -> str:

@@ -1,20 +1,17 @@
 """Tuning the cells and then running them, on any runtime, knowing clients by replies alone."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol
 
-import numpy as np
-
-from clients.arrays import Floats
 from clients.replies import Description
 from fedbatch.study.cells import Cell, Job, RunSpec
 from fedbatch.study.metrics import roles_of
 from fedbatch.study.outcomes import Outcome
-from fedbatch.study.search import Search
-from fedbatch.study.tuning import Tried, Tuner, tuner_for
+from fedbatch.study.scoring import scores
+from fedbatch.tuning.heat import Score, Tried
+from fedbatch.tuning.search import Configuration
+from fedbatch.tuning.tuner import Entry, Tuner
 from strategies.costs import Costs
-
-Configuration = dict[str, Any]
 
 
 @dataclass
@@ -52,25 +49,24 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     descriptions = [[next(described) for _ in cell.specs] for cell in cells]
     tuners = {i: tuner for i, cell in enumerate(cells) if (tuner := tuner_of(cell))}
     records = {i: Tuning() for i in tuners}
-    stages = max((len(tuner.stages) for tuner in tuners.values()), default=0)
+    stages = max((tuner.stages for tuner in tuners.values()), default=0)
     for stage in range(stages):
-        asked = {i: tuner.ask() for i, tuner in tuners.items() if stage < len(tuner.stages)}
-        work = {i: tuning_jobs(cells[i], descriptions[i], *asked[i]) for i in asked}
-        jobs = _followed({i: [job for job, _ in own] for i, own in work.items()})
-        outcomes = iter(runtime.execute(f"Tuning, stage {stage + 1} of {stages}", jobs))
-        for i, own in work.items():
-            totals, counts = np.zeros((2, len(asked[i][0])))
-            for job, members in own:
-                outcome = next(outcomes)
-                totals[members] += _scores(tuners[i].search, outcome)
-                counts[members] += 1
-                records[i].runs += job.lanes
-                records[i].costs += outcome.totals.costs
-            tuners[i].tell((totals / counts).tolist())
-            records[i].stages += bool(own)
-            records[i].tried = tuners[i].tried
+        entries = {
+            i: [_Entered(cells[i], descriptions[i], entry) for entry in tuner.ask(stage)]
+            for i, tuner in tuners.items()
+        }
+        jobs = {i: [job for entry in own for job in entry.jobs] for i, own in entries.items()}
+        ended = iter(runtime.execute(f"Tuning, stage {stage + 1} of {stages}", _followed(jobs)))
+        for i, own in entries.items():
+            results = [[next(ended) for _ in entry.jobs] for entry in own]
+            tuners[i].tell(stage, list(map(_Entered.scores, own, results)))
+            record = records[i]
+            record.runs += sum(job.lanes for job in jobs[i])
+            record.costs = sum((o.totals.costs for each in results for o in each), record.costs)
+            record.stages += bool(own)
+            record.tried = tuners[i].tried
 
-    chosen = [tuners[i].best if i in tuners else {} for i in range(len(cells))]
+    chosen = [tuners[i].best.values if i in tuners else {} for i in range(len(cells))]
     finals = [
         [final_job(cell, own, values, instance) for instance, own in enumerate(all_own)]
         for cell, all_own, values in zip(cells, descriptions, chosen, strict=True)
@@ -94,50 +90,57 @@ def _followed(jobs: dict[int, list[Job]]) -> list[Job]:
 
 
 def tuner_of(cell: Cell) -> Tuner | None:
-    return tuner_for(cell.search, f"{cell.seed}/tune") if cell.search else None
+    return Tuner(cell.search, f"{cell.seed}/tune") if cell.search else None
 
 
 def stage_lengths(cells: list[Cell]) -> list[int]:
     """Return the exchanges with clients in each call to `execute`, when all cells share them."""
-    tuned = [(len(tuner.stages), cell.spec.K + 1) for cell in cells if (tuner := tuner_of(cell))]
+    tuned = [(tuner.stages, cell.spec.K + 1) for cell in cells if (tuner := tuner_of(cell))]
     stages = range(max((count for count, _ in tuned), default=0))
     lengths = [max(length for count, length in tuned if stage < count) for stage in stages]
     return [*lengths, max(cell.spec.K + 1 for cell in cells)]
 
 
-def tuning_jobs(
-    cell: Cell, descriptions: list[Description], configurations: list[Configuration], trials: int
-) -> list[tuple[Job, list[int]]]:
-    """Return jobs that spread each configuration's trials over the instances, each with its members.
+class _Entered:
+    """The jobs that spread the trials of an entry's candidates over the instances.
 
-    Configurations share a job if they differ only in keys that may differ by lane.
+    Candidates share a job if they differ only in keys that may differ by lane.
     """
-    search = cell.search
-    assert search
-    by_lane = [axis.name for axis in search.axes if axis.by_lane]
-    groups: dict[str, list[int]] = {}
-    for index, values in enumerate(configurations):
-        groups.setdefault(
-            repr([v for name, v in values.items() if name not in by_lane]), []
-        ).append(index)
-    instances, jobs = max(min(len(cell.specs), trials // search.fewest_trials), 1), []
-    for members in groups.values():
-        shared = {name: v for name, v in configurations[members[0]].items() if name not in by_lane}
-        values = {"step": (cell.step or 0.0,) * len(members)}
-        values |= {name: tuple(float(configurations[i][name]) for i in members) for name in by_lane}
-        for instance, spec in enumerate(cell.specs[:instances]):
-            job = Job(
-                spec.with_values(shared).model_copy(update={"metrics": search.extra_metrics}),
-                descriptions[instance],
-                _stream(cell, "tune", instance),
-                values,
-                range(trials // instances),
-                every_gradient=search.metric == "mean_gradient_norm2",
-                roles=roles_of(search.metric),
-                scores_only=True,
-            )
-            jobs.append((job, members))
-    return jobs
+
+    def __init__(self, cell: Cell, descriptions: list[Description], entry: Entry) -> None:
+        (candidates, trials), search = entry, cell.search
+        assert search
+        by_lane = [axis.name for axis in search.axes if axis.by_lane]
+        shared = [{name: v for name, v in own.items() if name not in by_lane} for own in candidates]
+        groups: dict[str, list[int]] = {}
+        for index, values in enumerate(shared):
+            groups.setdefault(repr(values), []).append(index)
+        self.cell, self.groups = cell, list(groups.values())
+        self.instances, self.jobs = search.instances_seen(trials), list[Job]()
+        for members in self.groups:
+            lanes = {"step": (cell.step or 0.0,) * len(members)}
+            lanes |= {name: tuple(float(candidates[i][name]) for i in members) for name in by_lane}
+            for instance, spec in enumerate(cell.specs[: self.instances]):
+                spec = spec.with_values(shared[members[0]])
+                job = Job(
+                    spec.model_copy(update={"metrics": cell.extra_metrics}),
+                    descriptions[instance],
+                    _stream(cell, "tune", instance),
+                    lanes,
+                    range(trials // self.instances),
+                    every_gradient=cell.metric == "mean_gradient_norm2",
+                    roles=roles_of(cell.metric),
+                    scores_only=True,
+                )
+                self.jobs.append(job)
+
+    def scores(self, outcomes: list[Outcome]) -> list[Score]:
+        """Return the candidates' scores in their order, given each job's outcome."""
+        found: dict[int, Score] = {}
+        for group, members in enumerate(self.groups):
+            own = outcomes[group * self.instances : (group + 1) * self.instances]
+            found |= zip(members, scores(self.cell, own), strict=True)
+        return [found[index] for index in sorted(found)]
 
 
 def final_job(cell: Cell, description: Description, tuned: Configuration, instance: int = 0) -> Job:
@@ -156,17 +159,3 @@ def final_job(cell: Cell, description: Description, tuned: Configuration, instan
 
 def _stream(cell: Cell, purpose: str, instance: int) -> str:
     return f"{cell.seed}/{purpose}" + f" {instance}" * bool(instance)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _scores(search: Search, outcome: Outcome) -> Floats:
-    """Return each configuration's statistic over its trials."""
-    values = np.where(np.isnan(outcome.final[search.metric]), np.inf, outcome.final[search.metric])
-    if "gradient" in search.metric:
-        # A huge step can fling the model onto a plateau, where gradients vanish too.
-        flung = np.median(outcome.final["loss"], axis=1) > outcome.first.start["loss"]
-        values = np.where(flung[:, None], np.inf, values)
-    if search.statistic == "mean":
-        return values.mean(axis=1)
-    level = 0.5 if search.statistic == "median" else float(search.statistic)
-    return np.quantile(values, level, axis=1, method="inverted_cdf")

@@ -11,7 +11,7 @@ from strategies.rounds import Round
 class SGD(ServerOptimizer, plain=True, linear=True, deterministic=True):
     """x ← x − server_step·G"""
 
-    server_step: float = key(1.0, gt=0, tune=(0.1, 100), on_request=True)
+    server_step: float = key(1.0, gt=0, tune=(0.1, 100), on_request=True, scales_step=True)
 
     def update(self, x: Floats, aggregate: Floats, state: Arrays, round: Round) -> Floats:
         return x - (aggregate if self.is_neutral else self.server_step * aggregate)
@@ -24,8 +24,8 @@ class SGD(ServerOptimizer, plain=True, linear=True, deterministic=True):
 class Momentum(ServerOptimizer, linear=True, deterministic=True):
     """m ← server_momentum·m + G, and x ← x − server_step·m"""
 
-    server_step: float = key(1.0, gt=0, tune=(0.1, 1000))
-    server_momentum: float = key(0.9, ge=0, lt=1, tune=(0, 0.999))
+    server_step: float = key(1.0, gt=0, tune=(0.1, 1000), off=1, scales_step=True)
+    server_momentum: float = key(0.9, ge=0, lt=1, tune=(0, 0.999), off=0, scales_step=True)
 
     def init(self, x: Floats) -> Arrays:
         return {"m": np.zeros_like(x)}

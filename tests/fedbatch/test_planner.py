@@ -22,7 +22,7 @@ ROOMY = SMALL | {"H": 40, "K": 50}
 
 def least_error(K):
     """Of gradient descent on EXACT, over all steps."""
-    steps = np.linspace(0.1, 1, 1000)
+    steps = np.linspace(0.1, 1, 1_000_000)
     return ((1 - 0.5 * steps) ** (2 * K) / 8 + (1 - 2 * steps) ** (2 * K) / 2).min()
 
 

@@ -43,7 +43,7 @@ def check_message_size(plan: Plan) -> None:
         lane = 8 * 2 * (final_job(cell, planned.info.description, {}).lane_width + 1)
         sizes["trials"] += lane * cell.trials * (1 + cell.twins) * len(cell.specs)
         if tuner := tuner_of(cell):
-            sizes["tune.budget"] += lane * max(count * trials for count, trials in tuner.stages)
+            sizes["tune.budget"] += lane * max(tuner.sizes)
     for key, size in sizes.items():
         if size > MAX_MESSAGE_BYTES:
             raise plan.source.error(

@@ -1,0 +1,93 @@
+"""A heat: candidates that meet in stages, in which the better ones get more trials."""
+
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from clients.arrays import Floats
+from fedbatch.tuning.search import Axis, Configuration
+
+
+class Stage(NamedTuple):
+    candidates: int
+    trials: int
+
+
+class Score(NamedTuple):
+    """How a candidate did. Lower is better."""
+
+    value: float
+    batches: Floats = np.zeros(1)
+    """The same statistic of some equal parts of its trials, which show how much of it is chance."""
+
+
+@dataclass(frozen=True)
+class Tried:
+    values: Configuration
+    score: float
+    trials: int
+    batches: Floats
+
+    @np.errstate(all="ignore")
+    def gap_error(self, other: "Tried") -> float:
+        """Return the standard error of the gap to a candidate that ran the same trials."""
+        gaps = self.batches - other.batches
+        known = len(gaps) > 1 and np.isfinite(gaps).all()
+        return float(gaps.std(ddof=1) / math.sqrt(len(gaps))) if known else 0.0
+
+    def beats(self, other: "Tried", by: float = 0.0) -> bool:
+        """Return whether it is better by more than this, and by more than rounding error."""
+        return other.score - self.score > by + max(1e-13 * abs(self.score), 1e-26)
+
+
+class Heat(ABC):
+    """Call `ask` and `tell` once for each of the `stages`.
+
+    Scores that differ by rounding alone count as ties, so every runtime takes the same way.
+    """
+
+    def __init__(self, axes: list[Axis], stages: list[Stage]) -> None:
+        self.axes, self.stages = axes, stages
+        self.tried: dict[str, Tried] = {}
+
+    @abstractmethod
+    def propose(self, stage: int) -> Iterable[Configuration]:
+        """Return a stage's candidates, the most wanted first."""
+
+    def ask(self, stage: int) -> list[Configuration]:
+        """Return the candidates that the stage has room for, of those that still lack its trials."""
+        count, trials = self.stages[stage] if stage < len(self.stages) else (0, 0)
+        wanted = {repr(values): values for values in self.propose(stage)} if count else {}
+        done = {name for name, tried in self.tried.items() if tried.trials >= trials}
+        return list(itertools.islice((v for name, v in wanted.items() if name not in done), count))
+
+    def tell(self, stage: int, asked: list[Configuration], scores: list[Score]) -> None:
+        for values, score in zip(asked, scores, strict=True):
+            trials = self.stages[stage].trials
+            self.tried[repr(values)] = Tried(values, score.value, trials, score.batches)
+
+    def place(self, values: Configuration) -> tuple[float, ...]:
+        return tuple(axis.place(values[axis.name]) for axis in self.axes)
+
+    def ranked(self) -> list[Tried]:
+        """Return the candidates with the most trials, the best first. Among ties the middle one leads."""
+        most = max(tried.trials for tried in self.tried.values())
+        finalists = (tried for tried in self.tried.values() if tried.trials == most)
+        ties: list[list[Tried]] = []
+        for tried in sorted(finalists, key=lambda tried: tried.score):
+            if not ties or ties[-1][-1].beats(tried):
+                ties.append([])
+            ties[-1].append(tried)
+        ties = [sorted(tie, key=lambda tried: self.place(tried.values)) for tie in ties]
+        if ties[0][0].score == math.inf:  # the smallest step is the nearest to working
+            return ties[0]
+        return [
+            tie[i]
+            for tie in ties
+            for i in sorted(range(len(tie)), key=lambda i: abs(i - len(tie) // 2))
+        ]
