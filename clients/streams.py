@@ -48,7 +48,7 @@ def uniforms(key: Key, trial: ArrayLike, client: ArrayLike, sample: ArrayLike, s
     """Return `size` draws from the open interval (0, 1), on a new last axis."""
     counter = (np.asarray(part)[..., None] for part in (trial, client, sample))
     words = philox(key, *counter, np.arange(-(-size // 4)))
-    return (words.reshape(*words.shape[:-2], -1)[..., :size] + 0.5) / 2.0**32
+    return (words.reshape(*words.shape[:-2], 4 * words.shape[-2])[..., :size] + 0.5) / 2.0**32
 
 
 def normals(key: Key, trial: ArrayLike, client: ArrayLike, sample: ArrayLike, size: int) -> Floats:

@@ -44,6 +44,14 @@ def run(base=SMALL, /, out=None, **keys):
         return fedbatch.run(base | keys, out=out, jobs=1)  # the other cores run other tests
 
 
+def case(name, /, out=None, **settings):
+    """The results of one of the scenarios in cases/verdicts."""
+    path = ROOT / "tests/cases/verdicts" / name
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        return fedbatch.run(path / "scenario.yaml" if path.is_dir() else path, settings, out, jobs=1)
+
+
 def finals(results, metric="suboptimality"):
     """An array of every trial's value for each cell."""
     return [group[metric].to_numpy() for _, group in results.trials.groupby("cell")]
