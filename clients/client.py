@@ -100,6 +100,10 @@ class Client:
         key = streams.stream_key(samples.stream, f"{self._drawer} {self._draws} {shared}")
         return streams.uniforms(key, self._trials, clients, samples.first, size)
 
+    def spent(self) -> Turns:
+        """Return the turns with the samples that they have drawn so far."""
+        return replace(self._turns, counts=np.minimum(self._turns.counts, self._used))
+
     def draw_for(self, part: str) -> None:
         """Give the next part a random stream of its own."""
         self._drawer, self._draws = part, 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -55,12 +56,18 @@ class Update:
     """Has what each listed turn changed of its client's state."""
     records: Arrays = field(default_factory=dict)
     """Has each lane's weighted sums of what `Client.records` holds."""
+    samples: Any = 0.0
+    """The samples that each lane's turns drew, as [lanes, 1] or as one number for all lanes."""
+    most_samples: Any = 0.0
+    """The most that one turn of each lane drew, likewise."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
         return cls(
             **_merged(replies, _add, "sums", "records"),
             **_merged(replies, _join, "messages", "state"),
+            samples=sum(reply.samples for reply in replies),
+            most_samples=reduce(np.maximum, (reply.most_samples for reply in replies)),
         )
 
 

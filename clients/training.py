@@ -1,6 +1,7 @@
 """Running an algorithm's client parts on a cohort's turns."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -33,9 +34,10 @@ def train(cohort: "Cohort", request: Train) -> Update:
                 totals[name] = np.zeros((len(request.x), values.shape[1]))
             own.add_weighted(totals[name], values)
 
+    drawn = np.zeros_like(turns.counts)
     for rows, algorithm, state, client in chunks(cohort, request, cohort.values_a_chunk):
         message, changes = algorithm.take_turns(state, client)
-        own = turns.take(rows)
+        own, drawn[rows] = turns.take(rows), client.spent().counts
         add(update.records, own, client.records)
         if request.summed:
             add(update.sums, own, message)
@@ -47,7 +49,12 @@ def train(cohort: "Cohort", request: Train) -> Update:
             if name not in update.state:
                 update.state[name] = np.empty_like(request.state[name])
             update.state[name][rows] = changes.get(name, state[name])
-    return update
+    return _billed(update, replace(turns, counts=drawn), len(request.x))
+
+
+def _billed(update: Update, spent: Turns, lanes: int) -> Update:
+    samples, most = spent.totals(spent.counts, lanes), spent.largest_count(lanes)
+    return replace(update, samples=samples, most_samples=most)
 
 
 def chunks(
@@ -99,5 +106,6 @@ def _fused(cohort: "Cohort", request: Train) -> Update:
     for rows, _ in _equal_work(request.turns, request.algorithm.solver):
         turns = request.turns if rows is None else request.turns.take(rows)
         client = Client(cohort, request, turns, slice(None))
-        updates.append(Update(request.algorithm.take_turns({}, client)[0], records=client.records))
+        update = Update(request.algorithm.take_turns({}, client)[0], records=client.records)
+        updates.append(_billed(update, client.spent(), len(request.x)))
     return updates[0] if len(updates) == 1 else Update.merge(updates or [Update()])

@@ -121,7 +121,7 @@ def _described(setting: Candidate, bench: Bench, target: float | None = None) ->
     return named | {
         "step": setting.values["step"],
         "tuned": setting.values,
-        **bench.costs(setting.planned),
+        **bench.costs_of(setting),
         "quantile": tail,
         "trials": setting.trials,
         "basis": "exact" if setting.means == "exact" else "certified" if proven else "estimated",

@@ -11,7 +11,7 @@ from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Job
+from fedbatch.study.cells import Job, RunSpec
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.stages import tune_and_run
 from fedbatch.tuning.heat import Score
@@ -48,15 +48,7 @@ class Bench:
         spec = planned.cell.spec
         if planned.label not in self._a_round:
             one = resized(planned, min(spec.H, _SAMPLES_PRICED), 1).cell.spec
-            job = Job(
-                one, planned.info.description, "price", {"step": (1e-9,)}, range(_TRIALS_PRICED)
-            )
-            self._a_round[planned.label] = (
-                one.H,
-                self.runtime.execute("", [job])[0].totals.costs.map(
-                    lambda total: total / job.lanes
-                ),
-            )
+            self._a_round[planned.label] = one.H, self._mean_costs(planned, one, 1e-9)
         H, costs = self._a_round[planned.label]
         costs = replace(
             costs,
@@ -64,6 +56,17 @@ class Bench:
             slowest_samples=costs.slowest_samples / H * spec.H,
         )
         return spent(planned, spec.K, costs.map(lambda cost: cost * spec.K))
+
+    def costs_of(self, setting: Candidate) -> dict[str, Any]:
+        """Return what a setting really spends, which depends on its run if its solver stops early."""
+        planned = setting.planned
+        spec = planned.cell.spec.with_values(setting.values)
+        return spent(planned, spec.K, self._mean_costs(planned, spec, setting.values["step"]))
+
+    def _mean_costs(self, planned: PlannedCell, spec: RunSpec, step: float) -> Costs:
+        trials = range(1 if spec.problem.objective.has_dear_lanes else _TRIALS_PRICED)
+        job = Job(spec, planned.info.description, "price", {"step": (step,)}, trials, roles=())
+        return self.runtime.execute("", [job])[0].totals.costs.map(lambda total: total / job.lanes)
 
     def price(self, planned: PlannedCell) -> tuple[float, float]:
         """Return modelled time, or else rounds. Fewer samples break a tie."""

@@ -18,3 +18,26 @@ def test_a_round_without_a_faulty_client_is_an_honest_one(fault):
         for more in ({}, {"faulty": {"kind": fault, "count": 0}})
     )
     assert 0 < sum(map(np.array_equal, faulty, honest)) < 8
+
+
+EARLY = """
+import fedbatch
+class Early(fedbatch.LocalSolver):
+    def solve(self, x, state, client):
+        y = x
+        for step in client.steps[: client.round + 1]:
+            y = y - step * client.gradient(y)
+        return x - y
+"""
+
+
+@pytest.mark.parametrize("work", ["equal", [1, 2, 4, 9]])
+def test_a_solver_that_stops_early_is_billed_what_it_drew(work):
+    Path("early.py").write_text(EARLY)
+    keys = SMALL | {"work": work, "cost": {"sample_seconds": 1}, "trials": 3}
+    keys |= {"strategies": [{"kind": "fedavg", "client_optimizer": "early.py:Early", "step": 0.1}]}
+    keys |= {"H": 4 if work == "equal" else None}
+    drawn = np.minimum.outer(np.arange(1, 7), [4] * 4 if work == "equal" else work)
+    for results in (run(keys), deployed(ScriptedGrid(), keys)):
+        (row,) = results.summary["results"]
+        assert (row["samples"], row["seconds"]) == (drawn.sum(), drawn.max(axis=1).sum())
