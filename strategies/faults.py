@@ -25,6 +25,10 @@ class Fault:
     count: int
     scale: float = 1.0
 
+    @property
+    def reads_honest_messages(self) -> bool:
+        return self.kind in ("ipm", "alie")
+
     def forge(self, messages: Floats, turns: Turns, round: Round) -> Floats:
         """Return the listed turns' messages as they arrive."""
         first = int(np.searchsorted(turns.clients, len(round.weights) - self.count))

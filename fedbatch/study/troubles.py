@@ -90,7 +90,15 @@ def _privacy(spec: RunSpec, asked: Private, described: Description) -> dict[str,
             described.buffers is not None and described.buffers.size
         ),
         "cannot cover an output that averages the clients' own iterates": spec.output != "last"
-        and not algorithm.solver.sends_gradient,
+        and not (algorithm.solver.sends_gradient and algorithm.solver.traits.plain),
+        "cannot cover an averaged output when clients miss rounds, since it weighs rounds by who took part": (
+            spec.output != "last" and not spec.everyone
+        ),
+        f"cannot cover the side_messages of {algorithm.name}, which get no clipping and no noise": bool(
+            algorithm.side_messages
+        ),
+        "cannot cover faulty clients that forge their messages from the honest ones, since one client "
+        "then moves several messages": bool(spec.fault and spec.fault.reads_honest_messages),
     }
     for reason in (reason for reason, applies in leaks.items() if applies):
         raise KeyFault("privacy", reason)

@@ -41,3 +41,33 @@ def test_a_solver_that_stops_early_is_billed_what_it_drew(work):
     for results in (run(keys), deployed(ScriptedGrid(), keys)):
         (row,) = results.summary["results"]
         assert (row["samples"], row["seconds"]) == (drawn.sum(), drawn.max(axis=1).sum())
+
+
+SIDE = """
+import fedbatch
+class Telling(fedbatch.Algorithm):
+    side_messages = ("size",)
+    def client_update(self, x, state, client):
+        message, changes = super().client_update(x, state, client)
+        return message | {"size": abs(message["update"]).sum(axis=1, keepdims=True)}, changes
+"""
+PRIVATE = {"kind": "batched_fl", "step": 0.1, "clip": 1, "privacy": {"noise_multiplier": 2}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({}, "forge their messages from the honest ones"),
+        ({"faulty": "alie"}, "forge their messages from the honest ones"),
+        ({"faulty": None, "strategies": PRIVATE | {"kind": "side.py:Telling"}}, "side_messages"),
+        ({"faulty": None, "dropout": 0.1, "strategies": PRIVATE | {"output": "average"}}, "who took"),
+    ],
+)
+def test_epsilon_is_refused_where_it_does_not_hold(settings, reason):
+    Path("side.py").write_text(SIDE)
+    with pytest.raises(fedbatch.InputError, match=f"privacy: cannot cover .*{reason}"):
+        case("private-forgers", **settings)
+
+
+def test_epsilon_holds_against_faults_that_ignore_the_honest_clients():
+    assert case("private-forgers", faulty="sign_flip").table["epsilon"][0] > 0
