@@ -236,7 +236,9 @@ class Server:
         ) * self.itemsize
         served, heard = invited.totals(None, lanes), asked.answering.totals(None, lanes)
         # A solver may stop early. A client that drops out is waited for, and billed in full.
-        allotted, answered = (each.totals(each.counts, lanes) for each in (invited, asked.answering))
+        allotted, answered = (
+            each.totals(each.counts, lanes) for each in (invited, asked.answering)
+        )
         samples, slowest = reply.samples + allotted - answered, invited.largest_count(lanes)
         slowest = np.where(heard < served, slowest, np.minimum(slowest, reply.most_samples))[()]
         link = (served > 0) * float(down) + (heard > 0) * float(up)

@@ -49,7 +49,9 @@ def case(name, /, out=None, **settings):
     path = ROOT / "tests/cases/verdicts" / name
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        return fedbatch.run(path / "scenario.yaml" if path.is_dir() else path, settings, out, jobs=1)
+        return fedbatch.run(
+            path / "scenario.yaml" if path.is_dir() else path, settings, out, jobs=1
+        )
 
 
 def finals(results, metric="suboptimality"):

@@ -180,9 +180,9 @@ class Trajectory:
         )
 
     def _output(self) -> Floats:
+        """Return each lane's output. An average does not hide that the model has diverged."""
         saved, x = self.saved, self.state.arrays["x"]
-        return (
-            np.where(saved.weight > 0, saved.iterates / saved.weight, x)
-            if np.ndim(saved.weight)
-            else x
-        )
+        if not np.ndim(saved.weight):
+            return x
+        averaged = (saved.weight > 0) & np.isfinite(x).all(axis=1, keepdims=True)
+        return np.where(averaged, saved.iterates / saved.weight, x)

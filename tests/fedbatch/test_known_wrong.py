@@ -60,7 +60,10 @@ PRIVATE = {"kind": "batched_fl", "step": 0.1, "clip": 1, "privacy": {"noise_mult
         ({}, "forge their messages from the honest ones"),
         ({"faulty": "alie"}, "forge their messages from the honest ones"),
         ({"faulty": None, "strategies": PRIVATE | {"kind": "side.py:Telling"}}, "side_messages"),
-        ({"faulty": None, "dropout": 0.1, "strategies": PRIVATE | {"output": "average"}}, "who took"),
+        (
+            {"faulty": None, "dropout": 0.1, "strategies": PRIVATE | {"output": "average"}},
+            "who took",
+        ),
     ],
 )
 def test_epsilon_is_refused_where_it_does_not_hold(settings, reason):
@@ -71,3 +74,15 @@ def test_epsilon_is_refused_where_it_does_not_hold(settings, reason):
 
 def test_epsilon_holds_against_faults_that_ignore_the_honest_clients():
     assert case("private-forgers", faulty="sign_flip").table["epsilon"][0] > 0
+
+
+def test_an_average_does_not_hide_a_torch_model_that_is_not_finite():
+    results = case("nan-wins")
+    assert list(results.table["diverged"]) == [6, 6] and results.summary["verdicts"][0]["failed"]
+
+
+@pytest.mark.parametrize("output", ["last", "average", "weighted"])
+@pytest.mark.parametrize("kind", ["batched_fl", "fedavg"])
+def test_a_model_that_its_last_round_ruins_has_diverged(kind, output):
+    results = run(K=1, faulty="nan", strategies=[{"kind": kind, "step": 0.1, "output": output}])
+    assert np.isinf(finals(results)[0]).all()
