@@ -15,6 +15,9 @@ from clients.errors import DataError
 REQUIRED: Any = type("Required", (), {"__repr__": lambda _: "required"})()
 """Is the default of a key that a scenario must give."""
 
+NEGLIGIBLE = 0.05
+"""The share of a round's move that a key may change, and still be said to do next to nothing."""
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -127,6 +130,10 @@ class Part:
     def is_neutral(self) -> bool:
         """Says that its keys leave a `plain` part as the textbook has it."""
         return True
+
+    def is_nearly_neutral(self, travel: float) -> bool:
+        """Return whether it hardly departs from the textbook, if a round's steps add up to `travel`."""
+        return self.is_neutral
 
     def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
         """Return the steps that suit a method with this part, given those that suit it without.

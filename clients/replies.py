@@ -1,6 +1,6 @@
 """What clients answer. `merge` makes one reply of several cohorts', given in the clients' order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, Self
@@ -73,7 +73,11 @@ class Update:
 
 @dataclass(frozen=True)
 class Tally:
-    """What held-out rows say of each lane's model."""
+    """What held-out rows say of each lane's model.
+
+    In a tally by fold, `sums` and `largest` have the folds as their second axis, and `largest` is
+    that of the rows outside each.
+    """
 
     sums: Arrays
     """Has each lane's sums over the rows, some of them by class."""
@@ -82,7 +86,7 @@ class Tally:
     by_client: Arrays = field(default_factory=dict)
     """Has the first lane's metrics for each client."""
     by_row: Arrays = field(default_factory=dict)
-    """Has the `targets`, and the `outputs` as [rows, lanes, outputs]."""
+    """Has the `targets`, the `folds`, and the `outputs` as [rows, lanes, outputs]."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
@@ -92,6 +96,16 @@ class Tally:
             **most,
             **_merged(replies, _join, "by_client", "by_row"),
         )
+
+    def without_each_fold(self) -> Iterator["Tally"]:
+        """Yield the tally of all the other rows, for each fold that has any."""
+        totals = {name: values.sum(axis=1) for name, values in self.sums.items()}
+        for fold in np.flatnonzero(self.sums["rows"][0]):
+            yield Tally(
+                {name: totals[name] - values[:, fold] for name, values in self.sums.items()},
+                {name: values[:, fold] for name, values in self.largest.items()},
+                by_row={name: v[self.by_row["folds"] != fold] for name, v in self.by_row.items()},
+            )
 
 
 @dataclass(frozen=True)
@@ -103,11 +117,12 @@ class Evaluation:
     risk: Floats | None = None
     """Is the exact loss on a population."""
     held_out: dict[str, Tally] = field(default_factory=dict)
+    by_fold: dict[str, Tally] = field(default_factory=dict)
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
         sums = _merged(replies, _add, "loss", "gradient", "risk")
-        return cls(**sums, **_merged(replies, Tally.merge, "held_out"))
+        return cls(**sums, **_merged(replies, Tally.merge, "held_out", "by_fold"))
 
 
 Reply = Description | Surveys | Update | Evaluation

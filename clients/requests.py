@@ -109,6 +109,8 @@ class Evaluate:
     buffers: Floats | None = None
     roles: Sequence[str] = ()
     """Names the held-out rows to tally."""
+    roles_by_fold: Sequence[str] = ()
+    """The held-out rows to tally fold by fold as well."""
     by_client: bool = False
     counts: bool = False
     """Asks for counts by class, and for the worst client's error."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients.arrays import Arrays, Floats, checked
 from clients.client import Client
-from clients.parts import Part, StepScale, checked_changes, key, split_result
+from clients.parts import NEGLIGIBLE, Part, StepScale, checked_changes, key, split_result
 from clients.solvers import LocalSGD, LocalSolver
 from clients.turns import Turns
 from clients.uploads import Upload
@@ -156,6 +156,22 @@ class Algorithm(Part):
             part.traits.plain and part.is_neutral for part in self.parts if part is not self.solver
         )
         return self.solver.minibatch_size(H, M) if others and self.declares("plain") else None
+
+    def reduces_to(self, travel: float, curvature: float) -> str | None:
+        """Return the simpler method that its keys all but make it, and why, if there is one.
+
+        `travel` is the sum of a client's steps in a round, and `curvature` that of the stiffest client.
+        """
+        others = [part for part in self.parts if part is not self.server]
+        plain = self.declares("plain") and all(part.traits.plain for part in others)
+        if not (plain and all(part.is_nearly_neutral(travel) for part in (self, *others))):
+            return None
+        if self.server.traits.plain and self.server.is_nearly_neutral(travel):
+            name = "Batched FL" if self.solver.sends_gradient else "FedAvg"
+            return f"{name}, since the keys that set it apart do next to nothing"
+        if not self.solver.sends_gradient and travel * curvature < 2 * NEGLIGIBLE:
+            return f"Batched FL with {self.server.name} on the server, since its local steps hardly leave x"
+        return None
 
     @property
     def parts(self) -> list[Part]:

@@ -2,7 +2,7 @@
 
 from clients.arrays import Arrays, Floats
 from clients.client import Client
-from clients.parts import is_zero, key
+from clients.parts import NEGLIGIBLE, is_zero, key
 from strategies.algorithm import Algorithm
 
 
@@ -21,6 +21,9 @@ class FedProx(Algorithm, plain=True, linear=True, deterministic=True, fuses=True
     @property
     def is_neutral(self) -> bool:
         return is_zero(self.prox)
+
+    def is_nearly_neutral(self, travel: float) -> bool:
+        return self.prox * travel < NEGLIGIBLE
 
     def minibatch_size(self, H: int, M: int) -> int | None:
         return super().minibatch_size(H, M) if H == 1 else None

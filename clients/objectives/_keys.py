@@ -50,6 +50,8 @@ class Federation:
     training_set: int | None = None
     """With a population, the number of examples that each trial draws from it."""
     shares_rows: bool = False
+    validation: float = 0.0
+    """The share of its training rows that a client sets aside, where the objective brings them."""
     load_population: Callable[[], "Population"] | None = None
 
     @property

@@ -1,75 +1,129 @@
-"""Whether one strategy is clearly ahead of another, on the same trials or the same instances."""
+"""Whether one strategy is clearly ahead of another, on the same trials, instances and rows."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from fedbatch.analysis.significance import mean_is_lower, mean_lead, quantile_is_lower
-from fedbatch.base.numbers import number
-from fedbatch.base.statistics import Values, paired
-from fedbatch.results.ranking import FEWEST_TRIALS, score
-from fedbatch.results.summary import Row
+from fedbatch.analysis.significance import capped, margin, quantile_is_lower
+from fedbatch.analysis.standing import Standing
+from fedbatch.base.statistics import MISS, Values, level_of, paired, statistic_of
+from fedbatch.results.ranking import FEWEST_TRIALS, LEAST_LEAD
 
 _FEWEST_DIVERGED = 3
 """Of two equal methods, one diverges in this many trials and the other in none 1 time in 32."""
+_COUNTS_ADVISED = (6, 10, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
 
 
-def compare(ahead: Row, behind: Row, ours: Values, theirs: Values, miss: float) -> dict[str, Any]:
-    """Compare the values of each trial, or else of each instance. `ahead` has the lower score.
+@np.errstate(all="ignore")
+def compare(ahead: Standing, behind: Standing, miss: float) -> dict[str, Any]:
+    """Return the summary's comparison of two strategies, without its `cells`.
 
-    `verdict` is `clear`, which is wrong at most `miss` of the time, or says why the lead does not count.
+    Its `verdict` is `clear`, which is wrong at most `miss` of the time, or else says why the lead
+    does not count. `needed` is then the number of trials or instances that may settle it.
     """
-    low, high, by_instance = score(ahead), score(behind), ahead["instances"] > 1
-    rounding = max(1e-13 * abs(number(ahead["optimum"] or 0)), 1e-26)
-    exact = ahead["deterministic"] and behind["deterministic"] and not by_instance
-    statistic = "mean" if by_instance else ahead["statistic"]
-    # A training error is a square. A held-out metric is a mean over rows, and differs evenly.
-    skewed = not (by_instance and ahead["metric"].startswith(("test_", "validation_")))
-    if ahead["minibatch_size"] and _same_run(ahead, behind):
-        verdict = "same_algorithm"
-    elif low == math.inf:
-        verdict = "diverged"
-    elif high - low <= rounding + 1e-9 * abs(low):
-        verdict = "within_rounding"
-    elif len(ours) >= _FEWEST_DIVERGED and np.isinf(theirs).all() and np.isfinite(ours).all():
-        verdict = "clear"
-    elif not exact and len(ours) < FEWEST_TRIALS:
-        verdict = "too_few_instances" if by_instance else "too_few_trials"
-    elif not exact and not _separated(statistic, ours, theirs, miss, skewed):
-        verdict = "within_instances" if by_instance else "within_noise"
-    elif high - low < _resolution(behind) * abs(high):
-        verdict = "within_tuning"
-    else:
-        verdict = "clear"
+    pair = _Pair(ahead, behind, miss)
+    verdict = pair.verdict()
+    is_open = verdict in ("too_few_trials", "too_few_instances", "within_noise", "within_instances")
     return {
-        "ratio": high / low if low > rounding else math.nan,
-        **paired(ours, theirs),
-        "lead": mean_lead(ours, theirs, skewed) if statistic == "mean" else None,
+        "ratio": behind.score / ahead.score if ahead.score > ahead.rounding else math.nan,
+        **paired(ahead.units, behind.units),
+        "lead": pair.interval() if ahead.unit_statistic == "mean" else None,
         "verdict": verdict,
+        "needed": pair.needed() if is_open else None,
     }
 
 
-def _resolution(row: Row) -> float:
-    """Return the share of the score that tuning left open, or 0 if it tuned another metric.
+class _Pair:
+    def __init__(self, ahead: Standing, behind: Standing, miss: float) -> None:
+        self.ahead, self.behind, self.miss = ahead, behind, miss
+        self.ours, self.theirs = ahead.units, behind.units
+        self.lead, self.exact = behind.score - ahead.score, ahead.is_exact and behind.is_exact
+        self.too_few = not self.exact and len(self.ours) < FEWEST_TRIALS
+        self.by_rows = self._margin_of_rows(miss)
 
-    Finer tuning on other rows is as likely to harm the reported metric as to help it.
-    """
-    tuning = row["tuning"]
-    return number(tuning["resolution"]) if tuning and tuning["metric"] == row["metric"] else 0.0
+    def verdict(self) -> str:
+        ahead, behind, unit = self.ahead, self.behind, "instances" if self.ahead.by_instance else ""
+        all_diverged = np.isinf(self.theirs).all() and np.isfinite(self.ours).all()
+        if ahead.run and ahead.run == behind.run:
+            return "same_algorithm"
+        if ahead.score == math.inf:
+            return "diverged"
+        if abs(self.lead) <= ahead.rounding + 1e-9 * abs(ahead.score):
+            return "within_rounding"
+        if all_diverged and (self.exact or len(self.ours) >= _FEWEST_DIVERGED):
+            return "clear"
+        if ahead.tuned_on_these_rows:
+            return "tuned_on_these_rows"
+        if self.too_few:
+            return f"too_few_{unit or 'trials'}"
+        if self.by_rows and not self.lead > self.by_rows:
+            return "within_rows"
+        if not self._is_separated(self.ours, self.theirs):
+            return f"within_{unit or 'noise'}"
+        return "clear" if self._is_large() else "within_tuning"
 
+    def interval(self) -> dict[str, float]:
+        """Return the mean lead, with its 95% interval unless there are too few units for one."""
+        gaps = self.theirs - self.ours
+        mean = float(gaps.mean())
+        if self.too_few or not math.isfinite(mean):
+            return {"value": mean, "low": math.nan, "high": math.nan}
+        below, above = (
+            math.hypot(self._margin_of_units(side * gaps, MISS), self._margin_of_rows(MISS, side))
+            for side in (1, -1)
+        )
+        return {"value": mean, "low": mean - below, "high": mean + above}
 
-def _separated(
-    statistic: str | float, ahead: Values, behind: Values, miss: float, skewed: bool
-) -> bool:
-    if statistic == "mean":
-        return mean_is_lower(ahead, behind, miss, skewed)
-    return quantile_is_lower(
-        ahead, behind, 0.5 if statistic == "median" else float(statistic), miss
-    )
+    def needed(self) -> int | None:
+        """Return a count of units, half of which would separate the two if they went on like these."""
+        seen = len(self.ours)
+        if seen == 1:  # it shows no spread
+            return FEWEST_TRIALS
+        for count in (count for count in _COUNTS_ADVISED if count > seen and self._is_large()):
+            repeats = math.ceil(max(count / 2, FEWEST_TRIALS) / seen)
+            if self._is_separated(np.tile(self.ours, repeats), np.tile(self.theirs, repeats)):
+                return count
+        return None
 
+    def _is_large(self) -> bool:
+        """Return whether the lead is more than better tuning of the other could make up."""
+        least = max(LEAST_LEAD, self.behind.resolution) * abs(self.behind.score)
+        return self.lead >= least
 
-def _same_run(first: Row, second: Row) -> bool:
-    return all(
-        first[key] == second[key] for key in ("minibatch_size", "step", "schedule", "output")
-    )
+    def _is_separated(self, ours: Values, theirs: Values) -> bool:
+        if self.exact:
+            return self.lead > self.by_rows
+        if (level := level_of(self.ahead.unit_statistic)) is not None:
+            return quantile_is_lower(ours + self.by_rows, theirs, level, self.miss)
+        gaps = capped(theirs, ours) - ours
+        return bool(gaps.mean() > math.hypot(self._margin_of_units(gaps, self.miss), self.by_rows))
+
+    def _margin_of_units(self, gaps: Values, miss: float) -> float:
+        """Return the margin for the chance in trials or instances.
+
+        Splits of one data set share rows, so they scatter too little. Nadeau and Bengio, "Inference
+        for the Generalization Error", give the factor that makes up for it.
+        """
+        if self.exact:
+            return 0.0
+        shared_rows = math.sqrt(1 + len(gaps) * self.ahead.overlap)
+        return shared_rows * margin(gaps, miss, self.ahead.is_skewed)
+
+    def _margin_of_rows(self, miss: float, side: int = 1) -> float:
+        """Return the margin for the chance in which rows were held out, by the jackknife.
+
+        Instances that share their held-out rows don't average that chance away.
+        """
+        ahead, behind, squares = self.ahead, self.behind, []
+        for instance, ours in enumerate(ahead.without_fold):
+            theirs, folds = behind.without_fold[instance], len(ours)
+            whole = self._lead_of(ahead.errors[instance], behind.errors[instance])
+            each_folds = side * (folds * whole - (folds - 1) * self._lead_of(ours, theirs))
+            known = folds > 1 and np.isfinite(each_folds).all()
+            squares.append(margin(each_folds, miss, skewed=False) ** 2 if known else math.inf)
+        return math.sqrt(np.mean(squares)) if squares else 0.0
+
+    def _lead_of(self, ours: Values, theirs: Values) -> Any:
+        statistic = self.ahead.statistic
+        return statistic_of(capped(theirs, ours), statistic) - statistic_of(ours, statistic)

@@ -10,6 +10,7 @@ from clients.cohort import Cohort
 from fedbatch.analysis.guarantees import ROUNDING, guarantees
 from fedbatch.analysis.measured import Measured
 from fedbatch.base import statistics
+from fedbatch.results.summary import BELOW_ROUNDING, INFINITE
 from fedbatch.study.cells import curve_rounds
 from fedbatch.theory.quadratic_form import Mixture
 
@@ -31,10 +32,8 @@ def convergence_bounds(
     if not found.bounds:
         return {"fails": found.fails, "checks": []}
     ordered = np.sort(measured.final[found.metric])
-    # Without noise the bounds fall below what floating point can resolve.
-    floor = max(1e-14 * abs(planned.info.reference.optimum or 0), 1e-26)
     checks = [
-        _check(name, delta, float(values[-1, column]), ordered, floor)
+        _check(name, delta, float(values[-1, column]), ordered, measured.rounding)
         for column, delta in enumerate(deltas)
         for name, values in found.bounds.items()
     ]
@@ -60,10 +59,15 @@ def _check(
 ) -> dict[str, Any]:
     quantile = statistics.quantile(ordered, delta)["value"]
     violations = int((ordered > bound * ROUNDING + floor).sum())
-    return {
+    check = {
         "bound": name,
         "delta": delta,
         "value": bound,
         "quantile": quantile,
         "slack": bound / quantile if quantile else math.inf,
     } | statistics.violation_rate(violations, len(ordered), delta)
+    if not bound < math.inf:
+        return check | {"verdict": INFINITE, "slack": math.nan}
+    if bound < floor and check["verdict"] != "refuted":  # as it comes to be without noise
+        return check | {"verdict": BELOW_ROUNDING, "slack": math.nan}
+    return check

@@ -1,4 +1,4 @@
-"""What a run spends, in all and to reach a target error."""
+"""What a run spends, in all and to reach a target."""
 
 import math
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 
 from fedbatch.analysis.measured import Measured
 from fedbatch.base import statistics
-from fedbatch.base.statistics import Values
 from fedbatch.study.cells import curve_rounds
 from fedbatch.study.planned import PlannedCell
 from strategies.costs import Costs
@@ -45,19 +44,29 @@ def curve_costs(measured: Measured) -> dict[str, Any]:
     )
 
 
-def common_target(curves: list[Values]) -> float | None:
-    """Return a round number that 95% of trials end below, of the strategies that made progress."""
-    ends = [(np.quantile(c[-1], 0.95, method="inverted_cdf"), c[0].min()) for c in curves]
-    worst = max((end for end, start in ends if end < start), default=0)
-    if worst <= 0:
+def common_target(cells: list[Measured]) -> float | None:
+    """Return a round number that 95% of trials get past, of the strategies that made progress.
+
+    It is never one that they have at the start.
+    """
+    metric = cells[0].metric
+    curves = [metric.error(cell.curves[metric.name]) for cell in cells]
+    start = min(curve[0].min() for curve in curves)
+    ends = [np.quantile(curve[-1], 0.95, method="inverted_cdf") for curve in curves]
+    if not (worst := max((end for end in ends if end < start), default=0)):
         return None
-    unit = 10.0 ** math.floor(math.log10(worst))
-    return float(f"{math.ceil(worst / unit) * unit:.1g}")
+    for digits in range(12):
+        unit = 10.0 ** (math.floor(math.log10(abs(worst))) - digits)
+        target = float(f"{metric.error(math.ceil(worst / unit) * unit):.14g}")
+        if metric.error(target) < start:
+            return target
+    return None
 
 
 def to_target(measured: Measured, target: float) -> dict[str, Any]:
-    """Return the costs up to the first recorded round at or below the target. Never is +∞."""
-    costs, reached = curve_costs(measured), measured.curves[measured.metric] <= target
+    """Return the costs up to the first recorded round that is at least that good. Never is +∞."""
+    costs, metric = curve_costs(measured), measured.metric
+    reached = metric.error(measured.curves[metric.name]) <= metric.error(target)
     needed = np.sort(np.where(reached.any(axis=0), reached.argmax(axis=0), np.inf))
 
     def at(point: float) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import LEAST_ERROR, Measured
 from fedbatch.results.summary import Exact
 from fedbatch.study.exact_law import is_gaussian
 from fedbatch.theory.quadratic_form import Mixture
@@ -16,6 +16,8 @@ _CURVE_POINTS = 12
 def exact_record(measured: Measured, law: Mixture | str, described: dict[str, Any]) -> Exact:
     """Return the mean and the survival curve, and put the quantiles into the `described` tails."""
     planned = measured.planned
+    if isinstance(law, Mixture) and law.mean < LEAST_ERROR:
+        law = "the error is below rounding"
     if isinstance(law, str) or not is_gaussian(planned.cell.spec):
         reason = law if isinstance(law, str) else "the noise is not Gaussian"
         return {"skipped": reason, "mean": None, "values": [], "shares": []}

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Arrays
-from fedbatch.base.statistics import Values, median
-from fedbatch.study.metrics import NEGATED, SHORTFALL
+from fedbatch.analysis.standing import Standing
+from fedbatch.base.statistics import Values, statistic_of
+from fedbatch.metrics.metric import EXCESS_OF, Metric, held_out_metrics
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.problem_info import ProblemInfo
 from fedbatch.study.stages import CellOutcome
 from strategies.costs import Costs
 
-_EXCESS = {"loss": "suboptimality", "test_loss": "excess_risk"}
+LEAST_ERROR = 1e-26
+"""An error is a square, and below this it is that of rounding in the model itself."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +35,24 @@ class Measured:
         return len(self.done.outcomes)
 
     @cached_property
-    def metric(self) -> str:
-        """Is what the verdict ranks by, as an excess over the optimum where that is known."""
-        recorded = self.planned.metric
-        known = all(
-            _EXCESS.get(recorded) in self.derived({recorded: 0.0}, info)
-            for info in self.planned.infos
-        )
-        return _EXCESS[recorded] if known else recorded
+    def metric(self) -> Metric:
+        """What the verdict ranks by."""
+        return self.reported(self.planned.metric)
+
+    def reported(self, recorded: Metric) -> Metric:
+        """Return the metric as an excess over its least value, where that is known."""
+        known = all(info.least(recorded) is not None for info in self.planned.infos)
+        return EXCESS_OF[recorded] if known else recorded
+
+    def taken_off(self, recorded: Metric) -> list[float]:
+        """Return what `reported` takes off the metric in each instance."""
+        is_excess = self.reported(recorded) != recorded
+        return [is_excess * (info.least(recorded) or 0.0) for info in self.planned.infos]
+
+    @property
+    def rounding(self) -> float:
+        """The excess below which floating point tells nothing apart."""
+        return max(1e-14 * abs(self.planned.info.reference.optimum or 0), LEAST_ERROR)
 
     @cached_property
     def final(self) -> Arrays:
@@ -64,8 +76,8 @@ class Measured:
 
     @cached_property
     def better_higher(self) -> set[str]:
-        recorded = self.done.outcome.final
-        return set(self.final) - set(recorded) - set(_EXCESS.values())
+        metrics = held_out_metrics(self.planned.cell.spec.metrics, self.planned.info.description)
+        return {metric.name for metric in metrics if metric.measure.higher_is_better}
 
     @property
     def costs(self) -> Costs:
@@ -78,25 +90,67 @@ class Measured:
         total = sum((outcome.totals.curve_costs for outcome in self.done.outcomes), Costs())
         return total.map(lambda cost: cost / self.curves["loss"].shape[1])
 
-    @np.errstate(over="ignore", invalid="ignore")
-    def by_instance(self) -> Values:
-        """Return each instance's statistic of the metric that ranks."""
-        values, statistic = (
-            self.final[self.metric].reshape(self.instances, -1),
-            self.planned.scenario.tune.statistic,
-        )
-        if statistic == "median":
-            return median(np.sort(values, axis=1))
-        if statistic == "mean":
-            return values.mean(axis=1)
-        return np.quantile(values, float(statistic), axis=1, method="inverted_cdf")
+    @property
+    def diverged(self) -> int:
+        return int(np.isinf(self.final["loss"]).sum())
 
-    def derived(self, metrics: dict[str, Any], info: ProblemInfo) -> dict[str, Any]:
-        return derived(metrics, info, self.planned.metric)
+    @property
+    def blew_up(self) -> int:
+        """The trials whose loss ran away, but is still finite."""
+        return sum(int(outcome.failed.sum()) for outcome in self.done.outcomes) - self.diverged
+
+    @property
+    def held_out_rows(self) -> int | None:
+        """The rows that the ranking metric is measured on, if they are held-out ones."""
+        rows = self.planned.info.description.held_out.get(self.planned.metric.rows)
+        return None if rows is None else int(rows[self.planned.info.weights > 0].sum())
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def score(self) -> float:
+        """Return the statistic of the ranking metric in its own terms, as a mean over instances."""
+        metric = self.metric
+        errors = metric.error(self.final[metric.name]).reshape(self.instances, -1)
+        errors = np.where(np.isnan(errors), metric.error(metric.measure.worst), errors)
+        return float(metric.error(statistic_of(errors, self.planned.cell.statistic).mean()))
+
+    def standing(self, recorded: Metric, resolution: float) -> Standing:
+        """Return how it did on the ranking metric or the training loss."""
+        cell, outcomes = self.planned.cell, self.done.outcomes
+        errors = np.vstack([outcome.errors(recorded) for outcome in outcomes])
+        if self.reported(recorded) != recorded:
+            errors = np.maximum(errors - np.array(self.taken_off(recorded))[:, None], 0)
+        overlap, size = self._overlap(recorded), cell.spec.minibatch_size(self.planned.info.M)
+        without_fold: list[Values] = [
+            np.where(np.isinf(own), np.inf, recorded.error(outcome.without_fold[recorded.name]))
+            for own, outcome in zip(errors, outcomes, strict=True)
+            if recorded.name in outcome.without_fold and not overlap
+        ]
+        return Standing(
+            errors,
+            cell.statistic,
+            without_fold,
+            overlap,
+            10 * self.rounding,
+            resolution,
+            cell.spec.is_deterministic,
+            tuned_on_these_rows=bool(cell.search)
+            and cell.tuned_for.rows == recorded.rows == "validation",
+            run=(size, self.done.step, cell.spec.schedule, cell.spec.output) if size else None,
+        )
+
+    def _overlap(self, recorded: Metric) -> float:
+        """Return the held-out rows over the training rows, if each instance draws them anew."""
+        data, described = self.planned.scenario.data, self.planned.info.description
+        if self.instances == 1 or recorded.rows not in described.held_out or data is None:
+            return 0.0
+        if not isinstance(getattr(data, recorded.rows), float):
+            return 0.0
+        training = described.rows[0] if data.split.kind == "shared" else described.rows.sum()
+        return float(described.held_out[recorded.rows].sum() / training)
 
     def _pooled(self, recorded: list[Arrays]) -> Arrays:
         each = [
-            self.derived(own, info) for own, info in zip(recorded, self.planned.infos, strict=True)
+            with_excesses(own, info) for own, info in zip(recorded, self.planned.infos, strict=True)
         ]
         shared = [name for name in each[0] if all(name in own for own in each)]
         return (
@@ -106,23 +160,11 @@ class Measured:
         )
 
 
-def derived(metrics: Mapping[str, Any], info: ProblemInfo, ranking: str = "") -> dict[str, Any]:
-    """Return recorded metrics with their excesses, and with those that are better higher.
-
-    A shortfall is left out, unless it is the `ranking` metric.
-    """
-    reference, found = info.reference, dict(metrics)
-    if reference.optimum is not None and "loss" in metrics:
-        found = {"suboptimality": np.maximum(metrics["loss"] - reference.optimum, 0), **found}
-    if reference.risk is not None and "test_loss" in metrics:
-        found["excess_risk"] = np.maximum(metrics["test_loss"] - reference.risk, 0)
-    for name, values in metrics.items():  # a diverged model is right about nothing
-        if name in ("test_error", "validation_error"):
-            found[name.replace("error", "accuracy")] = np.maximum(1 - values, 0)
-        elif name.endswith((SHORTFALL, NEGATED)):
-            found[name.rpartition("_")[0]] = (
-                -values if name.endswith(NEGATED) else np.maximum(1 - values, 0)
-            )
-            if name != ranking:
-                del found[name]
-    return found
+def with_excesses(metrics: Mapping[str, Any], info: ProblemInfo) -> dict[str, Any]:
+    """Return recorded metrics after their excesses over the least values that are known."""
+    excesses = {
+        excess.name: np.maximum(metrics[plain.name] - least, 0)
+        for plain, excess in EXCESS_OF.items()
+        if plain.name in metrics and (least := info.least(plain)) is not None
+    }
+    return excesses | dict(metrics)

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Literal
 
 from fedbatch.base.numbers import byte_size, counted, duration, number, short
-from fedbatch.results.ranking import all_trials, has_failed
+from fedbatch.results.ranking import FEWEST_TRIALS, all_trials, has_failed
 from fedbatch.results.summary import Comparison, Row
 
 _EXPLAINED = 4
@@ -17,15 +17,60 @@ _PARTS = {
 
 
 def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
-    """Return the lead over the runner-up across instances."""
-    found = comparison["lead"]
-    if leader["instances"] == 1 or not (found and math.isfinite(number(found["low"]))):
+    """Return the lead over the runner-up, where it counts more chance than the table's errors do."""
+    found, instances, rows = comparison["lead"], leader["instances"], leader["held_out_rows"]
+    if not ((instances > 1 or rows) and found and math.isfinite(number(found["low"]))):
         return []
-    return [
-        f"Its lead over {rival['label']} is {short(found['value'])}, with the 95% interval "
-        f"[{short(found['low'])}, {short(found['high'])}], and it is ahead on {comparison['wins']:,} of "
-        f"{leader['instances']:,} instances."
-    ]
+    if comparison["verdict"] in ("same_algorithm", "within_rounding"):
+        return []
+    text = f"Its lead over {rival['label']} is {short(found['value'])}, with the 95% interval "
+    text += f"[{short(found['low'])}, {short(found['high'])}]"
+    if instances > 1:
+        text += f", and it is ahead on {comparison['wins']:,} of {instances:,} instances"
+    if rows:
+        text += f". That interval counts the chance in which {counted(rows, 'row')} were held out"
+    return [f"{text}."]
+
+
+def has_too_few(comparison: Comparison) -> bool:
+    return comparison["verdict"] in ("too_few_trials", "too_few_instances")
+
+
+def on_more_trials(row: Row, comparisons: list[Comparison]) -> list[str]:
+    """Return how many trials or instances would settle these comparisons, if some number may."""
+    unit = "instance" if row["instances"] > 1 else "trial"
+    count, needed = (
+        row["instances" if row["instances"] > 1 else "trials"],
+        [c["needed"] for c in comparisons],
+    )
+    known = [each for each in needed if each]
+    if not any(map(has_too_few, comparisons)):
+        if len(known) < len(needed):
+            return []
+        return [f"If the lead is real, about {max(known):,} {unit}s would show it."]
+    opening = (
+        f"With {counted(count, unit)} there are too few to tell, and the lead gets no interval."
+    )
+    if count == 1 or not known:
+        return [f"{opening} Set `{unit}s: {FEWEST_TRIALS}` or more."]
+    return [f"{opening} At this spread, `{unit}s: {max(known)}` would do."]
+
+
+def on_training(fastest: Row | None, tied: list[Row]) -> str:
+    """Return who trains faster, of strategies that the held-out rows do not rank."""
+    if not fastest:
+        return "Nor does one of them clearly train faster."
+    name = "suboptimality" if all("suboptimality" in row["final"] for row in tied) else "loss"
+    statistic: Literal["median", "mean"] = "median" if fastest["statistic"] == "median" else "mean"
+    others = sorted(
+        (row for row in tied if row is not fastest),
+        key=lambda r: number(r["final"][name][statistic]),
+    )
+    own, theirs = (short(row["final"][name][statistic]) for row in (fastest, others[0]))
+    return (
+        f"{fastest['label']} trains faster at these settings: its training {name} ends at {own}, "
+        f"against {theirs} for {others[0]['label']}."
+    )
 
 
 def why(losers: list[Row], winners: list[Row]) -> list[str]:
@@ -68,7 +113,7 @@ def on(rows: list[Row]) -> list[str]:
 
 
 def on_tuning(rows: list[Row]) -> list[str]:
-    """Return which keys were not tuned, and which ended on an edge of their range."""
+    """Return the rows that tuning used, which keys were not tuned, and which ended on an edge of their range."""
 
     def listed(opening: str, keys_of: Callable[[Row], Iterable[str]]) -> list[str]:
         found: dict[str, dict[str, None]] = {}
@@ -86,9 +131,20 @@ def on_tuning(rows: list[Row]) -> list[str]:
 
     compared = len({row["label"] for row in rows}) > 1
     return [
+        *list(dict.fromkeys(filter(None, map(_tuned_on, rows))))[:1],
         *listed("Left untuned", lambda row: row["untuned"] if compared else []),
         *listed("Ended on an edge of the range searched", edges),
     ]
+
+
+def _tuned_on(row: Row) -> str | None:
+    if not (row["tuning"] and row["held_out_rows"]):
+        return None
+    if rows := row["tuning"]["validation_rows"]:
+        return (
+            f"Tuning selected on {counted(rows, 'validation row')}, which no strategy trained on."
+        )
+    return "Tuning selected on the training loss, since the clients have too few rows to set some aside."
 
 
 def _kinship(first: Row, second: Row) -> list[str]:
@@ -106,6 +162,10 @@ def _troubles(row: Row) -> list[str]:
     if row["diverged"]:
         return [
             f"{row['label']} diverged in {row['diverged']:,} of {counted(all_trials(row), 'trial')}."
+        ]
+    if row["blew_up"]:
+        return [
+            f"{row['label']} blew up in {row['blew_up']:,} of {counted(all_trials(row), 'trial')}."
         ]
     if has_failed(row):
         return [f"{row['label']} blew up: it ends far above the {short(row['start'])} it began at."]

@@ -26,7 +26,7 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
     """Return the row of one of so many cells. `cohort` returns an instance's clients."""
     planned, outcome, final, start = measured.planned, measured.done, measured.final, measured.start
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
-    algorithm, costs, metric = spec.algorithm(), measured.costs, measured.metric
+    algorithm, costs, metric = spec.algorithm(), measured.costs, measured.metric.name
     described = {
         name: (
             statistics.describe_from_below
@@ -37,8 +37,6 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
     }
     too_many = f"the sweep has more than {MOST_CELLS:,} cells"
     law = law_of(planned, outcome.step, cohort) if cells <= MOST_CELLS else too_many
-    with np.errstate(over="ignore"):
-        ranked_by = measured.by_instance().mean()
     return {
         "strategy": Path(shown(spec.kind)).name,
         "label": planned.label,
@@ -55,7 +53,8 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
         "became": became(measured),
         "trials": cell.trials,
         "instances": measured.instances,
-        "diverged": int(np.isinf(final["loss"]).sum()),
+        "diverged": measured.diverged,
+        "blew_up": measured.blew_up,
         **spent(planned, spec.K, costs),
         "bytes_up": whole(costs.bytes_up),
         "bytes_down": whole(costs.bytes_down),
@@ -67,16 +66,14 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
         "L": reference.L,
         "mu": reference.mu,
         "minibatch_size": spec.minibatch_size(planned.info.M),
-        "deterministic": spec.problem.deterministic
-        and algorithm.has("deterministic")
-        and spec.everyone
-        and not (spec.fault and spec.fault.kind == "gaussian"),
+        "deterministic": spec.is_deterministic,
         "participants": spec.participants,
-        "by_client": measured.derived(outcome.outcome.first.by_client, planned.info),
+        "by_client": outcome.outcome.first.by_client,
         "metric": metric,
         "better_higher": sorted(measured.better_higher),
-        "statistic": planned.scenario.tune.statistic,
-        "score": ranked_by,
+        "statistic": cell.statistic,
+        "held_out_rows": measured.held_out_rows,
+        "score": measured.score(),
         "start": start[metric],
         "final": described,
         "bounds": convergence_bounds(measured, law, cohort),

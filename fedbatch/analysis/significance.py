@@ -16,32 +16,21 @@ _MILD_SKEWNESS = 0.5
 _CAP = 10
 
 
-@np.errstate(all="ignore")
-def mean_is_lower(first: Values, second: Values, miss: float = MISS, skewed: bool = True) -> bool:
-    """Return whether `first` has the lower mean, by a paired t-test that allows for skewness."""
-    # One huge or diverged trial would swamp the spread. Capping the second can only lower its mean.
-    top = first.max()
-    reach = abs(top) or second[second > 0].min(initial=1.0)
-    gaps = (np.minimum(second, top + (_CAP - 1) * reach) - first) / reach
-    return bool(gaps.mean() > _margin(gaps, miss, skewed))
+def capped(theirs: Values, ours: Values) -> Values:
+    """Return the rival's values, at most ten times our worst finite one.
+
+    One huge or diverged trial would swamp the spread, and the cap can only lower the rival's mean.
+    """
+    top = ours[np.isfinite(ours)].max(initial=-np.inf)
+    reach = abs(top) or theirs[theirs > 0].min(initial=1.0)
+    return np.minimum(theirs, top + (_CAP - 1) * reach)
 
 
 @np.errstate(all="ignore")
-def mean_lead(first: Values, second: Values, skewed: bool = True) -> dict[str, float]:
-    """Return the mean of second − first, with its 95% interval."""
-    gaps = second - first
-    mean = float(gaps.mean())
-    if len(gaps) < 2 or not math.isfinite(mean):
-        return {"value": mean, "low": math.nan, "high": math.nan}
-    return {
-        "value": mean,
-        "low": mean - _margin(gaps, MISS, skewed),
-        "high": mean + _margin(-gaps, MISS, skewed),
-    }
-
-
-def _margin(gaps: Values, miss: float, skewed: bool) -> float:
-    """Return how far the true mean may lie below that of the gaps."""
+def margin(gaps: Values, miss: float, skewed: bool) -> float:
+    """Return how far the true mean may lie below that of the gaps, by a t-test that allows for skew."""
+    size = np.abs(gaps).max() or 1.0  # squares of the gaps themselves could overflow
+    gaps = gaps / size
     n, spread = len(gaps), gaps.std(ddof=1)
     if spread <= 1e-12 * abs(gaps.mean()):
         return 0.0
@@ -54,7 +43,7 @@ def _margin(gaps: Values, miss: float, skewed: bool) -> float:
     )
     usual = special.stdtrit(n - 1, 1 - miss / 2)
     critical = usual + skewness * (2 * usual**2 + 1) / (6 * math.sqrt(n)) * (1 + 30 / n**1.5)
-    return float(critical * spread / math.sqrt(n))
+    return float(size * critical * spread / math.sqrt(n))
 
 
 def quantile_is_lower(first: Values, second: Values, level: float, miss: float = MISS) -> bool:

@@ -9,6 +9,7 @@ from clients.cohort import Cohort
 from clients.objectives.linear.population import PopulationCohort
 from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
+from fedbatch.results.summary import INFINITE
 from fedbatch.scenario.methods import TheoremStep
 from fedbatch.study.cells import curve_rounds
 from fedbatch.study.planned import PlannedCell, stability_constants
@@ -94,6 +95,7 @@ class _Run:
         verdict = (
             "held" if mean <= bound else "refuted" if mean - 3 * error > bound else "inconclusive"
         )
+        verdict = verdict if bound < math.inf else INFINITE
         slack = bound / mean if mean > 0 else math.inf
         return {
             "bound": name,

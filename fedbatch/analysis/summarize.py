@@ -15,16 +15,19 @@ from fedbatch.analysis.costs import common_target, to_target
 from fedbatch.analysis.curves import curves_frame
 from fedbatch.analysis.estimated_tails import add_estimates
 from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.overall import overall
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
-from fedbatch.analysis.verdict import judge, overall
+from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.verdict import judge
 from fedbatch.base.build import build_id
 from fedbatch.base.numbers import number, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.statistics import MISS
+from fedbatch.metrics.metric import LOSS, Metric
 from fedbatch.results.data import FORMAT, ResultData, StoredModel
-from fedbatch.results.ranking import score
-from fedbatch.results.summary import Row
+from fedbatch.results.ranking import rank
+from fedbatch.results.summary import Row, Verdict
 from fedbatch.results.table import cell_name
 from fedbatch.study.cache import Cache
 from fedbatch.study.cohorts import verified_cohort
@@ -50,6 +53,9 @@ def summarize(
     runtime.
     """
     cells = [Measured.of(*pair) for pair in zip(plan.planned_cells, outcomes, strict=True)]
+    for cell in cells:
+        for outcome in cell.done.outcomes:
+            outcome.require_defined(cell.planned.metric)
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
     numbers = {key: place for place, key in enumerate(problems)}
     cohort_of = lru_cache(maxsize=max(cell.instances for cell in cells))(
@@ -66,7 +72,7 @@ def summarize(
         rows.append(
             strict(cell_row(cell, cohort, len(cells)) | {"problem": numbers[id(cell.planned.info)]})
         )
-        warnings += _warnings(rows[-1])
+        warnings += _warnings(rows[-1], cell.rounding)
         warnings += add_estimates(rows[-1], cell, cohort, cache, watcher, threads)
     points = [
         list(own) for _, own in groupby(range(len(rows)), key=lambda cell: rows[cell]["point"])
@@ -74,16 +80,15 @@ def summarize(
     comparisons, verdicts = [], []
     for own in points:
         scenario = cells[own[0]].planned.scenario
-        errors = [cells[i].curves[cells[i].metric] for i in own if cells[i].curves]
-        target = scenario.target or common_target(errors)
+        target = scenario.target
+        if target is None and scenario.curve_points:
+            target = common_target([cells[i] for i in own])
         for i in own:
-            rows[i]["to_target"] = (
-                strict(to_target(cells[i], target)) if target and errors else None
-            )
+            rows[i]["to_target"] = None if target is None else strict(to_target(cells[i], target))
         # Each point gets its share of the level, so that no point has a false winner at that level.
-        here = _comparisons(own, rows, cells, MISS / len(points))
+        here, verdict = _judged({i: (rows[i], cells[i]) for i in own}, MISS / len(points))
         comparisons += here
-        verdicts.append(judge({i: rows[i] for i in own}, here, scenario.budget[1]))
+        verdicts.append(verdict)
     versions = {name: metadata.version(name) for name in _LIBRARIES}
     summary = {
         "format": FORMAT,
@@ -94,7 +99,7 @@ def summarize(
         "scenario": plan.resolved,
         "files": plan.digests,
         "warnings": warnings,
-        "verdict": overall(verdicts, rows),
+        "verdict": overall(verdicts, rows, comparisons),
         "verdicts": verdicts,
         "results": rows,
         "comparisons": comparisons,
@@ -138,16 +143,31 @@ def _problem(info: ProblemInfo) -> dict[str, Any]:
     return found
 
 
-def _comparisons(own: list[int], rows: list[Row], cells: list[Measured], miss: float) -> list[Any]:
-    ranked = sorted(own, key=lambda i: score(rows[i]))
-    units = {
-        i: cells[i].by_instance() if cells[i].instances > 1 else cells[i].final[cells[i].metric]
-        for i in own
-    }
-    return [
-        {"cells": [a, b], **compare(rows[a], rows[b], units[a], units[b], miss)}
+def _judged(point: dict[int, tuple[Row, Measured]], miss: float) -> tuple[list[Any], Verdict]:
+    """Return the comparisons of one point's cells, and its verdict."""
+    rows = {cell: row for cell, (row, _) in point.items()}
+    first = next(iter(point.values()))[1]
+    scenario, ranked = first.planned.scenario, sorted(rows, key=lambda cell: rank(rows[cell]))
+    earlier = dict(zip(rows, scenario.tune.resolution, strict=False))
+
+    def standing(cell: int, metric: Metric) -> Standing:
+        tuning = rows[cell]["tuning"]
+        left_open = number(tuning["resolution"]) if tuning else earlier.get(cell, 0.0)
+        return point[cell][1].standing(metric, left_open)
+
+    def fastest(tied: list[int]) -> int | None:
+        """Return the cell whose training loss is clearly the lowest of these."""
+        on_training = {cell: standing(cell, LOSS) for cell in tied}
+        best, *others = sorted(tied, key=lambda cell: on_training[cell].score)
+        found = (compare(on_training[best], on_training[other], miss) for other in others)
+        return best if all(each["verdict"] == "clear" for each in found) else None
+
+    standings = {cell: standing(cell, first.planned.metric) for cell in rows}
+    comparisons: list[Any] = [
+        {"cells": [a, b], **compare(standings[a], standings[b], miss)}
         for a, b in combinations(ranked, 2)
     ]
+    return comparisons, judge(rows, comparisons, scenario.budget[1], fastest)
 
 
 def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:
@@ -159,7 +179,7 @@ def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:
     return {"measured": {"nodes": int(nodes), "round_seconds": seconds, "round_bytes": int(size)}}
 
 
-def _warnings(row: Row) -> list[str]:
+def _warnings(row: Row, rounding: float) -> list[str]:
     name, warnings = cell_name(row["label"], row["point"]), []
     if row["tuning"] and row["tuning"]["on_edge"]:
         warnings.append(
@@ -168,7 +188,7 @@ def _warnings(row: Row) -> list[str]:
         )
     if row["metric"] == "suboptimality" and not row["deterministic"]:
         size = abs(number(row["optimum"]))
-        if number(row["final"]["suboptimality"]["median"]) < 1e-14 * size:
+        if size and number(row["final"]["suboptimality"]["median"]) < rounding:
             warnings.append(
                 f"{name}: the errors are lost in the rounding of a loss of size {short(size)}, "
                 "so the trials' figures say little."

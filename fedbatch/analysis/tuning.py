@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from clients.solvers import LocalSGD
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
+from fedbatch.metrics.metric import Metric
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.search import Axis, Configuration, Search
-from strategies.optimizers import Momentum
 
 _BINS = 24
-_NEGLIGIBLE = 0.05
 _MOST_NOTCH = 0.5
 """A neighbour that diverges says nothing of what lies between, so it counts as twice the error."""
 
@@ -23,20 +21,23 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     search, tuning, chosen = cell.planned.cell.search, cell.done.tuning, cell.done.tuned
     if not (search and tuning):
         return None
-    tried = [replace(each, score=_as_reported(cell, search, each)) for each in tuning.tried]
+    recorded = cell.planned.cell.tuned_for
+    tried = [_as_excess(each, cell.taken_off(recorded), search) for each in tuning.tried]
     keys = {
-        axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1) for axis in search.axes
+        axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1, recorded)
+        for axis in search.axes
     }
     steps = keys.get("step", {"values": [], "scores": [], "on_edge": False})
-    costs = tuning.costs
+    costs, data = tuning.costs, cell.planned.scenario.data
+    aside = cell.planned.info.description.held_out.get(recorded.rows)
     return {
         "steps": steps["values"],
         "scores": steps["scores"],
         "on_edge": steps["on_edge"],
         "keys": keys,
-        "metric": cell.metric
-        if cell.planned.cell.metric == cell.planned.metric
-        else cell.planned.cell.metric,
+        "metric": cell.reported(recorded).name,
+        "validation_rows": None if aside is None else int(aside.sum()),
+        "validation_share": data.validation_share if data is not None else 0.0,
         "resolution": _resolution(tried, chosen, search.axes),
         "trials": max(each.trials for each in tried),
         "budget": search.budget,
@@ -47,20 +48,16 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     }
 
 
-def _as_reported(cell: Measured, search: Search, tried: Tried) -> float:
-    """Return a score as an excess, over the optima of the instances that it was measured on."""
-    if cell.metric == cell.planned.metric:
-        return tried.score
-    seen = cell.planned.infos[: search.instances_seen(tried.trials)]
-    least = [
-        info.reference.optimum if cell.planned.metric == "loss" else info.reference.risk
-        for info in seen
-    ]
-    return max(tried.score - float(np.mean(np.array(least, float))), 0.0)
+def _as_excess(tried: Tried, least: list[float], search: Search) -> Tried:
+    """Return it with its score less the least values of the instances that it was measured on."""
+    if not any(least):
+        return tried
+    seen = least[: search.instances_seen(tried.trials)]
+    return replace(tried, score=max(tried.score - float(np.mean(seen)), 0.0))
 
 
 def _sensitivity(
-    axis: Axis, tried: list[Tried], chosen: Configuration, alone: bool
+    axis: Axis, tried: list[Tried], chosen: Configuration, alone: bool, metric: Metric
 ) -> dict[str, Any]:
     """Return the best score found near each value of a key, whatever the other keys were."""
     best: dict[Any, Tried] = {}
@@ -71,10 +68,14 @@ def _sensitivity(
     kept = [best[place] for place in sorted(best)]
     return {
         "values": [each.values[axis.name] for each in kept],
-        "scores": [each.score for each in kept],
+        "scores": [_in_own_terms(each.score, metric) for each in kept],
         "trials": [each.trials for each in kept],
         "on_edge": axis.is_edge(chosen[axis.name], [each.values[axis.name] for each in tried]),
     }
+
+
+def _in_own_terms(error: float, metric: Metric) -> float:
+    return float(metric.error(min(error, metric.error(metric.measure.worst))))
 
 
 def _resolution(tried: list[Tried], chosen: Configuration, axes: list[Axis]) -> float:
@@ -115,21 +116,12 @@ def untuned_keys(cell: Measured) -> list[str]:
 
 def became(cell: Measured) -> str | None:
     """Return the simpler method that tuning has turned this one into, if it has."""
-    spec, tuned = cell.planned.cell.spec, cell.done.tuned
-    algorithm, reach = spec.algorithm(), cell.done.step * spec.H
-    server, L = algorithm.server, cell.planned.info.reference.L
-    if (
-        "server_momentum" in tuned
-        and isinstance(server, Momentum)
-        and server.server_momentum < _NEGLIGIBLE
-    ):
-        if algorithm.solver.sends_gradient:
-            return "Batched FL, since it has next to no momentum"
-        if isinstance(algorithm.solver, LocalSGD) and abs(server.server_step - 1) < 2 * _NEGLIGIBLE:
-            return "FedAvg, since its server has next to no momentum"
-    if tuned.get("prox", math.inf) * reach < _NEGLIGIBLE:
-        return "FedAvg, since its pull is too weak to matter"
-    local = {"step", "server_step"} <= tuned.keys() and isinstance(algorithm.solver, LocalSGD)
-    if local and spec.H > 1 and L and reach * L < 2 * _NEGLIGIBLE:
-        return f"Batched FL with {server.name} on the server, since its local steps hardly leave x"
-    return None
+    spec, tuned, described = cell.planned.cell.spec, cell.done.tuned, cell.planned.info.description
+    if not tuned.keys() & set(cell.planned.method.blueprint.defining):
+        return None
+    counts = spec.counts(described)
+    travel = cell.done.step * (spec.H if counts is None else counts.max())
+    # Without a known L no step is known to be short, and unequal work weighs the clients anew.
+    known = cell.planned.info.reference.L and counts is None
+    stiffest = max(described.curvature.max(), cell.planned.info.reference.L or 0)
+    return spec.algorithm().reduces_to(travel, stiffest if known else math.inf)

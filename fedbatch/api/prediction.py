@@ -15,7 +15,7 @@ from fedbatch.api.models import restored
 from fedbatch.api.results import load
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted
-from fedbatch.results.ranking import score
+from fedbatch.results.ranking import rank
 from fedbatch.results.summary import Row
 from fedbatch.results.table import cell_name, spreadsheet_text
 
@@ -79,4 +79,4 @@ def _chosen(rows: list[Row], choice: str | None) -> int:
         raise InputError(
             f"--model {choice}: no such label. {suggestion(choice or '', [r['label'] for r in rows])}"
         )
-    return min(cells, key=lambda cell: score(rows[cell]))
+    return min(cells, key=lambda cell: rank(rows[cell]))

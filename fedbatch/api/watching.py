@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fedbatch.analysis.measured import derived
+from fedbatch.analysis.measured import with_excesses
 from fedbatch.base.errors import InputError
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.results.table import cell_name
@@ -20,7 +20,9 @@ def labelling(plan: Plan, watcher: Watcher, callbacks: Sequence[Callback] = ()) 
 
     def labelled(reading: Reading) -> Reading:
         planned = plan.planned_cells[reading.cell]
-        metrics = {name: float(v) for name, v in derived(reading.metrics, planned.info).items()}
+        metrics = {
+            name: float(v) for name, v in with_excesses(reading.metrics, planned.info).items()
+        }
         return reading._replace(label=planned.label, point=planned.point, metrics=metrics)
 
     def watch(status: Status) -> None:

@@ -54,6 +54,19 @@ def median(ordered: Values) -> Any:
     return ordered[..., (n - 1) // 2] / 2 + ordered[..., n // 2] / 2
 
 
+def level_of(statistic: float | str) -> float | None:
+    """Return the level of the quantile that a statistic is, or None for the mean."""
+    return {"mean": None, "median": 0.5}[statistic] if isinstance(statistic, str) else statistic
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def statistic_of(values: Values, statistic: float | str) -> Any:
+    """Return the "mean", the "median" or a quantile over the last axis."""
+    if isinstance(statistic, str):
+        return median(np.sort(values)) if statistic == "median" else values.mean(axis=-1)
+    return np.quantile(values, statistic, axis=-1, method="inverted_cdf")
+
+
 @np.errstate(all="ignore")
 def standard_error(values: Values, instances: int = 1) -> Any:
     """Return that of the mean over the last axis. With several instances, they are the units."""
@@ -111,7 +124,7 @@ def describe_from_below(values: Values, deltas: list[float], instances: int = 1)
     tails = [
         t | {"value": -t["value"], "low": -t["high"], "high": -t["low"]} for t in mirrored["tail"]
     ]
-    return mirrored | {"mean": -mirrored["mean"], "median": -mirrored["median"], "tail": tails}
+    return mirrored | {"mean": values.mean(), "median": -mirrored["median"], "tail": tails}
 
 
 def paired(first: Values, second: Values) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.results.table import cell_name
 
 _LOG_SECONDS = 5
+_LEFT_OUT = ("test_error", "validation_error", "gradient_norm2", "mean_gradient_norm2")
 _STRATEGIES_SHOWN, _METRICS_SHOWN = 8, 3
 
 
@@ -35,7 +36,7 @@ class _Standings:
 
 
 def _line(reading: Reading) -> str:
-    metrics = [(n, v) for n, v in reading.metrics.items() if not n.endswith(("_error", "norm2"))]
+    metrics = [(n, v) for n, v in reading.metrics.items() if n not in _LEFT_OUT]
     values = [f"{name.replace('_', ' ')} {value:.4g}" for name, value in metrics[:_METRICS_SHOWN]]
     name = cell_name(reading.label, dict(reading.point))
     return ", ".join([f"  {name}: round {reading.round:,} of {reading.K:,}", *values])

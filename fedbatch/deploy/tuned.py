@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from fedbatch.base.errors import InputError
+from fedbatch.base.numbers import number
 from fedbatch.results.folder import load_as_stored
+from fedbatch.results.ranking import LEAST_LEAD
+from fedbatch.results.summary import Row
 from fedbatch.results.table import cell_name
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
+
+_OF_THE_VERDICT = ("metric", "statistic")
 
 
 def with_tuned_values(source: Source, folder: Path) -> Source:
@@ -41,24 +46,51 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
                 )
         return fixed.methods
 
-    data = {key: value for key, value in source.data.items() if key not in ("tune", "sweep")}
-    data["strategies"] = chosen(points[0])
-    if source.data.get("sweep"):
-        data["sweep"] = [
-            {
-                key: v
-                for key, v in point.values.items()
-                if key.partition(".")[0] not in ("strategies", "tune")
-            }
-            | {"strategies": chosen(point)}
-            for point in points
-        ]
+    def settled(point: Point) -> dict[str, Any]:
+        """Return the keys that keep the point's rows and its verdict as tuning left them."""
+        own = [rows.get(_name(label, point.values)) for label in point.scenario.labels]
+        tunings = [row and row["tuning"] for row in own]
+        found: dict[str, Any] = {"strategies": chosen(point)}
+        if share := max(tuning.get("validation_share", 0) if tuning else 0 for tuning in tunings):
+            found["data.validation"] = share
+        if max(left_open := [_left_open(row) for row in own]) > LEAST_LEAD:
+            found["tune.resolution"] = left_open
+        return found
+
+    tune = {k: v for k, v in (source.data.get("tune") or {}).items() if k in _OF_THE_VERDICT}
+    data = {key: value for key, value in source.data.items() if key != "sweep"} | {"tune": tune}
     fixed = replace(source, data=data, places=source.places | {("strategies",): "--tuned-from"})
+    if source.data.get("sweep"):
+        data["strategies"] = chosen(points[0])
+        data["sweep"] = [_still_swept(point.values) | settled(point) for point in points]
+    else:
+        for key, value in settled(points[0]).items():
+            fixed = fixed.with_value(tuple(key.split(".")), value, "--tuned-from", source.folder)
     if any(point.scenario.is_tuned for point in sweep_points(fixed)[0]):
         raise InputError(
             f"--tuned-from: {folder} did not tune all the keys that {source.name} does"
         )
     return fixed
+
+
+def _left_open(row: Row | None) -> float:
+    """Return the share of its error by which a rival must lead it, for how it was tuned."""
+    if not (row and (tuning := row["tuning"])):
+        return 0.0
+    selected_on_these_rows = row.get("held_out_rows") and tuning.get("metric") == row["metric"]
+    return 1.0 if selected_on_these_rows else round(number(tuning["resolution"]), 4)
+
+
+def _still_swept(values: dict[str, Any]) -> dict[str, Any]:
+    """Return a point's values, without those of the strategies and of the search."""
+    kept = {}
+    for key, value in values.items():
+        head, _, rest = key.partition(".")
+        if key == "tune":
+            kept[key] = {name: v for name, v in (value or {}).items() if name in _OF_THE_VERDICT}
+        elif head != "strategies" and (head != "tune" or rest in _OF_THE_VERDICT):
+            kept[key] = value
+    return kept
 
 
 def _name(label: str, point: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """The planner's answer: a choice, the theorem's prescription beside it, and a scenario to run."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,10 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
         raise source.error(
             "sweep", "the planner searches H and K itself. Remove it, with --set sweep=null."
         )
-    plan = make_plan(source)
+    source.validate()
+    # The planner's error is one of training, so it has no use for validation rows, or for a target.
+    own = {"tune": {"metric": "loss"} | _search_keys(source.data), "target": None}
+    plan = make_plan(replace(source, data=source.data | own))
     scenario = plan.planned_cells[0].scenario
     if isinstance(scenario.work, tuple):
         raise source.error(
@@ -46,28 +50,45 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
         try:
             rare_runs.require_estimable(plan.cells[0].spec.model_copy(update={"K": 0}), 0, "")
         except DataError as error:
-            raise InputError(f"--delta must be at least {TRIALS_REACH:g} here: {error}") from None
+            raise _too_rare(str(error)) from None
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
     bench = Bench(plan.planned_cells[0], goal.delta, watcher)
-    search = BudgetSearch(_candidates(plan, T), T, goal, bench)
+    candidates = _candidates(plan, T)
+    doubts = [rare_runs.doubt(planned.cell.spec) for planned in candidates]
+    if goal.delta < TRIALS_REACH and all(doubts):
+        raise _too_rare(f"further out the quantile is unknown, since {doubts[0]}")
+    search = BudgetSearch(candidates, T, goal, bench)
     meeting = search.cheapest(goal.target) if goal.target else None
     choice = meeting or search.most_accurate()
-    described = _described(choice, bench, goal.target)
-    doubts = rare_runs.doubts(scenario) if choice.means == "subset" else []
-    warnings = [*doubts, *bench.quantiles.warnings]
+    if choice.unknown:
+        raise _too_rare(f"further out the quantile is unknown, since {choice.unknown}")
+    described, warnings = _described(choice, bench, goal.target), list(bench.quantiles.warnings)
     return strict(
         {
             **vars(goal),
             "T": T,
-            "metric": bench.quantiles.metric,
+            "metric": bench.quantiles.metric.name,
             "trials": choice.trials,
             "reached": choice.high <= goal.target if goal.target else None,
             "basis": described["basis"],
             "warnings": warnings,
             "choice": described,
             "theory": _prescribed(plan, T, bench),
-            "scenario": _scenario(plan, choice, goal, 2 * bench.trials or 1000),
+            "scenario": _scenario(plan, choice, goal, bench),
         }
+    )
+
+
+def _too_rare(reason: str) -> InputError:
+    return InputError(
+        f"no setting can be approved. --delta must be at least {TRIALS_REACH:g} here: {reason}"
+    )
+
+
+def _search_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    tune = keys.get("tune")
+    return (
+        {k: v for k, v in tune.items() if k in ("keys", "budget")} if isinstance(tune, dict) else {}
     )
 
 
@@ -78,13 +99,7 @@ def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
         "K": K,
         "T": T,
         "strategies": strategies,
-        "tune": {
-            key: value
-            for key, value in (plan.resolved.get("tune") or {}).items()
-            if key in ("keys", "budget")
-        }
-        if K != "theory"
-        else None,
+        "tune": {"metric": "loss"} | (_search_keys(plan.resolved) if K != "theory" else {}),
     }
     return make_plan(replace(plan.source, data=keys))
 
@@ -118,6 +133,7 @@ def _described(setting: Candidate, bench: Bench, target: float | None = None) ->
     proven = setting.means == "chernoff" or (bound is not None and bound <= (target or 0))
     named = {"strategy": spec.kind, "label": setting.planned.label, "H": spec.H, "K": spec.K}
     tail = {"value": setting.value, "low": setting.low, "high": setting.high}
+    tail = dict.fromkeys(tail, math.nan) if setting.unknown else tail
     return named | {
         "step": setting.values["step"],
         "tuned": setting.values,
@@ -126,25 +142,25 @@ def _described(setting: Candidate, bench: Bench, target: float | None = None) ->
         "trials": setting.trials,
         "basis": "exact" if setting.means == "exact" else "certified" if proven else "estimated",
         "means": setting.means,
+        "unknown": setting.unknown or None,
         "bound": bound,
     }
 
 
-def _scenario(plan: Plan, choice: Candidate, goal: Goal, trials: int) -> dict[str, Any]:
+def _scenario(plan: Plan, choice: Candidate, goal: Goal, bench: Bench) -> dict[str, Any]:
     spec = choice.planned.cell.spec
     method = (
         choice.planned.method.model_dump(exclude_defaults=True)
         | spec.with_values(choice.values).options
     )
     method |= {key: choice.values[key] for key in ("step", "schedule") if key in choice.values}
-    keys = {
-        key: value for key, value in plan.resolved.items() if key not in ("T", "epochs", "tune")
-    }
+    keys = {key: value for key, value in plan.resolved.items() if key not in ("T", "epochs")}
     keys |= {
         "H": spec.H,
         "K": spec.K,
         "strategies": [method],
-        "trials": trials,
+        "tune": {"metric": bench.quantiles.metric.name},
+        "trials": 2 * bench.trials or 1000,
         "delta": [goal.delta],
     } | ({"rare_events": True} if choice.means == "subset" else {})
     return keys | {"description": f"The planner's choice for {plan.source.name}."}
@@ -178,6 +194,9 @@ def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
         "trials": f"{value} [{low}, {high}], on {setting['trials']:,} fresh trials",
         "subset": f"about {value}, by subset simulation" + f" ({low} to {high})" * (low != high),
     }
+    quantile = (
+        f"unknown, since {setting['unknown']}" if setting["unknown"] else found[setting["means"]]
+    )
     is_bounded = setting["bound"] is not None and setting["means"] in ("trials", "subset")
     proven = f", and provably at most {short(setting['bound'])}" * is_bounded
     costs = [
@@ -189,7 +208,7 @@ def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
         costs.append(duration(setting["seconds"]))
     return [
         f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and {tuned_text(setting['tuned'])}",
-        f"  {percent(1 - advice['delta'])} quantile {found[setting['means']]}{proven}",
+        f"  {percent(1 - advice['delta'])} quantile {quantile}{proven}",
         f"  cost: {', '.join(costs)}",
     ]
 

@@ -11,17 +11,20 @@ from clients.arrays import Floats
 from clients.cohort import Cohort
 from fedbatch.analysis.guarantees import guarantees, law_of
 from fedbatch.base import statistics
+from fedbatch.metrics.metric import GRADIENT_NORM, LOSS, SUBOPTIMALITY, Metric
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.runtimes.rare_events import RareEvents
 from fedbatch.study import rare_runs
 from fedbatch.study.cells import Job
 from fedbatch.study.exact_law import is_gaussian
 from fedbatch.study.planned import PlannedCell
+from fedbatch.study.problem_info import ProblemInfo
 from fedbatch.theory.quadratic_form import Mixture
-from fedbatch.theory.subset_simulation import Effort
+from fedbatch.theory.subset_simulation import Effort, trusted
 
 TRIALS_REACH = 1e-5
 """Is the least δ for which the planner runs plain trials."""
+_TOO_LONG = "there are too many rounds for subset simulation"
 _ROUGH = Effort(runs=500, moves=1)
 _ROUGH_MARGIN = 1.15
 """A rough estimate comes out low by up to about this factor."""
@@ -40,16 +43,23 @@ class Candidate:
     trials: int = 0
     means: str = ""
     """Is "exact", "chernoff", "trials" or "subset"."""
+    unknown: str = ""
+    """The reason why the quantile is not known, if it is not."""
+
+
+def planned_metric(infos: list[ProblemInfo]) -> Metric:
+    """Return the error that the planner keeps below its target."""
+    if all(info.reference.optimum is not None for info in infos):
+        return SUBOPTIMALITY
+    return GRADIENT_NORM if infos[0].problem.objective.measures_gradient else LOSS
 
 
 class Quantiles:
     def __init__(self, planned: PlannedCell, delta: float, runtime: LocalRuntime) -> None:
         self.delta, self.runtime = delta, runtime
         optima = [info.reference.optimum for info in planned.infos]
-        unknown = "gradient_norm2" if planned.info.problem.objective.measures_gradient else "loss"
-        self.metric, self.recorded = (
-            (unknown, unknown) if None in optima else ("suboptimality", "loss")
-        )
+        self.metric = planned_metric(planned.infos)
+        self.recorded = LOSS if self.metric == SUBOPTIMALITY else self.metric
         self.optima = [0.0 if None in optima else optimum or 0.0 for optimum in optima]
         self.warnings: dict[str, None] = {}
 
@@ -87,7 +97,7 @@ class Quantiles:
         found = guarantees(tuned, step, law, cohorts, [tuned.cell.spec.K], [self.delta])
         return (
             float(found.least[0])
-            if found.least is not None and found.metric == self.metric
+            if found.least is not None and found.metric == self.metric.name
             else None
         )
 
@@ -102,30 +112,29 @@ class Quantiles:
     def _from_subsets(
         self, tuned: PlannedCell, blanks: list[Candidate], purpose: str, rough: bool
     ) -> list[Candidate]:
-        if rare_runs.blocks_of(tuned.cell.spec, tuned.info.M) > rare_runs.MOST_BLOCKS:
-            self.warnings[
-                "Settings with too many rounds for subset simulation were passed over."
-            ] = None
-            return [replace(blank, means="subset") for blank in blanks]
+        spec = tuned.cell.spec
+        too_long = rare_runs.blocks_of(spec, tuned.info.M) > rare_runs.MOST_BLOCKS
+        if reason := _TOO_LONG if too_long else rare_runs.doubt(spec):
+            return [self._unknown(blank, reason) for blank in blanks]
         effort, repeats = (_ROUGH, 1) if rough else (rare_runs.EFFORT, rare_runs.REPEATS)
         rare = RareEvents(
             tuned, self.recorded, self.optima, self._cohorts(tuned), self.runtime.threads
         )
         steps = [blank.values["step"] for blank in blanks for _ in range(repeats)]
         found = rare.estimates(steps, [self.delta], effort, purpose)
-        if not rough and any(each.stuck for each in found) and not tuned.info.problem.deterministic:
-            self.warnings[rare_runs.STUCK] = None
-        quantiles = self._floored(np.reshape([each.quantiles for each in found], (len(blanks), -1)))
-        return [
-            replace(
-                blank,
-                value=own.mean(),
-                low=own.min(),
-                high=own.max() * (_ROUGH_MARGIN if rough else 1),
-                means="subset",
-            )
-            for blank, own in zip(blanks, quantiles, strict=True)
-        ]
+        settings = []
+        for place, blank in enumerate(blanks):
+            own = found[place * repeats : (place + 1) * repeats]
+            values = self._floored(np.array([each.quantiles[0] for each in own]))
+            high = values.max() * (_ROUGH_MARGIN if rough else 1)
+            known = replace(blank, value=values.mean(), low=values.min(), high=high, means="subset")
+            is_known = spec.is_deterministic or trusted(own, 0)
+            settings.append(known if is_known else self._unknown(blank, rare_runs.STUCK))
+        return settings
+
+    def _unknown(self, blank: Candidate, reason: str) -> Candidate:
+        self.warnings[f"Some settings were passed over, since {reason}."] = None
+        return replace(blank, means="subset", unknown=reason)
 
     def _from_trials(
         self, tuned: PlannedCell, blanks: list[Candidate], purpose: str, trials: int
@@ -145,7 +154,7 @@ class Quantiles:
         ]
         outcomes = zip(self.runtime.execute("", jobs), self.optima, strict=True)
         errors = np.hstack(
-            [outcome.final[self.recorded] - optimum for outcome, optimum in outcomes]
+            [outcome.errors(self.recorded) - optimum for outcome, optimum in outcomes]
         )
         found: Any = (
             statistics.quantile(np.sort(own), self.delta) for own in self._floored(errors)
@@ -156,4 +165,4 @@ class Quantiles:
         ]
 
     def _floored(self, errors: Floats) -> Floats:
-        return np.maximum(errors, 0) if self.metric == "suboptimality" else errors
+        return np.maximum(errors, 0) if self.metric == SUBOPTIMALITY else errors

@@ -41,6 +41,7 @@ class Bench:
         self.quantiles = Quantiles(planned, delta, self.runtime)
         self.measured: dict[tuple[str, int, int], Candidate] = {}
         self.confirmations = 0
+        self._distrusted: dict[str, Candidate] = {}
         self._a_round: dict[str, tuple[int, Costs]] = {}
 
     def costs(self, planned: PlannedCell) -> dict[str, Any]:
@@ -79,6 +80,11 @@ class Bench:
         """Tune the keys for the median, and then the step for the quantile."""
         spec = planned.cell.spec
         name = planned.label, spec.H, spec.K
+        failed = self._distrusted.get(planned.label)
+        if (
+            failed and spec.K < 2 * failed.planned.cell.spec.K
+        ):  # fewer rounds have fewer draws still
+            return replace(failed, planned=planned)
         known = self.measured.get(name)
         if not known or (not known.means and known.value <= hopeless_above):
             self.watcher(
@@ -114,6 +120,8 @@ class Bench:
             )
             if not (found.trials and found.low <= target < found.high):
                 break
+        if found.unknown and not rough:
+            self._distrusted[planned.label] = found
         return found
 
     @staticmethod
@@ -128,7 +136,8 @@ class Bench:
         search = planned.cell.search
         assert search
         budget = planned.scenario.tune.budget or min(search.budget, _TUNING_RUNS)
-        asked = {"metric": self.quantiles.recorded, "extra_metrics": (), "statistic": "median"}
+        metric = self.quantiles.recorded
+        asked = {"tuned_for": metric, "metric": metric, "statistic": "median"}
         bare = {
             "trials": 1,
             "curve_points": 0,

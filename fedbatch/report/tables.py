@@ -6,10 +6,11 @@ from typing import Any
 
 from fedbatch.base.numbers import byte_size, duration, number, percent, short, times
 from fedbatch.report.listing import MAX_ROWS, Listing, text
+from fedbatch.report.style import in_words
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
 from fedbatch.results.ranking import DOUBTS
-from fedbatch.results.summary import Row, Summary, Target
+from fedbatch.results.summary import Interval, Row, Summary, Target
 from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
 
 
@@ -32,8 +33,7 @@ def listings(summary: Summary) -> list[Listing]:
 def _differences(summary: Summary) -> Listing:
     rows, keys, body = summary["results"], swept_keys(summary["results"]), []
     for pair in summary["comparisons"][: MAX_ROWS + 1]:
-        (ahead, behind), difference = (rows[cell] for cell in pair["cells"]), pair["difference"]
-        interval = f"[{short(difference['low'])}, {short(difference['high'])}]"
+        ahead, behind = (rows[cell] for cell in pair["cells"])
         ratio = number(pair["ratio"])
         finding = "clear" if pair["verdict"] == "clear" else "no clear difference"
         body.append(
@@ -41,7 +41,8 @@ def _differences(summary: Summary) -> Listing:
                 *name_fields(ahead, keys),
                 text(behind["label"]),
                 Field(times(ratio) if not math.isnan(ratio) else "–", ratio),
-                figure_field(difference["value"], interval),
+                _with_interval(pair.get("lead")),
+                _with_interval(pair["difference"]),
                 Field(
                     f"{pair['wins']:,} to {pair['losses']:,}",
                     pair["p"],
@@ -50,9 +51,11 @@ def _differences(summary: Summary) -> Listing:
                 Field(finding, finding, DOUBTS.get(pair["verdict"], "")),
             ]
         )
-    headings = [*keys, "strategy", "ahead of", "by", "median difference", "trials won", "finding"]
+    figures = ["by", "mean lead", "median difference", "trials won"]
+    headings = [*keys, "strategy", "ahead of", *figures, "finding"]
     caption = (
-        "Trial by trial, on the same samples, with the median's 95% interval and the sign test."
+        "Trial by trial, on the same samples, with 95% intervals and the sign test. The finding and "
+        "the mean lead's interval also allow for skew, and for the chance in which rows were held out."
     )
     if any(row.get("instances", 1) > 1 for row in rows):
         headings[-2], caption = (
@@ -60,6 +63,13 @@ def _differences(summary: Summary) -> Listing:
             caption.replace("Trial by trial", "Instance by instance"),
         )
     return Listing("differences", "Paired differences", caption, headings, body)
+
+
+def _with_interval(found: Interval | None) -> Field:
+    if not found:
+        return figure_field(None)
+    interval = f"[{short(found['low'])}, {short(found['high'])}]"
+    return figure_field(found["value"], "no interval" if found["low"] is None else interval)
 
 
 def _to_target(rows: list[Row]) -> Listing:
@@ -88,7 +98,7 @@ def _to_target(rows: list[Row]) -> Listing:
     body = [
         [
             *name_fields(row, keys),
-            figure_field(reach["target"]),
+            figure_field(reach["target"], in_words(row["metric"])),
             *fields(reach),
         ]
         for row in reaching
@@ -101,10 +111,10 @@ def _to_target(rows: list[Row]) -> Listing:
         *(name.replace("seconds", "modelled time") for name in units),
     ]
     caption = (
-        "Up to the first recorded round at or below the target, in the median trial and at the tail "
+        "Up to the first recorded round that reaches the target, in the median trial and at the tail "
         "quantiles, over the trials on the curves. Steps were tuned for the last round, not for this."
     )
-    return Listing("to-target", "Cost of reaching a target error", caption, headings, body)
+    return Listing("to-target", "Cost of reaching a target", caption, headings, body)
 
 
 def _cost(value: float | str | None, written: Any) -> str:

@@ -16,6 +16,7 @@ from fedbatch.base.errors import InputError
 from fedbatch.base.files import relocated, replacing, write_atomically
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.results.data import FORMAT, ResultData
+from fedbatch.results.migration import in_own_terms
 from fedbatch.results.summary import SCHEMA, Summary
 from fedbatch.results.table import spreadsheet_text
 
@@ -72,7 +73,7 @@ def load_as_stored(folder: Path) -> ResultData:
         ) from None
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Run its {SCENARIO} again.") from None
-    return ResultData(summary, curves, finals, models)
+    return in_own_terms(ResultData(summary, curves, finals, models))
 
 
 def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:

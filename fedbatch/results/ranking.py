@@ -6,10 +6,13 @@ from collections import defaultdict
 from typing import Any
 
 from fedbatch.base.numbers import number
+from fedbatch.base.statistics import level_of
 from fedbatch.results.summary import Row
 
 FEWEST_TRIALS = 6
 """With fewer, even winning every trial can be chance."""
+LEAST_LEAD = 0.02
+"""The share of the error that a lead must reach, since no choice of a step is finer."""
 _BLOWN_UP = 10
 
 DOUBTS = {
@@ -20,13 +23,20 @@ DOUBTS = {
     "diverged": "both diverged",
     "within_rounding": "they agree to rounding error",
     "within_noise": "the paired trials do not separate them",
+    "within_rows": "the held-out rows do not separate them",
+    "tuned_on_these_rows": "tuning selected on the only held-out rows, so give data.test too",
     "within_tuning": "the gap is within what tuning can resolve",
 }
 
 
 def score(row: Row) -> float:
-    """Return what strategies are ranked by. Lower is better."""
+    """Return what strategies are ranked by, in the metric's own terms."""
     return number(row["score"])
+
+
+def rank(row: Row) -> tuple[bool, float]:
+    """Return a key that sorts the best row first, and those that failed last."""
+    return has_failed(row), -score(row) if is_better_higher(row, row["metric"]) else score(row)
 
 
 def all_trials(row: Row) -> int:
@@ -36,9 +46,13 @@ def all_trials(row: Row) -> int:
 
 def has_failed(row: Row) -> bool:
     """Return whether a strategy diverged, or ended far above where it began."""
-    if is_better_higher(row, row["metric"]):
-        return row["diverged"] == all_trials(row)
-    return score(row) == math.inf or 0 < _BLOWN_UP * number(row["start"]) < score(row)
+    level = level_of(row["statistic"])
+    if row["diverged"] + row.get("blew_up", 0) > (
+        0 if level is None else (1 - level) * all_trials(row)
+    ):
+        return True
+    blew_up = 0 < _BLOWN_UP * number(row["start"]) < score(row)
+    return math.isinf(score(row)) or (blew_up and not is_better_higher(row, row["metric"]))
 
 
 def is_better_higher(row: Row, metric: str) -> bool:

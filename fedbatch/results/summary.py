@@ -9,6 +9,8 @@ Number = float | str | None
 """Strict JSON has "inf" for infinity, and null for what is unknown."""
 Keys = dict[str, Any]
 """Has scenario keys, with their values as a scenario has them."""
+BELOW_ROUNDING, INFINITE = "not checked: below rounding", "not checked: infinite"
+"""The verdicts on bounds that no trial can test."""
 
 
 class Interval(TypedDict):
@@ -25,6 +27,8 @@ class Tail(Interval):
     """Is subset simulation's, where the trials are too few."""
     estimates: NotRequired[list[Number]]
     """Has the estimate of each repeat."""
+    unknown: NotRequired[str]
+    """The reason why there is no estimate, though the scenario asked for one."""
 
 
 class Exact(TypedDict):
@@ -64,6 +68,8 @@ class Tuning(TypedDict):
     rounds: int
     keys: NotRequired[dict[str, Sensitivity]]
     metric: NotRequired[str]
+    validation_rows: NotRequired[int | None]
+    validation_share: NotRequired[float]
     budget: NotRequired[int]
     runs: NotRequired[int]
 
@@ -133,6 +139,7 @@ class Row(TypedDict):
     tuning: Tuning | None
     to_target: Target | None
     instances: NotRequired[int]
+    blew_up: NotRequired[int]
     tuned: NotRequired[Keys]
     untuned: NotRequired[list[str]]
     became: NotRequired[str | None]
@@ -141,6 +148,8 @@ class Row(TypedDict):
     discarded: NotRequired[float]
     privacy: NotRequired[Privacy | None]
     exact: NotRequired[Exact]
+    held_out_rows: NotRequired[int | None]
+    """The rows that `metric` is measured on, if they are held-out ones."""
     better_higher: NotRequired[list[str]]
     """Names the metrics whose bad end is the low one."""
     # A comparison of runs or a selection adds these, and is never stored.
@@ -151,7 +160,7 @@ class Row(TypedDict):
 
 
 class Comparison(TypedDict):
-    """Two cells of one point, the one with the lower score first."""
+    """Two cells of one point, the one with the better score first."""
 
     cells: list[int]
     ratio: Number
@@ -161,6 +170,8 @@ class Comparison(TypedDict):
     p: float
     verdict: str
     lead: NotRequired[Interval | None]
+    needed: NotRequired[int | None]
+    """The trials, or else instances, that may settle an open comparison."""
 
 
 class Verdict(TypedDict):
@@ -169,6 +180,8 @@ class Verdict(TypedDict):
     lead: Number
     text: list[str]
     failed: NotRequired[bool]
+    trains_faster: NotRequired[str | None]
+    """Of strategies that tie on held-out rows, the one with the clearly lowest training loss."""
 
 
 class Slope(TypedDict):

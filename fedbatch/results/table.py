@@ -12,8 +12,10 @@ from fedbatch.base.numbers import (
     percent,
     short,
 )
-from fedbatch.results.ranking import all_trials
-from fedbatch.results.summary import Row, Summary, Tail
+from fedbatch.results.ranking import all_trials, is_better_higher
+from fedbatch.results.summary import BELOW_ROUNDING, INFINITE, Row, Summary, Tail
+
+_ACCURACIES = ("test_accuracy", "test_balanced_accuracy", "test_worst_client_accuracy")
 
 
 class Field(NamedTuple):
@@ -67,7 +69,11 @@ def flat_rows(rows: list[Row]) -> list[dict[str, Any]]:
 def display_rows(rows: list[Row]) -> Table:
     keys = swept_keys(rows)
     deltas = dict.fromkeys(t["delta"] for row in rows for t in row["final"][row["metric"]]["tail"])
-    quantiles = [f"{percent(1 - delta)} quantile" for delta in deltas]
+    higher = any(is_better_higher(row, row["metric"]) for row in rows)
+    quantiles = [
+        f"worst {percent(delta)}" if higher else f"{percent(1 - delta)} quantile"
+        for delta in deltas
+    ]
     private = ["ε", "δ"] * any(row.get("privacy") for row in rows)
     mixed = ["metric"] * (len({row["metric"] for row in rows}) > 1)
     others = ["also tuned"] * any(row.get("tuned", {}).keys() - {"step"} for row in rows)
@@ -109,7 +115,7 @@ def display_rows(rows: list[Row]) -> Table:
                     for delta in deltas
                 ),
                 *(_held_out(row, name) for name in shown),
-                Field(f"{row['diverged']:,}", row["diverged"]),
+                _failures(row),
             ]
         )
     return [*headings, *quantiles, *(name.replace("_", " ") for name in shown), "diverged"], body
@@ -127,7 +133,13 @@ def caption(rows: list[Row]) -> str:
     metrics = " or ".join(dict.fromkeys(row["metric"] for row in rows))
     trials = trials_text(rows)
     tails = [(tail, row) for row in rows for tail in row["final"][row["metric"]]["tail"]]
+    reasons = dict.fromkeys(
+        tail["unknown"]
+        for tail, row in tails
+        if "unknown" in tail and not best_quantile(tail, row)[1]
+    )
     terms = {
+        **{f" A quantile is unknown since {reason}.": True for reason in reasons},
         " An exact value is computed, and has no sampling error.": any(
             tail.get("exact") is not None for tail, _ in tails
         ),
@@ -181,8 +193,12 @@ def figure_field(value: float | str | None, note: str = "") -> Field:
 
 
 def is_shown(metric: str) -> bool:
-    hidden = metric in ("test_loss", "test_error") or metric.endswith(("_shortfall", "_negated"))
-    return metric.startswith("test_") and not hidden
+    return metric.startswith("test_") and metric not in ("test_loss", "test_error")
+
+
+def _failures(row: Row) -> Field:
+    diverged, blew_up = row["diverged"], row.get("blew_up", 0)
+    return Field(f"{diverged:,}", diverged + blew_up, f"{blew_up:,} blew up" * bool(blew_up))
 
 
 def _privacy(row: Row) -> list[Field]:
@@ -193,7 +209,7 @@ def _privacy(row: Row) -> list[Field]:
 def _held_out(row: Row, metric: str) -> Field:
     mean = number(row["final"][metric]["mean"] if metric in row["final"] else None)
     return Field(
-        f"{mean:.1%}" if metric.endswith("accuracy") and math.isfinite(mean) else short(mean), mean
+        f"{mean:.1%}" if metric in _ACCURACIES and math.isfinite(mean) else short(mean), mean
     )
 
 
@@ -226,17 +242,21 @@ def best_quantile(tail: Tail, row: Row) -> tuple[float, str]:
 
 def _guarantee(tail: Tail, row: Row) -> float | None:
     least = least_bound(row, tail["delta"])
-    return number(least["value"]) if least and row["bounds"]["metric"] == row["metric"] else None
+    if not least or least["verdict"] in (BELOW_ROUNDING, INFINITE):
+        return None
+    return number(least["value"]) if row["bounds"]["metric"] == row["metric"] else None
 
 
 def _tail(tail: Tail, row: Row) -> Field:
     (value, basis), guarantee = best_quantile(tail, row), _guarantee(tail, row)
-    text, notes = short(value), []
+    text, notes, higher = short(value), [], is_better_higher(row, row["metric"])
     if basis == "measured":
         notes.append(f"[{short(tail['low'])}, {short(tail['high'])}]")
+    elif not basis and "unknown" in tail:
+        text = "unknown"
     elif not basis:
-        value = number(tail["low"])
-        text = f"≥ {short(value)}" if math.isfinite(value) else "–"
+        sign, value = ("≤", number(tail["high"])) if higher else ("≥", number(tail["low"]))
+        text = f"{sign} {short(value)}" if math.isfinite(value) else "–"
         notes.append(f"needs {tail['trials_needed']:,} trials")
     if tail.get("exact") is not None:
         notes.append("exact" if basis == "exact" else f"exact {short(tail['exact'])}")

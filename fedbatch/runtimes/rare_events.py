@@ -11,9 +11,9 @@ from clients import streams
 from clients.arrays import Floats, Ints
 from clients.cohort import Cohort
 from clients.requests import Request, Train, TrainingSets
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric
 from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block
 from fedbatch.study.cells import Job
-from fedbatch.study.metrics import roles_of
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.rare_runs import blocks_of
 from fedbatch.study.trajectory import Trajectory
@@ -55,8 +55,8 @@ class RareEvents:
     """Estimates the far quantiles of one metric of a cell, over all its instances."""
 
     planned: PlannedCell
-    metric: str
-    """Is named as the runs record it."""
+    metric: Metric
+    """The metric as runs record it. Its errors are estimated, so that lower is better."""
     optima: Sequence[float]
     """Has what to take off the metric in each instance."""
     cohort: Callable[[int], Cohort]
@@ -92,7 +92,7 @@ class RareEvents:
                 job = self._job(instance, stream, own_steps[lanes])
                 trajectory = _Redrawn(job, counters[lanes])
                 run_block(trajectory, cohorts[instance], lambda _: None, lambda: None)
-                errors[lanes] = trajectory.outcome.final[self.metric][:, 0] - self.optima[instance]
+                errors[lanes] = trajectory.outcome.errors(self.metric)[:, 0] - self.optima[instance]
 
             work = [
                 (instance, lanes)
@@ -102,7 +102,7 @@ class RareEvents:
             list(pool.map(run, work))
             done += len(counters)
             progress(min(done / total, 1))
-            return np.where(np.isnan(errors), np.inf, errors)
+            return errors
 
         pool = ThreadPoolExecutor(self.threads)
         try:
@@ -118,8 +118,8 @@ class RareEvents:
             stream,
             {"step": tuple(steps.tolist())},
             range(1),
-            every_gradient=self.metric == "mean_gradient_norm2",
-            roles=roles_of(self.metric),
+            every_gradient=self.metric == MEAN_GRADIENT_NORM,
+            roles=self.metric.roles,
             scores_only=True,
         )
 

@@ -106,12 +106,16 @@ class Data(Section):
     order: Order = "replacement"
 
     def __bool__(self) -> bool:
-        """Return false if it names no rows, and only gives the order of a user's Datasets."""
+        """Return false if it names no rows, and only says how to use a user's Datasets."""
         return bool(self.path or self.name or self.population)
 
     @property
     def paths(self) -> tuple[str, ...]:
         return _as_tuple(self.path)
+
+    @property
+    def validation_share(self) -> float:
+        return self.validation if isinstance(self.validation, float) else 0.0
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -167,7 +171,8 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.model_fields_set and self.model_dump(exclude_defaults=True).keys() <= {"order"}:
+        of_datasets = {"order", "validation"} if self.validation_share else {"order"}
+        if self.model_fields_set and self.model_dump(exclude_defaults=True).keys() <= of_datasets:
             return self
         if isinstance(self.population, Sphere):
             of_rows = set(Data.model_fields) - {"test", "validation", "split", "population"}

@@ -27,7 +27,7 @@ from clients.sections import (
     one_kind_of,
     word,
 )
-from fedbatch.scenario.metrics import TuningMetric
+from fedbatch.scenario.metrics import RankingMetric
 from strategies import ALIASES, built_in
 from strategies.assembly import ADDITIONS, CHOICES, Blueprint
 from strategies.keys import Searched, is_search, keys_of
@@ -144,16 +144,20 @@ else:
 
 
 class Tune(Section):
-    metric: TuningMetric | None = None
-    statistic: Statistic = "mean"
+    """What strategies are ranked by and tuned for, and what the search may spend."""
+
+    metric: RankingMetric | None = None
+    statistic: Statistic | None = None
     trials: Count | None = None
     keys: TunedKeys = "all"
     budget: Count | None = None
+    resolution: tuple[Annotated[float, Field(ge=0, le=1)], ...] = ()
+    """For each strategy in turn, the share of its error that an earlier run's tuning left open."""
 
     @property
     def fewest_trials(self) -> int:
-        """Is the fewest trials among which the statistic can lie."""
-        return 1 if isinstance(self.statistic, str) else round(1 / (1 - self.statistic))
+        """The fewest trials among which the statistic can lie."""
+        return round(1 / (1 - self.statistic)) if isinstance(self.statistic, float) else 1
 
 
 def _add_keys_of_parts(schema: dict[str, Any]) -> None:

@@ -1,32 +1,59 @@
-"""The names of metrics in a scenario."""
+"""The names of metrics in a scenario. It takes each name that the results show."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from clients.sections import PluginName, canonical, choose, is_plugin, word_or_plugin
+from clients.sections import PluginName, canonical, choose, choose_or_plugin, is_plugin
+from fedbatch.metrics.built_in import HELD_OUT, OF_TRAINING
+from fedbatch.metrics.metric import Metric
+from fedbatch.metrics.users import name_of
 
-EXTRA = ("auc", "f1", "balanced_accuracy", "perplexity", "worst_client_accuracy")
-"""Are measured on held-out rows, on request."""
-HELD_OUT = ("loss", "accuracy", *EXTRA)
-TRAINING = ("loss", "suboptimality", "gradient_norm2", "mean_gradient_norm2", "excess_risk")
-_TUNABLE = (*TRAINING, *(f"test_{name}" for name in HELD_OUT))
+_RANKING = {name: Metric(name) for name in OF_TRAINING}
+_RANKING |= {f"test_{name}": Metric(name, "test") for name in HELD_OUT}
 
 
-def _tuning_metric(value: Any) -> str:
-    """Return the canonical name of a metric to tune for.
+def metric_named(name: str) -> Metric:
+    """Return the metric of a checked `tune.metric`. One of held-out rows is on the test rows."""
+    return _RANKING.get(name) or Metric(name, "test")
 
-    A held-out metric goes by its test name. Tuning uses the validation rows if there are any.
-    """
+
+def _spellings(name: str) -> list[str]:
+    return [canonical(f"{rows}{name}") for rows in ("", "test_", "validation_")]
+
+
+def _as_key(value: Any) -> str:
+    return canonical("_".join(str(value).split()))
+
+
+def own_function(value: Any, listed: Iterable[str]) -> Any:
+    """Return the listed function that goes by this name in the results, or else the value."""
+    named = (own for own in listed if is_plugin(own) and _as_key(value) in _spellings(name_of(own)))
+    return value if _as_key(value) in OF_TRAINING else next(named, value)
+
+
+def _held_out_kind(value: Any) -> str | None:
+    return next((kind for kind in HELD_OUT if _as_key(value) in _spellings(kind)), None)
+
+
+def _ranking_metric(value: Any) -> str:
     if is_plugin(value):
         return value
-    name = canonical(str(value)).replace("validation_", "test_")
-    return f"test_{name}" if name in HELD_OUT[1:] else choose(name, _TUNABLE, "value")
+    if _as_key(value) not in OF_TRAINING and (kind := _held_out_kind(value)):
+        return f"test_{kind}"
+    return choose(_as_key(value), _RANKING, "value")
+
+
+def _extra_metric(value: Any) -> str:
+    return _held_out_kind(value) or choose_or_plugin(value, HELD_OUT)
 
 
 if TYPE_CHECKING:
     ExtraMetric = str
-    TuningMetric = str
+    RankingMetric = str
 else:
-    ExtraMetric = word_or_plugin(*EXTRA)
-    TuningMetric = Annotated[Literal[_TUNABLE] | PluginName, BeforeValidator(_tuning_metric)]
+    ExtraMetric = Annotated[Literal[tuple(HELD_OUT)] | PluginName, BeforeValidator(_extra_metric)]
+    RankingMetric = Annotated[
+        Literal[tuple(_RANKING)] | PluginName, BeforeValidator(_ranking_metric)
+    ]

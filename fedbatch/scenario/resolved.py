@@ -25,7 +25,11 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         keys |= {"H": H, "K": K}
         keys.pop("T", None)
     keys["problem_seed"] = scenario.problem.problem_seed
-    keys["tune"] |= {"metric": scenario.tuning_metric, "trials": scenario.tuning_trials}
+    tune: dict[str, Any] = {"metric": scenario.metric_name, "statistic": scenario.statistic}
+    if scenario.is_tuned:
+        tune |= keys["tune"] | {"trials": scenario.tuning_trials}
+    tune["resolution"] = list(scenario.tune.resolution)
+    keys["tune"] = {key: value for key, value in tune.items() if value}
     keys["curve_trials"] = scenario.trials_on_curves
     keys["strategies"] = [
         method.model_dump(mode="json", exclude=set(method.options), exclude_none=True)
@@ -37,18 +41,20 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     for key, default in (("exclude", []), ("categorical", []), ("order", "replacement")):
         if keys.get("data", {}).get(key) == default:
             del keys["data"][key]
-    if not scenario.data and keys.pop("data", None) and scenario.is_shuffled:
-        keys["data"] = {"order": "shuffled"}
+    if not scenario.data:  # these alone may stand beside a user's Datasets
+        keys["data"] = {
+            k: v for k, v in keys.get("data", {}).items() if k in ("order", "validation")
+        }
     objective = scenario.objective
     keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
     mixed = scenario.data.split.kind == "mixed" if scenario.data else not objective.brings_clients
     applies = {
         "description": scenario.description,
+        "data": keys["data"],
         "heterogeneity": mixed,
         "batch_size": scenario.has_rows,
         "weights": scenario.has_rows,
         "stability": scenario.population,
-        "tune": scenario.is_tuned,
         "curve_trials": scenario.curve_points,
         "client_sampling": scenario.client_sampling != "uniform",
         "dropout": scenario.dropout,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from clients.plugins import split_reference
 from clients.sections import (
@@ -14,17 +14,20 @@ from clients.sections import (
     Section,
     Seed,
     either,
-    is_plugin,
     one_or_several,
     word,
 )
+from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
+from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALITY, Metric
 from fedbatch.scenario.conditions import ClientSampling, EvenWork, Faulty, Work
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
-from fedbatch.scenario.metrics import EXTRA, ExtraMetric
-from fedbatch.scenario.problem import Problem, ProblemKeys
+from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
+from fedbatch.scenario.problem import HeavyNoise, Problem, ProblemKeys
 
 MAX_SAMPLE_INDEX = 2**32
 """The generator counts a client's samples in one 32-bit word."""
+_HEAVIEST_WITH_A_MEAN = 4
+"""An error is a square, so at this index of the noise and below, it has no variance."""
 _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
@@ -88,10 +91,10 @@ class Scenario(ProblemKeys):
     weights: Weights = "size"
     x0: Start | None = None
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
+    metrics: Metrics = ()
     tune: Tune = Tune()
     trials: Count = Field(default_factory=_default_trials)
     instances: Annotated[int, Field(ge=1, le=1000)] = 1
-    metrics: Metrics = ()
     seed: Seed = 0
     delta: Deltas = Field([0.05, 0.01])
     rare_events: bool = False
@@ -99,8 +102,15 @@ class Scenario(ProblemKeys):
     curve_trials: Count | None = None
     stability: bool = False
     cost: Cost | None = None
-    target: Positive | None = None
+    target: float | None = None
     sweep: dict[str, Any] | list[dict[str, Any]] | None = None
+
+    @field_validator("tune", mode="before")
+    @classmethod
+    def _find_own_metric(cls, tune: Any, info: ValidationInfo) -> Any:
+        if not (isinstance(tune, dict) and tune.get("metric")):
+            return tune
+        return tune | {"metric": own_function(tune["metric"], info.data.get("metrics", ()))}
 
     @property
     def budget(self) -> tuple[int, int]:
@@ -121,22 +131,35 @@ class Scenario(ProblemKeys):
         return any(method.is_tuned for method in self.strategies)
 
     @property
-    def has_validation(self) -> bool:
-        return bool(self.data and self.data.validation)
+    def metric_name(self) -> str | None:
+        """`tune.metric` or its default. It is None where only a user's Datasets can settle that."""
+        data = self.data
+        if self.tune.metric:
+            return self.tune.metric
+        if data is not None and (data.test or data.validation or data.population):
+            return "test_loss"
+        return (
+            None
+            if self.has_rows and self.objective.brings_clients
+            else self.objective.default_metric
+        )
 
     @property
-    def tuning_metric(self) -> str:
-        return self.tune.metric or (
-            "test_loss" if self.has_validation else self.objective.default_metric
-        )
+    def metric(self) -> Metric:
+        """What strategies are ranked by."""
+        return metric_named(self.metric_name or self.objective.default_metric)
+
+    @property
+    def statistic(self) -> float | str:
+        noise = self.noise
+        heavy = isinstance(noise, HeavyNoise) and noise.sigma and noise.nu <= _HEAVIEST_WITH_A_MEAN
+        return self.tune.statistic or ("median" if heavy else "mean")
 
     @property
     def extra_metrics(self) -> tuple[str, ...]:
-        """Has those that are listed, and the one that is tuned for."""
-        tuned = self.tuning_metric.removeprefix("test_")
-        return tuple(
-            dict.fromkeys([*self.metrics, *[tuned] * (tuned in EXTRA or is_plugin(tuned))])
-        )
+        """The kinds that must be asked for: those that are listed, and the one that ranks."""
+        listed = (kind for kind in self.metrics if kind not in ALWAYS_HELD_OUT)
+        return tuple(dict.fromkeys([*listed, *self.metric.kinds_to_ask]))
 
     @property
     def metric_files(self) -> list[str]:
@@ -258,26 +281,37 @@ class Scenario(ProblemKeys):
             if method.kind == "sgd" and self.M != 1:
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
 
+    def _check_metric(self) -> None:
+        metric, objective = self.metric, self.objective
+        if metric in (EXCESS_RISK, GENERALIZATION_GAP) and not self.population:
+            raise KeyFault("tune.metric", f"{metric.name} {_NEEDS_POPULATION}")
+        if metric.needs_twins and (self.rare_events or not self.stability):
+            raise KeyFault(
+                "tune.metric", f"{metric.name} needs `stability: true`, and no rare_events"
+            )
+        if metric.is_gradient_norm and not objective.measures_gradient:
+            raise KeyFault(
+                "tune.metric", f"gradient norms are not measured for {objective.kind} models"
+            )
+        if metric == SUBOPTIMALITY and (
+            self.population or (not objective.has_known_optimum and objective.measures_gradient)
+        ):
+            raise KeyFault("tune.metric", "suboptimality needs a known optimum. Use loss.")
+
     def _check_effects(self) -> None:
         if not self.has_rows:
             self.refuse(["weights"], "without data, since all clients count alike")
-        if self.tune.metric == "excess_risk" and not self.population:
-            raise KeyFault("tune.metric", "excess_risk needs data.population")
-        if not self.objective.measures_gradient and "gradient" in self.tuning_metric:
-            raise KeyFault(
-                "tune.metric", f"gradient norms are not measured for {self.objective.kind} models"
-            )
-        if self.tune.metric == "suboptimality" and (
-            self.population
-            or (not self.objective.has_known_optimum and self.objective.measures_gradient)
-        ):
-            raise KeyFault("tune.metric", "suboptimality needs a known optimum. Use loss.")
+        self._check_metric()
         if self.stability and not self.population:
             raise KeyFault(
                 "stability", f"replaces an example by a fresh one, so it {_NEEDS_POPULATION}"
             )
         if not self.is_tuned:
-            self.refuse(["tune"], "when no strategy has `step: tune`")
+            for key in ("trials", "keys", "budget"):
+                if getattr(self.tune, key) != getattr(Tune(), key):
+                    raise KeyFault(("tune", key), "has no effect when nothing is tuned. Remove it.")
+        if len(self.tune.resolution) not in (0, len(self.strategies)):
+            raise KeyFault("tune.resolution", "needs a number for each strategy, or else remove it")
         if self.tune.budget and self.tune.budget < (needed_runs := 3 * self.tune.fewest_trials):
             raise KeyFault("tune.budget", f"must be at least {needed_runs:,}, to compare anything")
         if self.population or not self.has_rows:

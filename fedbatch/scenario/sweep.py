@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,13 +25,24 @@ class Point:
     source: Source
     scenario: Scenario
 
+    def with_key(self, key: str, value: Any) -> "Point":
+        """Return the point with a dotted key set that the user left to its default."""
+        path = tuple(key.split("."))
+        source = self.source.with_value(path, value, self.source.place(path), self.source.folder)
+        return Point(self.values, source, source.validate())
 
-def sweep_points(source: Source) -> tuple[list[Point], dict[str, Any]]:
-    """Return the points, with the first key varying slowest, and the resolved scenario that makes them."""
+
+def sweep_points(
+    source: Source, settle: Callable[[list[Point]], list[Point]] = list
+) -> tuple[list[Point], dict[str, Any]]:
+    """Return the points, with the first key varying slowest, and the resolved scenario that makes them.
+
+    `settle` may fill in the defaults that depend on the clients.
+    """
     base = replace(source, data={k: v for k, v in source.data.items() if k != "sweep"})
     if source.data.get("sweep") is None:
-        scenario = base.validate()
-        return [Point({}, base, scenario)], resolved(scenario)
+        (point,) = settle([Point({}, base, base.validate())])
+        return [point], resolved(point.scenario)
     sweep = source.data["sweep"]
     if not (sweep and isinstance(sweep, dict | list)):
         raise source.error("sweep", _SHAPE)
@@ -60,7 +72,18 @@ def sweep_points(source: Source) -> tuple[list[Point], dict[str, Any]]:
         cells += len(points[-1].scenario.strategies)
         if cells > MAX_CELLS:
             raise source.error("sweep", f"has more cells than the limit of {MAX_CELLS:,}")
+    points = settle(_with_one_statistic(points))
     return points, _resolved_sweep(base, points, is_grid=isinstance(sweep, dict))
+
+
+def _with_one_statistic(points: list[Point]) -> list[Point]:
+    """Return the points, all ranked by the median if one is by default, so that they can be compared."""
+    defaults = {point.scenario.statistic for point in points if not point.scenario.tune.statistic}
+    if len(defaults) < 2:
+        return points
+    return [
+        p if p.scenario.tune.statistic else p.with_key("tune.statistic", "median") for p in points
+    ]
 
 
 def _check_size(source: Source, sweep: dict[str, list[Any]] | list[Any]) -> None:

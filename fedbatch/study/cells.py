@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,9 @@ from clients.replies import Description
 from clients.requests import Recipe
 from clients.schedules import Schedule
 from fedbatch.base.files import relocated
+from fedbatch.metrics.metric import Metric, held_out_metrics
 from fedbatch.scenario.conditions import EvenWork, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
-from fedbatch.study.metrics import needs_outputs
 from fedbatch.tuning.search import Search
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble, set_option
@@ -65,6 +66,12 @@ class RunSpec(BaseModel):
     def is_ideal(self) -> bool:
         """Says that every client does equal work in every round, and is honest."""
         return self.everyone and self.work == EvenWork() and not self.fault
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether all its trials are the same run."""
+        quiet = self.problem.deterministic and not (self.fault and self.fault.kind == "gaussian")
+        return quiet and self.everyone and self.algorithm().has("deterministic")
 
     def minibatch_size(self, M: int) -> int | None:
         """Return the samples that a client puts into each update, if this is minibatch SGD."""
@@ -126,8 +133,10 @@ class Cell(BaseModel):
     step: float | None
     """Is None where it is searched for."""
     search: Search | None
-    metric: str
-    extra_metrics: tuple[str, ...]
+    tuned_for: Metric
+    """What the search selects by. It is never measured on test rows."""
+    metric: Metric
+    """What the verdict ranks by."""
     statistic: float | str
     trials: int
     seed: int
@@ -175,6 +184,8 @@ class Job:
 
     roles: tuple[str, ...] = ("test", "validation")
     """Names the held-out rows to evaluate."""
+    by_fold: Metric | None = None
+    """The metric of held-out rows to measure at the end without each fold of them as well."""
     scores_only: bool = False
     """Says that no model is to be kept."""
     offset: int = 0
@@ -198,13 +209,20 @@ class Job:
     def dim(self) -> int:
         return len(self.description.start)
 
+    @cached_property
+    def held_out_metrics(self) -> list[Metric]:
+        recorded = held_out_metrics(self.spec.metrics, self.description)
+        return [metric for metric in recorded if metric.rows in self.roles]
+
+    def needs(self, tallied: str) -> bool:
+        """Return whether one of its metrics needs `counts` by class, or each row's `outputs`."""
+        return any(metric.measure.needs == tallied for metric in self.held_out_metrics)
+
     @property
     def lane_width(self) -> int:
         """Is about how many numbers the server holds for each lane."""
         spec, described = self.spec, self.description
-        rows = sum(counts.sum() for counts in described.held_out.values()) * any(
-            map(needs_outputs, spec.metrics)
-        )
+        rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
         width = lane_width(spec.algorithm(), self.dim, self.M, spec.participants, spec.K)
         width += (0 if spec.is_ideal else self.M) + spec.participants * self.dim * bool(spec.fault)
         return width + int(rows) * (described.classes or 1)
@@ -242,7 +260,8 @@ class Job:
     def _named(self, spec: RunSpec) -> str:
         keys = relocated(spec.model_dump(mode="json"), by_content(spec.digests))
         asked = self.stream, self.values, self.trials, self.curve_lanes, self.roles
-        return f"{keys} {asked} {self.every_gradient} {self.twins} {self.scores_only}"
+        folded = self.by_fold and self.by_fold.name
+        return f"{keys} {asked} {folded} {self.every_gradient} {self.twins} {self.scores_only}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Return blocks of about that many lanes. More trials leave the full blocks as they were."""

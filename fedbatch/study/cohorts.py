@@ -33,6 +33,7 @@ def build_cohort(problem: Problem, part: int = 0, parts: int = 1) -> Cohort | No
         load_rows=partial(_rows, problem),
         training_set=problem.population.n if problem.population else None,
         shares_rows=bool(problem.data and problem.data.split.kind == "shared"),
+        validation=problem.data.validation_share if problem.data is not None else 0.0,
         load_population=partial(_population, problem),
     )
     try:

@@ -12,12 +12,14 @@ from scipy import sparse
 from clients import plugins
 from clients.arrays import Ints
 from clients.data import splits
-from clients.data.client_data import ClientData, HeldOut
+from clients.data.client_data import ClientData
 from clients.data.files import digest
+from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.formats import read_bundled, read_rows
 from clients.data.in_memory import rows_from
 from clients.data.preparation import DataSurvey, Preparation, near_match, survey
 from clients.data.rows import Rows, Wanted
+from clients.data.tallies import HeldOut
 from clients.errors import DataError
 from clients.objectives._keys import MAX_DIM
 from fedbatch.scenario.data import ColumnSplit, Data, DirichletSplit
@@ -362,5 +364,7 @@ def client_data_of(
             (rows, [own[seen[own]] for own in indices])
             for seen, (rows, indices) in zip(known, pieces, strict=True)
         ]
-        held_out[role] = HeldOut(shards(pieces), np.array(unseen))
+        own, fewest = shards(pieces), ROWS_A_SITES_FOLD if kind == "files" else 1
+        folds = dealt_folds(own.sizes, ids, problem.stream, fewest)
+        held_out[role] = HeldOut(own, np.array(unseen), folds)
     return ClientData(training, held_out, classes)

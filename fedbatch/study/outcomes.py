@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Arrays, Floats
-from clients.replies import Evaluation, Update
+from clients.errors import DataError
+from clients.replies import Evaluation, Tally, Update
+from fedbatch.metrics.metric import Metric
 from fedbatch.study.cells import Job
-from fedbatch.study.metrics import basic_metrics, extra_metric, recorded_name
 from strategies.costs import Costs
+
+_RUNAWAY = 1e6
+"""A trial has blown up if its loss ends so many times above both its first value and 1."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,28 @@ class Outcome:
     """Has each metric as [curve rounds, curve trials]."""
     first: FirstLane
     totals: Totals
+    without_fold: Arrays = field(default_factory=dict)
+    """The job's `by_fold` metric on the rows outside each fold, as [folds, trials]."""
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     """On Flower, has the nodes, seconds and bytes of each round."""
+
+    @property
+    def failed(self) -> Any:
+        """Whether each trial diverged or blew up, as [configurations, trials]."""
+        return self.final["loss"] > _RUNAWAY * max(abs(self.first.start["loss"]), 1)
+
+    def errors(self, metric: Metric) -> Floats:
+        """Return each trial's final metric so that lower is better, with +∞ where it failed."""
+        values, sound = self.final[metric.name], ~self.failed
+        return np.where(sound & ~np.isnan(values), metric.error(values), np.inf)
+
+    def require_defined(self, metric: Metric) -> None:
+        values = self.final[metric.name][~self.failed]
+        if values.size and np.isnan(values).all():
+            raise DataError(
+                f"{metric.measure.name} is not defined on the {metric.rows} rows, since "
+                f"{metric.measure.undefined_when}. Hold out more rows, or choose another tune.metric."
+            )
 
 
 @dataclass
@@ -116,13 +140,10 @@ class Recorder:
     def metrics(
         self, index: int, output: Floats, evaluation: Evaluation, iterate: Evaluation | None
     ) -> Arrays:
-        """Return the evaluated lanes' metrics. A lane that is not finite is +∞ in every one."""
-        lanes, described = len(evaluation.loss), self.job.description
-        metrics = {"loss": evaluation.loss}
+        """Return the evaluated lanes' metrics. A lane that is not finite has the worst of each."""
+        lanes, metrics = len(evaluation.loss), {"loss": evaluation.loss}
         if evaluation.gradient is not None:
             metrics["gradient_norm2"] = _norms2(evaluation.gradient)
-        for role, tally in evaluation.held_out.items():
-            metrics |= basic_metrics(role, tally)
         if iterate and iterate.gradient is not None:
             mean = self.record.norms2 / index if index else _norms2(iterate.gradient)
             metrics["mean_gradient_norm2"] = mean[:lanes]
@@ -134,16 +155,23 @@ class Recorder:
         if self.job.twins:
             distances2 = _norms2(output[:lanes] - output[self.job.lanes :][:lanes])
             metrics |= {"stability_l1": np.sqrt(distances2), "stability_l2": distances2}
-        finite = np.isfinite(output[:lanes]).all(axis=1) & np.isfinite(list(metrics.values())).all(
-            axis=0
-        )
-        for role, tally in evaluation.held_out.items():
-            for metric in self.job.spec.metrics:
-                name = recorded_name(role, metric, described.classes)
-                metrics[name] = extra_metric(metric, tally, described.classes, finite)
+        checked = [*metrics.values(), *(each.sums["loss"] for each in evaluation.held_out.values())]
+        finite = np.isfinite(output[:lanes]).all(axis=1) & np.isfinite(checked).all(axis=0)
+        worst = dict.fromkeys(metrics, np.inf)
+        for metric in self.job.held_out_metrics:
+            metrics[metric.name] = self._computed(metric, evaluation.held_out[metric.rows], finite)
+            worst[metric.name] = metric.measure.worst
         if not index:
             self.record.start = {name: float(values[0]) for name, values in metrics.items()}
-        return {name: np.where(finite, values, np.inf) for name, values in metrics.items()}
+        return {name: np.where(finite, values, worst[name]) for name, values in metrics.items()}
+
+    def _computed(self, metric: Metric, tally: Tally, finite: Any) -> Floats:
+        """Return each lane's value. A NaN loss tells a measure which lanes to pass over."""
+        compute, loss = metric.measure.compute, np.where(finite, tally.sums["loss"], np.nan)
+        assert compute
+        return compute(
+            replace(tally, sums=tally.sums | {"loss": loss}), self.job.description.classes
+        )
 
     def add_to_curves(self, index: int, metrics: Arrays, output: Floats) -> None:
         self.record.rounds.append(index)
@@ -163,9 +191,13 @@ class Recorder:
             None if buffers is None else buffers[0].copy(),
             evaluation.held_out.get("test"),
         )
-        by_client = (
-            {f"test_{name}": values for name, values in tested.by_client.items()} if tested else {}
-        )
+        own_rows = tested.by_client if tested else {}
+        by_client = {f"test_{name}": values for name, values in own_rows.items()}
+        without_fold = {}
+        if metric := self.job.by_fold:
+            tallies, finite = evaluation.by_fold[metric.rows], np.isfinite(metrics["loss"])
+            each = [self._computed(metric, own, finite) for own in tallies.without_each_fold()]
+            without_fold[metric.name] = np.array(each)
         return Outcome(
             {name: values.reshape(self.job.configurations, -1) for name, values in metrics.items()},
             {name: np.array(rows) for name, rows in record.curves.items()},
@@ -177,6 +209,7 @@ class Recorder:
                 Costs.stack(record.curve_costs),
                 np.sqrt(_norms2(own).max()),
             ),
+            without_fold,
         )
 
     def _costs(self, lanes: int) -> Costs:
@@ -192,22 +225,30 @@ class Assembly:
         self.job = job
         self.final: Arrays = {}
         self.curves: Arrays = {}
+        self.without_fold: Arrays = {}
         self.totals: dict[tuple[int, int], Totals] = {}
 
     @property
     def outcome(self) -> Outcome:
         totals = reduce(Totals.merge, (self.totals[place] for place in sorted(self.totals)))
-        return replace(self.leading, final=self.final, curves=self.curves, totals=totals)
+        return replace(
+            self.leading,
+            final=self.final,
+            curves=self.curves,
+            without_fold=self.without_fold,
+            totals=totals,
+        )
 
     def add(self, block: Job, part: Outcome) -> None:
         job, row, column = self.job, block.offset, block.trials.start - self.job.trials.start
-        for whole, own, size in (
-            (self.final, part.final, (job.configurations, len(job.trials))),
-            (self.curves, part.curves, (len(job.curve_rounds), job.curve_lanes)),
+        for whole, own, rows, columns in (
+            (self.final, part.final, job.configurations, len(job.trials)),
+            (self.curves, part.curves, 0, job.curve_lanes),
+            (self.without_fold, part.without_fold, 0, len(job.trials)),
         ):
             for name, values in own.items():
                 if name not in whole:
-                    whole[name] = np.empty(size)
+                    whole[name] = np.empty((rows or len(values), columns))
                 whole[name][row : row + len(values), column : column + values.shape[1]] = values
         self.totals[row, column] = part.totals
         if row == column == 0:

@@ -3,25 +3,29 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from clients import plugins
+from clients.data.folds import FOLDS
 from clients.errors import DataError
 from clients.memory import require_memory
 from clients.user_code import digests_with_dependencies
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
+from fedbatch.base.numbers import counted
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
-from fedbatch.study import rare_runs, troubles
+from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, by_content
 from fedbatch.study.planned import PlannedCell, plan_cells
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
+from fedbatch.study.ranking import settled
 from fedbatch.study.search import tuning_budget
 from fedbatch.theory.prescriptions import theory_rounds
 
@@ -52,11 +56,12 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        """Says what was read from the data files, a line for each of the first few."""
+        """What was read from the first few data files, and what tuning sets aside."""
         notes = list(
             dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
         )
-        return notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
+        notes = notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
+        return notes + list(dict.fromkeys(filter(None, map(_aside, self.planned_cells))))[:1]
 
     def fingerprint(self, runtime: str) -> str:
         """Return a hash that is equal for runs with the same results, wherever their files lie."""
@@ -72,30 +77,41 @@ def make_plan(
 
     `learn` gets a problem and its weighting. Where sites keep their data, it asks them.
     """
-    points, keys = sweep_points(source)
-    _check_memory(points)  # before the clients are built, which can take a while
     info_of = cache(learn)
+
+    def info(point: Point, instance: int = 0) -> ProblemInfo:
+        scenario = point.scenario
+        weighting = Weighting(scenario.weights, scenario.faulty.count if scenario.faulty else 0)
+        with _located(point), plugins.blaming(scenario.problem.files):
+            return info_of(scenario.instance(instance), weighting)
+
+    def settle(points: list[Point]) -> list[Point]:
+        _check_memory(points)  # before the clients are built, which can take a while
+        return [settled(point, lambda own: info(own).description) for point in points]
+
+    points, keys = sweep_points(source, settle)
     planned_cells, warnings = list[PlannedCell](), list[str]()
     for point in points:
-        problem = point.scenario.problem
-        try:
-            with plugins.blaming(problem.files):
-                faulty = point.scenario.faulty
-                weighting = Weighting(point.scenario.weights, faulty.count if faulty else 0)
-                numbers = range(point.scenario.instances)
-                infos = [info_of(point.scenario.instance(n), weighting) for n in numbers]
+        infos = [info(point, instance) for instance in range(point.scenario.instances)]
+        with _located(point):
             planned_cells += plan_cells(point, _with_budget(point, infos[0], warnings), infos)
-        except DataError as error:
-            key = error.key or next(
-                iter(problem.files.values()), "data" if problem.data else "objective"
-            )
-            raise point.source.error(key, str(error)) from None
     warnings += [warning for planned in planned_cells for warning in _warnings(planned)]
     try:
         digests_with_dependencies(_plugin_files(planned_cells))
     except DataError as error:
         raise source.error("strategies", str(error)) from None
     return Plan(source, keys, planned_cells, list(dict.fromkeys(warnings)))
+
+
+@contextmanager
+def _located(point: Point) -> Iterator[None]:
+    """Give a fault of the data or the objective its place in the scenario."""
+    try:
+        yield
+    except DataError as error:
+        problem = point.scenario.problem
+        key = next(iter(problem.files.values()), "data" if problem.data else "objective")
+        raise point.source.error(error.key or key, str(error)) from None
 
 
 def _plugin_files(planned_cells: list[PlannedCell]) -> set[str]:
@@ -137,7 +153,8 @@ def _check_memory(points: list[Point]) -> None:
     for scenario in (point.scenario for point in points):
         cells, (H, K) = len(scenario.strategies), scenario.budget
         on_curves = min(scenario.trials, scenario.trials_on_curves)
-        needs["trials"] += 4 * cells * scenario.trials * scenario.instances
+        kept = 4 + FOLDS * (scenario.metric.is_held_out and not scenario.population)
+        needs["trials"] += kept * cells * scenario.trials * scenario.instances
         needs["tune.trials"] += 4 * cells * tuning_budget(scenario) * scenario.is_tuned
         needs["curve_points"] += 8 * cells * on_curves * min(scenario.curve_points, H * K)
         rows = 0 if scenario.batch_size == "full" else scenario.batch_size
@@ -148,23 +165,19 @@ def _check_memory(points: list[Point]) -> None:
         raise points[0].source.error(error.key or "", str(error)) from None
 
 
+def _aside(planned: PlannedCell) -> str | None:
+    data, rows = planned.scenario.data, planned.info.description.held_out.get("validation")
+    if not planned.cell.search or rows is None or data is None or not data.validation_share:
+        return None
+    return f"Set aside {counted(int(rows.sum()), 'validation row')} to tune on. No strategy trains on them."
+
+
 def _warnings(planned: PlannedCell) -> list[str]:
     scenario, spec = planned.scenario, planned.cell.spec
     T, used = scenario.T or scenario.budget[0] * scenario.budget[1], spec.H * spec.K
     leftover = f"{spec.K} rounds of {spec.H} samples leave {T - used} of T = {T} unused."
-    warnings = [
+    return [
         *(w for info in planned.infos for w in info.warnings),
         *([leftover] if used < T else []),
         *troubles.warnings(spec, planned.info.description),
-        *(rare_runs.doubts(scenario) if rare_runs.out_of_reach(scenario) else []),
     ]
-    if planned.cell.search and planned.cell.metric.startswith("test_") and not scenario.population:
-        warnings.append(
-            "Tuning selects on the test rows that it reports, which flatters every tuned strategy. "
-            "Set data.validation."
-        )
-    if planned.cell.search and planned.metric.startswith("validation_"):
-        warnings.append(
-            "The verdict ranks on the validation rows that tuning selects on. Set data.test."
-        )
-    return warnings

@@ -10,24 +10,21 @@ from clients.data.files import digest
 from clients.errors import DataError
 from clients.memory import require_memory
 from clients.schedules import Schedule
-from clients.sections import KeyFault, is_plugin
+from clients.sections import KeyFault
 from clients.user_code import digests_with_dependencies
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric
 from fedbatch.scenario.methods import Method, TheoremStep
-from fedbatch.scenario.metrics import TRAINING
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, RunSpec, lane_width
-from fedbatch.study.metrics import is_better_higher, recorded_name
 from fedbatch.study.probe import probe
 from fedbatch.study.problem_info import ProblemInfo
+from fedbatch.study.ranking import check_metrics, ranked_by, tuned_for
 from fedbatch.study.rare_runs import require_estimable
 from fedbatch.study.search import search_of
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
 from strategies.algorithm import Algorithm, Constants
-
-_MEASURED_AS = {"suboptimality": "loss", "excess_risk": "test_loss"}
-"""The server does not know the optimum, and these are least at the same values."""
 
 
 @dataclass(frozen=True)
@@ -47,11 +44,8 @@ class PlannedCell:
         return self.infos[0]
 
     @property
-    def metric(self) -> str:
-        """Is what the verdict ranks by, as the runs record it."""
-        if self.scenario.population and not self.scenario.is_tuned:
-            return "test_loss"
-        return _recorded(self.scenario, self.info, "test", "validation")
+    def metric(self) -> Metric:
+        return self.cell.metric
 
     def with_specs(self, change: Any) -> "PlannedCell":
         specs = [change(spec) for spec in self.cell.specs]
@@ -63,7 +57,7 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
         _check_start(scenario, info)
         _check_held_out(info)
         troubles.check_work(scenario, info.M)
-    _check_metrics(scenario, infos[0])
+    check_metrics(scenario, infos[0].description)
     measuring = digests_with_dependencies(scenario.metric_files)
     planned = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
@@ -120,18 +114,16 @@ def _cell(
         ),
     )
     spec = troubles.settled(spec, info.description, scenario)
-    needs_gradients = scenario.tuning_metric == "mean_gradient_norm2" or (
+    needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (
         method.step == "theory" and not info.reference.mu
     )
     return Cell(
         specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
         step=step,
         search=search_of(method, algorithm, scenario, info.description),
-        metric=_recorded(scenario, info, "validation", "test"),
-        extra_metrics=tuple(
-            m for m in scenario.extra_metrics if m == scenario.tuning_metric.removeprefix("test_")
-        ),
-        statistic=scenario.tune.statistic,
+        tuned_for=tuned_for(scenario, info.description),
+        metric=ranked_by(scenario, info.description),
+        statistic=scenario.statistic,
         trials=scenario.trials,
         seed=scenario.seed,
         curve_points=scenario.curve_points,
@@ -152,15 +144,6 @@ def _algorithm(
     values |= blueprint.build(values, H).for_problem(constants, step)
     shown = {} if method.plugins else method.defaults
     return blueprint.build(values, H), blueprint.options(shown | values)
-
-
-def _recorded(scenario: Scenario, info: ProblemInfo, *roles: str) -> str:
-    """Return the recorded name of `tune.metric`, on the first of these roles that has rows."""
-    metric, described = scenario.tuning_metric, info.description
-    if metric in TRAINING or scenario.population:
-        return _MEASURED_AS.get(metric, metric)
-    role = next(role for role in roles if role in described.held_out)
-    return recorded_name(role, metric.removeprefix("test_"), described.classes)
 
 
 def _step(
@@ -206,33 +189,3 @@ def _check_held_out(info: ProblemInfo) -> None:
     for role, rows in info.description.held_out.items():
         if not rows.any():
             raise DataError("sets no row aside. Use a larger share.", f"data.{role}")
-
-
-def _check_metrics(scenario: Scenario, info: ProblemInfo) -> None:
-    described, tuned = info.description, scenario.tuning_metric
-    wanted = dict.fromkeys(scenario.metrics, "metrics")
-    if tuned not in TRAINING and not (scenario.population and tuned == "test_loss"):
-        wanted[tuned.removeprefix("test_")] = "tune.metric"
-    names = ["test_loss", "test_error", "test_accuracy"]
-    for metric, key in wanted.items():
-        needs_classes = metric != "loss" and not is_plugin(metric)
-        if not described.held_out or (needs_classes and not described.classes):
-            shown = metric.rpartition(":")[2]
-            raise DataError(
-                f"{shown} is not measured here. It needs data.test{', and classes' * needs_classes}.",
-                key,
-            )
-        if is_plugin(metric):
-            if (
-                not callable(plugins.load(metric))
-                or (name := f"test_{metric.rpartition(':')[2]}") in names
-            ):
-                raise DataError(
-                    f"{plugins.shown(metric)} must be a function with a name of its own", key
-                )
-            names.append(name)
-            if key == "tune.metric" and is_better_higher(metric, described.classes) is None:
-                own = metric.rpartition(":")[2]
-                raise DataError(
-                    f"say which way is better, with `{own}.higher_is_better = True` or False", key
-                )

@@ -10,6 +10,7 @@ from clients.data.preparation import DataSurvey, Preparation
 from clients.differences import client_differences
 from clients.replies import Description
 from clients.user_code import digests_with_dependencies
+from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
 from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Problem
 from fedbatch.study import datasets
@@ -45,6 +46,10 @@ class ProblemInfo:
     @property
     def dim(self) -> int:
         return len(self.description.start)
+
+    def least(self, metric: Metric) -> float | None:
+        """Return the metric's least value on this problem, if it is known."""
+        return {LOSS: self.reference.optimum, TEST_LOSS: self.reference.risk}.get(metric)
 
     @property
     def warnings(self) -> list[str]:

@@ -4,7 +4,6 @@ from clients.errors import DataError
 from clients.memory import require_memory
 from clients.noise import HEAVY_TAILED
 from fedbatch.base.statistics import trials_needed
-from fedbatch.scenario.problem import ProblemKeys
 from fedbatch.scenario.schema import Scenario
 from fedbatch.study.cells import RunSpec
 from fedbatch.theory.subset_simulation import Effort
@@ -12,10 +11,7 @@ from fedbatch.theory.subset_simulation import Effort
 EFFORT = Effort(runs=1000, moves=3)
 REPEATS = 4
 MOST_BLOCKS = 50_000
-STUCK = (
-    "Subset simulation could not lead its runs further out, since few draws decide the error. "
-    "Its farthest estimates are likely too low."
-)
+STUCK = "few draws decide the error, and subset simulation could not lead its runs that far out"
 
 
 def out_of_reach(scenario: Scenario) -> list[float]:
@@ -51,12 +47,18 @@ def require_estimable(spec: RunSpec, M: int, key: str) -> None:
     require_memory(12 * REPEATS * EFFORT.runs * blocks, "subset simulation", key)
 
 
-def doubts(problem: ProblemKeys) -> list[str]:
-    """Return the reasons why an estimate may be far too low."""
-    reasons = {
-        "The objective is not known to be convex, so subset simulation can miss a second way to "
-        "fail, and come out too low with a small spread.": not problem.objective.is_convex,
-        "Under heavy-tailed noise the worst runs come of one huge sample, which subset simulation "
-        "cannot lead up to. Its estimates can be far too low.": problem.noise.kind in HEAVY_TAILED,
-    }
-    return [reason for reason, holds in reasons.items() if holds]
+def doubt(spec: RunSpec) -> str | None:
+    """Return the reason why subset simulation cannot be trusted here, if that is known beforehand."""
+    if spec.is_deterministic:
+        return None
+    if spec.problem.noise.kind in HEAVY_TAILED:
+        return (
+            "under heavy-tailed noise the worst runs come of one huge sample, "
+            "which subset simulation cannot lead up to"
+        )
+    if not spec.problem.objective.is_convex:
+        return (
+            "the objective is not known to be convex, "
+            "so subset simulation can miss a second way to fail"
+        )
+    return None

@@ -3,6 +3,8 @@
 import numpy as np
 
 from clients.arrays import Floats
+from fedbatch.base.statistics import level_of
+from fedbatch.metrics.metric import LOSS
 from fedbatch.study.cells import Cell
 from fedbatch.study.outcomes import Outcome
 from fedbatch.tuning.heat import Score
@@ -13,18 +15,18 @@ _MOST_BATCHES = 16
 @np.errstate(all="ignore")
 def scores(cell: Cell, outcomes: list[Outcome]) -> list[Score]:
     """Return each configuration's score, given its outcome on each instance."""
-    errors = np.array([outcome.final[cell.metric] for outcome in outcomes])
-    errors = np.where(np.isnan(errors), np.inf, errors).swapaxes(0, 1)
+    metric = cell.tuned_for
+    for outcome in outcomes:
+        outcome.require_defined(metric)
+    errors = np.array([outcome.errors(metric) for outcome in outcomes]).swapaxes(0, 1)
     rises = [np.median(o.final["loss"], axis=1) - o.first.start["loss"] for o in outcomes]
-    level = (
-        cell.statistic if isinstance(cell.statistic, float) else {"median": 0.5}.get(cell.statistic)
-    )
+    level = level_of(cell.statistic)
     found = []
     for own, rise in zip(errors, np.mean(rises, axis=0), strict=True):
         value, batches = _statistic(own, level).mean(), _batches(own, level)
-        if rise > 0 and "gradient" in cell.metric:  # it was flung onto a plateau
+        if rise > 0 and metric.is_gradient_norm:  # it was flung onto a plateau
             value = np.inf
-        elif rise > 0 and cell.metric != "loss" and len(batches) > 1 and np.isfinite(value):
+        elif rise > 0 and metric != LOSS and len(batches) > 1 and np.isfinite(value):
             # Such a model jumps about, and so can look good by luck.
             value += 2 * batches.std(ddof=1) / np.sqrt(len(batches))
         found.append(Score(np.inf if np.isnan(value) else float(value), batches))

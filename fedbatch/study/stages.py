@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from clients.replies import Description
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
 from fedbatch.study.cells import Cell, Job, RunSpec
-from fedbatch.study.metrics import roles_of
 from fedbatch.study.outcomes import Outcome
 from fedbatch.study.scoring import scores
 from fedbatch.tuning.heat import Score, Tried
@@ -108,7 +108,7 @@ class _Entered:
     """
 
     def __init__(self, cell: Cell, descriptions: list[Description], entry: Entry) -> None:
-        (candidates, trials), search = entry, cell.search
+        (candidates, trials), search, metric = entry, cell.search, cell.tuned_for
         assert search
         by_lane = [axis.name for axis in search.axes if axis.by_lane]
         shared = [{name: v for name, v in own.items() if name not in by_lane} for own in candidates]
@@ -123,13 +123,14 @@ class _Entered:
             for instance, spec in enumerate(cell.specs[: self.instances]):
                 spec = spec.with_values(shared[members[0]])
                 job = Job(
-                    spec.model_copy(update={"metrics": cell.extra_metrics}),
+                    spec.model_copy(update={"metrics": metric.kinds_to_ask}),
                     descriptions[instance],
                     _stream(cell, "tune", instance),
                     lanes,
                     range(trials // self.instances),
-                    every_gradient=cell.metric == "mean_gradient_norm2",
-                    roles=roles_of(cell.metric),
+                    every_gradient=metric == MEAN_GRADIENT_NORM,
+                    twins=metric.needs_twins,
+                    roles=metric.roles,
                     scores_only=True,
                 )
                 self.jobs.append(job)
@@ -154,6 +155,7 @@ def final_job(cell: Cell, description: Description, tuned: Configuration, instan
         cell.curve_trials,
         cell.every_gradient,
         cell.twins,
+        by_fold=cell.metric if cell.metric.rows in description.held_out else None,
     )
 
 

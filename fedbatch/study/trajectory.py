@@ -8,7 +8,6 @@ import numpy as np
 from clients.arrays import Floats
 from clients.requests import Evaluate, Request, TrainingSets
 from fedbatch.study.cells import Job, client_weights
-from fedbatch.study.metrics import FROM_COUNTS, needs_outputs
 from fedbatch.study.outcomes import Outcome, Record, Recorder
 from strategies.assembly import assemble
 from strategies.rounds import Round
@@ -171,12 +170,13 @@ class Trajectory:
     def evaluation(self, x: Floats, lanes: int) -> Evaluate:
         buffers, last = self.state.buffers, self.saved.round == self.job.spec.K
         buffers = None if buffers is None else buffers[:lanes]
-        metrics = self.job.spec.metrics
+        job = self.job
         return Evaluate(
-            *(x[:lanes], self.honest_weights, self._training_sets(lanes), buffers, self.job.roles),
+            *(x[:lanes], self.honest_weights, self._training_sets(lanes), buffers, job.roles),
+            roles_by_fold=job.by_fold.roles if last and job.by_fold else (),
             by_client=last,
-            counts=any(metric in FROM_COUNTS for metric in metrics),
-            outputs=any(map(needs_outputs, metrics)),
+            counts=job.needs("counts"),
+            outputs=job.needs("outputs"),
         )
 
     def _output(self) -> Floats:

@@ -25,7 +25,7 @@ class _Shape(NamedTuple):
     trials: float
 
 
-_LINE = [_Shape(14, 1 / 16), _Shape(7, 1 / 4), _Shape(5, 1 / 2), _Shape(3, 1)]
+_LINE = [_Shape(12, 1 / 16), _Shape(6, 1 / 4), _Shape(3, 1), _Shape(3, 1)]
 _FIELD = [_Shape(n, 1 / 16) for n in (200, 160, 140)] + [_Shape(90, 1 / 8), _Shape(10, 1)]
 _FEWEST_TRIALS = 4
 """A step that is too large often has one lucky trial, and seldom this many."""

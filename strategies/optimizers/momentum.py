@@ -3,7 +3,7 @@
 import numpy as np
 
 from clients.arrays import Arrays, Floats
-from clients.parts import is_zero, key
+from clients.parts import NEGLIGIBLE, is_zero, key
 from strategies.optimizers.base import ServerOptimizer
 from strategies.rounds import Round
 
@@ -21,7 +21,7 @@ class SGD(ServerOptimizer, plain=True, linear=True, deterministic=True):
         return is_zero(self.server_step - 1)
 
 
-class Momentum(ServerOptimizer, linear=True, deterministic=True):
+class Momentum(ServerOptimizer, plain=True, linear=True, deterministic=True):
     """m ← server_momentum·m + G, and x ← x − server_step·m"""
 
     server_step: float = key(1.0, gt=0, tune=(0.1, 1000), off=1, scales_step=True)
@@ -36,8 +36,15 @@ class Momentum(ServerOptimizer, linear=True, deterministic=True):
         m = self.server_momentum * state["m"] + aggregate
         return x - self.server_step * m, {"m": m}
 
+    @property
+    def is_neutral(self) -> bool:
+        return is_zero(self.server_momentum) and is_zero(self.server_step - 1)
 
-class Nesterov(Momentum, linear=True, deterministic=True):
+    def is_nearly_neutral(self, travel: float) -> bool:
+        return max(self.server_momentum, abs(self.server_step - 1)) < NEGLIGIBLE
+
+
+class Nesterov(Momentum, plain=True, linear=True, deterministic=True):
     """m ← server_momentum·m + G, and x ← x − server_step·(G + server_momentum·m), as in torch"""
 
     def update(

@@ -10,7 +10,8 @@ from sklearn import metrics
 from support import SMALL, assert_same_numbers, command, finals, means, run, write_scenario
 
 import fedbatch
-from fedbatch.analysis.significance import mean_is_lower, mean_lead
+from fedbatch.analysis.comparisons import compare
+from fedbatch.analysis.standing import Standing
 from fedbatch.base.statistics import describe
 from fedbatch.scenario.source import read_source
 from fedbatch.study.cohorts import whole_cohort
@@ -97,24 +98,17 @@ def test_the_three_sets_share_no_row_and_the_test_rows_stay_as_they_were():
     ("asked", "tuned", "ranked"),
     [
         (None, "validation_loss", "test_loss"),
-        ("auc", "validation_auc_shortfall", "test_auc_shortfall"),
-        ("own.py:hits", "validation_hits_negated", "test_hits_negated"),
+        ("auc", "validation_auc", "test_auc"),
+        ("own.py:hits", "validation_hits", "test_hits"),
         ("own.py:brier", "validation_brier", "test_brier"),
     ],
 )
 def test_tuning_selects_on_validation_rows_and_the_verdict_ranks_on_test_rows(asked, tuned, ranked):
     results = run(CANCER, strategies=["fedavg"], tune={"metric": asked, "trials": 2})
     (row,) = results.summary["results"]
-    assert (row["tuning"]["metric"], row["metric"]) == (tuned, ranked) and row["score"] < row[
-        "start"
-    ]
-    assert not any("test rows" in warning for warning in results.summary["warnings"])
-
-
-def test_selecting_on_test_rows_is_warned_of():
-    keys = CANCER | {"data": CANCER["data"] | {"validation": None}, "strategies": ["fedavg"]}
-    warnings = run(keys, tune={"metric": "test_accuracy", "trials": 1}).summary["warnings"]
-    assert any("selects on the test rows" in warning for warning in warnings)
+    assert (row["tuning"]["metric"], row["metric"]) == (tuned, ranked)
+    assert row["score"] == pytest.approx(row["final"][ranked]["mean"])
+    assert (row["score"] > row["start"]) == (asked in ("auc", "own.py:hits"))
 
 
 @pytest.mark.parametrize(
@@ -178,10 +172,12 @@ def test_methods_that_are_equal_over_instances_win_at_the_level_and_intervals_co
     for _ in range(2000):
         effect = random.chisquare(2, instances) / 2 - 1 if skewed else random.normal(size=instances)
         first, second = 10 + effect, 10 + random.normal(size=instances) / 10
-        wins += mean_is_lower(first, second, skewed=skewed) or mean_is_lower(
-            second, first, skewed=skewed
-        )
-        lead = mean_lead(first, second, skewed)
+        overlap = 0 if skewed else 1e-9  # that of held-out rows, whose means are not skewed
+        pair = [
+            Standing(10 * (values[:, None] - 9.9), overlap=overlap) for values in (first, second)
+        ]
+        found = compare(*sorted(pair, key=lambda each: each.score), 0.05)
+        wins, lead = wins + (found["verdict"] == "clear"), found["lead"]
         misses += not lead["low"] <= 0 <= lead["high"]
     assert wins <= 100 and misses <= 100
 

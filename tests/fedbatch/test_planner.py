@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -125,11 +126,42 @@ def test_under_another_light_noise_it_is_certified():
     assert "at most" in describe(found)
 
 
-def test_without_a_law_it_is_estimated_and_warns():
-    keys = FLOOR | {"T": 6, "objective": {"kind": "wiggle", "dim": 2}, "x0": 0.1}
-    found = advice(keys, max_rounds=2, delta=1e-6)
+CLIPPED = {"strategies": {"kind": "batched_fl", "server_clip": 1e9}}  # has no exact law
+
+
+def test_without_a_law_it_is_estimated_and_the_estimate_is_near_the_truth():
+    found = advice(FLOOR | CLIPPED | {"M": 8, "T": 4}, max_rounds=2, delta=1e-6)
     assert found["basis"] == "estimated" and found["scenario"]["rare_events"]
-    assert "not known to be convex" in found["warnings"][0] and "no guarantee" in describe(found)
+    assert "no guarantee" in describe(found)
+    plain = {"kind": "batched_fl", "step": found["choice"]["step"]}
+    (row,) = fedbatch.run(found["scenario"] | {"strategies": plain, "rare_events": False}).summary[
+        "results"
+    ]
+    exact = row["final"]["suboptimality"]["tail"][0]["exact"]
+    assert found["choice"]["quantile"]["value"] == pytest.approx(exact, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"objective": {"kind": "wiggle", "dim": 2}}, "not known to be convex"),
+        ({"noise": {"kind": "student", "sigma": 0.01}}, "heavy-tailed"),
+        (CLIPPED | {"M": 1, "T": 1}, "few draws decide"),
+    ],
+)
+def test_nothing_is_approved_on_an_estimate_that_cannot_be_trusted(keys, reason):
+    arguments = (
+        write_scenario(FLOOR | keys),
+        "--target",
+        50,
+        "--delta",
+        1e-9,
+        "--out",
+        "choice.yaml",
+    )
+    said = command("plan", *arguments, status=2).stderr
+    assert "no setting can be approved" in said and reason in said
+    assert not Path("choice.yaml").exists()
 
 
 def test_a_torch_model_cannot_be_planned_that_far():

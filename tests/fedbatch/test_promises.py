@@ -108,12 +108,12 @@ def test_a_folder_of_format_1_opens_reports_and_predicts():
 
 
 @pytest.mark.parametrize("scenario", ["scenario.yaml", "results/scenario.yaml"])
-def test_a_scenario_of_format_1_gives_its_stored_numbers_at_the_stored_step(scenario):
-    path, stored = STORED / "format-1" / scenario, fedbatch.load(STORED / "format-1/results")
-    step = stored.summary["results"][0]["step"]
-    now = fedbatch.run(path, set={"strategies.batched_fl.step": step, "tune": None})
+def test_a_scenario_of_format_1_gives_its_stored_numbers(scenario):
+    stored, now = (
+        fedbatch.load(STORED / "format-1/results"),
+        fedbatch.run(STORED / "format-1" / scenario),
+    )
     np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=1e-10)
-    assert abs(np.log2(fedbatch.run(path).summary["results"][0]["step"] / step)) < 0.126
 
 
 def test_a_newer_or_damaged_folder_gets_a_clear_message():

@@ -1,5 +1,7 @@
 """Subset simulation, against the exact law and against plain trials."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -43,7 +45,7 @@ ON_ROWS = {"noise": "none", "objective": {"kind": "logistic", "l2": 0.1}}
     [
         {"participation": 0.5, "strategies": {"kind": "scaffold", "step": 0.2}},
         {"strategies": {"kind": "fedadam", "step": 0.2, "compress": {"kind": "rand_k", "k": 2}}},
-        {"instances": 2, "objective": {"kind": "bump", "dim": 2}},
+        {"instances": 2, "objective": {"kind": "quadratic", "dim": 2}},
         ON_ROWS | {"data": CANCER, "K": 3},
         ON_ROWS
         | {
@@ -65,16 +67,40 @@ def test_ties_do_not_bias_it():
     assert np.median([each.quantiles for each in found]) == stats.binom.isf(1e-5, 40, 0.5)
 
 
+def without_a_law(step):
+    return {"kind": "batched_fl", "step": step, "server_clip": 1e9}
+
+
 @pytest.mark.parametrize(
-    ("keys", "warning"),
+    ("keys", "reason"),
     [
         ({"objective": "wiggle"}, "not known to be convex"),
         ({"noise": "student"}, "heavy-tailed"),
-        ({"M": 1, "H": 1, "K": 1, "delta": 1e-7}, "likely too low"),
+        ({"M": 1, "H": 1, "K": 1, "strategies": without_a_law(1)}, "few draws decide"),
     ],
 )
-def test_it_warns_where_it_can_come_out_low(keys, warning):
-    assert warning in " ".join(run(RARE | {"delta": 0.01} | keys).summary["warnings"])
+def test_where_it_cannot_be_trusted_the_quantile_is_unknown(keys, reason):
+    printed = command("run", write_scenario(RARE | {"delta": 1e-7} | keys))
+    (tail,) = tail_of(fedbatch.load("results/small"))
+    assert tail["estimate"] is None and reason in tail["unknown"]
+    assert "unknown" in printed.stdout and reason in printed.stdout and "≈" not in printed.stdout
+
+
+def test_what_it_prints_without_a_law_is_within_15_percent_of_the_law_that_it_lacks():
+    printed = unknown = 0
+    for M, K, step, dim in itertools.product([1, 3], [1, 6], [0.2, 1], [1, 4]):
+        keys = RARE | {"M": M, "K": K, "H": 1, "x0": 0, "heterogeneity": 0, "trials": 2}
+        keys |= {
+            "objective": {"kind": "quadratic", "dim": dim, "mu": 1},
+            "delta": [1e-3, 1e-5, 1e-7],
+        }
+        laws = tail_of(
+            run(keys, rare_events=False, strategies={"kind": "batched_fl", "step": step})
+        )
+        for tail, law in zip(tail_of(run(keys, strategies=without_a_law(step))), laws, strict=True):
+            printed, unknown = printed + ("unknown" not in tail), unknown + ("unknown" in tail)
+            assert "unknown" in tail or tail["estimate"] == pytest.approx(law["exact"], rel=0.15)
+    assert printed >= 16 and unknown >= 8
 
 
 @pytest.mark.parametrize(

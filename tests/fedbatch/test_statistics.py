@@ -103,13 +103,12 @@ def test_paired_statistics_by_hand():
 
 def test_a_gap_that_tuning_cannot_resolve_is_no_clear_difference():
     keys = {"heterogeneity": 0, "H": 2, "K": 200, "trials": 4000}
-    (tuned, _) = run(**keys, strategies=["batched_fl", "fedavg"]).summary["results"]
-    fixed = [
-        {"kind": "batched_fl", "step": tuned["step"]},
-        {"kind": "fedavg", "step": tuned["step"] / 2},
-    ]
-    assert run(**keys, strategies=fixed).summary["comparisons"][0]["verdict"] == "clear"
-    assert "no clear difference" in words(run(**keys, strategies=["batched_fl", "fedavg"]))
+    results = run(**keys, strategies=["batched_fl", "fedavg"])
+    assert "no clear difference" in words(results)
+    step = results.summary["results"][0]["step"]
+    fixed = [{"kind": "batched_fl", "step": step}, {"kind": "fedavg", "step": step / 2}]
+    (pair,) = run(**keys, strategies=fixed).summary["comparisons"]
+    assert pair["lead"]["low"] > 0 and pair["ratio"] < 1.02 and pair["verdict"] == "within_tuning"
 
 
 @pytest.mark.parametrize(

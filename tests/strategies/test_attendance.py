@@ -83,8 +83,13 @@ def test_a_dropout_pays_for_its_download_and_samples_and_an_empty_round_changes_
     assert sorted(set((2 * errors).round(12) ** 0.5)) == pytest.approx([0.3375, 0.75, 1])
 
 
-@pytest.mark.parametrize("objective", ["quadratic", "torch"])
-def test_all_troubles_combine_and_no_runtime_or_block_size_changes_them(objective, monkeypatch):
+@pytest.mark.parametrize(
+    ("objective", "fault"),
+    [("quadratic", "alie"), ("quadratic", "gaussian"), ("torch", "sign_flip")],
+)
+def test_all_troubles_combine_and_no_runtime_or_block_size_changes_them(
+    objective, fault, monkeypatch
+):
     methods = [
         {"kind": "scaffold", "compress": "rand_k", "server_clip": 1, "aggregate": "centered_clip"},
         {
@@ -95,10 +100,12 @@ def test_all_troubles_combine_and_no_runtime_or_block_size_changes_them(objectiv
         {"kind": "fedac", "mu": 0.1, "clip": 0.1, "privacy": {"noise_multiplier": 5}},
         {"kind": "diloco", "compress": {"kind": "qsgd", "feedback": "ef"}, "output": "average"},
     ]
+    if fault == "alie":  # privacy does not hold against it
+        del methods[2]["privacy"]
     keys = SMALL | {"M": 6, "participation": 0.5, "client_sampling": "poisson", "dropout": 0.3}
     keys |= {
         "work": "lognormal",
-        "faulty": "alie",
+        "faulty": fault,
         "strategies": [m | {"step": 0.05} for m in methods],
     }
     if objective == "torch":

@@ -133,13 +133,10 @@ class LinearCohort(CompiledCohort):
         return self.row_loss.value(margins, self.row_loss.coded(rows.targets)), margins[:, None]
 
     def evaluate(self, request: Evaluate) -> Evaluation:
-        data = self.client_data
-        tallies = data.tallies(
-            request,
-            self.held,
-            lambda role, lane: self.score(data.held_out[role].shards, request.x[lane]),
-        )
-        return replace(super().evaluate(request), held_out=tallies)
+        def score(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
+            return self.score(self.client_data.held_out[role].shards, request.x[lane])
+
+        return self.client_data.tested(super().evaluate(request), request, self.held, score)
 
     @property
     def values_held(self) -> float:

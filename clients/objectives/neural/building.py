@@ -7,18 +7,21 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.data import Subset
 
 from clients import plugins
 from clients.arrays import Floats, Ints
-from clients.data.client_data import ClientData, HeldOut
+from clients.data.client_data import ClientData
+from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.preparation import Preparation
-from clients.data.splits import Shards, in_turn
+from clients.data.splits import Shards, in_turn, shuffled
+from clients.data.tallies import HeldOut
 from clients.errors import DataError
 from clients.objectives._keys import Federation
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.cohort import TorchCohort
-from clients.objectives.neural.evaluation import Evaluator
+from clients.objectives.neural.evaluation import Evaluator, Scored
 from clients.objectives.neural.examples import Datasets, Examples, Tensors
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.flat import Flat
@@ -56,7 +59,17 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
                 task = replace(task, layout=None)
             habits = observe(module, task, training, rows)
         _try_other_clients(net, task, training, federation)
-    evaluators = {role: Evaluator(own, task, habits, ids.start) for role, own in examples.items()}
+    folds = {
+        role: data.held_out[role].folds
+        if data
+        else dealt_folds(own.sizes, ids, federation.stream, ROWS_A_SITES_FOLD)
+        for role, own in examples.items()
+        if role != "training"
+    }
+    evaluators = {
+        role: Evaluator(own, task, habits, ids.start, folds.get(role))
+        for role, own in examples.items()
+    }
     if data and data.classes and task.layout and task.layout.classes < data.classes:
         raise _too_few_outputs(task.width, data.classes)
     data, has_labels = (data, bool(data.classes)) if data else _described(choices, evaluators)
@@ -194,11 +207,24 @@ def _own_datasets(choices: Choices, federation: Federation, net: Flat) -> dict[s
     roles = {"training": [training for training, _ in pairs]}
     if any(test is not None for _, test in pairs):
         roles["test"] = [[] if test is None else test for _, test in pairs]
+    if federation.validation:
+        parts = [
+            _set_aside(own, client, federation)
+            for client, own in zip(federation.ids, roles["training"], strict=True)
+        ]
+        roles["training"], roles["validation"] = map(list, zip(*parts, strict=True))
     collator, size = (
         Collator(choices, net.module, net.vector),
         federation.batches.size if federation.batches else None,
     )
     return {role: Datasets(own, collator, size).in_memory() for role, own in roles.items()}
+
+
+def _set_aside(dataset: Any, client: int, federation: Federation) -> tuple[Subset, Subset]:
+    """Return the items that a client trains on, and its validation items."""
+    cut = min(round(federation.validation * len(dataset)), len(dataset) - 1)
+    aside, left = np.split(shuffled(len(dataset), federation.stream, f"validation {client}"), [cut])
+    return Subset(dataset, sorted(left.tolist())), Subset(dataset, sorted(aside.tolist()))
 
 
 def _first_rows(examples: Examples, client: int, federation: Federation) -> Ints:
@@ -223,18 +249,26 @@ def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[Clie
     training = evaluators["training"]
     sizes, layout = training.examples.sizes, training.task.layout
     counted = ClientData(_shards(np.full(sizes.sum(), -1.0), sizes), labelled=False)
-    if "test" not in evaluators:
+    held = {role: own for role, own in evaluators.items() if role != "training"}
+    if not held:
         return replace(counted, classes=layout.classes if layout else 0), False
-    found = evaluators["test"].targets()
-    labels = found.values
+    found = {role: own.targets() for role, own in held.items()}
+    labels = np.concatenate([each.values.ravel() for each in found.values()])
     whole = choices.classifies and bool((labels % 1 == 0).all())
     numbered = layout and whole and ((labels >= 0) & (labels < layout.classes)).all()
     if layout and not numbered:  # they are targets of some other kind, each row's own
-        found = replace(evaluators["test"], task=replace(training.task, layout=None)).targets()
-    targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
-    test = HeldOut(_shards(targets, np.bincount(found.clients, minlength=len(sizes))), 0 * sizes)
+        plain = replace(training.task, layout=None)
+        found = {role: replace(own, task=plain).targets() for role, own in held.items()}
+    held_out = {role: _held_out(found[role], own) for role, own in held.items()}
     classes = layout.classes if layout and numbered else 0
-    return replace(counted, held_out={"test": test}, classes=classes), whole
+    return replace(counted, held_out=held_out, classes=classes), whole
+
+
+def _held_out(found: Scored, evaluator: Evaluator) -> HeldOut:
+    assert evaluator.folds is not None
+    sizes = np.bincount(found.clients, minlength=len(evaluator.examples.sizes))
+    targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
+    return HeldOut(_shards(targets, sizes), 0 * sizes, evaluator.folds[found.rows])
 
 
 def _shards(targets: Floats, sizes: Ints) -> Shards:

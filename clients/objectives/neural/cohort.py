@@ -184,7 +184,9 @@ class TorchCohort(Cohort):
         loss = weights.sum() * self.trainer.l2 / 2 * np.einsum("ij,ij->i", request.x, request.x)
         shares = weights if data.training.starts.any() else weights.sum(keepdims=True)
         for lane in range(len(loss)):
-            if found := self._scored(request, lane, "training", reading_of(task, False, False)):
+            if found := self._scored(
+                request, lane, self.evaluators["training"], reading_of(task, False, False)
+            ):
                 sums, labels = (
                     np.bincount(found.clients, v, len(shares)) for v in (found.losses, None)
                 )
@@ -192,19 +194,22 @@ class TorchCohort(Cohort):
             else:
                 loss[lane] = np.nan
 
-        def held_out(role: str, lane: int) -> tuple[Floats, Floats]:
-            found = self._scored(request, lane, role, reading_of(task, True, request.outputs))
+        def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
+            evaluator = self.evaluators[role].by_fold if by_fold else self.evaluators[role]
+            found = self._scored(request, lane, evaluator, reading_of(task, True, request.outputs))
             rows = len(data.held_out[role].shards.targets)
             if found and rows:
                 return found.losses, found.values
             return np.full(rows, np.nan), np.zeros((rows, task.width) if request.outputs else rows)
 
-        return Evaluation(loss, held_out=data.tallies(request, self.held, held_out))
+        return data.tested(Evaluation(loss), request, self.held, held_out)
 
-    def _scored(self, request: Evaluate, lane: int, role: str, reading: Reading) -> Scored | None:
+    def _scored(
+        self, request: Evaluate, lane: int, evaluator: Evaluator, reading: Reading
+    ) -> Scored | None:
         """Return None if the lane has diverged."""
         assert request.buffers is not None
-        evaluator, buffers = self.evaluators[role], request.buffers[lane]
+        buffers = request.buffers[lane]
         x, loaded = self.trainer.net.tensor(request.x[lane]), set[Flat]()
 
         def score(chunk: Chunk) -> list[Scored]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.func import vmap
 
 from clients.arrays import Floats, Ints
+from clients.data.folds import FOLDS
 from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming, excusing_divergence
@@ -59,23 +60,43 @@ class Evaluator:
     task: Task
     habits: Habits
     first_client: int
+    folds: Ints | None = None
+    """The fold of each held-out row."""
+    parts_folds: bool = False
+
+    @cached_property
+    def by_fold(self) -> "Evaluator":
+        """The evaluator that keeps folds apart, since a loss is known only for a whole batch."""
+        return replace(self, parts_folds=True)
 
     @cached_property
     def chunks(self) -> list[Chunk]:
         """Cover each row once. Small clients share a chunk, so their number costs nothing."""
-        examples, most = self.examples, self.habits.rows_evaluated
-        shared = not examples.starts.any() and examples.sizes.all()
-        counts = -(-examples.sizes[: 1 if shared else None] // most)
-        clients = np.repeat(np.arange(len(counts)), counts)
-        offsets = most * (np.arange(len(clients)) - np.repeat(np.cumsum(counts) - counts, counts))
-        lengths = np.minimum(examples.sizes[clients] - offsets, most)
-        fuses, chunks = self.habits.fuses_at_rest and isinstance(examples, Tensors), []
+        (owners, sizes, order), most = self._groups(), self.habits.rows_evaluated
+        counts, starts = -(-sizes // most), np.cumsum(sizes) - sizes
+        groups = np.repeat(np.arange(len(counts)), counts)
+        offsets = most * (np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts))
+        lengths = np.minimum(sizes[groups] - offsets, most)
+        fuses, chunks = self.habits.fuses_at_rest and isinstance(self.examples, Tensors), []
         for length in np.unique(lengths).tolist():
             alike, step = np.flatnonzero(lengths == length), most // length if fuses else 1
             for own in (alike[start : start + step] for start in range(0, len(alike), step)):
-                starts = examples.starts[clients[own]] + offsets[own]
-                chunks.append(Chunk(clients[own], starts[:, None] + np.arange(length)))
+                places = (starts[groups[own]] + offsets[own])[:, None] + np.arange(length)
+                chunks.append(Chunk(owners[groups[own]], order[places]))
         return chunks
+
+    def _groups(self) -> tuple[Ints, Ints, Ints]:
+        """Return the client and the size of each group that no piece may leave, and their rows in turn."""
+        sizes = self.examples.sizes
+        sizes = (
+            sizes[:1] if sizes.all() and not self.examples.starts.any() else sizes
+        )  # shared rows
+        clients = np.arange(len(sizes))
+        if self.folds is None or not self.parts_folds:
+            return clients, sizes, np.arange(sizes.sum())
+        groups = FOLDS * np.repeat(clients, sizes) + self.folds
+        present, sizes = np.unique(groups, return_counts=True)
+        return present // FOLDS, sizes, np.argsort(groups, kind="stable")
 
     def _pieces(self, chunk: Chunk) -> Iterator[tuple[int, Ints, Batch]]:
         """Yield each batch with its client and its rows. A Dataset's random draws are always the same."""

@@ -15,9 +15,10 @@ from fedbatch.report.axes import (
 )
 from fedbatch.report.figures import Drawing, Figure, kind_for
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, markers
+from fedbatch.report.style import Series, in_words, markers
 from fedbatch.results.data import ResultData
 from fedbatch.results.ranking import (
+    is_better_higher,
     is_number,
 )
 from fedbatch.results.summary import Row
@@ -40,7 +41,7 @@ def figures(results: ResultData, points: Points) -> list[Figure]:
                 for value, score in zip(tried["values"], tried["scores"], strict=True)
             )
     caption = (
-        "The least error that tuning found near each value, on trials of its own. Poor values got few "
+        "The best result that tuning found near each value, on trials of its own. Poor values got few "
         f"trials. A ring marks the one chosen. {OFF_SCALE}"
     )
     return [
@@ -66,19 +67,25 @@ def _keys(row: Row) -> dict[str, Any]:
 
 def _draw(results: ResultData, points: Points, frame: pd.DataFrame, key: str) -> Drawing:
     series, values = Series(results, frame), frame["value"]
-    # Tuning tries values that blow up, and those need less room than a strategy that does.
-    typical = [error / 100 for error in (*typical_errors(points.rows), frame["score"].min())]
-    axis = ValueAxis(frame["score"], typical)
+    tuned = [(row, row["tuning"]) for row in points.rows.values() if row["tuning"]]
+    metrics = {tuning.get("metric", row["metric"]): row for row, tuning in tuned}
+    title = "final " + " or ".join(map(in_words, metrics))
+    if any(is_better_higher(row, metric) for metric, row in metrics.items()):
+        axis = ValueAxis(frame["score"], linear=True)
+    else:
+        # Tuning tries values that blow up, and those need less room than a strategy that does.
+        typical = [error / 100 for error in (*typical_errors(points.rows), frame["score"].min())]
+        axis = ValueAxis(frame["score"], typical)
     if not pd.api.types.is_numeric_dtype(values):
         across = category_axis("value", key)
     else:
-        across = alt.X(
-            "value:Q",
-            **ValueAxis(values, linear="momentum" in key or values.min() <= 0).channel(key),
-        )
+        # A key that was switched off is drawn at the edge of a log axis.
+        along = ValueAxis(values, linear="momentum" in key or "beta" in key)
+        frame = frame.assign(place=values.clip(along.low, along.high))
+        across = alt.X("place:Q", **along.channel(key))
     base = alt.Chart().encode(
-        x=across, y=alt.Y("score:Q", **axis.channel("final error")), color=series.colour
+        x=across, y=alt.Y("score:Q", **axis.channel(title)), color=series.colour
     )
     ring = base.transform_filter("datum.chosen").mark_point(size=160, opacity=1)
-    hover = markers(base, 12, value="value tried", figure="final error")
+    hover = markers(base, 12, value="value tried", figure=title)
     return Drawing(axis.pin(frame, "score"), alt.layer(series.lines(base), ring, hover))

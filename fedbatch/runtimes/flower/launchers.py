@@ -12,6 +12,7 @@ from clients.plugins import is_object, references, shown
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import byte_size
 from fedbatch.base.progress import Status, Watcher
+from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
 from fedbatch.runtimes.flower.sandbox import Sandbox
@@ -20,7 +21,6 @@ from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
-from fedbatch.study.metrics import needs_outputs
 from fedbatch.study.plan import Plan
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.stages import CellOutcome, final_job, tuner_of
@@ -86,7 +86,9 @@ def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
                 "rare_events",
                 "runs in one process that holds every client, and these sites keep their data.",
             )
-        for metric in filter(needs_outputs, scenario.extra_metrics if scenario.site_files else ()):
+        for metric in scenario.extra_metrics if scenario.site_files else ():
+            if metric in HELD_OUT and HELD_OUT[metric].needs != "outputs":
+                continue
             raise source.error(
                 "metrics",
                 f"{metric.rpartition(':')[2]} needs each held-out row's label and output, which sites that keep "

@@ -1,0 +1,35 @@
+"""Measures that need each held-out row's outputs, as scikit-learn's metrics take them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clients.arrays import Floats
+from clients.data.tallies import class_logits
+from clients.replies import Tally
+
+RowFunction = Callable[[Any, Floats], float]
+
+
+def as_measured(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, Floats]:
+    """Return numbered classes and their probabilities, or else the targets and predicted values."""
+    if not classes:
+        return targets.copy(), outputs[:, 0].copy() if outputs.shape[1] == 1 else outputs.copy()
+    logits = class_logits(outputs)
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    chances = odds / odds.sum(axis=1, keepdims=True)
+    return targets.astype(np.int64), chances[:, 1] if classes == 2 else chances
+
+
+def lane_by_lane(function: RowFunction) -> Callable[[Tally, int], Floats]:
+    """Return the function as a measure's `compute`. It is not given a model that has diverged."""
+
+    def compute(tally: Tally, classes: int) -> Floats:
+        targets, outputs = tally.by_row["targets"], tally.by_row["outputs"]
+        values = np.full(outputs.shape[1], np.nan)
+        for lane in np.flatnonzero(np.isfinite(tally.sums["loss"])):
+            values[lane] = function(*as_measured(targets, outputs[:, lane], classes))
+        return values
+
+    return compute
