@@ -55,7 +55,7 @@ def key(
         by_lane: Whether tuning may pass it as a [lanes, 1] array. Whole numbers never are.
         fixed: The reason why it cannot be tuned, if it cannot.
         off: The value at which it does nothing, if that is not its default. Tuning always tries it.
-        scales_step: Whether it multiplies the step's effect, as a server's step or a momentum does.
+        scales_step: Whether it multiplies the step's effect, as a server's step does.
         bounds: Any of `gt`, `ge`, `lt` and `le`.
 
     Returns:

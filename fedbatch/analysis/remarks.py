@@ -56,23 +56,6 @@ def on_more_trials(row: Row, comparisons: list[Comparison]) -> list[str]:
     return [f"{opening} At this spread, `{unit}s: {max(known)}` would do."]
 
 
-def on_training(fastest: Row | None, tied: list[Row]) -> str:
-    """Return who trains faster, of strategies that the held-out rows do not rank."""
-    if not fastest:
-        return "Nor does one of them clearly train faster."
-    name = "suboptimality" if all("suboptimality" in row["final"] for row in tied) else "loss"
-    statistic: Literal["median", "mean"] = "median" if fastest["statistic"] == "median" else "mean"
-    others = sorted(
-        (row for row in tied if row is not fastest),
-        key=lambda r: number(r["final"][name][statistic]),
-    )
-    own, theirs = (short(row["final"][name][statistic]) for row in (fastest, others[0]))
-    return (
-        f"{fastest['label']} trains faster at these settings: its training {name} ends at {own}, "
-        f"against {theirs} for {others[0]['label']}."
-    )
-
-
 def why(losers: list[Row], winners: list[Row]) -> list[str]:
     """Return what the errors are made of, for each strategy over the rows given for it."""
     shares: dict[str, list[float]] = {}

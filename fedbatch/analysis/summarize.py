@@ -155,19 +155,15 @@ def _judged(point: dict[int, tuple[Row, Measured]], miss: float) -> tuple[list[A
         left_open = number(tuning["resolution"]) if tuning else earlier.get(cell, 0.0)
         return point[cell][1].standing(metric, left_open)
 
-    def fastest(tied: list[int]) -> int | None:
-        """Return the cell whose training loss is clearly the lowest of these."""
-        on_training = {cell: standing(cell, LOSS) for cell in tied}
-        best, *others = sorted(tied, key=lambda cell: on_training[cell].score)
-        found = (compare(on_training[best], on_training[other], miss) for other in others)
-        return best if all(each["verdict"] == "clear" for each in found) else None
+    def trains_better(cell: int, other: int) -> bool:
+        return compare(standing(cell, LOSS), standing(other, LOSS), miss)["verdict"] == "clear"
 
     standings = {cell: standing(cell, first.planned.metric) for cell in rows}
     comparisons: list[Any] = [
         {"cells": [a, b], **compare(standings[a], standings[b], miss)}
         for a, b in combinations(ranked, 2)
     ]
-    return comparisons, judge(rows, comparisons, scenario.budget[1], fastest)
+    return comparisons, judge(rows, comparisons, scenario.budget[1], trains_better)
 
 
 def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:

@@ -8,13 +8,18 @@ import numpy as np
 
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
-from fedbatch.metrics.metric import Metric
+from fedbatch.metrics.metric import LOSS, Metric
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.search import Axis, Configuration, Search
 
 _BINS = 24
 _MOST_NOTCH = 0.5
 """A neighbour that diverges says nothing of what lies between, so it counts as twice the error."""
+_OF_SEVERAL_KEYS, _OF_OTHER_ROWS = 0.1, 0.05
+"""The least that a search leaves open: with several keys, and where the ranking is on other rows.
+
+Below these, two searches for one method were seen to differ, with no sign of it among the finalists.
+"""
 
 
 def tuning_record(cell: Measured) -> dict[str, Any] | None:
@@ -22,7 +27,7 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     if not (search and tuning):
         return None
     recorded = cell.planned.cell.tuned_for
-    tried = [_as_excess(each, cell.taken_off(recorded), search) for each in tuning.tried]
+    tried = [_as_reported(each, cell, search) for each in tuning.tried]
     keys = {
         axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1, recorded)
         for axis in search.axes
@@ -38,7 +43,8 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "metric": cell.reported(recorded).name,
         "validation_rows": None if aside is None else int(aside.sum()),
         "validation_share": data.validation_share if data is not None else 0.0,
-        "resolution": _resolution(tried, chosen, search.axes),
+        "resolution": _resolution(tried, chosen, search.axes, recorded != cell.planned.metric),
+        "least_training_loss": min(each.training_loss for each in tried),
         "trials": max(each.trials for each in tried),
         "budget": search.budget,
         "runs": tuning.runs,
@@ -48,12 +54,15 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     }
 
 
-def _as_excess(tried: Tried, least: list[float], search: Search) -> Tried:
-    """Return it with its score less the least values of the instances that it was measured on."""
-    if not any(least):
-        return tried
-    seen = least[: search.instances_seen(tried.trials)]
-    return replace(tried, score=max(tried.score - float(np.mean(seen)), 0.0))
+def _as_reported(tried: Tried, cell: Measured, search: Search) -> Tried:
+    """Return it with excesses over the least values of the instances that it was measured on."""
+
+    def excess(value: float, metric: Metric) -> float:
+        least = cell.taken_off(metric)[: search.instances_seen(tried.trials)]
+        return max(value - float(np.mean(least)), 0.0) if any(least) else value
+
+    score = excess(tried.score, cell.planned.cell.tuned_for)
+    return replace(tried, score=score, training_loss=excess(tried.training_loss, LOSS))
 
 
 def _sensitivity(
@@ -78,27 +87,30 @@ def _in_own_terms(error: float, metric: Metric) -> float:
     return float(metric.error(min(error, metric.error(metric.measure.worst))))
 
 
-def _resolution(tried: list[Tried], chosen: Configuration, axes: list[Axis]) -> float:
+def _resolution(
+    tried: list[Tried], chosen: Configuration, axes: list[Axis], on_other_rows: bool
+) -> float:
     """Return the share of its error that a longer search might have taken off.
 
     That is what another finalist could gain within the noise of tuning's trials, or else what could
-    lie between the chosen values and their neighbours.
+    lie between the chosen values and their neighbours, which a grid does not ask.
     """
     most = max(each.trials for each in tried)
     best = next(each for each in tried if each.values == chosen and each.trials == most)
     others = [each for each in tried if each.trials == most and each.values != chosen]
+    ranges = sum(not axis.grid for axis in axes)
+    shares = [_OF_SEVERAL_KEYS * (ranges > 1), _OF_OTHER_ROWS * on_other_rows]
     if not (others and 0 < abs(best.score) < math.inf):
-        return 0.0
-    by_chance = max(best.score - each.score + 2 * best.gap_error(each) for each in others)
-    if all(axis.grid for axis in axes):
-        return min(max(by_chance / abs(best.score), 0.0), 1.0)
+        return max(shares)
 
     def distance(each: Tried) -> float:
         return math.hypot(*(a.place(each.values[a.name]) - a.place(chosen[a.name]) for a in axes))
 
-    worst = max(each.score for each in sorted(others, key=distance)[: 2 * len(axes)])
+    by_chance = max(best.score - each.score + 2 * best.gap_error(each) for each in others)
+    worst = max(each.score for each in sorted(others, key=distance)[:2])
     between = 1 - (1 + max(worst - best.score, 0) / abs(best.score)) ** -0.5
-    return min(max(by_chance / abs(best.score), min(between, _MOST_NOTCH)), 1.0)
+    shares += [by_chance / abs(best.score), min(between, _MOST_NOTCH) if ranges else 0]
+    return min(max(shares), 1.0)
 
 
 def untuned_keys(cell: Measured) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from fedbatch.analysis import remarks
+from fedbatch.analysis.training import trains_faster
 from fedbatch.base.numbers import counted, number, percent, short, times
 from fedbatch.base.statistics import MISS
 from fedbatch.results.ranking import DOUBTS, has_failed, is_better_higher, rank, score
@@ -17,12 +18,12 @@ def judge(
     rows: dict[int, Row],
     comparisons: list[Comparison],
     K: int,
-    fastest: Callable[[list[int]], int | None],
+    trains_better: Callable[[int, int], bool],
 ) -> Verdict:
     """Return the `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
 
     K is the scenario's. Strategies that buy or save communication are set beside the rivals.
-    `fastest` returns the one of some cells whose training loss is clearly the lowest.
+    `trains_better` says whether one cell's training loss is clearly below another's.
     """
     ranked = sorted(rows, key=lambda cell: rank(rows[cell]))
     first, *rivals = _rivals(rows, ranked, K)
@@ -49,9 +50,8 @@ def judge(
         open_pairs = [versus[cell] for cell in tied]
         text += [budget + tie, *remarks.on_more_trials(leader, open_pairs)]
         if leader["held_out_rows"] and not any(map(remarks.has_too_few, open_pairs)):
-            tied = [first, *tied]
-            faster = None if (cell := fastest(tied)) is None else rows[cell]
-            text.append(remarks.on_training(faster, [rows[cell] for cell in tied]))
+            faster, sentence = trains_faster({c: rows[c] for c in (first, *tied)}, trains_better)
+            text.append(sentence)
         text += settled
     elif won:
         text.append(f"{budget}{leader['label']} wins {scope(leader)}.")
@@ -86,7 +86,7 @@ def judge(
         "winner": winner,
         "lead": lead,
         "failed": failed,
-        "trains_faster": faster["label"] if faster else None,
+        "trains_faster": faster,
         "text": text,
     }
 

@@ -70,6 +70,8 @@ class Tuning(TypedDict):
     metric: NotRequired[str]
     validation_rows: NotRequired[int | None]
     validation_share: NotRequired[float]
+    least_training_loss: NotRequired[Number]
+    """The least of any candidate, as an excess over the optimum where that is known."""
     budget: NotRequired[int]
     runs: NotRequired[int]
 

@@ -10,6 +10,8 @@ from fedbatch.study.outcomes import Outcome
 from fedbatch.tuning.heat import Score
 
 _MOST_BATCHES = 16
+_DOUBTED = 4
+"""The standard errors that are added to a score which comes with a rise in the training loss."""
 
 
 @np.errstate(all="ignore")
@@ -19,17 +21,19 @@ def scores(cell: Cell, outcomes: list[Outcome]) -> list[Score]:
     for outcome in outcomes:
         outcome.require_defined(metric)
     errors = np.array([outcome.errors(metric) for outcome in outcomes]).swapaxes(0, 1)
-    rises = [np.median(o.final["loss"], axis=1) - o.first.start["loss"] for o in outcomes]
+    losses = np.array([outcome.errors(LOSS) for outcome in outcomes]).swapaxes(0, 1)
+    start = np.mean([outcome.first.start["loss"] for outcome in outcomes])
     level = level_of(cell.statistic)
     found = []
-    for own, rise in zip(errors, np.mean(rises, axis=0), strict=True):
+    for own, loss in zip(errors, losses, strict=True):
+        rise = np.median(loss, axis=1).mean() - start
         value, batches = _statistic(own, level).mean(), _batches(own, level)
         if rise > 0 and metric.is_gradient_norm:  # it was flung onto a plateau
             value = np.inf
         elif rise > 0 and metric != LOSS and len(batches) > 1 and np.isfinite(value):
             # Such a model jumps about, and so can look good by luck.
-            value += 2 * batches.std(ddof=1) / np.sqrt(len(batches))
-        found.append(Score(np.inf if np.isnan(value) else float(value), batches))
+            value += _DOUBTED * batches.std(ddof=1) / np.sqrt(len(batches))
+        found.append(Score(float(value), batches, float(_statistic(loss, level).mean())))
     return found
 
 

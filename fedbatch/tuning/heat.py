@@ -24,6 +24,7 @@ class Score(NamedTuple):
     value: float
     batches: Floats = np.zeros(1)
     """The same statistic of some equal parts of its trials, which show how much of it is chance."""
+    training_loss: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Tried:
     score: float
     trials: int
     batches: Floats
+    training_loss: float
 
     @np.errstate(all="ignore")
     def gap_error(self, other: "Tried") -> float:
@@ -69,7 +71,9 @@ class Heat(ABC):
     def tell(self, stage: int, asked: list[Configuration], scores: list[Score]) -> None:
         for values, score in zip(asked, scores, strict=True):
             trials = self.stages[stage].trials
-            self.tried[repr(values)] = Tried(values, score.value, trials, score.batches)
+            self.tried[repr(values)] = Tried(
+                values, score.value, trials, score.batches, score.training_loss
+            )
 
     def place(self, values: Configuration) -> tuple[float, ...]:
         return tuple(axis.place(values[axis.name]) for axis in self.axes)

@@ -26,7 +26,13 @@ class _Shape(NamedTuple):
 
 
 _LINE = [_Shape(12, 1 / 16), _Shape(6, 1 / 4), _Shape(3, 1), _Shape(3, 1)]
-_FIELD = [_Shape(n, 1 / 16) for n in (200, 160, 140)] + [_Shape(90, 1 / 8), _Shape(10, 1)]
+_FIELD = [
+    _Shape(200, 1 / 16),
+    _Shape(140, 1 / 16),
+    _Shape(70, 1 / 8),
+    _Shape(40, 1 / 4),
+    _Shape(8, 1),
+]
 _FEWEST_TRIALS = 4
 """A step that is too large often has one lucky trial, and seldom this many."""
 _FIRST_INSTANCES = 5
@@ -95,7 +101,10 @@ class Line(Heat):
             leaders = [tried.values[axis.name] for tried in ranked]
             kept = (count + 1) // 2 if trials > ranked[0].trials else 0
             moves = self._moves(list(map(axis.place, leaders)), count - kept)
-            values = [*leaders[:kept], *map(self._value, moves), *leaders]
+            # A held-out score is rough, and luck can hide its dip. The training loss is smooth.
+            steadiest = min(ranked, key=lambda tried: tried.training_loss).values[axis.name]
+            survivors = list(dict.fromkeys([leaders[0], steadiest, *leaders]))[:kept]
+            values = [*survivors, *map(self._value, moves), *leaders]
         return [{axis.name: value} | self.others for value in values]
 
     def _value(self, place: float) -> Any:

@@ -25,7 +25,7 @@ class Momentum(ServerOptimizer, plain=True, linear=True, deterministic=True):
     """m ← server_momentum·m + G, and x ← x − server_step·m"""
 
     server_step: float = key(1.0, gt=0, tune=(0.1, 1000), off=1, scales_step=True)
-    server_momentum: float = key(0.9, ge=0, lt=1, tune=(0, 0.999), off=0, scales_step=True)
+    server_momentum: float = key(0.9, ge=0, lt=1, tune=(0, 0.999), off=0)
 
     def init(self, x: Floats) -> Arrays:
         return {"m": np.zeros_like(x)}

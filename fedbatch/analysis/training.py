@@ -1,0 +1,44 @@
+"""Who trains faster, of strategies that the held-out rows do not rank."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from fedbatch.base.numbers import number, short
+from fedbatch.results.summary import Row
+
+_FAR_APART = 0.5
+"""A search that aims at held-out rows sees the least training loss only to within this share."""
+
+
+def trains_faster(
+    tied: dict[int, Row], is_clear: Callable[[int, int], bool]
+) -> tuple[str | None, str]:
+    """Return the label of the one with clearly the lowest training loss, if any, and the sentence.
+
+    A tuned strategy counts with the least that its search saw, since the chosen values were not
+    chosen to train fast. `is_clear` says whether one cell's trials end clearly below another's.
+    """
+    name = "suboptimality" if all("suboptimality" in r["final"] for r in tied.values()) else "loss"
+    losses = {cell: _least(row, name) for cell, row in tied.items()}
+    first, *others = sorted(tied, key=losses.__getitem__)
+    is_tuned = any(row["tuning"] for row in tied.values())
+
+    def beats(other: int) -> bool:
+        if not is_tuned:
+            return is_clear(first, other)
+        return losses[first] < losses[other] - _FAR_APART * abs(losses[other])
+
+    label, second = tied[first]["label"], tied[others[0]]["label"]
+    what = f"the least training {name} seen in tuning" if is_tuned else f"the training {name}"
+    own, theirs = short(losses[first]), short(losses[others[0]])
+    figures = f"{what} is {own} for {label} and {theirs} for {second}"
+    if all(map(beats, others)):
+        return label, f"{label} trains faster: {figures}."
+    return None, f"None of them clearly trains faster: {figures}."
+
+
+def _least(row: Row, name: str) -> float:
+    if tuning := row["tuning"]:
+        return number(tuning["least_training_loss"])
+    statistic: Literal["mean", "median"] = "median" if row["statistic"] == "median" else "mean"
+    return number(row["final"][name][statistic])
