@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
@@ -75,13 +75,6 @@ def key(
     return field(default=default, metadata={Rules: rules})
 
 
-class StepScale(NamedTuple):
-    """The least and the largest step that may suit a method, to within some octaves."""
-
-    least: float
-    most: float
-
-
 @dataclass(frozen=True)
 class Traits:
     """What a part declares beside its base class. A subclass inherits none of it."""
@@ -135,8 +128,8 @@ class Part:
         """Return whether it hardly departs from the textbook, if a round's steps add up to `travel`."""
         return self.is_neutral
 
-    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
-        """Return the steps that suit a method with this part, given those that suit it without.
+    def step_scale(self, scale: float, on_gradients: bool) -> float:
+        """Return about the step that suits a method with this part, given the one without it.
 
         `on_gradients` is whether the method's messages are gradients, and not changes of the model.
         """

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients.arrays import Arrays, Floats, checked
 from clients.client import Client
-from clients.parts import NEGLIGIBLE, Part, StepScale, checked_changes, key, split_result
+from clients.parts import NEGLIGIBLE, Part, checked_changes, key, split_result
 from clients.solvers import LocalSGD, LocalSolver
 from clients.turns import Turns
 from clients.uploads import Upload
@@ -143,9 +143,9 @@ class Algorithm(Part):
         """Return the keys that the problem settles. A `KeyFault` says what does not fit it."""
         return {}
 
-    def likely_steps(self, curvature: float) -> StepScale:
-        """Return the steps that may suit it, on clients with this curvature."""
-        scale = StepScale(1 / curvature, 1 / curvature)
+    def likely_step(self, curvature: float) -> float:
+        """Return about the step that suits it, on clients with this curvature."""
+        scale = 1 / curvature
         for part in (*self.parts, self):
             scale = part.step_scale(scale, self.solver.sends_gradient)
         return scale

@@ -3,7 +3,7 @@
 import math
 
 from clients.arrays import Floats
-from clients.parts import Part, StepScale, key
+from clients.parts import Part, key
 from clients.uploads.clip import clipped, clipped_scale
 
 
@@ -15,7 +15,7 @@ class ServerClip(Part, deterministic=True):
 
     server_clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
 
-    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
+    def step_scale(self, scale: float, on_gradients: bool) -> float:
         return clipped_scale(scale, self.server_clip, on_gradients)
 
     def apply(self, aggregate: Floats) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 
 from clients.arrays import Arrays, Floats
 from clients.client import Client
-from clients.parts import StepScale, key
+from clients.parts import key
 from clients.solvers.base import LocalSolver
 
 _EPSILON = 1e-8
@@ -28,8 +28,8 @@ class AdamW(LocalSolver, deterministic=True):
             "adam_t": np.zeros((len(x), 1)),
         }
 
-    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
-        return StepScale(0.25, 0.25)  # a step is a distance, whatever the gradient's size
+    def step_scale(self, scale: float, on_gradients: bool) -> float:
+        return 0.25  # a step is a distance, whatever the gradient's size
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Floats, Arrays]:
         y, m, v, t = x, state["adam_m"], state["adam_v"], state["adam_t"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from clients.arrays import Arrays, Floats
 from clients.client import Client
-from clients.parts import StepScale, key
+from clients.parts import key
 from clients.uploads.base import Upload
 
 
@@ -19,9 +19,9 @@ def clipped(vectors: Floats, bound: Any) -> Floats:
     return vectors * (bound / np.maximum(lengths, bound))
 
 
-def clipped_scale(scale: StepScale, bound: float, on_gradients: bool) -> StepScale:
-    """Return the steps that suit clipped messages, which are safe beyond the curvature's limit."""
-    return scale._replace(most=max(scale.most, 1 / bound if on_gradients else 1))
+def clipped_scale(scale: float, bound: float, on_gradients: bool) -> float:
+    """Return the step that suits clipped messages. A clipped gradient is safe at any curvature."""
+    return max(scale, 1 / bound) if on_gradients else scale
 
 
 class Clip(Upload, deterministic=True):
@@ -29,7 +29,7 @@ class Clip(Upload, deterministic=True):
 
     clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
 
-    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
+    def step_scale(self, scale: float, on_gradients: bool) -> float:
         return clipped_scale(scale, self.clip, on_gradients)
 
     def apply(self, message: Floats, state: Arrays, client: Client) -> Floats:

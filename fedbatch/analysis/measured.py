@@ -135,7 +135,9 @@ class Measured:
             cell.spec.is_deterministic,
             tuned_on_these_rows=bool(cell.search)
             and cell.tuned_for.rows == recorded.rows == "validation",
-            run=(size, self.done.step, cell.spec.schedule, cell.spec.output) if size else None,
+            run=(size, self.done.step, cell.spec.schedule, cell.spec.output)
+            if size and self.done.tuned.keys() <= {"step", "schedule"}
+            else None,
         )
 
     def _overlap(self, recorded: Metric) -> float:

@@ -29,9 +29,7 @@ def overall(verdicts: list[Verdict], rows: list[Row], comparisons: list[Comparis
 def _faster(verdicts: list[Verdict]) -> list[str]:
     counts = Counter(filter(None, (verdict["trains_faster"] for verdict in verdicts)))
     each = [f"{label} trains faster at {count:,}" for label, count in counts.most_common()]
-    return [f"Of the points where the held-out rows name no winner, {', '.join(each)}."] * bool(
-        each
-    )
+    return [f"Of the points where the test rows name no winner, {', '.join(each)}."] * bool(each)
 
 
 def _failures(rows: list[Row], points: int) -> list[str]:

@@ -28,7 +28,7 @@ def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
     if instances > 1:
         text += f", and it is ahead on {comparison['wins']:,} of {instances:,} instances"
     if rows:
-        text += f". That interval counts the chance in which {counted(rows, 'row')} were held out"
+        text += f". That interval allows for the luck of the draw in {counted(rows, 'test row')}"
     return [f"{text}."]
 
 
@@ -48,9 +48,7 @@ def on_more_trials(row: Row, comparisons: list[Comparison]) -> list[str]:
         if len(known) < len(needed):
             return []
         return [f"If the lead is real, about {max(known):,} {unit}s would show it."]
-    opening = (
-        f"With {counted(count, unit)} there are too few to tell, and the lead gets no interval."
-    )
+    opening = f"{counted(count, unit)} {'are' if count > 1 else 'is'} too few, so a lead gets no interval."
     if count == 1 or not known:
         return [f"{opening} Set `{unit}s: {FEWEST_TRIALS}` or more."]
     return [f"{opening} At this spread, `{unit}s: {max(known)}` would do."]
@@ -132,6 +130,8 @@ def _tuned_on(row: Row) -> str | None:
 
 def _kinship(first: Row, second: Row) -> list[str]:
     if not first["minibatch_size"] or first["minibatch_size"] != second["minibatch_size"]:
+        return []
+    if first["became"] or second["became"]:  # which has a remark of its own
         return []
     steps_differ = any(first[key] != second[key] for key in ("step", "schedule", "output"))
     return [

@@ -6,8 +6,11 @@ from typing import Literal
 from fedbatch.base.numbers import number, short
 from fedbatch.results.summary import Row
 
-_FAR_APART = 0.5
-"""A search that aims at held-out rows sees the least training loss only to within this share."""
+_WITH_ONE_KEY, _WITH_SEVERAL = 0.15, 0.3
+"""The share by which the least training losses that two searches saw must differ.
+
+They aimed at held-out rows, and for one method 95% of them lay closer than this.
+"""
 
 
 def trains_faster(
@@ -21,12 +24,13 @@ def trains_faster(
     name = "suboptimality" if all("suboptimality" in r["final"] for r in tied.values()) else "loss"
     losses = {cell: _least(row, name) for cell, row in tied.items()}
     first, *others = sorted(tied, key=losses.__getitem__)
-    is_tuned = any(row["tuning"] for row in tied.values())
+    keys = max(len(row["tuned"]) for row in tied.values())
+    is_tuned, apart = keys > 0, _WITH_SEVERAL if keys > 1 else _WITH_ONE_KEY
 
     def beats(other: int) -> bool:
         if not is_tuned:
             return is_clear(first, other)
-        return losses[first] < losses[other] - _FAR_APART * abs(losses[other])
+        return losses[first] < losses[other] - apart * abs(losses[other])
 
     label, second = tied[first]["label"], tied[others[0]]["label"]
     what = f"the least training {name} seen in tuning" if is_tuned else f"the training {name}"

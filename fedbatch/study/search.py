@@ -13,7 +13,7 @@ from strategies.algorithm import Algorithm
 from strategies.keys import Searched
 
 _STEP_OCTAVES, _LIKELY_OCTAVES = (-18, 9), (-10, 2)
-"""The step's range and its likely part, in powers of two from the steps that suit the method."""
+"""The step's range and its likely part, in powers of two from the step that suits the method."""
 _OCTAVES_BEYOND = 20
 _RUNS_A_TRIAL, _FEWEST_RUNS, _DEAR_RUNS_A_TRIAL = 60, 480, 44
 
@@ -60,11 +60,9 @@ def _step_axis(method: Method, algorithm: Algorithm, curvature: float) -> Axis:
         return Axis(name="step", grid=tuple(sorted(set(step.grid))))
     if isinstance(step, StepRange):
         return Axis(name="step", low=step.range[0], high=step.range[1])
-    least, most = algorithm.likely_steps(curvature)
-    (low, high), likely = (
-        (least * 2.0**down, most * 2.0**up) for down, up in (_STEP_OCTAVES, _LIKELY_OCTAVES)
-    )
-    return Axis(name="step", low=low, high=high, likely=likely, beyond=_OCTAVES_BEYOND)
+    unit = round(math.log2(algorithm.likely_step(curvature)))
+    low, high, *likely = (2.0 ** (unit + each) for each in (*_STEP_OCTAVES, *_LIKELY_OCTAVES))
+    return Axis(name="step", low=low, high=high, likely=tuple(likely), beyond=_OCTAVES_BEYOND)
 
 
 def _axis(name: str, searched: Searched, curvature: float) -> Axis:

@@ -4,7 +4,7 @@ from typing import Any
 
 from clients import streams
 from clients.arrays import Arrays, Floats
-from clients.parts import StepScale, key
+from clients.parts import key
 from clients.uploads.clip import clipped
 from strategies.aggregators.base import Aggregator
 from strategies.rounds import Round
@@ -26,9 +26,9 @@ class Private(Aggregator):
 
     screens = acts_when_empty = True
 
-    def step_scale(self, scale: StepScale, on_gradients: bool) -> StepScale:
+    def step_scale(self, scale: float, on_gradients: bool) -> float:
         # The noise is as large as the bound, however small the gradients are.
-        return scale._replace(least=min(scale.least, 1 / self._clip)) if on_gradients else scale
+        return 1 / self._clip if on_gradients else scale
 
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:
         stream = streams.stream_key(round.stream, "privacy")

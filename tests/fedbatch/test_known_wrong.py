@@ -86,3 +86,23 @@ def test_an_average_does_not_hide_a_torch_model_that_is_not_finite():
 def test_a_model_that_its_last_round_ruins_has_diverged(kind, output):
     results = run(K=1, faulty="nan", strategies=[{"kind": kind, "step": 0.1, "output": output}])
     assert np.isinf(finals(results)[0]).all()
+
+
+def test_a_bound_below_rounding_is_not_checked_or_shown():
+    results = case("bound-of-zero")
+    (row,) = results.summary["results"]
+    tiny = [check for check in row["bounds"]["checks"] if check["value"] < 1e-26]
+    assert {check["verdict"] for check in tiny} == {"not checked: below rounding"}
+    assert "tail_0.05_bound" not in results.table and row["exact"]["mean"] is None
+
+
+def test_an_infinite_bound_is_not_checked():
+    (row,) = case("eight.yaml", strategies={"kind": "fedavg", "step": 1000}).summary["results"]
+    found = {(check["value"], check["verdict"]) for check in row["bounds"]["checks"]}
+    assert found == {("inf", "not checked: infinite")}
+
+
+def test_a_quantile_under_heavy_tails_is_unknown():
+    (row,) = case("student-estimate").summary["results"]
+    for tail in row["final"]["suboptimality"]["tail"]:
+        assert tail["estimate"] is None and "heavy-tailed" in tail["unknown"]

@@ -1,11 +1,13 @@
 """What users wrote against a release, and what they stored with it, keeps working."""
 
 import inspect
+import io
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import typer
 from support import ROOT, command, run
@@ -114,6 +116,49 @@ def test_a_scenario_of_format_1_gives_its_stored_numbers(scenario):
         fedbatch.run(STORED / "format-1" / scenario),
     )
     np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=1e-10)
+
+
+LAST_RELEASE = ["accuracy", "auc", "hits", "sweep", "torch"]
+
+
+@pytest.mark.parametrize("name", LAST_RELEASE)
+def test_a_folder_of_711b5d1_opens_reports_and_predicts(name):
+    shutil.copytree(STORED / "711b5d1", "old")
+    results = fedbatch.load(f"old/{name}")
+    with np.load(f"old/{name}/trials.npz") as stored:
+        for key in (key for key in stored if not key.endswith(("_shortfall", "_negated"))):
+            cell, metric = key.split("/")
+            assert list(results.trials.query(f"cell == {cell}")[metric]) == list(stored[key])
+    command("report", f"old/{name}", "--table", "latex")
+    assert "shortfall" not in Path(f"old/{name}/report.html").read_text()
+    if name != "sweep":
+        now = pd.read_csv(io.StringIO(command("predict", f"old/{name}", "old/rows.csv").stdout))
+        pd.testing.assert_frame_equal(now, pd.read_csv(f"old/{name}.predicted.csv"), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "target"), [("auc", 0.7), ("hits", None)])
+def test_a_metric_that_711b5d1_turned_over_opens_in_its_own_terms(name, target):
+    results = fedbatch.load(STORED / "711b5d1" / name)
+    for row in results.summary["results"]:
+        assert row["metric"] == f"test_{name}" and row["start"] > 0
+        assert row["score"] == pytest.approx(row["final"][row["metric"]]["mean"])
+        assert row["tuning"]["metric"].endswith(name) and min(row["tuning"]["scores"]) > 0
+        assert target is None or row["to_target"]["target"] == pytest.approx(target)
+    assert set(results.curves["metric"]) == set(row["final"])
+
+
+@pytest.mark.parametrize("name", LAST_RELEASE)
+def test_a_scenario_of_711b5d1_runs_and_gives_its_numbers_at_its_tuned_values(name):
+    path, stored = (
+        STORED / "711b5d1" / name / "scenario.yaml",
+        fedbatch.load(STORED / "711b5d1" / name),
+    )
+    rows = stored.summary["results"]
+    tuned = {f"strategies.{r['label']}.{key}": v for r in rows for key, v in r["tuned"].items()}
+    assert len(fedbatch.run(path).table) == len(rows)
+    now = fedbatch.run(path, set=tuned | {"tune": None} if tuned else None)
+    precision = 1e-5 if name == "torch" else 1e-10
+    np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=precision)
 
 
 def test_a_newer_or_damaged_folder_gets_a_clear_message():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scripted import ScriptedGrid, deployed
-from support import ROOT, SMALL, assert_same_numbers, means, run
+from support import ROOT, SMALL, assert_same_numbers, case, means, run
 
 import fedbatch
 
@@ -130,3 +130,91 @@ def test_one_key_of_a_torch_model_takes_twelve_runs_and_only_scores_are_cached()
 def test_a_search_that_cannot_be_gets_one_message(method, message):
     with pytest.raises(fedbatch.InputError, match=message):
         rows(method)
+
+
+def test_a_lucky_trial_does_not_pick_the_step():
+    scores = case("lucky-trial", **{"data.standardize": False}).table["mean"]
+    assert list(scores) == pytest.approx([0.56, 0.53], rel=0.05)
+
+
+def test_a_key_that_does_not_help_costs_nothing():
+    plain, pulled = case("mistuned-prox").summary["results"]
+    assert pulled["score"] == pytest.approx(0.073, rel=0.1)
+    assert pulled["tuned"] == {"step": plain["step"], "prox": 0}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_method_is_tuned_no_worse_than_the_one_that_it_contains(seed):
+    more = ["fedprox", "fedavgm", {"kind": "fedavg", "momentum": "tune", "label": "momentum"}]
+    plain, *others = rows("fedavg", *more, seed=seed, dropout=0.3, trials=2000, curve_points=0)
+    assert all(row["score"] < 1.02 * plain["score"] for row in others)
+
+
+def test_no_noisy_candidate_is_judged_on_fewer_than_four_trials_and_stages_are_few():
+    for row, stages in zip(rows("fedavg", "fedadam"), (4, 6), strict=True):
+        assert min(row["tuning"]["keys"]["step"]["trials"]) == 4
+        assert row["tuning"]["rounds"] == stages * row["K"] and row["tuning"]["budget"] == 3840
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"kind": "fedavg", "client_optimizer": "adamw"},
+        {"kind": "batched_fl", "clip": 1},
+        {"kind": "batched_fl", "server_clip": 1},
+        {"kind": "batched_fl", "clip": 1, "privacy": {"noise_multiplier": 0.2}},
+        {"kind": "fedavg", "clip": 0.3, "privacy": {"noise_multiplier": 0.2}},
+    ],
+    ids=["adamw", "clip", "server_clip", "privacy", "local privacy"],
+)
+@pytest.mark.parametrize("L", [1e-8, 1e12])
+def test_the_steps_range_suits_the_solver_whatever_the_curvature(method, L):
+    keys = {"objective": {"kind": "quadratic", "dim": 2, "mu": L, "L": L}}
+    keys |= {"heterogeneity": 0, "K": 30, "x0": 1, "trials": 200, "curve_points": 0}
+    keys["noise"] = {"kind": "gaussian", "sigma": L}
+    (found,) = rows(method, **keys)
+    grid = {"step": {"grid": np.geomspace(2.0**-60, 2.0**50, 441)}}
+    (dense,) = rows(method | grid, tune={"trials": 16, "budget": 441 * 16}, **keys)
+    assert found["score"] < 1.1 * dense["score"]
+
+
+def test_the_race_leaves_the_range_for_a_solver_that_it_knows_nothing_of():
+    class Signs(fedbatch.LocalSolver):
+        def solve(self, x, state, client):
+            return client.steps[0] * np.sign(client.mean_gradient(x))
+
+    stiff = {"kind": "quadratic", "dim": 2, "mu": 1e6, "L": 1e6}
+    (row,) = rows(
+        {"kind": "fedavg", "client_optimizer": Signs}, objective=stiff, x0=1, noise="none"
+    )
+    assert row["step"] > 100 * 2**9 / 1e6 and row["score"] < 0.05 * row["start"]
+
+
+@pytest.mark.parametrize(
+    ("method", "became"),
+    [
+        ({"kind": "fedprox"}, "FedAvg"),
+        ({"kind": "fedprox", "prox": {"grid": [5, 6]}}, None),
+        ({"kind": "fedprox", "server_optimizer": "adam"}, None),
+        ({"kind": "fedprox", "client_optimizer": "adamw"}, None),
+        ({"kind": "fedprox", "momentum": 0.5}, None),
+        ({"kind": "fedprox", "compress": "sign"}, None),
+        ({"kind": "fednova"}, None),
+        (
+            {"kind": "accelerated", "prox": None, "server_momentum": {"grid": [0, 0.01]}},
+            "Batched FL",
+        ),
+        (
+            {
+                "kind": "scaffold",
+                "prox": None,
+                "server_optimizer": "momentum",
+                "server_momentum": {"grid": [0, 0.01]},
+            },
+            None,
+        ),
+    ],
+)
+def test_a_method_is_said_to_have_become_another_only_if_it_has(method, became):
+    (row,) = rows({"step": 0.1, "prox": {"grid": [1e-9, 1e-8]}} | method, trials=2)
+    assert (row["became"] and row["became"].partition(",")[0]) == became
