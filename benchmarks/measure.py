@@ -7,12 +7,15 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import tomli_w
 
+ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("FEDBATCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 QUADRATIC: dict[str, Any] = {
     "M": 16, "H": 20, "K": 50, "trials": 1024, "curve_points": 0, "heterogeneity": 0.5,
@@ -25,6 +28,15 @@ QUADRATIC: dict[str, Any] = {
 def use_one_core() -> None:
     """Call it before importing a library that starts threads."""
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+
+
+@contextmanager
+def checked_out(commit: str) -> Iterator[str]:
+    """A temporary folder with that commit's files."""
+    with TemporaryDirectory() as folder:
+        archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        yield folder
 
 
 def best_time(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:

@@ -5,12 +5,11 @@ import os
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.measure import DATA, QUADRATIC, row
+from benchmarks.measure import DATA, QUADRATIC, ROOT, checked_out, row
 
-RELEASE, ROOT = "b175f6f", Path(__file__).parents[2]
+RELEASE = "b175f6f"
 TIMER = """
 import json, sys, time, warnings, fedbatch
 warnings.simplefilter("ignore")
@@ -41,9 +40,7 @@ def timed(code: str | Path, keys: Any, jobs: int) -> tuple[float, list[float]]:
     return json.loads(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(code)}))
 
 
-with TemporaryDirectory() as release:
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
-    subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+with checked_out(RELEASE) as release:
     for job, keys in JOBS.items():
         (before, theirs), (now, ours) = (timed(code, keys, 1) for code in (release, ROOT))
         assert abs(ours[0] / theirs[0] - 1) < 1e-9
