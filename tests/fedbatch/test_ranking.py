@@ -54,7 +54,8 @@ def test_where_the_test_rows_separate_nothing_it_says_who_trains_faster():
     assert list(results.table["metric"]) == ["test_loss"] * 2
     assert "the test rows do not separate them. fedavg trains faster" in words(results)
     steps = [{"kind": "batched_fl", "step": step} for step in (0.5, 0.55)]
-    assert "step 0.55) trains faster" in words(run(CANCER, strategies=steps, batch_size="full"))
+    untuned = run(CANCER, strategies=steps, batch_size="full", tune={"metric": "accuracy"})
+    assert untuned.summary["verdicts"][0]["trains_faster"] == "batched_fl (step 0.55)"
 
 
 def test_a_real_lead_on_the_test_rows_still_wins():
