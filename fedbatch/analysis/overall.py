@@ -3,7 +3,7 @@
 from collections import Counter
 
 from fedbatch.analysis import remarks
-from fedbatch.analysis.verdict import FAILED, scope, standing
+from fedbatch.analysis.verdict import FAILED, scope, score_in_words
 from fedbatch.results.ranking import has_failed, rank
 from fedbatch.results.summary import Comparison, Row, Verdict
 from fedbatch.results.table import point_name
@@ -57,7 +57,7 @@ def _tally(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
         return [
             *[f"At {failed:,} of {total:,} points, the run diverged or blew up."] * bool(failed),
             *(
-                f"The {end} {'other ' * bool(failed)}point is {point_name(r['point'])}, with {standing(r)}."
+                f"The {end} {'other ' * bool(failed)}point is {point_name(r['point'])}, with {score_in_words(r)}."
                 for end, r in ends.items()
             ),
         ]

@@ -60,7 +60,7 @@ def judge(
             "No two strategies use equally many rounds, so this is a trade-off and none wins."
         )
     if not has_failed(leader):
-        reached = f"{leader['label']} reaches {standing(leader)}"
+        reached = f"{leader['label']} reaches {score_in_words(leader)}"
         gaps = [
             f"{rows[cell]['label']} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten
         ]
@@ -128,7 +128,7 @@ def scope(row: Row) -> str:
     return f"over {row['instances']:,} instances" if row["instances"] > 1 else "on this split"
 
 
-def standing(row: Row) -> str:
+def score_in_words(row: Row) -> str:
     statistic = row["statistic"]
     if isinstance(statistic, str):
         where = "on average" if statistic == "mean" else "in the median"

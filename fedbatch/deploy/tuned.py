@@ -46,7 +46,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
                 )
         return fixed.methods
 
-    def settled(point: Point) -> dict[str, Any]:
+    def kept_keys(point: Point) -> dict[str, Any]:
         """Return the keys that keep the point's rows and its verdict as tuning left them."""
         own = [rows.get(_name(label, point.values)) for label in point.scenario.labels]
         tunings = [row and row["tuning"] for row in own]
@@ -62,9 +62,9 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     fixed = replace(source, data=data, places=source.places | {("strategies",): "--tuned-from"})
     if source.data.get("sweep"):
         data["strategies"] = chosen(points[0])
-        data["sweep"] = [_still_swept(point.values) | settled(point) for point in points]
+        data["sweep"] = [_still_swept(point.values) | kept_keys(point) for point in points]
     else:
-        for key, value in settled(points[0]).items():
+        for key, value in kept_keys(points[0]).items():
             fixed = fixed.with_value(tuple(key.split(".")), value, "--tuned-from", source.folder)
     if any(point.scenario.is_tuned for point in sweep_points(fixed)[0]):
         raise InputError(

@@ -19,7 +19,7 @@ def users_measure(reference: str, classes: int) -> Measure:
         name_of(reference),
         lane_by_lane(partial(_one_number, function, reference)),
         needs="outputs",
-        higher_is_better=bool(is_better_higher(reference, classes)),
+        higher_is_better=bool(prefers_higher(reference, classes)),
         can_be_negative=True,
         undefined_when="the function returns NaN",
     )
@@ -29,16 +29,16 @@ def name_of(reference: str) -> str:
     return reference.rpartition(":")[2]
 
 
-def is_better_higher(reference: str, classes: int) -> bool | None:
+def prefers_higher(reference: str, classes: int) -> bool | None:
     """Return what the function says in `higher_is_better`, or else how it rates good and bad outputs."""
     function = plugins.load(reference)
     if (declared := getattr(function, "higher_is_better", None)) is not None:
         return bool(declared)
-    return _prefers_higher(function, classes)
+    return _rates_good_higher(function, classes)
 
 
 @lru_cache(maxsize=64)
-def _prefers_higher(function: Callable[..., Any], classes: int) -> bool | None:
+def _rates_good_higher(function: Callable[..., Any], classes: int) -> bool | None:
     targets = np.arange(4.0 * (classes or 2)) % (classes or 8) + (not classes)
     good, bad = (
         5 * np.eye(classes)[each.astype(int)] if classes else each[:, None]

@@ -23,9 +23,9 @@ from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
 from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, by_content
+from fedbatch.study.metric_choice import settled
 from fedbatch.study.planned import PlannedCell, plan_cells
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
-from fedbatch.study.ranking import settled
 from fedbatch.study.search import tuning_budget
 from fedbatch.theory.prescriptions import theory_rounds
 

@@ -18,9 +18,9 @@ from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, RunSpec, lane_width
+from fedbatch.study.metric_choice import check_metrics, ranked_by, tuned_for
 from fedbatch.study.probe import probe
 from fedbatch.study.problem_info import ProblemInfo
-from fedbatch.study.ranking import check_metrics, ranked_by, tuned_for
 from fedbatch.study.rare_runs import require_estimable
 from fedbatch.study.search import search_of
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe

@@ -67,11 +67,11 @@ def _stages(search: Search, shapes: list[_Shape], runs: int, most: int) -> list[
         trials.append(search.whole(min(max(int(shape.trials * most), fewest, spread), most)))
     counts = [0] * len(shapes)
     for index in reversed(range(len(shapes))):  # the first stage takes what the others leave
-        cost = sum(
-            shape.candidates * n for shape, n in zip(shapes, trials[: index + 1], strict=False)
-        )
-        count = int(runs / cost * shapes[index].candidates + 0.25)
-        count = max(count, 2 * (trials[index] == trials[-1] > trials[index - 1] and index > 0))
+        so_far = zip(shapes[: index + 1], trials[: index + 1], strict=True)
+        scale = runs / sum(shape.candidates * each for shape, each in so_far)
+        count = int(scale * shapes[index].candidates + 0.25)
+        if index and trials[index - 1] < trials[index] == trials[-1]:  # a final needs a rival
+            count = max(count, 2)
         counts[index] = min(count, runs // trials[index], _MOST_CANDIDATES)
         runs -= counts[index] * trials[index]
     return list(map(Stage, counts, trials))

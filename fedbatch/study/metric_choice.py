@@ -8,7 +8,7 @@ from clients.replies import Description
 from clients.sections import is_plugin
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import EXCESS_OF, LOSS, TEST_LOSS, Metric, held_out_metric
-from fedbatch.metrics.users import is_better_higher, name_of
+from fedbatch.metrics.users import name_of, prefers_higher
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 
@@ -65,7 +65,7 @@ def check_metrics(scenario: Scenario, described: Description) -> None:
         if name in names or not callable(plugins.load(kind)):
             raise DataError(f"{plugins.shown(kind)} must be a function with a name of its own", key)
         names.add(name)
-        if key == "tune.metric" and is_better_higher(kind, described.classes) is None:
+        if key == "tune.metric" and prefers_higher(kind, described.classes) is None:
             cure = f"with `{name}.higher_is_better = True` or False"
             raise DataError(f"say which way is better, {cure}", key)
     if scenario.target is not None:
