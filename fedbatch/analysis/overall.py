@@ -29,7 +29,9 @@ def overall(verdicts: list[Verdict], rows: list[Row], comparisons: list[Comparis
 def _faster(verdicts: list[Verdict]) -> list[str]:
     counts = Counter(filter(None, (verdict["trains_faster"] for verdict in verdicts)))
     each = [f"{label} trains faster at {count:,}" for label, count in counts.most_common()]
-    return [f"Of the points where the test rows name no winner, {', '.join(each)}."] * bool(each)
+    return [f"Of the points where the held-out rows name no winner, {', '.join(each)}."] * bool(
+        each
+    )
 
 
 def _failures(rows: list[Row], points: int) -> list[str]:
@@ -54,6 +56,8 @@ def _tally(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
     if len(rows) == total:  # one strategy a point
         sound = [row for row in rows if not has_failed(row)]
         ends = {"best": min(sound, key=rank), "worst": max(sound, key=rank)}
+        if len({(row["metric"], row["statistic"]) for row in rows}) > 1:
+            return ["The points are ranked by different measures, so none is the best."]
         return [
             *[f"At {failed:,} of {total:,} points, the run diverged or blew up."] * bool(failed),
             *(

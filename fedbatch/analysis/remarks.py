@@ -28,7 +28,7 @@ def lead(leader: Row, rival: Row, comparison: Comparison) -> list[str]:
     if instances > 1:
         text += f", and it is ahead on {comparison['wins']:,} of {instances:,} instances"
     if rows:
-        text += f". That interval allows for the luck of the draw in {counted(rows, 'test row')}"
+        text += f". That interval allows for the luck of the draw in {counted(rows, leader['measured_on'] + ' row')}"
     return [f"{text}."]
 
 

@@ -35,6 +35,7 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
         )(values, planned.scenario.delta, measured.instances)
         for name, values in final.items()
     }
+    data = planned.scenario.data
     too_many = f"the sweep has more than {MOST_CELLS:,} cells"
     law = law_of(planned, outcome.step, cohort) if cells <= MOST_CELLS else too_many
     return {
@@ -72,6 +73,8 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
         "metric": metric,
         "better_higher": sorted(measured.better_higher),
         "statistic": cell.statistic,
+        "validation_share": data.validation_share if data is not None else 0.0,
+        "measured_on": planned.metric.rows,
         "held_out_rows": measured.held_out_rows,
         "score": measured.score(),
         "start": start[metric],

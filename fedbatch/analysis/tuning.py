@@ -33,7 +33,7 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         for axis in search.axes
     }
     steps = keys.get("step", {"values": [], "scores": [], "on_edge": False})
-    costs, data = tuning.costs, cell.planned.scenario.data
+    costs = tuning.costs
     aside = cell.planned.info.description.held_out.get(recorded.rows)
     return {
         "steps": steps["values"],
@@ -42,7 +42,6 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "keys": keys,
         "metric": cell.reported(recorded).name,
         "validation_rows": None if aside is None else int(aside.sum()),
-        "validation_share": data.validation_share if data is not None else 0.0,
         "resolution": _resolution(tried, chosen, search.axes, recorded != cell.planned.metric),
         "least_training_loss": min(each.training_loss for each in tried),
         "trials": max(each.trials for each in tried),

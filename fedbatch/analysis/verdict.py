@@ -117,6 +117,7 @@ def _tie(
             tied.append(cell)
     names = " or ".join(rows[cell]["label"] for cell in tied)
     reasons = ", or ".join(dict.fromkeys(DOUBTS[verdicts[first, cell]] for cell in tied))
+    reasons = reasons.replace("the held-out", f"the {rows[first]['measured_on']}")
     return (
         tied,
         f"there is no clear difference between {rows[first]['label']} and {names} {scope(rows[first])}: {reasons}.",

@@ -49,9 +49,8 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     def kept_keys(point: Point) -> dict[str, Any]:
         """Return the keys that keep the point's rows and its verdict as tuning left them."""
         own = [rows.get(_name(label, point.values)) for label in point.scenario.labels]
-        tunings = [row and row["tuning"] for row in own]
         found: dict[str, Any] = {"strategies": chosen(point)}
-        if share := max(tuning.get("validation_share", 0) if tuning else 0 for tuning in tunings):
+        if share := max(row.get("validation_share", 0) if row else 0 for row in own):
             found["data.validation"] = share
         if max(left_open := [_left_open(row) for row in own]) > LEAST_LEAD:
             found["tune.resolution"] = left_open

@@ -23,7 +23,7 @@ DOUBTS = {
     "diverged": "both diverged",
     "within_rounding": "they agree to rounding error",
     "within_noise": "the paired trials do not separate them",
-    "within_rows": "the test rows do not separate them",
+    "within_rows": "the held-out rows do not separate them",
     "tuned_on_these_rows": "tuning selected on the only held-out rows, so give data.test too",
     "within_tuning": "the gap is within what tuning can resolve",
 }

@@ -69,7 +69,6 @@ class Tuning(TypedDict):
     keys: NotRequired[dict[str, Sensitivity]]
     metric: NotRequired[str]
     validation_rows: NotRequired[int | None]
-    validation_share: NotRequired[float]
     least_training_loss: NotRequired[Number]
     """The least of any candidate, as an excess over the optimum where that is known."""
     budget: NotRequired[int]
@@ -150,6 +149,9 @@ class Row(TypedDict):
     discarded: NotRequired[float]
     privacy: NotRequired[Privacy | None]
     exact: NotRequired[Exact]
+    validation_share: NotRequired[float]
+    measured_on: NotRequired[str]
+    """Whether `metric` is of the training, validation or test rows."""
     held_out_rows: NotRequired[int | None]
     """The rows that `metric` is measured on, if they are held-out ones."""
     better_higher: NotRequired[list[str]]

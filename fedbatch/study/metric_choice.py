@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from clients import plugins
+from clients.data.folds import ROWS_A_SITES_FOLD
 from clients.errors import DataError
 from clients.replies import Description
 from clients.sections import is_plugin
@@ -11,25 +12,46 @@ from fedbatch.metrics.metric import EXCESS_OF, LOSS, TEST_LOSS, Metric, held_out
 from fedbatch.metrics.users import name_of, prefers_higher
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
+from fedbatch.study.problem_info import ProblemInfo
 
 _VALIDATION_SHARE = 0.2
 """The share of the training rows that tuning sets aside, where the scenario has no validation rows."""
 
 
-def settled(point: Point, describe: Callable[[Point], Description]) -> Point:
-    """Return the point with its default metric, and with validation rows if its tuning needs them."""
-    if not point.scenario.metric_name:
-        point = point.with_key("tune.metric", "test_loss" if describe(point).held_out else "loss")
+def with_held_out_defaults(
+    points: list[Point], learn: Callable[[Point], ProblemInfo]
+) -> list[Point]:
+    """Return the points with their default metric, and with validation rows if tuning needs them.
+
+    If one point needs those, all set them aside, so that all train on the same rows.
+    """
+    points = [_with_metric(point, learn) for point in points]
+    if not any(point.scenario.is_tuned and point.scenario.metric.is_held_out for point in points):
+        return points
+    return [_with_validation(point, learn) for point in points]
+
+
+def _with_metric(point: Point, learn: Callable[[Point], ProblemInfo]) -> Point:
+    if point.scenario.metric_name:
+        return point
+    return point.with_key(
+        "tune.metric", "test_loss" if learn(point).description.held_out else "loss"
+    )
+
+
+def _with_validation(point: Point, learn: Callable[[Point], ProblemInfo]) -> Point:
     scenario, data = point.scenario, point.scenario.data
-    if not (scenario.is_tuned and scenario.metric.is_held_out and scenario.has_rows):
+    if not scenario.has_rows or (data is not None and data.validation):
         return point
-    if data is not None and (data.validation or data.population):
+    if not (data.test if data else learn(point).description.held_out):
         return point
-    if not (data.test if data else describe(point).held_out):
-        return point  # without test rows the metric is refused
     tested = data.test if data and isinstance(data.test, float) else 0
     aside = point.with_key("data.validation", float(f"{_VALIDATION_SHARE * (1 - tested):.2g}"))
-    return aside if describe(aside).held_out["validation"].any() else point
+    info = learn(aside)
+    rows = info.description.held_out["validation"][info.weights > 0]
+    # A site's sums over a handful of rows would give those rows away.
+    fewest = ROWS_A_SITES_FOLD if scenario.site_files or not data else 1
+    return aside if rows.any() and rows[rows > 0].min() >= fewest else point
 
 
 def ranked_by(scenario: Scenario, described: Description) -> Metric:

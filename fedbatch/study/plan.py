@@ -23,7 +23,7 @@ from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
 from fedbatch.study import troubles
 from fedbatch.study.cells import Cell, by_content
-from fedbatch.study.metric_choice import settled
+from fedbatch.study.metric_choice import with_held_out_defaults
 from fedbatch.study.planned import PlannedCell, plan_cells
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
 from fedbatch.study.search import tuning_budget
@@ -87,7 +87,7 @@ def make_plan(
 
     def settle(points: list[Point]) -> list[Point]:
         _check_memory(points)  # before the clients are built, which can take a while
-        return [settled(point, lambda own: info(own).description) for point in points]
+        return with_held_out_defaults(points, info)
 
     points, keys = sweep_points(source, settle)
     planned_cells, warnings = list[PlannedCell](), list[str]()

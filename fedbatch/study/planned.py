@@ -189,3 +189,5 @@ def _check_held_out(info: ProblemInfo) -> None:
     for role, rows in info.description.held_out.items():
         if not rows.any():
             raise DataError("sets no row aside. Use a larger share.", f"data.{role}")
+        if not rows[info.weights > 0].any():
+            raise DataError(f"the honest clients have no {role} rows", "faulty")

@@ -107,7 +107,7 @@ def test_the_search_ends_within_10_percent_of_a_dense_grid_in_95_percent_of_seed
     octaves = np.arange(-16, 17) / (512 if problem == "no noise" else 16)
     steps = sorted({*chosen, *(np.median(chosen) * 2**octaves).tolist()})
     if "test" in keys.get("data", {}):
-        keys["data"] = keys["data"] | {"validation": rows[0]["tuning"]["validation_share"]}
+        keys["data"] = keys["data"] | {"validation": rows[0]["validation_share"]}
     keys |= {"strategies": [{"kind": "batched_fl", "step": 1}], "trials": 3000, "seed": 10**6}
     grid = run(keys, sweep={"strategies.batched_fl.step": steps}).summary["results"]
     true = {row["step"]: row["final"][metric][row["statistic"]] for row in grid}

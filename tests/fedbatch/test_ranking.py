@@ -305,3 +305,36 @@ def test_a_model_that_blew_up_does_not_win_by_accuracy():
     results = run(CANCER, objective="logistic", strategies=steps, x0=1, tune={"metric": "accuracy"})
     assert results.table["mean"][0] > results.table["mean"][1] and winner(results) != "batched_fl"
     assert "batched_fl blew up in 8 of 8 trials" in words(results)
+
+
+def test_a_small_site_sets_no_handful_of_rows_aside():
+    frame = load_breast_cancer(as_frame=True).frame
+    for name, rows in (("a", frame[::2]), ("b", frame[45:52]), ("t", frame[1::2])):
+        rows.to_csv(f"{name}.csv", index=False)
+    data = {"path": ["a.csv", "b.csv"], "test": "t.csv", "standardize": True}
+    results = run(CANCER, M=2, data=data, strategies=["fedavg"], tune={"trials": 1})
+    assert "validation_loss" not in results.trials and "too few rows" in words(results)
+
+
+def test_all_points_of_a_sweep_train_on_the_same_rows():
+    results = run(CANCER, sweep={"strategies.fedavg.step": [0.2, "tune"]})
+    assert results.table["mean"][0] == results.table["mean"][2]
+
+
+def test_points_with_different_metrics_have_no_best():
+    results = run(CANCER, strategies=FIXED[0], sweep={"tune.metric": ["loss", "accuracy"]})
+    assert "none is the best" in words(results)
+
+
+def test_test_rows_that_only_a_faulty_client_has_are_refused():
+    frame = load_breast_cancer(as_frame=True).frame.assign(site=lambda f: f.index % 3)
+    frame[:400].to_csv("d.csv", index=False)
+    frame[400:].query("site == 2").to_csv("t.csv", index=False)
+    data = {"path": "d.csv", "test": "t.csv", "target": "target"}
+    with pytest.raises(fedbatch.InputError, match="the honest clients have no test rows"):
+        run(
+            CANCER,
+            M=3,
+            faulty="sign_flip",
+            data=data | {"split": {"kind": "column", "name": "site"}},
+        )

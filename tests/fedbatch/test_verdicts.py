@@ -37,7 +37,9 @@ def row(values, label):
         "bytes": 1,
     }
     nothing = ("seconds", "to_target", "became", "tuning", "minibatch_size", "held_out_rows")
-    return keys | dict.fromkeys(nothing) | {"untuned": [], "discarded": 0}
+    return (
+        keys | dict.fromkeys(nothing) | {"untuned": [], "discarded": 0, "measured_on": "training"}
+    )
 
 
 def compared(first, second, statistic="mean"):
