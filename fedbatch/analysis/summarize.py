@@ -19,6 +19,7 @@ from fedbatch.analysis.overall import overall
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.training import trains_faster
 from fedbatch.analysis.verdict import judge
 from fedbatch.base.build import build_id
 from fedbatch.base.numbers import number, short, strict
@@ -158,12 +159,14 @@ def _judged(point: dict[int, tuple[Row, Measured]], miss: float) -> tuple[list[A
     def trains_better(cell: int, other: int) -> bool:
         return compare(standing(cell, LOSS), standing(other, LOSS), miss)["verdict"] == "clear"
 
+    start = first.start[first.reported(LOSS).name]
+    on_training = partial(trains_faster, is_clear=trains_better, start=start)
     standings = {cell: standing(cell, first.planned.metric) for cell in rows}
     comparisons: list[Any] = [
         {"cells": [a, b], **compare(standings[a], standings[b], miss)}
         for a, b in combinations(ranked, 2)
     ]
-    return comparisons, judge(rows, comparisons, scenario.budget[1], trains_better)
+    return comparisons, judge(rows, comparisons, scenario.budget[1], on_training)
 
 
 def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:

@@ -11,15 +11,18 @@ _WITH_ONE_KEY, _WITH_SEVERAL = 0.15, 0.3
 
 They aimed at held-out rows, and for one method 95% of them lay closer than this.
 """
+_CONVERGED = 1e-3
+"""Errors that differ by less than this share of the first one have both all but vanished."""
 
 
 def trains_faster(
-    tied: dict[int, Row], is_clear: Callable[[int, int], bool]
+    tied: dict[int, Row], is_clear: Callable[[int, int], bool], start: float
 ) -> tuple[str | None, str]:
     """Return the label of the one with clearly the lowest training loss, if any, and the sentence.
 
     A tuned strategy counts with the least that its search saw, since the chosen values were not
-    chosen to train fast. `is_clear` says whether one cell's trials end clearly below another's.
+    chosen to train fast. `is_clear` says whether one cell's trials end clearly below another's,
+    and `start` is the first model's training error.
     """
     name = "suboptimality" if all("suboptimality" in r["final"] for r in tied.values()) else "loss"
     losses = {cell: _least(row, name) for cell, row in tied.items()}
@@ -28,9 +31,13 @@ def trains_faster(
     is_tuned, apart = keys > 0, _WITH_SEVERAL if keys > 1 else _WITH_ONE_KEY
 
     def beats(other: int) -> bool:
+        if losses[other] - losses[first] < _CONVERGED * abs(start):
+            return False
         if not is_tuned:
             return is_clear(first, other)
-        return losses[first] < losses[other] - apart * abs(losses[other])
+        # Where candidates lie far apart, one may be nearer the best by luck, but not two.
+        twice = _least(tied[first], name, -1) < losses[other]
+        return twice and losses[first] < losses[other] - apart * abs(losses[other])
 
     label, second = tied[first]["label"], tied[others[0]]["label"]
     what = f"the least training {name} seen in tuning" if is_tuned else f"the training {name}"
@@ -41,8 +48,8 @@ def trains_faster(
     return None, f"None of them clearly trains faster: {figures}."
 
 
-def _least(row: Row, name: str) -> float:
+def _least(row: Row, name: str, place: int = 0) -> float:
     if tuning := row["tuning"]:
-        return number(tuning["least_training_loss"])
+        return number(tuning["least_training_losses"][place])
     statistic: Literal["mean", "median"] = "median" if row["statistic"] == "median" else "mean"
     return number(row["final"][name][statistic])

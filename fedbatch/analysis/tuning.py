@@ -9,6 +9,7 @@ import numpy as np
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
 from fedbatch.metrics.metric import LOSS, Metric
+from fedbatch.study.scoring import one_rows_worth
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.search import Axis, Configuration, Search
 
@@ -34,6 +35,7 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     }
     steps = keys.get("step", {"values": [], "scores": [], "on_edge": False})
     costs = tuning.costs
+    a_row = one_rows_worth(recorded, cell.planned.info.description, cell.start["loss"])
     aside = cell.planned.info.description.held_out.get(recorded.rows)
     return {
         "steps": steps["values"],
@@ -42,8 +44,10 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "keys": keys,
         "metric": cell.reported(recorded).name,
         "validation_rows": None if aside is None else int(aside.sum()),
-        "resolution": _resolution(tried, chosen, search.axes, recorded != cell.planned.metric),
-        "least_training_loss": min(each.training_loss for each in tried),
+        "resolution": _resolution(
+            tried, chosen, search.axes, recorded != cell.planned.metric, a_row
+        ),
+        "least_training_losses": sorted(each.training_loss for each in tried)[:2],
         "trials": max(each.trials for each in tried),
         "budget": search.budget,
         "runs": tuning.runs,
@@ -87,18 +91,20 @@ def _in_own_terms(error: float, metric: Metric) -> float:
 
 
 def _resolution(
-    tried: list[Tried], chosen: Configuration, axes: list[Axis], on_other_rows: bool
+    tried: list[Tried], chosen: Configuration, axes: list[Axis], on_other_rows: bool, a_row: float
 ) -> float:
     """Return the share of its error that a longer search might have taken off.
 
     That is what another finalist could gain within the noise of tuning's trials, or else what could
-    lie between the chosen values and their neighbours, which a grid does not ask.
+    lie between the chosen values and their neighbours, which a grid does not ask. Nor can a search
+    resolve less than `a_row`, the worth of one validation row.
     """
     most = max(each.trials for each in tried)
     best = next(each for each in tried if each.values == chosen and each.trials == most)
     others = [each for each in tried if each.trials == most and each.values != chosen]
     ranges = sum(not axis.grid for axis in axes)
     shares = [_OF_SEVERAL_KEYS * (ranges > 1), _OF_OTHER_ROWS * on_other_rows]
+    shares.append(a_row and a_row / max(best.score, a_row))
     if not (others and 0 < abs(best.score) < math.inf):
         return max(shares)
 

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable
 
 from fedbatch.analysis import remarks
-from fedbatch.analysis.training import trains_faster
 from fedbatch.base.numbers import counted, number, percent, short, times
 from fedbatch.base.statistics import MISS
 from fedbatch.results.ranking import DOUBTS, has_failed, is_better_higher, rank, score
@@ -18,12 +17,12 @@ def judge(
     rows: dict[int, Row],
     comparisons: list[Comparison],
     K: int,
-    trains_better: Callable[[int, int], bool],
+    on_training: Callable[[dict[int, Row]], tuple[str | None, str]],
 ) -> Verdict:
     """Return the `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
 
     K is the scenario's. Strategies that buy or save communication are set beside the rivals.
-    `trains_better` says whether one cell's training loss is clearly below another's.
+    `on_training` returns who of some cells trains faster, and the sentence on that.
     """
     ranked = sorted(rows, key=lambda cell: rank(rows[cell]))
     first, *rivals = _rivals(rows, ranked, K)
@@ -50,7 +49,7 @@ def judge(
         open_pairs = [versus[cell] for cell in tied]
         text += [budget + tie, *remarks.on_more_trials(leader, open_pairs)]
         if leader["held_out_rows"] and not any(map(remarks.has_too_few, open_pairs)):
-            faster, sentence = trains_faster({c: rows[c] for c in (first, *tied)}, trains_better)
+            faster, sentence = on_training({cell: rows[cell] for cell in (first, *tied)})
             text.append(sentence)
         text += settled
     elif won:

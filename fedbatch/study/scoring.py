@@ -1,40 +1,54 @@
 """What tuning makes of a candidate's trials."""
 
+import math
+
 import numpy as np
 
 from clients.arrays import Floats
+from clients.replies import Description
 from fedbatch.base.statistics import level_of
-from fedbatch.metrics.metric import LOSS
+from fedbatch.metrics.metric import LOSS, Metric
 from fedbatch.study.cells import Cell
 from fedbatch.study.outcomes import Outcome
 from fedbatch.tuning.heat import Score
 
 _MOST_BATCHES = 16
+_AGAINST_SURENESS = 1e-3
 _DOUBTED = 4
 """The standard errors that are added to a score which comes with a rise in the training loss."""
 
 
 @np.errstate(all="ignore")
-def scores(cell: Cell, outcomes: list[Outcome]) -> list[Score]:
+def scores(cell: Cell, described: Description, outcomes: list[Outcome]) -> list[Score]:
     """Return each configuration's score, given its outcome on each instance."""
     metric = cell.tuned_for
     for outcome in outcomes:
         outcome.require_defined(metric)
     errors = np.array([outcome.errors(metric) for outcome in outcomes]).swapaxes(0, 1)
     losses = np.array([outcome.errors(LOSS) for outcome in outcomes]).swapaxes(0, 1)
-    start = np.mean([outcome.first.start["loss"] for outcome in outcomes])
+    start = float(np.mean([outcome.first.start["loss"] for outcome in outcomes]))
+    floor = one_rows_worth(metric, described, start) if metric.kind == "loss" else 0.0
     level = level_of(cell.statistic)
     found = []
     for own, loss in zip(errors, losses, strict=True):
         rise = np.median(loss, axis=1).mean() - start
         value, batches = _statistic(own, level).mean(), _batches(own, level)
-        if rise > 0 and metric.is_gradient_norm:  # it was flung onto a plateau
-            value = np.inf
-        elif rise > 0 and metric != LOSS and len(batches) > 1 and np.isfinite(value):
-            # Such a model jumps about, and so can look good by luck.
-            value += _DOUBTED * batches.std(ddof=1) / np.sqrt(len(batches))
+        if rise > 0 and metric != LOSS and np.isfinite(value):
+            # Such a model jumps about, so it can look good by luck. A plateau has no gradient either.
+            is_out = metric.is_gradient_norm or len(batches) == 1
+            value += np.inf if is_out else _DOUBTED * batches.std(ddof=1) / np.sqrt(len(batches))
+        if 0 <= value < floor:  # growing surer of rows that are all right gains nothing elsewhere
+            value = floor * (1 + _AGAINST_SURENESS * (1 - value / floor))
         found.append(Score(float(value), batches, float(_statistic(loss, level).mean())))
     return found
+
+
+def one_rows_worth(metric: Metric, described: Description, first_loss: float) -> float:
+    """Return what one more held-out row of a classifier could change its error by, or else 0."""
+    if not (described.classes and metric.rows in described.held_out):
+        return 0.0
+    guess = min(math.log(described.classes), abs(first_loss)) if metric.kind == "loss" else 0.0
+    return (1.0 if metric.measure.is_share else guess) / described.held_out[metric.rows].sum()
 
 
 def _statistic(errors: Floats, level: float | None) -> Floats:

@@ -115,7 +115,7 @@ class _Entered:
         groups: dict[str, list[int]] = {}
         for index, values in enumerate(shared):
             groups.setdefault(repr(values), []).append(index)
-        self.cell, self.groups = cell, list(groups.values())
+        self.cell, self.described, self.groups = cell, descriptions[0], list(groups.values())
         self.instances, self.jobs = search.instances_seen(trials), list[Job]()
         for members in self.groups:
             lanes = {"step": (cell.step or 0.0,) * len(members)}
@@ -140,7 +140,7 @@ class _Entered:
         found: dict[int, Score] = {}
         for group, members in enumerate(self.groups):
             own = outcomes[group * self.instances : (group + 1) * self.instances]
-            found |= zip(members, scores(self.cell, own), strict=True)
+            found |= zip(members, scores(self.cell, self.described, own), strict=True)
         return [found[index] for index in sorted(found)]
 
 

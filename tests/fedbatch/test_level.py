@@ -28,6 +28,14 @@ PROBLEMS = {
     "scaled by accuracy": BY_ACCURACY | {"data": SCALED | {"test": 0.3}},
     "unscaled by accuracy": BY_ACCURACY | {"data": UNSCALED | {"test": 0.3}},
 }
+FEW_ROWS = {"M": 4, "H": 1, "K": 30, "objective": "softmax", "batch_size": "full", "trials": 1}
+FEW_ROWS |= {"data": {"name": "iris", "standardize": True, "test": 0.2}, "curve_points": 0}
+CONVERGED = FEW_ROWS | {
+    "objective": {"kind": "logistic", "l2": 1},
+    "data": SCALED | {"test": 0.3},
+    "K": 100,
+}
+FOR_THE_LEVEL = PROBLEMS | {"few rows": FEW_ROWS, "converged": CONVERGED}
 # At H = 1 the pull does nothing, and a server's step only rescales the step.
 EQUALS = {
     "another scale": ["batched_fl", {"kind": "batched_fl", "server_step": 0.7}],
@@ -48,14 +56,22 @@ def winners(summaries):
     ("problem", "pair", "seeds"),
     [
         ("dropouts", "an idle key", 20),
-        ("scaled by test loss", "another scale", 20),
-        *(slow(*both, 100) for both in itertools.product(PROBLEMS, EQUALS)),
+        ("few rows", "another scale", 20),
+        *(slow(*both, 100) for both in itertools.product(FOR_THE_LEVEL, EQUALS)),
     ],
 )
 def test_equal_methods_get_a_winner_in_at_most_5_percent_of_seeds(problem, pair, seeds):
-    found = [run(PROBLEMS[problem], strategies=EQUALS[pair], seed=s).summary for s in range(seeds)]
+    found = [
+        run(FOR_THE_LEVEL[problem], strategies=EQUALS[pair], seed=s).summary for s in range(seeds)
+    ]
     assert winners(found) <= 0.05 * seeds
     assert sum(bool(each["verdicts"][0]["trains_faster"]) for each in found) <= 0.05 * seeds
+
+
+def test_validation_rows_that_are_all_easy_do_not_lead_to_a_reckless_step():
+    for seed in range(8, 16):
+        for row in run(FEW_ROWS, H=5, seed=seed).summary["results"]:
+            assert row["final"]["loss"]["mean"] < 0.3 and row["score"] < row["start"]
 
 
 def coin_flips(seed, rows, name):
