@@ -45,7 +45,7 @@ def add_estimates(
 
     job = final_job(planned.cell, planned.info.description, {"step": measured.done.step})
     identity = f"rare {job.identity} {measured.instances} {metric.name} {deltas}"
-    reason = doubt(planned.cell.spec)
+    reason = doubt(planned.cell.spec, planned.info.description)
     repeats = [] if reason else [Estimate(*each) for each in cache.remember(identity, compute)]
     for delta, tail in tails.items():
         index = deltas.index(delta)

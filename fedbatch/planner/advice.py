@@ -54,7 +54,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
     bench = Bench(plan.planned_cells[0], goal.delta, watcher)
     candidates = _candidates(plan, T)
-    doubts = [rare_runs.doubt(planned.cell.spec) for planned in candidates]
+    doubts = [rare_runs.doubt(planned.cell.spec, planned.info.description) for planned in candidates]
     if goal.delta < TRIALS_REACH and all(doubts):
         raise _too_rare(f"further out the quantile is unknown, since {doubts[0]}")
     search = BudgetSearch(candidates, T, goal, bench)

@@ -114,7 +114,7 @@ class Quantiles:
     ) -> list[Candidate]:
         spec = tuned.cell.spec
         too_long = rare_runs.blocks_of(spec, tuned.info.M) > rare_runs.MOST_BLOCKS
-        if reason := _TOO_LONG if too_long else rare_runs.doubt(spec):
+        if reason := _TOO_LONG if too_long else rare_runs.doubt(spec, tuned.info.description):
             return [self._unknown(blank, reason) for blank in blanks]
         effort, repeats = (_ROUGH, 1) if rough else (rare_runs.EFFORT, rare_runs.REPEATS)
         rare = RareEvents(

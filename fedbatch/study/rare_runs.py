@@ -3,14 +3,17 @@
 from clients.errors import DataError
 from clients.memory import require_memory
 from clients.noise import HEAVY_TAILED
+from clients.replies import Description
+from fedbatch.base.numbers import short
 from fedbatch.base.statistics import trials_needed
 from fedbatch.scenario.schema import Scenario
-from fedbatch.study.cells import RunSpec
+from fedbatch.study.cells import RunSpec, client_weights
 from fedbatch.theory.subset_simulation import Effort
 
 EFFORT = Effort(runs=1000, moves=3)
 REPEATS = 4
 MOST_BLOCKS = 50_000
+_RAREST_SEEN = 1 / EFFORT.runs
 STUCK = "few draws decide the error, and subset simulation could not lead its runs that far out"
 
 
@@ -47,7 +50,7 @@ def require_estimable(spec: RunSpec, M: int, key: str) -> None:
     require_memory(12 * REPEATS * EFFORT.runs * blocks, "subset simulation", key)
 
 
-def doubt(spec: RunSpec) -> str | None:
+def doubt(spec: RunSpec, described: Description) -> str | None:
     """Return the reason why subset simulation cannot be trusted here, if that is known beforehand."""
     if spec.is_deterministic:
         return None
@@ -61,4 +64,20 @@ def doubt(spec: RunSpec) -> str | None:
             "the objective is not known to be convex, "
             "so subset simulation can miss a second way to fail"
         )
+    if (chance := _rarest_draw(spec, described)) < _RAREST_SEEN:
+        return (
+            f"a dropout, a client's turn or a row comes up in a round with the chance {short(chance)}, "
+            "which is too seldom for subset simulation to find"
+        )
     return None
+
+
+def _rarest_draw(spec: RunSpec, described: Description) -> float:
+    """Return the chance of the rarest single thing that a round can draw. No small steps lead up to it."""
+    problem, weights = spec.problem, client_weights(described, spec.weights)
+    present = spec.participants * weights.min() if spec.client_sampling == "by_size" else spec.participation
+    chances = [spec.dropout, 1 - spec.dropout, present, 1 - spec.participation]
+    if problem.data and isinstance(problem.batch_size, int):
+        drawers = spec.participants if problem.data.split.kind == "shared" else min(present, 1)
+        chances.append(drawers * spec.H * problem.batch_size / described.rows.max())
+    return float(min(chance for chance in chances if chance))

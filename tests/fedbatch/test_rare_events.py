@@ -76,6 +76,8 @@ def without_a_law(step):
     [
         ({"objective": "wiggle"}, "not known to be convex"),
         ({"noise": "student"}, "heavy-tailed"),
+        ({"dropout": 1e-6}, "too seldom"),
+        ({"client_sampling": "poisson", "participation": 0.99999}, "too seldom"),
         ({"M": 1, "H": 1, "K": 1, "strategies": without_a_law(1)}, "few draws decide"),
     ],
 )
