@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from clients.sections import canonical
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import number
 from fedbatch.results.folder import load_as_stored
@@ -42,7 +43,10 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
             )
             for key, value in values.items():
                 fixed = fixed.with_value(
-                    ("strategies", index, *key.split(".")), value, "--tuned-from", source.folder
+                    ("strategies", index, *map(canonical, key.split("."))),
+                    value,
+                    "--tuned-from",
+                    source.folder,
                 )
         return fixed.methods
 
@@ -52,8 +56,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
         found: dict[str, Any] = {"strategies": chosen(point)}
         if share := max(row.get("validation_share", 0) if row else 0 for row in own):
             found["data.validation"] = share
-        if max(left_open := [_left_open(row) for row in own]) > LEAST_LEAD:
-            found["tune.resolution"] = left_open
+        found["tune.resolution"] = list(map(_left_open, own))
         return found
 
     tune = {k: v for k, v in (source.data.get("tune") or {}).items() if k in _OF_THE_VERDICT}
@@ -77,7 +80,9 @@ def _left_open(row: Row | None) -> float:
     if not (row and (tuning := row["tuning"])):
         return 0.0
     selected_on_these_rows = row.get("held_out_rows") and tuning.get("metric") == row["metric"]
-    return 1.0 if selected_on_these_rows else round(number(tuning["resolution"]), 4)
+    return (
+        1.0 if selected_on_these_rows else max(round(number(tuning["resolution"]), 4), LEAST_LEAD)
+    )
 
 
 def _still_swept(values: dict[str, Any]) -> dict[str, Any]:
