@@ -7,12 +7,12 @@ import numpy as np
 
 from fedbatch.analysis.significance import capped, margin, quantile_is_lower
 from fedbatch.analysis.standing import Standing
-from fedbatch.base.statistics import MISS, Values, level_of, paired, statistic_of
+from fedbatch.base.statistics import Values, level_of, paired, statistic_of
 from fedbatch.results.ranking import FEWEST_TRIALS, LEAST_LEAD
 
 _FEWEST_DIVERGED = 3
 """Of two equal methods, one diverges in this many trials and the other in none 1 time in 32."""
-_COUNTS_ADVISED = (6, 10, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
+_COUNTS_ADVISED = (12, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
 
 
 @np.errstate(all="ignore")
@@ -40,7 +40,7 @@ class _Pair:
         self.ours, self.theirs = ahead.units, behind.units
         self.lead, self.exact = behind.score - ahead.score, ahead.is_exact and behind.is_exact
         self.too_few = not self.exact and len(self.ours) < FEWEST_TRIALS
-        self.by_rows = self._margin_of_rows(miss)
+        self.by_rows = self._margin_of_rows()
 
     def verdict(self) -> str:
         ahead, behind, unit = self.ahead, self.behind, "instances" if self.ahead.by_instance else ""
@@ -64,13 +64,13 @@ class _Pair:
         return "clear" if self._is_large() else "within_tuning"
 
     def interval(self) -> dict[str, float]:
-        """Return the mean lead, with its 95% interval unless there are too few units for one."""
+        """Return the mean lead, with its interval unless there are too few units for one."""
         gaps = self.theirs - self.ours
         mean = float(gaps.mean())
         if self.too_few or not math.isfinite(mean):
             return {"value": mean, "low": math.nan, "high": math.nan}
         below, above = (
-            math.hypot(self._margin_of_units(side * gaps, MISS), self._margin_of_rows(MISS, side))
+            math.hypot(self._margin_of_units(side * gaps), self._margin_of_rows(side))
             for side in (1, -1)
         )
         return {"value": mean, "low": mean - below, "high": mean + above}
@@ -81,7 +81,7 @@ class _Pair:
         if seen == 1:  # it shows no spread
             return FEWEST_TRIALS
         for count in (count for count in _COUNTS_ADVISED if count > seen and self._is_large()):
-            repeats = math.ceil(max(count / 2, FEWEST_TRIALS) / seen)
+            repeats = math.ceil(count / 2 / seen)
             if self._is_separated(np.tile(self.ours, repeats), np.tile(self.theirs, repeats)):
                 return count
         return None
@@ -97,9 +97,9 @@ class _Pair:
         if (level := level_of(self.ahead.unit_statistic)) is not None:
             return quantile_is_lower(ours + self.by_rows, theirs, level, self.miss)
         gaps = capped(theirs, ours) - ours
-        return bool(gaps.mean() > math.hypot(self._margin_of_units(gaps, self.miss), self.by_rows))
+        return bool(gaps.mean() > math.hypot(self._margin_of_units(gaps), self.by_rows))
 
-    def _margin_of_units(self, gaps: Values, miss: float) -> float:
+    def _margin_of_units(self, gaps: Values) -> float:
         """Return the margin for the chance in trials or instances.
 
         Splits of one data set share rows, so they scatter too little. Nadeau and Bengio, "Inference
@@ -108,9 +108,9 @@ class _Pair:
         if self.exact:
             return 0.0
         shared_rows = math.sqrt(1 + len(gaps) * self.ahead.overlap)
-        return shared_rows * margin(gaps, miss, self.ahead.is_skewed)
+        return shared_rows * margin(gaps, self.miss, self.ahead.is_skewed)
 
-    def _margin_of_rows(self, miss: float, side: int = 1) -> float:
+    def _margin_of_rows(self, side: int = 1) -> float:
         """Return the margin for the chance in which rows were held out, by the jackknife.
 
         Instances that share their held-out rows don't average that chance away.
@@ -121,7 +121,7 @@ class _Pair:
             whole = self._lead_of(ahead.errors[instance], behind.errors[instance])
             each_folds = side * (folds * whole - (folds - 1) * self._lead_of(ours, theirs))
             known = folds > 1 and np.isfinite(each_folds).all()
-            squares.append(margin(each_folds, miss, skewed=False) ** 2 if known else math.inf)
+            squares.append(margin(each_folds, self.miss, skewed=False) ** 2 if known else math.inf)
         return math.sqrt(np.mean(squares)) if squares else 0.0
 
     def _lead_of(self, ours: Values, theirs: Values) -> Any:

@@ -72,7 +72,9 @@ def to_target(measured: Measured, target: float) -> dict[str, Any]:
     def at(point: float) -> dict[str, Any]:
         if math.isfinite(point):
             return {name: float(values[int(point)]) for name, values in costs.items()}
-        return {name: point * float(values[-1]) for name, values in costs.items()}
+        return {
+            name: point if np.isfinite(values[-1]) else math.nan for name, values in costs.items()
+        }
 
     return {
         "target": target,

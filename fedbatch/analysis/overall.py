@@ -4,6 +4,7 @@ from collections import Counter
 
 from fedbatch.analysis import remarks
 from fedbatch.analysis.verdict import FAILED, scope, score_in_words
+from fedbatch.base.numbers import counted
 from fedbatch.results.ranking import has_failed, rank
 from fedbatch.results.summary import Comparison, Row, Verdict
 from fedbatch.results.table import point_name
@@ -28,10 +29,11 @@ def overall(verdicts: list[Verdict], rows: list[Row], comparisons: list[Comparis
 
 def _faster(verdicts: list[Verdict]) -> list[str]:
     counts = Counter(filter(None, (verdict["trains_faster"] for verdict in verdicts)))
-    each = [f"{label} trains faster at {count:,}" for label, count in counts.most_common()]
-    return [f"Of the points where the held-out rows name no winner, {', '.join(each)}."] * bool(
-        each
-    )
+    each = [
+        f"{label} trains faster at {counted(count, 'point')}"
+        for label, count in counts.most_common()
+    ]
+    return [f"Where the held-out rows name no winner, {', '.join(each)}."] * bool(each)
 
 
 def _failures(rows: list[Row], points: int) -> list[str]:

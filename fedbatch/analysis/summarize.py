@@ -25,9 +25,9 @@ from fedbatch.base.build import build_id
 from fedbatch.base.numbers import number, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.statistics import MISS
-from fedbatch.metrics.metric import LOSS, Metric
+from fedbatch.metrics.metric import LOSS
 from fedbatch.results.data import FORMAT, ResultData, StoredModel
-from fedbatch.results.ranking import rank
+from fedbatch.results.ranking import has_failed, rank
 from fedbatch.results.summary import Row, Verdict
 from fedbatch.results.table import cell_name
 from fedbatch.study.cache import Cache
@@ -151,17 +151,21 @@ def _judged(point: dict[int, tuple[Row, Measured]], miss: float) -> tuple[list[A
     scenario, ranked = first.planned.scenario, sorted(rows, key=lambda cell: rank(rows[cell]))
     earlier = dict(zip(rows, scenario.tune.resolution, strict=False))
 
-    def standing(cell: int, metric: Metric) -> Standing:
+    for cell in filter(earlier.get, earlier):  # its values were tuned, if not in this run
+        rows[cell]["untuned"] = []
+
+    def standing(cell: int) -> Standing:
         tuning = rows[cell]["tuning"]
         left_open = number(tuning["resolution"]) if tuning else earlier.get(cell, 0.0)
-        return point[cell][1].standing(metric, left_open)
+        return point[cell][1].standing(first.planned.metric, left_open)
 
     def trains_better(cell: int, other: int) -> bool:
-        return compare(standing(cell, LOSS), standing(other, LOSS), miss)["verdict"] == "clear"
+        ours, theirs = (point[each][1].standing(LOSS, 0.0) for each in (cell, other))
+        return compare(ours, theirs, miss)["verdict"] == "clear"
 
     start = first.start[first.reported(LOSS).name]
     on_training = partial(trains_faster, is_clear=trains_better, start=start)
-    standings = {cell: standing(cell, first.planned.metric) for cell in rows}
+    standings = {cell: standing(cell) for cell in rows}
     comparisons: list[Any] = [
         {"cells": [a, b], **compare(standings[a], standings[b], miss)}
         for a, b in combinations(ranked, 2)
@@ -180,7 +184,7 @@ def _measured(outcomes: list[CellOutcome]) -> dict[str, Any]:
 
 def _warnings(row: Row, rounding: float) -> list[str]:
     name, warnings = cell_name(row["label"], row["point"]), []
-    if row["tuning"] and row["tuning"]["on_edge"]:
+    if row["tuning"] and row["tuning"]["on_edge"] and not has_failed(row):
         warnings.append(
             f"{name}: the best step, {short(row['step'])}, is on the edge of the tuning grid, "
             "so a better one may lie beyond. Give `step` a range."

@@ -20,36 +20,32 @@ def trains_faster(
 ) -> tuple[str | None, str]:
     """Return the label of the one with clearly the lowest training loss, if any, and the sentence.
 
-    A tuned strategy counts with the least that its search saw, since the chosen values were not
-    chosen to train fast. `is_clear` says whether one cell's trials end clearly below another's,
-    and `start` is the first model's training error.
+    `is_clear` says whether one cell's trials end clearly below another's, and `start` is the first
+    model's training error. Tuned values were not chosen to train fast, so their lead must also show
+    in the least that each search saw.
     """
     name = "suboptimality" if all("suboptimality" in r["final"] for r in tied.values()) else "loss"
-    losses = {cell: _least(row, name) for cell, row in tied.items()}
+    losses = {cell: _final(row, name) for cell, row in tied.items()}
+    least = {
+        cell: number(row["tuning"]["least_training_loss"]) if row["tuning"] else losses[cell]
+        for cell, row in tied.items()
+    }
     first, *others = sorted(tied, key=losses.__getitem__)
     keys = max(len(row["tuned"]) for row in tied.values())
-    is_tuned, apart = keys > 0, _WITH_SEVERAL if keys > 1 else _WITH_ONE_KEY
+    apart = _WITH_SEVERAL if keys > 1 else _WITH_ONE_KEY * keys
 
     def beats(other: int) -> bool:
-        if losses[other] - losses[first] < _CONVERGED * abs(start):
-            return False
-        if not is_tuned:
-            return is_clear(first, other)
-        # Where candidates lie far apart, one may be nearer the best by luck, but not two.
-        twice = _least(tied[first], name, -1) < losses[other]
-        return twice and losses[first] < losses[other] - apart * abs(losses[other])
+        gap = max(apart * abs(least[other]), _CONVERGED * abs(start))
+        return least[first] < least[other] - gap and is_clear(first, other)
 
     label, second = tied[first]["label"], tied[others[0]]["label"]
-    what = f"the least training {name} seen in tuning" if is_tuned else f"the training {name}"
     own, theirs = short(losses[first]), short(losses[others[0]])
-    figures = f"{what} is {own} for {label} and {theirs} for {second}"
+    figures = f"the training {name} ends at {own} for {label} and {theirs} for {second}"
     if all(map(beats, others)):
         return label, f"{label} trains faster: {figures}."
     return None, f"None of them clearly trains faster: {figures}."
 
 
-def _least(row: Row, name: str, place: int = 0) -> float:
-    if tuning := row["tuning"]:
-        return number(tuning["least_training_losses"][place])
+def _final(row: Row, name: str) -> float:
     statistic: Literal["mean", "median"] = "median" if row["statistic"] == "median" else "mean"
     return number(row["final"][name][statistic])

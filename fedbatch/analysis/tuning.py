@@ -8,19 +8,12 @@ import numpy as np
 
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.resolution import resolution
 from fedbatch.metrics.metric import LOSS, Metric
-from fedbatch.study.scoring import one_rows_worth
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.search import Axis, Configuration, Search
 
 _BINS = 24
-_MOST_NOTCH = 0.5
-"""A neighbour that diverges says nothing of what lies between, so it counts as twice the error."""
-_OF_SEVERAL_KEYS, _OF_OTHER_ROWS = 0.1, 0.05
-"""The least that a search leaves open: with several keys, and where the ranking is on other rows.
-
-Below these, two searches for one method were seen to differ, with no sign of it among the finalists.
-"""
 
 
 def tuning_record(cell: Measured) -> dict[str, Any] | None:
@@ -34,8 +27,7 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         for axis in search.axes
     }
     steps = keys.get("step", {"values": [], "scores": [], "on_edge": False})
-    costs = tuning.costs
-    a_row = one_rows_worth(recorded, cell.planned.info.description, cell.start["loss"])
+    costs, most = tuning.costs, max(each.trials for each in tried)
     aside = cell.planned.info.description.held_out.get(recorded.rows)
     return {
         "steps": steps["values"],
@@ -44,11 +36,9 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "keys": keys,
         "metric": cell.reported(recorded).name,
         "validation_rows": None if aside is None else int(aside.sum()),
-        "resolution": _resolution(
-            tried, chosen, search.axes, recorded != cell.planned.metric, a_row
-        ),
-        "least_training_losses": sorted(each.training_loss for each in tried)[:2],
-        "trials": max(each.trials for each in tried),
+        "resolution": resolution(cell, tried),
+        "least_training_loss": min(each.training_loss for each in tried),
+        "trials": most,
         "budget": search.budget,
         "runs": tuning.runs,
         "samples": whole(costs.samples),
@@ -88,34 +78,6 @@ def _sensitivity(
 
 def _in_own_terms(error: float, metric: Metric) -> float:
     return float(metric.error(min(error, metric.error(metric.measure.worst))))
-
-
-def _resolution(
-    tried: list[Tried], chosen: Configuration, axes: list[Axis], on_other_rows: bool, a_row: float
-) -> float:
-    """Return the share of its error that a longer search might have taken off.
-
-    That is what another finalist could gain within the noise of tuning's trials, or else what could
-    lie between the chosen values and their neighbours, which a grid does not ask. Nor can a search
-    resolve less than `a_row`, the worth of one validation row.
-    """
-    most = max(each.trials for each in tried)
-    best = next(each for each in tried if each.values == chosen and each.trials == most)
-    others = [each for each in tried if each.trials == most and each.values != chosen]
-    ranges = sum(not axis.grid for axis in axes)
-    shares = [_OF_SEVERAL_KEYS * (ranges > 1), _OF_OTHER_ROWS * on_other_rows]
-    shares.append(a_row and a_row / max(best.score, a_row))
-    if not (others and 0 < abs(best.score) < math.inf):
-        return max(shares)
-
-    def distance(each: Tried) -> float:
-        return math.hypot(*(a.place(each.values[a.name]) - a.place(chosen[a.name]) for a in axes))
-
-    by_chance = max(best.score - each.score + 2 * best.gap_error(each) for each in others)
-    worst = max(each.score for each in sorted(others, key=distance)[:2])
-    between = 1 - (1 + max(worst - best.score, 0) / abs(best.score)) ** -0.5
-    shares += [by_chance / abs(best.score), min(between, _MOST_NOTCH) if ranges else 0]
-    return min(max(shares), 1.0)
 
 
 def untuned_keys(cell: Measured) -> list[str]:

@@ -48,8 +48,13 @@ def judge(
         tied, tie, settled = _tie(rows, first, doubts, comparisons)
         open_pairs = [versus[cell] for cell in tied]
         text += [budget + tie, *remarks.on_more_trials(leader, open_pairs)]
-        if leader["held_out_rows"] and not any(map(remarks.has_too_few, open_pairs)):
-            faster, sentence = on_training({cell: rows[cell] for cell in (first, *tied)})
+        sound = {cell: rows[cell] for cell in (first, *tied) if not has_failed(rows[cell])}
+        if (
+            leader["held_out_rows"]
+            and len(sound) > 1
+            and not any(map(remarks.has_too_few, open_pairs))
+        ):
+            faster, sentence = on_training(sound)
             text.append(sentence)
         text += settled
     elif won:

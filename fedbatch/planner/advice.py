@@ -11,6 +11,7 @@ from fedbatch.base.files import write_atomically
 from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.yaml_text import to_yaml
+from fedbatch.metrics.metric import TEST_LOSS
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.planner.trials import Bench
@@ -33,7 +34,13 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
         raise source.error(
             "sweep", "the planner searches H and K itself. Remove it, with --set sweep=null."
         )
-    source.validate()
+    ranking = source.validate().metric
+    if goal.target and ranking.is_held_out and ranking != TEST_LOSS:
+        raise source.error(
+            "tune.metric",
+            "the planner's --target is an error of training, and not a value of this metric. "
+            "If that is what you mean, add --set tune.metric=loss.",
+        )
     # The planner's error is one of training, so it has no use for validation rows, or for a target.
     own = {"tune": {"metric": "loss"} | _search_keys(source.data), "target": None}
     plan = make_plan(replace(source, data=source.data | own))
@@ -54,7 +61,9 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
     bench = Bench(plan.planned_cells[0], goal.delta, watcher)
     candidates = _candidates(plan, T)
-    doubts = [rare_runs.doubt(planned.cell.spec, planned.info.description) for planned in candidates]
+    doubts = [
+        rare_runs.doubt(planned.cell.spec, planned.info.description) for planned in candidates
+    ]
     if goal.delta < TRIALS_REACH and all(doubts):
         raise _too_rare(f"further out the quantile is unknown, since {doubts[0]}")
     search = BudgetSearch(candidates, T, goal, bench)

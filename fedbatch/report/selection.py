@@ -50,6 +50,7 @@ def of_metric(results: ResultData, metric: str) -> ResultData:
     rows = results.summary["results"]
     known = [name for name in rows[0]["final"] if all(name in row["final"] for row in rows)]
     metric = metric if metric in known else canonical("_".join(metric.strip().split(" ")))
+    metric = f"test_{metric}" if metric not in known and f"test_{metric}" in known else metric
     if metric not in known:
         raise InputError(f"the metric {metric} was not recorded. {suggestion(metric, known)}")
     if all(row["metric"] == metric for row in rows):

@@ -51,7 +51,7 @@ def _differences(summary: Summary) -> Listing:
                 Field(finding, finding, DOUBTS.get(pair["verdict"], "")),
             ]
         )
-    figures = ["by", "mean lead", "median difference", "trials won"]
+    figures = ["ratio of errors", "mean lead", "median difference", "trials won"]
     headings = [*keys, "strategy", "ahead of", *figures, "finding"]
     caption = (
         "Trial by trial, on the same samples, with 95% intervals and the sign test. The finding and "

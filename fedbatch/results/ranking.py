@@ -20,7 +20,7 @@ DOUBTS = {
     "too_few_instances": f"it takes at least {FEWEST_TRIALS} instances to tell",
     "within_instances": "the instances do not separate them",
     "same_algorithm": "they are one algorithm at one step",
-    "diverged": "both diverged",
+    "diverged": "both diverged or blew up",
     "within_rounding": "they agree to rounding error",
     "within_noise": "the paired trials do not separate them",
     "within_rows": "the held-out rows do not separate them",

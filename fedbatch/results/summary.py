@@ -69,8 +69,8 @@ class Tuning(TypedDict):
     keys: NotRequired[dict[str, Sensitivity]]
     metric: NotRequired[str]
     validation_rows: NotRequired[int | None]
-    least_training_losses: NotRequired[list[Number]]
-    """The two least of any candidates, as excesses over the optimum where that is known."""
+    least_training_loss: NotRequired[Number]
+    """The least of any candidate, as an excess over the optimum where that is known."""
     budget: NotRequired[int]
     runs: NotRequired[int]
 

@@ -138,7 +138,9 @@ def caption(rows: list[Row]) -> str:
         for tail, row in tails
         if "unknown" in tail and not best_quantile(tail, row)[1]
     )
+    statistics = {row["statistic"] for row in rows}
     terms = {
+        " Strategies are ranked by the median.": statistics == {"median"},
         **{f" A quantile is unknown since {reason}.": True for reason in reasons},
         " An exact value is computed, and has no sampling error.": any(
             tail.get("exact") is not None for tail, _ in tails

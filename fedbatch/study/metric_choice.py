@@ -84,8 +84,10 @@ def check_metrics(scenario: Scenario, described: Description) -> None:
             raise DataError(f"{name} is not measured here. It needs {needs}.", key)
         if not is_plugin(kind):
             continue
-        if name in names or not callable(plugins.load(kind)):
-            raise DataError(f"{plugins.shown(kind)} must be a function with a name of its own", key)
+        if not callable(plugins.load(kind)):
+            raise DataError(f"{plugins.shown(kind)} must be a function", key)
+        if name in names:
+            raise DataError(f"another metric is named {name}. Give yours a name of its own.", key)
         names.add(name)
         if key == "tune.metric" and prefers_higher(kind, described.classes) is None:
             cure = f"with `{name}.higher_is_better = True` or False"

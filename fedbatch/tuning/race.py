@@ -33,7 +33,7 @@ _FIELD = [
     _Shape(40, 1 / 4),
     _Shape(8, 1),
 ]
-_FEWEST_TRIALS = 4
+FEWEST_TRIALS = 4
 """A step that is too large often has one lucky trial, and seldom this many."""
 _FIRST_INSTANCES = 5
 _LINE_RUNS_A_TRIAL, _FEWEST_LINE_RUNS, _DEAR_LINE_RUNS_A_TRIAL = 9, 48, 12
@@ -49,16 +49,17 @@ def heats_of(search: Search, stream: str) -> list[Heat]:
     """Return the line, and the field if there are several keys."""
     runs = max(_LINE_RUNS_A_TRIAL * search.trials, _FEWEST_LINE_RUNS)
     runs = _DEAR_LINE_RUNS_A_TRIAL * search.trials if search.dear else runs
+    # The line is the same however many keys follow it, and always leaves them something.
+    line = Line(search, min(runs, max(2 * search.budget // 3, 2 * search.fewest_trials)))
     if len(search.axes) == 1:
-        return [Line(search, min(runs, search.budget))]
-    line = Line(search, min(runs, search.budget // 2))
+        return [line]
     left = search.budget - sum(count * trials for count, trials in line.stages)
     return [line, Field(search, left, line, stream)]
 
 
 def _stages(search: Search, shapes: list[_Shape], runs: int, most: int) -> list[Stage]:
     """Return stages that spend at most these runs, and end on about `most` trials."""
-    fewest = min(_FEWEST_TRIALS, math.ceil(most / 4))
+    fewest = min(FEWEST_TRIALS, math.ceil(most / 4))
     trials = []
     for shape in shapes:
         # Even the first stage sees several instances, or it would fit one.

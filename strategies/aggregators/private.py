@@ -27,8 +27,10 @@ class Private(Aggregator):
     screens = acts_when_empty = True
 
     def step_scale(self, scale: float, on_gradients: bool) -> float:
-        # The noise is as large as the bound, however small the gradients are.
-        return 1 / self._clip if on_gradients else scale
+        # The noise follows the bound, however small the gradients are.
+        return (
+            min(scale, 1 / (self._clip * (self.noise_multiplier or 1))) if on_gradients else scale
+        )
 
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:
         stream = streams.stream_key(round.stream, "privacy")

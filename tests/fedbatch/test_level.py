@@ -68,6 +68,17 @@ def test_equal_methods_get_a_winner_in_at_most_5_percent_of_seeds(problem, pair,
     assert sum(bool(each["verdicts"][0]["trains_faster"]) for each in found) <= 0.05 * seeds
 
 
+@pytest.mark.parametrize(
+    "tune", [{"budget": 3}, {"budget": 7}, {"budget": 25}, {"trials": 1}], ids=str
+)
+@pytest.mark.parametrize(
+    ("pair", "seeds"), [("another scale", 5), *(slow(pair, 100) for pair in EQUALS)]
+)
+def test_a_small_budget_gives_equal_methods_no_winner_either(pair, tune, seeds):
+    keys = QUADRATIC | {"noise": {"kind": "gaussian", "sigma": 0.3}, "strategies": EQUALS[pair]}
+    assert winners(run(keys, tune=tune, seed=seed).summary for seed in range(seeds)) <= 0.05 * seeds
+
+
 def test_validation_rows_that_are_all_easy_do_not_lead_to_a_reckless_step():
     for seed in range(8, 16):
         for row in run(FEW_ROWS, H=5, seed=seed).summary["results"]:

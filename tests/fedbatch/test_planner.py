@@ -80,6 +80,12 @@ def test_a_target_out_of_reach_is_said_to_be():
     assert found["choice"]["quantile"]["value"] < 0.1
 
 
+def test_a_target_is_not_taken_for_the_ranking_metrics():
+    keys = SMALL | {"objective": "logistic", "data": {"name": "breast_cancer", "test": 0.3}}
+    with pytest.raises(fedbatch.InputError, match="--target is an error of training"):
+        advice(keys | {"tune": {"metric": "auc"}}, target=0.99)
+
+
 def test_a_goal_is_required():
     with pytest.raises(fedbatch.InputError, match="--target, --max-rounds or both"):
         advice(SMALL)

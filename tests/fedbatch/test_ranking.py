@@ -196,6 +196,16 @@ def test_tuned_from_keeps_the_metric_the_statistic_the_rows_and_the_verdict(more
         assert ours == theirs
 
 
+def test_tuned_from_writes_out_a_key_inside_a_part():
+    method = {"kind": "fedavg", "compress": {"kind": "top_k", "k": {"grid": [3, 5]}}}
+    name = write_scenario(SMALL | {"strategies": [method, "batched_fl"]})
+    tuned = fedbatch.run(name, out="tuned")
+    command("deploy", name, "--tuned-from", "tuned", "--out", "made")
+    again = fedbatch.run(next(Path("made").rglob("small.yaml")))
+    assert_same_numbers(again, tuned)
+    assert "untuned" not in words(again)
+
+
 def test_what_earlier_tuning_left_open_still_counts():
     assert winner(run()) and not winner(run(tune={"resolution": [0.99, 0.99]}))
 

@@ -42,7 +42,7 @@ def figures(results: ResultData, points: Points) -> list[Figure]:
             )
     caption = (
         "The best result that tuning found near each value, on trials of its own. Poor values got few "
-        f"trials. A ring marks the one chosen. {OFF_SCALE}"
+        f"trials. A ring marks the one chosen, and a value of 0 is at the left edge. {OFF_SCALE}"
     )
     return [
         Figure(
@@ -71,7 +71,9 @@ def _draw(results: ResultData, points: Points, frame: pd.DataFrame, key: str) ->
     metrics = {tuning.get("metric", row["metric"]): row for row, tuning in tuned}
     title = "final " + " or ".join(map(in_words, metrics))
     if any(is_better_higher(row, metric) for metric, row in metrics.items()):
-        axis = ValueAxis(frame["score"], linear=True)
+        best, start = frame["score"].max(), min(number(row["start"]) for row in metrics.values())
+        near = frame["score"] >= start - abs(best - start)  # a blow-up would flatten the rest
+        axis = ValueAxis(frame.loc[near | (frame["score"] == best), "score"], linear=True)
     else:
         # Tuning tries values that blow up, and those need less room than a strategy that does.
         typical = [error / 100 for error in (*typical_errors(points.rows), frame["score"].min())]
