@@ -102,6 +102,8 @@ class Client:
 
     def spent(self) -> Turns:
         """Return the turns with the samples that they have drawn so far."""
+        if self._used == self.H:
+            return self._turns
         return replace(self._turns, counts=np.minimum(self._turns.counts, self._used))
 
     def draw_for(self, part: str) -> None:

@@ -53,8 +53,9 @@ def train(cohort: "Cohort", request: Train) -> Update:
 
 
 def _billed(update: Update, spent: Turns, lanes: int) -> Update:
-    samples, most = spent.totals(spent.counts, lanes), spent.largest_count(lanes)
-    return replace(update, samples=samples, most_samples=most)
+    update.samples = spent.totals(spent.counts, lanes)
+    update.most_samples = spent.largest_count(lanes)
+    return update
 
 
 def chunks(

@@ -235,12 +235,13 @@ class Server:
             buffers + sum(values[0].size for values in (request.x, *request.shared.values()))
         ) * self.itemsize
         served, heard = invited.totals(None, lanes), asked.answering.totals(None, lanes)
-        # A solver may stop early. A client that drops out is waited for, and billed in full.
-        allotted, answered = (
-            each.totals(each.counts, lanes) for each in (invited, asked.answering)
-        )
-        samples, slowest = reply.samples + allotted - answered, invited.largest_count(lanes)
-        slowest = np.where(heard < served, slowest, np.minimum(slowest, reply.most_samples))[()]
+        samples, allowed = reply.samples, invited.largest_count(lanes)  # a solver may stop early
+        slowest = np.minimum(allowed, reply.most_samples)
+        if asked.answering is not invited:
+            # A client that drops out is waited for, and billed in full.
+            answered = asked.answering.totals(asked.answering.counts, lanes)
+            samples = samples + invited.totals(invited.counts, lanes) - answered
+            slowest = np.where(heard < served, allowed, slowest)
         link = (served > 0) * float(down) + (heard > 0) * float(up)
         return Costs(samples, heard * up, served * down, slowest, link)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,17 +75,25 @@ class _Rows:
     unseen: Ints
     classes: int
 
+    @cached_property
+    def labels(self) -> Ints:
+        return self.targets.astype(np.int64)
+
+    @cached_property
+    def sizes(self) -> Arrays:
+        """The sums that are the same in every lane."""
+        rows, unseen = _totals(self.folds, None, self.count), self.unseen.sum() / self.count
+        return {"rows": rows} | ({"attempts": rows + unseen} if self.classes else {})
+
     def sums(self, losses: Floats, predicted: Ints | None, by_class: bool) -> Arrays:
         """Return each fold's sums."""
-        rows, loss = (_totals(self.folds, each, self.count) for each in (None, losses))
+        sums = self.sizes | {"loss": _totals(self.folds, losses, self.count)}
         if predicted is None:
-            return {"rows": rows, "loss": loss}
-        labels, unseen = self.targets.astype(np.int64), self.unseen.sum() / self.count
-        wrong = predicted != labels
-        errors = _totals(self.folds, wrong, self.count)
-        sums = {"rows": rows, "loss": loss, "errors": errors + unseen, "attempts": rows + unseen}
+            return sums
+        labels, right = self.labels, predicted == self.labels
+        sums["errors"] = sums["attempts"] - _totals(self.folds, right, self.count)
         if by_class:
-            sums["right"] = self._table(labels, self.classes, ~wrong).T
+            sums["right"] = self._table(labels, self.classes, right).T
             sums["actual"] = self._table(labels, self.classes, None).T
             known = predicted < self.classes  # a model may have more outputs than there are classes
             sums["predicted"] = self._table(predicted * known, self.classes, known).T
@@ -117,15 +126,10 @@ class _Rows:
 
 
 def _totals(kinds: Ints, weights: Any, size: int) -> Floats:
-    return np.bincount(kinds, weights, size).astype(float)
+    return np.bincount(kinds, weights, size).astype(float, copy=False)
 
 
 def _likeliest(outputs: Floats) -> Ints:
-    return outputs.astype(np.int64) if outputs.ndim == 1 else class_logits(outputs).argmax(axis=1)
-
-
-def class_logits(outputs: Floats) -> Floats:
-    """Return a logit for each class on the last axis. A single one is that of the second of two."""
-    if outputs.shape[-1] > 1:
-        return outputs
-    return np.concatenate([np.zeros_like(outputs), outputs], axis=-1)
+    if outputs.ndim == 1:
+        return outputs.astype(np.int64)
+    return (outputs[:, 0] > 0).astype(np.int64) if outputs.shape[1] == 1 else outputs.argmax(axis=1)

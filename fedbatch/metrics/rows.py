@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Floats
-from clients.data.tallies import class_logits
 from clients.replies import Tally
 
 RowFunction = Callable[[Any, Floats], float]
@@ -16,7 +15,8 @@ def as_measured(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, Fl
     """Return numbered classes and their probabilities, or else the targets and predicted values."""
     if not classes:
         return targets.copy(), outputs[:, 0].copy() if outputs.shape[1] == 1 else outputs.copy()
-    logits = class_logits(outputs)
+    # A single logit is that of the second of two classes.
+    logits = np.hstack([np.zeros_like(outputs), outputs]) if outputs.shape[1] == 1 else outputs
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     chances = odds / odds.sum(axis=1, keepdims=True)
     return targets.astype(np.int64), chances[:, 1] if classes == 2 else chances
