@@ -55,7 +55,7 @@ def winners(summaries):
 @pytest.mark.parametrize(
     ("problem", "pair", "seeds"),
     [
-        ("dropouts", "an idle key", 20),
+        ("dropouts", "another scale", 20),
         ("few rows", "another scale", 20),
         *(slow(*both, 100) for both in itertools.product(FOR_THE_LEVEL, EQUALS)),
     ],
@@ -113,7 +113,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize(("way", "seeds"), [("one split", 40), *(slow(way, 200) for way in WAYS)])
+@pytest.mark.parametrize(("way", "seeds"), [("one split", 20), *(slow(way, 200) for way in WAYS)])
 def test_coin_flips_get_a_winner_in_at_most_5_percent_of_data_sets(way, seeds):
     def summary(seed):
         for name, rows in (("d.csv", 120), ("e.csv", 120), ("test.csv", 40)):

@@ -88,6 +88,7 @@ def test_where_it_cannot_be_trusted_the_quantile_is_unknown(keys, reason):
     assert "unknown" in printed.stdout and reason in printed.stdout and "≈" not in printed.stdout
 
 
+@pytest.mark.slow
 def test_what_it_prints_without_a_law_is_within_15_percent_of_the_law_that_it_lacks():
     printed = unknown = 0
     for M, K, step, dim in itertools.product([1, 3], [1, 6], [0.2, 1], [1, 4]):
