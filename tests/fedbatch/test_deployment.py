@@ -54,4 +54,4 @@ def test_on_an_existing_superlink_with_a_warm_node_and_a_stock_one():
 
 
 def test_check_counts_tunings_rounds():
-    assert "4,005 rounds of messages, 3,003 of them for tuning" in command("check", "drift").stdout
+    assert "5,006 rounds of messages, 4,004 of them for tuning" in command("check", "drift").stdout

@@ -101,7 +101,11 @@ def test_the_methods_reach_their_values_by_hand(offline):
     two_clients.assert_by_hand(fedbatch.load("out"))
 
 
-def test_every_trouble_gives_the_local_numbers(offline):
+@pytest.mark.parametrize(
+    ("faulty", "privacy"),  # privacy is refused beside a fault that reads the honest messages
+    [("alie", {}), ("sign_flip", {"privacy": {"noise_multiplier": 1}})],
+)
+def test_every_trouble_gives_the_local_numbers(offline, faulty, privacy):
     methods = [
         {"kind": "scaffold", "compress": "rand_k"},
         {
@@ -109,12 +113,12 @@ def test_every_trouble_gives_the_local_numbers(offline):
             "compress": {"kind": "top_k", "feedback": "ef21"},
             "aggregate": "median",
         },
-        {"kind": "fedavg", "clip": 0.1, "privacy": {"noise_multiplier": 1}},
+        {"kind": "fedavg", "clip": 0.1} | privacy,
     ]
     keys = SMALL | {"M": 8, "participation": 0.5, "client_sampling": "poisson", "dropout": 0.2}
     keys |= {
         "work": "lognormal",
-        "faulty": "alie",
+        "faulty": faulty,
         "strategies": [m | {"step": 0.1} for m in methods],
     }
     command("run", write_scenario(keys), "--runtime", "simulation", "--out", "out", prefix=offline)
