@@ -1,7 +1,7 @@
 """A cell's trials over all its instances, with the metrics that the server cannot work out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 from clients.arrays import Arrays
 from fedbatch.analysis.standing import Standing
 from fedbatch.base.statistics import Values, statistic_of
-from fedbatch.metrics.metric import EXCESS_OF, Metric, held_out_metrics
+from fedbatch.metrics.metric import EXCESS_OF, LOSS, Metric, held_out_metrics
 from fedbatch.study.planned import PlannedCell
 from fedbatch.study.problem_info import ProblemInfo
 from fedbatch.study.stages import CellOutcome
+from fedbatch.tuning.heat import Tried
 from strategies.costs import Costs
 
 LEAST_ERROR = 1e-26
@@ -112,6 +113,27 @@ class Measured:
         errors = metric.error(self.final[metric.name]).reshape(self.instances, -1)
         errors = np.where(np.isnan(errors), metric.error(metric.measure.worst), errors)
         return float(metric.error(statistic_of(errors, self.planned.cell.statistic).mean()))
+
+    @cached_property
+    def tried(self) -> list[Tried]:
+        """Tuning's candidates, with excesses over the least values of the instances that each saw."""
+        cell = self.planned.cell
+        if not (cell.search and self.done.tuning):
+            return []
+
+        def excess(value: float, metric: Metric, instances: int) -> float:
+            least = self.taken_off(metric)[:instances]
+            return max(value - float(np.mean(least)), 0.0) if any(least) else value
+
+        found = []
+        for each in self.done.tuning.tried:
+            seen = cell.search.instances_seen(each.trials)
+            score, loss = (
+                excess(each.score, cell.tuned_for, seen),
+                excess(each.training_loss, LOSS, seen),
+            )
+            found.append(replace(each, score=score, training_loss=loss))
+        return found
 
     def standing(self, recorded: Metric, resolution: float) -> Standing:
         """Return how it did on the ranking metric or the training loss."""

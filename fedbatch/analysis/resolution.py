@@ -7,7 +7,6 @@ import numpy as np
 from fedbatch.analysis.measured import Measured
 from fedbatch.study.scoring import one_rows_worth
 from fedbatch.tuning.heat import Tried
-from fedbatch.tuning.race import FEWEST_TRIALS
 from fedbatch.tuning.search import Axis
 
 _OF_SEVERAL_KEYS, _OF_OTHER_ROWS = 0.1, 0.05
@@ -15,21 +14,24 @@ _OF_SEVERAL_KEYS, _OF_OTHER_ROWS = 0.1, 0.05
 
 Below these, two searches for one method were seen to differ, with no sign of it among the finalists.
 """
+_SETTINGS_FOR_HALF = 40
+"""So few settings of several keys were seen to miss ridges that halve the error."""
+_LUCKIEST = 0.05
 _COARSE = 0.75
 """The octaves between steps from which a search has not closed in on the best."""
 
 
-def resolution(cell: Measured, tried: list[Tried]) -> float:
-    """Return the largest share that any one doubt leaves open. `tried` has scores as they are reported."""
-    search, metric = cell.planned.cell.search, cell.planned.cell.tuned_for
+def resolution(cell: Measured) -> float:
+    """Return the largest share that any one doubt leaves open."""
+    search, metric, tried = cell.planned.cell.search, cell.planned.cell.tuned_for, cell.tried
     assert search
-    most = max(each.trials for each in tried)
-    best = next(each for each in tried if each.values == cell.done.tuned and each.trials == most)
-    finalists = [each for each in tried if each.trials == most and each.values != best.values]
-    ranges = [axis for axis in search.axes if not axis.grid]
+    best, ranges = _chosen(cell), _ranges(cell)
+    finalists = [
+        each for each in tried if each.trials == best.trials and each.values != best.values
+    ]
     a_row = one_rows_worth(metric, cell.planned.info.description, cell.start["loss"])
     shares = [
-        _OF_SEVERAL_KEYS * (len(ranges) > 1),
+        _of_several_keys(cell),
         _OF_OTHER_ROWS * (metric != cell.planned.metric),
         a_row and a_row / max(best.score, a_row),
     ]
@@ -38,10 +40,67 @@ def resolution(cell: Measured, tried: list[Tried]) -> float:
         shares += [gain / abs(best.score) for gain in gains]
         shares += [_between_finalists(best, finalists, search.axes)] if ranges and finalists else []
         shares += [_between_steps(best, tried, axis) for axis in ranges if axis.name == "step"]
-        if most < FEWEST_TRIALS:  # too few to show their own luck, which fresh trials do
-            errors = np.array(cell.standing(metric, 0).score)
-            shares.append(float(np.nan_to_num((errors - best.score) / abs(errors), nan=1)))
+        shares += [_luck(cell, best)]
     return min(max(shares), 1.0)
+
+
+def beside_rivals(cell: Measured, rivals: list[Measured]) -> float:
+    """Return what a search of several ranges may have missed, going by what its rivals found.
+
+    Held-out rows can favour a narrow region that trains badly, as where momentum overshoots. One
+    search hits it and its equal does not, and nothing among the latter's own candidates shows that.
+    """
+    if len(_ranges(cell)) < 2:
+        return 0.0
+    return 1 - (1 - _OF_SEVERAL_KEYS) * (1 - max(map(_windfall, rivals), default=0.0))
+
+
+def _of_several_keys(cell: Measured) -> float:
+    """Return what the ranges beside the step leave open, which is more the fewer settings were tried."""
+    if len(_ranges(cell)) < 2:
+        return 0.0
+    settings = len(cell.tried) - len(_of_the_step_alone(cell))
+    return max(_SETTINGS_FOR_HALF / (_SETTINGS_FOR_HALF + settings), _OF_SEVERAL_KEYS)
+
+
+def _windfall(cell: Measured) -> float:
+    """Return the share of its error that the keys beside the step took off without training better."""
+    if len(_ranges(cell)) < 2:
+        return 0.0
+    steadiest = min(cell.tried, key=lambda each: each.training_loss)
+    without = min(each.score for each in (steadiest, *_of_the_step_alone(cell)))
+    gain = without - _chosen(cell).score
+    return min(gain / abs(without), 1.0) if without and 0 < gain < math.inf else 0.0
+
+
+def _of_the_step_alone(cell: Measured) -> list[Tried]:
+    search = cell.planned.cell.search
+    assert search
+    plain = {axis.name: axis.plain for axis in search.axes[1:]}
+    return [each for each in cell.tried if each.values | plain == each.values]
+
+
+def _ranges(cell: Measured) -> list[Axis]:
+    search = cell.planned.cell.search
+    return [axis for axis in search.axes if not axis.grid] if search else []
+
+
+def _chosen(cell: Measured) -> Tried:
+    own = (each for each in cell.tried if each.values == cell.done.tuned)
+    return max(own, key=lambda each: each.trials)
+
+
+@np.errstate(all="ignore")
+def _luck(cell: Measured, best: Tried) -> float:
+    """Return what chance may have hidden from tuning's trials, whose standard errors are rough.
+
+    Fresh trials show how lucky one can be: a candidate that good may have lost to this one. The
+    doubt shrinks with more trials, as two standard errors do.
+    """
+    fresh = cell.standing(cell.planned.cell.tuned_for, 0)
+    lucky = np.quantile(fresh.errors, _LUCKIEST, axis=1, method="lower").mean()
+    share = np.nan_to_num((fresh.score - min(best.score, lucky)) / abs(fresh.score), nan=1)
+    return float(share) * min(2 / math.sqrt(best.trials), 1)
 
 
 def _rise(best: Tried, other: Tried) -> float:

@@ -16,6 +16,7 @@ from fedbatch.analysis.curves import curves_frame
 from fedbatch.analysis.estimated_tails import add_estimates
 from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.overall import overall
+from fedbatch.analysis.resolution import beside_rivals
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.standing import Standing
@@ -86,6 +87,9 @@ def summarize(
             target = common_target([cells[i] for i in own])
         for i in own:
             rows[i]["to_target"] = None if target is None else strict(to_target(cells[i], target))
+            if tuning := rows[i]["tuning"]:
+                missed = beside_rivals(cells[i], [cells[j] for j in own if j != i])
+                tuning["resolution"] = max(number(tuning["resolution"]), missed)
         # Each point gets its share of the level, so that no point has a false winner at that level.
         here, verdict = _judged({i: (rows[i], cells[i]) for i in own}, MISS / len(points))
         comparisons += here

@@ -1,7 +1,6 @@
 """What a search tried and chose, for the summary."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,9 @@ import numpy as np
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.resolution import resolution
-from fedbatch.metrics.metric import LOSS, Metric
+from fedbatch.metrics.metric import Metric
 from fedbatch.tuning.heat import Tried
-from fedbatch.tuning.search import Axis, Configuration, Search
+from fedbatch.tuning.search import Axis, Configuration
 
 _BINS = 24
 
@@ -21,7 +20,7 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
     if not (search and tuning):
         return None
     recorded = cell.planned.cell.tuned_for
-    tried = [_as_reported(each, cell, search) for each in tuning.tried]
+    tried = cell.tried
     keys = {
         axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1, recorded)
         for axis in search.axes
@@ -36,7 +35,7 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "keys": keys,
         "metric": cell.reported(recorded).name,
         "validation_rows": None if aside is None else int(aside.sum()),
-        "resolution": resolution(cell, tried),
+        "resolution": resolution(cell),
         "least_training_loss": min(each.training_loss for each in tried),
         "trials": most,
         "budget": search.budget,
@@ -45,17 +44,6 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "bytes": whole(costs.bytes_up + costs.bytes_down),
         "rounds": tuning.stages * cell.planned.cell.spec.K,  # a stage's runs share their rounds
     }
-
-
-def _as_reported(tried: Tried, cell: Measured, search: Search) -> Tried:
-    """Return it with excesses over the least values of the instances that it was measured on."""
-
-    def excess(value: float, metric: Metric) -> float:
-        least = cell.taken_off(metric)[: search.instances_seen(tried.trials)]
-        return max(value - float(np.mean(least)), 0.0) if any(least) else value
-
-    score = excess(tried.score, cell.planned.cell.tuned_for)
-    return replace(tried, score=score, training_loss=excess(tried.training_loss, LOSS))
 
 
 def _sensitivity(

@@ -33,7 +33,7 @@ _FIELD = [
     _Shape(40, 1 / 4),
     _Shape(8, 1),
 ]
-FEWEST_TRIALS = 4
+_FEWEST_TRIALS = 4
 """A step that is too large often has one lucky trial, and seldom this many."""
 _FIRST_INSTANCES = 5
 _LINE_RUNS_A_TRIAL, _FEWEST_LINE_RUNS, _DEAR_LINE_RUNS_A_TRIAL = 9, 48, 12
@@ -59,7 +59,7 @@ def heats_of(search: Search, stream: str) -> list[Heat]:
 
 def _stages(search: Search, shapes: list[_Shape], runs: int, most: int) -> list[Stage]:
     """Return stages that spend at most these runs, and end on about `most` trials."""
-    fewest = min(FEWEST_TRIALS, math.ceil(most / 4))
+    fewest = min(_FEWEST_TRIALS, math.ceil(most / 4))
     trials = []
     for shape in shapes:
         # Even the first stage sees several instances, or it would fit one.

@@ -68,15 +68,31 @@ def test_equal_methods_get_a_winner_in_at_most_5_percent_of_seeds(problem, pair,
     assert sum(bool(each["verdicts"][0]["trains_faster"]) for each in found) <= 0.05 * seeds
 
 
+NOISY = QUADRATIC | {"noise": {"kind": "gaussian", "sigma": 0.3}}
+EFFORTS = [{"budget": runs} for runs in (3, 7, 25, 60, 200, 900)]
+EFFORTS += [{"trials": trials} for trials in (1, 4, 32)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tune", EFFORTS, ids=str)
+@pytest.mark.parametrize("pair", EQUALS)
+def test_a_small_budget_gives_equal_methods_no_winner_either(pair, tune):
+    keys = NOISY | {"strategies": EQUALS[pair], "tune": tune}
+    assert winners(run(keys, seed=seed).summary for seed in range(100)) <= 5
+
+
 @pytest.mark.parametrize(
-    "tune", [{"budget": 3}, {"budget": 7}, {"budget": 25}, {"trials": 1}], ids=str
+    ("keys", "pair", "seed"),
+    [
+        pytest.param(NOISY | {"tune": {"budget": 25}}, "another scale", 18, id="one lucky trial"),
+        pytest.param(NOISY | {"tune": {"budget": 200}}, "another scale", 33, id="few trials"),
+        pytest.param(NOISY | {"tune": {"budget": 900}}, "two keys", 13, id="a missed ridge"),
+        pytest.param(CONVERGED, "two keys", 21, id="an overshoot that the test rows like"),
+    ],
 )
-@pytest.mark.parametrize(
-    ("pair", "seeds"), [("another scale", 5), *(slow(pair, 100) for pair in EQUALS)]
-)
-def test_a_small_budget_gives_equal_methods_no_winner_either(pair, tune, seeds):
-    keys = QUADRATIC | {"noise": {"kind": "gaussian", "sigma": 0.3}, "strategies": EQUALS[pair]}
-    assert winners(run(keys, tune=tune, seed=seed).summary for seed in range(seeds)) <= 0.05 * seeds
+def test_a_lead_that_one_of_two_equal_searches_owes_to_luck_is_no_win(keys, pair, seed):
+    (comparison,) = run(keys, strategies=EQUALS[pair], seed=seed).summary["comparisons"]
+    assert comparison["ratio"] > 1.2 and comparison["verdict"] == "within_tuning"
 
 
 def test_validation_rows_that_are_all_easy_do_not_lead_to_a_reckless_step():
@@ -113,7 +129,7 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize(("way", "seeds"), [("one split", 20), *(slow(way, 200) for way in WAYS)])
+@pytest.mark.parametrize(("way", "seeds"), [("one split", 40), *(slow(way, 200) for way in WAYS)])
 def test_coin_flips_get_a_winner_in_at_most_5_percent_of_data_sets(way, seeds):
     def summary(seed):
         for name, rows in (("d.csv", 120), ("e.csv", 120), ("test.csv", 40)):
