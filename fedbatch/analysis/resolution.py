@@ -21,8 +21,8 @@ _COARSE = 0.75
 """The octaves between steps from which a search has not closed in on the best."""
 
 
-def resolution(cell: Measured) -> float:
-    """Return the largest share that any one doubt leaves open."""
+def resolution(cell: Measured, rivals: list[Measured]) -> float:
+    """Return the largest share that any one doubt leaves open. The rivals share its point of the sweep."""
     search, metric, tried = cell.planned.cell.search, cell.planned.cell.tuned_for, cell.tried
     assert search
     best, ranges = _chosen(cell), _ranges(cell)
@@ -31,10 +31,11 @@ def resolution(cell: Measured) -> float:
     ]
     a_row = one_rows_worth(metric, cell.planned.info.description, cell.start["loss"])
     shares = [
-        _of_several_keys(cell),
         _OF_OTHER_ROWS * (metric != cell.planned.metric),
         a_row and a_row / max(best.score, a_row),
     ]
+    if len(ranges) > 1:
+        shares += [_OF_SEVERAL_KEYS, _of_few_settings(cell), _of_windfalls(rivals)]
     if 0 < abs(best.score) < math.inf:
         gains = [best.score - each.score + 2 * best.gap_error(each) for each in finalists]
         shares += [gain / abs(best.score) for gain in gains]
@@ -44,23 +45,19 @@ def resolution(cell: Measured) -> float:
     return min(max(shares), 1.0)
 
 
-def beside_rivals(cell: Measured, rivals: list[Measured]) -> float:
+def _of_windfalls(rivals: list[Measured]) -> float:
     """Return what a search of several ranges may have missed, going by what its rivals found.
 
     Held-out rows can favour a narrow region that trains badly, as where momentum overshoots. One
     search hits it and its equal does not, and nothing among the latter's own candidates shows that.
     """
-    if len(_ranges(cell)) < 2:
-        return 0.0
     return 1 - (1 - _OF_SEVERAL_KEYS) * (1 - max(map(_windfall, rivals), default=0.0))
 
 
-def _of_several_keys(cell: Measured) -> float:
+def _of_few_settings(cell: Measured) -> float:
     """Return what the ranges beside the step leave open, which is more the fewer settings were tried."""
-    if len(_ranges(cell)) < 2:
-        return 0.0
     settings = len(cell.tried) - len(_of_the_step_alone(cell))
-    return max(_SETTINGS_FOR_HALF / (_SETTINGS_FOR_HALF + settings), _OF_SEVERAL_KEYS)
+    return _SETTINGS_FOR_HALF / (_SETTINGS_FOR_HALF + settings)
 
 
 def _windfall(cell: Measured) -> float:

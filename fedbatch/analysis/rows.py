@@ -22,7 +22,9 @@ from fedbatch.study.exact_law import MOST_CELLS
 from strategies.aggregators import Private
 
 
-def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) -> dict[str, Any]:
+def cell_row(
+    measured: Measured, rivals: list[Measured], cohort: Callable[[int], Cohort], cells: int
+) -> dict[str, Any]:
     """Return the row of one of so many cells. `cohort` returns an instance's clients."""
     planned, outcome, final, start = measured.planned, measured.done, measured.final, measured.start
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
@@ -85,7 +87,7 @@ def cell_row(measured: Measured, cohort: Callable[[int], Cohort], cells: int) ->
         if planned.scenario.population
         else None,
         "error": _error(measured, cohort),
-        "tuning": tuning_record(measured),
+        "tuning": tuning_record(measured, rivals),
     }
 
 

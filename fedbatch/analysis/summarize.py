@@ -16,7 +16,6 @@ from fedbatch.analysis.curves import curves_frame
 from fedbatch.analysis.estimated_tails import add_estimates
 from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.overall import overall
-from fedbatch.analysis.resolution import beside_rivals
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.standing import Standing
@@ -66,19 +65,23 @@ def summarize(
 
     rows: list[Row] = []
     warnings = list(plan.warnings)
-    for cell in cells:
+    points = [
+        list(own) for _, own in groupby(range(len(cells)), key=lambda i: cells[i].planned.point)
+    ]
+    rivals = [[cells[j] for j in own if j != i] for own in points for i in own]
+    for cell, others in zip(cells, rivals, strict=True):
 
         def cohort(instance: int, cell: Measured = cell) -> Cohort:
             return cohort_of(cell.planned.cell.specs[instance].problem)
 
         rows.append(
-            strict(cell_row(cell, cohort, len(cells)) | {"problem": numbers[id(cell.planned.info)]})
+            strict(
+                cell_row(cell, others, cohort, len(cells))
+                | {"problem": numbers[id(cell.planned.info)]}
+            )
         )
         warnings += _warnings(rows[-1], cell.rounding)
         warnings += add_estimates(rows[-1], cell, cohort, cache, watcher, threads)
-    points = [
-        list(own) for _, own in groupby(range(len(rows)), key=lambda cell: rows[cell]["point"])
-    ]
     comparisons, verdicts = [], []
     for own in points:
         scenario = cells[own[0]].planned.scenario
@@ -87,9 +90,6 @@ def summarize(
             target = common_target([cells[i] for i in own])
         for i in own:
             rows[i]["to_target"] = None if target is None else strict(to_target(cells[i], target))
-            if tuning := rows[i]["tuning"]:
-                missed = beside_rivals(cells[i], [cells[j] for j in own if j != i])
-                tuning["resolution"] = max(number(tuning["resolution"]), missed)
         # Each point gets its share of the level, so that no point has a false winner at that level.
         here, verdict = _judged({i: (rows[i], cells[i]) for i in own}, MISS / len(points))
         comparisons += here
@@ -153,15 +153,11 @@ def _judged(point: dict[int, tuple[Row, Measured]], miss: float) -> tuple[list[A
     rows = {cell: row for cell, (row, _) in point.items()}
     first = next(iter(point.values()))[1]
     scenario, ranked = first.planned.scenario, sorted(rows, key=lambda cell: rank(rows[cell]))
-    earlier = dict(zip(rows, scenario.tune.resolution, strict=False))
-
-    for cell in filter(earlier.get, earlier):  # its values were tuned, if not in this run
-        rows[cell]["untuned"] = []
 
     def standing(cell: int) -> Standing:
-        tuning = rows[cell]["tuning"]
-        left_open = number(tuning["resolution"]) if tuning else earlier.get(cell, 0.0)
-        return point[cell][1].standing(first.planned.metric, left_open)
+        tuning, measured = rows[cell]["tuning"], point[cell][1]
+        left_open = number(tuning["resolution"]) if tuning else measured.planned.earlier_resolution
+        return measured.standing(first.planned.metric, left_open)
 
     def trains_better(cell: int, other: int) -> bool:
         ours, theirs = (point[each][1].standing(LOSS, 0.0) for each in (cell, other))

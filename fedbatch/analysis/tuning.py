@@ -15,18 +15,17 @@ from fedbatch.tuning.search import Axis, Configuration
 _BINS = 24
 
 
-def tuning_record(cell: Measured) -> dict[str, Any] | None:
+def tuning_record(cell: Measured, rivals: list[Measured]) -> dict[str, Any] | None:
     search, tuning, chosen = cell.planned.cell.search, cell.done.tuning, cell.done.tuned
     if not (search and tuning):
         return None
-    recorded = cell.planned.cell.tuned_for
-    tried = cell.tried
+    recorded, tried = cell.planned.cell.tuned_for, cell.tried
     keys = {
         axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1, recorded)
         for axis in search.axes
     }
     steps = keys.get("step", {"values": [], "scores": [], "on_edge": False})
-    costs, most = tuning.costs, max(each.trials for each in tried)
+    costs = tuning.costs
     aside = cell.planned.info.description.held_out.get(recorded.rows)
     return {
         "steps": steps["values"],
@@ -35,9 +34,9 @@ def tuning_record(cell: Measured) -> dict[str, Any] | None:
         "keys": keys,
         "metric": cell.reported(recorded).name,
         "validation_rows": None if aside is None else int(aside.sum()),
-        "resolution": resolution(cell),
+        "resolution": resolution(cell, rivals),
         "least_training_loss": min(each.training_loss for each in tried),
-        "trials": most,
+        "trials": max(each.trials for each in tried),
         "budget": search.budget,
         "runs": tuning.runs,
         "samples": whole(costs.samples),
@@ -70,6 +69,8 @@ def _in_own_terms(error: float, metric: Metric) -> float:
 
 def untuned_keys(cell: Measured) -> list[str]:
     """Return the keys that define a method and were not searched: for a user's, any number of its own."""
+    if cell.planned.earlier_resolution:  # its values were tuned, if not in this run
+        return []
     blueprint = cell.planned.method.blueprint
     own = [
         name

@@ -47,6 +47,12 @@ class PlannedCell:
     def metric(self) -> Metric:
         return self.cell.metric
 
+    @property
+    def earlier_resolution(self) -> float:
+        """What the tuning of an earlier run left open, if the scenario says so, or else 0."""
+        given = self.scenario.tune.resolution
+        return given[self.scenario.labels.index(self.label)] if given else 0.0
+
     def with_specs(self, change: Any) -> "PlannedCell":
         specs = [change(spec) for spec in self.cell.specs]
         return replace(self, cell=self.cell.model_copy(update={"specs": specs}))
