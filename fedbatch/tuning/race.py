@@ -35,6 +35,8 @@ _FIELD = [
 ]
 _FEWEST_TRIALS = 4
 """A step that is too large often has one lucky trial, and seldom this many."""
+_RERUN = 3
+"""The candidates of a final with more trials than the line had: its winner and two challengers."""
 _FIRST_INSTANCES = 5
 _LINE_RUNS_A_TRIAL, _FEWEST_LINE_RUNS, _DEAR_LINE_RUNS_A_TRIAL = 9, 48, 12
 _MOST_CANDIDATES = 1024
@@ -147,7 +149,14 @@ class Field(Heat):
     """
 
     def __init__(self, search: Search, runs: int, line: Line, stream: str) -> None:
-        stages = _stages(search, _FIELD, runs, line.stages[-1].trials)
+        most, enough = line.stages[-1].trials, search.whole(_FEWEST_TRIALS)
+        rerun = min(_RERUN, runs // enough - 1)
+        if search.dear and most < enough and rerun > 1:
+            # The best of many single trials is often a lucky one at the edge of blowing up.
+            stages = _stages(search, _FIELD[:-1], runs - rerun * enough, most)
+            stages.append(Stage(rerun, enough))
+        else:
+            stages = _stages(search, _FIELD, runs, most)
         super().__init__(search.axes, [Stage(0, 0), *stages])
         self.line, self.stream = line, stream
 
@@ -158,7 +167,8 @@ class Field(Heat):
         ranked = self.ranked()
         leaders = [tried.values for tried in ranked]
         if trials > ranked[0].trials and stage == len(self.stages) - 1:
-            return leaders
+            holder = self.line.ranked()[0]
+            return [holder.values] * (holder.trials < trials) + leaders
         kept = max(count // 6, 2) if trials > ranked[0].trials else 0
         elite = np.array([self.place(values) for values in leaders[: max(len(leaders) // 10, 4)]])
         return [*leaders[:kept], *map(self._at, self._cloud(elite, stage))]

@@ -45,6 +45,8 @@ class Tuner:
     def best(self) -> Tried:
         """The first heat's winner, unless the second's is better by more than a standard error."""
         best, *rivals = (heat.ranked()[0] for heat in self.heats if heat.tried)
+        reruns = (tried for tried in self.tried if tried.values == best.values)
+        best = max(reruns, key=lambda tried: tried.trials)
         for rival in rivals:
             if rival.trials == best.trials and rival.beats(best, by=rival.gap_error(best)):
                 return rival

@@ -218,3 +218,17 @@ def test_the_race_leaves_the_range_for_a_solver_that_it_knows_nothing_of():
 def test_a_method_is_said_to_have_become_another_only_if_it_has(method, became):
     (row,) = rows({"step": 0.1, "prox": {"grid": [1e-9, 1e-8]}} | method, trials=2)
     assert (row["became"] and row["became"].partition(",")[0]) == became
+
+
+@pytest.mark.parametrize(
+    "seeds", [[1, 7], pytest.param(range(20), marks=pytest.mark.slow)], ids=["lucky", "many"]
+)
+def test_one_lucky_trial_does_not_handicap_a_torch_method_with_more_keys(seeds):
+    keys = {"M": 4, "H": 5, "K": 8, "heterogeneity": 0.5, "curve_points": 0}
+    keys["objective"] = {"kind": "torch", "hidden": [16]}
+    keys["data"] = {"name": "breast_cancer", "standardize": True, "test": 0.3}
+    for seed in seeds:
+        found = run(keys, strategies=["fedavg", "fedprox", "fedavgm"], seed=seed)
+        plain, *others = found.summary["results"]
+        for row in others:  # one reported trial varies about twofold
+            assert row["score"] < 2 * plain["score"] and row["tuning"]["runs"] <= 44
