@@ -91,6 +91,8 @@ class Preparation:
     warnings: list[str]
     reading: dict[str, Any] = field(default_factory=dict)
     """Has the scenario's `na_values`, `header`, `separator` and `format`, for new rows too."""
+    unseen: list[Any] = field(default_factory=list)
+    """The labels of held-out rows that no training row has."""
 
     @classmethod
     def agree(
@@ -209,6 +211,11 @@ class Preparation:
     def targets(self, rows: Rows) -> Floats:
         """Return the targets, or their classes' numbers from 0, with -1 for an unknown label."""
         return 1.0 * _codes(rows.targets, self.classes) if self.classes else rows.targets
+
+    def unseen_numbers(self, labels: Any) -> Any:
+        """Return 0 for each label that is a class, and for another its place from 1 in `unseen`."""
+        places = _codes(labels, self.unseen) % (len(self.unseen) + 1) + 1
+        return np.where(_codes(labels, self.classes or []) < 0, places, 0)
 
 
 def _codes(values: Any, known: list[Any]) -> Any:

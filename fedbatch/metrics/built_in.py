@@ -21,11 +21,11 @@ def _perplexity(tally: Tally, classes: int) -> Floats:
 
 
 def _error(tally: Tally, classes: int) -> Floats:
-    return tally.sums["errors"] / tally.sums["attempts"]
+    return tally.sums["errors"] / tally.sums["rows"]
 
 
 def _accuracy(tally: Tally, classes: int) -> Floats:
-    return (tally.sums["attempts"] - tally.sums["errors"]) / tally.sums["attempts"]
+    return (tally.sums["rows"] - tally.sums["errors"]) / tally.sums["rows"]
 
 
 def _worst_client_accuracy(tally: Tally, classes: int) -> Floats:
@@ -42,9 +42,11 @@ def _balanced_accuracy(tally: Tally, classes: int) -> Floats:
 
 
 def _f1(tally: Tally, classes: int) -> Floats:
-    """Return the F1 of the second of two classes, or else its mean over the classes."""
+    """Return the F1 of the positive class, or with more than two labels, the mean of each one's."""
     scores = 2 * tally.sums["right"] / (tally.sums["predicted"] + tally.sums["actual"])
-    return np.nan_to_num(scores[:, 1]) if classes == 2 else _mean_over_classes(scores)
+    if classes > 2 or tally.sums["actual"][:, 2:].any():
+        return _mean_over_classes(scores)
+    return np.nan_to_num(scores[:, 1])
 
 
 def _auc(labels: Any, chances: Floats) -> float:
@@ -55,10 +57,8 @@ def _auc(labels: Any, chances: Floats) -> float:
     for label in [1] if chances.ndim == 1 else present:
         scores = chances if chances.ndim == 1 else chances[:, label]
         own, others = scores[labels == label], np.sort(scores[labels != label])
-        below = others.searchsorted(own, "left") + others.searchsorted(
-            own, "right"
-        )  # a tie is half
-        shares.append(below.mean() / (2 * len(others)))
+        below = others.searchsorted(own, "left") + others.searchsorted(own, "right")
+        shares.append(below.mean() / (2 * len(others)))  # a tie counts half
     return float(np.mean(shares))
 
 

@@ -19,7 +19,10 @@ def as_measured(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, Fl
     logits = np.hstack([np.zeros_like(outputs), outputs]) if outputs.shape[1] == 1 else outputs
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     chances = odds / odds.sum(axis=1, keepdims=True)
-    return targets.astype(np.int64), chances[:, 1] if classes == 2 else chances
+    labels = targets.astype(np.int64)
+    if classes == 2:  # a label that training lacks is not the positive one
+        return np.where(labels == 1, 1, 0), chances[:, 1]
+    return labels, np.pad(chances, ((0, 0), (0, max(labels.max() + 1 - chances.shape[1], 0))))
 
 
 def lane_by_lane(function: RowFunction) -> Callable[[Tally, int], Floats]:

@@ -276,7 +276,15 @@ def agree(problem: Problem, surveys: list[DataSurvey]) -> Preparation:
             for found in each["held_out_labels"]
             for warning in _unseen_labels(classes, *found)
         ]
-    return replace(agreed, warnings=warnings + agreed.warnings, reading=data.reading)
+    held_out = {
+        label for each in surveys for *_, found in each["held_out_labels"] for label, _ in found
+    }
+    return replace(
+        agreed,
+        warnings=warnings + agreed.warnings,
+        reading=data.reading,
+        unseen=sorted(held_out - set(classes)),
+    )
 
 
 def _unseen_labels(
@@ -300,7 +308,7 @@ def _unseen_labels(
         )
     warning = (
         f"{origin} has labels that no training row has: {names}. Their {sum(unseen.values()):,} "
-        "rows count as wrong in accuracy, and are left out of the other metrics."
+        "rows count as wrong in every metric."
     )
     return [warning] * bool(unseen)
 
@@ -351,20 +359,12 @@ def client_data_of(
                 (rows, np.array_split(indices[0], M)[ids.start : ids.stop])
                 for rows, indices in pieces
             ]
-        known = [
-            prepared.targets(rows) >= 0 if classes else np.ones(len(rows), bool)
-            for rows, _ in pieces
-        ]
-        unseen = [
-            (~seen[own]).sum()
-            for seen, (_, indices) in zip(known, pieces, strict=True)
-            for own in indices
-        ]
-        pieces = [
-            (rows, [own[seen[own]] for own in indices])
-            for seen, (rows, indices) in zip(known, pieces, strict=True)
-        ]
         own, fewest = shards(pieces), ROWS_A_SITES_FOLD if kind == "files" else 1
         folds = dealt_folds(own.sizes, ids, problem.stream, fewest)
-        held_out[role] = HeldOut(own, np.array(unseen), folds)
+        held_out[role] = HeldOut(own, folds)
+        if classes:
+            labels = [rows.targets[np.concatenate(indices)] for rows, indices in pieces]
+            unseen = prepared.unseen_numbers(np.concatenate(labels))
+            own = replace(own, targets=np.maximum(own.targets, 0))
+            held_out[role] = HeldOut(own, folds, unseen, len(prepared.unseen) + 1)
     return ClientData(training, held_out, classes)

@@ -268,7 +268,7 @@ def _held_out(found: Scored, evaluator: Evaluator) -> HeldOut:
     assert evaluator.folds is not None
     sizes = np.bincount(found.clients, minlength=len(evaluator.examples.sizes))
     targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
-    return HeldOut(_shards(targets, sizes), 0 * sizes, evaluator.folds[found.rows])
+    return HeldOut(_shards(targets, sizes), evaluator.folds[found.rows])
 
 
 def _shards(targets: Floats, sizes: Ints) -> Shards:
