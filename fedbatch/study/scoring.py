@@ -38,7 +38,8 @@ def scores(cell: Cell, described: Description, outcomes: list[Outcome]) -> list[
             is_out = metric.is_gradient_norm or len(batches) == 1
             value += np.inf if is_out else _DOUBTED * batches.std(ddof=1) / np.sqrt(len(batches))
         if 0 <= value < floor:  # growing surer of rows that are all right gains nothing elsewhere
-            value = floor * (1 + _AGAINST_SURENESS * (1 - value / floor))
+            # Its surest trial counts, or a step so large that it jumps about would look modest.
+            value = floor * (1 + _AGAINST_SURENESS * (1 - own.min() / floor))
         found.append(Score(float(value), batches, float(_statistic(loss, level).mean())))
     return found
 
