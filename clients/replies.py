@@ -35,13 +35,15 @@ class Description:
 
 @dataclass(frozen=True)
 class Surveys:
-    """What each site found in its own file."""
+    """Each site's `Survey` of its rows, and the digest of each of its files."""
 
     sites: list[Any]
+    digests: dict[str, str]
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
-        return cls([site for reply in replies for site in reply.sites])
+        digests = {path: found for reply in replies for path, found in reply.digests.items()}
+        return cls([site for reply in replies for site in reply.sites], digests)
 
 
 @dataclass

@@ -59,10 +59,7 @@ class Section(BaseModel):
                     )
                 owner = f" for {given['kind']}" if "kind" in given.keys() & cls.model_fields else ""
                 raise KeyFault((key,), f"unknown key{owner}. {suggestion(key, cls.model_fields)}")
-            if isinstance(value, bool) and cls.model_fields[key].annotation not in (
-                bool,
-                bool | None,
-            ):
+            if isinstance(value, bool) and not _admits_bool(cls.model_fields[key].annotation):
                 raise KeyFault((key,), f"cannot be {str(value).lower()}")
         return {key: value for key, value in given.items() if value is not None}
 
@@ -71,6 +68,10 @@ class Section(BaseModel):
         for key in keys:
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise KeyFault(key, f"has no effect {reason}. Remove it.")
+
+
+def _admits_bool(annotation: Any) -> bool:
+    return annotation is bool or any(map(_admits_bool, get_args(annotation)))
 
 
 def choose(value: Any, choices: Iterable[str], what: str) -> str:

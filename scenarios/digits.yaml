@@ -4,6 +4,6 @@ H: 10
 K: 10
 batch_size: 16
 objective: {kind: torch, model: mlp, hidden: [64]}
-data: {name: digits, test: 0.2, split: {kind: dirichlet, alpha: 0.3}}
+data: {name: digits, standardize: false, test: 0.2, split: {kind: dirichlet, alpha: 0.3}}
 strategies: [batched_fl, fedavg]
 trials: 6

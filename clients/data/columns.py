@@ -1,65 +1,112 @@
 """Reading one column of a table as numbers or as categories."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from clients.data.rows import GROUPED, MISSING, NUMBER, Wanted
+from clients.arrays import Floats, Ints
+from clients.data.rows import GROUPED, MISSING, NO_NUMBER, NO_VALUE, NUMBER, Wanted
 from clients.data.sheets import Sheet
-from clients.errors import DataError
+from clients.data.spellings import Spelling
+from clients.errors import QuotingError
 
-_NO_NUMBER = r"[-–—.]{1,3}|[-+]?(?:inf|infinity|∞)|#(?:div/0!|value!|num!|ref!)"
-"""Matches what stands for a missing value among numbers, and could be a label elsewhere."""
 _AMOUNT = (
     r"[-+(−]?[^\w\s]{0,2} ?(?:\d{1,3}(?:[,.'’ \xa0\u202f]\d{3})+|\d+)(?:[.,]\d+)? ?[^\w\s]{0,2}"
 )
-"""Matches numbers in dress, such as 5%, $3 and 1,234.5."""
+"""A number with a sign of its unit or with grouping, such as 5%, $3 or 1,234.5."""
+_BOUND = rf"(?:[<>]=?|[≤≥]) ?{_AMOUNT}|{NUMBER} ?\+"
+_MOST_BANDS = 12
 _LARGEST = 1e100
-_FEWEST_IDS = 10
 
 
-class Column(NamedTuple):
-    values: Any
-    """Holds numbers with NaN where missing, or text with "" where missing."""
-    warnings: list[str]
-
-
-def plain_numbers(sheet: Sheet, position: int, wanted: Wanted) -> Column | None:
+def plain_numbers(sheet: Sheet, position: int, wanted: Wanted) -> Floats | None:
     """Return the column if the reader found it numeric, and its text need not be looked at."""
     if (cells := sheet.cells[position]).dtype.kind not in "iuf":
         return None
     values = _without_missing(cells.to_numpy(float, na_value=np.nan), wanted)
-    return None if (np.abs(values) >= _LARGEST).any() else Column(values, [])
+    return None if (np.abs(values) >= _LARGEST).any() else values
+
+
+def distinct_words(cells: pd.Series) -> tuple[pd.Series, Ints]:
+    """Return a column's different values, and each cell's place among them, or -1 for a gap."""
+    codes, found = pd.factorize(cells)
+    words = pd.Series([*map(str, found), ""], dtype=object).str.strip()
+    places, distinct = pd.factorize(words.mask(words.str.lower().isin(MISSING)))
+    return pd.Series(distinct, dtype=object), places[codes]
+
+
+def are_figures(words: pd.Series) -> bool:
+    """Return whether nearly all these different words are numbers, with or without a unit."""
+    lower = words.str.lower()
+    figures = lower.str.fullmatch(f"{NUMBER}|{_AMOUNT}|{NO_NUMBER}") | lower.isin(NO_VALUE)
+    return bool((figures | _with_one_unit(words)).mean() >= 0.9)
+
+
+def _with_one_unit(words: pd.Series) -> pd.Series:
+    """Return which words are a number and a unit, if many have the same unit."""
+    units = words.str.extract(rf"^{NUMBER} ?([^\W\d][\w/]{{0,5}})$")[0]
+    counts = units.value_counts()
+    return units.isin(counts.index[counts > _MOST_BANDS])
+
+
+def text_values(
+    cells: pd.Series, name: str, gaps: set[str], spelling: Spelling
+) -> np.typing.NDArray[Any]:
+    """Return each cell in its commonest spelling, or "" if in lower case it is among `gaps`."""
+    codes, found = pd.factorize(cells)
+    stripped = [str(word).strip() for word in (*found, "")]  # an empty cell has the code -1
+    words = ["" if word.lower() in gaps else word for word in stripped]
+    counts = pd.Series(np.bincount(codes % len(words), minlength=len(words))).groupby(words).sum()
+    usual = spelling.usual(name, counts.sort_values(ascending=False, kind="stable").index)
+    return np.array([usual[word] for word in words], object)[codes]
+
+
+def gap_words(wanted: Wanted, na_is_a_value: bool) -> set[str]:
+    """Return the words that mean a gap in a column of text, in lower case."""
+    usual = set() if wanted.na_values == () else MISSING - ({"na"} if na_is_a_value else set())
+    return {*usual, *(word.lower() for word in wanted.na_values or ())}
+
+
+def has_na_among_codes(cells: pd.Series) -> bool:
+    """Return whether NA stands among codes such as EU and APAC, where it is one of them."""
+    words = distinct_words(cells)[0]
+    are_codes = words.str.fullmatch("[A-Z]{2,5}").all() and (words.str.len() == 2).any()
+    return bool(are_codes and "NO" not in set(words) and cells.isin(["NA"]).any())
 
 
 def from_text(
-    sheet: Sheet, position: int, name: str, cells: pd.Series, wanted: Wanted, as_text: bool | None
-) -> Column:
-    """Return numbers if most of the cells are, and categories if not, unless `as_text` says."""
+    sheet: Sheet,
+    position: int,
+    name: str,
+    cells: pd.Series,
+    wanted: Wanted,
+    *,
+    must_be_numbers: bool,
+    verbatim: bool,
+) -> Floats | None:
+    """Return a column's numbers, or None if it holds categories.
+
+    Where it is `verbatim`, a word such as None is a value like any other.
+    """
     codes, distinct = pd.factorize(cells)
     words = pd.Series([*distinct, ""], dtype=object).str.strip()  # an empty cell has the code -1
     words = words.str.replace(r"^−(?=[0-9])", "-", regex=True)  # a typographer's minus
     counts = np.bincount(codes % len(words), minlength=len(words))
     lower = words.str.lower()
     absent = lower.isin(["", *(word.lower() for word in wanted.na_values or ())])
-    usual = lower.isin(MISSING)
-    stands_in = lower.str.fullmatch(_NO_NUMBER)
+    stands_in = lower.str.fullmatch(NO_NUMBER) | (lower.isin(NO_VALUE) & (not verbatim))
     numeric = words.str.fullmatch(NUMBER) & ~absent
-    given = ~(absent | usual | stands_in)
-    warnings = []
-    if as_text is None:
-        figures = counts[numeric | (words.str.fullmatch(_AMOUNT) & given)].sum()
-        as_text = figures < counts[given].sum() / 2 or (not given.any() and stands_in.any())
-        if as_text and numeric.sum() > given.sum() / 2:
-            warnings.append(
-                f"Column {name!r} of {sheet.origin} counts as text, since it holds "
-                f"{words[given & ~numeric].iloc[0][:40]!r}, though most of its values are numbers. "
-                "List that word in data.na_values, or the column in data.categorical."
-            )
-    if as_text:
-        words = words.mask(absent | (usual & (wanted.na_values != ())), "")
-        return Column(words.to_numpy(object)[codes], warnings)
+    given = ~(absent | lower.isin(MISSING) | stands_in)
+    if not must_be_numbers:
+        figures = given & (numeric | words.str.fullmatch(_AMOUNT))
+        is_text = counts[figures].sum() < counts[given].sum() / 2
+        if not verbatim:  # many different numbers beside a frequent word are still numbers
+            varied = (figures | _with_one_unit(words)).sum()
+            is_text = is_text and not varied > max(given.sum() / 2, _MOST_BANDS)
+            is_text = is_text or _are_bands(words[given], counts[given].sum())
+        if is_text or (not given.any() and stands_in.any()):
+            return None
 
     values = pd.to_numeric(words.where(numeric).str.replace(",", "."), errors="coerce").astype(
         float
@@ -80,29 +127,17 @@ def from_text(
     for fault, culprits in faults.items():
         if culprits.any():
             word = words[culprits].iloc[0]
-            place = f"{sheet.origin}, {sheet.locate(position, word)}, column {name!r}"
-            raise DataError(f"{place}: {word[:40]!r} {fault}.")
-    return Column(_without_missing(values.to_numpy()[codes], wanted), [])
+            place = f"{sheet.origin}, {sheet.locate(position, word)}, column {name!r}: "
+            raise QuotingError(place, repr(word[:40]), f" {fault}.")
+    return _without_missing(values.to_numpy()[codes], wanted)
 
 
-def id_warnings(origin: str, name: str, values: Any) -> list[str]:
-    """Warn of a feature that only names its rows: distinct words, or whole numbers that count up."""
-    if len(values) < _FEWEST_IDS:
-        return []
-    if values.dtype.kind == "f":
-        named = name.lower() in ("id", "index") or name.lower().endswith(("_id", " id"))
-        like_id = (named and len(np.unique(values)) == len(values)) or (
-            values[0] in (0, 1)
-            and values[-1] - values[0] == len(values) - 1 > 50
-            and (np.diff(values) == 1).all()
-        )
-    else:
-        given = values[values != ""]
-        like_id = len(pd.unique(given)) > 0.9 * len(given) >= 0.9 * _FEWEST_IDS
-    advice = "which a model can only memorize. If it is an id, list it in data.exclude."
-    return [f"Column {name!r} of {origin} has another value in nearly every row, {advice}"] * bool(
-        like_id
-    )
+def _are_bands(words: pd.Series, rows: int) -> bool:
+    """Return whether they are labels such as <50 and 3+, and not readings beyond a limit."""
+    bounds = words.str.fullmatch(_BOUND)
+    if not bounds.any() or len(words) > _MOST_BANDS:
+        return False
+    return not words.str.fullmatch(NUMBER).any() or 4 * len(words) <= rows
 
 
 def _without_missing(values: Any, wanted: Wanted) -> Any:

@@ -48,13 +48,13 @@ def _permuted(places: Ints, count: Ints, seeds: Any) -> Ints:
     size = count.astype(np.uint64)
     place = (places.astype(np.uint64) + seeds % size) % size
     for swap in range(_SWAPS):
-        seeds = _mixed(seeds + swap)
+        seeds = mixed(seeds + swap)
         partner = (seeds % size + size - place) % size
-        place = np.where(_mixed(seeds ^ np.maximum(place, partner)) >> 63, partner, place)
+        place = np.where(mixed(seeds ^ np.maximum(place, partner)) >> 63, partner, place)
     return place.astype(np.int64)
 
 
-def _mixed(words: Any) -> Any:
+def mixed(words: Any) -> Any:
     """Return SplitMix64's hash of each word."""
     words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
     words = (words ^ words >> 27) * 0x94D049BB133111EB

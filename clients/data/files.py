@@ -69,10 +69,10 @@ def text_opener(path: Path) -> Callable[[], TextIO]:
     return partial(_opener(path), path, "rt", encoding=encoding, errors="replace")
 
 
-def first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path, count: int) -> bytes:
     """Return the start of the decompressed content, which tells most formats apart."""
     with _opened(path) as file:
-        return file.read(8)
+        return file.read(count)
 
 
 def read_arrays(path: Path, *names: str) -> list[Any]:

@@ -2,65 +2,92 @@
 
 import math
 import re
-from collections.abc import Callable
+from codecs import BOM_UTF8
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from clients.data.files import first_bytes, read_arrays, read_bytes, require_moderate, text_opener
 from clients.data.rows import Rows, Wanted
+from clients.data.spellings import Spelling
 from clients.errors import DataError
+
+if TYPE_CHECKING:
+    from clients.data.sheets import Sheet
 
 FORMATS = ("csv", "libsvm", "parquet", "xlsx", "npz", "idx")
 
 _LIBSVM_LINE = re.compile(
     r"\s*[-+]?[.\d]+(?:[eE][-+]?\d+)?(?:[ \t]+(?:qid|\d+):[^\s:,;]+)+\s*(?:#.*)?"
 )
+_OTHER_FORMATS = {
+    "JSON": rb'\s*(?:\{\s*["}]|\[\s*[\[{"])',
+    "XML or HTML": rb"\s*<(?:\?xml|!doctype|html|table)",
+    "ARFF": rb"(?:\s|%.*\n)*@relation",
+    "a PDF": rb"%PDF-",
+    "an old workbook": rb"\xd0\xcf\x11\xe0",
+    "an archive or a document": rb"PK\x03\x04",
+    "an SQLite database": rb"SQLite format",
+    "a file of SPSS, Stata or R": rb"\$FL[23]|<stata_dta>|RDX[23]\n",
+    "a pickle": rb"\x80[\x02-\x05]",
+    "Feather, HDF5 or a single NumPy array": rb"ARROW1|\x89HDF|\x93NUMPY",
+}
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
 def read_rows(path: Path, wanted: Wanted) -> Rows:
-    """Return the rows of a file. Unless `wanted` says, an .npz goes by its name and the rest by content."""
-    kind = wanted.format or _binary_format(path)
+    """Return the rows of a file of any format."""
+    kind = format_of(path, wanted)
     if kind == "npz":
         X, *y = read_arrays(path, *("Xy" if wanted.labelled else "X"))
         return without_columns(from_arrays(str(path), X, *y), wanted)
     if kind == "idx":
         return without_columns(_read_images(path, read_bytes(path), wanted.labelled), wanted)
-    if kind not in ("parquet", "xlsx"):
-        open_text = text_opener(path)
-        if kind == "libsvm" or not (kind or wanted.separator or _is_table(open_text)):
-            from clients.data.libsvm import read_libsvm
+    if kind == "libsvm":
+        from clients.data.libsvm import read_libsvm
 
-            with open_text() as file:
-                return without_columns(Rows(str(path), *read_libsvm(path, file.read())), wanted)
-    from clients.data import sheets, tables  # pandas is slow to import
+        with text_opener(path)() as file:
+            return without_columns(Rows(str(path), *read_libsvm(path, file.read())), wanted)
+    from clients.data.tables import rows_of
+
+    return rows_of(read_sheet(path, kind, wanted), wanted)
+
+
+def read_sheet(path: Path, kind: str, wanted: Wanted) -> "Sheet":
+    """Return the cells of a table, whose format is `kind`."""
+    from clients.data import sheets  # pandas is slow to import
 
     if kind == "parquet":
-        return tables.rows_of(sheets.read_parquet(path), wanted)
+        return sheets.read_parquet(path)
     if kind == "xlsx":
-        return tables.rows_of(sheets.read_workbook(path, wanted), wanted)
-    return tables.rows_of(sheets.read_delimited(str(path), open_text, wanted), wanted)
+        return sheets.read_workbook(path, wanted)
+    return sheets.read_delimited(str(path), text_opener(path), wanted)
 
 
-def _binary_format(path: Path) -> str | None:
-    if path.suffix.lower() == ".npz":
-        return "npz"
-    start = first_bytes(path)
+def format_of(path: Path, wanted: Wanted) -> str:
+    """Return a file's format. Unless `wanted` says, an .npz goes by its name, the rest by content."""
+    if wanted.format or path.suffix.lower() == ".npz":
+        return wanted.format or "npz"
+    start = first_bytes(path, 10_000)
     if start[:2] == b"\0\0" and start[2:3] and start[2] in _IDX_TYPES:
         return "idx"
-    if start[:4] == b"\xd0\xcf\x11\xe0" or (
-        start[:4] == b"PK\3\4" and ".xls" not in path.suffix.lower()
-    ):
-        raise DataError(f"{path} is an old workbook or an archive. Save the sheet as CSV or .xlsx.")
-    return {b"PK\3\4": "xlsx", b"PAR1": "parquet"}.get(start[:4])
+    if start[:4] == b"PAR1" or (start[:4] == b"PK\3\4" and ".xls" in path.suffix.lower()):
+        return "parquet" if start[:4] == b"PAR1" else "xlsx"
+    for name, pattern in _OTHER_FORMATS.items():
+        if re.match(pattern, start.removeprefix(BOM_UTF8), re.IGNORECASE):
+            raise DataError(
+                f"{path} is {name}, which is not a format that fedbatch reads. "
+                "Save it as CSV, .xlsx or Parquet."
+            )
+    return "csv" if wanted.separator or _is_table(path) else "libsvm"
 
 
-def _is_table(open_text: Callable[[], TextIO]) -> bool:
+def _is_table(path: Path) -> bool:
     """Return false if half of the first lines with several cells are LIBSVM rows."""
-    with open_text() as file:
-        lines = [line.strip() for line in file.readlines(100_000)]
+    start = first_bytes(path, 100_000).decode(errors="replace").lstrip("\ufeff")
+    lines = [line.strip() for line in start.replace("\0", "").splitlines()]
     telling = [line for line in lines if not line.startswith("#") and re.search(r"[\s,;|]", line)]
     return sum(bool(_LIBSVM_LINE.fullmatch(line)) for line in telling) < max(len(telling) / 2, 1)
 
@@ -119,10 +146,12 @@ def without_columns(rows: Rows, wanted: Wanted) -> Rows:
     """Return the rows, if no key asks for columns, which only tables have."""
     for key, choice in (
         ("target", wanted.target),
-        ("features", wanted.features),
-        ("split.name", wanted.group),
+        ("features", wanted.listed_features),
+        ("split.name", wanted.client),
+        ("group", not isinstance(wanted.group, bool)),
         ("exclude", wanted.exclude),
         ("categorical", wanted.categorical),
+        ("verbatim", not isinstance(wanted.verbatim, bool) and wanted.verbatim),
         ("na_values", wanted.na_values),
         ("header", wanted.header is not None),
         ("separator", wanted.separator),
@@ -131,4 +160,6 @@ def without_columns(rows: Rows, wanted: Wanted) -> Rows:
             raise DataError(
                 f"has no effect: {rows.origin} is not a table with columns", f"data.{key}"
             )
+    if isinstance(wanted.verbatim, bool):
+        return replace(rows, spelling=Spelling(wanted.verbatim))
     return rows

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import TextIO
 
-from clients.data.rows import MISSING, NUMBER, Wanted
-from clients.errors import DataError
+from clients.data.rows import MISSING, NO_NUMBER, NO_VALUE, NUMBER, Wanted
+from clients.errors import DataError, QuotingError
 
 _LINES_PROBED, _FEWEST_LINES_PROBED, _CHARACTERS_PROBED = 200, 24, 500_000
 _SEPARATORS = ",;\t|"
@@ -49,7 +49,9 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) ->
         head = file.readlines(_CHARACTERS_PROBED)[:_LINES_PROBED]
         count = max(len(head), _FEWEST_LINES_PROBED)
     heads = {}
-    for mark in wanted.separator or [mark for mark in _SEPARATORS if mark in "".join(head)] or ",":
+    marks = [mark for mark in _SEPARATORS if mark in "".join(head)]
+    spaced = wanted.labelled or len(wanted.listed_features) > 1  # or a cell may be all of a line
+    for mark in wanted.separator or marks or ", "[: 1 + spaced]:
         with open_text() as file:
             lines = ((n, [cell.strip() for cell in row]) for n, row in records(file, mark) if row)
             heads[mark] = list(islice(lines, count))
@@ -69,7 +71,8 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) ->
 
     while _is_comment(rows[start]) and start + 1 in fitting and has_header(start + 1):
         start += 1
-    if wanted.header and start and _omits_row_names(rows[start - 1], rows[start:], width):
+    may_lie_above = wanted.header or (wanted.header is None and not has_header(start))
+    if may_lie_above and start and _omits_row_names(rows[start - 1], rows[start:], width):
         start -= 1
         rows[start] = ["", *rows[start]]
     named = has_header(start) if wanted.header is None else wanted.header
@@ -99,9 +102,10 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) ->
 
 
 def ragged(origin: str, line: int, cells: Cells, separator: str) -> DataError:
-    return DataError(
-        f"{origin}, line {line}, has another number of cells than the rest: "
-        f"{separator.join(cells)[:60]!r}. Correct it, or set data.separator or data.header."
+    return QuotingError(
+        f"{origin}, line {line}, has another number of cells than the rest: ",
+        repr(separator.join(cells)[:60]),
+        ". Correct it, or set data.separator or data.header.",
     )
 
 
@@ -109,8 +113,9 @@ def _omits_row_names(header: Cells, below: list[Cells], width: int) -> bool:
     """Return whether this is a header as R writes it, without a cell above the rows' names."""
     return (
         len(header) == width - 1 > 1
-        and all(header)
-        and any(map(is_number, below[0][1:]))
+        and all(name and not is_number(name) for name in header)
+        and not _is_comment(header)
+        and all(row[0].isdecimal() or not is_number(row[0]) for row in below)
         and len({row[0] for row in below}) == len(below)
     )
 
@@ -154,15 +159,12 @@ def _has_header(origin: str, first: Cells, below: list[Cells], wanted: Wanted) -
     filled = {i: cell for i, cell in enumerate(first) if cell}
     if len(first) > 2 and list(filled.values()) == [str(n) for n in range(len(filled))]:
         return True  # as pandas names columns that have no names
-    missing = {
-        *MISSING,
-        "-",
-        "inf",
-        "-inf",
-        "infinity",
-        *(w.lower() for w in wanted.na_values or ()),
+    gaps = {*MISSING, *NO_VALUE, *(word.lower() for word in wanted.na_values or ())}
+    words = {
+        i
+        for i, cell in filled.items()
+        if cell.lower() not in gaps and not re.fullmatch(f"{NUMBER}|{NO_NUMBER}", cell.lower())
     }
-    words = {i for i, cell in filled.items() if not is_number(cell) and cell.lower() not in missing}
     asked = {name.lower() for name in wanted.column_names(len(first))}
     if any(cell.lower() in asked for cell in filled.values()):
         return True
@@ -186,9 +188,10 @@ def _has_header(origin: str, first: Cells, below: list[Cells], wanted: Wanted) -
         return True
     if len(below) < 10:
         return False
-    raise DataError(
-        f"{origin} begins with {', '.join(first)[:60]!r}, which could be a header or a row. "
-        "Set data.header to true or false."
+    raise QuotingError(
+        f"{origin} begins with ",
+        repr(", ".join(first)[:60]),
+        ", which could be a header or a row. Set data.header to true or false.",
     )
 
 

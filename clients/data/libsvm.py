@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from clients.arrays import Floats
-from clients.errors import DataError
+from clients.errors import DataError, QuotingError
 
 
 def read_libsvm(path: Path, text: str) -> tuple[sparse.csr_array, Floats]:
@@ -39,7 +39,7 @@ def _first_fault(path: Path, lines: list[str]) -> DataError:
             low = middle
         except (ValueError, OverflowError) as error:
             high, cause = middle, str(error)[:120] if middle == low + 1 else ""
-    return DataError(
-        f"{path}, line {low + 1}, is not a LIBSVM row such as `1 3:0.5 7:1`: "
-        f"{lines[low][:60]!r} ({cause})"
+    return QuotingError(
+        f"{path}, line {low + 1}, is not a LIBSVM row such as `1 3:0.5 7:1`: ",
+        f"{lines[low][:60]!r} ({cause})",
     )

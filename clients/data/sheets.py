@@ -15,23 +15,32 @@ import pandas as pd
 
 from clients.data.layout import Layout, find_layout, is_number, ragged, records
 from clients.data.rows import GROUPED, MISSING, Wanted
-from clients.errors import DataError
+from clients.errors import DataError, QuotingError
 
 _SPELLINGS = {"NaN", *(spell(word) for word in MISSING for spell in (str.lower, str.upper))}
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table as its file has it.
+
+    Attributes:
+        cells: Its columns, numbered from 0. Those that hold nothing but plain numbers are numeric.
+        written: A function that returns some of the columns as the text that the file has.
+        locate: A function that says where a column first holds a text, such as "line 7".
+        separator: The character between the cells, in a text file.
+        index_columns: How many of the last columns are a DataFrame's index.
+    """
+
     origin: str
     cells: pd.DataFrame
-    """Has its columns numbered from 0. Those that hold nothing but plain numbers are numeric."""
     header: list[str] | None
     written: Callable[[list[int]], pd.DataFrame]
-    """Returns these columns as the text that the file has."""
     locate: Callable[[int, str], str]
-    """Returns where a column first holds a text, such as "line 7"."""
     remark: str = ""
+    separator: str | None = None
     decimal_commas: bool = False
+    index_columns: int = 0
 
 
 def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) -> Sheet:
@@ -39,7 +48,7 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
     columns = [[row[i] for row in layout.first_rows if i < len(row)] for i in range(layout.width)]
     text = [i for i, column in enumerate(columns) if not _all_numbers(column)]
     set_aside = {
-        str(column).lower() for column in (*wanted.exclude, *wanted.categorical, wanted.group)
+        str(column).lower() for column in (*wanted.exclude, *wanted.categorical, wanted.client)
     }
     with_commas = {
         i: found
@@ -89,12 +98,13 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
         )
     except ValueError as error:
         _check_widths(origin, open_text, layout, layout.width)
-        raise DataError(f"cannot read {origin} as a table: {error}") from None
+        raise QuotingError(f"cannot read {origin} as a table: ", str(error)) from None
     filled = cells.notna().any().to_numpy()
     used = int(np.flatnonzero(filled).max(initial=0)) + 1
     if used > layout.width or cells[used - 1].isna().any():  # pandas fills short rows in silence
         _check_widths(origin, open_text, layout, min(used, layout.width))
     _check_quotes(origin, open_text, layout, cells)
+    _check_one_header(origin, open_text, layout, cells)
     for i, found in with_commas.items():
         if cells[i].dtype.kind == "f" and all(re.fullmatch(GROUPED, cell) for cell in found):
             cells[i] = cells[i].astype(
@@ -104,7 +114,9 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
     remark = f", below {layout.titles} line{'s' * (layout.titles > 1)} of title" * bool(
         layout.titles
     )
-    return Sheet(origin, cells, layout.header, written, locate, remark, decimal_commas)
+    return Sheet(
+        origin, cells, layout.header, written, locate, remark, layout.separator, decimal_commas
+    )
 
 
 def _all_numbers(column: list[str]) -> bool:
@@ -117,6 +129,24 @@ def _check_widths(origin: str, open_text: Callable[[], TextIO], layout: Layout, 
             odd = "".join(cells if len(cells) < used else cells[layout.width :]).strip()
             if odd and line > layout.skipped:
                 raise ragged(origin, line, cells, layout.separator)
+
+
+def _check_one_header(
+    origin: str, open_text: Callable[[], TextIO], layout: Layout, cells: pd.DataFrame
+) -> None:
+    """Refuse a header that comes again, as it does where files were joined end to end."""
+    header = layout.header or []
+    last = max((i for i, name in enumerate(header) if name and not is_number(name)), default=0)
+    if not last or cells[last].dtype.kind != "O" or not cells[last].isin([header[last]]).any():
+        return
+    with open_text() as file:
+        for line, row in records(file, layout.separator):
+            names = [name for cell in row if (name := cell.strip('\ufeff" \t'))]
+            if line > layout.skipped and names == list(filter(None, header)):
+                raise DataError(
+                    f"{origin}, line {line}, repeats the header. Remove that line, or if the file "
+                    "joins those of several clients, list them in data.path."
+                )
 
 
 def _check_quotes(
@@ -148,41 +178,49 @@ def _first_stray_quote(file: TextIO, layout: Layout) -> int | None:
 
 
 def read_workbook(path: Path, wanted: Wanted) -> Sheet:
-    """Return the first sheet, whose title and header are found as a CSV file's are."""
+    """Return the first visible sheet, whose title and header are found as a CSV file's are."""
+    options = {"read_only": False}  # or else openpyxl does not see merged cells
     try:
-        with path.open("rb") as file, pd.ExcelFile(file, engine="openpyxl") as book:
-            text = pd.read_excel(book, header=None, dtype=object, na_filter=False).to_csv(
-                header=False, index=False
-            )
-            name, count = book.sheet_names[0], len(book.sheet_names)
+        with path.open("rb") as file, pd.ExcelFile(file, "openpyxl", engine_kwargs=options) as book:
+            first, *others = (s for s in book.book.worksheets if s.sheet_state == "visible")
+            _unmerge(first)
+            cells = pd.read_excel(book, first.title, header=None, dtype=object, na_filter=False)
     except (OSError, ValueError, LookupError, SyntaxError, zipfile.BadZipFile) as error:
-        raise DataError(f"cannot read {path} as an .xlsx workbook: {error}") from None
+        raise QuotingError(f"cannot read {path} as an .xlsx workbook: ", str(error)) from None
+    text = cells.to_csv(header=False, index=False)
     sheet = read_delimited(str(path), lambda: io.StringIO(text), replace(wanted, separator=","))
-    return replace(
-        sheet, remark=sheet.remark + f", on {name!r}, the first of {count} sheets" * (count > 1)
-    )
+    place = f", on {first.title!r}, the first of {len(others) + 1} sheets" * bool(others)
+    return replace(sheet, remark=sheet.remark + place, separator=None)
+
+
+def _unmerge(sheet: Any) -> None:
+    """Give each row of a merged cell its value. Not each column: a title would become a header."""
+    for block in list(sheet.merged_cells.ranges):
+        sheet.unmerge_cells(block.coord)
+        value = sheet.cell(block.min_row, block.min_col).value
+        for row in range(block.min_row + 1, block.max_row + 1):
+            sheet.cell(row, block.min_col, value)
 
 
 def read_parquet(path: Path) -> Sheet:
-    import duckdb
-
     try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            literal = re.sub(r"[*?\[]", r"[\g<0>]", str(path))  # DuckDB takes a pattern
-            frame = database.read_parquet(literal, hive_partitioning=False).df()
-    except duckdb.Error as error:
-        raise DataError(f"cannot read {path} as Parquet: {str(error).splitlines()[0]}") from None
-    frame = frame.drop(columns=frame.filter(regex=r"^__index_level_\d+__$"))  # pandas' row numbers
+        with path.open("rb") as file:
+            frame = pd.read_parquet(file, dtype_backend="numpy_nullable")
+    except (OSError, ValueError, TypeError, NotImplementedError) as error:
+        raise QuotingError(f"cannot read {path} as Parquet: ", str(error).split("\n")[0]) from None
     return from_frame(str(path), frame)
 
 
 def from_frame(origin: str, frame: pd.DataFrame) -> Sheet:
+    """Return a DataFrame's columns, and after them the levels of its index that have names."""
     if frame.empty:
         raise DataError(f"{origin} holds no rows")
-    cells = frame.set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
-    cells = cells.astype(
-        {i: "string" for i, kind in cells.dtypes.items() if kind.kind not in "iuf"}
-    )
+    names = frame.index.names
+    levels = {name: i for i, name in enumerate(names) if name is not None and name not in frame}
+    index = [pd.Series(frame.index.get_level_values(i)) for i in levels.values()]
+    cells = pd.concat([frame.reset_index(drop=True), *index], axis=1, ignore_index=True)
+    kinds = {i: kind.kind for i, kind in cells.dtypes.items() if kind.kind not in "iu"}
+    cells = cells.astype({i: "float64" if kind == "f" else "string" for i, kind in kinds.items()})
 
     def written(positions: list[int]) -> pd.DataFrame:
         return cells[positions].astype("string")
@@ -190,4 +228,5 @@ def from_frame(origin: str, frame: pd.DataFrame) -> Sheet:
     def locate(position: int, value: str) -> str:
         return f"row {written([position])[position].str.strip().eq(value).idxmax() + 1}"
 
-    return Sheet(origin, cells, [str(name).strip() for name in frame], written, locate)
+    header = [str(name).strip() for name in (*frame, *levels)]
+    return Sheet(origin, cells, header, written, locate, index_columns=len(levels))

@@ -1,57 +1,159 @@
-"""Choosing a table's target, features and clients among its columns."""
+"""Choosing a table's target, features, clients and ids among its columns."""
 
-import difflib
-from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from clients.data import columns
-from clients.data.rows import MISSING, ColumnName, Rows, Wanted
+from clients.data import columns, identifiers
+from clients.data.headings import Headings
+from clients.data.rows import Rows, Wanted
 from clients.data.sheets import Sheet
-from clients.errors import DataError
+from clients.data.spellings import Spelling
+from clients.errors import DataError, listed
 
-_NAMES_SHOWN = 8
+_SPARE = (identifiers.ID, identifiers.FREE_TEXT)
+_AS_WRITTEN = Spelling(verbatim=True)
 
 
 def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
     filled = _filled_cells(sheet.cells)
-    names = _Names(sheet, filled.any(axis=0))
-    target = names.position(wanted.target or -1, "data.target") if wanted.labelled else None
-    group = None if wanted.group is None else names.position(wanted.group, "data.split.name")
-    features = names.features(wanted, target, group)
-    as_text: dict[int, bool] = {
-        names.position(column, "data.categorical"): True for column in wanted.categorical
-    }
-    if wanted.text is not None:
-        as_text |= {position: name in wanted.text for name, position in features.items()}
-    read = _read_columns(sheet, names, [*features.values(), target], as_text, wanted)
+    headings = Headings(sheet, filled.any(axis=0))
+    _require_columns(sheet, headings, wanted)
+    target = headings.position(wanted.target or -1, "data.target") if wanted.labelled else None
+    client = None if wanted.client is None else headings.position(wanted.client, "data.split.name")
+    group = _named_group(headings, wanted)
+    features = headings.features(wanted, target, {client, group})
+    reader = _Reader(sheet, headings, wanted, _spelling(headings, wanted))
+    as_text = {headings.position(column, "data.categorical"): True for column in wanted.categorical}
 
-    numeric = [name for name, i in features.items() if read[i].values.dtype.kind == "f"]
-    numbers = np.empty((len(numeric), len(sheet.cells)))
-    for row, name in zip(numbers, numeric, strict=True):
-        row[:] = read[features[name]].values
-    groups, warnings = (None, []) if group is None else _groups(sheet, group, wanted)
-    warnings += [warning for column in read.values() for warning in column.warnings]
-    if wanted.features is None:
-        for name, position in features.items():
-            if position not in as_text:
-                warnings += columns.id_warnings(sheet.origin, name, read[position].values)
+    targets, target_name = np.zeros(len(sheet.cells)), ""
+    if target is not None:
+        target_name = headings.unique[target]
+        targets = reader.read({target_name: target}, as_text)[target_name]
+    clients = None if client is None else reader.clients(client)
+    no_features = {}
+    if not wanted.settled and (wanted.features is None or wanted.group is True):
+        others = (i for i in headings.used if i not in (target, client))
+        no_features = reader.no_features(others, targets, filled.any(axis=1))
+    if wanted.group is True:
+        group = reader.evident_group(no_features, clients)
+
+    left_out: dict[str, str] = {}
+    if wanted.settled:
+        as_text |= {i: name in wanted.settled.text for name, i in features.items()}
+    elif wanted.features is None:
+        left_out = {
+            name: no_features[i]
+            for name, i in features.items()
+            if i in no_features and i not in as_text
+        }
+        if len(features) == 1 and identifiers.ROW_NUMBERS in left_out.values():
+            left_out = {}  # the only feature is meant as one
+        as_text |= {
+            i: True for name, i in features.items() if identifiers.holds_codes(name, sheet.cells[i])
+        }
+    read = reader.read({name: i for name, i in features.items() if name not in left_out}, as_text)
+    numeric = [name for name, values in read.items() if values.dtype.kind == "f"]
     rows = Rows(
         sheet.origin,
-        numbers.T,
-        np.zeros(len(sheet.cells)) if target is None else read[target].values,
+        np.array([read[name] for name in numeric]).reshape(len(numeric), len(targets)).T,
+        targets,
         numeric,
-        {name: read[i].values for name, i in features.items() if read[i].values.dtype.kind != "f"},
-        groups,
-        target_name="" if target is None else names.unique[target],
-        warnings=warnings,
+        {name: values for name, values in read.items() if values.dtype.kind != "f"},
+        left_out,
+        reader.spare({name: features[name] for name, why in left_out.items() if why in _SPARE}),
+        clients,
+        "" if client is None else headings.unique[client],
+        None if group is None else reader.ids(group),
+        "" if group is None else headings.unique[group],
+        target_name=target_name,
+        spelling=reader.spelling,
+        warnings=_client_warnings(sheet, clients, wanted),
     )
     rows = replace(rows, layout=_describe(sheet, rows))
     has_cells = filled.any(axis=1)
     return rows if has_cells.all() or not wanted.labelled else rows.take(has_cells)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads the columns of one table."""
+
+    sheet: Sheet
+    headings: Headings
+    wanted: Wanted
+    spelling: Spelling
+
+    def read(self, positions: dict[str, int], as_text: dict[int, bool]) -> dict[str, Any]:
+        """Return each column as numbers or as text, by its cells unless `as_text` says which."""
+        sheet, wanted = self.sheet, self.wanted
+        found = {
+            name: None if as_text.get(i) else columns.plain_numbers(sheet, i, wanted)
+            for name, i in positions.items()
+        }
+        unread = {name: i for name, i in positions.items() if found[name] is None}
+        written = sheet.written(sorted(set(unread.values())))
+        for name, i in unread.items():
+            cells, verbatim = written[i], self.spelling.keeps(name)
+            if not as_text.get(i):
+                found[name] = columns.from_text(
+                    sheet, i, name, cells, wanted, must_be_numbers=i in as_text, verbatim=verbatim
+                )
+            if found[name] is None:
+                has_na = (
+                    name in wanted.settled.with_na
+                    if wanted.settled
+                    else not verbatim and columns.has_na_among_codes(cells)
+                )
+                found[name] = self._text(cells, name, has_na, self.spelling)
+        return found
+
+    def spare(self, positions: dict[str, int]) -> dict[str, Any]:
+        written = self.sheet.written(list(positions.values()))
+        return {
+            name: self._text(written[i], name, False, _AS_WRITTEN) for name, i in positions.items()
+        }
+
+    def clients(self, position: int) -> Any:
+        """Return each row's client. NA is a name here, such as Namibia's or North America's."""
+        cells = self.sheet.written([position])[position]
+        return self._text(cells, self.headings.unique[position], True, self.spelling)
+
+    def ids(self, position: int) -> Any:
+        cells = self.sheet.written([position])[position]
+        return self._text(cells, "", False, Spelling(verbatim=False))
+
+    def _text(self, cells: pd.Series, name: str, na_is_a_value: bool, spelling: Spelling) -> Any:
+        gaps = columns.gap_words(self.wanted, na_is_a_value)
+        return columns.text_values(cells, name, gaps, spelling)
+
+    def no_features(self, positions: Any, targets: Any, has_cells: Any) -> dict[int, str]:
+        """Return what each of these columns holds, if that is no feature."""
+        cells = self.sheet.cells if has_cells.all() else self.sheet.cells[has_cells]
+        found = {
+            i: identifiers.why_left_out(self.headings.written[i], cells[i], targets[has_cells])
+            for i in positions
+        }
+        return {i: why for i, why in found.items() if why}
+
+    def evident_group(self, no_features: dict[int, str], clients: Any) -> int | None:
+        """Return the id column whose rows belong together.
+
+        That is one whose values repeat, a person's before others and a coarse one before a fine one.
+        Without repeats a person's id is still of use, to compare files by.
+        """
+        ranks = {}
+        for i in (i for i, why in no_features.items() if why == identifiers.ID):
+            ids, is_person = self.ids(i), identifiers.names_people(self.headings.written[i])
+            given = ids != ""
+            pairs = pd.DataFrame({"id": ids, "client": "" if clients is None else clients})[given]
+            count = pairs["id"].nunique()
+            names_clients = len(pairs.drop_duplicates()) == pairs["client"].nunique()
+            if not names_clients and (is_person or count < given.sum()):
+                ranks[i] = count == given.sum(), not is_person, count
+        return min(ranks, key=ranks.__getitem__, default=None)
 
 
 def _filled_cells(cells: pd.DataFrame) -> Any:
@@ -63,123 +165,54 @@ def _filled_cells(cells: pd.DataFrame) -> Any:
     return filled
 
 
-def _read_columns(
-    sheet: Sheet,
-    names: "_Names",
-    positions: list[int | None],
-    as_text: dict[int, bool],
-    wanted: Wanted,
-) -> dict[int, columns.Column]:
-    asked = [position for position in positions if position is not None]
-    plain = {i: columns.plain_numbers(sheet, i, wanted) for i in asked if not as_text.get(i)}
-    written = sheet.written([i for i in asked if not plain.get(i)])
-    return {
-        i: plain.get(i)
-        or columns.from_text(sheet, i, names.unique[i], written[i], wanted, as_text.get(i))
-        for i in asked
-    }
+def _require_columns(sheet: Sheet, headings: Headings, wanted: Wanted) -> None:
+    """Refuse a text file of one column where several are needed, for its separator is wrong."""
+    needs_several = wanted.labelled or len(wanted.listed_features) > 1
+    if sheet.separator and len(headings.used) == 1 and needs_several:
+        cure = (
+            f"Its cells are not separated by {wanted.separator!r}. Correct or remove data.separator."
+            if wanted.separator
+            else "If its cells are not separated by commas, semicolons, tabs, bars or spaces, "
+            "set data.separator."
+        )
+        raise DataError(f"{sheet.origin} has only one column{sheet.remark}. {cure}")
 
 
-def _groups(sheet: Sheet, position: int, wanted: Wanted) -> tuple[np.ndarray, list[str]]:
-    """Return each row's client. NA is a name here, such as Namibia's or North America's."""
-    missing = (*(MISSING - {"na"} if wanted.na_values != () else ()), *(wanted.na_values or ()))
-    cells = sheet.written([position])[position]
-    values = columns.from_text(
-        sheet, position, "", cells, replace(wanted, na_values=()), True
-    ).values
-    values[pd.Series(values, dtype=object).str.lower().isin([w.lower() for w in missing])] = ""
-    advice = (
+def _named_group(headings: Headings, wanted: Wanted) -> int | None:
+    if isinstance(wanted.group, bool):
+        return None
+    if wanted.settled and not headings.has(wanted.group):
+        return None
+    return headings.position(wanted.group, "data.group")
+
+
+def _spelling(headings: Headings, wanted: Wanted) -> Spelling:
+    if wanted.settled:
+        return wanted.settled.spelling
+    if isinstance(wanted.verbatim, bool):
+        return Spelling(wanted.verbatim)
+    positions = {column: headings.position(column, "data.verbatim") for column in wanted.verbatim}
+    # A feature goes by the name that data.features gives it, which may be in another case.
+    aliases = [str(name) for name in wanted.listed_features]
+    names = [headings.unique[i] for i in positions.values()]
+    return Spelling((*names, *(a for a in aliases if a.lower() in map(str.lower, names))))
+
+
+def _client_warnings(sheet: Sheet, clients: Any, wanted: Wanted) -> list[str]:
+    if clients is None or wanted.na_values is not None or "NA" not in clients:
+        return []
+    return [
         f"In {sheet.origin}, NA is a client's name. If it means missing, list it in data.na_values."
-    )
-    return values, [advice] * bool((values == "NA").any() and wanted.na_values is None)
+    ]
 
 
 def _describe(sheet: Sheet, rows: Rows) -> str:
-    text = ", ".join(map(repr, list(rows.text)[:_NAMES_SHOWN])) + ", ..." * (
-        len(rows.text) > _NAMES_SHOWN
-    )
     target = repr(rows.target_name) if sheet.header else rows.target_name
+    left_out = listed(f"{name!r} ({why})" for name, why in rows.left_out.items())
     return (
         f"{'a' if sheet.header else 'no'} header{sheet.remark}. The target is the column {target}. "
-        f"Numeric features: {len(rows.names):,}. Text columns: {text or 'none'}."
+        f"Numeric features: {len(rows.names):,}. "
+        f"Text columns: {listed(map(repr, rows.text)) or 'none'}."
+        + f" Left out: {left_out}."
+        * bool(left_out)
     )
-
-
-class _Names:
-    """Finds columns by name or by position. Empty columns at the table's edges don't count."""
-
-    def __init__(self, sheet: Sheet, filled: np.ndarray) -> None:
-        self.origin, self.remark, self.has_header = sheet.origin, sheet.remark, bool(sheet.header)
-        self.headings = sheet.header or [""] * len(filled)
-        self.used = np.flatnonzero(filled | np.array(self.headings, object).astype(bool)).tolist()
-        if not self.used:
-            raise DataError(f"{sheet.origin} holds no rows")
-        self.span = range(self.used[0], self.used[-1] + 1)
-        self.written = {i: self.headings[i] or str(n) for n, i in enumerate(self.span, 1)}
-        repeats = Counter(self.written.values())
-        self.unique = {
-            i: name if repeats[name] == 1 else f"{name} ({self.span.index(i) + 1})"
-            for i, name in self.written.items()
-        }
-        self._by_name = {name: i for i, name in self.unique.items()}
-
-    def position(self, column: ColumnName, key: str) -> int:
-        if isinstance(column, int) and column <= len(self.span):
-            return self.span[column if column == -1 else column - 1]
-        if str(column) in self._by_name:
-            return self._by_name[str(column)]
-        found = [i for i, name in self.written.items() if name.lower() == str(column).lower()]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise DataError(
-                f"{self.origin} has {len(found)} columns named {column!r}. "
-                "Give positions in data.features or data.exclude.",
-                key,
-            )
-        names = list(self.unique.values())
-        close = difflib.get_close_matches(str(column), names, n=1)
-        cure = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(names[:30])}."
-        if not self.has_header:
-            cure = (
-                "It seems to have no header, so add one, set data.header: true, or "
-                f"give a position from 1 to {len(names)}."
-            )
-        raise DataError(f"{self.origin} has no column {column!r}{self.remark}. {cure}", key)
-
-    def features(self, wanted: Wanted, target: int | None, group: int | None) -> dict[str, int]:
-        """Return each feature's position, by its name."""
-        excluded = {self.position(column, "data.exclude") for column in wanted.exclude}
-        if wanted.features is None:
-            # R and pandas write row numbers first, under an empty heading.
-            index = self.span[0] if self.has_header and not self.headings[self.span[0]] else None
-            positions = [i for i in self.used if i not in (target, group, index, *excluded)]
-            for name, count in Counter(self.written[i] for i in positions).items():
-                if count > 1:
-                    self.position(name, "data.features")
-            features = {self.unique[i]: i for i in positions}
-        elif not (self.has_header or wanted.labelled) and len(wanted.features) == len(
-            self.headings
-        ):
-            features = {
-                str(name): i for i, name in enumerate(wanted.features)
-            }  # they alone, in order
-            self.unique = {i: name for name, i in features.items()}
-        else:
-            found = {column: self.position(column, "data.features") for column in wanted.features}
-            features = {
-                column if isinstance(column, str) else self.unique[i]: i
-                for column, i in found.items()
-                if i not in excluded
-            }
-        if target is not None and target in (*features.values(), *excluded):
-            key = "exclude" if target in excluded else "features"
-            raise DataError(
-                f"the target, {self.unique[target]!r}, is also among data.{key}", "data.target"
-            )
-        if not features:
-            raise DataError(
-                f"{self.origin} has no features{self.remark}. If its columns are not separated by "
-                "commas, semicolons, tabs or bars, set data.separator."
-            )
-        return features

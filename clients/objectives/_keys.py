@@ -128,6 +128,10 @@ class ObjectiveKeys(Section):
         return False
 
     @property
+    def is_users_model(self) -> bool:
+        return False
+
+    @property
     def most_classes(self) -> int | None:
         return None
 

@@ -103,6 +103,7 @@ def summarize(
         "versions": {"fedbatch": build_id(), "python": platform.python_version(), **versions},
         "scenario": plan.resolved,
         "files": plan.digests,
+        "notes": plan.notes,
         "warnings": warnings,
         "verdict": overall(verdicts, rows, comparisons),
         "verdicts": verdicts,

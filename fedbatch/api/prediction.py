@@ -2,13 +2,16 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from clients.arrays import Floats
 from clients.data.files import changed
 from clients.data.formats import read_rows
+from clients.data.labels import shown
 from clients.errors import DataError, suggestion
 from clients.plugins import blaming
 from fedbatch.api.models import restored
@@ -21,7 +24,7 @@ from fedbatch.results.table import cell_name, spreadsheet_text
 
 
 def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
-    """Return a prediction for each row of the file. Rows that training would drop stay blank."""
+    """Return a prediction for each row of the file. If training dropped rows with gaps, theirs stay blank."""
     results = load(folder)
     cell = _chosen(results.summary["results"], choice)
     model, row = results.models[cell], results.summary["results"][cell]
@@ -41,21 +44,8 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
 
     frame = pd.DataFrame({"prediction": scores[:, 0]})
     if prepared.classes:
-        names = [
-            f"{label:.15g}" if isinstance(label, float) else spreadsheet_text(printable(label))
-            for label in prepared.classes
-        ]
-        chances = special.softmax(
-            np.hstack([0 * scores, scores]) if scores.shape[1] == 1 else scores[:, : len(names)],
-            axis=1,
-        )
-        frame = pd.DataFrame(
-            {
-                "prediction": np.array(names)[chances.argmax(axis=1)],
-                "probability": chances.max(axis=1),
-            }
-        )
-    blank = rows.incomplete() if prepared.fill is None else rows.blank()
+        frame = _class_predictions(scores, prepared.classes)
+    blank = rows.incomplete() & (prepared.fill is None)
     notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
     code = {path: d for path, d in results.summary["files"].items() if path in model["objective"]}
     notes += [f"warning: {path} has changed since the model was trained." for path in changed(code)]
@@ -63,13 +53,24 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
         notes.append(
             f"warning: no prediction for {counted(int(blank.sum()), 'row')} with missing values."
         )
-    for name, known in prepared.categories.items():
-        if unseen := set(rows.text[name].tolist()) - {"", *known}:
+    for name in prepared.categories:
+        if unseen := set(rows.text[name][prepared.category_codes(rows, name) < 0]) - {""}:
             notes.append(
                 f"warning: training never saw {min(unseen)!r} in {name}, so it counts as no category."
             )
     print(*map(printable, notes), sep="\n", file=sys.stderr)
     return frame.mask(pd.Series(blank), axis=0)
+
+
+def _class_predictions(logits: Floats, classes: list[Any]) -> pd.DataFrame:
+    """Return each row's likeliest label, and the probability of each class."""
+    names = [printable(shown(label)) for label in classes]
+    both = np.hstack([0 * logits, logits]) if logits.shape[1] == 1 else logits[:, : len(names)]
+    chances = special.softmax(both, axis=1)
+    cells = names if isinstance(classes[0], float) else list(map(spreadsheet_text, names))
+    frame = pd.DataFrame(chances, columns=[f"probability_{name}" for name in names])
+    frame.insert(0, "prediction", np.array(cells)[chances.argmax(axis=1)])
+    return frame
 
 
 def _chosen(rows: list[Row], choice: str | None) -> int:

@@ -156,10 +156,8 @@ def run_scenario(entrance: Gateway) -> None:
             Order("deployment", [], terms, sites=(problem.model_dump(mode="json"), digests)),
             digests,
         )
-        digests |= {
-            path: found for each in met["surveys"] for path, found in each["digests"].items()
-        }
-        return problem_info(problem, weighting, digests, met["surveys"], met["description"])
+        digests |= met["surveys"].digests
+        return problem_info(problem, weighting, digests, met["surveys"].sites, met["description"])
 
     plan = read_plan(os.environ["SCENARIO"], learn)
     display.tell(plan.notes)

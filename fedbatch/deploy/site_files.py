@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from clients.errors import DataError
+from clients.errors import DataError, listed
 from clients.objectives._keys import hosted
 from fedbatch.scenario.problem import Problem
-from fedbatch.study import datasets
+from fedbatch.study.surveys import site_survey
 
 
 def check_site_files(problems: Path, node: int, nodes: int) -> list[str]:
@@ -19,15 +19,13 @@ def check_site_files(problems: Path, node: int, nodes: int) -> list[str]:
                     raise DataError(
                         f"this site's file is missing. Put it at inputs{path} in the site's folder."
                     )
-            found = datasets.survey_of(problem, datasets.partition(problem, client))
-            labels, most = found["classes"] or [], problem.objective.most_classes
-            if most and len(labels) > most:
+            found = site_survey(problem, client)
+            if (most := problem.objective.most_classes) and len(found.labels) > most:
                 raise DataError(
-                    f"{problem.objective.kind} needs {most} label values, and {found['origin']} has {len(labels):,}"
+                    f"{problem.objective.kind} needs {most} label values, "
+                    f"and {found.origin} has {len(found.labels):,}"
                 )
-            columns = [*found["names"], *found["categories"]]
-            lines += [found["note"], *(f"warning: {warning}" for warning in found["warnings"])]
-            lines += [f"Every site must have these features: {', '.join(columns[:100])}."] * bool(
-                columns
-            )
+            lines += [found.note, *(f"warning: {warning}" for warning in found.warnings)]
+            if columns := [*found.names, *found.categories]:
+                lines.append(f"Every site must have these features: {listed(columns, 100)}.")
     return list(dict.fromkeys(lines))

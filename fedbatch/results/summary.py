@@ -205,6 +205,7 @@ class Summary(TypedDict):
     versions: dict[str, str]
     scenario: Keys
     files: dict[str, str]
+    notes: NotRequired[list[str]]
     warnings: list[str]
     verdict: list[str]
     verdicts: list[Verdict]

@@ -4,9 +4,10 @@ import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, StrictBool, field_validator, model_validator
 
 from clients.data.formats import FORMATS
+from clients.data.rows import Wanted
 from clients.sections import (
     KeyFault,
     NonNegative,
@@ -73,15 +74,24 @@ if TYPE_CHECKING:
     Columns = tuple[Column, ...]
     Words = tuple[str, ...]
     Missing = str
+    Features = Columns | Literal["all"]
+    Group = bool | Column
+    Verbatim = bool | Columns
     Order = str
 else:
     Population = one_kind_of(Sphere, Pool)
     Split = one_kind_of(EvenSplit, DirichletSplit, ColumnSplit)
     DataName = word(*BUNDLED_DATA)
-    Missing = word("drop", "mean")
+    Missing = word("fill", "mean", "drop")
     Order = word("replacement", "shuffled")
     Format = word(*FORMATS)
     Columns = one_or_several(Column, tuple[Column, ...])
+    Features = plainly(
+        Annotated[tuple[Column, ...], Field(min_length=1)] | Literal["all"],
+        "a list of columns' names or positions, or all",
+    )
+    Group = plainly(StrictBool | Column, "a column's name, its position from 1, or false")
+    Verbatim = plainly(StrictBool | Columns, "a list of columns, true or false")
     Words = one_or_several(str | float, tuple[str, ...])
 
 
@@ -91,16 +101,20 @@ class Data(Section):
     test: TestRows | None = None
     validation: TestRows | None = None
     target: Column | None = None
-    features: Annotated[tuple[Column, ...], Field(min_length=1)] | None = None
+    features: Features | None = None
     exclude: Columns = ()
     categorical: Columns = ()
+    verbatim: Verbatim = ()
+    group: Group = True
+    positive: str | None = None
     na_values: Words | None = None
     header: bool | None = None
     separator: str | None = None
     format: Format | None = None
     threshold: float | None = None
-    missing: Missing = "drop"
-    standardize: bool = False
+    missing: Missing | None = None
+    standardize: bool | None = None
+    withhold: bool = True
     split: Split = EvenSplit()
     population: Population | None = None
     order: Order = "replacement"
@@ -116,6 +130,26 @@ class Data(Section):
     @property
     def validation_share(self) -> float:
         return self.validation if isinstance(self.validation, float) else 0.0
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The shares of `test` and `validation` rows, where they are shares."""
+        given = {"test": self.test, "validation": self.validation}
+        return {role: rows for role, rows in given.items() if isinstance(rows, float)}
+
+    @property
+    def wanted(self) -> Wanted:
+        """How to read the training rows."""
+        return Wanted(
+            self.target,
+            self.features,
+            self.split.name if isinstance(self.split, ColumnSplit) else None,
+            self.group,
+            self.exclude,
+            self.categorical,
+            self.verbatim,
+            **self.reading,
+        )
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -151,10 +185,20 @@ class Data(Section):
         """Replace globs by their files. A list of files is by default one file for each client."""
         if not isinstance(given, dict):
             return given
+        pattern = given.get("path")
         given = given | {
             key: _matches(key, given[key]) for key in ("path", "test", "validation") if key in given
         }
+        if given.get("path") is not pattern:  # a glob, which does not mean the held-out files
+            held_out = {p for key in ("test", "validation") for p in _files(given.get(key))}
+            given["path"] = [p for p in given["path"] if p not in held_out] or given["path"]
         return {"split": "files"} | given if isinstance(given.get("path"), list | tuple) else given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _label_as_text(cls, given: Any) -> Any:
+        label = given.get("positive") if isinstance(given, dict) else None
+        return given | {"positive": str(label)} if isinstance(label, int | float) else given
 
     @model_validator(mode="before")
     @classmethod
@@ -171,11 +215,13 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        of_datasets = {"order", "validation"} if self.validation_share else {"order"}
+        # Saying that nothing is to be done is never a fault.
+        idle = {"missing"} | (set() if self.standardize else {"standardize"})
+        of_datasets = idle | ({"order", "validation"} if self.validation_share else {"order"})
         if self.model_fields_set and self.model_dump(exclude_defaults=True).keys() <= of_datasets:
             return self
         if isinstance(self.population, Sphere):
-            of_rows = set(Data.model_fields) - {"test", "validation", "split", "population"}
+            of_rows = set(Data.model_fields) - {"test", "validation", "split", "population"} - idle
             self.refuse(sorted(of_rows), "on the sphere population")
         elif (self.path is None) == (self.name is None):
             raise ValueError("needs either a path or the name of a bundled data set")
@@ -191,7 +237,7 @@ class Data(Section):
                 raise KeyFault(
                     name, f"give one file, or one for each of the {len(self.paths)} clients"
                 )
-        if sum(rows for rows in (self.test, self.validation) if isinstance(rows, float)) >= 1:
+        if sum(self.shares.values()) >= 1:
             raise KeyFault("validation", "and data.test together leave no rows to train on")
         if self.population:
             self.refuse(["test", "validation"], "beside a population, whose risk is exact")
@@ -204,6 +250,14 @@ class Data(Section):
 
 def _as_tuple(paths: str | tuple[str, ...] | None) -> tuple[str, ...]:
     return (paths,) if isinstance(paths, str) else paths or ()
+
+
+def _files(given: Any) -> list[str]:
+    return [
+        path
+        for path in (given if isinstance(given, list | tuple) else [given])
+        if isinstance(path, str)
+    ]
 
 
 def _matches(key: str, path: Any) -> Any:

@@ -18,7 +18,7 @@ MAX_DEPTH = 16
 MAX_VALUES = 100_000
 """Bounds a document's values, counted with aliases expanded."""
 
-_TEXT_KEYS = ("description", "label", "path", "file", "na_values", "separator")
+_TEXT_KEYS = ("description", "label", "path", "file", "na_values", "separator", "positive")
 """Names the keys whose values are taken as written, even where they look like numbers."""
 _OBJECT_KEYS = ("datasets", "initial")
 """May hold a list of Datasets or a state_dict, which must stay as they are."""

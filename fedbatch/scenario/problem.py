@@ -87,8 +87,31 @@ class ProblemKeys(Section):
         return [dict(zip(own, paths, strict=True)) for paths in zip(*own.values(), strict=True)]
 
     @property
+    def has_named_clients(self) -> bool:
+        """Whether the data says which client each row belongs to."""
+        return bool(self.data and self.data.split.kind in ("column", "files"))
+
+    @property
     def has_rows(self) -> bool:
         return self.objective.uses_rows
+
+    @property
+    def rows(self) -> Data:
+        """The keys under `data`, for a problem that has them."""
+        assert self.data
+        return self.data
+
+    @property
+    def missing(self) -> str:
+        """`data.missing` or its default. A user's own model has no inputs for indicators."""
+        return self.rows.missing or ("mean" if self.objective.is_users_model else "fill")
+
+    @property
+    def standardize(self) -> bool | None:
+        """`data.standardize` or its default. It is None where only the files can settle that."""
+        if self.rows.standardize is not None or self.objective.is_users_model:
+            return bool(self.rows.standardize)
+        return True if self.rows.name else None
 
     @property
     def is_shuffled(self) -> bool:
@@ -114,8 +137,7 @@ class ProblemKeys(Section):
 
     def _check(self) -> None:
         objective = self.objective
-        splits = self.data and self.data.split.kind in ("column", "files")
-        if self.M is None and not (objective.sets_M or splits):
+        if self.M is None and not (objective.sets_M or self.has_named_clients):
             raise KeyFault("M", "is required: the number of clients")
         if not self.has_rows:
             self.refuse(["data", "batch_size"], f"on the objective {objective.kind}")

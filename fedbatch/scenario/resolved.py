@@ -3,9 +3,19 @@
 from typing import Any
 
 from fedbatch.scenario.conditions import EvenWork
+from fedbatch.scenario.data import Sphere
+from fedbatch.scenario.migration import DEFAULTS, DEFAULTS_KEY
 from fedbatch.scenario.schema import Scenario
 
 _ORDER = ("description", "M", "H", "K", "T")
+_UNWRITTEN = {
+    "exclude": [],
+    "categorical": [],
+    "verbatim": [],
+    "group": True,
+    "withhold": True,
+    "order": "replacement",
+}
 
 
 def resolved(scenario: Scenario) -> dict[str, Any]:
@@ -38,13 +48,18 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         for method, label in zip(scenario.strategies, scenario.labels, strict=True)
     ]
 
-    for key, default in (("exclude", []), ("categorical", []), ("order", "replacement")):
-        if keys.get("data", {}).get(key) == default:
+    if scenario.data and not isinstance(scenario.population, Sphere):
+        keys["data"]["missing"] = scenario.missing
+        if scenario.standardize is not None:
+            keys["data"]["standardize"] = scenario.standardize
+    for key, default in _UNWRITTEN.items():
+        if repr(keys.get("data", {}).get(key)) == repr(default):  # since 1 == True
             del keys["data"][key]
     if not scenario.data:  # these alone may stand beside a user's Datasets
         keys["data"] = {
             k: v for k, v in keys.get("data", {}).items() if k in ("order", "validation")
         }
+    keys[DEFAULTS_KEY] = DEFAULTS
     objective = scenario.objective
     keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
     mixed = scenario.data.split.kind == "mixed" if scenario.data else not objective.brings_clients

@@ -9,6 +9,7 @@ import numpy as np
 
 _MODULES = (
     *("clients.replies", "clients.requests", "clients.schedules", "clients.turns"),
+    "clients.data.survey",
     *("strategies.client_states", "strategies.costs", "strategies.server"),
     *(
         "fedbatch.study.outcomes",

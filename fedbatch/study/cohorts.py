@@ -57,21 +57,24 @@ def verified_cohort(problem: Problem, digests: Mapping[str, str]) -> Cohort:
 
 def _rows(problem: Problem, federation: Federation) -> tuple["ClientData", "Preparation"]:
     from clients.data.preparation import Preparation
-    from fedbatch.study import datasets
+    from fedbatch.study import surveys
+    from fedbatch.study.client_rows import client_data_of
+    from fedbatch.study.partitions import partition
 
     if problem.agreed:  # a site reads its own files and no others
         federation.M, prepared = len(problem.site_files), Preparation.from_text(problem.agreed)
-        parts = [datasets.partition(problem, file) for file in federation.ids]
+        parts = [partition(problem, file) for file in federation.ids]
     else:
-        parts = [datasets.partition(problem)]
-        federation.M = federation.M or len(parts[0].row_indices)
-        prepared = datasets.agree(problem, [datasets.survey_of(problem, parts[0])])
-    return datasets.client_data_of(problem, parts, prepared, federation.ids, federation.M), prepared
+        parts = [partition(problem)]
+        federation.M = federation.M or len(parts[0].training.indices)
+        prepared = surveys.agree(problem, [surveys.survey_of(problem, parts[0])])
+    return client_data_of(problem, parts, prepared, federation.ids, federation.M), prepared
 
 
 def _population(problem: Problem) -> "Population":
     from clients.data.populations import Population, sphere_population
-    from fedbatch.study import datasets
+    from fedbatch.study import surveys
+    from fedbatch.study.partitions import partition
 
     if isinstance(drawn := problem.population, Sphere):
         require_memory(
@@ -81,6 +84,6 @@ def _population(problem: Problem) -> "Population":
         return sphere_population(
             drawn.dim, drawn.noise, objective.has_intercept, objective.kind, problem.stream
         )
-    pool = datasets.partition(problem)
-    prepared = datasets.agree(problem, [datasets.survey_of(problem, pool)])
-    return Population(prepared.features(pool.training), prepared.targets(pool.training))
+    pool = partition(problem)
+    prepared, rows = surveys.agree(problem, [surveys.survey_of(problem, pool)]), pool.training.rows
+    return Population(prepared.features(rows), prepared.targets(rows))

@@ -61,6 +61,7 @@ class Plan:
             dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
         )
         notes = notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
+        notes += self.planned_cells[0].info.agreed_notes
         return notes + list(dict.fromkeys(filter(None, map(_aside, self.planned_cells))))[:1]
 
     def fingerprint(self, runtime: str) -> str:
@@ -100,6 +101,10 @@ def make_plan(
         digests_with_dependencies(_plugin_files(planned_cells))
     except DataError as error:
         raise source.error("strategies", str(error)) from None
+    prepared = [each.info.preparation for each in planned_cells]
+    standardized = {each.standardized for each in prepared if each}
+    if len(standardized) == 1 and all(prepared) and "data" in keys:  # the files have settled it
+        keys["data"] = {**keys["data"], "standardize": standardized.pop()}
     return Plan(source, keys, planned_cells, list(dict.fromkeys(warnings)))
 
 

@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 from clients.arrays import Floats
 from clients.cohort import Reference
 from clients.data.files import digest, require_unchanged
-from clients.data.preparation import DataSurvey, Preparation
+from clients.data.preparation import Preparation
+from clients.data.survey import Survey
 from clients.differences import client_differences
 from clients.replies import Description
 from clients.user_code import digests_with_dependencies
 from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
 from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Problem
-from fedbatch.study import datasets
 from fedbatch.study.cells import client_weights
 from fedbatch.study.cohorts import whole_cohort
+from fedbatch.study.overlap import require_held_out
+from fedbatch.study.partitions import partition
+from fedbatch.study.surveys import agree, notes_of, survey_of
 
 
 class Weighting(NamedTuple):
@@ -34,7 +37,9 @@ class ProblemInfo:
     preparation: Preparation | None
     client_names: list[str]
     notes: list[str]
-    """Say what was read from each data file."""
+    """What was read from each data file."""
+    agreed_notes: list[str]
+    """What the files settled together."""
     reference: Reference = field(default_factory=Reference)
     """Only a process that holds all the clients knows this and their `differences`."""
     differences: dict[str, Any] = field(default_factory=dict)
@@ -56,9 +61,9 @@ class ProblemInfo:
         return [*(self.preparation.warnings if self.preparation else []), *self.reference.warnings]
 
 
-def settle(problem: Problem, surveys: list[DataSurvey]) -> tuple[Problem, Preparation | None]:
+def settle(problem: Problem, surveys: list[Survey]) -> tuple[Problem, Preparation | None]:
     """Return the preparation that the surveys give, and the problem with it if sites must be told."""
-    prepared = datasets.agree(problem, surveys) if surveys else None
+    prepared = agree(problem, surveys) if surveys else None
     if prepared and problem.site_files:
         problem = problem.model_copy(update={"agreed": prepared.text})
     return problem, prepared
@@ -68,12 +73,12 @@ def problem_info(
     problem: Problem,
     weighting: Weighting,
     digests: dict[str, str],
-    surveys: list[DataSurvey],
+    surveys: list[Survey],
     description: Description,
 ) -> ProblemInfo:
     """Return what is known of a problem from what its clients say of themselves."""
     problem, prepared = settle(problem, surveys)
-    names = [name for each in surveys for name in each["clients"]]
+    names = [name for each in surveys for name in each.clients]
     weights = client_weights(description, *weighting)
     return ProblemInfo(
         problem,
@@ -82,17 +87,22 @@ def problem_info(
         weights,
         prepared,
         names if len(names) == len(weights) else [],
-        [each["note"] for each in surveys],
+        [each.note for each in surveys],
+        notes_of(surveys, prepared) if prepared else [],
     )
+
+
+def _surveys(problem: Problem) -> list[Survey]:
+    files = range(len(problem.rows.paths) or 1)
+    parts = [partition(problem, file) for file in files]
+    require_held_out(problem, parts, files)
+    return [survey_of(problem, part) for part in parts]
 
 
 def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
     """Return what is known of a problem, its optimum included, by building all its clients here."""
     digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
-    files = (
-        range(len(data.paths) or 1) if data and not isinstance(problem.population, Sphere) else ()
-    )
-    surveys = [datasets.survey_of(problem, datasets.partition(problem, file)) for file in files]
+    surveys = _surveys(problem) if data and not isinstance(problem.population, Sphere) else []
     cohort = whole_cohort(settle(problem, surveys)[0])
     require_unchanged(digests)
     info = problem_info(

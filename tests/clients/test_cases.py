@@ -4,7 +4,6 @@ import os
 import shutil
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +22,7 @@ BASE = {"M": 2, "H": 2, "K": 3, "trials": 2, "strategies": [{"kind": "fedavg", "
 
 def case(name, **settings):
     shutil.copytree(ROOT / "tests/cases" / name, ".", dirs_exist_ok=True)
+    settings = {"standardize": False} | settings  # the optima are those of the raw features
     return make_plan(read_source("scenario.yaml", {f"data.{k}": v for k, v in settings.items()}))
 
 
@@ -44,12 +44,14 @@ def read(text, **wanted):
         ("hash-header", {}, 0.68326241, ""),
         ("hash-header", {"target": None}, 0.68326241, ""),
         ("semicolon-in-cell", {}, 0.40718650, ""),
-        ("dash-missing", {}, 0.65148434, "dropped: 8 of 12"),
+        ("dash-missing", {"missing": "drop"}, 0.65148434, "dropped: 8 of 12"),
         ("id-column", {"exclude": "id"}, 0.63747310, ""),
+        ("id-column", {}, 0.63747310, ""),
+        ("labels-with-dot", {}, 0.47794022, ""),
         ("timestamp", {}, 0.68466745, ""),
         ("age-bands", {}, 0.67987183, ""),
         ("apostrophes", {}, 0.68738682, ""),
-        ("infinity-cells", {}, 0.13796357, "dropped: 2 of 8"),
+        ("infinity-cells", {"missing": "drop"}, 0.13796357, "dropped: 2 of 8"),
         ("site-empty-text-column", {}, 0.20853806, "filled in"),
         ("site-empty-text-column", {"path": ["b.csv", "a.csv"]}, 0.20853806, "filled in"),
         ("unseen-test-label", {}, 0.06075614, "no training row has: 'd'"),
@@ -59,31 +61,6 @@ def test_the_optimum_of_each_case(name, settings, value, warning):
     plan = case(name, **settings)
     assert optimum(plan) == pytest.approx(value, abs=2e-8)
     assert warning in "".join(plan.warnings) and bool(warning) == bool(plan.warnings)
-
-
-def test_an_id_column_is_warned_of():
-    assert "'id'" in (warning := case("id-column").warnings[0]) and "data.exclude" in warning
-
-
-@pytest.mark.parametrize(
-    ("other", "shown"),
-    [
-        ("KÖLN", "'KÖLN' and 'Köln'"),
-        ("Ｋöln", "'Köln' and 'Ｋöln'"),
-        ("Ko\u0308ln", r"'Ko\u0308ln' and 'K\xf6ln'"),
-    ],
-)
-def test_two_spellings_of_a_category_are_warned_of(other, shown):
-    Path("rows.csv").write_text(f"town,y\nKöln,1\n{other},2\nKöln,3\nBonn,4\n")
-    keys = BASE | {"objective": {"kind": "least_squares"}, "data": {"path": "rows.csv"}}
-    assert f"In town, {shown} count as different" in "".join(make_plan(read_source(keys)).warnings)
-
-
-def test_labels_that_nearly_match_are_named_side_by_side():
-    with pytest.raises(fedbatch.InputError, match="data.test: .*'no.' for 'no', 'yes.' for 'yes'"):
-        case("labels-with-dot")
-    Path("test.csv").write_text(Path("test.csv").read_text().replace(".\n", "\n"))
-    assert optimum(make_plan(read_source("scenario.yaml"))) == pytest.approx(0.47794022, abs=2e-8)
 
 
 @pytest.mark.parametrize("objective", ["softmax", "torch"])
@@ -109,19 +86,20 @@ def test_a_test_label_that_training_lacks_counts_as_wrong(objective):
             {"split": {"kind": "column", "name": "site"}},
             ": the column 'b' is empty",
         ),
-        ("a,b,y\n1,,0\n,2,1\n", {}, ". Set data.missing: mean, or list fewer data.features"),
+        ("a,b,y\n1,,0\n,2,1\n", {}, ". Set data.missing: fill, or list fewer data.features"),
     ],
 )
 def test_an_empty_feature_column_is_named(text, keys, message):
     Path("rows.csv").write_text(text)
-    scenario = BASE | {"objective": "least_squares", "data": {"path": "rows.csv", **keys}}
+    data = {"path": "rows.csv", "missing": "drop", **keys}
+    scenario = BASE | {"objective": "least_squares", "data": data}
     with pytest.raises(fedbatch.InputError, match=f"all 2 rows of .* have missing values{message}"):
         make_plan(read_source(scenario))
 
 
 def test_predict_gives_a_row_for_each_row():
     case("predict-blank-row")
-    run(read_source("scenario.yaml").data, out="out")
+    run(read_source("scenario.yaml", {"data.missing": "drop"}).data, out="out")
     done = command("predict", "out", "blank.csv")
     assert [line == '""' for line in done.stdout.splitlines()[1:]] == [False, True, False]
     assert "no prediction for 1 row with missing values" in done.stderr
@@ -132,7 +110,7 @@ def test_predict_gives_a_row_for_each_row():
 def test_run_and_check_say_what_they_read():
     case("dash-missing")
     note = "12 rows with a header. The target is the column 'y'. "
-    note += "Numeric features: 2. Text columns: none. Rows dropped: 8."
+    note += "Numeric features: 2. Text columns: none. Rows dropped: 0."
     assert note in command("check", "scenario.yaml").stdout
     assert note in command("run", "scenario.yaml", "--no-report").stderr
 
@@ -145,7 +123,7 @@ FRAME = pd.DataFrame(
 @pytest.mark.parametrize("name", ["rows[1].parquet", "rows.xlsx", "rows.csv.xz"])
 def test_parquet_and_workbooks_read_as_csv_does(name):
     if "parquet" in name:
-        duckdb.from_df(FRAME).write_parquet(name)
+        FRAME.to_parquet(name)
     elif "xlsx" in name:
         FRAME.to_excel(name, index=False, startrow=2, startcol=1)
     else:
@@ -205,15 +183,10 @@ def test_an_ambiguous_file_names_the_key_that_settles_it(text, message):
         read(text)
 
 
-def test_a_text_column_of_mostly_numbers_is_warned_of():
-    rows = read("a,y\n1,0\n2,0\n3,0\n" + "unknown,1\n" * 4)
-    assert "'unknown'" in rows.warnings[0] and "data.na_values" in rows.warnings[0]
-
-
 def test_a_client_may_be_called_na():
-    rows = read("site,x,y\nNA,1,0\nEU,2,1\n?,3,1\n", group="site")
-    assert list(rows.groups) == ["NA", "EU", ""]
-    assert next(iter(read("site,x,y\nNA,1,0\n", group="site", na_values=("NA",)).groups)) == ""
+    rows = read("site,x,y\nNA,1,0\nEU,2,1\n?,3,1\n", client="site")
+    assert list(rows.clients) == ["NA", "EU", ""]
+    assert next(iter(read("site,x,y\nNA,1,0\n", client="site", na_values=("NA",)).clients)) == ""
 
 
 @pytest.mark.parametrize(("name", "value"), [("X", 1e200), ("X", np.inf), ("y", np.inf)])

@@ -61,7 +61,9 @@ def test_an_optimum_that_is_not_attained_is_warned_of(reference_data, name, atta
 def test_least_squares_agrees_with_scikit_learn():
     X, y = datasets.load_diabetes(return_X_y=True)
     fit = linear_model.LinearRegression().fit(X, y)
-    found = reference(scenario({"name": "diabetes"}, kind="least_squares", l2=0))
+    found = reference(
+        scenario({"name": "diabetes", "standardize": False}, kind="least_squares", l2=0)
+    )
     np.testing.assert_allclose(found.minimizer, [*fit.coef_, fit.intercept_], rtol=1e-8)
     assert found.optimum == pytest.approx(np.mean((fit.predict(X) - y) ** 2) / 2, rel=1e-12)
 

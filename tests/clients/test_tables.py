@@ -126,7 +126,7 @@ def hospitals(reference_data, **keys):
         "path": files,
         "features": list(range(1, 11)),
         "threshold": 0,
-        "standardize": True,
+        "missing": "drop",
     } | keys
 
 
@@ -155,7 +155,8 @@ def test_users_are_told_when_missing_values_empty_a_client(reference_data):
 
 def test_the_red_wines_optimum_and_its_wild_scales(reference_data):
     found = plan(
-        {"path": reference_data("winequality-red.csv"), "target": "quality"}, "least_squares"
+        {"path": reference_data("winequality-red.csv"), "target": "quality", "standardize": False},
+        "least_squares",
     )
     reference = found.planned_cells[0].info.reference
     assert (reference.optimum, reference.L) == (
@@ -265,12 +266,9 @@ def test_predict_applies_scaling_categories_and_label_names(objective, open_repo
     data = {"path": "rows.csv", "standardize": True, "test": 0.2}
     results = run(BASE, out="out", objective=objective, data=data, K=100, H=10, batch_size=4)
     Path("new.csv").write_text("town;note;size\nA;x;1002\nB;x;1002\nA;x;1039\nA;x;\n")
-    assert list(predictions(Path("out"), Path("new.csv"), None)["prediction"].fillna("")) == [
-        "small",
-        "'=big",
-        "'=big",
-        "",
-    ]
+    predicted = predictions(Path("out"), Path("new.csv"), None)
+    assert list(predicted["prediction"][:3]) == ["small", "'=big", "'=big"]
+    assert predicted["probability_small"].between(0, 1).all()
     assert json.loads(results.models[0]["preprocessing"])["categories"] == {"town": ["A", "B"]}
 
     (row,), (problem,) = results.summary["results"], results.summary["problems"]
@@ -278,7 +276,7 @@ def test_predict_applies_scaling_categories_and_label_names(objective, open_repo
     assert pooled == pytest.approx(finals(results, "test_accuracy")[0][0]) and pooled > 0.8
     if objective == "logistic":
         assert command("predict", "out", "new.csv").stdout.startswith(
-            "prediction,probability\nsmall,0."
+            "prediction,probability_=big,probability_small\nsmall,0."
         )
         page = open_report("out/report.html")
         assert (
@@ -304,10 +302,12 @@ def test_a_first_row_of_numbers_near_2000_is_no_header():
 
 def test_a_header_as_r_writes_it_names_the_columns_after_the_row_names():
     content = "a,b,y\n" + "".join(f"car {n},{n},2,{n % 2}\n" for n in range(8))
-    with pytest.raises(DataError, match="data.header"):
-        read(content)
-    rows = read(content, header=True)
-    assert (len(rows), rows.names, rows.target_name, rows.text) == (8, ["a", "b"], "y", {})
+    for rows in (
+        read(content),
+        read(content, header=True),
+        read(content.replace("car ", "").replace(",", " ")),
+    ):
+        assert (len(rows), rows.names, rows.target_name, rows.text) == (8, ["a", "b"], "y", {})
 
 
 @pytest.mark.parametrize("separator", ",;")

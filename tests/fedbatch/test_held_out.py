@@ -82,7 +82,9 @@ def test_the_metrics_agree_with_scikit_learns_on_every_runtime(kind, name):
 
 def test_the_three_sets_share_no_row_and_the_test_rows_stay_as_they_were():
     def rows(**data):
-        keys = CANCER | {"data": {"name": "breast_cancer", "test": 0.3} | data}
+        keys = CANCER | {
+            "data": {"name": "breast_cancer", "test": 0.3, "standardize": False} | data
+        }
         held = whole_cohort(read_source(keys).validate().problem).client_data
         sets = {"training": held.training} | {
             role: own.shards for role, own in held.held_out.items()

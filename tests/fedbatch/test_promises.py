@@ -118,7 +118,7 @@ def test_a_scenario_of_format_1_gives_its_stored_numbers(scenario):
     np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=1e-10)
 
 
-LAST_RELEASE = ["accuracy", "auc", "hits", "sweep", "torch"]
+LAST_RELEASE = ["accuracy", "auc", "hits", "messy", "sweep", "torch"]
 
 
 @pytest.mark.parametrize("name", LAST_RELEASE)
@@ -132,7 +132,9 @@ def test_a_folder_of_711b5d1_opens_reports_and_predicts(name):
     command("report", f"old/{name}", "--table", "latex")
     assert "shortfall" not in Path(f"old/{name}/report.html").read_text()
     if name != "sweep":
-        now = pd.read_csv(io.StringIO(command("predict", f"old/{name}", "old/rows.csv").stdout))
+        rows = "old/south.csv" if name == "messy" else "old/rows.csv"
+        now = pd.read_csv(io.StringIO(command("predict", f"old/{name}", rows).stdout))
+        now = now[["prediction"]].assign(probability=now.filter(like="probability_").max(axis=1))
         pd.testing.assert_frame_equal(now, pd.read_csv(f"old/{name}.predicted.csv"), rtol=1e-5)
 
 
@@ -159,6 +161,9 @@ def test_a_scenario_of_711b5d1_runs_and_gives_its_numbers_at_its_tuned_values(na
     now = fedbatch.run(path, set=tuned | {"tune": None} if tuned else None)
     precision = 1e-5 if name == "torch" else 1e-10
     np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=precision)
+    if not tuned:
+        pd.testing.assert_frame_equal(now.trials, stored.trials, rtol=precision)
+        assert [row["metric"] for row in now.summary["results"]] == [row["metric"] for row in rows]
 
 
 def test_a_newer_or_damaged_folder_gets_a_clear_message():

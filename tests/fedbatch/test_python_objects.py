@@ -25,11 +25,14 @@ FRAME = pd.DataFrame(X, columns=["a", "b"], index=range(40, 0, -1))
 )
 def test_rows_in_memory_give_the_numbers_of_their_file(rows):
     np.savez("rows.npz", X=X, y=Y)
-    assert_same_numbers(run(KEYS, M=2, data=rows), run(KEYS, M=2, data={"path": "rows.npz"}))
+    FRAME.assign(y=Y).to_parquet("rows.parquet")
+    is_table = isinstance(rows, pd.DataFrame) or rows[0] is FRAME
+    path = "rows.parquet" if is_table else "rows.npz"
+    assert_same_numbers(run(KEYS, M=2, data=rows), run(KEYS, M=2, data={"path": path}))
 
 
 def test_a_list_has_each_clients_rows_and_test_rows_may_be_in_memory_too():
-    results = run(KEYS, data={"path": [(X[:9], Y[:9]), (X[9:], Y[9:])], "test": (X, Y)})
+    results = run(KEYS, data={"path": [(X[:9], Y[:9]), (X[9:], Y[9:])], "test": (-X, Y)})
     assert results.summary["problems"][0]["rows"] == [9, 31] and "test_accuracy" in results.trials
 
 

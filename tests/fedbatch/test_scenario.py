@@ -124,7 +124,7 @@ def test_bad_input_names_the_file_line_and_key(text, expected):
         (b"1 3:2 1:1\n", "rows, line 1, .* sorted"),
         (b"1 1:1\n1 99999999999:1\n", "rows, line 2"),
         (b"1 1:1\n-1 99999999:1\n", "the limit is 10,000,000"),
-        (b"PK\3\4rest", "Save the sheet as CSV"),
+        (b"PK\3\4rest", "Save it as CSV"),
         (b"", "no rows"),
     ],
 )

@@ -107,7 +107,7 @@ def test_a_site_checks_a_file_that_deploy_never_saw():
     own.write_text("age,sick\n1,0\n2,1\n3,1\n")
     with pytest.raises(DataError, match="ill"):
         check_site_files(problems, 1, 2)
-    own.write_text("age,ill\n1,0\n2,1\n3,1\n")
+    own.write_text("age,ill\n1,0\n2,1\n3,1\n4,0\n5,1\n")
     assert "Every site must have these features: age." in check_site_files(problems, 1, 2)
 
 

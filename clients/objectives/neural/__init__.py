@@ -82,6 +82,10 @@ class Torch(Choices):
         return self.classify and self.loss != "least_squares"
 
     @property
+    def is_users_model(self) -> bool:
+        return is_plugin(self.model)
+
+    @property
     def most_labels(self) -> int | None:
         return _LARGEST_VOCABULARY if is_plugin(self.model) else None
 

@@ -1,7 +1,9 @@
 """A node's answers for the clients that it hosts. This module needs nothing of Flower."""
 
 import json
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
@@ -12,11 +14,12 @@ from threadpoolctl import threadpool_limits
 from clients import plugins
 from clients.cohort import Cohort
 from clients.data.files import digest, require_unchanged
-from clients.errors import DataError
+from clients.errors import DataError, QuotingError
 from clients.objectives._keys import hosted
-from clients.replies import Surveys
+from clients.replies import Description, Surveys
 from clients.requests import Request, SurveySites, Train
 from fedbatch.base.build import build_id
+from fedbatch.base.errors import printable
 from fedbatch.base.files import relocated
 from fedbatch.scenario.problem import Problem
 from fedbatch.study import codec
@@ -40,7 +43,7 @@ def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes
             host = _hosts(run)(
                 problem, tuple(digests.items()), part, parts, str(config.get("data-dir", ""))
             )
-            with plugins.blaming(digests):
+            with _discreetly(bool(asked["deployed"] and host.sites)), plugins.blaming(digests):
                 answers.append(
                     [host.answer(each, asked["deployed"] and not lasting) for each in requests]
                 )
@@ -48,6 +51,25 @@ def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes
     except Exception as error:  # Flower would pass on a traceback, and not the node's number
         return failure(config, str(error) if isinstance(error, DataError) else repr(error))
     return codec.encode({"part": part, "parts": parts, "answers": answers})
+
+
+@contextmanager
+def _discreetly(has_own_rows: bool) -> Iterator[None]:
+    """Keep the rows out of an error that goes to the server. The node's own log gets all of it."""
+    try:
+        yield
+    except Exception as error:
+        is_ours = isinstance(error, DataError) and not error.__cause__
+        if not has_own_rows or (is_ours and not isinstance(error, QuotingError)):
+            raise
+        print(printable(f"error: {error}"), file=sys.stderr, flush=True)
+        if isinstance(error, QuotingError):
+            raise DataError(f"{error.unquoted} The site's own log has all of this.") from None
+        cause = error.__cause__ or error  # its text may hold anything
+        place = plugins.users_line(cause) or "its code"
+        raise DataError(
+            f"{place} raised {type(cause).__name__}. The site's own log has the message."
+        ) from None
 
 
 def failure(config: NodeConfig, cause: str) -> bytes:
@@ -86,7 +108,7 @@ class Host:
 
     def answer(self, request: Request, short_lived: bool) -> Any:
         if isinstance(request, SurveySites):
-            return Surveys([self._survey(index) for index in self.sites])
+            return self._surveys()
         if isinstance(request, Train):
             kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
             request = replace(
@@ -95,15 +117,18 @@ class Host:
         if self.cohort is None:
             return None
         self.cohort.short_lived = short_lived
-        return self.cohort.answer(request)
+        reply = self.cohort.answer(request)
+        # Counts by label only draw a chart, and a small one tells of single rows.
+        return (
+            replace(reply, labels=None) if self.sites and isinstance(reply, Description) else reply
+        )
 
-    def _survey(self, index: int) -> dict[str, Any]:
-        from fedbatch.study import datasets
+    def _surveys(self) -> Surveys:
+        from fedbatch.study.surveys import site_survey
 
-        found = datasets.survey_of(self.problem, datasets.partition(self.problem, index))
-        return found | {
-            "digests": {path: digest(self.places[path]) for path in self.sites[index].values()}
-        }
+        surveys = [site_survey(self.problem, index) for index in self.sites]
+        own = (path for paths in self.sites.values() for path in paths.values())
+        return Surveys(surveys, {path: digest(self.places[path]) for path in own})
 
 
 def _find(path: str, expected: str, folder: str) -> str | None:

@@ -42,8 +42,8 @@ class FlowerRuntime:
 
     def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
         """Return what a plan needs to know of sites that keep their data: surveys, then a description."""
-        surveys: Any = self._ask([Ask(problem, digests, SurveySites())])[0].sites
-        (description,) = self._ask([Ask(settle(problem, surveys)[0], digests, Describe())])
+        (surveys,) = self._ask([Ask(problem, digests, SurveySites())])
+        (description,) = self._ask([Ask(settle(problem, surveys.sites)[0], digests, Describe())])
         return {"surveys": surveys, "description": description}
 
     def _ask(self, asks: list[Ask]) -> list[Any]:
