@@ -6,6 +6,7 @@ import shlex
 import shutil
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from secrets import token_hex
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from clients.objectives._keys import hosted
@@ -15,6 +16,7 @@ from fedbatch.base.files import relocated
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
+from fedbatch.deploy.dealing import with_a_file_a_client
 from fedbatch.deploy.rendering import render
 from fedbatch.deploy.shipment import Shipment, prepare_shipment
 from fedbatch.runtimes.flower.launchers import (
@@ -23,6 +25,7 @@ from fedbatch.runtimes.flower.launchers import (
 )
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.source import Source
+from fedbatch.scenario.sweep import sweep_points
 
 RUN_SERVER = "docker compose up --exit-code-from superlink"
 RUN_SITE = "docker compose up"
@@ -34,7 +37,20 @@ _COMPOSE_FILE = re.compile(r"(docker-)?compose(\.override)?", re.IGNORECASE)
 def write_project(source: Source, out: Path, nodes: int | None, server: str | None) -> str:
     """Return what to do next, in words."""
     address = _parse_address(server) if server else None
-    shipment = prepare_shipment(source, for_other_hosts=bool(address))
+    if not address:
+        return _write(prepare_shipment(source, for_other_hosts=False), out, nodes, None)
+    are_sites = any(point.scenario.has_named_clients for point in sweep_points(source)[0])
+    with TemporaryDirectory() as folder:
+        shipment = prepare_shipment(
+            with_a_file_a_client(source, Path(folder)), for_other_hosts=True
+        )
+        # Clients that the data names are different parties, so they share a host only if asked to.
+        return _write(
+            shipment, out, shipment.most_clients if are_sites and nodes is None else nodes, address
+        )
+
+
+def _write(shipment: Shipment, out: Path, nodes: int | None, address: dict[str, Any] | None) -> str:
     count = node_count(shipment.most_clients, nodes)
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise InputError(f"{out} already exists and is not empty. Choose another --out.")

@@ -12,6 +12,7 @@ from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
 from fedbatch.study.plan import make_plan
+from fedbatch.study.surveys import agree, site_survey
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,22 @@ def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
         check_message_size(plan)
         files, M = list(plan.digests), plan.most_clients
     require_deployable(source, scenarios)
+    _require_sites_can_join(source, scenarios, unseen)
     return Shipment(
         source, resolved, scenarios, [path for path in files if path not in own], unseen, M
     )
+
+
+def _require_sites_can_join(source: Source, scenarios: list[Scenario], unseen: list[str]) -> None:
+    """Refuse now what the sites whose files are here would refuse when the run begins."""
+    for problem in dict.fromkeys(scenario.problem for scenario in scenarios):
+        here = [i for i, own in enumerate(problem.site_files) if not {*own.values()} & {*unseen}]
+        try:
+            surveys = [site_survey(problem, site) for site in here]
+            if surveys and not unseen:
+                agree(problem, surveys)
+        except DataError as error:
+            raise source.error(error.key or "data.path", str(error)) from None
 
 
 def _named_files(source: Source, scenarios: list[Scenario], own: dict[str, None]) -> list[str]:
