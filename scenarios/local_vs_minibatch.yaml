@@ -3,7 +3,7 @@ M: 8
 H: 50
 K: 5
 objective: {kind: logistic, l2: 1e-3}
-data: {name: breast_cancer, standardize: true, split: shared}
+data: {name: breast_cancer, split: shared}
 strategies:
   - local_sgd
   - minibatch

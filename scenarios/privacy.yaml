@@ -5,7 +5,7 @@ K: 20
 participation: 0.5
 client_sampling: poisson
 objective: {kind: logistic, l2: 1e-3}
-data: {name: breast_cancer, standardize: true, validation: 0.2, test: 0.2}
+data: {name: breast_cancer, validation: 0.2, test: 0.2}
 weights: uniform
 tune: {metric: test_accuracy}
 strategies:
