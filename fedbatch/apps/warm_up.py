@@ -1,4 +1,4 @@
-"""Run while the image is built, so that no container compiles a kernel or bundles a script."""
+"""Run while the image is built, so that no container compiles a kernel."""
 
 import tempfile
 import warnings

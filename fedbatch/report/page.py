@@ -1,14 +1,10 @@
 """The report: one HTML file that needs no network."""
 
-from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import altair as alt
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fedbatch.base.files import user_cache, write_atomically
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.report.claim_chart import claim_chart
 from fedbatch.report.figures import Drawing, Figure, figures, plain_rows, without_data
@@ -32,8 +28,6 @@ _TEMPLATES.filters |= {
     "measured_note": measured_note,
     "in_words": in_words,
 }
-
-VEGA_LITE = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
 
 
 def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
@@ -101,14 +95,8 @@ def _view(drawing: Drawing) -> dict[str, Any]:
 
 
 def _vega_script() -> str:
-    """Vega and Vega-Lite as one script. Bundling takes seconds, so the result is kept."""
-    kept = user_cache() / f"vega-lite-{VEGA_LITE}-{metadata.version('vl-convert-python')}.js"
-    with suppress(OSError):
-        return kept.read_text(encoding="utf-8")
-    import vl_convert
-
-    bundle: Any = vl_convert.javascript_bundle  # its stub wrongly requires a snippet
-    script = bundle(vl_version=VEGA_LITE).replace("</script", r"<\/script")
-    with suppress(OSError):
-        write_atomically(kept, script)
-    return script
+    """Return Vega, Vega-Lite and Vega-Embed as one script."""
+    return "\n".join(
+        (Path(__file__).parent / "vendor" / f"{name}.min.js").read_text(encoding="utf-8")
+        for name in ("vega", "vega-lite", "vega-embed")
+    )
