@@ -8,10 +8,11 @@ from pathlib import Path
 from clients.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.report import selection
+from fedbatch.report.engine import FORMATS, drawn
 from fedbatch.report.latex import latex
 from fedbatch.report.merging import merge, run_names
 from fedbatch.report.page import render_page
-from fedbatch.report.paper_figures import FORMATS, WIDTHS, paper_figures
+from fedbatch.report.paper_figures import WIDTHS, paper_figures
 from fedbatch.report.paper_table import Entry, chosen_columns, paper_table
 from fedbatch.report.points import Points
 from fedbatch.results.data import ResultData
@@ -111,8 +112,11 @@ def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[
     for suffix in suffixes:
         files[f"table.{suffix}"] = _TABLES[suffix](tabled, _items(asked.columns), width)
     point = names.index(at) if at in names else 0
-    for kind, spec in paper_figures(results, point, WIDTHS[width or "column"]) if formats else ():
-        files |= {f"figures/{kind}.{name}": FORMATS[name](spec) for name in formats}
+    if formats:
+        charts = paper_figures(results, point, WIDTHS[width or "column"])
+        files |= drawn(
+            {f"figures/{kind}.{name}": spec for kind, spec in charts for name in formats}
+        )
     return write_exports(page.parent, {page.name: render_page(runs, asked.point or 0)} | files)
 
 

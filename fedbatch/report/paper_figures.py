@@ -1,14 +1,10 @@
 """The charts as files of a paper's column or page width, to be included without scaling."""
 
-import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-import vl_convert
-
 from fedbatch.report.figures import figures, records, without_data
-from fedbatch.report.page import VEGA_LITE
 from fedbatch.report.points import Points
 from fedbatch.report.style import looks, theme
 from fedbatch.results.data import ResultData
@@ -18,20 +14,6 @@ WIDTHS = {"column": 228, "page": 467}
 _FONT = 8
 _CHARACTER = 0.56 * _FONT
 _AXIS, _SYMBOL = 44, 30
-_OFFLINE: Any = {"vl_version": VEGA_LITE, "allowed_base_urls": []}
-
-
-def _svg(spec: dict[str, Any]) -> str:
-    """SVG counts in pixels, which are smaller than points."""
-    drawn = vl_convert.vegalite_to_svg(spec, **_OFFLINE)
-    return re.sub(r' (width|height)="([\d.]+)"', r' \1="\2pt"', drawn, count=2)
-
-
-FORMATS: dict[str, Callable[[dict[str, Any]], str | bytes]] = {
-    "pdf": lambda spec: vl_convert.vegalite_to_pdf(spec, **_OFFLINE),
-    "svg": _svg,
-    "png": lambda spec: vl_convert.vegalite_to_png(spec, ppi=360, **_OFFLINE),
-}
 
 
 def paper_figures(
