@@ -78,5 +78,6 @@ def check_destination(folder: Path) -> None:
 def save_claims(findings: dict[str, Any], folder: Path) -> str:
     """Write the findings and their page, and return the findings as JSON."""
     text = json.dumps(findings, indent=1, allow_nan=False) + "\n"
-    write_exports(folder, {_FINDINGS: text, REPORT: render_claims(findings)})
+    write_exports(folder, {_FINDINGS: text})  # first, so that no failure of the page loses them
+    write_exports(folder, {REPORT: render_claims(findings)})
     return text
