@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ _SOURCES = hashlib.sha256(
 
 
 def kernel(function: Function) -> Any:
-    """Mark an entry point, which is cached on disk and runs without the GIL."""
+    """Mark an entry point, which runs without the GIL and is cached on disk if it can be."""
     # numba's cache watches the function's own file alone, and would miss a changed helper.
     function.__qualname__ += f"_{_SOURCES}"
-    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # neither the install nor the user's cache can be written
+        return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+    return numba.njit(nogil=True, **_OPTIONS)(function)
 
 
 def helper(function: Function) -> Any:
