@@ -13,11 +13,12 @@ from fedbatch.api import watching
 from fedbatch.api.models import export_models, export_names
 from fedbatch.api.results import Results
 from fedbatch.base.errors import InputError, RunError
-from fedbatch.base.files import portable_paths, write_atomically
+from fedbatch.base.files import portable_paths
 from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.results import folder
 from fedbatch.results.data import ResultData
 from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
+from fedbatch.results.ownership import write_exports
 from fedbatch.runtimes.local import LocalRuntime, usable_cores
 from fedbatch.study.cache import Cache, cache_for
 from fedbatch.study.plan import Plan
@@ -112,26 +113,41 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Pat
         try:
             with cache_for(destination.cache, output.fingerprint, options.overwrite) as cache:
                 results = compute(cache)
-                _write(results, plan, destination, options)
+                stored = _store(results, plan, destination, options)
         except OSError as error:
             raise RunError(
                 f"cannot write {error.filename or destination.folder}: {error.strerror or error}. "
                 "Finished work is kept, and the same command resumes it."
             ) from None
+        if options.report:
+            options.watcher(Status("Writing the report"))
+            _write_report(stored, plan.source.name, destination.folder)
     return results, destination.folder
 
 
-def _write(results: ResultData, plan: Plan, destination: Destination, options: Options) -> None:
+def _store(
+    results: ResultData, plan: Plan, destination: Destination, options: Options
+) -> ResultData:
+    """Write all but the report, and return the results with paths as the folder has them."""
     places = options.places or portable_paths(plan.digests, plan.source.project, destination.folder)
     stored = folder.with_paths(results, places)
     with destination.drafting() as draft:
         folder.save(stored, draft)
         export_models(plan, results, draft)
-        if options.report:
-            from fedbatch.report.page import render_page
+    return stored
 
-            options.watcher(Status("Writing the report"))
-            write_atomically(draft / folder.REPORT, render_page({plan.source.name: stored}))
+
+def _write_report(stored: ResultData, name: str, place: Path) -> None:
+    try:
+        from fedbatch.report.page import render_page
+
+        write_exports(place, {folder.REPORT: render_page({name: stored})})
+    except Exception as error:
+        cause = error if isinstance(error, InputError | RunError) else repr(error)
+        raise RunError(
+            f"the results are stored in {place}, but their report failed: {cause}\n"
+            "`fedbatch report` tries again."
+        ) from error
 
 
 def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor:

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from fedbatch.base.errors import InputError
 from fedbatch.base.progress import Status, Watcher
-from fedbatch.results.folder import SUMMARY
+from fedbatch.results.folder import REPORT, SUMMARY
 from fedbatch.results.ownership import Manifest
 
 _DRAFT, _LOCK = ".fedbatch-draft", ".fedbatch-lock"
@@ -40,21 +40,24 @@ class Destination:
 
     @contextmanager
     def drafting(self) -> Iterator[Path]:
-        """Yield a folder to write into. The old results stay until all the new ones are written."""
-        draft = self.folder / _DRAFT
+        """Yield a folder to write into. The old results stay until all the new ones are written.
+
+        The report is no part of this. It comes afterwards, so that its failure loses nothing.
+        """
+        draft, names = self.folder / _DRAFT, [name for name in self.output.names if name != REPORT]
         shutil.rmtree(draft, ignore_errors=True)
         try:
             yield draft
             manifest = Manifest.read(self.folder)
-            manifest.require_room(self.output.names)
+            manifest.require_room(names)
             differs = self.output.overwrite or manifest.fingerprint != self.output.fingerprint
             if manifest.holds_results and differs:
                 manifest.remove_all()  # exports too, which would show the old numbers
             manifest.fingerprint = self.output.fingerprint
-            for name in self.output.names:
+            for name in names:
                 manifest.note(name, draft)
             manifest.save()
-            for name in sorted(self.output.names, key=SUMMARY.__eq__):
+            for name in sorted(names, key=SUMMARY.__eq__):
                 (self.folder / name).parent.mkdir(exist_ok=True)
                 (draft / name).replace(self.folder / name)
         finally:
