@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import socket
 import subprocess
 import time
 import warnings
@@ -118,6 +119,11 @@ def assert_same_numbers(first, second):
         np.testing.assert_allclose(left, right, rtol=1e-10, atol=1e-12)
     for left, right in zip(first.models, second.models, strict=True):
         np.testing.assert_allclose(left["x"], right["x"], rtol=1e-10, atol=1e-12)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def wait_until(condition, seconds=120):

@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from fedbatch.runtimes.flower import owner_only
 from fedbatch.runtimes.flower.isolation import SWITCHES
 from fedbatch.runtimes.flower.worker import Worker
 
@@ -40,7 +41,7 @@ def stock_command(options: argparse.Namespace) -> list[str]:
     config = f"partition-id={options.node} num-partitions={options.nodes}"
     config += f" data-dir='{options.data_dir}'" * bool(options.data_dir)
     return [
-        *("flower-supernode", "--superlink", options.address, "--port", options.port),
+        *owner_only.command("flower-supernode", options.port, "--superlink", options.address),
         *(["--root-certificates", str(options.authority)] if options.authority else ["--insecure"]),
         *(["--auth-supernode-private-key", str(options.key)] if options.key else []),
         *("--node-config", config),

@@ -1,6 +1,7 @@
 """What nodes connect to: a SuperLink on loopback that knows their keys, behind nginx."""
 
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -13,7 +14,7 @@ from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import public_key_name
 from fedbatch.deploy.rendering import render
 from fedbatch.runtimes.flower.sandbox import Sandbox
-from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_port, start_superlink
+from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_start, start_superlink
 
 _FAREWELL_SECONDS = 30
 """Is the longest wait for every node to ask once more, and hear that the run is over."""
@@ -74,8 +75,13 @@ class Gateway:
             render("nginx.conf", scratch=scratch, over=self.over, dismissals=self.dismissals)
         )
         process = self.sandbox.start("nginx", "-e", "stderr", "-c", str(config), log=log)
-        await_port("nginx", process, layout.FLEET_PORT, log)
+        await_start("nginx", process, log, _proxy_listens)
         self.is_open = True
+
+
+def _proxy_listens() -> bool:
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", layout.FLEET_PORT)) == 0
 
 
 @contextmanager

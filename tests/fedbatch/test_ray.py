@@ -6,11 +6,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import SMALL, assert_same_numbers, command, run, wait_until, write_scenario
+from support import SMALL, assert_same_numbers, command, free_port, run, wait_until, write_scenario
 
 import fedbatch
 from fedbatch.runtimes.flower.sandbox import Sandbox
-from fedbatch.runtimes.flower.superlink import free_port
 
 pytestmark = pytest.mark.system
 

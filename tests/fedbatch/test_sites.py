@@ -11,7 +11,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import SMALL, assert_same_numbers, command, run, write_scenario
+from support import SMALL, assert_same_numbers, command, free_port, run, write_scenario
 
 import fedbatch
 from clients.errors import DataError
@@ -21,7 +21,6 @@ from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.reaching import Route, Way
 from fedbatch.deploy.site_files import check_site_files
 from fedbatch.runtimes.flower import launchers
-from fedbatch.runtimes.flower.superlink import free_port
 
 AUTHORITY = Path("site", layout.AUTHORITY)
 

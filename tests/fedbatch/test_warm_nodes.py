@@ -7,7 +7,7 @@ from support import SMALL, assert_same_numbers, run, wait_until
 
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.apps import client_app, node
-from fedbatch.runtimes.flower import host, internals, launchers, submission
+from fedbatch.runtimes.flower import host, internals, launchers, owner_only, submission
 from fedbatch.runtimes.flower.records import unpack
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
@@ -38,7 +38,7 @@ def test_with_another_flower_a_stock_supernode_does_the_work(monkeypatch):
     monkeypatch.setattr(node.subprocess, "call", started.append)
     with pytest.raises(SystemExit):
         node.serve(node.parse(["127.0.0.1:1", "1", "3", "--insecure"]))
-    assert started[0][0] == "flower-supernode"
+    assert started[0][:6] == owner_only.command("flower-supernode", 9094)
     assert started[0][-1] == "partition-id=1 num-partitions=3"
     assert_same_numbers(deployed(ScriptedGrid()), run())
 

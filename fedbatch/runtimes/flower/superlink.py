@@ -1,16 +1,17 @@
-"""A SuperLink of our own on loopback, and SuperNodes beside it."""
+"""A SuperLink of our own on loopback, which no other user can reach, and SuperNodes beside it."""
 
-import socket
+import re
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import tomli_w
 
 from fedbatch.base.errors import RunError
+from fedbatch.runtimes.flower import owner_only
 from fedbatch.runtimes.flower.sandbox import Sandbox
 
 CONNECTION = "fedbatch"
@@ -24,38 +25,41 @@ class SuperLink:
     process: subprocess.Popen[str]
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def await_port(name: str, process: subprocess.Popen[str], port: int, log: Path) -> None:
+def await_start(
+    name: str, process: subprocess.Popen[str], log: Path, ready: Callable[[], object]
+) -> None:
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        if ready():
             return
         time.sleep(0.1)
     raise RunError(f"{name} did not start:\n{log.read_text(errors='replace')[-1500:]}")
 
 
 def start_superlink(
-    sandbox: Sandbox, *flags: str, port: int | None = None, authority: Path | None = None
+    sandbox: Sandbox, *flags: str, port: int = 0, authority: Path | None = None
 ) -> SuperLink:
-    """Return a new SuperLink once it answers. It uses TLS if given an `authority`'s certificate."""
-    port, log = port or free_port(), sandbox.folder / "superlink.log"
+    """Return a new SuperLink once it listens. It uses TLS if given an `authority`'s certificate."""
+    log = sandbox.folder / "superlink.log"
+    log.unlink(missing_ok=True)
+    process = sandbox.start(
+        *owner_only.command("flower-superlink", port, "--disable-runtime-dependency-installation"),
+        *(("--ssl-ca-certfile", str(authority)) if authority else ("--insecure",)),
+        *flags,
+        log=log,
+    )
+
+    def addresses() -> list[str]:
+        return re.findall(f"{owner_only.LISTENING}(.+)\n", log.read_text(errors="replace"))
+
+    await_start("the SuperLink", process, log, addresses)
+    (address,) = addresses()
     trust = {"root-certificates": str(authority)} if authority else {"insecure": True}
-    connections = {"default": CONNECTION, CONNECTION: {"address": f"127.0.0.1:{port}", **trust}}
+    connections = {"default": CONNECTION, CONNECTION: {"address": address, **trust}}
     config = Path(sandbox.environment["FLWR_HOME"], "config.toml")
     config.parent.mkdir(exist_ok=True)
     config.write_text(tomli_w.dumps({"superlink": connections}))
-    process = sandbox.start(
-        *("flower-superlink", "--disable-runtime-dependency-installation"),
-        *(("--ssl-ca-certfile", str(authority)) if authority else ("--insecure",)),
-        *("--host", "127.0.0.1", "--port", str(port), *flags),
-        log=log,
-    )
-    await_port("the SuperLink", process, port, log)
-    return SuperLink(f"127.0.0.1:{port}", process)
+    return SuperLink(address, process)
 
 
 def start_supernode(
@@ -63,7 +67,7 @@ def start_supernode(
 ) -> subprocess.Popen[str]:
     return sandbox.start(
         *(sys.executable, "-m", "fedbatch.apps.node", link.address, str(part), str(parts)),
-        *("--insecure", "--port", str(free_port()), *flags),
+        *("--insecure", "--port", "0", *flags),
         log=sandbox.folder / f"node-{part}.log",
         FLWR_HOME=str(sandbox.folder / f"node-{part}"),
     )
