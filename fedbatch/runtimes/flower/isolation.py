@@ -1,6 +1,7 @@
-"""The environment in which Flower and Ray contact no one outside this machine."""
+"""The environment in which Flower and Ray contact no one outside, and Ray serves no other user."""
 
 import os
+import secrets
 import site
 import sysconfig
 from pathlib import Path
@@ -9,6 +10,8 @@ SWITCHES = {
     "FLWR_TELEMETRY_ENABLED": "0",
     "FLWR_DISABLE_UPDATE_CHECK": "1",
     "FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION": "1",
+    "FLWR_INTERNAL_GRPC_CONTROL_API": "0",  # these two would open more ports, to everyone
+    "FLWR_INTERNAL_GRPC_FLEET_API": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds Ray to loopback, on Linux too
@@ -34,6 +37,10 @@ def isolated_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "USERPROFILE": str(home),
         "FLWR_HOME": str(home / "flwr"),
+        # Ray's ports run code for anyone without this. Only its own user can read a process's variables.
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_enable_metrics_collection": "0",  # its port, with Ray's extras, asks for no token
         "RAY_TMPDIR": str(home),
         "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or Ray hides the GPU from simulated clients
         "no_proxy": bypass,
