@@ -81,7 +81,7 @@ def _serve_only_us(listener: socket.socket) -> None:
 
     def run_checked(server: uvicorn.Server) -> None:
         server.config.http = Checked
-        server.config.load()  # this fails if it was loaded before, with another protocol
+        server.config.load()  # raises if it is too late for that
         print(f"{LISTENING}{address[0]}:{address[1]}", flush=True)
         run(server, [listener])
 
