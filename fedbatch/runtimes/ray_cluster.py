@@ -17,7 +17,7 @@ from fedbatch.base.build import build_id
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.runtimes.blocks import run_block
-from fedbatch.runtimes.flower.isolation import SWITCHES
+from fedbatch.runtimes.flower.isolation import SWITCHES, VISIBLE_GPUS
 from fedbatch.runtimes.local import LocalRuntime, Running
 from fedbatch.study.cache import Cache
 from fedbatch.study.cells import Cell
@@ -71,7 +71,9 @@ class _RayRuntime(LocalRuntime):
         self.ray = ray
         for module in user_modules():  # workers may not have the plugins' files either
             ray.cloudpickle.register_pickle_by_value(module)
-        self.task = ray.remote(num_cpus=1, max_retries=_RETRIES)(_finish_remotely)
+        self.task = ray.remote(
+            num_cpus=1, max_retries=_RETRIES, runtime_env={"env_vars": VISIBLE_GPUS}
+        )(_finish_remotely)
         # The clients travel with their data, so a worker needs no access to the files.
         self.shipped = lru_cache(maxsize=16)(ray.put)
 

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+import sees_gpu
 from support import SMALL, assert_same_numbers, command, free_port, run, wait_until, write_scenario
 
 import fedbatch
+from fedbatch.runtimes.flower.isolation import VISIBLE_GPUS
 from fedbatch.runtimes.flower.sandbox import Sandbox
 
 pytestmark = pytest.mark.system
@@ -24,6 +26,14 @@ node = Node(settings, head=False)
 print("worker joined", flush=True)
 time.sleep(3600)
 """
+
+
+def start_head(cluster):
+    port, log = free_port(), cluster.folder / "ray.log"
+    head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
+    cluster.start("ray", "start", *NODE, *head, log=log)
+    wait_until(lambda: "Ray runtime started" in log.read_text())
+    return f"127.0.0.1:{port}"
 
 
 def busy_worker(node):
@@ -50,11 +60,7 @@ def test_blocks_run_on_a_cluster_without_the_data_and_survive_a_killed_worker(of
         str(Path("data").absolute()),
     ]
     with Sandbox() as cluster:
-        port = free_port()
-        log, address = cluster.folder / "ray.log", f"127.0.0.1:{port}"
-        head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
-        cluster.start("ray", "start", *NODE, *head, log=log)
-        wait_until(lambda: log.read_text().count("Ray runtime started") == 1)
+        log, address = cluster.folder / "ray.log", start_head(cluster)
         worker = cluster.start(*blind, sys.executable, "-c", WORKER, address, log=log)
         wait_until(lambda: "worker joined" in log.read_text())
 
@@ -67,6 +73,17 @@ def test_blocks_run_on_a_cluster_without_the_data_and_survive_a_killed_worker(of
                 victim.kill()
             assert process.poll() is None
             assert process.wait(600) == 0
+    assert_same_numbers(fedbatch.load("results/small"), run(keys))
+
+
+def test_workers_see_the_gpu_and_run_a_torch_model(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
+    keys = {"M": 2, "H": 2, "K": 2, "trials": 2, "objective": "torch", "data": {"name": "iris"}}
+    keys |= {"strategies": [sees_gpu.STRATEGY]}
+    with Sandbox() as cluster:
+        for name in VISIBLE_GPUS:  # a user's cluster does not have it
+            del cluster.environment[name]
+        command("run", write_scenario(keys), "--ray", start_head(cluster), env=cluster.environment)
     assert_same_numbers(fedbatch.load("results/small"), run(keys))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+import sees_gpu
 import two_clients
 from support import ROOT, SMALL, assert_same_numbers, command, need, run, wait_until, write_scenario
 
@@ -45,6 +46,12 @@ def test_it_agrees_with_local_on_a_data_file_with_unequal_clients():
     Path("it's rows").write_text("".join(f"{i % 2} 1:{i / 9} {2 + i % 3}:1\n" for i in range(11)))
     keys = SMALL | {"M": 3, "noise": "none", "strategies": STRATEGIES, "batch_size": 2}
     keys |= {"objective": {"kind": "logistic", "l2": 0.1}, "data": {"path": "it's rows"}}
+    assert_same_numbers(fedbatch.run(keys, runtime="simulation"), run(keys))
+
+
+def test_simulated_clients_see_the_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
+    keys = SMALL | {"strategies": [sees_gpu.STRATEGY]}
     assert_same_numbers(fedbatch.run(keys, runtime="simulation"), run(keys))
 
 

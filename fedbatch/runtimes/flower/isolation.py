@@ -16,6 +16,8 @@ SWITCHES = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds Ray to loopback, on Linux too
 }
+VISIBLE_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
+"""Without this, Ray hides the GPUs from work that reserves none. Ours shares them."""
 
 
 def isolated_environment(home: Path) -> dict[str, str]:
@@ -34,6 +36,7 @@ def isolated_environment(home: Path) -> dict[str, str]:
         **still_the_users,
         **inherited,
         **SWITCHES,
+        **VISIBLE_GPUS,
         "HOME": str(home),
         "USERPROFILE": str(home),
         "FLWR_HOME": str(home / "flwr"),
@@ -42,7 +45,6 @@ def isolated_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_enable_metrics_collection": "0",  # its port, with Ray's extras, asks for no token
         "RAY_TMPDIR": str(home),
-        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or Ray hides the GPU from simulated clients
         "no_proxy": bypass,
         # Flower starts its children by name.
         "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")]),
