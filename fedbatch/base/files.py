@@ -2,9 +2,11 @@
 
 import os
 import re
+import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,12 +14,16 @@ _FREE_TEXT = ("label", "description", "name", "names", "strategy")
 
 
 @contextmanager
-def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
-    """Yield a file to write. A crash leaves the old content at `path` or the new, never a part."""
+def replacing(path: Path, durable: bool = True, private: bool = False) -> Iterator[BinaryIO]:
+    """Yield a file to write. A crash leaves the old content at `path` or the new, never a part.
+
+    It is never open to more users than the old file or the umask, nor to any other if `private`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    mode = 0o600 if private else widest_mode(path)
     try:
-        with draft.open("wb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
             if durable:  # against a power cut too
                 file.flush()
@@ -27,9 +33,36 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: Path, content: str | bytes, private: bool = False) -> None:
+    with replacing(path, private=private) as file:
         file.write(content.encode() if isinstance(content, str) else content)
+
+
+def widest_mode(path: Path) -> int:
+    """Return the mode that a file's replacement must stay within, since its user may have closed it."""
+    with suppress(FileNotFoundError):
+        return path.stat().st_mode & 0o066 | 0o600
+    return 0o666
+
+
+def copy_contents(source: Path, target: Path, skip: Container[str] = ()) -> None:
+    """Copy a file or a folder, but for the names in `skip`. The umask sets the copies' modes."""
+    if source.is_file():
+        shutil.copyfile(source, target)
+    elif source.is_dir():
+        target.mkdir(parents=True, exist_ok=True)
+        for path in source.iterdir():
+            if path.name not in skip:
+                copy_contents(path, target / path.name, skip)
+
+
+@contextmanager
+def umask(mask: int) -> Iterator[None]:
+    before = os.umask(mask)
+    try:
+        yield
+    finally:
+        os.umask(before)
 
 
 def relocated(value: Any, places: Mapping[str, str]) -> Any:

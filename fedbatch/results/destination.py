@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from fedbatch.base.errors import InputError
+from fedbatch.base.files import widest_mode
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.results.folder import REPORT, SUMMARY
 from fedbatch.results.ownership import Manifest
@@ -50,6 +51,10 @@ class Destination:
             yield draft
             manifest = Manifest.read(self.folder)
             manifest.require_room(names)
+            for name in names:
+                with suppress(OSError):  # some file systems have no modes
+                    mode = (draft / name).stat().st_mode & widest_mode(self.folder / name)
+                    (draft / name).chmod(mode)
             differs = self.output.overwrite or manifest.fingerprint != self.output.fingerprint
             if manifest.holds_results and differs:
                 manifest.remove_all()  # exports too, which would show the old numbers
