@@ -3,6 +3,7 @@
 import argparse
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedbatch.base.errors import printable
+from fedbatch.base.files import copy_contents, hand_over, umask
 from fedbatch.deploy import layout
 from fedbatch.deploy.reaching import Route, Way
 
@@ -22,6 +24,20 @@ _REFUSED = (
     "The server refuses this node's key. After a crash that lasts up to a minute. If it goes on, "
     "another node is using the key, or it is from another `fedbatch deploy`."
 )
+
+
+def give_up_root() -> None:
+    """Copy the host's files for the service user, so that they can stay private there, and become it."""
+    user = layout.SERVICE_USER
+    for mounted in Path(layout.GIVEN).iterdir():
+        copy = Path("/", mounted.name)
+        shutil.rmtree(copy, ignore_errors=True)  # from before a restart
+        with umask(0o077):
+            copy_contents(mounted, copy)
+        hand_over(copy, user, user)
+    os.setgroups([])
+    os.setgid(user)
+    os.setuid(user)
 
 
 def start_node(options: argparse.Namespace, way: Way) -> subprocess.Popen[bytes]:
@@ -123,7 +139,12 @@ if __name__ == "__main__":
     parser.add_argument("action", nargs="?", choices=["join", "check"], default="join")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     given = parser.parse_intermixed_args()
-    while given.give_up < math.inf and not (given.keys / layout.NODE_KEY).exists():
+    if Path(layout.GIVEN).exists():
+        try:
+            give_up_root()
+        except OSError as error:
+            sys.exit(printable(f"error: cannot copy this site's files: {error}"))
+    while given.give_up < math.inf and not os.access(given.keys / layout.NODE_KEY, os.R_OK):
         time.sleep(_SECONDS_WHILE_AWAY)  # on one host, the server makes the keys as it starts
     (check if given.action == "check" else join)(
         given, Route(given.address, given.keys / layout.AUTHORITY)

@@ -14,7 +14,7 @@ from clients.user_code import digests_with_dependencies
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.watching import labelling
 from fedbatch.base.errors import InputError
-from fedbatch.base.files import hand_over
+from fedbatch.base.files import copy_contents, hand_over, umask
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.cli import display
 from fedbatch.cli.main import exit_cleanly
@@ -40,6 +40,8 @@ _KEYS, _NODE_KEYS, _INPUTS, _STATE = map(
 _PROJECT, _SCENARIO_FOLDER, _RESULTS = map(
     Path, (layout.PROJECT, layout.SCENARIO_FOLDER, layout.RESULTS)
 )
+_CACHE = Path("/var/cache/fedbatch")
+"""Holds the image's compiled kernels, which only a user who can write there loads."""
 _SECRETS = Path("/secrets")
 """Exists only where `fedbatch deploy --server` made the keys beforehand."""
 
@@ -52,19 +54,22 @@ def give_up_root(nodes: int) -> int | None:
     owner = _PROJECT.stat()
     service = owner.st_uid or layout.SERVICE_USER
     if _SECRETS.exists():
-        shutil.copytree(_SECRETS, _KEYS, dirs_exist_ok=True)
+        shutil.rmtree(_KEYS, ignore_errors=True)  # from before a restart
+        with umask(0o077):
+            copy_contents(_SECRETS, _KEYS)
     else:
         folders = [_NODE_KEYS / str(node) for node in range(nodes)]
         issue_credentials(_KEYS, folders, "superlink")
         for folder in folders:
-            folder.chmod(0o700)
             hand_over(folder, layout.SERVICE_USER, layout.SERVICE_USER)
-    _KEYS.chmod(0o700)
     _INPUTS.mkdir(exist_ok=True)
-    for folder in (_KEYS, _STATE, _INPUTS):
+    for folder in (_KEYS, _STATE, _INPUTS, _CACHE):
         hand_over(folder, service, service)
+    closed = ~owner.st_mode & 0o077  # the project's folder shows its owner's umask
+    os.umask(closed | 0o022)
     with suppress(OSError):  # Docker creates it as root. Some engines and file systems refuse this.
         os.chown(_RESULTS, owner.st_uid, owner.st_gid)
+        _RESULTS.chmod(_RESULTS.stat().st_mode & ~closed)
     if not owner.st_uid or _RESULTS.stat().st_uid != owner.st_uid:
         return service
     os.setgroups([])
@@ -117,9 +122,10 @@ def share_inputs(paths: Iterable[str]) -> dict[str, str]:
     for old in _INPUTS.iterdir():
         shutil.rmtree(old)
     places = layout.input_places(path for path in paths if Path(path).exists())
-    for path, place in places.items():
-        (_INPUTS / place).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, _INPUTS / place)
+    with umask(0o022):  # the nodes run as another user, and only they have this volume
+        for path, place in places.items():
+            (_INPUTS / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, _INPUTS / place)
     return {path: str(_INPUTS / place) for path, place in places.items()}
 
 

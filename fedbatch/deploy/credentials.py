@@ -26,7 +26,10 @@ def public_key_name(node: int) -> str:
 
 
 def issue_credentials(server: Path, nodes: list[Path], host: str) -> None:
-    """Fill in whatever the server's folder and each node's lack."""
+    """Fill in whatever the server's folder and each node's lack. Only their owner can enter them."""
+    for folder in (server, *nodes):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)  # a volume exists already
     if not (server / AUTHORITY).exists():
         _issue_certificates(server, host)
     for index, folder in enumerate(nodes):
@@ -35,7 +38,7 @@ def issue_credentials(server: Path, nodes: list[Path], host: str) -> None:
         if not (public.exists() and (folder / NODE_KEY).exists()):
             key = ec.generate_private_key(ec.SECP384R1())
             secret = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-            write_atomically(folder / NODE_KEY, secret)
+            write_atomically(folder / NODE_KEY, secret, private=True)
             write_atomically(
                 public, key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
             )
@@ -73,7 +76,7 @@ def _issue_certificates(folder: Path, host: str) -> None:
     )
     signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
     secret = server_key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    write_atomically(folder / SERVER_KEY, secret)
+    write_atomically(folder / SERVER_KEY, secret, private=True)
     write_atomically(folder / CERTIFICATE, certificate("server", server_key, names))
     write_atomically(
         folder / AUTHORITY, certificate("authority", authority_key, signs_certificates)

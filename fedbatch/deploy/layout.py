@@ -20,6 +20,8 @@ SITES = PurePosixPath("/sites")
 """Holds a site's own files, which only its node has."""
 PROBLEMS = PurePosixPath("/problems.json")
 """Holds the problems that a site's files are checked against."""
+GIVEN = PurePosixPath("/given")
+"""Holds a node's mounts from its host. It copies each to the same path without this prefix."""
 STATE = PurePosixPath("/state")
 PROJECT, SCENARIO_FOLDER, RESULTS = (
     PurePosixPath("/project"),

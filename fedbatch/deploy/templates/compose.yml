@@ -81,6 +81,12 @@ services:
     depends_on: [superlink]
   {% endif %}
 {{ common() }}
+  {% if mounts[node] %}
+    # Root copies the mounted files, which only their owner may read, and then gives up its rights.
+    user: root
+    cap_add: [CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID]
+    tmpfs: [{{ layout.SITES }}]  # so that no copy of the site's rows stays on disk
+  {% endif %}
   {% if host %}
     {% set program = "python -m fedbatch.apps.node_container %s:%d %d %d" | format(host, port, node, count) %}
     command: {{ program }} --port {{ own_port }}
@@ -95,7 +101,7 @@ services:
       - inputs:{{ layout.INPUTS }}:ro
   {% endif %}
   {% for source, target in mounts[node] %}
-      - {{ {"type": "bind", "source": source, "target": target, "read_only": true, "bind": {"selinux": "z"} } | tojson | replace("$", "$$") }}
+      - {{ {"type": "bind", "source": source, "target": layout.GIVEN ~ target, "read_only": true, "bind": {"selinux": "z"} } | tojson | replace("$", "$$") }}
   {% endfor %}
   {% if host %}
 
