@@ -12,7 +12,7 @@ from typing import Any
 from clients.objectives._keys import hosted
 from fedbatch.base import import_guard
 from fedbatch.base.errors import InputError, RunError, printable
-from fedbatch.base.files import relocated
+from fedbatch.base.files import copy_contents, relocated
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
@@ -86,8 +86,6 @@ def _write_sites(shipment: Shipment, out: Path, count: int, settings: dict[str, 
         _write_site(shipment, site, node, name=f"{project}-site-{node}", **settings)
     secrets = [_private_folder(folder / "secrets") for folder in (server, *sites)]
     issue_credentials(secrets[0], secrets[1:], settings["host"])
-    for path in (path for folder in secrets for path in folder.iterdir()):
-        path.chmod(0o644)
     wanted = [
         f"{site.name} must put its {_file_name(path)} at inputs{place}"
         for node, site in enumerate(sites)
@@ -123,7 +121,6 @@ def _write_site(shipment: Shipment, site: Path, node: int, **settings: Any) -> N
         problems = [scenario.problem.model_dump(mode="json") for scenario in shipment.scenarios]
         text = json.dumps(relocated(problems, shared | _site_places(shipment, 0, 1)))
         (site / layout.PROBLEMS.name).write_text(text, encoding="utf-8")
-        (site / layout.PROBLEMS.name).chmod(0o644)
         mounts.append((f".{layout.PROBLEMS}", str(layout.PROBLEMS)))
     compose = render(
         "compose.yml",
@@ -158,7 +155,7 @@ def _write_server(shipment: Shipment, folder: Path, **settings: Any) -> None:
 
 
 def _private_folder(folder: Path) -> Path:
-    """Make a folder that keeps other users out. Its files are mounted singly, for the image's user."""
+    """Make a folder that keeps other users out."""
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     return folder
@@ -188,9 +185,8 @@ def _copy_inputs(shipment: Shipment, places: dict[str, str], folder: Path) -> di
         inputs = _private_folder(folder / "inputs")
         for inner in reversed(PurePosixPath(place).parents[:-1]):
             (inputs / inner).mkdir(exist_ok=True)
-            (inputs / inner).chmod(0o755)
         if path not in shipment.unseen_files:
-            shutil.copyfile(path, inputs / place).chmod(0o644)
+            shutil.copyfile(path, inputs / place)
     return {path: f"inputs/{place}" for path, place in places.items()}
 
 
@@ -200,8 +196,6 @@ def _copy_source(folder: Path) -> None:
         BUNDLED / "scenarios"
     ]
     for tree in trees:
-        shutil.copytree(
-            tree, folder / tree.name, ignore=shutil.ignore_patterns("__pycache__", "bundled")
-        )
+        copy_contents(tree, folder / tree.name, skip=("__pycache__", "bundled"))
     for name in ("pyproject.toml", "README.md", "Dockerfile", ".dockerignore"):
         shutil.copyfile(BUNDLED / name, folder / name)

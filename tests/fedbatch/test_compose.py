@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
-from support import ROOT, SMALL, assert_same_numbers, command, run, write_scenario
+from support import ROOT, SMALL, assert_same_numbers, command, free_port, need, run, write_scenario
 
 import fedbatch
+from fedbatch.base.files import hand_over, umask
 
 ON_ROWS = SMALL | {"M": 3, "K": 2, "objective": "logistic", "data": {"path": "my $rows"}}
 
@@ -85,6 +86,36 @@ def test_docker_compose_up_agrees_with_local(compose):
     assert "a round, for all strategies" in Path("project/results/compose/report.html").read_text()
     owners = {path.stat().st_uid for path in Path("project/results").rglob("*")}
     assert owners == {Path("project").stat().st_uid}
+
+
+@pytest.mark.parametrize("owner", [0, 1234])
+def test_containers_read_files_that_only_their_owner_can_and_write_such_results(compose, owner):
+    need(os.geteuid() == 0, "only root can give a project to another user")
+    names = ["north.csv", "south.csv"]
+    keys = {key: SMALL[key] for key in ("H", "K", "strategies", "trials")}
+    keys |= {"objective": "logistic", "data": {"path": names}}
+    with umask(0o077):
+        for name in names:
+            Path(name).write_text("x,y\n" + "".join(f"{i % 7},{i % 2}\n" for i in range(40)))
+        address = f"127.0.0.1:{free_port()}"
+        command("deploy", write_scenario(keys), "--server", address, "--out", "made")
+    hand_over(Path("made"), owner, owner)
+    sites = [compose(f"made/site-{node}").up() for node in range(2)]
+    sites[0].await_output("Cannot join yet")
+    held = "import os; print([oct(os.stat(p).st_mode) for p in ('/keys', '/keys/node.key')])"
+    assert sites[0].python("supernode-0", held).stdout.strip() == "['0o40700', '0o100600']"
+    users = (
+        "import psutil; print([p.uids().real for p in psutil.process_iter() "
+        "if p.pid > 1 and 'fedbatch.apps.node_container' in p.cmdline()])"
+    )
+    assert sites[0].python("supernode-0", users).stdout.strip() == "[10001]"
+    for project in (compose("made/server").up(), *sites):
+        project.finish()
+    results = Path("made/server/results")
+    np.testing.assert_allclose(
+        fedbatch.load(results / "small").trials["loss"], run(keys).trials["loss"], rtol=1e-10
+    )
+    assert not any(path.stat().st_mode & 0o077 for path in (results, *results.rglob("*")))
 
 
 def test_a_variable_picks_the_users_scenario_and_the_status_is_the_runs(compose):
