@@ -19,10 +19,13 @@ print(*p['dependencies'], *(r for e in sys.argv[1:] for r in p['optional-depende
         ${EXTRAS} > /tmp/requirements.txt \
  && pip install --no-cache-dir --root-user-action=ignore -r /tmp/requirements.txt
 
+# A container that starts as root must import nothing from /tmp, where its service user can write.
 ENV HOME=/tmp \
     NUMBA_CACHE_DIR=/var/cache/fedbatch/numba \
     XDG_CACHE_HOME=/var/cache/fedbatch \
     PYTHONUNBUFFERED=1 \
+    PYTHONSAFEPATH=1 \
+    PYTHONNOUSERSITE=1 \
     FLWR_TELEMETRY_ENABLED=0 \
     FLWR_DISABLE_UPDATE_CHECK=1 \
     FLWR_DISABLE_RUNTIME_DEPENDENCY_INSTALLATION=1 \
@@ -35,7 +38,7 @@ COPY . /src
 RUN pip install --no-cache-dir --root-user-action=ignore --no-deps /src \
  && rm -rf /src \
  && python -m fedbatch.apps.warm_up \
- && chmod -R a+rwX /var/cache/fedbatch
+ && chown -R 10001 /var/cache/fedbatch
 
 USER 10001
 WORKDIR /tmp
