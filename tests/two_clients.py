@@ -40,7 +40,11 @@ def scenario(objective, cases=BY_HAND, **keys):
         "batch_size": "full",
         "trials": 1,
         "x0": 0,
-        "data": {"path": "rows.csv", "split": {"kind": "column", "name": "who"}},
+        "data": {
+            "path": "rows.csv",
+            "standardize": False,
+            "split": {"kind": "column", "name": "who"},
+        },
         "objective": objective,
         "curve_points": 0,
         "strategies": [

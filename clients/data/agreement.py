@@ -50,6 +50,8 @@ def agree(
     center, scale = np.zeros(len(mean)), np.ones(len(mean))
     if standardize:  # centring a sparse feature would fill in its zeros
         center = np.where(nonzero > total / 2, mean, 0) if first.is_sparse else mean
+        if not intercept:  # a column of ones stands in for it
+            center = np.where((mean == 1) & (variance == 0), 0, center)
         scale, warnings = np.sqrt(np.where(variance > 1e-24 * mean**2, variance, 1)), []
     return Preparation(
         names,

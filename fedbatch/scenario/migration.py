@@ -2,8 +2,8 @@
 
 from typing import Any
 
-DEFAULTS_KEY, DEFAULTS = "defaults", 2
-"""The key and the number by which a stored scenario says which defaults it was written under."""
+DEFAULTS = 2
+"""The number by which a stored scenario says, under `defaults`, which it was written under."""
 
 _ALWAYS_STORED = {"noise", "sampling", "participation", "trials", "seed", "delta", "curve_points"}
 _FIRST_DATA_DEFAULTS = {
@@ -19,16 +19,11 @@ _FIRST_DATA_DEFAULTS = {
 
 def with_its_own_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     """Return a scenario's keys, so that one which a run stored means what it meant then."""
-    if DEFAULTS_KEY in keys:
-        if keys[DEFAULTS_KEY] != DEFAULTS:
-            raise ValueError(
-                f"is {keys[DEFAULTS_KEY]}, and this fedbatch knows {DEFAULTS}. Upgrade it."
-            )
-        return {key: value for key, value in keys.items() if key != DEFAULTS_KEY}
-    if not _was_stored(keys):
+    if "defaults" in keys or not _was_stored(keys):
         return keys
-    keys = {"client_sampling": "uniform"} | _with_data_defaults(keys)
-    if isinstance(sweep := keys.get("sweep"), list):
+    keys = {"client_sampling": "uniform", "defaults": DEFAULTS, **_with_data_defaults(keys)}
+    sweep: Any = keys.get("sweep")
+    if isinstance(sweep, list):
         keys["sweep"] = list(map(_with_data_defaults, sweep))
     elif sweep and "data" in sweep:
         keys["sweep"] = sweep | {"data": list(map(_data_defaults, sweep["data"]))}

@@ -4,7 +4,7 @@ from typing import Any
 
 from fedbatch.scenario.conditions import EvenWork
 from fedbatch.scenario.data import Sphere
-from fedbatch.scenario.migration import DEFAULTS, DEFAULTS_KEY
+from fedbatch.scenario.migration import DEFAULTS
 from fedbatch.scenario.schema import Scenario
 
 _ORDER = ("description", "M", "H", "K", "T")
@@ -59,7 +59,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         keys["data"] = {
             k: v for k, v in keys.get("data", {}).items() if k in ("order", "validation")
         }
-    keys[DEFAULTS_KEY] = DEFAULTS
+    keys["defaults"] = DEFAULTS
     objective = scenario.objective
     keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
     mixed = scenario.data.split.kind == "mixed" if scenario.data else not objective.brings_clients

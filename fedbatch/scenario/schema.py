@@ -79,6 +79,7 @@ class Scenario(ProblemKeys):
     """A comparison of strategies on one federated problem. docs/scenario.md explains the keys."""
 
     description: str = ""
+    defaults: Literal[2] | None = None
     H: Count | None = None
     K: Rounds | None = None
     T: Count | None = None

@@ -17,7 +17,7 @@ from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
-from fedbatch.scenario.migration import DEFAULTS_KEY, with_its_own_defaults
+from fedbatch.scenario.migration import with_its_own_defaults
 from fedbatch.scenario.schema import Scenario
 
 ScenarioLike = str | os.PathLike[str] | Mapping[str, Any] | Scenario
@@ -140,10 +140,7 @@ def read_source(scenario: ScenarioLike, settings: Mapping[str, Any] | None = Non
         source = Source("scenario", "scenario", folder, tidy(data, (), folder), {}, _climbs(data))
     else:
         source = _read_file(os.fspath(scenario))
-    try:
-        source = replace(source, data=with_its_own_defaults(source.data))
-    except ValueError as error:
-        raise source.error(DEFAULTS_KEY, str(error)) from None
+    source = replace(source, data=with_its_own_defaults(source.data))
     for key, value in (settings or {}).items():
         source = source.with_value(
             source.key_path(key, "--set"), from_python(value, key), "--set", Path.cwd()

@@ -37,19 +37,20 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
     data, rows = problem.rows, parted.training.rows
     places = np.concatenate(parted.training.indices)
     training = rows if len(places) == len(rows) else rows.take(np.sort(places))
-    # A local run withholds what sites would, so that both give the same numbers.
-    as_site = data.split.kind == "files" and data.withhold and len(training) >= FEWEST_ROWS
+    # A local run withholds what sites would, so that both give the same numbers. A toy file, in
+    # which no two values could pass, would lose every column.
+    as_site = data.split.kind == "files" and data.withhold and len(training) >= 2 * FEWEST_ROWS
     fewest = FEWEST_ROWS if at_site or as_site else 1
     needs_scales = problem.standardize or (
         not rows.shape and (problem.standardize is None or not at_site)
     )
     needs_means = problem.missing != "drop" and (not rows.shape or training.incomplete().any())
+    found = survey_features(training, fewest, bool(needs_means), needs_scales)
+    rare = [n for n, told in found.categories.items() if len(told) < len(set(training.text[n]))]
+    withheld = f" Values of fewer than {fewest} rows are withheld in {listed(map(repr, rare))}."
+    note = _note(parted) + withheld * bool(rare)
     found = replace(
-        survey_features(training, fewest, bool(needs_means), needs_scales),
-        clients=parted.names,
-        gaps=parted.gaps,
-        warnings=rows.warnings,
-        note=_note(parted),
+        found, clients=parted.names, gaps=parted.gaps, warnings=rows.warnings, note=note
     )
     if not problem.objective.classifies:
         if rows.targets.dtype.kind != "f":

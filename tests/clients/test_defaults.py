@@ -291,7 +291,10 @@ def test_copies_of_a_row_stay_on_one_side():
     ("held_out", "message"),
     [
         (lambda rows: rows, "names a file that also holds the training rows"),
-        (lambda rows: rows.iloc[::3, ::-1].drop(columns="patient"), "40 of 40 rows of .* are among the training rows"),
+        (
+            lambda rows: rows.iloc[::3, ::-1].drop(columns="patient"),
+            "40 of 40 rows of .* are among the training rows",
+        ),
         (lambda rows: pd.concat([rows[:8], table(1)]).assign(patient=None), "8 of 128 rows"),
         (lambda rows: table(1, patient=110 + np.arange(N)), "10 values of 'patient'"),
     ],
@@ -409,3 +412,9 @@ def test_rows_without_a_client_are_never_dropped_unasked():
     with pytest.raises(fedbatch.InputError, match="40 rows with no 'site'"):
         prepared(frame, split=split)
     assert "40 of 40 in no client" in prepared(frame, split=split, missing="drop").warnings[0]
+
+
+def test_a_column_of_ones_stays_the_intercept_of_a_model_without_one():
+    keys = keys_for(table(one=1).assign(y=lambda rows: 5 + 2 * rows["x"]))
+    results = run(keys, objective={"kind": "least_squares", "intercept": False})
+    assert means(results, "loss")["batched_fl"] < 1e-20

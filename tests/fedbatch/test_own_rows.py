@@ -47,7 +47,7 @@ def as_deployed():
         shutil.copytree(site, "sites", dirs_exist_ok=True)
     text = Path("made/server/small.yaml").read_text().replace("/sites/", f"{Path.cwd()}/sites/")
     Path("deployed.yaml").write_text(text)
-    return run(read_source("deployed.yaml").data | {"defaults": 2})
+    return run(read_source("deployed.yaml").data)
 
 
 def names_in(folder, names):

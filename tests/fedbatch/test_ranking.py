@@ -281,7 +281,7 @@ def test_every_name_that_is_printed_can_rank(problem):
 
 def test_an_auc_of_one_class_is_unknown_and_cannot_rank():
     pd.DataFrame({"x": range(40), "y": [0, 1] * 20}).to_csv("d.csv", index=False)
-    pd.DataFrame({"x": range(9), "y": 1}).to_csv("t.csv", index=False)
+    pd.DataFrame({"x": range(40, 49), "y": 1}).to_csv("t.csv", index=False)
     keys = CANCER | {"data": {"path": "d.csv", "test": "t.csv"}, "metrics": ["auc"]}
     assert run(keys).table["test_auc"].isna().all()
     with pytest.raises(

@@ -16,6 +16,8 @@ def test_a_bundled_scenario_keeps_its_numbers(name):
         keys = stored["scenario"]
         if path := keys.get("data", {}).get("path"):
             need(Path(path).exists(), "Fashion-MNIST is not installed")
+        if "name" in keys.get("data", {}):
+            keys["data"].setdefault("standardize", False)
         results = run(keys)
         precision = 2e-3 if "torch" in str(keys.get("objective")) else 1e-10
         expected = np.array(stored["loss"])

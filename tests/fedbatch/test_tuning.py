@@ -106,7 +106,8 @@ def test_one_key_of_a_torch_model_takes_twelve_runs_and_only_scores_are_cached()
         strategies=[{"kind": "fedavg", "step": {"grid": np.geomspace(1e-3, 0.3, 34)}}],
         tune={"budget": 34},
     ).summary["results"]
-    assert min(row["tuning"]["scores"]) < 1.05 * min(dense["tuning"]["scores"])
+    found, best = (min(map(float, each["tuning"]["scores"])) for each in (row, dense))
+    assert found < 1.05 * best
 
 
 @pytest.mark.parametrize(
