@@ -55,6 +55,11 @@ def case(name, /, out=None, **settings):
         )
 
 
+def model_case(name, /, out=None, **settings):
+    """The results of one of the scenarios in cases/models."""
+    return case(f"../models/{name}", out, **settings)
+
+
 def finals(results, metric="suboptimality"):
     """An array of every trial's value for each cell."""
     return [group[metric].to_numpy() for _, group in results.trials.groupby("cell")]

@@ -79,6 +79,8 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     if task.layout and not data.classes:
         task = replace(task, layout=None)
         evaluators = {role: replace(own, task=task) for role, own in evaluators.items()}
+    for evaluator in evaluators.values():
+        evaluator.way  # noqa: B018 - it refuses a loss that needs more memory than there is
     by_hand = (choices.model, choices.loss) == ("mlp", "cross_entropy")
     trainer = (PerceptronTrainer if by_hand else Trainer)(
         module, task, habits, training, ids.start, federation.batches, choices.l2, federation.noise
@@ -266,7 +268,7 @@ def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[Clie
 
 def _held_out(found: Scored, evaluator: Evaluator) -> HeldOut:
     assert evaluator.folds is not None
-    sizes = np.bincount(found.clients, minlength=len(evaluator.examples.sizes))
+    sizes = np.bincount(found.groups, minlength=len(evaluator.examples.sizes))
     targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
     return HeldOut(_shards(targets, sizes), evaluator.folds[found.rows])
 

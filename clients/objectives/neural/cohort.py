@@ -12,6 +12,7 @@ from clients.arrays import Floats, Ints
 from clients.calls import DescentCall, GradientCall, Sums
 from clients.cohort import Cohort, Reference
 from clients.data.client_data import ClientData
+from clients.data.folds import FOLDS
 from clients.objectives.neural import stacking
 from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored, reading_of
 from clients.objectives.neural.faults import Diverged, blaming
@@ -187,22 +188,41 @@ class TorchCohort(Cohort):
             if found := self._scored(
                 request, lane, self.evaluators["training"], reading_of(task, False, False)
             ):
-                sums, labels = (
-                    np.bincount(found.clients, v, len(shares)) for v in (found.losses, None)
-                )
+                sums, labels = found.totals(len(shares))
                 loss[lane] += shares @ (sums / np.maximum(labels, 1))
             else:
                 loss[lane] = np.nan
 
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
-            evaluator = self.evaluators[role].by_fold if by_fold else self.evaluators[role]
+            evaluator = self.evaluators[role]
+            evaluator = evaluator.by_fold if by_fold and task.is_mean else evaluator
             found = self._scored(request, lane, evaluator, reading_of(task, True, request.outputs))
             rows = len(data.held_out[role].shards.targets)
             if found and rows:
                 return found.losses, found.values
             return np.full(rows, np.nan), np.zeros((rows, task.width) if request.outputs else rows)
 
-        return data.tested(Evaluation(loss), request, self.held, held_out)
+        evaluation = data.tested(Evaluation(loss), request, self.held, held_out)
+        for role, tally in () if task.is_mean else evaluation.by_fold.items():
+            for lane in range(len(loss)):
+                tally.sums["loss"][lane] = self._fold_losses(request, lane, self.evaluators[role])
+        return evaluation
+
+    def _fold_losses(self, request: Evaluate, lane: int, evaluator: Evaluator) -> Floats:
+        """Return a sum for each fold, such that those of all others add up to the loss without it."""
+        reading, others = reading_of(self.trainer.task, False, False), evaluator.without_fold
+        whole, rest = (self._scored(request, lane, own, reading) for own in (evaluator, others))
+        if not (whole and rest):
+            return np.full(FOLDS, np.nan)
+        assert evaluator.folds is not None
+        clients, sizes, rows = evaluator.by_fold.groups
+        (sums, labels), (left, labels_left) = whole.totals(len(self.ids)), rest.totals(len(clients))
+        # A loss may be undefined without a fold, as Cox's is without its only event.
+        left = np.where(np.isnan(left), (sums / labels)[clients] * labels_left, left)
+        without = np.repeat(sums[:, None], FOLDS, axis=1)
+        without[clients, evaluator.folds[rows[np.cumsum(sizes) - 1]]] = left
+        totals = without[request.weights[self.held] > 0].sum(axis=0)
+        return totals.sum() / (FOLDS - 1) - totals
 
     def _scored(
         self, request: Evaluate, lane: int, evaluator: Evaluator, reading: Reading

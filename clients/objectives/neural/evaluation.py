@@ -1,9 +1,9 @@
 """A model's losses and scores on all of some clients' rows, in batches that fit."""
 
-from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
+from clients import streams
 from clients.arrays import Floats, Ints
 from clients.data.folds import FOLDS
 from clients.objectives.neural import isolation
@@ -18,16 +19,30 @@ from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming, excusing_divergence
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.habits import Habits
-from clients.objectives.neural.items import Batch
-from clients.objectives.neural.scores import IGNORED, candidates
+from clients.objectives.neural.items import Batch, Ragged
+from clients.objectives.neural.joining import Pass, Way, joined
+from clients.objectives.neural.scores import candidates
 from clients.objectives.neural.task import Task
 
 
-class Chunk(NamedTuple):
-    """Pieces of equal length, each of one client's rows."""
+class Groups(NamedTuple):
+    """Sets of rows, each of which has a loss of its own.
+
+    Attributes:
+        clients: Each group's client, numbered from 0 within the cohort.
+        sizes: The number of rows in each.
+        rows: Their rows, one group after another.
+    """
 
     clients: Ints
-    """Are numbered from 0 within the cohort."""
+    sizes: Ints
+    rows: Ints
+
+
+class Chunk(NamedTuple):
+    """Pieces of equal length, each of one group's rows."""
+
+    groups: Ints
     rows: Ints
     """Is [pieces, length]."""
 
@@ -35,10 +50,10 @@ class Chunk(NamedTuple):
 class Scored(NamedTuple):
     """Has an entry for each label: one a row, or one for each token that has one."""
 
-    clients: Ints
+    groups: Ints
     rows: Ints
     losses: Floats
-    """Has the mean loss of the label's batch."""
+    """Numbers whose mean over a group is that group's loss."""
     values: Any
 
     @classmethod
@@ -48,6 +63,11 @@ class Scored(NamedTuple):
         fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
         order = np.argsort(fields[1], kind="stable")
         return cls(*(field[order] for field in fields))
+
+    def totals(self, groups: int) -> tuple[Floats, Floats]:
+        """Return each group's loss times its number of labels, and that number."""
+        sums, labels = (np.bincount(self.groups, v, groups) for v in (self.losses, None))
+        return sums.astype(float), labels.astype(float)
 
 
 Reading = Callable[[Any, Tensor], Tensor]
@@ -62,77 +82,109 @@ class Evaluator:
     first_client: int
     folds: Ints | None = None
     """The fold of each held-out row."""
-    parts_folds: bool = False
+    subsets: Groups | None = None
+    """The groups to score, where they are not the clients."""
+
+    @cached_property
+    def groups(self) -> Groups:
+        if self.subsets:
+            return self.subsets
+        sizes = self.examples.sizes
+        shared = sizes.all() and not self.examples.starts.any()
+        sizes = sizes[:1] if shared else sizes
+        return Groups(np.arange(len(sizes)), sizes, np.arange(sizes.sum()))
+
+    @cached_property
+    def way(self) -> Way:
+        largest = int(self.examples.sizes.max())
+        return self.habits.splitting.way(self.task, largest, self.habits.values_a_row)
 
     @cached_property
     def by_fold(self) -> "Evaluator":
-        """The evaluator that keeps folds apart, since a loss is known only for a whole batch."""
-        return replace(self, parts_folds=True)
+        """The evaluator of each fold of each client."""
+        assert self.folds is not None
+        cells = FOLDS * np.repeat(self.groups.clients, self.groups.sizes) + self.folds
+        present, sizes = np.unique(cells, return_counts=True)
+        order = np.argsort(cells, kind="stable")
+        return replace(self, subsets=Groups(present // FOLDS, sizes, order))
+
+    @cached_property
+    def without_fold(self) -> "Evaluator":
+        """The evaluator of each client's other rows, for each group of `by_fold`."""
+        (clients, sizes, order), examples = self.by_fold.groups, self.examples
+        others = [
+            np.setdiff1d(examples.starts[client] + np.arange(examples.sizes[client]), fold)
+            for client, fold in zip(clients, np.split(order, np.cumsum(sizes)), strict=False)
+        ]
+        rows = np.concatenate([np.zeros(0, int), *others])
+        return replace(self, subsets=Groups(clients, examples.sizes[clients] - sizes, rows))
 
     @cached_property
     def chunks(self) -> list[Chunk]:
-        """Cover each row once. Small clients share a chunk, so their number costs nothing."""
-        (owners, sizes, order), most = self._groups(), self.habits.rows_evaluated
-        counts, starts = -(-sizes // most), np.cumsum(sizes) - sizes
+        """Cover each group once. Small ones share a chunk, so their number costs nothing."""
+        (_, sizes, order), most = self.groups, self.habits.rows_evaluated
+        if self.habits.splitting.mixes:  # rows that are sorted by class would make odd batches
+            places = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+            draws = streams.fractions(streams.stream_key("evaluation", "order"), 0, 0, places, 0)
+            order = order[np.lexsort((draws, np.repeat(np.arange(len(sizes)), sizes)))]
+        longest = most if self.way is Way.AVERAGED else max(sizes.max(initial=0), 1)
+        counts, starts = -(-sizes // longest), np.cumsum(sizes) - sizes
         groups = np.repeat(np.arange(len(counts)), counts)
-        offsets = most * (np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts))
-        lengths = np.minimum(sizes[groups] - offsets, most)
+        offsets = longest * (np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts))
+        lengths = np.minimum(sizes[groups] - offsets, longest)
         fuses, chunks = self.habits.fuses_at_rest and isinstance(self.examples, Tensors), []
         for length in np.unique(lengths).tolist():
-            alike, step = np.flatnonzero(lengths == length), most // length if fuses else 1
+            alike, step = np.flatnonzero(lengths == length), max(most // length * fuses, 1)
             for own in (alike[start : start + step] for start in range(0, len(alike), step)):
                 places = (starts[groups[own]] + offsets[own])[:, None] + np.arange(length)
-                chunks.append(Chunk(owners[groups[own]], order[places]))
+                chunks.append(Chunk(groups[own], order[places]))
         return chunks
 
-    def _groups(self) -> tuple[Ints, Ints, Ints]:
-        """Return the client and the size of each group that no piece may leave, and their rows in turn."""
-        sizes = self.examples.sizes
-        sizes = (
-            sizes[:1] if sizes.all() and not self.examples.starts.any() else sizes
-        )  # shared rows
-        clients = np.arange(len(sizes))
-        if self.folds is None or not self.parts_folds:
-            return clients, sizes, np.arange(sizes.sum())
-        groups = FOLDS * np.repeat(clients, sizes) + self.folds
-        present, sizes = np.unique(groups, return_counts=True)
-        return present // FOLDS, sizes, np.argsort(groups, kind="stable")
-
-    def _pieces(self, chunk: Chunk) -> Iterator[tuple[int, Ints, Batch]]:
-        """Yield each batch with its client and its rows. A Dataset's random draws are always the same."""
-        for client, rows in zip(chunk.clients.tolist(), chunk.rows, strict=True):
-            plain = isinstance(self.examples, Tensors)
+    def _batches(self, group: int, rows: Ints, whole: bool = False) -> Iterator[tuple[Ints, Batch]]:
+        """Yield each batch with its rows. A Dataset's random draws are always the same."""
+        most = len(rows) if whole else self.habits.rows_evaluated
+        for piece in np.split(rows, range(most, len(rows), most)):
             with (
-                blaming(self.first_client + client, "loading rows"),
-                self._seeded(client, rows, not plain),
+                blaming(self._client(group), "loading rows"),
+                self._seeded(group, piece, not isinstance(self.examples, Tensors)),
             ):
-                batches = self.examples.in_batches(rows)
+                batches = (
+                    [self.examples.at_once(piece)] if whole else self.examples.in_batches(piece)
+                )
             for batch in batches:
-                own, rows = np.split(rows, [len(batch.targets)])
-                yield client, own, batch
+                own, piece = np.split(piece, [len(batch.targets)])
+                yield own, batch
+
+    def _client(self, group: int) -> int:
+        """Return the group's client, numbered as in the whole federation."""
+        return self.first_client + int(self.groups.clients[group])
 
     def _seeded(
-        self, client: int, rows: Ints, needed: bool, device: torch.device | None = None
+        self, group: int, rows: Ints, needed: bool, device: torch.device | None = None
     ) -> Any:
-        purpose = f"torch {self.first_client + client} {rows[0] - self.examples.starts[client]}"
+        place = rows[0] - self.examples.starts[self.groups.clients[group]]
+        purpose = f"torch {self._client(group)} {place}"
         return isolation.seeded("evaluation", purpose, device) if needed else nullcontext()
 
     def targets(self) -> Scored:
         """Return the labels as its `values`, and no losses."""
         layout = self.task.layout
 
-        def entries(clients: Any, rows: Ints, targets: Tensor) -> Scored:
+        def entries(groups: Any, rows: Ints, targets: Tensor) -> Scored:
             values = layout.labels(targets) if layout else targets.reshape(len(targets), -1)
             whole = not (layout and targets.is_floating_point()) or bool((targets % 1 == 0).all())
             values = values if whole else targets.reshape(-1)
-            return self._entries(clients, rows, np.zeros(rows.shape[:-1]), values, targets)
+            return self._entries(groups, rows, np.zeros(rows.shape[:-1]), values, targets)
 
         if isinstance(self.examples, Tensors):
             whole = self.examples.whole.targets
             parts = [entries(*c, whole[torch.from_numpy(c.rows.ravel())]) for c in self.chunks]
         else:
-            pieces = (piece for chunk in self.chunks for piece in self._pieces(chunk))
-            parts = [entries(client, rows, batch.targets) for client, rows, batch in pieces]
+            parts = [
+                entries(group, rows, batch.targets)
+                for (group,), (piece,) in self.chunks
+                for rows, batch in self._batches(group, piece)
+            ]
         if len({part.values.shape[1:] for part in parts}) > 1:  # they differ in length
             parts = [part._replace(values=np.full((len(part.rows), 1), np.nan)) for part in parts]
         return Scored.in_order(parts)
@@ -140,51 +192,74 @@ class Evaluator:
     @torch.no_grad()
     def score(self, net: Flat, chunk: Chunk, reading: Reading) -> list[Scored]:
         """Return what the module, as it stands, makes of a chunk."""
-        measure = partial(self._measure, net, reading)
-        if len(chunk.clients) > 1:
+        if len(chunk.groups) > 1:
             batches = self.examples.take(chunk.rows)
             try:
-                losses, values = vmap(measure)(batches)
+                losses, values = vmap(lambda b: self._measure(reading, Pass.of(net, b)))(batches)
             except Exception:  # piece by piece, the error gets its client, or is excused
                 net.realias()
             else:
                 flat = (each.flatten(0, 1) for each in (values, batches.targets))
                 return [self._entries(*chunk, as_numbers(losses), *flat)]
         scored = []
-        for client, rows, batch in self._pieces(chunk):
-            with (
-                blaming(self.first_client + client, "evaluating"),
-                self._seeded(client, rows, self.habits.random_at_rest, net.vector.device),
-                excusing_divergence(net, batch),
-            ):
-                loss, values = measure(batch)
-            scored.append(self._entries(client, rows, as_numbers(loss), values, batch.targets))
+        for group, piece in zip(*chunk, strict=True):
+            for rows, batch, made in self._passes(net, group, piece):
+                with self._running(net, group, rows, batch):
+                    loss, values = self._measure(reading, made)
+                scored.append(self._entries(group, rows, as_numbers(loss), values, made.targets))
         return scored
 
-    def _measure(self, net: Flat, reading: Reading, batch: Batch) -> tuple[Tensor, Tensor]:
-        outputs = net.module(*batch.args, **batch.kwargs)
-        return self.task.criterion(outputs, batch.targets).reshape(()), reading(
-            outputs, batch.targets
-        )
+    def _passes(self, net: Flat, group: int, rows: Ints) -> Iterable[tuple[Ints, Batch, Pass]]:
+        """Return the outputs for each call of the loss, with their rows and one of their batches."""
+
+        def run(whole: bool) -> Iterator[tuple[Ints, Batch, Pass]]:
+            for own, batch in self._batches(group, rows, whole):
+                with self._running(net, group, own, batch):
+                    made = Pass.of(net, batch)
+                yield own, batch, made
+
+        if self.way is Way.AVERAGED:
+            return run(whole=False)
+        if self.way is Way.JOINED:
+            parts = []
+            for _, batch, made in run(whole=False):  # noqa: B007
+                parts.append(made)
+            if together := parts[0] if len(parts) == 1 else joined(parts):
+                return [(rows, batch, together)]
+        with suppress(Ragged):
+            return list(run(whole=True))
+        return run(whole=False)  # neither items nor outputs make a batch, so each has its own loss
+
+    @contextmanager
+    def _running(self, net: Flat, group: int, rows: Ints, batch: Batch) -> Iterator[None]:
+        with (
+            blaming(self._client(group), "evaluating"),
+            self._seeded(group, rows, self.habits.random_at_rest, net.vector.device),
+            excusing_divergence(net, batch),
+        ):
+            yield
+
+    def _measure(self, reading: Reading, made: Pass) -> tuple[Tensor, Tensor]:
+        return self.task.criterion(*made).reshape(()), reading(*made)
 
     def _entries(
-        self, clients: Any, rows: Ints, losses: Floats, values: Tensor, targets: Tensor
+        self, groups: Any, rows: Ints, losses: Floats, values: Tensor, targets: Tensor
     ) -> Scored:
         """Return an entry for each label.
 
-        `clients` and `losses` have a number for each piece of `rows`.
+        `groups` and `losses` have a number for each piece of `rows`.
         """
         layout, numbers = self.task.layout, as_numbers(values)
-        a_piece = len(numbers) // np.size(clients)
+        a_piece = len(numbers) // np.size(groups)
         entries = Scored(
-            np.repeat(clients, a_piece),
+            np.repeat(groups, a_piece),
             np.repeat(rows, len(numbers) // rows.size),
             np.repeat(losses, a_piece),
             numbers,
         )
         if not layout:
             return entries
-        labelled = (layout.labels(targets) != IGNORED).cpu().numpy()
+        labelled = layout.labelled(targets).cpu().numpy()
         return Scored(*(field[labelled] for field in entries))
 
 

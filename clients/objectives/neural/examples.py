@@ -30,6 +30,14 @@ class Examples:
         """Return rows of one client for evaluation, in as few batches as they make."""
         return [self.take(rows)]
 
+    def at_once(self, rows: Ints) -> Batch:
+        """Return any number of one client's rows as one batch, or raise `Ragged`."""
+        return self.take(rows)
+
+    def spread(self, client: int, count: int) -> Ints:
+        """Return so many rows from all over a client's, which may be sorted by class."""
+        return self.starts[client] + np.arange(count) * self.sizes[client] // count
+
 
 class Tensors(Examples):
     """The `rows` of `take` may have any shape, and belong to any clients."""
@@ -80,6 +88,11 @@ class Datasets(Examples):
             with suppress(Ragged):
                 return [self.collator(items)]
         return [self.collator(items[start : start + size]) for start in range(0, len(items), size)]
+
+    def at_once(self, rows: Ints) -> Batch:
+        if self.collator.collate and self.batch_size == 1:
+            raise Ragged("it may be written for single items", "objective.collate")
+        return self.take(rows)
 
     def in_memory(self) -> Examples:
         """Return the same rows as tensors, if they are no more than that."""

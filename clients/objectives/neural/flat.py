@@ -77,6 +77,11 @@ class Flat:
     def tensor(self, values: Floats) -> Tensor:
         return torch.tensor(values, dtype=self.vector.dtype, device=self.vector.device)
 
+    def shaken(self, scale: float) -> Tensor:
+        """Return the vector plus noise of this scale, which is the same at each call."""
+        noise = torch.randn(self.vector.shape, generator=torch.Generator().manual_seed(0))
+        return self.vector + scale * noise.to(self.vector)
+
     def zero_sum(self) -> Tensor:
         """Return zeros to add gradients to. In half precision, a long sum would stop growing."""
         return torch.zeros_like(

@@ -16,12 +16,13 @@ from clients.arrays import Ints
 from clients.objectives.neural import isolation, stacking
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.joining import Splitting, try_splitting
 from clients.objectives.neural.task import Task
 
 _VALUES_FUSED = 2**20
 """Activations beyond this leave the cache, and fusing gains nothing."""
 _VALUES_EVALUATED = 2**24
-_MOST_ROWS_EVALUATED = 2048
+_MOST_ROWS_EVALUATED, _MOST_ROWS_SPLIT = 2048, 64
 _MOST_STACKED_DIM, _MOST_STACKED_VALUES = 6000, 2**14
 
 
@@ -37,6 +38,7 @@ class Habits:
     """Says that training changes a buffer that would count as a constant."""
     values_a_row: int
     """Counts the activations."""
+    splitting: Splitting
     fuses: bool = False
     """Says that several batches may go through one set of parameters at once."""
     stacks: bool = False
@@ -91,8 +93,11 @@ def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Ha
     agrees = partial(
         _agrees, module, task, examples, np.stack([rows, (rows + 1) % (rows.max() + 1)])
     )
+    values_a_row = max(values // len(rows), 1)
+    spread = examples.spread(0, min(max(_VALUES_EVALUATED // values_a_row, 5), _MOST_ROWS_SPLIT))
     return Habits(
-        *(random, random_at_rest, recomputes, every_buffer, max(values // len(rows), 1)),
+        *(random, random_at_rest, recomputes, every_buffer, values_a_row),
+        try_splitting(Flat(module), task, examples, spread),
         fuses=trains and agrees(_fused),
         stacks=trains and small and not convolves and agrees(_stacked),
         fuses_at_rest=able and not random_at_rest and agrees(_at_rest),

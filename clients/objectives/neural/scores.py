@@ -51,6 +51,9 @@ class Layout:
     def labels(self, targets: Tensor) -> Tensor:
         return (targets[:, 1:] if self.shifted else targets).reshape(-1).long()
 
+    def labelled(self, targets: Tensor) -> Tensor:
+        return self.labels(targets) != IGNORED
+
     def logits(self, outputs: Any) -> Tensor:
         scores = self.scores(outputs)
         if not self.probabilities:

@@ -18,7 +18,7 @@ from clients.objectives.neural.items import LABELS_ARGUMENT, Batch
 from clients.objectives.neural.scores import Layout, agreed_layout, candidates, field_of, layouts
 
 Criterion = Callable[[Any, Tensor], Tensor]
-"""Returns the mean loss of a batch's outputs and targets."""
+"""Returns the loss of a batch's outputs and targets."""
 
 _OWN_LOSS = "Give your own function as objective.loss."
 
@@ -31,6 +31,11 @@ class Task:
     warnings: tuple[str, ...] = ()
     width: int = 1
     """Counts the outputs that metrics get for each label."""
+    is_mean: bool = True
+    """Whether the criterion is known to be a mean over labels, as only the built-in ones are."""
+
+    def count_labels(self, targets: Tensor) -> int:
+        return int(self.layout.labelled(targets).sum()) if self.layout else len(targets)
 
     def loss(self, model: Callable[..., Any], batch: Batch) -> Tensor:
         return self.criterion(model(*batch.args, **batch.kwargs), batch.targets)
@@ -59,9 +64,10 @@ def _task(loss: str, net: Flat, batch: Batch, outputs: Any) -> Task:
     if loss != "cross_entropy":
         found = isolation.load(loss)
         criterion = _fitted(found() if isinstance(found, type) else found, outputs, targets)
-        return Task(criterion, agreed_layout(criterion, outputs, targets, _bounded(net, batch)))
+        layout = agreed_layout(criterion, outputs, targets, _bounded(net, batch))
+        return Task(criterion, layout, is_mean=False)
     if LABELS_ARGUMENT in batch.kwargs and (own := _models_loss(outputs)) is not None:
-        return Task(_models_loss, _matching_layout(own.item(), outputs, targets))
+        return Task(_models_loss, _matching_layout(own.item(), outputs, targets), is_mean=False)
     return _classification(outputs, targets, _bounded(net, batch))
 
 
@@ -147,7 +153,7 @@ def _fitted(criterion: Criterion, outputs: Any, targets: Tensor) -> Criterion:
             errors.append(error)
             continue
         if not (torch.is_tensor(loss) and loss.numel() == 1):
-            raise DataError("must return one number, the batch's mean loss", "objective.loss")
+            raise DataError("must return one number, the batch's loss", "objective.loss")
         return form
     raise errors[0]
 
