@@ -5,11 +5,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 from support import ROOT, means, model_case
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import TensorDataset
-from torch_support import Then, X, Y, cohort_of, evaluated, made
+from torch_support import TOKENS, Then, X, Y, by_hand, cohort_of, evaluated, fit, made
 
 from clients.errors import DataError
 from clients.objectives.neural import habits, joining
@@ -115,3 +116,68 @@ def test_outputs_too_large_to_hold_are_averaged_only_under_a_mean(small_pieces, 
     assert found.loss[0] == pytest.approx(F.cross_entropy(net(X), Y).item(), rel=1e-5)
     with pytest.raises(DataError, match="no mean over rows, so it needs a client's 24 rows"):
         cohort_of(net, items, loss=WEIGHTED)
+
+
+class ProbabilitiesAtRest(nn.Module):
+    def forward(self, x):
+        return x if self.training else x.softmax(1)
+
+
+@pytest.mark.parametrize("targets", [Y, F.one_hot(Y) * 0.8 + 0.1])
+@pytest.mark.parametrize(
+    "last",
+    [nn.Softmax(1), Then(lambda o: F.softmax(o, -1)), nn.LogSoftmax(1), ProbabilitiesAtRest()],
+)
+def test_a_last_softmax_changes_no_number(last, targets):
+    def brier(labels, chances):
+        return np.mean((labels - chances) ** 2)
+
+    keys = {"metrics": ["auc", brier]} if targets is Y else {}
+    trained, loss = by_hand(made(nn.Linear(3, 2)), lambda m: F.cross_entropy(m(X), targets))
+    found = fit(made(nn.Linear(3, 2), last), TensorDataset(X, targets), keys)
+    assert found["test_loss"] == pytest.approx(loss, rel=1e-5) and not found["warnings"]
+    if keys:
+        chances = trained(X).softmax(1)[:, 1].detach().numpy()
+        assert found["test_brier"] == pytest.approx(brier(Y.numpy(), chances), rel=1e-4)
+        assert found["test_auc"] == pytest.approx(roc_auc_score(Y, chances))
+
+
+SEVERAL = (X > 0).float()
+
+
+@pytest.mark.parametrize(
+    ("last", "targets", "loss"),
+    [
+        (nn.Sigmoid(), Y, lambda p: F.nll_loss((p / p.sum(1, True)).log(), Y)),
+        (nn.Sigmoid(), SEVERAL, lambda p: F.binary_cross_entropy(p, SEVERAL)),
+        (nn.Identity(), SEVERAL.long(), lambda o: F.binary_cross_entropy_with_logits(o, SEVERAL)),
+        (
+            Then(lambda o: o[:, 0]),
+            Y.where(X[:, 2] > 0, -100),
+            lambda o: F.binary_cross_entropy_with_logits(o[X[:, 2] > 0], Y[X[:, 2] > 0].float()),
+        ),
+        (
+            Then(lambda o: (o[:, None] * X[:3]).softmax(2)),
+            TOKENS[:, :3] % 3,
+            lambda p: F.nll_loss(p.log().transpose(1, 2), TOKENS[:, :3] % 3),
+        ),
+    ],
+)
+def test_the_default_loss_is_the_cross_entropy_that_fits(last, targets, loss):
+    net = made(nn.Linear(3, 3), last)
+    found = evaluated(cohort_of(net, [TensorDataset(X, targets)]))
+    assert found.loss[0] == pytest.approx(loss(net(X)).item(), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("net", "inputs", "targets", "message"),
+    [
+        (nn.Linear(3, 1), X, 2 * Y - 1, "from 0 to 1 for this model, .* one is -1"),
+        (nn.Linear(3, 3), X, X, "To predict numbers, use least_squares"),
+        (nn.Linear(3, 3), X, Y + 0.5, "one is [01].5"),
+        (nn.Embedding(7, 5), TOKENS, TOKENS % 5, "both axis 1 and the last axis"),
+    ],
+)
+def test_the_default_loss_refuses_what_it_would_misread(net, inputs, targets, message):
+    with pytest.raises(DataError, match=message):
+        cohort_of(net, [TensorDataset(inputs, targets)])

@@ -173,10 +173,10 @@ def test_an_error_on_blown_up_numbers_is_divergence():
 def test_any_other_error_names_the_line_and_the_client():
     class Faulty(list):
         def __getitem__(self, index):
-            return X[index], Y[index] + 1 // (index != 23)
+            return X[index % 24], Y[index % 24] + 1 // (index != 199)
 
     objective = {
-        "datasets": [TensorDataset(X, Y), Faulty(range(24))],
+        "datasets": [TensorDataset(X, Y), Faulty(range(200))],
         "loss": lambda o, t: o.mean(),
     }
     with pytest.raises(

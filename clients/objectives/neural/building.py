@@ -53,8 +53,9 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
         )
         ids, training = federation.ids, examples["training"]
         rows = _first_rows(training, 0, federation)
+        seen = _some_targets(training, federation)
         with blaming(ids.start, "tried out"):
-            task = settle_task(choices.loss, net, training.take(rows))
+            task = settle_task(choices.loss, net, training.take(rows), seen)
             if data and not data.classes:
                 task = replace(task, layout=None)
             habits = observe(module, task, training, rows)
@@ -85,7 +86,7 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     trainer = (PerceptronTrainer if by_hand else Trainer)(
         module, task, habits, training, ids.start, federation.batches, choices.l2, federation.noise
     )
-    return TorchCohort(ids, trainer, evaluators, data, [*warnings, *task.warnings])
+    return TorchCohort(ids, trainer, evaluators, data, warnings)
 
 
 def at_rest(module: nn.Module) -> Flat:
@@ -235,13 +236,28 @@ def _first_rows(examples: Examples, client: int, federation: Federation) -> Ints
     return examples.starts[client] + np.arange(count) % size
 
 
+def _clients_tried(examples: Examples) -> list[int]:
+    """Return the first few clients, and the smallest."""
+    return sorted({*range(len(examples.sizes))[:_CLIENTS_TRIED], int(examples.sizes.argmin())})
+
+
+def _some_targets(examples: Examples, federation: Federation) -> list[Tensor]:
+    """Return batches of targets: all of them if they are in memory."""
+    if isinstance(examples, Tensors):
+        return [examples.whole.targets]
+    seen = []
+    for client in _clients_tried(examples):
+        with blaming(federation.ids[client], "loading rows"):
+            batches = examples.in_batches(np.unique(examples.spread(client, _ROWS_TRIED)))
+        seen += [batch.targets for batch in batches]
+    return seen
+
+
 @torch.no_grad()
 def _try_other_clients(net: Flat, task: Task, examples: Examples, federation: Federation) -> None:
-    """Give the model a batch of the first few clients, and of the smallest."""
+    """Give the model a batch of a few more clients."""
     net.load(net.vector, None, training=True)
-    for client in sorted(
-        {*range(len(examples.sizes))[1:_CLIENTS_TRIED], int(examples.sizes.argmin())}
-    ):
+    for client in _clients_tried(examples)[1:]:
         with blaming(federation.ids[client], "tried out"):
             task.loss(net.module, examples.take(_first_rows(examples, client, federation)))
 

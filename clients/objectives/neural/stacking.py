@@ -27,7 +27,7 @@ def stacked_gradients(net: Flat, task: Task, batches: Batch, vectors: Tensor) ->
     def loss(own: list[Tensor], batch: Batch) -> Tensor:
         named = dict(zip(net.names, own, strict=True))
         outputs = functional_call(net.module, named, batch.args, batch.kwargs)
-        return task.criterion(outputs, batch.targets)
+        return task.criterion_of(net.module)(outputs, batch.targets)
 
     stacks = [view.contiguous().requires_grad_() for view in net.views(vectors)]
     gradients = _gradients(vmap(loss)(stacks, batches).sum(), stacks)
