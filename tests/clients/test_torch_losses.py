@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from torch.utils.data import TensorDataset
 from torch_support import TOKENS, Then, X, Y, by_hand, cohort_of, evaluated, fit, made
 
+import fedbatch
 from clients.errors import DataError
 from clients.objectives.neural import habits, joining
 
@@ -181,3 +182,26 @@ def test_the_default_loss_is_the_cross_entropy_that_fits(last, targets, loss):
 def test_the_default_loss_refuses_what_it_would_misread(net, inputs, targets, message):
     with pytest.raises(DataError, match=message):
         cohort_of(net, [TensorDataset(inputs, targets)])
+
+
+def test_a_loss_that_compares_rows_is_refused_on_single_rows():
+    with pytest.raises(fedbatch.InputError, match="batch_size: is 1, .* every gradient is zero"):
+        model_case("survival")
+
+
+def test_a_run_whose_gradients_are_all_zero_stops_and_says_why():
+    items, dead = TensorDataset(X, Y), made(nn.Linear(3, 2), Then(lambda o: (o - 2.5).relu()))
+    with pytest.raises(fedbatch.InputError, match="objective.model: .* zero at the start"):
+        fit(dead, items)
+    with pytest.raises(fedbatch.InputError, match="objective.loss: .* whatever the weights"):
+        fit(made(nn.Linear(3, 2), Then(torch.round)), items)
+    with pytest.raises(fedbatch.InputError, match="objective.loss: has no gradient"):
+        fit(made(nn.Linear(3, 2), Then(torch.detach)), items)
+    with pytest.raises(fedbatch.RunError, match="zero at the start"):
+        fit(made(nn.Linear(3, 2, bias=False), nn.Linear(2, 2, bias=False)), items, {"x0": 0})
+
+
+def test_clients_without_a_gradient_stop_no_run_while_another_has_one():
+    datasets = [TensorDataset(X, 0 * Y)] * 9 + [TensorDataset(X, Y)]
+    found = fit(made(nn.Linear(3, 2)), datasets=datasets, loss=LOSSES["pairs"])
+    assert 0 < found["loss"] < LOSSES["pairs"](made(nn.Linear(3, 2))(X), Y) / 10 * 0.9

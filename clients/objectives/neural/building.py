@@ -86,7 +86,7 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     trainer = (PerceptronTrainer if by_hand else Trainer)(
         module, task, habits, training, ids.start, federation.batches, choices.l2, federation.noise
     )
-    return TorchCohort(ids, trainer, evaluators, data, warnings)
+    return TorchCohort(ids, trainer, evaluators, data, warnings, federation.parts == 1)
 
 
 def at_rest(module: nn.Module) -> Flat:

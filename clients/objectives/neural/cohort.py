@@ -17,9 +17,10 @@ from clients.objectives.neural import stacking
 from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored, reading_of
 from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.standstill import require_gradient
 from clients.objectives.neural.trainer import Trainer, Turn
-from clients.replies import Description, Evaluation
-from clients.requests import Evaluate, Train
+from clients.replies import Description, Evaluation, Reply
+from clients.requests import Evaluate, Request, Train
 
 _FEWEST_AT_ONCE = 6
 """Fewer batches do not repay the cost of a call through torch.func."""
@@ -37,10 +38,11 @@ class TorchCohort(Cohort):
         evaluators: dict[str, Evaluator],
         client_data: ClientData,
         warnings: list[str],
+        holds_all: bool,
     ) -> None:
         """There is an evaluator of the `training` rows, and one for each role of held-out ones."""
         self.trainer, self.evaluators = trainer, evaluators
-        self.client_data, self.warnings = client_data, warnings
+        self.client_data, self.warnings, self.holds_all = client_data, warnings, holds_all
         self.start, self.start_buffers = as_numbers(trainer.net.vector), trainer.net.buffers
         super().__init__(ids, len(self.start), trainer.noise)
         habits, batches = trainer.habits, trainer.batches
@@ -61,7 +63,15 @@ class TorchCohort(Cohort):
         )
 
     def reference(self, weights: Floats) -> Reference:
+        require_gradient(self.trainer, self.trainer.net.tensor(self.start))
         return Reference(row_sigma=None, warnings=self.warnings)
+
+    def answer(self, request: Request) -> Reply:
+        if isinstance(request, Train) and request.round == 0 and self.holds_all:
+            x0 = request.x[0]
+            if not np.array_equal(x0, self.start):
+                require_gradient(self.trainer, self.trainer.net.tensor(x0))
+        return super().answer(request)
 
     def has_kernel(self, request: Train) -> bool:
         """Return false where local steps are quicker with all the turns stacked, a step at a time."""
