@@ -188,6 +188,7 @@ class SavedModel(NamedTuple):
     buffers: Floats | None
     seed: int
     preparation: "Preparation | None"
+    M: int = 1
 
 
 class FamilyKeys(ObjectiveKeys):
