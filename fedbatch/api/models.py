@@ -32,4 +32,4 @@ def export_models(plan: Plan, results: ResultData, folder: Path) -> None:
     for cell, name in export_names(plan).items():
         objective, model = restored(results.models[cell])
         with replacing(folder / name) as file:
-            objective.export(model, file)
+            objective.export(model._replace(M=plan.planned_cells[cell].info.M), file)

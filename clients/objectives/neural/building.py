@@ -1,35 +1,36 @@
 """A torch cohort from a scenario's choices."""
 
-import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.data import Subset
 
 from clients import plugins
 from clients.arrays import Floats, Ints
 from clients.data.client_data import ClientData
 from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.preparation import Preparation
-from clients.data.splits import Shards, in_turn, shuffled
+from clients.data.splits import Shards, in_turn
 from clients.data.tallies import HeldOut
 from clients.errors import DataError
 from clients.objectives._keys import Federation
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.cohort import TorchCohort
+from clients.objectives.neural.copying import working_copy
 from clients.objectives.neural.evaluation import Evaluator, Scored
-from clients.objectives.neural.examples import Datasets, Examples, Tensors
+from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.habits import observe
-from clients.objectives.neural.items import Batch, Collator
+from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module, input_shape
+from clients.objectives.neural.own_datasets import own_examples
 from clients.objectives.neural.perceptron import PerceptronTrainer
 from clients.objectives.neural.scores import candidates
+from clients.objectives.neural.standstill import require_path
 from clients.objectives.neural.task import Task, settle_task
 from clients.objectives.neural.trainer import Trainer
 
@@ -43,14 +44,14 @@ NO_ACCURACY = (
 def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     isolation.use_one_thread()
     data, prepared = (None, None) if choices.datasets else federation.load_rows(federation)
-    module, warnings = build_module(choices, prepared, federation.stream)
+    module, warnings, originals = build_module(choices, prepared, federation.stream, federation.M)
     net = at_rest(module := _on_device(module, choices.device))
     with isolation.seeded(federation.stream, "trial run", net.vector.device):
-        examples = (
-            _rows(net, data, prepared)
-            if data and prepared
-            else _own_datasets(choices, federation, net)
-        )
+        if data and prepared:
+            examples = _rows(net, data, prepared)
+        else:
+            examples, unused = own_examples(choices, federation, net.module, net.vector)
+            warnings += unused
         ids, training = federation.ids, examples["training"]
         rows = _first_rows(training, 0, federation)
         seen = _some_targets(training, federation)
@@ -58,6 +59,7 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
             task = settle_task(choices.loss, net, training.take(rows), seen)
             if data and not data.classes:
                 task = replace(task, layout=None)
+            require_path(Flat(module), task, training.take(rows), originals)
             habits = observe(module, task, training, rows)
         _try_other_clients(net, task, training, federation)
     folds = {
@@ -103,7 +105,7 @@ def _on_device(module: nn.Module, name: str) -> nn.Module:
         isolation.ask_for_determinism()
     if all(p.device.type == device for p in module.parameters()):
         return module
-    return copy.deepcopy(module).to(device)  # the caller's own module stays where it is
+    return working_copy(module, shares_frozen=False).to(device)  # the caller's stays where it is
 
 
 @torch.no_grad()
@@ -155,7 +157,7 @@ def with_own_labels(choices: Choices, prepared: Preparation) -> Preparation:
     """Return the preparation with a class for each output, if the labels can be their numbers."""
     assert prepared.classes
     isolation.use_one_thread()
-    net = at_rest(build_module(choices, prepared, "labels")[0])
+    net = at_rest(build_module(choices, prepared, "labels").module)
     with isolation.seeded("labels", "trial run"):
         dtype, outputs = input_type(net, prepared)
         inputs = net.vector.new_zeros(2, *input_shape(prepared), dtype=dtype)
@@ -175,59 +177,6 @@ def _rows(net: Flat, data: ClientData, prepared: Preparation) -> dict[str, Examp
         role: Tensors.from_rows(own, as_inputs(own.features, prepared, dtype, net.vector), targets)
         for role, own in shards.items()
     }
-
-
-def _own_datasets(choices: Choices, federation: Federation, net: Flat) -> dict[str, Examples]:
-    """Return the examples of each role, from a user's Datasets.
-
-    Each client has a Dataset, or a pair of one to train on and one to test on.
-    """
-    name, given = plugins.shown(str(choices.datasets)), isolation.load(str(choices.datasets))
-    if listed := isinstance(given, list | tuple):
-        if federation.M not in (0, len(given)):
-            raise DataError(f"is {federation.M}, but there are {len(given)} Datasets", "M")
-        federation.M = len(given)
-    elif not callable(given):
-        raise DataError(
-            "must be a list with a Dataset for each client, or a function of (client, M)",
-            "objective.datasets",
-        )
-    pairs = []
-    for client in federation.ids:
-        with (
-            isolation.seeded(federation.stream, f"dataset {client}"),
-            blaming(client, "making its Dataset"),
-        ):
-            made = given[client] if listed else given(client, federation.M)
-        pairs.append(made if isinstance(made, tuple) and len(made) == 2 else (made, None))
-        own = pairs[-1][:1] if pairs[-1][1] is None else pairs[-1]
-        if not (
-            all(hasattr(d, "__getitem__") and hasattr(d, "__len__") for d in own) and len(own[0])
-        ):
-            raise DataError(
-                f"{name} must give client {client} a Dataset with rows", "objective.datasets"
-            )
-    roles = {"training": [training for training, _ in pairs]}
-    if any(test is not None for _, test in pairs):
-        roles["test"] = [[] if test is None else test for _, test in pairs]
-    if federation.validation:
-        parts = [
-            _set_aside(own, client, federation)
-            for client, own in zip(federation.ids, roles["training"], strict=True)
-        ]
-        roles["training"], roles["validation"] = map(list, zip(*parts, strict=True))
-    collator, size = (
-        Collator(choices, net.module, net.vector),
-        federation.batches.size if federation.batches else None,
-    )
-    return {role: Datasets(own, collator, size).in_memory() for role, own in roles.items()}
-
-
-def _set_aside(dataset: Any, client: int, federation: Federation) -> tuple[Subset, Subset]:
-    """Return the items that a client trains on, and its validation items."""
-    cut = min(round(federation.validation * len(dataset)), len(dataset) - 1)
-    aside, left = np.split(shuffled(len(dataset), federation.stream, f"validation {client}"), [cut])
-    return Subset(dataset, sorted(left.tolist())), Subset(dataset, sorted(aside.tolist()))
 
 
 def _first_rows(examples: Examples, client: int, federation: Federation) -> Ints:

@@ -66,38 +66,47 @@ class Tensors(Examples):
 class Datasets(Examples):
     """Items are asked for each time, since a Dataset may load or change them."""
 
-    def __init__(self, datasets: list[Any], collator: Collator, batch_size: int | None) -> None:
+    def __init__(
+        self, datasets: list[Any], collators: list[Collator], batch_size: int | None
+    ) -> None:
+        """Each client has a Dataset and a collator."""
         counted = in_turn(None, np.zeros(0), [len(dataset) for dataset in datasets])
         super().__init__(counted.starts, counted.sizes)
-        self.datasets, self.collator, self.batch_size = datasets, collator, batch_size
+        self.datasets, self.collators, self.batch_size = datasets, collators, batch_size
 
-    def items(self, rows: Ints) -> list[Any]:
+    def _items(self, rows: Ints) -> tuple[Collator, list[Any]]:
         client = int(self.starts.searchsorted(rows[0], "right")) - 1
-        return [self.datasets[client][place] for place in (rows - self.starts[client]).tolist()]
+        places = (rows - self.starts[client]).tolist()
+        return self.collators[client], [self.datasets[client][place] for place in places]
 
     def take(self, rows: Ints) -> Batch:
-        return self.collator(self.items(rows))
+        collator, items = self._items(rows)
+        return collator(items)
 
     def in_batches(self, rows: Ints) -> list[Batch]:
         """Return rows of one client for evaluation, in one batch if they make one.
 
         Items that differ in shape, or that a user's function pads, go as they do in training.
         """
-        items, size = self.items(rows), self.batch_size or len(rows)
-        if not self.collator.collate:
+        (collator, items), size = self._items(rows), self.batch_size or len(rows)
+        if not collator.collate:
             with suppress(Ragged):
-                return [self.collator(items)]
-        return [self.collator(items[start : start + size]) for start in range(0, len(items), size)]
+                return [collator(items)]
+        return [collator(items[start : start + size]) for start in range(0, len(items), size)]
+
+    @property
+    def _has_own_collate(self) -> bool:
+        return any(collator.collate for collator in self.collators)
 
     def at_once(self, rows: Ints) -> Batch:
-        if self.collator.collate and self.batch_size == 1:
+        if self.batch_size == 1 and self._has_own_collate:
             raise Ragged("it may be written for single items", "objective.collate")
         return self.take(rows)
 
     def in_memory(self) -> Examples:
         """Return the same rows as tensors, if they are no more than that."""
         held = [client for client, size in enumerate(self.sizes) if size]
-        if self.collator.collate or not held or not all(map(_is_plain_data, self.datasets)):
+        if self._has_own_collate or not held or not all(map(_is_plain_data, self.datasets)):
             return self
         leaves = tree_leaves(self.take(self.starts[held[:1]]))
         if not all(map(torch.is_tensor, leaves)):
@@ -115,4 +124,4 @@ class Datasets(Examples):
 def _is_plain_data(dataset: Any) -> bool:
     if type(dataset) is Subset:
         return _is_plain_data(dataset.dataset)
-    return type(dataset) in (TensorDataset, list, tuple)
+    return type(dataset) in (TensorDataset, Tensor, np.ndarray, list, tuple)

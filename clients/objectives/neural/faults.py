@@ -1,12 +1,13 @@
 """Errors inside a user's model, loss or Dataset: whose they are, and which are divergence."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
+from torch.utils.hooks import RemovableHandle
 
 from clients import plugins
 from clients.errors import DataError
@@ -48,6 +49,12 @@ def excusing_divergence(net: Flat, batch: Batch) -> Iterator[None]:
         net.realias()
 
 
+def watch_outputs(layers: Iterable[nn.Module], hook: Callable[..., None]) -> list[RemovableHandle]:
+    """Put a forward hook on each layer that takes one, as TorchScript does not."""
+    plain = (layer for layer in layers if not isinstance(layer, torch.jit.ScriptModule))
+    return [layer.register_forward_hook(hook) for layer in plain]
+
+
 def _is_wild(values: Tensor) -> bool:
     return not bool((values.abs() <= min(_HUGE, torch.finfo(values.dtype).max)).all())
 
@@ -65,7 +72,7 @@ def _has_wild_layer(net: Flat, batch: Batch) -> bool:
         seen.extend(_is_wild(each) for each in tensors if each.is_floating_point())
 
     trained = (m for m in net.module.modules() if any(p.requires_grad for p in m.parameters(False)))
-    hooks = [layer.register_forward_hook(note) for layer in trained]
+    hooks = watch_outputs(trained, note)
     with suppress(Exception):
         net.module(*batch.args, **batch.kwargs)
     for hook in hooks:

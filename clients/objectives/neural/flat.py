@@ -1,7 +1,6 @@
 """A module seen as flat vectors."""
 
-import copy
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 import torch
@@ -9,11 +8,7 @@ from torch import Tensor, nn
 
 from clients.arrays import Floats
 from clients.errors import DataError
-
-
-def working_copy(module: nn.Module) -> nn.Module:
-    """Return a copy that shares the frozen parameters, which can be most of a model."""
-    return copy.deepcopy(module, {id(p): p for p in module.parameters() if not p.requires_grad})
+from clients.objectives.neural.copying import working_copy
 
 
 class Flat:
@@ -27,9 +22,9 @@ class Flat:
         ]
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.names, self.parameters = list(trained), list(trained.values())
-        if len({p.dtype for p in self.parameters}) != 1:
+        if len({p.dtype for p in self.parameters}) != 1 or self.parameters[0].is_complex():
             raise DataError(
-                "the model needs trainable parameters, all of one dtype", "objective.model"
+                "the model needs trainable parameters, all of one real dtype", "objective.model"
             )
         self.vector = self.joined([p.detach() for p in self.parameters])
         self._views = self.views(self.vector)
@@ -40,7 +35,9 @@ class Flat:
             for name, _ in module.named_buffers()
             if every_buffer
             or (
-                name in stored and module.get_submodule(name.rpartition(".")[0]) not in self.resting
+                name in stored
+                and not _is_pruning_mask(name, stored)
+                and module.get_submodule(name.rpartition(".")[0]) not in self.resting
             )
         ]
 
@@ -100,6 +97,10 @@ class Flat:
             piece = torch.tensor(values[start : start + buffer.numel()]).view(buffer.shape)
             buffer.copy_(piece if buffer.is_floating_point() else piece.round())
             start += buffer.numel()
+
+
+def _is_pruning_mask(name: str, stored: Container[str]) -> bool:
+    return name.endswith("_mask") and f"{name.removesuffix('_mask')}_orig" in stored
 
 
 def as_numbers(tensor: Tensor) -> Floats:

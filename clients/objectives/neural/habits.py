@@ -13,9 +13,9 @@ from torch.func import vmap
 from torch.utils._pytree import tree_leaves
 
 from clients.arrays import Ints
-from clients.errors import DataError
 from clients.objectives.neural import isolation, stacking
 from clients.objectives.neural.examples import Examples, Tensors
+from clients.objectives.neural.faults import watch_outputs
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.joining import Splitting, try_splitting
 from clients.objectives.neural.task import Task
@@ -65,16 +65,10 @@ def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Ha
         sizes.extend(leaf.numel() for leaf in tree_leaves(outputs) if torch.is_tensor(leaf))
 
     leaves = (layer for layer in net.module.modules() if not any(layer.children()))
-    hooks = [layer.register_forward_hook(count) for layer in leaves]
+    hooks = watch_outputs(leaves, count)
     net.load(start, None, training=True)
     before = isolation.generator_states()
     loss = task.loss(net.module, batch)
-    if not loss.requires_grad:
-        raise DataError(
-            "has no gradient, so nothing would be learned. Look for detach, argmax, no_grad or "
-            "NumPy between the model's parameters and the loss.",
-            "objective.loss",
-        )
     random, forward = start.is_cuda or before != isolation.generator_states(), len(sizes)
     values = sum(sizes) + sum(leaf.numel() for leaf in tree_leaves(batch) if torch.is_tensor(leaf))
     torch.autograd.grad(loss, net.parameters, materialize_grads=True)

@@ -11,8 +11,8 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
 from clients.errors import DataError, suggestion
-from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
+from clients.objectives.neural.scores import IGNORED
 
 _LABELS = ("label", "labels", "target", "y")
 LABELS_ARGUMENT = "labels"
@@ -35,11 +35,16 @@ class Ragged(DataError):
 
 
 class Collator:
-    def __init__(self, choices: Choices, module: nn.Module, like: Tensor) -> None:
+    def __init__(
+        self,
+        choices: Choices,
+        module: nn.Module,
+        like: Tensor,
+        collate: Callable[[list[Any]], Any] | None,
+    ) -> None:
         """Batches go to the device of `like`."""
         self.choices, self.dtype, self.device = choices, like.dtype, like.device
-        self.collate = isolation.load(choices.collate) if choices.collate else None
-        parameters = inspect.signature(module.forward).parameters.values()
+        self.collate, parameters = collate, _parameters(module)
         self.named = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self.takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
 
@@ -47,18 +52,22 @@ class Collator:
         made = self.collate(items) if self.collate else _stacked(self._used(items))
         if isinstance(made, Mapping):
             batch = self._from_fields(made)
-        elif isinstance(made, list | tuple) and len(made) > 1:
+        elif isinstance(made, list | tuple) and made:
             batch = self._from_parts(*made)
+        elif isinstance(made, Tensor):
+            batch = self._from_parts(made)
         else:
             what = "its result" if self.collate else "a Dataset's item"
             raise DataError(
-                f"{what} must be a pair of an input and a target, or a dict",
+                f"{what} must be a tensor, a pair of an input and a target, or a dict",
                 "objective.collate" if self.collate else "objective.datasets",
             )
         if not isinstance(batch.targets, Tensor):
             raise DataError(
                 "labels must be numbers, such as those of classes", "objective.datasets"
             )
+        if any(batch.targets is each for each in (*batch.args, *batch.kwargs.values())):
+            return batch.map(lambda each: self._placed(each).clone())  # the model may work in place
         return batch.map(self._placed)._replace(targets=batch.targets.to(self.device))
 
     def _placed(self, tensor: Tensor) -> Tensor:
@@ -73,10 +82,10 @@ class Collator:
         if not isinstance(items[0], Mapping):
             return items
         inputs, label = self._fields(items[0])
-        return [{name: item[name] for name in (*inputs, label)} for item in items]
+        return [{name: item[name] for name in (*inputs, label) if name} for item in items]
 
-    def _fields(self, given: Mapping[str, Any]) -> tuple[Sequence[str], str]:
-        """Return the names of the inputs and of the label."""
+    def _fields(self, given: Mapping[str, Any]) -> tuple[Sequence[str], str | None]:
+        """Return the names of the inputs, and of the label if there is one."""
         choices, names = self.choices, list(map(str, given))
         for key, asked in (("label", [choices.label]), ("inputs", choices.inputs or ())):
             for name in filter(None, asked):
@@ -84,11 +93,15 @@ class Collator:
                     hint = suggestion(name, names)
                     raise DataError(f"the items have no {name!r}. {hint}", f"objective.{key}")
         labels = [choices.label] if choices.label else [n for n in names if n.lower() in _LABELS]
+        numeric = [name for name in names if not _is_text(given[name])]
+        known = choices.inputs or (numeric if len(numeric) == 1 else self.named)
+        if not labels and numeric and set(numeric) <= set(known):
+            return choices.inputs or numeric, None
         if len(labels) != 1:
             raise DataError(
                 f"must name the items' label among: {', '.join(names)}", "objective.label"
             )
-        others = [name for name in names if name != labels[0] and not _is_text(given[name])]
+        others = [name for name in numeric if name != labels[0]]
         if choices.inputs or len(others) == 1 or (others and self._takes(others)):
             return choices.inputs or others, labels[0]
         raise DataError(
@@ -103,15 +116,31 @@ class Collator:
         inputs, label = self._fields(made)
         own = {name: made[name] for name in inputs}
         computes_loss = LABELS_ARGUMENT in self.named and self.choices.loss == "cross_entropy"
-        more = {LABELS_ARGUMENT: made[label]} if computes_loss else {}
+        targets = made[label or inputs[0]]
+        if not label and not computes_loss:
+            self._require_own_loss()
+        elif not label and "attention_mask" in made:  # padding is no token to predict
+            targets = targets.masked_fill(made["attention_mask"] == 0, IGNORED)
+        more = {LABELS_ARGUMENT: targets} if computes_loss else {}
         if self._takes(inputs) and (self.named or len(inputs) > 1):
-            return Batch((), own | more, made[label])
-        return Batch(tuple(own.values()), more, made[label])
+            return Batch((), own | more, targets)
+        return Batch(tuple(own.values()), more, targets)
+
+    def _require_own_loss(self) -> None:
+        if self.choices.loss == "cross_entropy":
+            raise DataError(
+                "the items have no labels, so each input is its own target, and cross_entropy "
+                "needs classes. Use least_squares, or your own function.",
+                "objective.loss",
+            )
 
     def _from_parts(self, *parts: Any) -> Batch:
         if self.choices.inputs or self.choices.label:
             key = "objective.inputs" if self.choices.inputs else "objective.label"
             raise DataError("has no effect, since the items are not dicts. Remove it.", key)
+        if len(parts) == 1:
+            self._require_own_loss()
+            return Batch(parts, {}, parts[0])
         *inputs, targets = parts
         if len(inputs) == 1 and isinstance(fields := inputs[0], Mapping):
             spread = len(self.named) != 1 and self._takes(list(fields))
@@ -119,6 +148,13 @@ class Collator:
                 Batch((), dict(fields), targets) if spread else Batch((dict(fields),), {}, targets)
             )
         return Batch(tuple(inputs), {}, targets)
+
+
+def _parameters(module: nn.Module) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(module.forward).parameters.values())
+    except ValueError:  # TorchScript shows none
+        return []
 
 
 def _is_text(value: Any) -> bool:

@@ -1,10 +1,10 @@
 """The built-in networks, and the module that a scenario asks for."""
 
-import copy
 import itertools
 import math
 import pickle
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -14,6 +14,9 @@ from clients.data.preparation import Preparation
 from clients.errors import DataError, suggestion
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
+from clients.objectives.neural.copying import plain_copy, plain_name
+from clients.objectives.neural.faults import blaming
+from clients.objectives.neural.own_datasets import first_batch
 from clients.sections import is_plugin
 
 
@@ -45,16 +48,20 @@ def input_shape(prepared: Preparation) -> list[int]:
     return [prepared.width] if not image else [1, *image] if len(image) == 2 else list(image)
 
 
-def build_module(
-    choices: Choices, prepared: Preparation | None, stream: str
-) -> tuple[nn.Module, list[str]]:
-    """Return the module at its start, and any warnings. This runs a user's factory."""
+class Built(NamedTuple):
+    """A copy of the module at its start, any warnings, and the original's trained parameters."""
+
+    module: nn.Module
+    warnings: list[str]
+    originals: list[nn.Parameter]
+
+
+def build_module(choices: Choices, prepared: Preparation | None, stream: str, M: int = 1) -> Built:
+    """Return the module that the keys ask for. This runs a user's factory."""
     given = isolation.load(choices.model) if is_plugin(choices.model) else None
     module: object = given
     with isolation.seeded(stream, "model"):
-        if isinstance(given, nn.Module):
-            module = copy.deepcopy(given) if choices.initial else given
-        elif callable(given):
+        if callable(given) and not isinstance(given, nn.Module):
             module = given()
         elif given is None and prepared:
             shape, outputs = input_shape(prepared), len(prepared.classes or [0])
@@ -65,12 +72,30 @@ def build_module(
             f"{plugins.shown(choices.model)} must return an nn.Module, not a {type(module).__name__}",
             "objective.model",
         )
-    if any(map(nn.parameter.is_lazy, module.parameters())):
-        raise DataError(
-            "has lazy layers. Call it once in the factory, so that they have sizes.",
-            "objective.model",
-        )
-    return module, _start_from(choices.initial, module) if choices.initial else []
+    originals = [p for p in module.parameters() if p.requires_grad and not nn.parameter.is_lazy(p)]
+    module = plain_copy(module, shares_frozen=not (choices.initial and module is given))
+    if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
+        with isolation.seeded(stream, "lazy layers"), blaming(0, "tried out"):
+            _give_sizes(module, choices, prepared, stream, M)
+    return Built(module, _start_from(choices.initial, module) if choices.initial else [], originals)
+
+
+@torch.no_grad()
+def _give_sizes(
+    module: nn.Module, choices: Choices, prepared: Preparation | None, stream: str, M: int
+) -> None:
+    """Call the module once, which gives its lazy layers their sizes."""
+    modes = [(layer, layer.training) for layer in module.modules()]
+    first = next(module.parameters())
+    like = torch.zeros(0, dtype=first.dtype, device=first.device)
+    module.eval()
+    if prepared:
+        module(like.new_zeros(2, *input_shape(prepared)))
+    else:
+        batch = first_batch(choices, M, stream, module, like)
+        module(*batch.args, **batch.kwargs)
+    for layer, training in modes:
+        layer.training = training
 
 
 def _start_from(initial: str, module: nn.Module) -> list[str]:
@@ -88,6 +113,7 @@ def _start_from(initial: str, module: nn.Module) -> list[str]:
             f"{name} is not a state_dict. Write one with torch.save(module.state_dict(), path).",
             key,
         )
+    state = {plain_name(entry): values for entry, values in state.items()}
     own = module.state_dict(keep_vars=True)
     for entry, values in state.items():
         if entry not in own:

@@ -27,7 +27,7 @@ def _restored(choices: Choices, model: SavedModel) -> Flat:
 
     Frozen parameters are as the factory and the seed made them.
     """
-    module, _ = build_module(choices, model.preparation, problem_stream(model.seed))
+    module = build_module(choices, model.preparation, problem_stream(model.seed), model.M).module
     net = Flat(module)
     if model.buffers is not None and len(model.buffers) != len(net.buffers):
         net = Flat(module, every_buffer=True)
@@ -45,7 +45,9 @@ def save_state_dict(choices: Choices, model: SavedModel, file: BinaryIO) -> None
     state = net.module.state_dict(keep_vars=True)
     moving = {id(each) for each in (*net.parameters, *map(net.module.get_buffer, net.buffer_names))}
     if not all(p.requires_grad for p in net.module.parameters()):
-        again = build_module(choices, model.preparation, "another seed")[0].state_dict()
+        again = build_module(
+            choices, model.preparation, "another seed", model.M
+        ).module.state_dict()
         for name in [name for name, values in state.items() if id(values) not in moving]:
             if torch.is_tensor(state[name]) and torch.equal(state[name].cpu(), again[name].cpu()):
                 del state[name]

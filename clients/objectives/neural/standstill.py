@@ -1,6 +1,7 @@
 """Refusing a run in which every gradient is zero."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -11,11 +12,32 @@ from clients.errors import DataError
 from clients.objectives.neural import isolation
 from clients.objectives.neural.faults import Diverged, blaming, excusing_divergence
 from clients.objectives.neural.flat import Flat
-from clients.objectives.neural.items import Ragged
+from clients.objectives.neural.items import Batch, Ragged
+from clients.objectives.neural.task import Task
 from clients.objectives.neural.trainer import Trainer
 
 _BATCHES_TRIED = 200
 _LARGER_BATCH = 64
+
+
+def require_path(net: Flat, task: Task, batch: Batch, originals: Sequence[Tensor]) -> None:
+    """Refuse a loss with no way back to the parameters, or with one to the `originals` of these."""
+    net.load(net.vector, None, training=True)
+    loss = task.loss(net.module, batch)
+    if not loss.requires_grad:
+        raise DataError(
+            "has no gradient, so nothing would be learned. Look for detach, argmax, no_grad or "
+            "NumPy between the model's parameters and the loss.",
+            "objective.loss",
+        )
+    if originals and any(
+        g is not None for g in torch.autograd.grad(loss, originals, allow_unused=True)
+    ):
+        raise DataError(
+            "its layers are reached through an outer variable, and clients train copies of it. "
+            "Reach them through self, and give the loss what it needs among the outputs.",
+            "objective.model",
+        )
 
 
 def require_gradient(trainer: Trainer, start: Tensor) -> None:

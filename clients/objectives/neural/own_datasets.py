@@ -1,0 +1,104 @@
+"""The examples of each role, from a user's Datasets or DataLoaders."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+from torch.utils.data import Subset
+
+from clients import plugins
+from clients.data.splits import shuffled
+from clients.errors import DataError
+from clients.objectives._keys import Federation
+from clients.objectives.neural import isolation
+from clients.objectives.neural.choices import Choices
+from clients.objectives.neural.examples import Datasets, Examples
+from clients.objectives.neural.faults import blaming
+from clients.objectives.neural.items import Batch, Collator
+from clients.objectives.neural.loaders import Source, source_of
+
+
+def own_examples(
+    choices: Choices, federation: Federation, module: nn.Module, like: Tensor
+) -> tuple[dict[str, Examples], list[str]]:
+    """Return the examples of each role, on the device of `like`, and any warnings."""
+    given = isolation.load(str(choices.datasets))
+    if isinstance(given, list | tuple):
+        if federation.M not in (0, len(given)):
+            raise DataError(f"is {federation.M}, but there are {len(given)} Datasets", "M")
+        federation.M = len(given)
+    pairs = [
+        _sources(choices, client, federation.M, federation.stream) for client in federation.ids
+    ]
+    roles = {"training": [training for training, _ in pairs]}
+    if any(test is not None for _, test in pairs):
+        roles["test"] = [test or Source([]) for _, test in pairs]
+    if federation.validation:
+        parts = [
+            _set_aside(own, client, federation)
+            for client, own in zip(federation.ids, roles["training"], strict=True)
+        ]
+        roles["training"], roles["validation"] = map(list, zip(*parts, strict=True))
+    size = federation.batches.size if federation.batches else None
+    examples = {
+        role: _datasets(choices, own, module, like, size).in_memory() for role, own in roles.items()
+    }
+    others = {source.batch_size for source in roles["training"]} - {None, size}
+    return examples, [
+        f"The scenario's batch_size, {size or 'full'}, is used in place of the DataLoaders' {other}."
+        for other in sorted(map(str, others))[:1]
+    ]
+
+
+def first_batch(choices: Choices, M: int, stream: str, module: nn.Module, like: Tensor) -> Batch:
+    """Return a batch of the first client's first item."""
+    training = _sources(choices, 0, M, stream)[0]
+    return _datasets(choices, [training], module, like, 1).take(np.zeros(1, int))
+
+
+def _datasets(
+    choices: Choices, sources: list[Source], module: nn.Module, like: Tensor, size: int | None
+) -> Datasets:
+    named = isolation.load(choices.collate) if choices.collate else None
+    if named and any(source.collate not in (None, named) for source in sources):
+        raise DataError(
+            "cannot stand beside a DataLoader's collate_fn. Remove one.", "objective.collate"
+        )
+    usual = Collator(choices, module, like, named)
+    collators = [
+        Collator(choices, module, like, own.collate) if own.collate else usual for own in sources
+    ]
+    return Datasets([source.dataset for source in sources], collators, size)
+
+
+def _sources(choices: Choices, client: int, M: int, stream: str) -> tuple[Source, Source | None]:
+    """Return the items that a client trains on, and those that it tests on, if it has any."""
+    given: Any = isolation.load(str(choices.datasets))
+    if not (isinstance(given, list | tuple) or callable(given)):
+        raise DataError(
+            "must be a list with a Dataset for each client, or a function of (client, M)",
+            "objective.datasets",
+        )
+    with isolation.seeded(stream, f"dataset {client}"), blaming(client, "making its Dataset"):
+        made = given(client, M) if callable(given) else given[client]
+        pair = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
+        training, test = source_of(pair[0]), None if pair[1] is None else source_of(pair[1])
+    own = [source.dataset for source in (training, test) if source]
+    if not (all(hasattr(d, "__getitem__") and hasattr(d, "__len__") for d in own) and len(own[0])):
+        raise DataError(
+            f"{plugins.shown(str(choices.datasets))} must give client {client} a Dataset or a "
+            "DataLoader with rows",
+            "objective.datasets",
+        )
+    return training, test
+
+
+def _set_aside(source: Source, client: int, federation: Federation) -> tuple[Source, ...]:
+    """Return the items that a client trains on, and its validation items."""
+    size = len(source.dataset)
+    cut = min(round(federation.validation * size), size - 1)
+    aside, left = np.split(shuffled(size, federation.stream, f"validation {client}"), [cut])
+    return tuple(
+        source._replace(dataset=Subset(source.dataset, sorted(places.tolist())))
+        for places in (left, aside)
+    )
