@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
@@ -18,6 +19,7 @@ from typing import ClassVar
 
 from clients.data.files import changed, digest, read_bytes
 from clients.errors import DataError
+from clients.reach import Reach, reach_of
 
 _OURS = ("fedbatch", "clients", "strategies")
 _IMPORT_CALLS = ("import_module", "__import__")
@@ -31,6 +33,10 @@ class UserFile:
     """Maps the name of each of the user's own modules that it may import to that module's file."""
     digests: dict[str, str]
     """Has the SHA-256 of the file, of those modules and of its declared `INPUT_FILES`."""
+    reach: Reach
+    """What it and those modules could read."""
+    fresh: set[str]
+    """The names of those modules that nothing but such files had imported before."""
 
 
 _loaded: dict[str, UserFile] = {}
@@ -73,6 +79,32 @@ def digests_with_dependencies(paths: Iterable[str]) -> dict[str, str]:
     return digests
 
 
+def imports_of(path: str) -> dict[str, str]:
+    """Return the file of each of the user's modules that a file may import. Nothing is run."""
+    with _loading:
+        _prefer(str(Path(path).parent))
+        invalidate_caches()
+        return _own_modules(set(_imported_by(path, "")))
+
+
+def reach_of_files(path: str, imports: dict[str, str]) -> Reach:
+    own = {name.partition(".")[0] for name in imports}
+    return max(reach_of(read_bytes(Path(file)), own) for file in (path, *imports.values()))
+
+
+def forget_readers() -> None:
+    """Have code that may read files run again when it is next used, since it may hold old contents."""
+    with _loading:
+        for path, file in list(_loaded.items()):
+            if file.reach is not Reach.NOTHING:
+                del _loaded[path]
+                beside = (
+                    n for n in file.fresh if Path(file.imports[n]).is_relative_to(Path(path).parent)
+                )
+                for name in beside:
+                    sys.modules.pop(name, None)
+
+
 def user_modules() -> list[ModuleType]:
     """Return the users' modules that are loaded, for a worker that lacks their files."""
     imported = [sys.modules.get(name) for file in _loaded.values() for name in file.imports]
@@ -99,7 +131,25 @@ def _run(path: str) -> UserFile:
     modules = [module, *(sys.modules[name] for name in imports if name in sys.modules)]
     inputs = [file for each in modules for file in _declared_files(each)]
     digests = {file: digest(file) for file in (*sorted(imports.values()), *inputs)}
-    return UserFile(module, imports, {path: hashlib.sha256(source).hexdigest()} | digests)
+    digests = {path: hashlib.sha256(source).hexdigest()} | digests
+    # No one saw what a module held or read if the caller's own program imported it.
+    fresh = set(imports) - before.difference(*(file.fresh for file in _loaded.values()))
+    seen = fresh == set(imports) and is_users_file(path)
+    reach = reach_of_files(path, imports) if seen else Reach.UNKNOWN
+    return UserFile(module, imports, digests, reach, fresh)
+
+
+def note_imports(paths: set[str]) -> None:
+    """Count these files' modules, whose names were worked out as code ran, among its imports."""
+    with _loading:
+        modules = list(sys.modules.items())
+        found = {
+            n: f for n, m in modules if (f := getattr(m, "__dict__", {}).get("__file__")) in paths
+        }
+        for file in _loaded.values():
+            if file.reach is Reach.UNKNOWN:
+                file.imports.update(found)
+                file.fresh.update(found)
 
 
 def _declared_files(module: ModuleType) -> list[str]:
@@ -164,23 +214,28 @@ def _locate(name: str) -> ModuleSpec | None:
 def _is_users(spec: ModuleSpec) -> bool:
     path = Path(spec.origin or "")
     ours = spec.name.partition(".")[0] in _OURS
-    return path.suffix == ".py" and not ours and is_users_file(str(path)) and path.is_file()
+    return not ours and is_users_file(str(path)) and path.is_file()
 
 
+@lru_cache(maxsize=8192)
+def is_our_file(name: str) -> bool:
+    return any(Path(name).is_relative_to(Path(__file__).parents[1] / own) for own in _OURS)
+
+
+@lru_cache(maxsize=8192)
 def is_users_file(name: str) -> bool:
     """Return whether source code, in a file or a notebook's cell, belongs to no library."""
-    path, home = Path(name), Path(__file__).parents[1]
-    libraries = [Path(sysconfig.get_path("stdlib")), *(home / package for package in _OURS)]
     return not (
-        {"site-packages", "dist-packages"} & set(path.parts)
-        or any(path.is_relative_to(library) for library in libraries)
+        {"site-packages", "dist-packages"} & set(Path(name).parts)
+        or Path(name).is_relative_to(sysconfig.get_path("stdlib"))
+        or is_our_file(name)
         or name.startswith(("<frozen", "<string>"))
     )
 
 
 def _imported_by(path: str, package: str) -> Iterator[str]:
     """Yield each name that a file's import statements may load, those inside functions too."""
-    with suppress(SyntaxError):  # importing it will say so
+    with suppress(SyntaxError, ValueError):  # it is compiled, or importing it will say so
         for node in ast.walk(ast.parse(read_bytes(Path(path)))):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 above = package.rsplit(".", node.level - 1)[0] if getattr(node, "level", 0) else ""  # type: ignore[union-attr]

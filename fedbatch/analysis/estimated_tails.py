@@ -46,7 +46,7 @@ def add_estimates(
     job = final_job(planned.cell, planned.info.description, {"step": measured.done.step})
     identity = f"rare {job.identity} {measured.instances} {metric.name} {deltas}"
     reason = doubt(planned.cell.spec, planned.info.description)
-    repeats = [] if reason else [Estimate(*each) for each in cache.remember(identity, compute)]
+    repeats = [] if reason else [Estimate(*each) for each in cache.remember(job, identity, compute)]
     for delta, tail in tails.items():
         index = deltas.index(delta)
         errors = np.array([each.quantiles[index] for each in repeats])

@@ -1,11 +1,14 @@
 """The scenario keys that define the clients."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from clients.data.files import first_bytes
 from clients.data.formats import labels_beside
+from clients.errors import DataError
 from clients.objectives import ObjectiveKeys, built_in
 from clients.objectives._plugin import PluginObjective
 from clients.objectives.quadratic import Quadratic
@@ -53,6 +56,16 @@ else:
     BatchSize = either(Count | Literal["full"], "a number of rows or full")
 
 
+def files_of(path: str) -> list[str]:
+    """Return a data file, and the file of its labels if it is an idx file."""
+    labels = labels_beside(Path(path))
+    beside = labels != Path(path) and labels.is_file() and Path(path).is_file()
+    with suppress(DataError):  # reading the file will say why
+        if beside and first_bytes(Path(path)).startswith(b"\0\0"):
+            return [path, str(labels)]
+    return [path]
+
+
 class ProblemKeys(Section):
     M: Annotated[int, Field(ge=1, le=MAX_CLIENTS)] | None = None
     heterogeneity: Annotated[float, Field(ge=0, le=1)] = 0.0
@@ -72,9 +85,7 @@ class ProblemKeys(Section):
         )
         for name, paths in ({"path": data.paths} | data.held_out_paths).items() if data else ():
             key = f"data.{name}"
-            named |= {path: key for path in paths if not is_object(path)}
-            labels = (labels_beside(Path(path)) for path in paths if "idx3" in path)
-            named |= {str(path): key for path in labels if path.is_file()}
+            named |= {file: key for path in paths if not is_object(path) for file in files_of(path)}
         return named
 
     @property

@@ -6,10 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from clients.reach import Reach
 from fedbatch.base.build import build_id
 from fedbatch.base.files import replacing
 from fedbatch.study import codec
 from fedbatch.study.cells import Job
+from fedbatch.study.reads import Reads
 from fedbatch.study.trajectory import Trajectory
 
 _CHECKSUM_BYTES = 32
@@ -34,13 +36,16 @@ def cache_for(folder: Path, fingerprint: str, recompute: bool) -> Iterator[Path]
 
 
 class Cache:
-    def __init__(self, folder: Path | None, runtime: str) -> None:
-        """Without a folder nothing is kept. No runtime passes another's numbers off as its own."""
-        self.folder, self.runtime = folder, runtime
+    def __init__(self, folder: Path | None, runtime: str, reads: Reads | None = None) -> None:
+        """Without a folder nothing is kept. No runtime passes another's numbers off as its own.
+
+        Give the plan's `reads` only if all of the users' code runs in this process.
+        """
+        self.folder, self.runtime, self.reads = folder, runtime, reads
 
     def resume(self, job: Job) -> Trajectory:
         """Return the job from where it was last saved, or a shorter one ended, or its beginning."""
-        if not self.folder:
+        if not self._knows_inputs(job):
             return Trajectory(job)
         saved = self._read(self._path(job.identity))
         lineage = None if saved and saved.outcome else job.lineage
@@ -49,18 +54,27 @@ class Cache:
     def save(self, trajectory: Trajectory) -> None:
         job, saved = trajectory.job, trajectory.saved
         last, saved.last = saved.last, None
-        if self.folder:
+        if self._knows_inputs(job):
             if last:
                 self._write(self._path(str(job.lineage)), last)
             self._write(self._path(job.identity), saved)
+        elif self.folder:  # a server stays until its launcher removes the folder
+            self.folder.mkdir(parents=True, exist_ok=True)
 
-    def remember(self, identity: str, compute: Callable[[], Any]) -> Any:
-        """Return plain data that is kept under this identity, and compute it if there is none."""
-        if not self.folder:
-            return compute()
-        if (value := self._read(path := self._path(identity))) is None:
-            self._write(path, value := compute())
+    def remember(self, job: Job, identity: str, compute: Callable[[], Any]) -> Any:
+        """Return plain data about a job that is kept under this identity, or else compute it."""
+        value = self._read(self._path(identity)) if self._knows_inputs(job) else None
+        if value is None:
+            value = compute()
+            if self._knows_inputs(job):
+                self._write(self._path(identity), value)
         return value
+
+    def _knows_inputs(self, job: Job) -> bool:
+        """Return whether there is a folder, and the job's identity covers all that its code read."""
+        if not self.folder or job.spec.reach is Reach.UNKNOWN:
+            return False
+        return job.spec.reach is Reach.NOTHING or bool(self.reads and self.reads.hold())
 
     def _path(self, identity: str) -> Path:
         assert self.folder

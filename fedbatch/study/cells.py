@@ -13,6 +13,7 @@ from clients import streams
 from clients.arrays import Arrays, Floats, Ints
 from clients.errors import DataError
 from clients.plugins import references
+from clients.reach import Reach
 from clients.replies import Description
 from clients.requests import Recipe
 from clients.schedules import Schedule
@@ -38,6 +39,10 @@ class RunSpec(BaseModel):
     problem: Problem
     digests: dict[str, str]
     """Has the digests of the problem's files and the strategy's, by path."""
+    reach: Reach = Reach.NOTHING
+    """What the users' code among those files could read."""
+    reads: str = ""
+    """The digest of what that code read as the run was planned, and of its libraries' versions."""
     weights: str
     x0: float | list[float] | None
     kind: str

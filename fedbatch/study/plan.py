@@ -2,18 +2,22 @@
 
 import hashlib
 import json
+import platform
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import metadata
 from typing import Any
 
 from clients import plugins
+from clients.data.files import digest
 from clients.data.folds import FOLDS
 from clients.errors import DataError
 from clients.memory import require_memory
-from clients.user_code import digests_with_dependencies
+from clients.reach import Reach
+from clients.user_code import digests_with_dependencies, forget_readers, note_imports, run_file
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
 from fedbatch.base.numbers import counted
@@ -26,8 +30,11 @@ from fedbatch.study.cells import Cell, by_content
 from fedbatch.study.metric_choice import with_held_out_defaults
 from fedbatch.study.planned import PlannedCell, plan_cells
 from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem
+from fedbatch.study.reads import Reads
 from fedbatch.study.search import tuning_budget
 from fedbatch.theory.prescriptions import theory_rounds
+
+_NOT_CACHED = "Your code may read files in ways that cannot be seen, so its work is not cached and cannot resume."
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Plan:
     resolved: dict[str, Any]
     planned_cells: list[PlannedCell]
     warnings: list[str]
+    reads: Reads
 
     @property
     def cells(self) -> list[Cell]:
@@ -62,12 +70,21 @@ class Plan:
         )
         notes = notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
         notes += self.planned_cells[0].info.agreed_notes
-        return notes + list(dict.fromkeys(filter(None, map(_aside, self.planned_cells))))[:1]
+        notes += list(dict.fromkeys(filter(None, map(_aside, self.planned_cells))))[:1]
+        return notes + [_NOT_CACHED] * (not self.knows_inputs)
+
+    @property
+    def knows_inputs(self) -> bool:
+        """Whether all that the users' code has read so far is known."""
+        reach = max(cell.spec.reach for cell in self.cells)
+        return reach is Reach.NOTHING or (reach is Reach.FILES and self.reads.hold())
 
     def fingerprint(self, runtime: str) -> str:
         """Return a hash that is equal for runs with the same results, wherever their files lie."""
         keys = relocated([self.resolved, self.digests], by_content(self.digests))
-        text = json.dumps([build_id(), runtime, keys], sort_keys=True, default=str)
+        # A listing changes as results are written beside the files, which say more where there are any.
+        read = sorted(by_content(self.reads.files or self.reads.folders).values())
+        text = json.dumps([build_id(), runtime, keys, read], sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()
 
 
@@ -78,7 +95,10 @@ def make_plan(
 
     `learn` gets a problem and its weighting. Where sites keep their data, it asks them.
     """
-    info_of = cache(learn)
+    info_of, reads = cache(learn), Reads()
+    if any(map(plugins.split_reference, plugins.references(source.data))):
+        forget_readers()
+        reads.watch()
 
     def info(point: Point, instance: int = 0) -> ProblemInfo:
         scenario = point.scenario
@@ -105,7 +125,41 @@ def make_plan(
     standardized = {each.standardized for each in prepared if each}
     if len(standardized) == 1 and all(prepared) and "data" in keys:  # the files have settled it
         keys["data"] = {**keys["data"], "standardize": standardized.pop()}
-    return Plan(source, keys, planned_cells, list(dict.fromkeys(warnings)))
+    return Plan(
+        source, keys, _with_reads(planned_cells, reads), list(dict.fromkeys(warnings)), reads
+    )
+
+
+def _with_reads(planned_cells: list[PlannedCell], reads: Reads) -> list[PlannedCell]:
+    """Return the cells with what their code could read, and what it has read or run so far."""
+    read = reads.seal()
+    unlisted = reads.code.difference(*(each.cell.spec.digests for each in planned_cells))
+    note_imports(unlisted)
+
+    def settled(planned: PlannedCell) -> PlannedCell:
+        files = [path for path in _plugin_files([planned]) if path.endswith(".py")]
+        if not files:
+            return planned
+        reach = max(run_file(path).reach for path in files)
+        if reach is Reach.FILES and not reads.complete:
+            reach = Reach.UNKNOWN
+        more = {path: digest(path) for path in sorted(unlisted) if reach is Reach.UNKNOWN}
+        known = {"reach": reach, "reads": f"{read * (reach is Reach.FILES)} {_versions()}"}
+        return planned.with_specs(
+            lambda spec: spec.model_copy(update=known | {"digests": spec.digests | more})
+        )
+
+    return list(map(settled, planned_cells))
+
+
+@cache
+def _versions() -> str:
+    """Return the versions of the libraries that cached code may use."""
+    found = [platform.python_version()]
+    for name in ("numpy", "scipy", "scikit-learn", "pandas", "pillow", "torch"):
+        with suppress(metadata.PackageNotFoundError):
+            found.append(metadata.version(name))
+    return " ".join(found)
 
 
 @contextmanager

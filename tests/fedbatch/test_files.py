@@ -160,7 +160,7 @@ def test_editing_what_a_plugin_uses_gives_new_results(top, inside, level, file, 
     sys.modules.pop("afar", None)
 
 
-def test_overwrite_recomputes_after_an_undeclared_file_changed():
+def test_overwrite_recomputes_and_later_runs_get_its_numbers():
     write("code/bowl.py", PLUGIN.format(top="", inside="", level=READS))
     for value in (1, 2, 3):
         write("code/level.txt", str(value))
