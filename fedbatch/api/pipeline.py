@@ -1,5 +1,6 @@
 """A plan's way through a runtime to results, a folder and a report."""
 
+import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -98,7 +99,11 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Pat
             with blaming(plan.digests):
                 outcomes = executor(cache)
                 options.watcher(Status("Summarizing"))
-                here = Cache(cache, "local"), options.watcher, options.jobs or usable_cores()
+                here = (
+                    Cache(cache, "local", plan.reads),
+                    options.watcher,
+                    options.jobs or usable_cores(),
+                )
                 return Results(**vars(summarize(plan, outcomes, options.runtime, *here)))
         except DataError as error:
             raise RunError(str(error)) from error.__cause__
@@ -113,6 +118,9 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Pat
         try:
             with cache_for(destination.cache, output.fingerprint, options.overwrite) as cache:
                 results = compute(cache)
+                if not (options.out or plan.knows_inputs):  # then no later run counts as the same
+                    unique = replace(output, fingerprint=uuid.uuid4().hex)
+                    destination = replace(destination, output=unique)
                 stored = _store(results, plan, destination, options)
         except OSError as error:
             raise RunError(
@@ -153,7 +161,8 @@ def _write_report(stored: ResultData, name: str, place: Path) -> None:
 def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor:
     if options.runtime == "local" and not options.ray:
         return lambda cache: tune_and_run(
-            plan.cells, LocalRuntime(Cache(cache, "local"), options.watcher, options.jobs)
+            plan.cells,
+            LocalRuntime(Cache(cache, "local", plan.reads), options.watcher, options.jobs),
         )
     from fedbatch.runtimes import ray_cluster
     from fedbatch.runtimes.flower import launchers

@@ -18,6 +18,7 @@ from clients.errors import DataError, QuotingError
 from clients.objectives._keys import hosted
 from clients.replies import Description, Surveys
 from clients.requests import Request, SurveySites, Train
+from clients.user_code import forget_readers
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import printable
 from fedbatch.base.files import relocated
@@ -79,6 +80,7 @@ def failure(config: NodeConfig, cause: str) -> bytes:
 @lru_cache(maxsize=1)
 def _hosts(run: int) -> Any:
     """Return a cache of hosts that lasts for one run, as a site may change its file before the next."""
+    forget_readers()
     return lru_cache(maxsize=128)(Host)
 
 
