@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import special
 
 from clients.arrays import Floats
-from clients.data.files import changed
 from clients.data.formats import read_rows
 from clients.data.labels import shown
 from clients.errors import DataError, suggestion
 from clients.plugins import blaming
 from fedbatch.api.models import restored
 from fedbatch.api.results import load
+from fedbatch.api.stored_code import require_unchanged_code
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted
 from fedbatch.results.ranking import rank
@@ -28,6 +28,7 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     results = load(folder)
     cell = _chosen(results.summary["results"], choice)
     model, row = results.models[cell], results.summary["results"][cell]
+    require_unchanged_code(results.summary, model)
     objective, saved = restored(model)
     if not (prepared := saved.preparation):
         raise InputError(
@@ -47,8 +48,6 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
         frame = _class_predictions(scores, prepared.classes)
     blank = rows.incomplete() & (prepared.fill is None)
     notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
-    code = {path: d for path, d in results.summary["files"].items() if path in model["objective"]}
-    notes += [f"warning: {path} has changed since the model was trained." for path in changed(code)]
     if blank.any():
         notes.append(
             f"warning: no prediction for {counted(int(blank.sum()), 'row')} with missing values."
