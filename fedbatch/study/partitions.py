@@ -19,7 +19,7 @@ from clients.errors import DataError, listed
 from clients.objectives._keys import MAX_DIM
 from fedbatch.base.numbers import counted
 from fedbatch.scenario.data import DirichletSplit
-from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.problem import Problem, files_of
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ def like(rows: Rows, wanted: Wanted) -> Wanted:
 
 
 def read_file(path: str, wanted: Wanted) -> Rows:
-    return _read_once(path, "" if plugins.is_object(path) else digest(path), wanted)
+    files = [] if plugins.is_object(path) else files_of(path)
+    return _read_once(path, " ".join(map(digest, files)), wanted)
 
 
 @lru_cache(maxsize=4)
