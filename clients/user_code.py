@@ -40,6 +40,7 @@ class UserFile:
 
 
 _loaded: dict[str, UserFile] = {}
+_outdated = set[str]()
 
 
 class _Neighbours:
@@ -59,9 +60,10 @@ def run_file(path: str) -> UserFile:
             [known for known, file in _loaded.items() if known == path and changed(file.digests)]
         )
         _prefer(str(Path(path).parent))
-        if path not in _loaded:
+        if path not in _loaded or path in _outdated:
             _forget([known for known, file in _loaded.items() if changed(file.digests)])
             _loaded[path] = _run(path)
+            _outdated.discard(path)
         return _loaded[path]
 
 
@@ -95,14 +97,13 @@ def reach_of_files(path: str, imports: dict[str, str]) -> Reach:
 def forget_readers() -> None:
     """Have code that may read files run again when it is next used, since it may hold old contents."""
     with _loading:
-        for path, file in list(_loaded.items()):
+        for path, file in _loaded.items():
             if file.reach is not Reach.NOTHING:
-                del _loaded[path]
-                beside = (
-                    n for n in file.fresh if Path(file.imports[n]).is_relative_to(Path(path).parent)
-                )
-                for name in beside:
-                    sys.modules.pop(name, None)
+                _outdated.add(path)
+                for name in file.fresh:
+                    if Path(file.imports[name]).is_relative_to(Path(path).parent):
+                        sys.modules.pop(name, None)
+                file.fresh.clear()
 
 
 def user_modules() -> list[ModuleType]:

@@ -61,7 +61,7 @@ def files_of(path: str) -> list[str]:
     labels = labels_beside(Path(path))
     beside = labels != Path(path) and labels.is_file() and Path(path).is_file()
     with suppress(DataError):  # reading the file will say why
-        if beside and first_bytes(Path(path)).startswith(b"\0\0"):
+        if beside and first_bytes(Path(path), 2) == b"\0\0":
             return [path, str(labels)]
     return [path]
 
