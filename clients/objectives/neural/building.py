@@ -44,9 +44,10 @@ NO_ACCURACY = (
 def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     isolation.use_one_thread()
     data, prepared = (None, None) if choices.datasets else federation.load_rows(federation)
+    device = _device(choices.device)
     module, warnings, originals = build_module(choices, prepared, federation.stream, federation.M)
-    net = at_rest(module := _on_device(module, choices.device))
-    with isolation.seeded(federation.stream, "trial run", net.vector.device):
+    net = at_rest(module := _on_device(module, device))
+    with isolation.seeded(federation.stream, "trial run"):
         if data and prepared:
             examples = _rows(net, data, prepared)
         else:
@@ -97,15 +98,23 @@ def at_rest(module: nn.Module) -> Flat:
     return net
 
 
-def _on_device(module: nn.Module, name: str) -> nn.Module:
+def _device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise DataError("torch finds no CUDA device. Use cpu or auto.", "objective.device")
-    device = "cuda" if name != "cpu" and torch.cuda.is_available() else "cpu"
-    if device == "cuda":
-        isolation.ask_for_determinism()
-    if all(p.device.type == device for p in module.parameters()):
-        return module
-    return working_copy(module, shares_frozen=False).to(device)  # the caller's stays where it is
+    if name == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    isolation.ask_for_determinism()
+    torch.cuda.init()  # so that a factory's draws on the device are seeded too
+    return torch.device("cuda")
+
+
+def _on_device(module: nn.Module, device: torch.device) -> nn.Module:
+    if any(p.device.type != device.type for p in module.parameters()):
+        module = working_copy(module, shares_frozen=False).to(device)  # the caller's stays as it is
+    device = next((p.device for p in module.parameters()), device)
+    for layer in module.modules():  # `to` leaves out tensors that are plain attributes
+        vars(layer).update({n: v.to(device) for n, v in vars(layer).items() if torch.is_tensor(v)})
+    return module
 
 
 @torch.no_grad()

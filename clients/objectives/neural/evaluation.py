@@ -159,12 +159,10 @@ class Evaluator:
         """Return the group's client, numbered as in the whole federation."""
         return self.first_client + int(self.groups.clients[group])
 
-    def _seeded(
-        self, group: int, rows: Ints, needed: bool, device: torch.device | None = None
-    ) -> Any:
+    def _seeded(self, group: int, rows: Ints, needed: bool) -> Any:
         place = rows[0] - self.examples.starts[self.groups.clients[group]]
         purpose = f"torch {self._client(group)} {place}"
-        return isolation.seeded("evaluation", purpose, device) if needed else nullcontext()
+        return isolation.seeded("evaluation", purpose) if needed else nullcontext()
 
     def targets(self) -> Scored:
         """Return the labels as its `values`, and no losses."""
@@ -234,7 +232,7 @@ class Evaluator:
     def _running(self, net: Flat, group: int, rows: Ints, batch: Batch) -> Iterator[None]:
         with (
             blaming(self._client(group), "evaluating"),
-            self._seeded(group, rows, self.habits.random_at_rest, net.vector.device),
+            self._seeded(group, rows, self.habits.random_at_rest),
             excusing_divergence(net, batch),
         ):
             yield

@@ -74,7 +74,7 @@ def _has_wild_layer(net: Flat, batch: Batch) -> bool:
     trained = (m for m in net.module.modules() if any(p.requires_grad for p in m.parameters(False)))
     hooks = watch_outputs(trained, note)
     with suppress(Exception):
-        net.module(*batch.args, **batch.kwargs)
+        batch.outputs(net.module)
     for hook in hooks:
         hook.remove()
     return any(seen)

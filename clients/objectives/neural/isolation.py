@@ -17,12 +17,11 @@ _generators = threading.RLock()
 
 
 @contextmanager
-def seeded(stream: str, purpose: str, device: torch.device | None = None) -> Iterator[None]:
+def seeded(stream: str, purpose: str) -> Iterator[None]:
     """Make torch's, NumPy's and Python's generators follow the name, and leave them as found."""
     high, low = streams.stream_key(stream, purpose)
-    seed, own = high << 31 ^ low, [torch.default_generator]
-    if device and device.type == "cuda":
-        own.append(torch.cuda.default_generators[device.index or 0])
+    # CUDA's generators are listed once it is in use.
+    seed, own = high << 31 ^ low, [torch.default_generator, *torch.cuda.default_generators]
     with _generators:
         found = [each.get_state() for each in own], np.random.get_state(), random.getstate()
         try:
@@ -39,9 +38,15 @@ def seeded(stream: str, purpose: str, device: torch.device | None = None) -> Ite
 
 
 def generator_states() -> Any:
-    """Return a value that changes whenever a generator of the CPU is drawn from."""
+    """Return a value that changes whenever a generator is drawn from."""
     numpy: Any = np.random.get_state()
-    return torch.get_rng_state().numpy().tobytes(), numpy[1].tobytes(), numpy[2:], random.getstate()
+    own = (torch.default_generator, *torch.cuda.default_generators)
+    return (
+        [each.get_state().numpy().tobytes() for each in own],
+        numpy[1].tobytes(),
+        numpy[2:],
+        random.getstate(),
+    )
 
 
 def load(reference: str) -> Any:

@@ -11,6 +11,7 @@ from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
 from clients.errors import DataError, suggestion
+from clients.objectives.neural import devices
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.scores import IGNORED
 
@@ -25,6 +26,11 @@ class Batch(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     targets: Tensor
+
+    def outputs(self, module: nn.Module) -> Any:
+        if LABELS_ARGUMENT in self.kwargs and not self.targets.is_cpu:  # it has a loss inside
+            return devices.guarded(module, *self.args, **self.kwargs)
+        return module(*self.args, **self.kwargs)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         return tree_map_only(Tensor, change, self)

@@ -45,7 +45,7 @@ class Pass(NamedTuple):
 
     @classmethod
     def of(cls, net: Flat, batch: Batch) -> "Pass":
-        return cls(net.module(*batch.args, **batch.kwargs), batch.targets)
+        return cls(batch.outputs(net.module), batch.targets)
 
     @property
     def has_rows(self) -> bool:

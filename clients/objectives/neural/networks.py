@@ -93,7 +93,7 @@ def _give_sizes(
         module(like.new_zeros(2, *input_shape(prepared)))
     else:
         batch = first_batch(choices, M, stream, module, like)
-        module(*batch.args, **batch.kwargs)
+        batch.outputs(module)
     for layer, training in modes:
         layer.training = training
 

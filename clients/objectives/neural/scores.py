@@ -54,6 +54,11 @@ class Layout:
     def labelled(self, targets: Tensor) -> Tensor:
         return self.labels(targets) != IGNORED
 
+    def fits(self, targets: Tensor) -> bool:
+        """Return whether each label that counts is the number of a class."""
+        labels = self.labels(targets)[self.labelled(targets)]
+        return bool(((labels >= 0) & (labels < self.classes)).all())
+
     def logits(self, outputs: Any) -> Tensor:
         scores = self.scores(outputs)
         if not self.probabilities:

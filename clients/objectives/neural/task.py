@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from clients.errors import DataError
-from clients.objectives.neural import isolation
+from clients.objectives.neural import devices, isolation
 from clients.objectives.neural.built_in_losses import (
     Criterion,
     cross_entropy,
@@ -39,7 +39,7 @@ class Task:
         return int(self.layout.labelled(targets).sum()) if self.layout else len(targets)
 
     def loss(self, module: nn.Module, batch: Batch) -> Tensor:
-        return self.criterion_of(module)(module(*batch.args, **batch.kwargs), batch.targets)
+        return self.criterion_of(module)(batch.outputs(module), batch.targets)
 
     def criterion_of(self, module: nn.Module) -> Criterion:
         return self.in_training if self.in_training and module.training else self.criterion
@@ -51,9 +51,14 @@ def settle_task(loss: str, net: Flat, batch: Batch, seen: Sequence[Tensor] = ())
 
     The module must be in evaluation mode.
     """
-    outputs = net.module(*batch.args, **batch.kwargs)
+    outputs = batch.outputs(net.module)
     net.realias()
-    task = _task(loss, net, batch, outputs, [batch.targets, *seen])
+    task = _task(loss, net, batch, devices.moved(outputs), devices.moved([batch.targets, *seen]))
+    if not batch.targets.is_cpu:
+        in_training = task.in_training and partial(devices.guarded, task.in_training)
+        task = replace(
+            task, criterion=partial(devices.guarded, task.criterion), in_training=in_training
+        )
     if layout := task.layout:
         return replace(task, width=layout.classes if layout.axis else 1)
     return replace(
@@ -62,13 +67,16 @@ def settle_task(loss: str, net: Flat, batch: Batch, seen: Sequence[Tensor] = ())
 
 
 def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) -> Task:
-    targets = batch.targets
+    """Return the task. `outputs` and `seen`, whose first are the batch's targets, are on the CPU."""
+    targets = seen[0]
     if loss == "least_squares":
         return Task(least_squares_for(outputs, targets))
     if loss != "cross_entropy":
         found = isolation.load(loss)
         criterion = _fitted(found() if isinstance(found, type) else found, outputs, targets)
-        layout = agreed_layout(criterion, outputs, targets, _bounded(net, batch))
+        layout = agreed_layout(
+            partial(devices.on_cpu, criterion), outputs, targets, _bounded(net, batch)
+        )
         return Task(criterion, layout, is_mean=False)
     if LABELS_ARGUMENT in batch.kwargs and (own := _models_loss(outputs)) is not None:
         return Task(_models_loss, _matching_layout(own.item(), outputs, targets), is_mean=False)
@@ -82,9 +90,9 @@ def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) 
 def _matching_layout(loss: float, outputs: Any, targets: Tensor) -> Layout | None:
     """Return the layout whose cross-entropy is the model's own loss, if there is one."""
     misses = {
-        layout: abs(cross_entropy(layout, outputs, targets).item() - loss)
+        layout: abs(devices.on_cpu(cross_entropy, layout, outputs, targets).item() - loss)
         for layout in layouts(outputs, targets)
-        if layout.axis
+        if layout.axis and layout.fits(targets)
     }
     close = [layout for layout, miss in misses.items() if miss <= 0.01 * loss]
     return min(close, key=misses.__getitem__, default=None)
@@ -106,7 +114,7 @@ def _fitted(criterion: Criterion, outputs: Any, targets: Tensor) -> Criterion:
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", "Using a target size")
-                loss = form(outputs, targets)
+                loss = devices.on_cpu(form, outputs, targets)
         except Exception as error:
             errors.append(error)
             continue
@@ -152,7 +160,7 @@ def _wild_outputs(net: Flat, batch: Batch) -> Iterator[list[Tensor]]:
     for scale in (0, 1, -1, 10, -10):
         net.vector.copy_(net.shaken(scale))
         try:
-            found = candidates(net.module(*batch.args, **batch.kwargs))
+            found = candidates(batch.outputs(net.module))
         except Exception:  # the model refuses such parameters
             continue
         finally:

@@ -100,7 +100,7 @@ class Trainer:
         habits = self.habits
         with ExitStack() as generators:
             if habits.random or not isinstance(self.examples, Tensors):
-                generators.enter_context(isolation.seeded(stream, purpose, net.vector.device))
+                generators.enter_context(isolation.seeded(stream, purpose))
             batch = self.examples.take(rows)
             with excusing_divergence(net, batch):
                 loss = self.task.loss(net.module, batch)
