@@ -34,6 +34,8 @@ class HeldOut:
             among those that training lacks. Such a row's target in `shards` is a mere stand-in.
         unseen_labels: How many such numbers there are, over all clients.
         positive: Which of two classes is the positive one. Tallies count it as the second.
+        threshold: Where a row has several labels of 0 or 1, the output above which one is predicted.
+            Any other value stands for an unknown label.
     """
 
     shards: Shards
@@ -41,6 +43,7 @@ class HeldOut:
     unseen: Ints | None = None
     unseen_labels: int = 0
     positive: int = 1
+    threshold: float | None = None
 
     def tally(
         self, request: Evaluate, honest: Any, classes: int, score: LaneScorer, by_fold: bool
@@ -59,19 +62,23 @@ class HeldOut:
             len(sizes),
             classes + self.unseen_labels,
         )
+        labels = rows if self.threshold is None else rows.label_by_label()
         sums, worst, by_client, kept = list[Arrays](), [], Arrays(), []
         for lane in range(len(request.x)):
             losses, outputs = (values[counted] for values in score(lane))
             if unseen is not None:
                 losses = np.where((unseen > 0) & np.isfinite(losses), UNSEEN_LOSS, losses)
-            predicted = _likeliest(outputs, classes) if classes else None
+            if self.threshold is None:
+                predicted = _likeliest(outputs, classes) if classes else None
+            else:
+                predicted = rows.by_column(outputs > self.threshold)
             if swapped and predicted is not None:
                 predicted = np.where(predicted < 0, -1, 1 - predicted)
-            sums.append(rows.sums(losses, predicted, request.counts))
+            sums.append(rows.losses(losses) | labels.counts(predicted, request.counts))
             if request.by_client and not (lane or by_fold):
-                by_client = rows.by_client(losses, predicted)
+                by_client = rows.losses_by_client(losses) | labels.errors_by_client(predicted)
             if request.counts and predicted is not None:
-                worst.append(rows.worst_errors(predicted))
+                worst.append(labels.worst_errors(predicted))
             if request.outputs:
                 kept.append(_classes_swapped(outputs) if swapped else outputs)
 
@@ -97,6 +104,29 @@ class _Rows:
     count: int
     clients: int
     classes: int
+    columns: int = 0
+    """Where these are the labels of rows with several, how many a row has."""
+
+    def label_by_label(self) -> "_Rows":
+        """Return each known label as a row of its own. Column c has the classes 2c and 2c + 1."""
+        rows, columns = np.nonzero(self._known)[0], self.targets.shape[1]
+        targets = self.by_column(self.targets == 1).astype(float)
+        return _Rows(
+            targets,
+            self.owners[rows],
+            self.folds[rows],
+            self.count,
+            self.clients,
+            2 * columns,
+            columns,
+        )
+
+    def by_column(self, yes: Any) -> Ints:
+        return (2 * np.arange(yes.shape[1]) + yes)[self._known]
+
+    @cached_property
+    def _known(self) -> Any:
+        return np.isin(self.targets, (0, 1))
 
     @cached_property
     def labels(self) -> Ints:
@@ -106,26 +136,42 @@ class _Rows:
     def sizes(self) -> Floats:
         return _totals(self.folds, None, self.count)
 
-    def sums(self, losses: Floats, predicted: Ints | None, by_class: bool) -> Arrays:
-        """Return each fold's sums."""
-        sums = {"rows": self.sizes, "loss": _totals(self.folds, losses, self.count)}
+    def losses(self, losses: Floats) -> Arrays:
+        """Return each fold's number of rows and sum of losses."""
+        return {"rows": self.sizes, "loss": _totals(self.folds, losses, self.count)}
+
+    def counts(self, predicted: Ints | None, by_class: bool) -> Arrays:
+        """Return each fold's counts. Those by class have an axis of columns first, if there are any."""
         if predicted is None:
-            return sums
+            return {}
         labels, right = self.labels, predicted == self.labels
-        sums["errors"] = self.sizes - _totals(self.folds, right, self.count)
-        if by_class:
-            sums["right"] = self._table(labels, self.classes, right).T
-            sums["actual"] = self._table(labels, self.classes, None).T
-            known = predicted >= 0
-            sums["predicted"] = self._table(predicted * known, self.classes, known).T
+        sums = {"labels": self.sizes, "errors": self.sizes - _totals(self.folds, right, self.count)}
+        if not by_class:
+            return sums
+        known, shape = (
+            predicted >= 0,
+            (self.count, self.columns, 2) if self.columns else (self.count, -1),
+        )
+        counted = {
+            "right": (labels, right),
+            "actual": (labels, None),
+            "predicted": (predicted * known, known),
+        }
+        for name, (kinds, weights) in counted.items():
+            sums[name] = self._table(kinds, self.classes, weights).T.reshape(shape)
         return sums
 
-    def by_client(self, losses: Floats, predicted: Ints | None) -> Arrays:
-        rows, loss = (_totals(self.owners, each, self.clients) for each in (None, losses))
+    def losses_by_client(self, losses: Floats) -> Arrays:
+        return {"loss": self._mean_by_client(losses)}
+
+    def errors_by_client(self, predicted: Ints | None) -> Arrays:
         if predicted is None:
-            return {"loss": loss / rows}
-        error = _totals(self.owners, predicted != self.targets, self.clients) / rows
-        return {"loss": loss / rows, "error": error, "accuracy": 1 - error}
+            return {}
+        error = self._mean_by_client(predicted != self.targets)
+        return {"error": error, "accuracy": 1 - error}
+
+    def _mean_by_client(self, values: Any) -> Floats:
+        return _totals(self.owners, values, self.clients) / _totals(self.owners, None, self.clients)
 
     def worst_errors(self, predicted: Ints) -> Floats:
         """Return the largest error of a client: on all its rows, or else without each fold."""

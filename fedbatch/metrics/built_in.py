@@ -21,11 +21,11 @@ def _perplexity(tally: Tally, classes: int) -> Floats:
 
 
 def _error(tally: Tally, classes: int) -> Floats:
-    return tally.sums["errors"] / tally.sums["rows"]
+    return tally.sums["errors"] / tally.sums["labels"]
 
 
 def _accuracy(tally: Tally, classes: int) -> Floats:
-    return (tally.sums["rows"] - tally.sums["errors"]) / tally.sums["rows"]
+    return (tally.sums["labels"] - tally.sums["errors"]) / tally.sums["labels"]
 
 
 def _worst_client_accuracy(tally: Tally, classes: int) -> Floats:
@@ -33,8 +33,9 @@ def _worst_client_accuracy(tally: Tally, classes: int) -> Floats:
 
 
 def _mean_over_classes(shares: Floats) -> Floats:
-    """Return each lane's mean over the classes that occur."""
-    return np.nansum(shares, axis=1) / (~np.isnan(shares)).sum(axis=1)
+    """Return each lane's mean over the classes that occur, and then over a row's several labels."""
+    means = np.nansum(shares, axis=-1) / (~np.isnan(shares)).sum(axis=-1)
+    return means if means.ndim == 1 else _mean_over_classes(means)
 
 
 def _balanced_accuracy(tally: Tally, classes: int) -> Floats:
@@ -44,6 +45,8 @@ def _balanced_accuracy(tally: Tally, classes: int) -> Floats:
 def _f1(tally: Tally, classes: int) -> Floats:
     """Return the F1 of the positive class, or with more than two labels, the mean of each one's."""
     scores = 2 * tally.sums["right"] / (tally.sums["predicted"] + tally.sums["actual"])
+    if scores.ndim == 3:  # a row has several labels
+        return _mean_over_classes(scores[..., 1])
     if classes > 2 or tally.sums["actual"][:, 2:].any():
         return _mean_over_classes(scores)
     return np.nan_to_num(scores[:, 1])
@@ -51,6 +54,12 @@ def _f1(tally: Tally, classes: int) -> Floats:
 
 def _auc(labels: Any, chances: Floats) -> float:
     """Return the AUC. With more than two classes, it is the mean of each one's against the rest."""
+    if labels.ndim == 2:  # a row has several, and some may be unknown
+        known = np.isin(labels, (0, 1))
+        each = [
+            _auc(y[own], p[own]) for y, p, own in zip(labels.T, chances.T, known.T, strict=True)
+        ]
+        return float(_mean_over_classes(np.array([each]))[0])
     present, shares = np.unique(labels), []
     if len(present) < 2:
         return math.nan

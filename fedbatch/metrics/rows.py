@@ -12,8 +12,8 @@ RowFunction = Callable[[Any, Floats], float]
 
 
 def as_measured(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, Floats]:
-    """Return numbered classes and their probabilities, or else the targets and predicted values."""
-    if not classes:
+    """Return numbered classes and their probabilities, or else the targets and outputs as they are."""
+    if not classes or targets.ndim == 2:
         return targets.copy(), outputs[:, 0].copy() if outputs.shape[1] == 1 else outputs.copy()
     # A single logit is that of the second of two classes.
     logits = np.hstack([np.zeros_like(outputs), outputs]) if outputs.shape[1] == 1 else outputs

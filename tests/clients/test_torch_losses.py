@@ -63,7 +63,7 @@ def test_each_clients_loss_is_one_call_on_all_its_rows(name, kind, small_pieces)
 
     def by_hand(rows):
         each = [loss(net(X[own]), Y[own]).item() for own in rows]
-        return each, [len(own) for own in rows]
+        return each, [(Y[own] != getattr(loss, "ignore_index", -1)).sum() for own in rows]
 
     each, labels = by_hand(rows)
     assert found.loss[0] == pytest.approx(np.average(each, weights=[24, 16]), rel=1e-5)

@@ -29,7 +29,7 @@ from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module, input_shape
 from clients.objectives.neural.own_datasets import own_examples
 from clients.objectives.neural.perceptron import PerceptronTrainer
-from clients.objectives.neural.scores import candidates
+from clients.objectives.neural.scores import Layout, candidates
 from clients.objectives.neural.standstill import require_path
 from clients.objectives.neural.task import Task, settle_task
 from clients.objectives.neural.trainer import Trainer
@@ -58,8 +58,8 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
         seen = _some_targets(training, federation)
         with blaming(ids.start, "tried out"):
             task = settle_task(choices.loss, net, training.take(rows), seen)
-            if data and not data.classes:
-                task = replace(task, layout=None)
+            if data:
+                task = replace(task, layout=task.layout if data.classes else None, several=None)
             require_path(Flat(module), task, training.take(rows), originals)
             habits = observe(module, task, training, rows)
         _try_other_clients(net, task, training, federation)
@@ -76,12 +76,17 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     }
     if data and data.classes and task.layout and task.layout.classes < data.classes:
         raise _too_few_outputs(task.width, data.classes)
+    if data and task.layout and any(0 <= n < data.classes for n in task.layout.ignored):
+        kept = {
+            role: _without_ignored(own, evaluators[role]) for role, own in data.held_out.items()
+        }
+        data = replace(data, held_out=kept)
     data, has_labels = (data, bool(data.classes)) if data else _described(choices, evaluators)
-    if has_labels and not (task.layout and data.classes):
+    if has_labels and not ((task.layout or task.several) and data.classes):
         data = replace(data, classes=0)
         warnings += [NO_ACCURACY] * bool(data.held_out)
-    if task.layout and not data.classes:
-        task = replace(task, layout=None)
+    if not data.classes:
+        task = replace(task, layout=None, several=None)
         evaluators = {role: replace(own, task=task) for role, own in evaluators.items()}
     for evaluator in evaluators.values():
         evaluator.way  # noqa: B018 - it refuses a loss that needs more memory than there is
@@ -230,6 +235,13 @@ def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[Clie
         return replace(counted, classes=layout.classes if layout else 0), False
     found = {role: own.targets() for role, own in held.items()}
     labels = np.concatenate([each.values.ravel() for each in found.values()])
+    if (several := training.task.several) and _are_yes_or_no(labels, several):
+        threshold = 0.5 if several.probabilities else 0.0
+        held_out = {
+            role: replace(_held_out(found[role], own), threshold=threshold)
+            for role, own in held.items()
+        }
+        return replace(counted, held_out=held_out, classes=2), True
     whole = choices.classifies and bool((labels % 1 == 0).all())
     numbered = layout and whole and ((labels >= 0) & (labels < layout.classes)).all()
     if layout and not numbered:  # they are targets of some other kind, each row's own
@@ -238,6 +250,17 @@ def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[Clie
     held_out = {role: _held_out(found[role], own) for role, own in held.items()}
     classes = layout.classes if layout and numbered else 0
     return replace(counted, held_out=held_out, classes=classes), whole
+
+
+def _are_yes_or_no(labels: Floats, layout: Layout) -> bool:
+    known = labels[~np.isnan(labels)]
+    return bool(len(known) and np.isin(known, [0, 1, *layout.ignored]).all())
+
+
+def _without_ignored(rows: HeldOut, evaluator: Evaluator) -> HeldOut:
+    kept = _held_out(found := evaluator.targets(), evaluator)
+    unseen = None if rows.unseen is None else rows.unseen[found.rows]
+    return replace(rows, shards=kept.shards, folds=kept.folds, unseen=unseen)
 
 
 def _held_out(found: Scored, evaluator: Evaluator) -> HeldOut:

@@ -10,7 +10,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from clients.errors import DataError
-from clients.objectives.neural.scores import IGNORED, Layout, candidates, layouts
+from clients.objectives.neural.scores import (
+    IGNORED,
+    Layout,
+    candidates,
+    layouts,
+    layouts_of_several,
+)
 
 Criterion = Callable[[Any, Tensor], Tensor]
 """Returns the loss of a batch's outputs and targets."""
@@ -24,8 +30,8 @@ def least_squares_for(outputs: Any, targets: Tensor) -> Criterion:
 
 def cross_entropy_for(
     outputs: Any, targets: Tensor, seen: Sequence[Tensor], bounded: set[int]
-) -> tuple[Criterion, Layout | None]:
-    """Return the cross-entropy that fits, and the layout if the targets are labels.
+) -> tuple[Criterion, Layout | None, Layout | None]:
+    """Return the cross-entropy that fits, and its layout for one label a row, or else for several.
 
     `seen` has more batches of targets, and `bounded` the places of the outputs that are
     probabilities.
@@ -35,7 +41,7 @@ def cross_entropy_for(
         place = _the_one(sorted({layout.place for layout in fitting}), outputs, targets)
         layout = replace(_with_known_axis(fitting, outputs), probabilities=place in bounded)
         _require_labels(layout, seen)
-        return partial(cross_entropy, layout), layout
+        return partial(cross_entropy, layout), layout, None
     place = _place_of_as_many(outputs, targets)
     scores, layout = (
         candidates(outputs)[place],
@@ -46,8 +52,12 @@ def cross_entropy_for(
         one_class_each = not layout.probabilities or _are_shares(scores, axis)
         if one_class_each and all(_are_shares(each, axis) for each in seen):
             shares = replace(layout, axis=axis, classes=scores.shape[axis])
-            return partial(_soft_cross_entropy, shares), None
-    return partial(cross_entropy, layout), None
+            return partial(_soft_cross_entropy, shares), None, None
+    return (
+        partial(cross_entropy, layout),
+        None,
+        layout if any(layouts_of_several(scores, targets)) else None,
+    )
 
 
 def _are_shares(values: Tensor, axis: int) -> bool:

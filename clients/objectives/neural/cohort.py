@@ -203,14 +203,16 @@ class TorchCohort(Cohort):
             else:
                 loss[lane] = np.nan
 
+        outputs = request.outputs or bool(task.several)
+
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
             evaluator = self.evaluators[role]
             evaluator = evaluator.by_fold if by_fold and task.is_mean else evaluator
-            found = self._scored(request, lane, evaluator, reading_of(task, True, request.outputs))
+            found = self._scored(request, lane, evaluator, reading_of(task, True, outputs))
             rows = len(data.held_out[role].shards.targets)
             if found and rows:
                 return found.losses, found.values
-            return np.full(rows, np.nan), np.zeros((rows, task.width) if request.outputs else rows)
+            return np.full(rows, np.nan), np.zeros((rows, task.width) if outputs else rows)
 
         evaluation = data.tested(Evaluation(loss), request, self.held, held_out)
         for role, tally in () if task.is_mean else evaluation.by_fold.items():

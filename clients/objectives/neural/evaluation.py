@@ -170,8 +170,8 @@ class Evaluator:
 
         def entries(groups: Any, rows: Ints, targets: Tensor) -> Scored:
             values = layout.labels(targets) if layout else targets.reshape(len(targets), -1)
-            whole = not (layout and targets.is_floating_point()) or bool((targets % 1 == 0).all())
-            values = values if whole else targets.reshape(-1)
+            fractions = layout and targets.is_floating_point() and (targets % 1).nan_to_num().any()
+            values = targets.reshape(-1) if fractions else values
             return self._entries(groups, rows, np.zeros(rows.shape[:-1]), values, targets)
 
         if isinstance(self.examples, Tensors):
@@ -268,7 +268,7 @@ def reading_of(task: Task, classes: bool, outputs: bool) -> Reading:
     def read(found: Any, targets: Tensor) -> Tensor:
         if not layout:
             return (
-                candidates(found)[0].reshape(len(targets), -1)
+                candidates(found)[task.place].reshape(len(targets), -1)
                 if outputs
                 else torch.zeros(len(targets))
             )

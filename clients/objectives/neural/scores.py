@@ -1,13 +1,12 @@
 """Where a model's outputs hold its scores of classes, and what those numbers mean."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves
 
 IGNORED = -100
 """Marks a token that has no label, as in torch and Hugging Face."""
@@ -39,6 +38,8 @@ class Layout:
     shifted: bool = False
     """Says that the scores at each token are for the next one."""
     probabilities: bool = False
+    ignored: tuple[int, ...] = (IGNORED,)
+    """The labels that stand for none."""
 
     def scores(self, outputs: Any) -> Tensor:
         """Return them as [labels, columns]."""
@@ -49,10 +50,12 @@ class Layout:
         return (scores[:, :-1] if self.shifted else scores).reshape(-1, self.classes)
 
     def labels(self, targets: Tensor) -> Tensor:
-        return (targets[:, 1:] if self.shifted else targets).reshape(-1).long()
+        labels = (targets[:, 1:] if self.shifted else targets).reshape(-1)
+        return (labels.nan_to_num(IGNORED) if labels.is_floating_point() else labels).long()
 
     def labelled(self, targets: Tensor) -> Tensor:
-        return self.labels(targets) != IGNORED
+        labels = self.labels(targets)
+        return (labels[:, None] != labels.new_tensor(self.ignored)).all(1)
 
     def fits(self, targets: Tensor) -> bool:
         """Return whether each label that counts is the number of a class."""
@@ -84,52 +87,8 @@ def layouts(outputs: Any, targets: Tensor) -> Iterator[Layout]:
                 yield from (Layout(place, -1, shape[-1], shifted) for shifted in (False, True))
 
 
-def agreed_layout(
-    criterion: Callable[[Any, Tensor], Tensor], outputs: Any, targets: Tensor, bounded: set[int]
-) -> Layout | None:
-    """Return the layout under which a user's loss rewards the right class, if there is just one.
-
-    The loss is given made-up scores: it must prefer sure right ones to unsure right ones, and those
-    to wrong ones. `bounded` has the places whose outputs always lie between 0 and 1.
-    """
-    best: dict[int, tuple[bool, float, Layout]] = {}
-    for fitting in layouts(outputs, targets):
-        for probabilities in (False, True):
-            layout = replace(fitting, probabilities=probabilities)
-            sure, unsure, wrong = (
-                _made_up_loss(criterion, outputs, targets, layout, margin)
-                for margin in (1, 0.5, -0.5)
-            )
-            rank = probabilities != (layout.place in bounded), sure, layout
-            if sure < unsure < wrong and rank[:2] < best.get(layout.place, (True, math.inf))[:2]:
-                best[layout.place] = rank
-    return next(iter(best.values()))[2] if len(best) == 1 else None
-
-
-def _made_up_loss(
-    criterion: Callable[[Any, Tensor], Tensor],
-    outputs: Any,
-    targets: Tensor,
-    layout: Layout,
-    margin: float,
-) -> float:
-    """Return the loss on made-up labels, each of which is `margin` ahead in its logits."""
-    real, total = candidates(outputs)[layout.place], 0.0
-    drawn = torch.randint(layout.classes, targets.shape, generator=torch.Generator().manual_seed(0))
-    for labels in (drawn, (drawn + 1) % layout.classes):
-        if layout.axis is None:
-            scores = margin * (2.0 * labels - 1)
-        else:
-            scored = labels.roll(-1, 1) if layout.shifted else labels
-            scores = torch.zeros(*labels.shape, layout.classes).scatter_(
-                -1, scored[..., None], margin
-            )
-        if layout.probabilities:
-            scores = scores.sigmoid() if layout.axis is None else scores.softmax(-1)
-        scores = scores.movedim(-1, layout.axis or -1).reshape(real.shape).to(real)
-        made_up = tree_map(lambda leaf, scores=scores: scores if leaf is real else leaf, outputs)
-        try:
-            total += criterion(made_up, labels.to(targets)).item()
-        except Exception:  # such as a logit where it needs a probability
-            return math.nan
-    return total
+def layouts_of_several(outputs: Any, targets: Tensor) -> Iterator[Layout]:
+    """Yield each layout with a score for each of a row's several labels, which are 0 or 1."""
+    for place, scores in enumerate(candidates(outputs)):
+        if scores.shape == targets.shape and scores.ndim == 2 and scores.shape[1] > 1:
+            yield Layout(place, None, 2)

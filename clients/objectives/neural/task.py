@@ -20,7 +20,8 @@ from clients.objectives.neural.built_in_losses import (
 )
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import LABELS_ARGUMENT, Batch
-from clients.objectives.neural.scores import Layout, agreed_layout, candidates, field_of, layouts
+from clients.objectives.neural.probing import Probe
+from clients.objectives.neural.scores import IGNORED, Layout, candidates, field_of, layouts
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,19 @@ class Task:
     criterion: Criterion
     layout: Layout | None = None
     """Is None where the outputs cannot be read as scores of classes."""
+    several: Layout | None = None
+    """The layout in its place, where each row has several labels of 0 or 1."""
     width: int = 1
     """Counts the outputs that metrics get for each label."""
     is_mean: bool = True
     """Whether the criterion is known to be a mean over labels, as only the built-in ones are."""
     in_training: Criterion | None = None
     """The criterion for training, where the model gives probabilities only in evaluation."""
+
+    @property
+    def place(self) -> int:
+        """Where there is no `layout`, the place of the output that metrics get."""
+        return self.several.place if self.several else 0
 
     def count_labels(self, targets: Tensor) -> int:
         return int(self.layout.labelled(targets).sum()) if self.layout else len(targets)
@@ -61,9 +69,8 @@ def settle_task(loss: str, net: Flat, batch: Batch, seen: Sequence[Tensor] = ())
         )
     if layout := task.layout:
         return replace(task, width=layout.classes if layout.axis else 1)
-    return replace(
-        task, width=sum(each.numel() for each in candidates(outputs)[:1]) // len(batch.targets)
-    )
+    predicted = candidates(outputs)[task.place :][:1]
+    return replace(task, width=sum(each.numel() for each in predicted) // len(batch.targets))
 
 
 def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) -> Task:
@@ -74,14 +81,16 @@ def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) 
     if loss != "cross_entropy":
         found = isolation.load(loss)
         criterion = _fitted(found() if isinstance(found, type) else found, outputs, targets)
-        layout = agreed_layout(
-            partial(devices.on_cpu, criterion), outputs, targets, _bounded(net, batch)
-        )
-        return Task(criterion, layout, is_mean=False)
+        probe = Probe(criterion, outputs, targets, _bounded(net, batch), seen)
+        return Task(criterion, probe.layout(), probe.layout_of_several(), is_mean=False)
     if LABELS_ARGUMENT in batch.kwargs and (own := _models_loss(outputs)) is not None:
         return Task(_models_loss, _matching_layout(own.item(), outputs, targets), is_mean=False)
     bounded = _bounded(net, batch)
     task = Task(*cross_entropy_for(outputs, targets, seen, bounded))
+    if not task.layout and any(
+        (own == IGNORED).any() for own in seen
+    ):  # rows then differ in weight
+        task = replace(task, is_mean=False)
     if bounded and _gives_logits_in_training(net, batch):
         return replace(task, in_training=cross_entropy_for(outputs, targets, seen, set())[0])
     return task

@@ -1,0 +1,144 @@
+"""What a user's loss says of made-up outputs: which are scores of classes, and which labels count."""
+
+import copy
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map
+
+from clients.objectives.neural import devices
+from clients.objectives.neural.built_in_losses import Criterion
+from clients.objectives.neural.scores import (
+    IGNORED,
+    Layout,
+    candidates,
+    field_of,
+    layouts,
+    layouts_of_several,
+)
+
+_USUALLY_IGNORED = (-1, 255)
+_MOST_LABELS_TRIED = 32
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A loss, with a real batch's outputs and targets on the CPU.
+
+    Attributes:
+        bounded: The places of the outputs that always lie between 0 and 1.
+        seen: Batches of real targets.
+    """
+
+    criterion: Criterion
+    outputs: Any
+    targets: Tensor
+    bounded: set[int]
+    seen: Sequence[Tensor]
+
+    def layout(self) -> Layout | None:
+        """Return the layout under which the loss rewards each right class, if there is just one."""
+        return self._agreed(layouts(self.outputs, self.targets), several=False)
+
+    def layout_of_several(self) -> Layout | None:
+        """Return the same for rows of several labels. A loss on one class a row is no such loss."""
+        return self._agreed(layouts_of_several(self.outputs, self.targets), several=True)
+
+    def _agreed(self, fitting: Iterable[Layout], several: bool) -> Layout | None:
+        """The loss must prefer sure right scores to unsure right ones, and those to wrong ones."""
+        best: dict[int, tuple[bool, float, Layout]] = {}
+        for layout in (replace(each, probabilities=p) for each in fitting for p in (False, True)):
+            first = 0 * self._drawn(layout) if several else self._drawn(layout)
+            tried = torch.tensor(
+                [
+                    [self._loss(layout, labels, labels, margin) for margin in (1, 0.5, -0.5)]
+                    for labels in (first, (first + 1) % layout.classes)
+                ]
+            )
+            tried = tried[~tried.isnan().all(1)]  # as when the loss ignores all those labels
+            rising = (tried if several else tried.sum(0)).diff() > 0
+            rank = (
+                layout.probabilities != (layout.place in self.bounded),
+                tried[:, 0].sum().item(),
+                layout,
+            )
+            if (
+                len(tried)
+                and rising.all()
+                and rank[:2] < best.get(layout.place, (True, math.inf))[:2]
+            ):
+                best[layout.place] = rank
+        return self._with_ignored(next(iter(best.values()))[2]) if len(best) == 1 else None
+
+    def _with_ignored(self, layout: Layout) -> Layout:
+        values, counts = torch.cat([layout.labels(own) for own in self.seen]).unique(
+            return_counts=True
+        )
+        classes, common = range(layout.classes), values[counts.argsort(descending=True)].tolist()
+        outside = [*_USUALLY_IGNORED, layout.classes, *(n for n in common if n not in classes)]
+        inside = (
+            [*classes]
+            if len(classes) <= _MOST_LABELS_TRIED
+            else [*classes[:4], classes[-1], *common[:3]]
+        )
+        tried = {*outside[:_MOST_LABELS_TRIED], *(inside if layout.axis else ())}
+        ignored = {label for label in tried if self._ignores(layout, label)}
+        if ignored >= set(inside):  # the loss only compares labels with each other
+            ignored -= set(inside)
+        return replace(layout, ignored=tuple(sorted({IGNORED, *ignored})))
+
+    def _ignores(self, layout: Layout, label: int) -> bool:
+        """Return whether the scores do not matter where this is the label: of all rows, or of half."""
+        drawn = self._drawn(layout)
+        alternate = torch.arange(drawn.numel()).view(drawn.shape) % 2 == 0
+        for chosen in (alternate, torch.ones_like(alternate)):
+            labels = drawn.masked_fill(chosen, label)
+            favoured = (drawn.masked_fill(chosen, (label + n) % layout.classes) for n in (0, 1))
+            first, second = (
+                self._loss(layout, labels, own, 1, refused=math.inf) for own in favoured
+            )
+            if not (abs(first - second) <= 1e-6 * abs(first) < math.inf or math.isnan(first)):
+                return False
+        return True
+
+    def _drawn(self, layout: Layout) -> Tensor:
+        generator = torch.Generator().manual_seed(0)
+        return torch.randint(layout.classes, self.targets.shape, generator=generator)
+
+    def _loss(
+        self,
+        layout: Layout,
+        labels: Tensor,
+        favoured: Tensor,
+        margin: float,
+        refused: float = math.nan,
+    ) -> float:
+        """Return the loss on these labels, where the `favoured` classes' logits are `margin` ahead."""
+        real = candidates(self.outputs)[layout.place]
+        if layout.axis is None:
+            scores = margin * (2.0 * favoured - 1)
+        else:
+            scored = favoured.roll(-1, 1) if layout.shifted else favoured
+            scores = torch.zeros(*labels.shape, layout.classes).scatter_(
+                -1, scored[..., None], margin
+            )
+        if layout.probabilities:
+            scores = scores.sigmoid() if layout.axis is None else scores.softmax(-1)
+        scores = scores.movedim(-1, layout.axis or -1).reshape(real.shape).to(real)
+
+        def made_up(leaf: Any) -> Any:
+            if field_of(leaf, "logits") is real:
+                leaf = copy.copy(leaf)
+                object.__setattr__(leaf, "logits", scores)
+            return scores if leaf is real else leaf
+
+        try:
+            return devices.on_cpu(
+                self.criterion, tree_map(made_up, self.outputs), labels.to(self.targets)
+            ).item()
+        except Exception:  # such as a logit where it needs a probability
+            return refused
