@@ -3,6 +3,7 @@
 import copy
 import json
 import random
+import runpy
 import threading
 from pathlib import Path
 from types import SimpleNamespace
@@ -188,21 +189,18 @@ def test_any_other_error_names_the_line_and_the_client():
         fit(made(nn.BatchNorm1d(3), nn.Linear(3, 2)), datasets=lonely)
 
 
-def test_predictions_read_probabilities_as_probabilities():
+@pytest.mark.parametrize("layers", ["Linear(3, 1), Sigmoid()", "Linear(3, 2), Softmax(1)"])
+def test_predictions_read_probabilities_as_probabilities(layers):
     np.savez("rows.npz", X=X.numpy(), y=Y.numpy())
-    Path("nets.py").write_text(
-        "from torch import nn\ndef build(): return nn.Sequential(nn.Linear(3, 1), nn.Sigmoid())"
-    )
+    Path("nets.py").write_text(f"from torch.nn import *\ndef build(): return Sequential({layers})")
     objective = {"kind": "torch", "model": "nets.py:build"}
     keys = {"M": 1, "H": 9, "K": 9, "strategies": {"kind": "fedavg", "step": 1}}
     run(keys, objective=objective, data={"path": "rows.npz"}, out="out")
-    net = made(nn.Linear(3, 1), nn.Sigmoid())
+    net = runpy.run_path("nets.py")["build"]()
     net.load_state_dict(torch.load("out/state_dicts/0.pt"))
-    chances = net(X).detach().numpy()[:, 0]
+    chances = net(X).detach().numpy()[:, -1]
     found = np.loadtxt(command("predict", "out", "rows.npz").stdout.splitlines()[1:], delimiter=",")
-    np.testing.assert_allclose(
-        found.T, [chances > 0.5, np.maximum(chances, 1 - chances)], rtol=1e-5
-    )
+    np.testing.assert_allclose(found.T, [chances > 0.5, 1 - chances, chances], 1e-5, 1e-7)
     assert set(found[:, 0]) == {0, 1}
 
 

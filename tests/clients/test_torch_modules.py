@@ -49,7 +49,22 @@ class Awkward(nn.Module):
         return self.last
 
 
+class Complex(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer, self.turn = layer, nn.Parameter(torch.randn(4, dtype=torch.cfloat))
+
+    def forward(self, x):
+        return (self.layer(x) * self.turn * self.turn.conj().flip(0)).imag
+
+
 MODULES = {
+    "complex": with_first(Complex),
+    "two types": with_first(
+        lambda layer: nn.Sequential(
+            layer, Then(torch.Tensor.double), nn.LayerNorm(4).double(), Then(torch.Tensor.float)
+        )
+    ),
     "weight norm": with_first(nn.utils.weight_norm),
     "parametrized weight norm": with_first(parametrizations.weight_norm),
     "spectral norm": with_first(nn.utils.spectral_norm),

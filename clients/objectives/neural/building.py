@@ -129,7 +129,7 @@ def input_type(net: Flat, prepared: Preparation) -> tuple[torch.dtype, Any]:
     That is its parameters' type, or else integers, which an embedding needs.
     """
     shape, errors = input_shape(prepared), []
-    for dtype in (net.vector.dtype, torch.long):
+    for dtype in dict.fromkeys([net.vector.dtype, *(p.dtype for p in net.parameters), torch.long]):
         try:
             return dtype, net.module(net.vector.new_zeros(2, *shape, dtype=dtype))
         except Exception as error:

@@ -12,7 +12,10 @@ from clients.objectives.neural.copying import working_copy
 
 
 class Flat:
-    """A copy of a module, whose trained parameters are views of one `vector`. Tied ones count once."""
+    """A copy of a module, whose trained parameters are views of one `vector`. Tied ones count once.
+
+    The vector has the widest of their types. Those of another type are copied from it at each call.
+    """
 
     def __init__(self, module: nn.Module, every_buffer: bool = False) -> None:
         """Buffers count as constants if they are not persistent or their layer rests, unless `every_buffer`."""
@@ -22,12 +25,15 @@ class Flat:
         ]
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.names, self.parameters = list(trained), list(trained.values())
-        if len({p.dtype for p in self.parameters}) != 1 or self.parameters[0].is_complex():
-            raise DataError(
-                "the model needs trainable parameters, all of one real dtype", "objective.model"
-            )
+        if not self.parameters:
+            raise DataError("the model needs trainable parameters", "objective.model")
         self.vector = self.joined([p.detach() for p in self.parameters])
-        self._views = self.views(self.vector)
+        self._shapes = [as_real(p).shape for p in self.parameters]
+        pairs = list(zip(self.parameters, self.views(self.vector), strict=True))
+        self._aliased = [(p, view) for p, view in pairs if p.dtype == view.dtype]
+        self._copied = [(p, view) for p, view in pairs if p.dtype != view.dtype]
+        if copied := self._copied:
+            module.register_forward_pre_hook(lambda *_: _fill(copied))
         self.realias()
         stored = module.state_dict()
         self.buffer_names = [
@@ -43,7 +49,7 @@ class Flat:
 
     def realias(self) -> None:
         """Take back parameters that a forward pass moved, as `flatten_parameters` does on CUDA."""
-        for parameter, view in zip(self.parameters, self._views, strict=True):
+        for parameter, view in self._aliased:
             if parameter.data_ptr() != view.data_ptr():
                 parameter.data = view.copy_(parameter.detach())
 
@@ -53,6 +59,7 @@ class Flat:
         Layers that the factory put in evaluation mode, such as a frozen BatchNorm, stay there.
         """
         self.vector.copy_(x)
+        _fill(self._copied)
         if buffers is not None and len(buffers):
             self.buffers = buffers
         self.module.train(training)
@@ -61,18 +68,23 @@ class Flat:
 
     @staticmethod
     def joined(tensors: Sequence[Tensor]) -> Tensor:
-        return torch.cat([tensor.reshape(-1) for tensor in tensors])
+        return torch.cat([as_real(tensor).reshape(-1) for tensor in tensors])
 
     def views(self, vectors: Tensor) -> list[Tensor]:
         """Return each parameter's part of the last axis, in its own shape."""
-        pieces = vectors.split([p.numel() for p in self.parameters], dim=-1)
+        pieces = vectors.split([shape.numel() for shape in self._shapes], dim=-1)
         return [
-            piece.view(vectors.shape[:-1] + p.shape)
-            for piece, p in zip(pieces, self.parameters, strict=True)
+            piece.view(vectors.shape[:-1] + shape)
+            for piece, shape in zip(pieces, self._shapes, strict=True)
         ]
 
     def tensor(self, values: Floats) -> Tensor:
         return torch.tensor(values, dtype=self.vector.dtype, device=self.vector.device)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether some parameters have another type than the vector."""
+        return bool(self._copied)
 
     def shaken(self, scale: float) -> Tensor:
         """Return the vector plus noise of this scale, which is the same at each call."""
@@ -87,16 +99,26 @@ class Flat:
 
     @property
     def buffers(self) -> Floats:
-        own = map(self.module.get_buffer, self.buffer_names)
+        own = map(as_real, map(self.module.get_buffer, self.buffer_names))
         return np.concatenate([np.zeros(0), *(as_numbers(buffer).ravel() for buffer in own)])
 
     @buffers.setter
     def buffers(self, values: Floats) -> None:
         start = 0
-        for buffer in map(self.module.get_buffer, self.buffer_names):
+        for buffer in map(as_real, map(self.module.get_buffer, self.buffer_names)):
             piece = torch.tensor(values[start : start + buffer.numel()]).view(buffer.shape)
             buffer.copy_(piece if buffer.is_floating_point() else piece.round())
             start += buffer.numel()
+
+
+def as_real(tensor: Tensor) -> Tensor:
+    """Return a complex tensor with a last axis for its two parts, and any other as it is."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _fill(pairs: list[tuple[nn.Parameter, Tensor]]) -> None:
+    for parameter, view in pairs:
+        as_real(parameter.data).copy_(view)
 
 
 def _is_pruning_mask(name: str, stored: Container[str]) -> bool:

@@ -87,7 +87,7 @@ def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Ha
 
     # Half precision rounds too coarsely for two paths to agree.
     able = isinstance(examples, Tensors) and start.element_size() >= 4 and keeps_parameters
-    able = able and values < _VALUES_FUSED
+    able = able and values < _VALUES_FUSED and not net.is_mixed
     trains = able and not (random or recomputes or moving or every_buffer)
     small = len(start) <= _MOST_STACKED_DIM and values <= _MOST_STACKED_VALUES
     convolves = any(isinstance(layer, nn.modules.conv._ConvNd) for layer in module.modules())

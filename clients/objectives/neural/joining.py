@@ -108,7 +108,7 @@ def try_splitting(net: Flat, task: Task, examples: Examples, rows: Ints) -> Spli
         joins = bool(together and _loss(task, [together]).isfinite())
         return Splitting(task.is_mean or not joins, joins, outputs_a_row=size)
 
-    rounding = max(1e-4, 4 * torch.finfo(net.vector.dtype).eps)
+    rounding = max(1e-4, *(4 * torch.finfo(p.dtype).eps for p in net.parameters))
     loss, by_parts = _loss(task, [whole]), _loss(task, parts)
     random = not _close(_loss(task, [again]), loss, 0)
     if not whole.has_rows:

@@ -18,7 +18,7 @@ from clients.noise import Noise
 from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import excusing_divergence
-from clients.objectives.neural.flat import Flat
+from clients.objectives.neural.flat import Flat, as_real
 from clients.objectives.neural.habits import Habits
 from clients.objectives.neural.task import Task
 from clients.requests import Samples
@@ -106,7 +106,8 @@ class Trainer:
                 loss = self.task.loss(net.module, batch)
                 if not habits.recomputes:
                     generators.close()
-                return torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+                gradients = torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+        return [as_real(each).to(net.vector) for each in gradients] if net.is_mixed else gradients
 
     def descend(self, call: DescentCall, turn: Turn) -> Tensor | None:
         """Move the module by the call's steps, and return the weighted sum of its iterates if asked."""
