@@ -29,6 +29,8 @@ class Reference:
     """A certified σ of the noise from drawing one row."""
     risk: float | None = None
     """With a population, its least risk. `minimizer` is then the population's, and L one example's."""
+    frozen: Floats | None = None
+    """A few numbers for each tensor of a model that is never trained, which tell if it has changed."""
 
 
 class Cohort(ABC):

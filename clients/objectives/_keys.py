@@ -189,6 +189,7 @@ class SavedModel(NamedTuple):
     seed: int
     preparation: "Preparation | None"
     M: int = 1
+    frozen: Floats | None = None
 
 
 class FamilyKeys(ObjectiveKeys):

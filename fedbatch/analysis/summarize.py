@@ -123,6 +123,8 @@ def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
     model: StoredModel = {"x": first.x, "objective": json.dumps(objective)}
     if first.buffers is not None:
         model["buffers"] = first.buffers
+    if (frozen := planned.info.reference.frozen) is not None and frozen.size:
+        model["frozen"] = frozen
     if prepared:
         model["preprocessing"] = prepared.text
     if len(first.path):

@@ -19,6 +19,7 @@ class StoredModel(TypedDict):
     objective: str
     preprocessing: NotRequired[str]
     buffers: NotRequired[Values]
+    frozen: NotRequired[Values]
     path: NotRequired[Values]
 
 
