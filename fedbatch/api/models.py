@@ -18,7 +18,7 @@ def restored(model: StoredModel) -> tuple[ObjectiveKeys, SavedModel]:
     keys = json.loads(model["objective"])
     seed = keys.pop("problem_seed")
     prepared = Preparation.from_text(model["preprocessing"]) if "preprocessing" in model else None
-    saved = SavedModel(model["x"], model.get("buffers"), seed, prepared)
+    saved = SavedModel(model["x"], model.get("buffers"), seed, prepared, frozen=model.get("frozen"))
     return TypeAdapter(Objective).validate_python(keys), saved
 
 

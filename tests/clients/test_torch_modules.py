@@ -1,11 +1,13 @@
 """Any module that torch can train, and any way to give its items."""
 
 import threading
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from ray import cloudpickle
-from support import means, model_case, run
+from support import command, means, model_case, run
 from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import parametrizations, prune
@@ -194,3 +196,25 @@ def test_nothing_of_a_loader_is_passed_over_in_silence():
     ):
         with pytest.raises(fedbatch.InputError, match=message):
             fit(plain(), DataLoader(ITEMS, **options), **objective)
+
+
+def test_a_loss_with_parameters_to_train_is_refused():
+    with pytest.raises(DataError, match="has parameters of its own"):
+        cohort_of(plain(), [ITEMS], loss=nn.AdaptiveLogSoftmaxWithLoss(2, 2, [1], 1))
+
+
+def test_predict_refuses_frozen_weights_that_have_changed():
+    np.savez("rows.npz", X=X.numpy(), y=Y.numpy())
+    Path("nets.py").write_text(
+        "import torch\nfrom torch import nn\ndef build():\n"
+        "    first = nn.Linear(3, 4).requires_grad_(False)\n"
+        "    first.load_state_dict(torch.load('first.pt'))\n"
+        "    return nn.Sequential(first, nn.Linear(4, 2))"
+    )
+    torch.save(state := plain()[0].state_dict(), "first.pt")
+    keys = {"M": 1, "H": 1, "K": 1, "strategies": {"kind": "fedavg", "step": 1}}
+    objective = {"kind": "torch", "model": "nets.py:build"}
+    run(keys, objective=objective, data={"path": "rows.npz"}, out="out")
+    command("predict", "out", "rows.npz")
+    torch.save(state | {"weight": state["weight"].flip(0)}, "first.pt")
+    assert "frozen weights have changed" in command("predict", "out", "rows.npz", status=2).stderr

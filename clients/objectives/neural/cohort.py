@@ -64,7 +64,8 @@ class TorchCohort(Cohort):
 
     def reference(self, weights: Floats) -> Reference:
         require_gradient(self.trainer, self.trainer.net.tensor(self.start))
-        return Reference(row_sigma=None, warnings=self.warnings)
+        frozen = Flat(self.trainer.module, self.trainer.habits.every_buffer).frozen_summary()
+        return Reference(row_sigma=None, warnings=self.warnings, frozen=frozen)
 
     def answer(self, request: Request) -> Reply:
         if isinstance(request, Train) and request.round == 0 and self.holds_all:

@@ -97,6 +97,24 @@ class Flat:
             self.vector, dtype=torch.promote_types(self.vector.dtype, torch.float32)
         )
 
+    def frozen_summary(self) -> Floats:
+        """Return two numbers for each stored tensor that stays as it is: its length and a projection.
+
+        Unlike a hash, they survive the rounding of another machine.
+        """
+        moving = {
+            id(each) for each in (*self.parameters, *map(self.module.get_buffer, self.buffer_names))
+        }
+        summary = []
+        for tensor in self.module.state_dict(keep_vars=True).values():
+            if torch.is_tensor(tensor) and tensor.is_floating_point() and id(tensor) not in moving:
+                values = tensor.detach().to_dense().reshape(-1).float().nan_to_num(0, 0, 0)
+                signs = (
+                    torch.arange(len(values), device=values.device).mul_(7919).remainder_(13) - 6
+                )
+                summary.append([values.norm().item(), (values * signs).sum().item() / 6])
+        return np.array(summary)
+
     @property
     def buffers(self) -> Floats:
         own = map(as_real, map(self.module.get_buffer, self.buffer_names))

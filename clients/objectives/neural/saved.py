@@ -39,6 +39,12 @@ def _restored(choices: Choices, model: SavedModel) -> Flat:
     return net
 
 
+def _agree(summary: Floats, stored: Floats) -> bool:
+    return summary.shape == stored.shape and bool(
+        (abs(summary - stored) <= 1e-3 * stored[:, :1]).all()
+    )
+
+
 def save_state_dict(choices: Choices, model: SavedModel, file: BinaryIO) -> None:
     """Write a state_dict, without what the factory gives again, such as frozen pretrained weights."""
     net = _restored(choices, model)
@@ -62,6 +68,11 @@ def outputs(choices: Choices, model: SavedModel, rows: Rows) -> Floats:
     """Return logits, or the predicted values."""
     prepared, net = model.preparation, _restored(choices, model)
     assert prepared
+    if model.frozen is not None and not _agree(net.frozen_summary(), model.frozen):
+        raise DataError(
+            "the model's frozen weights have changed since it was trained. Put back the file that "
+            "they come from, or train again."
+        )
     dtype, zero_outputs = input_type(net, prepared)
     features = np.nan_to_num(prepared.features(rows, dense=True))  # such rows get no prediction
     inputs, classes = as_inputs(features, prepared, dtype, net.vector), len(prepared.classes or ())

@@ -80,7 +80,14 @@ def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) 
         return Task(least_squares_for(outputs, targets))
     if loss != "cross_entropy":
         found = isolation.load(loss)
-        criterion = _fitted(found() if isinstance(found, type) else found, outputs, targets)
+        found = found() if isinstance(found, type) else found
+        if isinstance(found, nn.Module) and any(p.requires_grad for p in found.parameters()):
+            raise DataError(
+                "has parameters of its own, which would not be trained. Put them in the model, or "
+                "freeze them with requires_grad_(False).",
+                "objective.loss",
+            )
+        criterion = _fitted(found, outputs, targets)
         probe = Probe(criterion, outputs, targets, _bounded(net, batch), seen)
         return Task(criterion, probe.layout(), probe.layout_of_several(), is_mean=False)
     if LABELS_ARGUMENT in batch.kwargs and (own := _models_loss(outputs)) is not None:
