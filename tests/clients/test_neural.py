@@ -127,6 +127,7 @@ def test_dropout_follows_the_seed_and_is_off_in_evaluation():
 )
 def test_a_linear_module_equals_our_softmax(method):
     keys = scenario("affine", H=None, epochs=1, x0=0, strategies=[method | {"step": 0.1}], trials=2)
+    keys["data"]["standardize"] = False
     through_torch = run(keys, objective=keys["objective"] | {"l2": 0.1}, noise="none")
     ours = run(keys, objective={"kind": "softmax", "l2": 0.1, "intercept": False}, noise="none")
     assert ours.summary["results"][0]["H"] == 6  # 25 rows on average, in batches of 4
