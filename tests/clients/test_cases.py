@@ -70,8 +70,7 @@ def test_a_test_label_that_training_lacks_counts_as_wrong(objective):
     Path("test.csv").write_text(Path("test.csv").read_text().replace("2,0,s,d\n", ""))
     without = run(keys)
     losses = [means(r, "test_loss")["batched_fl"] for r in (with_unseen, without)]
-    if objective == "softmax":
-        assert 3 * losses[0] == pytest.approx(2 * losses[1] + log_loss([1], [0.0], labels=[0, 1]))
+    assert 3 * losses[0] == pytest.approx(2 * losses[1] + log_loss([1], [0.0], labels=[0, 1]))
     accuracies = [means(r, "test_accuracy")["batched_fl"] for r in (with_unseen, without)]
     assert accuracies[0] == pytest.approx(accuracies[1] * 2 / 3) and accuracies[1] > 0
 

@@ -70,8 +70,9 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
         for role, own in examples.items()
         if role != "training"
     }
+    unseen = {role: own.unseen for role, own in data.held_out.items()} if data else {}
     evaluators = {
-        role: Evaluator(own, task, habits, ids.start, folds.get(role))
+        role: Evaluator(own, task, habits, ids.start, folds.get(role), unseen=unseen.get(role))
         for role, own in examples.items()
     }
     if data and data.classes and task.layout and task.layout.classes < data.classes:

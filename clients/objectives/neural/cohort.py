@@ -209,7 +209,8 @@ class TorchCohort(Cohort):
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
             evaluator = self.evaluators[role]
             evaluator = evaluator.by_fold if by_fold and task.is_mean else evaluator
-            found = self._scored(request, lane, evaluator, reading_of(task, True, outputs))
+            reading = reading_of(task, True, outputs)
+            found = self._scored(request, lane, evaluator.unseen_apart, reading)
             rows = len(data.held_out[role].shards.targets)
             if found and rows:
                 return found.losses, found.values

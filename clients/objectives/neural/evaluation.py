@@ -84,6 +84,8 @@ class Evaluator:
     """The fold of each held-out row."""
     subsets: Groups | None = None
     """The groups to score, where they are not the clients."""
+    unseen: Ints | None = None
+    """For each held-out row, 0 unless training lacks its label."""
 
     @cached_property
     def groups(self) -> Groups:
@@ -107,6 +109,17 @@ class Evaluator:
         present, sizes = np.unique(cells, return_counts=True)
         order = np.argsort(cells, kind="stable")
         return replace(self, subsets=Groups(present // FOLDS, sizes, order))
+
+    @cached_property
+    def unseen_apart(self) -> "Evaluator":
+        """The evaluator in which rows with unseen labels add nothing to the others' loss."""
+        if self.unseen is None or not self.unseen.any():
+            return self
+        clients, sizes, rows = self.groups
+        cells = 2 * np.repeat(np.arange(len(sizes)), sizes) + (self.unseen[rows] > 0)
+        present, sizes = np.unique(cells, return_counts=True)
+        order = rows[np.argsort(cells, kind="stable")]
+        return replace(self, subsets=Groups(clients[present // 2], sizes, order))
 
     @cached_property
     def without_fold(self) -> "Evaluator":
