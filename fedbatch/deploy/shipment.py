@@ -6,8 +6,10 @@ from typing import Any
 
 from clients.data.files import digest
 from clients.errors import DataError
+from clients.plugins import split_reference
 from clients.user_code import digests_with_dependencies
 from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
+from fedbatch.scenario.problem import files_of
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
@@ -45,10 +47,29 @@ def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
         check_message_size(plan)
         files, M = list(plan.digests), plan.most_clients
     require_deployable(source, scenarios)
+    _require_no_shared_rows(source, scenarios if for_other_hosts else [])
     _require_sites_can_join(source, scenarios, unseen)
     return Shipment(
         source, resolved, scenarios, [path for path in files if path not in own], unseen, M
     )
+
+
+def _require_no_shared_rows(source: Source, scenarios: list[Scenario]) -> None:
+    """Refuse files of rows that would go to every host, since they cannot be dealt out."""
+    for scenario in scenarios:
+        if any(files_of(path)[1:] for own in scenario.site_files for path in own.values()):
+            raise source.error(
+                "data.path", "a site's images and labels must be in one file. Save them as .npz."
+            )
+        if key := scenario.objective.brings_clients:
+            code = split_reference(getattr(scenario.objective, key))
+            inputs = digests_with_dependencies(code[:1] if code else [])
+            for path in (path for path in inputs if not path.endswith(".py")):
+                raise source.error(
+                    f"objective.{key}",
+                    f"makes every client's rows from {Path(path).name}, which the server and each "
+                    "site would get whole. Give the rows in data.path, or deploy on one host.",
+                )
 
 
 def _require_sites_can_join(source: Source, scenarios: list[Scenario], unseen: list[str]) -> None:

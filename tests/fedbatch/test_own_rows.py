@@ -110,6 +110,13 @@ def test_what_cannot_be_dealt_out_is_refused(keys, data, message):
     assert not Path("made").exists()
 
 
+def test_rows_that_a_users_code_deals_out_are_not_copied_to_every_site():
+    shutil.copytree(ROOT / "tests/cases/models/changed-rows", ".", dirs_exist_ok=True)
+    Path("nets.py").write_text(Path("nets.py").read_text() + "\nINPUT_FILES = ['rows.csv']\n")
+    arguments = "scenario.yaml", "--server", "localhost", "--out", "made"
+    assert "every client's rows from rows.csv" in command("deploy", *arguments, status=2).stderr
+
+
 def test_the_cases_of_sites():
     shutil.copytree(ROOT / "tests/cases/sites", ".", dirs_exist_ok=True)
     arguments = "--server", "localhost", "--out", "made"
