@@ -9,6 +9,7 @@ from clients.data.files import digest, require_unchanged
 from clients.data.preparation import Preparation
 from clients.data.survey import Survey
 from clients.differences import client_differences
+from clients.errors import DataError, listed
 from clients.replies import Description
 from clients.user_code import digests_with_dependencies
 from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
@@ -103,7 +104,15 @@ def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
     """Return what is known of a problem, its optimum included, by building all its clients here."""
     digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
     surveys = _surveys(problem) if data and not isinstance(problem.population, Sphere) else []
-    cohort = whole_cohort(settle(problem, surveys)[0])
+    settled, prepared = settle(problem, surveys)
+    try:
+        cohort = whole_cohort(settled)
+    except DataError as error:
+        if not (error.key == "objective.model" and prepared and prepared.left_out):
+            raise
+        left_out = listed(map(repr, prepared.left_out))
+        cure = f"The inputs lack {left_out}. To pass every column, set data.features: all."
+        raise DataError(f"{str(error).rstrip('.')}. {cure}", error.key) from None
     require_unchanged(digests)
     info = problem_info(
         problem, weighting, digests | digests_with_dependencies(digests), surveys, cohort.describe()

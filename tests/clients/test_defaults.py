@@ -151,6 +151,9 @@ def test_a_users_own_model_gets_the_columns_as_they_are():
     }
     found = learned(read_source(keys)).preparation
     assert (found.width, found.scale, found.fill[1]) == (2, [1, 1], 60)
+    table(id=np.arange(N)).to_csv("rows0.csv", index=False)
+    with pytest.raises(fedbatch.InputError, match="The inputs lack 'id'"):
+        learned(read_source(keys))
 
 
 def test_arrays_are_standardized_only_where_their_scales_are_wild():
