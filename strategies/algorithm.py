@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats, checked
+from clients.arrays import Arrays, Floats, Ints, checked
 from clients.client import Client
 from clients.parts import NEGLIGIBLE, Part, checked_changes, key, split_result
 from clients.solvers import LocalSGD, LocalSolver
@@ -94,6 +94,10 @@ class Algorithm(Part):
         result = self.server.update(x, aggregate[UPDATE], state, round)
         moved, changes = split_result(result, state, what)
         return changes | {"x": checked(moved, x.shape, what)}
+
+    def side_means(self, round: Round, counts: Ints) -> Arrays:
+        """Return the means over all clients of those `side_messages` that follow from their samples."""
+        return {}
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the solver, and return its message by name."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
+from clients.arrays import Arrays, Floats, Ints
 from clients.client import Client
 from clients.parts import key
 from clients.solvers import LocalSGD
@@ -33,17 +33,26 @@ class FedNova(Algorithm, linear=True, deterministic=True):
     def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         client.add_to_gradients(prox=self.prox)
         message, _ = self.solve(x, state, client)
-        work = self._reach(client.steps) / client.steps[0]
+        work = self._work(client.steps)
         message, changes = self.upload({UPDATE: message[UPDATE] / work}, state, client)
         return message | {"work": work}, changes
 
-    def _reach(self, steps: Floats) -> Floats:
+    def side_means(self, round: Round, counts: Ints) -> Arrays:
+        # The mean aᵢ of those present would rise with a busy client, and bring its pull back.
+        mean = np.zeros((len(round.trials), 1))
+        for H in np.unique(counts).tolist():
+            factors = round.schedule.factors(round.index * H, H, round.K * H)
+            steps = factors[:, None, None] * round.base_step[:, None]
+            mean += round.weights[counts == H].sum() * self._work(steps)
+        return {"work": mean}
+
+    def _work(self, steps: Floats) -> Floats:
         moved: Any = np.zeros_like(steps[0])
         velocity: Any = 0.0
         for step in steps:
             velocity = self.solver.momentum * velocity + 1 - self.prox * moved
             moved = moved + step * velocity
-        return moved
+        return moved / steps[0]
 
     def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
         return super().server_update({UPDATE: aggregate["work"] * aggregate[UPDATE]}, state, round)

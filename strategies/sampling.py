@@ -1,7 +1,7 @@
 """Client samplers: who takes part in a round, and with what weight."""
 
-from dataclasses import replace
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class ClientSampler(Part):
     """
 
     is_unbiased: ClassVar[bool] = False
-    """Says that its weights are right on average as they stand, and are never to be rescaled."""
+    """Whether its weights are right on average as they stand, and are never to be rescaled."""
 
     def choose(self, round: Round) -> Floats:
         """Return each client's weight in this round's average as [M, lanes], with 0 for the absent."""
@@ -43,9 +43,24 @@ class ClientSampler(Part):
         )
         return Turns.from_weights(weights, counts)
 
+    def presence(self, invited: Turns, left: Turns, round: Round) -> Any:
+        """Return the weight of the turns `left` after dropouts, over the most that as many could have.
+
+        Their average leans to small clients. Counted by this share it does not, since the divisor
+        depends on how many are left, and not on which.
+        """
+        lanes = len(round.trials)
+        ranked = invited.take(np.lexsort((-invited.weights, _lanes(invited))))
+        rank = np.arange(len(ranked)) - np.searchsorted(_lanes(ranked), _lanes(ranked))
+        heaviest = ranked.take(rank < left.totals(None, lanes)[ranked.lanes, 0])
+        return _share(left.totals(left.weights, lanes), heaviest.totals(heaviest.weights, lanes))
+
 
 class Uniform(ClientSampler):
-    """Draws the participants evenly, and scales their weights to a sum of 1, as Flower does."""
+    """Draws the participants evenly, and scales their weights to a sum of 1, as Flower does.
+
+    Small clients then count for too much.
+    """
 
     def turns(self, round: Round, counts: Ints) -> Turns:
         count, lanes = round.participants, len(round.trials)
@@ -59,6 +74,25 @@ class Uniform(ClientSampler):
         return Turns(clients, counts[clients], weights / np.bincount(lane, weights)[lane], lane)
 
 
+class Proportional(ClientSampler):
+    """Draws distinct clients with chances in proportion to their weights, as far as 1 allows.
+
+    Each counts for its weight over its chance, which is unbiased and sums to 1 in every round. This
+    is Madow's systematic sampling, in a random order.
+    """
+
+    def turns(self, round: Round, counts: Ints) -> Turns:
+        if round.participants >= len(counts) or not np.ptp(round.weights):
+            return Uniform().turns(round, counts)
+        chance = chances(round.weights, round.participants)
+        order = np.argsort(client_draws(round, "participants"), axis=1)
+        # The chances lie end to end, and a comb with teeth 1 apart falls on them at random.
+        teeth = np.floor(np.cumsum(chance[order], axis=1) + round.random(purpose="participants"))
+        joins = np.zeros(order.shape, bool)
+        np.put_along_axis(joins, order, np.diff(teeth, axis=1, prepend=0) > 0, axis=1)
+        return Turns.from_weights(joins.T * (round.weights / chance)[:, None], counts)
+
+
 class BySize(ClientSampler):
     """Draws with replacement, by the clients' weights. One that comes up twice works once, and counts twice."""
 
@@ -69,6 +103,9 @@ class BySize(ClientSampler):
             count_picks(round, "participants", round.weights[:, None], round.participants)
             / round.participants
         )
+
+    def presence(self, invited: Turns, left: Turns, round: Round) -> Any:
+        return left.totals(left.weights, len(round.trials))
 
 
 class Poisson(ClientSampler):
@@ -82,19 +119,68 @@ class Poisson(ClientSampler):
         joins = round.participation > client_draws(round, "participants").T
         return Turns.from_weights(joins * (round.weights[:, None] / round.participation), counts)
 
+    def presence(self, invited: Turns, left: Turns, round: Round) -> Any:
+        lanes, heaviest = len(round.trials), np.cumsum([0, *np.sort(round.weights)[::-1]])
+        most = heaviest[left.totals(None, lanes).astype(int)]
+        return _share(left.totals(round.weights[left.clients], lanes), most)
 
-SAMPLERS = {"uniform": Uniform(), "by_size": BySize(), "poisson": Poisson()}
+
+SAMPLERS = {
+    "proportional": Proportional(),
+    "uniform": Uniform(),
+    "by_size": BySize(),
+    "poisson": Poisson(),
+}
 
 
-def survivors(turns: Turns, round: Round, dropout: float, is_unbiased: bool) -> Turns:
-    """Return the turns that do not fail, with weights that make up for those that do."""
-    lanes = len(round.trials)
-    turns = turns.listed(lanes)
-    left = turns.take(client_draws(round, "dropout")[turns.lanes, turns.clients] >= dropout)
-    if is_unbiased:
-        return replace(left, weights=left.weights / (1 - dropout))
-    before, after = (each.totals(each.weights, lanes)[left.lanes, 0] for each in (turns, left))
-    return replace(left, weights=left.weights * before / after)
+def chances(weights: Floats, count: int) -> Floats:
+    """Return min(1, c·weight) for each client, with the c at which they sum to `count`."""
+    falling = np.sort(weights)[::-1]
+    # Each is the c that would hold if so many of the heaviest were certain to come.
+    factors = (count - np.arange(count)) / np.cumsum(falling[::-1])[::-1][:count]
+    return np.minimum(factors.max() * weights, 1)
+
+
+@dataclass(frozen=True)
+class Attendance:
+    """Who takes part in a round."""
+
+    invited: Turns
+    """The turns whose download and samples are paid for."""
+    answering: Turns
+    """Those of them that do not drop out, with weights that make up for the others."""
+    presence: Any = 1.0
+    """The share of the way to the answering clients' average that each lane may go without a bias."""
+    pace: Any = 1.0
+    """The share of its update that the server takes. It is `presence` where weights were rescaled."""
+
+
+def attendance(
+    sampler: ClientSampler, round: Round, counts: Ints, dropout: float, leans: bool
+) -> Attendance:
+    """Return a round's attendance. With `leans`, those who answer stand for all, as in Flower."""
+    lanes, invited = len(round.trials), sampler.turns(round, counts)
+    if not dropout and (invited.lanes is None or not sampler.is_unbiased):
+        return Attendance(invited, invited)
+    listed = left = invited.listed(lanes)
+    if dropout:
+        left = listed.take(client_draws(round, "dropout")[listed.lanes, listed.clients] >= dropout)
+    presence = 1.0 if leans or not np.ptp(round.weights) else sampler.presence(listed, left, round)
+    if sampler.is_unbiased:
+        answering = replace(left, weights=left.weights / (1 - dropout)) if dropout else invited
+        return Attendance(invited, answering, presence)
+    before, after = (each.totals(each.weights, lanes)[left.lanes, 0] for each in (listed, left))
+    answering = replace(left, weights=left.weights * before / after)
+    return Attendance(invited, answering, presence, pace=presence)
+
+
+def _lanes(turns: Turns) -> Ints:
+    assert turns.lanes is not None
+    return turns.lanes
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    return part / np.where(whole > 0, whole, 1)
 
 
 def client_draws(round: Round, purpose: str) -> Floats:

@@ -23,7 +23,7 @@ from strategies.client_states import ClientStates
 from strategies.costs import Costs
 from strategies.faults import Fault
 from strategies.rounds import Round
-from strategies.sampling import ClientSampler, Uniform, survivors
+from strategies.sampling import Attendance, ClientSampler, Proportional, Uniform, attendance
 
 
 @dataclass
@@ -45,23 +45,25 @@ class Asked:
 
     round: Round
     request: Train
-    invited: Turns
-    """Has the turns whose download and samples are paid for."""
-    answering: Turns
-    """Has those of them that do not drop out."""
+    attendance: Attendance
 
 
 @dataclass(frozen=True)
 class Conditions:
     """How the federation behaves, whatever the algorithm."""
 
-    sampler: ClientSampler = field(default_factory=Uniform)
+    sampler: ClientSampler = field(default_factory=Proportional)
     counts: Ints | None = None
     """Has each client's samples in a round, where they are not all H."""
     dropout: float = 0.0
     fault: Fault | None = None
     shuffled: bool = False
     """Says that clients go through their rows in epochs."""
+
+    @property
+    def leans(self) -> bool:
+        """Whether those who take part in a round stand for all, which favours small clients."""
+        return isinstance(self.sampler, Uniform)
 
 
 @dataclass(frozen=True)
@@ -101,11 +103,9 @@ class Server:
         counts = (
             np.full(len(round.weights), round.H) if conditions.counts is None else conditions.counts
         )
-        invited = answering = sampler.turns(round, counts)
-        if conditions.dropout:
-            answering = survivors(invited, round, conditions.dropout, sampler.is_unbiased)
+        present = attendance(sampler, round, counts, conditions.dropout, conditions.leans)
         turns, stride = algorithm.allot(
-            answering, round, round.H if conditions.counts is None else int(counts.max())
+            present.answering, round, round.H if conditions.counts is None else int(counts.max())
         )
         absent = algorithm.stands and turns.lanes is not None
         shared = {
@@ -130,12 +130,14 @@ class Server:
             summed=algorithm.aggregator.traits.fuses and not (conditions.fault or absent),
             lists_losses=conditions.counts is None,
         )
-        return Asked(round, request, invited, answering)
+        return Asked(round, request, present)
 
     def update(self, state: ServerState, asked: Asked, reply: Update) -> Costs:
         """Move the state on by a round, and return each lane's costs of it.
 
         A lane in which no client took a turn stays as it was, unless the aggregator acts even then.
+        One that lacks heavy clients goes part of the way, and so does its optimizer's state:
+        a smaller aggregate alone would leave momentum undamped, and a sound step could diverge.
         """
         algorithm, request, round = self.algorithm, asked.request, asked.round
         costs = self._spent(asked, reply)
@@ -149,6 +151,9 @@ class Server:
             costs = replace(costs, discarded=discarded)
         state.clients.store(request.turns, request.state, reply.state, round.weights)
         side = {name: aggregate.pop(name) / shares for name in algorithm.side_messages}
+        counts = self.conditions.counts
+        if counts is not None and request.turns.lanes is not None and not self.conditions.leans:
+            side |= algorithm.side_means(round, counts)
         if algorithm._server_clip:
             aggregate = split_like(algorithm._server_clip.apply(joined(aggregate)), aggregate)
         if algorithm.solver.sends_gradient:
@@ -156,13 +161,15 @@ class Server:
         changes = algorithm.server_update(aggregate | side, arrays, round)
         state.arrays = arrays | checked_changes(changes, arrays, f"{algorithm.name}.server_update")
         idle: Any = shares == 0
-        if idle is not False and idle.any() and not algorithm.aggregator.acts_when_empty:
-            for name, old in before.items():
-                state.arrays[name] = np.where(
-                    idle.reshape(-1, *[1] * (old.ndim - 1)), old, state.arrays[name]
-                )
+        if not algorithm.aggregator.acts_when_empty:
+            pace = np.where(idle, 0.0, asked.attendance.pace)
+            if (pace != 1).any():
+                state.arrays |= {
+                    n: _part_way(old, state.arrays[n], pace) for n, old in before.items()
+                }
         if "buffers" in reply.records and state.buffers is not None:
-            state.buffers = np.where(idle, state.buffers, reply.records["buffers"] / shares)
+            presence = np.where(idle, 0.0, asked.attendance.presence)
+            state.buffers = _part_way(state.buffers, reply.records["buffers"] / shares, presence)
         return costs
 
     def _aggregate(
@@ -223,9 +230,10 @@ class Server:
         algorithm, request, invited, lanes = (
             self.algorithm,
             asked.request,
-            asked.invited,
+            asked.attendance.invited,
             len(asked.request.x),
         )
+        answering = asked.attendance.answering
         widths = {name: values.shape[1] for name, values in (reply.sums or reply.messages).items()}
         buffers = 0 if request.buffers is None else request.buffers.shape[1]
         as_they_are = buffers + sum(widths.pop(name, 0) for name in algorithm.side_messages)
@@ -234,12 +242,12 @@ class Server:
         down = (
             buffers + sum(values[0].size for values in (request.x, *request.shared.values()))
         ) * self.itemsize
-        served, heard = invited.totals(None, lanes), asked.answering.totals(None, lanes)
+        served, heard = invited.totals(None, lanes), answering.totals(None, lanes)
         samples, allowed = reply.samples, invited.largest_count(lanes)  # a solver may stop early
         slowest = np.minimum(allowed, reply.most_samples)
-        if asked.answering is not invited:
+        if answering is not invited:
             # A client that drops out is waited for, and billed in full.
-            answered = asked.answering.totals(asked.answering.counts, lanes)
+            answered = answering.totals(answering.counts, lanes)
             samples = samples + invited.totals(invited.counts, lanes) - answered
             slowest = np.where(heard < served, allowed, slowest)
         link = (served > 0) * float(down) + (heard > 0) * float(up)
@@ -249,6 +257,12 @@ class Server:
 def first_client_state(algorithm: Algorithm, x: Floats) -> Arrays:
     uploads = [(upload.init, _like_message(algorithm, x)) for upload in algorithm.uploads]
     return _first_state([(algorithm.init_client, x), (algorithm.solver.init, x), *uploads])
+
+
+def _part_way(old: Floats, new: Floats, share: Any) -> Floats:
+    """Return the point that lies each lane's share of the way from `old` to `new`."""
+    share = share.reshape(-1, *[1] * (old.ndim - 1))
+    return np.where(share == 1, new, np.where(share == 0, old, old + share * (new - old)))
 
 
 def _like_message(algorithm: Algorithm, x: Floats) -> Floats:

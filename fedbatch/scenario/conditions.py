@@ -7,6 +7,9 @@ from pydantic import Discriminator, Field, Tag
 from clients.sections import TAG_MARK, Count, NonNegative, Section, one_kind_of, word
 from strategies.faults import Fault
 
+DISTINCT_CLIENTS = ("proportional", "uniform")
+"""The kinds of `client_sampling` that draw a fixed number of different clients."""
+
 FaultyCount = Annotated[int, Field(ge=0)]
 
 
@@ -59,4 +62,4 @@ else:
         Discriminator(_work_form),
     ]
     Faulty = one_kind_of(PlainFault, GaussianFault, IpmFault, AlieFault)
-    ClientSampling = word("uniform", "by_size", "poisson")
+    ClientSampling = word("proportional", "uniform", "by_size", "poisson")

@@ -71,7 +71,6 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "weights": scenario.has_rows,
         "stability": scenario.population,
         "curve_trials": scenario.curve_points,
-        "client_sampling": scenario.client_sampling != "uniform",
         "dropout": scenario.dropout,
         "work": scenario.work != EvenWork(),
         "rare_events": scenario.rare_events,

@@ -85,7 +85,7 @@ class Scenario(ProblemKeys):
     T: Count | None = None
     epochs: Positive | None = None
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0
-    client_sampling: ClientSampling = "uniform"
+    client_sampling: ClientSampling = "proportional"
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     work: Work = EvenWork()
     faulty: Faulty | None = None
@@ -126,6 +126,14 @@ class Scenario(ProblemKeys):
 
     def participants(self, M: int) -> int:
         return max(round(self.participation * M), 1)
+
+    def has_everyone(self, M: int) -> bool:
+        """Return whether every client answers in every round, at its own weight."""
+        if self.dropout or self.client_sampling == "by_size":
+            return False
+        if self.client_sampling == "poisson":
+            return self.participation == 1
+        return self.participants(M) == M
 
     @property
     def is_tuned(self) -> bool:

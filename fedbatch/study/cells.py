@@ -19,7 +19,7 @@ from clients.requests import Recipe
 from clients.schedules import Schedule
 from fedbatch.base.files import relocated
 from fedbatch.metrics.metric import Metric, held_out_metrics
-from fedbatch.scenario.conditions import EvenWork, LognormalWork, Work
+from fedbatch.scenario.conditions import DISTINCT_CLIENTS, EvenWork, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.search import Search
 from strategies.algorithm import Algorithm
@@ -56,7 +56,7 @@ class RunSpec(BaseModel):
     """Has the further metrics of held-out rows."""
 
     participation: float = 1.0
-    client_sampling: str = "uniform"
+    client_sampling: str = "proportional"
     dropout: float = 0.0
     work: Work = EvenWork()
     fault: Fault | None = None
@@ -82,7 +82,7 @@ class RunSpec(BaseModel):
         """Return the samples that a client puts into each update, if this is minibatch SGD."""
         plain = (
             self.work == EvenWork()
-            and self.client_sampling == "uniform"
+            and self.client_sampling in DISTINCT_CLIENTS
             and not (self.fault or self.dropout)
         )
         return self.algorithm().minibatch_size(self.H, M) if plain else None

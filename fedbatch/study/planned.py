@@ -114,10 +114,7 @@ def _cell(
         dropout=scenario.dropout,
         work=scenario.work,
         fault=scenario.faulty.fault if scenario.faulty else None,
-        everyone=not (scenario.dropout or algorithm.sampler)
-        and {"uniform": participants == info.M, "poisson": scenario.participation == 1}.get(
-            scenario.client_sampling, False
-        ),
+        everyone=not algorithm.sampler and scenario.has_everyone(info.M),
     )
     spec = troubles.settled(spec, info.description, scenario)
     needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (

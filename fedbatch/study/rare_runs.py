@@ -9,6 +9,7 @@ from fedbatch.base.statistics import trials_needed
 from fedbatch.scenario.schema import Scenario
 from fedbatch.study.cells import RunSpec, client_weights
 from fedbatch.theory.subset_simulation import Effort
+from strategies import sampling
 
 EFFORT = Effort(runs=1000, moves=3)
 REPEATS = 4
@@ -75,11 +76,10 @@ def doubt(spec: RunSpec, described: Description) -> str | None:
 def _rarest_draw(spec: RunSpec, described: Description) -> float:
     """Return the chance of the rarest single thing that a round can draw. No small steps lead up to it."""
     problem, weights = spec.problem, client_weights(described, spec.weights)
-    present = (
-        spec.participants * weights.min()
-        if spec.client_sampling == "by_size"
-        else spec.participation
-    )
+    present = {
+        "by_size": spec.participants * weights.min(),
+        "proportional": sampling.chances(weights, spec.participants).min(),
+    }.get(spec.client_sampling, spec.participation)
     chances = [spec.dropout, 1 - spec.dropout, present, 1 - spec.participation]
     if problem.data and isinstance(problem.batch_size, int):
         drawers = spec.participants if problem.data.split.kind == "shared" else min(present, 1)

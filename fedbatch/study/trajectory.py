@@ -153,8 +153,9 @@ class Trajectory:
                 update, self.server.update(self.state, self._asked, update), replies.get("iterate")
             )
             if "iterates" in update.records:
-                saved.iterates = saved.iterates + update.records["iterates"]
-                saved.weight = saved.weight + update.records["weight"]
+                pace = self._asked.attendance.pace
+                saved.iterates = saved.iterates + pace * update.records["iterates"]
+                saved.weight = saved.weight + pace * update.records["weight"]
         self.saved.round = index + 1
         self._skip_ahead()
 

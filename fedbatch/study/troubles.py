@@ -1,25 +1,18 @@
 """Checks of how a strategy's parts and the federation's conditions go together."""
 
-import itertools
-import math
 from typing import Any
 
 import numpy as np
 
-from clients import streams
-from clients.arrays import Floats
 from clients.errors import DataError
 from clients.replies import Description
 from clients.sections import KeyFault
-from fedbatch.base.numbers import percent, short
-from fedbatch.scenario.conditions import EvenWork
+from fedbatch.scenario.conditions import DISTINCT_CLIENTS, EvenWork
 from fedbatch.scenario.schema import MAX_SAMPLE_INDEX, Scenario
 from fedbatch.study import accounting
-from fedbatch.study.cells import RunSpec, client_weights
+from fedbatch.study.cells import RunSpec
 from strategies.aggregators import Private, Robust
 from strategies.server import first_client_state
-
-_COHORTS_AVERAGED = 2000
 
 
 def check_work(scenario: Scenario, M: int) -> None:
@@ -40,7 +33,8 @@ def settled(spec: RunSpec, described: Description, scenario: Scenario) -> RunSpe
         raise KeyFault(
             "sync_every", "gives every client the same work, so it cannot go with `work`"
         )
-    drawn = spec.work != EvenWork() or spec.dropout or spec.client_sampling != "uniform"
+    independent = spec.client_sampling not in DISTINCT_CLIENTS
+    drawn = spec.work != EvenWork() or spec.dropout or independent
     if spec.options.get("pooled") and (
         drawn or spec.fault or algorithm.uploads or not algorithm.aggregator.traits.fuses
     ):
@@ -48,7 +42,7 @@ def settled(spec: RunSpec, described: Description, scenario: Scenario) -> RunSpe
             "pooled",
             "stands for data in one place, where no client can lag, fail, compress or be private",
         )
-    if algorithm.sampler and spec.client_sampling != "uniform":
+    if algorithm.sampler and independent:
         raise KeyFault(
             (), f"{algorithm.name} has a sampler of its own, so client_sampling has no effect on it"
         )
@@ -82,7 +76,7 @@ def _privacy(spec: RunSpec, asked: Private, described: Description) -> dict[str,
             algorithm.sampler
         )
         or spec.client_sampling == "by_size"
-        or (spec.client_sampling == "uniform" and spec.participation < 1),
+        or (spec.client_sampling in DISTINCT_CLIENTS and spec.participation < 1),
         "cannot cover state that clients keep between rounds, as feedback, AdamW and variates do": bool(
             first_client_state(algorithm, np.zeros((1, len(described.start))))
         ),
@@ -115,16 +109,7 @@ def _privacy(spec: RunSpec, asked: Private, described: Description) -> dict[str,
 
 
 def warnings(spec: RunSpec, described: Description) -> list[str]:
-    weights, found = client_weights(described, spec.weights), []
-    count = max(round(spec.participants * (1 - spec.dropout)), 1)
-    if spec.client_sampling == "uniform" and count < len(weights) and np.ptp(weights) > 0:
-        largest, effective = weights.max(), _effective_weight(weights, count)
-        if effective < 0.98 * largest:
-            found.append(
-                "Uniform sampling of clients of unequal sizes optimizes another objective: the largest counts "
-                f"for {percent(float(short(effective)))} of it, in place of {percent(float(short(largest)))}. "
-                "`client_sampling: by_size` and `poisson` have no such bias."
-            )
+    found = []
     compress = spec.options.get("compress")
     if (
         isinstance(compress, dict)
@@ -135,15 +120,3 @@ def warnings(spec: RunSpec, described: Description) -> list[str]:
             f"The variates of {spec.kind} are its error feedback, so `feedback` adds no other."
         )
     return found
-
-
-def _effective_weight(weights: Floats, count: int) -> float:
-    """Return the largest client's mean weight in a round of `count` clients, drawn evenly."""
-    *others, largest = np.sort(weights)
-    if count < 20 and math.comb(len(others), count - 1) <= _COHORTS_AVERAGED:
-        sums = np.array([sum(cohort) for cohort in itertools.combinations(others, count - 1)])
-    else:
-        cohorts = np.arange(min(_COHORTS_AVERAGED, 1 + 10**6 // len(others)))
-        draws = streams.uniforms(streams.stream_key("bias", "cohorts"), cohorts, 0, 0, len(others))
-        sums = np.array(others)[np.argsort(draws, axis=1)[:, : count - 1]].sum(axis=1)
-    return float(count / len(weights) * np.mean(largest / (largest + sums)))

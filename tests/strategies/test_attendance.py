@@ -54,10 +54,9 @@ def bias(results):
     return (2 * results.summary["results"][0]["error"]["bias"]) ** 0.5
 
 
-def test_uniform_sampling_keeps_its_bias_and_says_how_large_it_is():
-    results = lopsided(participation=0.5)
+def test_uniform_sampling_keeps_its_bias():
+    results = lopsided(participation=0.5, client_sampling="uniform")
     assert bias(results) == pytest.approx(4, abs=0.15)
-    assert "the largest counts for 50% of it, in place of 90%" in results.summary["warnings"][0]
 
 
 @pytest.mark.parametrize("dropout", [0, 0.4])
