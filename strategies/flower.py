@@ -3,7 +3,7 @@
 import inspect
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -13,6 +13,7 @@ from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Result, Strategy
 
 from clients import plugins
+from clients.arrays import Floats
 from clients.replies import Update
 from clients.requests import Recipe
 from clients.schedules import Schedule
@@ -21,7 +22,7 @@ from clients.solvers import LocalSGD, MeanGradient
 from strategies import ALIASES, built_in, fedprox
 from strategies.algorithm import UPDATE, Algorithm
 from strategies.assembly import Blueprint
-from strategies.conventional import SIZE_KEY, STEPPED_KEY, Layout
+from strategies.conventional import SIZE_KEY, STEPPED_KEY, Layout, fault_of
 from strategies.rounds import Round
 from strategies.server import Server
 
@@ -42,7 +43,9 @@ class TrainingOnly(Strategy):
 
 
 class FlowerStrategy(TrainingOnly):
-    """An algorithm as a Flower Strategy. Each node that is connected at the start is one client.
+    """An algorithm as a Flower Strategy. Each node is one client, from the round in which it connects.
+
+    Its ClientApp must follow each request, as `fedbatch.reply` does, or `start` raises RuntimeError.
 
     Args:
         kind: A built-in strategy's name, or an `Algorithm` of your own.
@@ -74,7 +77,6 @@ class FlowerStrategy(TrainingOnly):
     ) -> None:
         self.step, self.H, self.schedule = step, H, schedule
         self.min_nodes, self.num_rounds, self._keys = min_nodes, num_rounds, keys
-        self._is_wrapped = True
         self._kind = kind
         blueprint, _ = self._assemble()
         vars(self).update({name: key.default for name, key in blueprint.keys.items()} | keys)
@@ -123,11 +125,8 @@ class FlowerStrategy(TrainingOnly):
         *args: Any,
         **kwargs: Any,
     ) -> Result:
-        self.num_rounds, self._is_wrapped = num_rounds, False
-        try:
-            return super().start(grid, initial_arrays, num_rounds, *args, **kwargs)
-        finally:
-            self._is_wrapped = True
+        self.num_rounds = num_rounds
+        return super().start(grid, initial_arrays, num_rounds, *args, **kwargs)
 
     def _set_up(self, arrays: ArrayRecord, grid: Grid) -> None:
         if self.step is None:
@@ -138,56 +137,79 @@ class FlowerStrategy(TrainingOnly):
             raise ValueError(
                 "a schedule or a warm-up needs num_rounds, where a wrapper starts the strategy"
             )
-        while len(nodes := sorted(grid.get_node_ids())) < self.min_nodes:
+        while len(list(grid.get_node_ids())) < self.min_nodes:
             time.sleep(0.2)
-        self._nodes, self._sizes, self._layout = nodes, np.ones(len(nodes)), Layout(arrays)
+        self._nodes, self._sizes, self._layout = list[int](), np.ones(0), Layout(arrays)
         self._drawn = bool(algorithm.sampler) or (
             not algorithm.declares("deterministic") and algorithm.overrides("allot")
         )
-        if self._drawn:  # the draws need the weights beforehand
-            content = RecordDict(
-                {"arrays": arrays, "config": ConfigRecord({"request": "describe"})}
-            )
-            asked = [Message(content, node, "train") for node in nodes]
-            self._read(grid.send_and_receive(asked, timeout=3600), range(len(nodes)))
         H, step = algorithm.samples_per_round(self.H), np.array([float(self.step)])
-        weights, trial = self._sizes / self._sizes.sum(), np.zeros(1, np.int64)
-        first = Round(
-            0, self.num_rounds or 1, H, weights, len(nodes), step, schedule, "flower", trial
-        )
+        trial = np.zeros(1, np.int64)
+        first = Round(0, self.num_rounds or 1, H, self._sizes, 0, step, schedule, "flower", trial)
         self._server = Server(algorithm, Recipe("", {}, H, {}), first)
         self._state = self._server.begin(self._layout.flatten(arrays))
+
+    def _enrol(self, arrays: ArrayRecord, grid: Grid) -> None:
+        """Add the nodes that are new. To train without them would leave their data out."""
+        known, joined = len(self._nodes), sorted(set(grid.get_node_ids()) - set(self._nodes))
+        if not joined:
+            return
+        self._nodes += joined
+        self._sizes = np.append(self._sizes, np.ones(len(joined)))
+        if self._drawn:  # the draws need the weights beforehand
+            requests = {
+                client: {"request": "describe"} for client in range(known, len(self._nodes))
+            }
+            self._read(grid.send_and_receive(self._ask(arrays, {}, requests), timeout=3600))
+        first = replace(self._server.first, weights=self._weights, participants=len(self._nodes))
+        self._server = replace(self._server, first=first)
+        self._state = replace(
+            self._server.begin(self._state.arrays["x"]), arrays=self._state.arrays
+        )
+
+    @property
+    def _weights(self) -> Floats:
+        if not self._sizes.any():
+            raise RuntimeError(f'every node reports 0 as its "{SIZE_KEY}", which is its weight')
+        return self._sizes / self._sizes.sum()
 
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
         if server_round == 1 or not hasattr(self, "_server"):
             self._set_up(arrays, grid)
+        self._enrol(arrays, grid)
         given, layout, state = self._layout.flatten(arrays), self._layout, self._state
         # Ours has more digits than the arrays may have, so it stays unless a wrapper changed them.
         if not np.array_equal(given, layout.flatten(layout.unflatten(state.arrays["x"]))):
             state.arrays["x"] = given
         self._asked = self._server.ask(state, server_round - 1)
-        common, turns = (
-            {**config, "server-round": server_round, **self._request()},
-            self._asked.request.turns,
-        )
+        common, turns = self._request() | {"server-round": server_round}, self._asked.request.turns
+        requests = {
+            client: common | {"samples": count}
+            for client, count in zip(turns.clients.tolist(), turns.counts.tolist(), strict=True)
+        }
+        return self._ask(arrays, config, requests)
+
+    def _ask(
+        self, arrays: ArrayRecord, config: Mapping[str, Any], requests: dict[int, dict[str, Any]]
+    ) -> list[Message]:
+        """Return a message for each client's request, and keep the requests to check the replies."""
+        self._requests = requests
         return [
             Message(
-                RecordDict({"arrays": arrays, "config": ConfigRecord(common | {"samples": count})}),
+                RecordDict({"arrays": arrays, "config": ConfigRecord({**config, **request})}),
                 self._nodes[client],
                 "train",
+                group_id=str(request.get("server-round", "")),
             )
-            for client, count in zip(turns.clients.tolist(), turns.counts.tolist(), strict=True)
+            for client, request in requests.items()
         ]
 
     def _request(self) -> dict[str, Any]:
         algorithm, round = self._server.algorithm, self._asked.round
         if not isinstance(solver := algorithm.solver, LocalSGD):
-            # Flower's wrappers take every reply for a model, and clip its distance from x.
-            return {"request": "mean_gradient"} | (
-                {"step": round.step.item()} if self._is_wrapped else {}
-            )
+            return {"request": "mean_gradient", "step": round.step.item()}
         steps = round.base_step[0] * round.schedule.factors(
             round.index * round.H, round.H, round.K * round.H
         )
@@ -199,9 +221,10 @@ class FlowerStrategy(TrainingOnly):
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord, MetricRecord | None]:
         asked, layout, turns = self._asked, self._layout, self._asked.request.turns
-        contents = self._read(replies, turns.clients.tolist())
+        contents = self._read(replies)
         if not self._drawn:
-            turns = replace(turns, weights=self._sizes / self._sizes.sum())
+            turns = replace(turns, weights=self._weights)
+            asked = replace(asked, round=replace(asked.round, weights=self._weights))
         x, messages, metrics = (
             layout.flatten(layout.unflatten(asked.request.x)),
             [],
@@ -211,7 +234,7 @@ class FlowerStrategy(TrainingOnly):
             (arrays,), (reported,) = content.array_records.values(), content.metric_records.values()
             sent = layout.flatten(arrays)
             if self._server.algorithm.solver.sends_gradient:
-                messages.append((x - sent) / asked.round.step if STEPPED_KEY in reported else sent)
+                messages.append((x - sent) / asked.round.step)
             else:
                 messages.append(asked.request.x - sent)
             for name, value in reported.items():
@@ -224,16 +247,24 @@ class FlowerStrategy(TrainingOnly):
             )
         return layout.unflatten(self._state.arrays["x"]), MetricRecord({**metrics})
 
-    def _read(self, replies: Iterable[Message], clients: Iterable[int]) -> list[RecordDict]:
-        """Return these clients' replies in their order. Averaging fewer would bias the result."""
+    def _read(self, replies: Iterable[Message]) -> list[RecordDict]:
+        """Return the replies to the last requests in their order. Averaging fewer would bias the result."""
         received, contents = {reply.metadata.src_node_id: reply for reply in replies}, []
-        for client in clients:
+        for client, request in self._requests.items():
             node = self._nodes[client]
-            if node not in received or received[node].has_error():
-                cause = received[node].error.reason if node in received else "no reply"
-                raise RuntimeError(f"node {node} failed: {cause}")
-            contents.append(received[node].content)
-            (metrics,) = contents[-1].metric_records.values()
+            if (reply := received.get(node)) is None or reply.has_error():
+                raise RuntimeError(
+                    f"node {node} failed: {reply.error.reason if reply else 'no reply'}"
+                )
+            fault = fault_of(reply.content, request, self._layout)
+            if (answered := reply.metadata.group_id) not in ("", str(request.get("server-round"))):
+                fault = f"it answers round {answered}. Reply to the message in hand."
+            if fault:
+                raise RuntimeError(
+                    f"{type(self).__name__} refuses the reply of node {node}: {fault}"
+                )
+            contents.append(reply.content)
+            (metrics,) = reply.content.metric_records.values()
             self._sizes[client] = cast(float, metrics[SIZE_KEY])
         return contents
 
