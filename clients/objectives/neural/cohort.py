@@ -244,12 +244,13 @@ class TorchCohort(Cohort):
         """Return None if the lane has diverged."""
         assert request.buffers is not None
         buffers = request.buffers[lane]
-        x, loaded = self.trainer.net.tensor(request.x[lane]), set[Flat]()
+        x = self.trainer.net.tensor(request.x[lane])
 
         def score(chunk: Chunk) -> list[Scored]:
-            if (net := self.trainer.net) not in loaded:
-                net.load(x, buffers, training=False)
-                loaded.add(net)
+            net = (
+                self.trainer.net
+            )  # a spare core may have served another block since the last chunk
+            net.load(x, buffers, training=False)
             return evaluator.score(net, chunk, reading)
 
         try:
