@@ -112,8 +112,10 @@ class Trainer:
     def descend(self, call: DescentCall, turn: Turn) -> Tensor | None:
         """Move the module by the call's steps, and return the weighted sum of its iterates if asked."""
         net, lane = self.net, turn.lane
+        steps = call.step[lane] * call.factors
+        steps[steps > torch.finfo(net.vector.dtype).max] = np.inf  # torch would raise, not diverge
         if call.is_plain:
-            self.add_gradients(net.vector, -call.step[lane] * call.factors, turn)
+            self.add_gradients(net.vector, -steps, turn)
             return None
         momentum, prox = (
             0.0 if key is None else float(key[lane]) for key in (call.momentum, call.prox)
@@ -122,11 +124,11 @@ class Trainer:
         iterates = None if call.averaging is None else net.zero_sum().double()
         if call.correction is not None:
             pull += torch.tensor(call.correction[lane]).to(pull)
-        for t, factor in enumerate(call.factors):
+        for t, step in enumerate(steps.tolist()):
             if iterates is not None and call.averaging is not None:
                 iterates.add_(net.vector, alpha=call.averaging[t])
             velocity.mul_(momentum).add_(pull).add_(net.vector, alpha=prox)
             samples = replace(call.samples, first=call.samples.first + t)
             self.add_gradients(velocity, np.ones(1), turn._replace(samples=samples))
-            net.vector.sub_(velocity, alpha=float(call.step[lane] * factor))
+            net.vector.sub_(velocity, alpha=step)
         return iterates
