@@ -19,6 +19,8 @@ FOLLOWED_KEY = "followed"
 STEPPED_KEY = "fedbatch-stepped"
 """A metric by which a reply to `mean_gradient` may say instead that it holds x − step·ḡ."""
 
+_BUFFERS = ("running_mean", "running_var", "num_batches_tracked")
+"""How torch's normalization layers end the names of their statistics."""
 _TO_FOLLOW = {
     "describe": (),
     "mean_gradient": ("server-round", "request", "samples", "step"),
@@ -35,6 +37,9 @@ class Layout:
 
     def __init__(self, model: ArrayRecord) -> None:
         self.like = {name: array.numpy() for name, array in model.items()}
+        self.is_buffer = np.concatenate(
+            [np.full(like.size, name.endswith(_BUFFERS)) for name, like in self.like.items()]
+        )
 
     def flatten(self, arrays: ArrayRecord) -> Floats:
         parts = [arrays[name].numpy().ravel() for name in self.like]

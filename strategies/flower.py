@@ -20,11 +20,12 @@ from clients.schedules import Schedule
 from clients.sections import KeyFault
 from clients.solvers import LocalSGD, MeanGradient
 from strategies import ALIASES, built_in, fedprox
+from strategies.aggregators import TrimmedMean
 from strategies.algorithm import UPDATE, Algorithm
 from strategies.assembly import Blueprint
 from strategies.conventional import SIZE_KEY, STEPPED_KEY, Layout, fault_of
 from strategies.rounds import Round
-from strategies.server import Server
+from strategies.server import Asked, Server
 
 
 class TrainingOnly(Strategy):
@@ -114,6 +115,10 @@ class FlowerStrategy(TrainingOnly):
             raise ValueError(
                 f"Flower's conventional records cannot carry {blueprint.name} with these keys: they ask "
                 "for a mean gradient or for local SGD, and clients keep no state. Run it in a scenario."
+            )
+        if isinstance(algorithm.aggregator, TrimmedMean) and algorithm.aggregator.f is None:
+            raise ValueError(
+                "aggregate: trimmed_mean needs f, the number of faulty nodes to bear, or it trims nothing"
             )
         return blueprint, algorithm
 
@@ -225,27 +230,31 @@ class FlowerStrategy(TrainingOnly):
         if not self._drawn:
             turns = replace(turns, weights=self._weights)
             asked = replace(asked, round=replace(asked.round, weights=self._weights))
-        x, messages, metrics = (
-            layout.flatten(layout.unflatten(asked.request.x)),
-            [],
-            dict[str, float](),
-        )
-        for weight, content in zip(turns.weights.tolist(), contents, strict=True):
+        sent, metrics = np.empty((len(contents), layout.is_buffer.size)), dict[str, float]()
+        for own, weight, content in zip(sent, turns.weights.tolist(), contents, strict=True):
             (arrays,), (reported,) = content.array_records.values(), content.metric_records.values()
-            sent = layout.flatten(arrays)
-            if self._server.algorithm.solver.sends_gradient:
-                messages.append((x - sent) / asked.round.step)
-            else:
-                messages.append(asked.request.x - sent)
+            own[:] = layout.flatten(arrays)[0]
             for name, value in reported.items():
                 if name not in (SIZE_KEY, STEPPED_KEY) and not isinstance(value, list):
                     metrics[name] = metrics.get(name, 0.0) + weight * value
-        asked = replace(asked, request=replace(asked.request, turns=turns))
-        if messages:
-            self._server.update(
-                self._state, asked, Update(messages={UPDATE: np.concatenate(messages)})
-            )
+        if contents:
+            self._move(replace(asked, request=replace(asked.request, turns=turns)), sent)
         return layout.unflatten(self._state.arrays["x"]), MetricRecord({**metrics})
+
+    def _move(self, asked: Asked, sent: Floats) -> None:
+        """Move the model, given the one that each client sent."""
+        layout, x, state = self._layout, asked.request.x, self._state
+        if self._server.algorithm.solver.sends_gradient:
+            messages = (layout.flatten(layout.unflatten(x)) - sent) / asked.round.step
+        else:
+            messages = x - sent
+        # Momentum or Adam on a variance could make it negative, so buffers are only averaged.
+        messages[:, layout.is_buffer] = 0
+        self._server.update(state, asked, Update(messages={UPDATE: messages}))
+        state.arrays["x"] = moved = state.arrays["x"].copy()
+        moved[0, layout.is_buffer] = np.average(
+            sent[:, layout.is_buffer], 0, asked.request.turns.weights
+        )
 
     def _read(self, replies: Iterable[Message]) -> list[RecordDict]:
         """Return the replies to the last requests in their order. Averaging fewer would bias the result."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from flwr.app import ArrayRecord, ConfigRecord, Error, Message, MetricRecord, RecordDict
+from flwr.app import Array, ArrayRecord, ConfigRecord, Error, Message, MetricRecord, RecordDict
 from flwr.clientapp.mod import LocalDpMod, adaptiveclipping_mod, fixedclipping_mod
 from flwr.serverapp.strategy import (
     DifferentialPrivacyClientSideAdaptiveClipping,
@@ -280,6 +280,31 @@ def test_nodes_that_connect_late_count_by_their_examples(keys):
     expected = np.linalg.solve(np.average(A, 0, sizes), np.average(b, 0, sizes))
     reached = trained(Minibatch(step=0.5, **keys), Filling(A, b, sizes), 150)
     np.testing.assert_allclose(reached, expected, atol=0.03 if keys else 1e-8)
+
+
+@pytest.mark.parametrize("strategy", [fedbatch.Accelerated, fedbatch.FedAvgM, fedbatch.FedAdam])
+def test_batchnorms_statistics_are_averaged_and_never_stepped(strategy):
+    class Normalizing(InProcessGrid):
+        def answer(self, message):
+            client = message.metadata.dst_node_id - 10
+            reply = fedbatch.reply(
+                message, lambda arrays: [np.ones(1), np.zeros(1)], 1 + 2 * client
+            )
+            reply.content["arrays"]["bn.running_var"] = Array(np.array([0.1 + 0.4 * client]))
+            return reply
+
+    start = ArrayRecord({name: Array(np.ones(1)) for name in ("bn.weight", "bn.running_var")})
+    result = strategy(step=STEP).start(Normalizing(None, [0, 0], None), start, 3)
+    weight, variance = result.arrays.to_numpy_ndarrays()
+    assert weight < 0.9 and variance == pytest.approx([0.4])
+
+
+def test_a_trimmed_mean_that_would_trim_nothing_is_refused():
+    with pytest.raises(ValueError, match="trimmed_mean needs f"):
+        FedAvg(step=STEP, aggregate="trimmed_mean")
+    A, b = random_quadratics()
+    strategy = BatchedFL(step=STEP, aggregate={"kind": "trimmed_mean", "f": 1})
+    np.testing.assert_allclose(trained(strategy, Helped(A, b, None), 1), STEP * np.median(b, 0))
 
 
 def test_the_adapter_goes_on_from_the_arrays_that_it_is_given():
