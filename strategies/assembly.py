@@ -144,7 +144,9 @@ class Blueprint:
             for name in self.defining
             if defining and name not in read
         }
-        return {name: v for name, v in read.items() if isinstance(v, Searched)} | unset
+        found = {name: v for name, v in read.items() if isinstance(v, Searched)} | unset
+        # The search's path follows this order, so it must not be the one in which they were written.
+        return {name: found[name] for name in self.keys if name in found}
 
     @property
     def defining(self) -> list[str]:
