@@ -199,11 +199,11 @@ class Scenario(ProblemKeys):
         quiet = self.deterministic and not (
             drawn or (self.faulty and self.faulty.kind == "gaussian")
         )
+        fewest = self.tune.fewest_trials
         if self.objective.has_dear_lanes or (
             quiet and all(m.is_deterministic for m in self.strategies)
         ):
-            return self.tune.trials or self.instances
-        fewest = self.tune.fewest_trials
+            return self.tune.trials or max(self.instances, fewest)
         return self.tune.trials or max(
             32 if self.data else 64, 10 * fewest, self.instances * fewest
         )
@@ -262,6 +262,8 @@ class Scenario(ProblemKeys):
             )
         H, K = self.budget
         if len(given) == 3 and self.T != H * K:
+            if self.epochs:
+                raise KeyFault("epochs", "stands in for H, so give K or T, and not both")
             raise KeyFault(
                 "T", f"is {self.T}, but H·K is {H}·{K} = {H * K}. Give two of the three."
             )
