@@ -130,6 +130,7 @@ def _constants(planned: PlannedCell, step: float, batch: int, cohort: Cohort) ->
     )
 
 
+@np.errstate(all="ignore")  # a start far away leaves a bound infinite
 def _descent(
     planned: PlannedCell, step: float, cohort: Cohort, updates: int
 ) -> list[tuple[float, float]]:

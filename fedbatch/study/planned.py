@@ -168,6 +168,7 @@ def _step(
     return 1 / (2 * max(info.reference.L or 0 for info in infos)), schedule, "last"
 
 
+@np.errstate(over="ignore")  # a start far away is infinitely far
 def stability_constants(
     scenario: Scenario, info: ProblemInfo, H: int, K: int
 ) -> StabilityConstants:
