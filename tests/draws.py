@@ -37,12 +37,13 @@ TOP = {
         {"kind": "gaussian", "sigma": 0.1},
         {"kind": "gaussian", "sigma": 0},
         {"kind": "pareto", "sigma": 2, "nu": 5},
+        {"kind": "pareto", "sigma": 1e90},
     ],
     "x0": [0, -0.5, 1e200],
     "seed": [1, 2**40],
     "problem_seed": [3],
     "sampling": ["per_sample", "fast"],
-    "delta": [0.5, [0.2, 1e-4]],
+    "delta": [0.5, [0.2, 1e-4], [0.9, 1e-9]],
     "curve_points": [0, 1, 3],
     "cost": [{"sample_seconds": 1}, {"round_seconds": 2, "bytes_per_second": 100}],
     "instances": [2],
@@ -54,6 +55,7 @@ BUDGETS = [
     {"H": 3, "K": 4, "T": 12},
     {"H": 2, "T": 7},
     {"K": 2, "T": 6},
+    {"H": 2, "K": 20},
 ]
 OF_SYNTHETIC = {"curvature": [0, 3], "shift": [0, 2], "aligned": [True]}
 OF_QUADRATIC = {"mu": [0.5, 1], "L": [1, 4]}
@@ -126,6 +128,8 @@ SWEEPS = [
     [{"x0": 0}, {"x0": 1, "trials": 2}],
     {"client_sampling": ["uniform", "poisson"]},
     {"faulty": [None, "sign_flip"]},
+    {"K": [1, 2], "T": [None], "H": [2]},
+    {"M": [3, 7], "trials": [2]},
 ]
 
 OWN_CODE = """
@@ -206,7 +210,9 @@ class Draw(random.Random):
             keys |= self.choice(forms)
 
     def ranked(self, *metrics):
-        return {"tune": {"metric": self.choice(metrics)}} if self.sometimes(0.3) else {}
+        """Return one of these metrics to rank by, or the default, all as likely."""
+        metric = self.choice([None, *metrics])
+        return {"tune": {"metric": metric}} if metric else {}
 
     def synthetic(self):
         if self.sometimes(0.1):
@@ -229,6 +235,7 @@ class Draw(random.Random):
     def dealt(self, data, classifies):
         """Return the keys for rows that are dealt out and held out."""
         data = {"split": self.choice(SPLITS)} | self.some(OF_DATA, 0.35) | data
+        data = self.some({"test": [0.3]}, 0.5 * classifies) | data
         keys = {"data": data}
         if data["split"] == "mixed":
             keys |= self.some({"heterogeneity": [0.5, 1]}, 0.5)

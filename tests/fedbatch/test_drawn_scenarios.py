@@ -11,15 +11,18 @@ from pydantic import BaseModel
 from support import command, write_scenario
 
 import fedbatch
+from fedbatch.report.figures import figures, records, without_data
+from fedbatch.report.points import Points
+from fedbatch.report.tables import listings
+from fedbatch.results.summary import SCHEMA
 from fedbatch.runtimes import blocks
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.source import read_source
-from fedbatch.scenario.sweep import sweep_points
 from fedbatch.study.plan import make_plan
 from strategies.assembly import ADDITIONS, CHOICES
 from strategies.keys import keys_of
 
-QUICK, SYSTEM, SLOW = range(12), range(12, 100), range(100, 1000)
+QUICK, SYSTEM, SLOW = range(8), range(8, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}
 
 
@@ -49,6 +52,17 @@ def turned_round(keys):
     return keys | {"strategies": keys["strategies"][::-1], "tune": tune}
 
 
+def assert_shown(results):
+    """The summary has its declared form, and each table and chart of the report can be made of it."""
+    assert SCHEMA.validate_json(json.dumps(results.summary, allow_nan=False)) == results.summary
+    (shown,) = [table for table in listings(results.summary) if table.name == "results"]
+    assert len(shown.rows) == len(results.table)
+    for figure in figures(results, Points(results)):
+        drawing = figure.draw()
+        drawn = json.dumps([without_data(drawing.chart), records(drawing.frame)], allow_nan=False)
+        assert '"mark"' in drawn and len(drawing.frame), figure.kind
+
+
 def check(keys):
     """Return the message that refuses the scenario, or else None once two runs of it agree."""
     write_inputs(keys)
@@ -60,6 +74,7 @@ def check(keys):
     except (fedbatch.InputError, fedbatch.RunError) as error:
         assert "\n" not in str(error) and error.__cause__ is None, f"{error} in {keys}"
         return str(error)
+    assert_shown(first)
     turned = write_scenario(turned_round(first.summary["scenario"]))
     command("run", turned, "--jobs", 3, "--out", "out", "--no-report")
     second = fedbatch.load("out")
@@ -126,13 +141,25 @@ def given_in(section):
                 yield type(section).__name__, key, item
 
 
+def leaves(value, path=()):
+    """Return the words and numbers in a scenario, each with the keys above it."""
+    if isinstance(value, dict):
+        return {leaf for key, own in value.items() for leaf in leaves(own, (*path, key))}
+    if isinstance(value, list):
+        return {leaf for item in value for leaf in leaves(item, path)}
+    return {(*path, value if isinstance(value, str | int) else None)}
+
+
 def test_every_key_and_every_listed_value_is_in_some_valid_draw():
     write_inputs({})
-    drawn = {("Scenario", "sweep")}  # its points are validated in its place
+    drawn, seen = set(), set()
     for seed in range(SLOW.stop):
+        keys = Draw(seed).scenario()
+        if leaves(keys) <= seen:  # validating them all would be slow
+            continue
         with contextlib.suppress(fedbatch.InputError):
-            for point in sweep_points(read_source(Draw(seed).scenario()))[0]:
-                drawn |= set(given_in(point.scenario))
+            drawn |= set(given_in(read_source(keys).validate()))
+            seen |= leaves(keys)
     missing = sorted(in_the_schema() - drawn - NEEDS_A_GPU, key=str)
     assert not missing, f"tests/draws.py never draws {missing}"
 
