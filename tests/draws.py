@@ -72,11 +72,13 @@ OF_TABLES = {
     "exclude": ["b", ["colour", 1]],
     "categorical": ["grade"],
     "na_values": [[], ["-9", "unknown"]],
-    "missing": ["drop", "mean"],
+    "missing": ["fill", "mean", "drop"],
+    "group": ["patient_id", "patient_id", False, True],
+    "verbatim": [True, False, ["colour"]],
+    "withhold": [False],
 }
 OF_TEXT = {"header": [True], "separator": [",", "comma"]}
-OF_CLASSES: dict = {}
-"""Keys of `data` that need a target of classes."""
+OF_TWO_CLASSES = {"positive": ["yes", "no", "last"]}
 SPLITS = ["mixed", "shared", "dirichlet", {"kind": "dirichlet", "alpha": 0.05}]
 SCHEDULES = ["constant", "linear", "cosine", "inverse", {"kind": "inverse", "offset": 5}]
 OF_ANY_METHOD = {
@@ -256,11 +258,13 @@ class Draw(random.Random):
             return self.linear(kind) | self.dealt(data, classifies)
         target = {"logistic": "sick", "softmax": "stage"}.get(kind, "level")
         data = {"target": target} | self.some(OF_TABLES, 0.3)
-        data |= self.some(OF_CLASSES) if kind == "logistic" else {}
+        data |= self.some(OF_TWO_CLASSES, 0.4) if kind == "logistic" else {}
         if kind == "logistic" and self.sometimes(0.2):
             data = {"target": "level", "threshold": 0}
         if "exclude" not in data:
-            data |= self.some({"features": [["a", "grade"], ["a", "b", "colour", "grade"]]}, 0.5)
+            data |= self.some(
+                {"features": ["all", ["a", "grade"], ["a", "b", "colour", "grade"]]}, 0.4
+            )
         form = self.choice(["csv", "csv", "csv", "parquet", "xlsx"])
         data |= {"path": f"rows.{form}"} | self.some({"format": [form]})
         data |= self.some(OF_TEXT) if form == "csv" else {}
@@ -374,7 +378,7 @@ def fitted(keys):
 
 
 def write_inputs(keys):
-    """Write the files that a drawn scenario may name: three unequal sites, with gaps and text."""
+    """Write the files that a drawn scenario may name: three unequal sites, with gaps, text and ids."""
     numbers, n = np.random.default_rng(0), 72
     a, b = numbers.normal(size=(2, n)).round(2)
     level = (a - b + numbers.normal(size=n)).round(2)
@@ -382,9 +386,10 @@ def write_inputs(keys):
         {
             "a": a,
             "b": np.where(np.arange(n) % 11 == 3, np.nan, 40 * b),
-            "colour": numbers.choice(["red", "green", "blue", None], n, p=[0.4, 0.3, 0.25, 0.05]),
+            "colour": numbers.choice(["red", "Red", "blue", None], n, p=[0.4, 0.2, 0.35, 0.05]),
             "grade": numbers.integers(1, 4, n),
             "site": np.resize(["north"] * 3 + ["south"] * 2 + ["west"], n),
+            "patient_id": [f"P{100 + row // 12 * 6 + row % 6}" for row in range(n)],
             "sick": np.where(level > 0.5, "yes", "no"),
             "stage": np.array(["I", "II", "III"])[np.digitize(level, [-0.7, 0.7])],
             "level": level,
