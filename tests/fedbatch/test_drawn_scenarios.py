@@ -142,9 +142,10 @@ def given_in(section):
 
 
 def leaves(value, path=()):
-    """Return the words and numbers in a scenario, each with the keys above it."""
+    """Return the words and numbers in a scenario, each with the keys and sections' kinds above it."""
     if isinstance(value, dict):
-        return {leaf for key, own in value.items() for leaf in leaves(own, (*path, key))}
+        kind = () if path == ("strategies",) else (value.get("kind"),)
+        return {leaf for key, own in value.items() for leaf in leaves(own, (*path, *kind, key))}
     if isinstance(value, list):
         return {leaf for item in value for leaf in leaves(item, path)}
     return {(*path, value if isinstance(value, str | int) else None)}
