@@ -38,7 +38,7 @@ def test_a_round_waits_for_its_slowest_client_and_the_saved_scenario_reruns():
 def lopsided(**keys):
     """Clients of 90 and 10 rows, whose optima are 0 and 10. Together theirs is 1."""
     Path("rows.csv").write_text("who,x,y\n" + "a,1,0\n" * 90 + "b,1,10\n" * 10)
-    data = {"path": "rows.csv", "split": {"kind": "column", "name": "who"}}
+    data = {"path": "rows.csv", "standardize": False, "split": {"kind": "column", "name": "who"}}
     base = {
         "H": 5,
         "K": 300,

@@ -109,7 +109,11 @@ def sites(sizes, methods, **keys):
         "trials": 64,
         "curve_points": 0,
         "objective": {"kind": "least_squares", "intercept": False},
-        "data": {"path": "rows.csv", "split": {"kind": "column", "name": "who"}},
+        "data": {
+            "path": "rows.csv",
+            "standardize": False,
+            "split": {"kind": "column", "name": "who"},
+        },
         "strategies": [method | {"label": str(i)} for i, method in enumerate(methods)],
     }
     return run(base | keys)
