@@ -47,6 +47,7 @@ TOP = {
     "curve_points": [0, 1, 3],
     "cost": [{"sample_seconds": 1}, {"round_seconds": 2, "bytes_per_second": 100}],
     "instances": [2],
+    "defaults": [2],
 }
 OF_CURVES = {"curve_trials": [1, 5], "target": [0.5, 0, -1]}
 BUDGETS = [

@@ -22,7 +22,7 @@ from fedbatch.study.plan import make_plan
 from strategies.assembly import ADDITIONS, CHOICES
 from strategies.keys import keys_of
 
-QUICK, SYSTEM, SLOW = range(8), range(8, 100), range(100, 1000)
+QUICK, SYSTEM, SLOW = range(6), range(6, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}
 
 
@@ -161,6 +161,10 @@ def test_every_key_and_every_listed_value_is_in_some_valid_draw():
         with contextlib.suppress(fedbatch.InputError):
             drawn |= set(given_in(read_source(keys).validate()))
             seen |= leaves(keys)
+    # `defaults` is taken off as a scenario is read.
+    drawn |= {
+        ("Scenario", *leaf[1 : 1 + n]) for leaf in seen if leaf[1] == "defaults" for n in (1, 2)
+    }
     missing = sorted(in_the_schema() - drawn - NEEDS_A_GPU, key=str)
     assert not missing, f"tests/draws.py never draws {missing}"
 
