@@ -115,14 +115,14 @@ class _Pair:
 
         Instances that share their held-out rows don't average that chance away.
         """
-        ahead, behind, squares = self.ahead, self.behind, []
+        ahead, behind, margins = self.ahead, self.behind, []
         for instance, ours in enumerate(ahead.without_fold):
             theirs, folds = behind.without_fold[instance], len(ours)
             whole = self._lead_of(ahead.errors[instance], behind.errors[instance])
             each_folds = side * (folds * whole - (folds - 1) * self._lead_of(ours, theirs))
             known = folds > 1 and np.isfinite(each_folds).all()
-            squares.append(margin(each_folds, self.miss, skewed=False) ** 2 if known else math.inf)
-        return math.sqrt(np.mean(squares)) if squares else 0.0
+            margins.append(margin(each_folds, self.miss, skewed=False) if known else math.inf)
+        return math.hypot(*margins) / math.sqrt(len(margins)) if margins else 0.0
 
     def _lead_of(self, ours: Values, theirs: Values) -> Any:
         statistic = self.ahead.statistic
