@@ -177,3 +177,20 @@ def test_most_draws_run():
             return make_plan(read_source(keys))
 
     assert sum(bool(is_planned(Draw(seed).scenario())) for seed in range(100)) > 66
+
+
+TUNED = {"kind": "fedadam", "step": "tune", "beta2": "tune", "weight_decay": "tune"}
+FAR = {"x0": 1e200, "objective": {"kind": "huber", "l2": 0}}
+FOUND = {
+    "keys out of order": {"strategies": [TUNED], "tune": {"budget": 12}},
+    "a quantile of one run": {"strategies": ["fedavg"], "tune": {"budget": 12, "statistic": 0.5}},
+    "huge test losses": FAR | {"data": {"path": "rows.npz", "test": 0.3}, "weights": "uniform"},
+    "a far start": FAR | {"data": {"population": {"kind": "sphere", "n": 12}}, "stability": True},
+}
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("name", FOUND)
+def test_what_draws_once_broke_runs_alike(name):
+    methods = [{"kind": "batched_fl", "step": 1e90}, {"kind": "fedavg", "step": 0.1}]
+    assert check({"M": 2, "H": 2, "K": 2, "trials": 3, "strategies": methods} | FOUND[name]) is None
