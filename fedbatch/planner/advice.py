@@ -16,7 +16,6 @@ from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.planner.trials import Bench
 from fedbatch.results.table import tuned_text
-from fedbatch.scenario.migration import with_its_own_defaults
 from fedbatch.scenario.source import Source
 from fedbatch.study import rare_runs
 from fedbatch.study.plan import Plan, make_plan
@@ -111,7 +110,7 @@ def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
         "strategies": strategies,
         "tune": {"metric": "loss"} | (_search_keys(plan.resolved) if K != "theory" else {}),
     }
-    return make_plan(replace(plan.source, data=with_its_own_defaults(keys)))
+    return make_plan(replace(plan.source, data=keys))
 
 
 def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
