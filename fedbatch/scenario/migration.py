@@ -1,5 +1,6 @@
 """Scenarios that the first release stored, with the defaults of their day written out."""
 
+import re
 from typing import Any
 
 DEFAULTS = 2
@@ -21,21 +22,41 @@ def with_its_own_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     """Return a scenario's keys, so that one which a run stored means what it meant then."""
     if "defaults" in keys or not _was_stored(keys):
         return keys
-    keys = {"client_sampling": "uniform", "defaults": DEFAULTS, **_with_data_defaults(keys)}
     sweep: Any = keys.get("sweep")
+    keys = {"client_sampling": "uniform", "defaults": DEFAULTS, **keys}
+    swept = {key: str(value) for point in _points(sweep) for key, value in point.items()}
+    if "data" in keys or any(key.startswith("data.") for key in swept):
+        is_sphere = "sphere" in swept.get("data.population", "")
+        keys["data"] = keys.get("data", {}) if is_sphere else _data_defaults(keys.get("data", {}))
     if isinstance(sweep, list):
-        keys["sweep"] = list(map(_with_data_defaults, sweep))
+        keys["sweep"] = [
+            p | {"data": _data_defaults(p["data"])} if "data" in p else p for p in sweep
+        ]
     elif sweep and "data" in sweep:
         keys["sweep"] = sweep | {"data": list(map(_data_defaults, sweep["data"]))}
-    has_rows = {"data", "batch_size"} & keys.keys()
-    return {"tune": {"statistic": "mean"} | ({"metric": "loss"} if has_rows else {})} | keys
+    return {"tune": {"statistic": "mean"} | _first_metric(keys, swept)} | keys
+
+
+def _first_metric(keys: dict[str, Any], swept: dict[str, str]) -> dict[str, str]:
+    """Return what an untuned run on rows was ranked by, where that is no longer the default."""
+    data = keys.get("data")
+    if not (data or "batch_size" in keys or "data" in swept):
+        return {}
+    named = [*(data if isinstance(data, dict) else ()), *swept, swept.get("data", "")]
+    is_held_out = any(re.search("validation|population", name) for name in named)
+    return {} if is_held_out else {"metric": "loss"}
+
+
+def _points(sweep: Any) -> list[dict[str, Any]]:
+    return [
+        each for each in (sweep if isinstance(sweep, list) else [sweep]) if isinstance(each, dict)
+    ]
 
 
 def _was_stored(keys: dict[str, Any]) -> bool:
     """Return whether the keys are written out as no one would by hand."""
     sweep, methods = keys.get("sweep"), keys.get("strategies")
-    points = sweep if isinstance(sweep, list) else [sweep]
-    swept = {key.partition(".")[0] for point in points if isinstance(point, dict) for key in point}
+    swept = {key.partition(".")[0] for point in _points(sweep) for key in point}
     are_labelled = isinstance(methods, list) and all(
         isinstance(method, dict) and {"label", "schedule"} <= method.keys() for method in methods
     )
@@ -43,12 +64,8 @@ def _was_stored(keys: dict[str, Any]) -> bool:
     return keys.keys() | swept >= _ALWAYS_STORED and (are_labelled or bool(swept))
 
 
-def _with_data_defaults(keys: dict[str, Any]) -> dict[str, Any]:
-    return keys | {"data": _data_defaults(keys["data"])} if "data" in keys else keys
-
-
 def _data_defaults(data: Any) -> Any:
-    is_of_rows = isinstance(data, dict) and not data.keys() <= {"order", "validation"}
+    is_of_rows = isinstance(data, dict) and not (data and data.keys() <= {"order", "validation"})
     if not is_of_rows or "sphere" in str(data.get("population")):
         return data
     return _FIRST_DATA_DEFAULTS | data

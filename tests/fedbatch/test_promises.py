@@ -118,7 +118,7 @@ def test_a_scenario_of_format_1_gives_its_stored_numbers(scenario):
     np.testing.assert_allclose(now.trials["loss"], stored.trials["loss"], rtol=1e-10)
 
 
-LAST_RELEASE = ["accuracy", "auc", "hits", "messy", "sweep", "torch"]
+LAST_RELEASE = ["accuracy", "auc", "hits", "messy", "named", "sweep", "torch"]
 
 
 @pytest.mark.parametrize("name", LAST_RELEASE)
@@ -131,7 +131,7 @@ def test_a_folder_of_711b5d1_opens_reports_and_predicts(name):
             assert list(results.trials.query(f"cell == {cell}")[metric]) == list(stored[key])
     command("report", f"old/{name}", "--table", "latex")
     assert "shortfall" not in Path(f"old/{name}/report.html").read_text()
-    if name != "sweep":
+    if name not in ("named", "sweep"):
         rows = "old/south.csv" if name == "messy" else "old/rows.csv"
         now = pd.read_csv(io.StringIO(command("predict", f"old/{name}", rows).stdout))
         now = now[["prediction"]].assign(probability=now.filter(like="probability_").max(axis=1))
