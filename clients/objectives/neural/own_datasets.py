@@ -44,10 +44,13 @@ def own_examples(
         role: _datasets(choices, own, module, like, size).in_memory() for role, own in roles.items()
     }
     others = {source.batch_size for source in roles["training"]} - {None, size}
-    return examples, [
+    warnings = [
         f"The scenario's batch_size, {size or 'full'}, is used in place of the DataLoaders' {other}."
         for other in sorted(map(str, others))[:1]
     ]
+    if any(test and test.dataset is training.dataset for training, test in pairs):
+        warnings.append("A client's test Dataset is its training Dataset, so it is not held out.")
+    return examples, warnings
 
 
 def first_batch(choices: Choices, M: int, stream: str, module: nn.Module, like: Tensor) -> Batch:
