@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from clients.data.formats import format_of, read_sheet
+from clients.data.labels import shown
 from clients.data.rows import Rows, Wanted
 from clients.data.survey import FEWEST_ROWS
 from fedbatch.scenario.problem import Problem
@@ -28,9 +29,9 @@ def with_a_file_a_client(source: Source, folder: Path) -> Source:
     """
     scenarios = [point.scenario for point in sweep_points(source)[0]]
     for data in (each.rows for each in scenarios if each.site_files):
-        for role in (r for r, paths in data.held_out_paths.items() if len(paths) < len(data.paths)):
+        if shared := [r for r, own in data.held_out_paths.items() if len(own) < len(data.paths)]:
             raise source.error(
-                f"data.{role}",
+                f"data.{shared[0]}",
                 "is one file, which every site would get whole. Give one for each site, or a share.",
             )
     if not any(each.data and each.data.paths and not each.site_files for each in scenarios):
@@ -40,6 +41,9 @@ def with_a_file_a_client(source: Source, folder: Path) -> Source:
     parted, data = partition(problem), problem.rows
     names = parted.names or [f"client-{number}" for number in range(len(parted.training.indices))]
     keys = source.data["data"] | _reading_keys(problem, parted)
+    prepared = plan.planned_cells[0].info.preparation
+    if prepared and len(classes := prepared.classes or []) == 2:  # sites could find another rarer
+        keys["positive"] = shown(classes[prepared.positive])
     for role, dealt in ({"training": parted.training} | parted.held_out).items():
         paths = data.held_out_paths.get(role)
         wanted = like(parted.training.rows, data.wanted) if paths else data.wanted

@@ -13,8 +13,9 @@ from fedbatch.scenario.problem import files_of
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
+from fedbatch.study.partitions import partition
 from fedbatch.study.plan import make_plan
-from fedbatch.study.surveys import agree, site_survey
+from fedbatch.study.surveys import agree, require_named_labels, site_survey
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,9 @@ class Shipment:
     resolved: dict[str, Any]
     scenarios: list[Scenario]
     shared_files: list[str]
-    """Are those that the server and every node need."""
+    """The files that the server and every node need."""
     unseen_files: list[str]
-    """Are the sites' own files that are not here."""
+    """The sites' own files that are not here."""
     most_clients: int
 
 
@@ -64,10 +65,10 @@ def _require_no_shared_rows(source: Source, scenarios: list[Scenario]) -> None:
         if key := scenario.objective.brings_clients:
             code = split_reference(getattr(scenario.objective, key))
             inputs = digests_with_dependencies(code[:1] if code else [])
-            for path in (path for path in inputs if not path.endswith(".py")):
+            if shipped := [path for path in inputs if not path.endswith(".py")]:
                 raise source.error(
                     f"objective.{key}",
-                    f"makes every client's rows from {Path(path).name}, which the server and each "
+                    f"makes every client's rows from {Path(shipped[0]).name}, which the server and each "
                     "site would get whole. Give the rows in data.path, or deploy on one host.",
                 )
 
@@ -79,7 +80,9 @@ def _require_sites_can_join(source: Source, scenarios: list[Scenario], unseen: l
         try:
             surveys = [site_survey(problem, site) for site in here]
             if surveys and not unseen:
-                agree(problem, surveys)
+                prepared = agree(problem, surveys)
+                for site in here:
+                    require_named_labels(partition(problem, site).training.held(), prepared)
         except DataError as error:
             raise source.error(error.key or "data.path", str(error)) from None
 

@@ -11,11 +11,10 @@ from clients.data import splits
 from clients.data.client_data import ClientData
 from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.preparation import Preparation
-from clients.data.survey import FEWEST_ROWS
 from clients.data.tallies import HeldOut
-from clients.errors import DataError
 from fedbatch.scenario.problem import Problem
 from fedbatch.study.partitions import Dealt, Partition
+from fedbatch.study.surveys import require_named_labels
 
 
 def client_data_of(
@@ -35,11 +34,8 @@ def client_data_of(
         return splits.in_turn(stack(features) if len(features) > 1 else features[0], targets, sizes)
 
     training = shards([part.training for part in parts], slice(None) if kind == "shared" else ours)
-    if classes and (unnamed := training.targets >= classes).any():
-        raise DataError(
-            f"{parts[training.sums(unnamed.astype(float)).argmax()].training.rows.origin} has a label that no site "
-            f"has in {FEWEST_ROWS} rows, so none may name it. Merge it with another, or remove its rows."
-        )
+    for part in parts if kind == "files" else ():
+        require_named_labels(part.training.held(), prepared)
     if kind == "shared":
         training = splits.shared(training.features, training.targets, ids)
     held_out = {}

@@ -69,9 +69,7 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
             if count >= FEWEST_ROWS or not at_site or labels.is_yes_or_no(label)
         ]
 
-    own = told(
-        rows
-    )  # of all its rows, since a rare class may have fallen to the test rows entirely
+    own = told(rows)  # all of them, since a rare class may have fallen to the test rows entirely
     return replace(
         found,
         labels=own,
@@ -138,6 +136,15 @@ def _require_classes(problem: Problem, classes: list[Any], some_withheld: bool) 
     )
 
 
+def require_named_labels(rows: Rows, prepared: Preparation) -> None:
+    """Refuse a site's training rows if no site has named one of their labels."""
+    if prepared.classes and prepared.targets(rows).max() >= len(prepared.classes):
+        raise DataError(
+            f"{Path(rows.origin).name} has a label that no site has in {FEWEST_ROWS} rows, so none may name it. "
+            "Merge it with another or remove its rows, or use fewer sites."
+        )
+
+
 def _with_unseen_labels(prepared: Preparation, surveys: list[Survey]) -> Preparation:
     """Return the preparation with the held-out labels that training lacks, and a warning of them."""
     classes, unseen, warnings = prepared.classes or [], set[Any](), []
@@ -161,7 +168,7 @@ def _gap_warnings(gaps: dict[str, list[int]], missing: str) -> list[str]:
     dropped = "with missing values" if missing == "drop" else "without a target or a client"
     faults = (
         f"Rows {dropped} were dropped",
-        "Rows with missing values were filled in with the training mean",
+        "Rows with missing values were filled in",
     )
     warnings = []
     for column, fault in enumerate(faults):

@@ -99,6 +99,7 @@ def test_every_split_and_format_is_dealt_out_with_its_test_file(file, split):
         ({"M": 2}, {"population": "pool"}, "data.population: lets every client draw"),
         ({"sweep": {"M": [2, 3]}}, {}, "sweep: deals the rows out in several ways"),
         ({"M": 2, "instances": 2}, {}, "instances: deals the rows out in several ways"),
+        ({"M": 15, "objective": "softmax"}, {"target": "site"}, "no site has in 5 rows"),
         ({"M": 50}, {}, "gives client-0 3 training rows, and a site needs 5"),
         ({}, {"path": ["rows.csv", "other.csv"], "test": "test.csv"}, "data.test: is one file"),
         ({"metrics": ["auc"]}, {"test": 0.2, **BY_SITE}, "auc needs each held-out row's label"),

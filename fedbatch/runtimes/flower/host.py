@@ -28,7 +28,7 @@ from fedbatch.study.cohorts import build_cohort
 from strategies.assembly import assemble
 
 NodeConfig = Mapping[str, Any]
-"""Has the values of a SuperNode's --node-config."""
+"""The values of a SuperNode's --node-config."""
 
 
 def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes:
