@@ -52,7 +52,9 @@ def agree(
         center = np.where(nonzero > total / 2, mean, 0) if first.is_sparse else mean
         if not intercept:  # a column of ones stands in for it
             center = np.where((mean == 1) & (variance == 0), 0, center)
-        scale, warnings = np.sqrt(np.where(variance > 1e-24 * mean**2, variance, 1)), []
+        # What centring leaves of a huge constant is rounding error, which must stay small.
+        varies, warnings = variance > 1e-24 * mean**2, []
+        scale = np.where(varies, np.sqrt(variance), np.maximum(1e-6 * np.abs(mean), 1))
     return Preparation(
         names,
         first_index,

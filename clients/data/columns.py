@@ -1,5 +1,7 @@
 """Reading one column of a table as numbers or as categories."""
 
+import re
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -28,16 +30,18 @@ def plain_numbers(sheet: Sheet, position: int, wanted: Wanted) -> Floats | None:
     return None if (np.abs(values) >= _LARGEST).any() else values
 
 
-def distinct_words(cells: pd.Series) -> tuple[pd.Series, Ints]:
+def distinct_words(cells: pd.Series) -> tuple[list[str], Ints]:
     """Return a column's different values, and each cell's place among them, or -1 for a gap."""
     codes, found = pd.factorize(cells)
-    words = pd.Series([*map(str, found), ""], dtype=object).str.strip()
-    places, distinct = pd.factorize(words.mask(words.str.lower().isin(MISSING)))
-    return pd.Series(distinct, dtype=object), places[codes]
+    seen: dict[str, int] = {}
+    words = (str(word).strip() for word in (*found.tolist(), ""))  # an empty cell has the code -1
+    places = [-1 if word.lower() in MISSING else seen.setdefault(word, len(seen)) for word in words]
+    return list(seen), np.array(places)[codes]
 
 
-def are_figures(words: pd.Series) -> bool:
+def are_figures(distinct: list[str]) -> bool:
     """Return whether nearly all these different words are numbers, with or without a unit."""
+    words = pd.Series(distinct, dtype=object)
     lower = words.str.lower()
     figures = lower.str.fullmatch(f"{NUMBER}|{_AMOUNT}|{NO_NUMBER}") | lower.isin(NO_VALUE)
     return bool((figures | _with_one_unit(words)).mean() >= 0.9)
@@ -45,6 +49,8 @@ def are_figures(words: pd.Series) -> bool:
 
 def _with_one_unit(words: pd.Series) -> pd.Series:
     """Return which words are a number and a unit, if many have the same unit."""
+    if len(words) <= _MOST_BANDS:
+        return pd.Series(False, words.index)
     units = words.str.extract(rf"^{NUMBER} ?([^\W\d][\w/]{{0,5}})$")[0]
     counts = units.value_counts()
     return units.isin(counts.index[counts > _MOST_BANDS])
@@ -55,10 +61,14 @@ def text_values(
 ) -> np.typing.NDArray[Any]:
     """Return each cell in its commonest spelling, or "" if in lower case it is among `gaps`."""
     codes, found = pd.factorize(cells)
-    stripped = [str(word).strip() for word in (*found, "")]  # an empty cell has the code -1
+    stripped = [
+        str(word).strip() for word in (*found.tolist(), "")
+    ]  # an empty cell has the code -1
     words = ["" if word.lower() in gaps else word for word in stripped]
-    counts = pd.Series(np.bincount(codes % len(words), minlength=len(words))).groupby(words).sum()
-    usual = spelling.usual(name, counts.sort_values(ascending=False, kind="stable").index)
+    counts = Counter[str]()
+    for word, count in zip(words, np.bincount(codes % len(words)).tolist(), strict=False):
+        counts[word] += count
+    usual = spelling.usual(name, sorted(set(words), key=lambda word: (-counts[word], word)))
     return np.array([usual[word] for word in words], object)[codes]
 
 
@@ -70,9 +80,11 @@ def gap_words(wanted: Wanted, na_is_a_value: bool) -> set[str]:
 
 def has_na_among_codes(cells: pd.Series) -> bool:
     """Return whether NA stands among codes such as EU and APAC, where it is one of them."""
+    if not cells.isin(["NA"]).any():
+        return False
     words = distinct_words(cells)[0]
-    are_codes = words.str.fullmatch("[A-Z]{2,5}").all() and (words.str.len() == 2).any()
-    return bool(are_codes and "NO" not in set(words) and cells.isin(["NA"]).any())
+    are_codes = all(re.fullmatch("[A-Z]{2,5}", word) for word in words)
+    return are_codes and "NO" not in words and any(len(word) == 2 for word in words)
 
 
 def from_text(
@@ -84,6 +96,7 @@ def from_text(
     *,
     must_be_numbers: bool,
     verbatim: bool,
+    is_target: bool,
 ) -> Floats | None:
     """Return a column's numbers, or None if it holds categories.
 
@@ -105,7 +118,8 @@ def from_text(
             varied = (figures | _with_one_unit(words)).sum()
             is_text = is_text and not varied > max(given.sum() / 2, _MOST_BANDS)
             is_text = is_text or _are_bands(words[given], counts[given].sum())
-        if is_text or (not given.any() and stands_in.any()):
+        # A feature of nothing but dashes is empty, and may hold numbers at another site.
+        if is_text or (not given.any() and stands_in.any() and (verbatim or is_target)):
             return None
 
     values = pd.to_numeric(words.where(numeric).str.replace(",", "."), errors="coerce").astype(

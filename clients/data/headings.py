@@ -72,7 +72,8 @@ class Headings:
         excluded = {self.position(column, "data.exclude") for column in wanted.exclude}
         listed = wanted.listed_features
         if not listed:
-            others = {target, *taken, *self.index, *excluded}
+            labels = [i for i in self.index if i in self.span or wanted.features != "all"]
+            others = {target, *taken, *labels, *excluded}
             positions = [i for i in self.used if i not in others]
             for name, count in Counter(self.written[i] for i in positions).items():
                 if count > 1:

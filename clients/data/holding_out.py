@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from clients.arrays import Ints
 from clients.data.spellings import plain
@@ -53,8 +54,19 @@ def _roles(fractions: Any, shares: Shares) -> Any:
 
 
 def numbered(ids: Any) -> Ints:
-    """Return a number for each row's id. A row without one has a number of its own."""
+    """Return, for each row, the first row that has its id. A row without one stands alone."""
     first: dict[Any, int] = {}
-    return np.array(
-        [first.setdefault(name or row, row) for row, name in enumerate(ids.tolist())], int
+    places = [first.setdefault(name or row, row) for row, name in enumerate(ids.tolist())]
+    return np.array(places, np.int64)
+
+
+def joined(first: Ints, second: Ints) -> Ints:
+    """Return the finest groups that keep two groupings whole. In each, a row points to its first."""
+    from scipy.sparse.csgraph import connected_components
+
+    rows = np.arange(len(first))
+    links = sparse.coo_array(
+        (np.ones(2 * len(rows)), (np.tile(rows, 2), np.r_[first, second])), (len(rows),) * 2
     )
+    _, firsts, places = np.unique(connected_components(links)[1], True, True)
+    return firsts[places]

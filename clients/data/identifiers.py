@@ -9,38 +9,46 @@ import pandas as pd
 from clients.data.columns import are_figures, distinct_words
 
 ID, ROW_NUMBERS, DATES, FREE_TEXT = "an id", "row numbers", "dates", "free text"
+NAMES, MOSTLY_NEW = "names", "new in most rows"
 
+_SURELY_PERSON = r"pa[tcz]ient\w{0,2}|participant|proband|donor"
 _PERSON = (
-    "patient|pat|pt|subject|subj|usubj|participant|person|individual|customer|user|student|member"
-    "|employee"
+    f"{_SURELY_PERSON}|pat|pt|subject|subj|usubj|person|individual|customer|user|student|member"
+    "|employee|animal|household|nhs"
 )
-_NUMBERED = "id|no|nr|nbr|num|number|code|key|name"
-_PERSON_NAME = re.compile(
-    rf"(?:{_PERSON}) ?(?:{_NUMBERED})|patient|subject|participant|person|customer|user"
-    r"|mrn|ssn|[pue]id|(?:first |last |full |sur)?name"
+_NUMBER = "id|no|nr|nbr|num|number"
+_PERSON_ID = re.compile(
+    rf"(?:{_PERSON}) ?(?:{_NUMBER}|code|key)|(?:{_SURELY_PERSON})|mrn|ssn|seqn|[puer]?id|e ?mail"
 )
-_ID_NAME = re.compile(
-    r"(?:.* )?(?:id|uuid|guid|identifier)|id .*|(?:record|case|sample|account|order) ?"
-    r"(?:id|no|nr|nbr|number)"
+_PERHAPS_PERSON = re.compile(f"{_PERSON}|case|record|name")
+_FULL_NAME = re.compile(rf"(?:{_PERSON}|full) ?name")
+_PART_NAME = re.compile(r"(?:first|last|given|family|sur|fore) ?name")
+_OTHER_ID = re.compile(
+    rf"(?:.* )?(?:id|uuid|guid|identifier)|id .*|(?:record|case|sample|account|order|study) ?(?:{_NUMBER})"
 )
-_COUNTER_NAME = re.compile(r"|index|idx|no|nr|s ?no|serial|row ?(?:no|number|names?)?|unnamed 0")
-_DATE_NAME = re.compile(r"(?:.* )?(?:date|datetime|timestamp|dob)(?: .*)?")
+_KIND = re.compile(
+    r"\b(?:diagnos\w+|icd\w*|dx|code|type|class|category|group|status|source|disposition|region"
+    r"|state|zip|drug|procedure|ward|site|hospital)\b"
+)
+_COUNTER = re.compile(r"index|idx|no|nr|s ?no|serial|row ?(?:no|number|names?)?|unnamed 0")
+_DATE_NAME = re.compile(r"(?!.*\bto date)(?:.* )?(?:date|datetime|timestamp|dob)(?: .*)?")
 _MEASURES_THAT_COUNT = ("age", "year")
 
 _DAY, _MONTH, _YEAR = "(?:[0-2]?[0-9]|3[01])", "(?:0?[1-9]|1[0-2])", "(?:1[89]|2[01])[0-9]{2}"
 _MONTH_NAME = r"(?:jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
-_DATE = (
-    rf"(?:{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}|{_YEAR}[-/]{_MONTH}|{_MONTH}/{_YEAR}"
+_DATE = re.compile(
+    rf"(?:[a-z]+,? )?(?:{_YEAR}[-/.年]{_MONTH}[-/.月]{_DAY}日?|{_YEAR}[-/]{_MONTH}|{_MONTH}/{_YEAR}"
     rf"|{_DAY}[-/.] ?{_DAY}[-/.] ?(?:{_YEAR}|[0-9]{{2}})"
     rf"|{_DAY}\.?[-/ ]?{_MONTH_NAME}[-/ ,]*(?:{_YEAR}|[0-9]{{2}})"
-    rf"|(?:[a-z]+,? )?{_MONTH_NAME}[- ](?:{_DAY}[a-z]{{0,2}},? )?{_YEAR})"
+    rf"|{_MONTH_NAME}[- ](?:{_DAY}[a-z]{{0,2}},? )?{_YEAR})"
     r"(?:[t ,]+[0-9]{1,2}:[0-9]{2}.*)?"
 )
-_COMPACT_DATE = rf"{_YEAR}(?:0[1-9]|1[0-2])(?:[0-2][0-9]|3[01])"
+_COMPACT_DATE = re.compile(rf"{_YEAR}(?:0[1-9]|1[0-2])(?:[0-2][0-9]|3[01])")
 
 _MOST_CODES = 20
-"""The most values of a column that is taken for categories, whatever its name or pattern."""
+"""The most values of a column that is taken for categories, unless it is named as a person's id."""
 _FEWEST_NAMES, _FEWEST_IDS, _FEWEST_COUNTED = 5, 10, 50
+_LOOKED_AT = 1000
 
 
 def _words(heading: str) -> str:
@@ -49,12 +57,15 @@ def _words(heading: str) -> str:
 
 
 def names_people(heading: str) -> bool:
-    return bool(_PERSON_NAME.fullmatch(_words(heading)))
+    return any(name.fullmatch(_words(heading)) for name in (_PERSON_ID, _PERHAPS_PERSON))
 
 
 def holds_codes(heading: str, cells: pd.Series) -> bool:
-    """Return whether a column that is kept, such as ward_id, numbers a few categories."""
-    return bool(_ID_NAME.fullmatch(_words(heading))) and cells.nunique() <= _MOST_CODES
+    """Return whether a column that is kept, such as ward_id, numbers some categories."""
+    name = _words(heading)
+    return bool(
+        _OTHER_ID.fullmatch(name) and (_KIND.search(name) or cells.nunique() <= _MOST_CODES)
+    )
 
 
 def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
@@ -62,60 +73,87 @@ def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
     name = _words(heading)
     if cells.dtype.kind in "iuf":
         return _of_numbers(name, cells, targets)
-    words, codes = distinct_words(cells)
-    if not len(words):
+    distinct, codes = distinct_words(cells)
+    if not (words := distinct[:_LOOKED_AT]):
         return None
-    if words.str.lower().str.fullmatch(_DATE).mean() >= 0.9:
+    if _most(words, _DATE, lower=True):
         return DATES
-    if _is_id_by_name(name, codes, targets, bool(words.str.contains("[0-9]").any())):
-        return None if words.str.fullmatch(r"[-+]?[0-9]*[.,]0*[1-9][0-9]*").all() else ID
-    if are_figures(words):
+    if _PART_NAME.fullmatch(name) or _FULL_NAME.fullmatch(name):
+        return NAMES
+    if names_people(heading) and _most(words, r"[A-Z][^\W\d]+,?(?: [A-Z][^\s\d]*)+"):
+        return NAMES
+    if _is_id_by_name(name, codes, targets, are_codes=_most(words, r"[A-Za-z_-]+\d+")):
+        return None if _most(words, r"[-+]?[0-9]*[.,]0*[1-9][0-9]*") else ID
+    count, given = len(distinct), int((codes >= 0).sum())
+    if count < _FEWEST_NAMES or are_figures(words):
         return None
-    count, given = len(words), int((codes >= 0).sum())
-    mostly_new = count == given >= _FEWEST_NAMES or (count >= _FEWEST_IDS and 2 * count > given)
-    length = words.str.count(r"\s+").mean() + 1
+    if _DATE_NAME.fullmatch(name) and _most(words, r".*\d.*"):
+        return DATES
+    mostly_new = count == given or (count >= _FEWEST_IDS and 2 * count > given)
+    length = np.mean([len(word.split()) for word in words])
     if length > 3 and (mostly_new or (count > _MOST_CODES and length >= 6)):
         return FREE_TEXT
+    if _most(words, r"\S+@\S+\.\w+|[0-9a-fA-F-]{16,}"):
+        return ID
+    if _KIND.search(name) or not _most(words, r".*[^\W\d].*"):  # codes, or readings such as 120/80
+        return MOSTLY_NEW if mostly_new else None
     if count > _MOST_CODES and (_are_serial(words) or _settles_targets(codes, targets)):
         return ID
     return ID if mostly_new else None
 
 
+def _most(words: list[str], pattern: str | re.Pattern[str], lower: bool = False) -> bool:
+    """Return whether nine in ten of the words match."""
+    found = sum(bool(re.fullmatch(pattern, word.lower() if lower else word)) for word in words)
+    return found >= 0.9 * len(words)
+
+
 def _of_numbers(name: str, cells: pd.Series, targets: Any) -> str | None:
-    first = cells.dropna().iloc[:1000]
-    if not len(first) or (first % 1 != 0).any():
-        return DATES if _DATE_NAME.fullmatch(name) and first.min() > 20_000 else None
-    if first.min() > 1e7 and first.map("{:.0f}".format).str.fullmatch(_COMPACT_DATE).all():
-        return DATES
+    first = cells.iloc[:_LOOKED_AT].to_numpy(float, na_value=np.nan)
+    if not len(first := first[np.isfinite(first)]):
+        return None
     if _DATE_NAME.fullmatch(name) and first.min() > 20_000:  # a spreadsheet's days, or seconds
         return DATES
-    is_named = _PERSON_NAME.fullmatch(name) or _ID_NAME.fullmatch(name)
-    if is_named and _is_id_by_name(name, pd.factorize(cells)[0], targets, has_digits=True):
-        return ID
-    if not (first.is_unique and cells.is_unique) or name in _MEASURES_THAT_COUNT:
+    if (first % 1).any():
         return None
-    # Measurements that are this close together would meet now and then.
+    if first.min() > 1e7 and _most([f"{number:.0f}" for number in first], _COMPACT_DATE):
+        return DATES
+    is_named = any(each.fullmatch(name) for each in (_PERSON_ID, _PERHAPS_PERSON, _OTHER_ID))
+    if is_named and _is_id_by_name(name, pd.factorize(cells)[0], targets, name.startswith("subj")):
+        return ID
+    if name in _MEASURES_THAT_COUNT or len(np.unique(first)) < len(first) or not cells.is_unique:
+        return None
+    # Measurements that lie this close together would meet now and then.
     count, span = len(cells), float(cells.max()) - float(cells.min()) + 1
     is_dense = count > _FEWEST_COUNTED and count**2 > 40 * span
-    return ROW_NUMBERS if is_dense or (count > 2 and _COUNTER_NAME.fullmatch(name)) else None
+    counts = _COUNTER.fullmatch(name) and (count >= _FEWEST_IDS or span == count > 2)
+    return ROW_NUMBERS if is_dense or counts else None
 
 
-def _is_id_by_name(name: str, codes: Any, targets: Any, has_digits: bool) -> bool:
-    """Return whether the name says id, and the values are not a few categories under that name."""
+def _is_id_by_name(name: str, codes: Any, targets: Any, are_codes: bool) -> bool:
+    """Return whether the name says id, and the values are not some categories under that name."""
     count, given = codes.max() + 1, (codes >= 0).sum()
-    is_person = bool(_PERSON_NAME.fullmatch(name)) or name == "id"
-    if not (is_person or _ID_NAME.fullmatch(name)):
+    if _PERSON_ID.fullmatch(name):
+        return count > 2 or name.endswith(("id", "no", "nr", "number"))  # or it may say yes or no
+    if _PERHAPS_PERSON.fullmatch(name):
+        is_id = count > _MOST_CODES or (are_codes and count > 2)
+    elif _OTHER_ID.fullmatch(name):
+        if _KIND.search(name):
+            return 2 * count > given > _FEWEST_IDS
+        is_id = count > _MOST_CODES
+    else:
         return False
-    if count > _MOST_CODES or count == given > 1 or _settles_targets(codes, targets):
-        return True
-    return is_person and (name.endswith("id") or (has_digits and count > 2))
+    return is_id or count == given > 2 or _settles_targets(codes, targets)
 
 
-def _are_serial(words: pd.Series) -> bool:
-    """Return whether they are one stem with a number, such as P017, or else hashes."""
-    stems = words.str.replace(r"[0-9]+$", "", regex=True)
-    is_numbered = stems.nunique() == 1 and " " not in stems.iloc[0]
-    return is_numbered or bool(words.str.fullmatch(r"[0-9a-fA-F-]{16,}").all())
+def _are_serial(words: list[str]) -> bool:
+    """Return whether they are one stem with a running number, such as P001, P002 and so on."""
+    if not _most(words, r"\D*[0-9]{1,18}"):
+        return False
+    found = [match for word in words if (match := re.fullmatch(r"(\D*)([0-9]{1,18})", word))]
+    numbers = [int(match[2]) for match in found]
+    is_running = min(numbers) < 10 or max(numbers) > 999
+    return is_running and len({match[1] for match in found}) == 1
 
 
 def _settles_targets(codes: Any, targets: Any) -> bool:
@@ -124,3 +162,11 @@ def _settles_targets(codes: Any, targets: Any) -> bool:
     repeated = pairs[pairs["value"].duplicated(keep=False)].drop_duplicates()
     by_target = repeated["target"].value_counts().to_numpy()
     return bool(repeated["value"].is_unique and np.sum(by_target[1:]) >= 3)
+
+
+def is_part_of_a_name(heading: str) -> bool:
+    return bool(_PART_NAME.fullmatch(_words(heading)))
+
+
+def is_bare_id(heading: str) -> bool:
+    return _words(heading) == "id"

@@ -28,7 +28,7 @@ class Settled:
     Attributes:
         text: The features that hold text. The others hold numbers.
         with_na: Those in which NA is a value, and not a gap.
-        optional: The columns that the file may lack.
+        optional: The `spare` columns, which the file may lack.
     """
 
     spelling: Spelling

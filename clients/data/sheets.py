@@ -220,6 +220,9 @@ def from_frame(origin: str, frame: pd.DataFrame) -> Sheet:
     index = [pd.Series(frame.index.get_level_values(i)) for i in levels.values()]
     cells = pd.concat([frame.reset_index(drop=True), *index], axis=1, ignore_index=True)
     kinds = {i: kind.kind for i, kind in cells.dtypes.items() if kind.kind not in "iu"}
+    for i in (i for i, kind in kinds.items() if kind in "OS"):
+        if any(isinstance(cell, bytes) for cell in cells[i].dropna().iloc[:1]):  # such as UUIDs
+            cells[i] = cells[i].astype(object).map(bytes.hex, na_action="ignore")
     cells = cells.astype({i: "float64" if kind == "f" else "string" for i, kind in kinds.items()})
 
     def written(positions: list[int]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,12 +52,13 @@ class Spelling:
         first: dict[str, str] = {}
         usual = {value: first.setdefault(plain(value), value) for value in values}
         for value, other in usual.items() if self.verbatim is not False else ():
-            if value != other and _case_may_matter(_tidy(value), _tidy(other), set(first)):
+            if value != other and _may_differ(value, other, first.keys()):
                 raise QuotingError(
                     f"{f'column {column!r}' if column else 'the target'} has ",
                     f"{other!r} and {value!r}",
-                    ", which differ only in case. If they are different values, list the column "
-                    "here. If they are one, set it to false.",
+                    ", which differ only in case or in a final zero. If they are different values, "
+                    "list the column in data.verbatim. If they are one, spell them alike, or train "
+                    "with `verbatim: false`.",
                     "data.verbatim",
                 )
         return usual
@@ -70,8 +71,12 @@ class Spelling:
         return np.fromiter(map(codes.__getitem__, listed), np.int64, len(listed))
 
 
-def _case_may_matter(first: str, second: str, column: set[str]) -> bool:
-    """Return whether two spellings could be codes or units, as Aa and aa or mPa and MPa are."""
+def _may_differ(first: str, second: str, column: Set[str]) -> bool:
+    """Return whether two spellings could be codes or units: Aa and aa, mPa and MPa, 1.1 and 1.10."""
+    if numbers := [n for text in (first, second) if (n := _DECIMAL.fullmatch(text.strip()))]:
+        decimals = {number[0].partition(".")[2] for number in numbers}
+        return bool(numbers[0][3]) and len(decimals) > 1
+    first, second = _tidy(first), _tidy(second)
     word = first.casefold()
     if first == second or word in _SHORT_WORDS:
         return False

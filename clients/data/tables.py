@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clients.data import columns, identifiers
+from clients.data import columns, groups, identifiers
 from clients.data.headings import Headings
 from clients.data.rows import Rows, Wanted
 from clients.data.sheets import Sheet
 from clients.data.spellings import Spelling
 from clients.errors import DataError, listed
 
-_SPARE = (identifiers.ID, identifiers.FREE_TEXT)
+_SPARE = (identifiers.ID, identifiers.MOSTLY_NEW, identifiers.FREE_TEXT)
 _AS_WRITTEN = Spelling(verbatim=True)
 
 
@@ -31,14 +31,16 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
     targets, target_name = np.zeros(len(sheet.cells)), ""
     if target is not None:
         target_name = headings.unique[target]
-        targets = reader.read({target_name: target}, as_text)[target_name]
+        targets = reader.read({target_name: target}, as_text, is_target=True)[target_name]
     clients = None if client is None else reader.clients(client)
     no_features = {}
     if not wanted.settled and (wanted.features is None or wanted.group is True):
         others = (i for i in headings.used if i not in (target, client))
         no_features = reader.no_features(others, targets, filled.any(axis=1))
     if wanted.group is True:
-        group = reader.evident_group(no_features, clients)
+        # A column that the user calls a feature is a group only if it names people.
+        meant = {*as_text, *(features.values() if wanted.listed_features else ())}
+        group = reader.evident_group(no_features, meant, clients)
 
     left_out: dict[str, str] = {}
     if wanted.settled:
@@ -54,7 +56,10 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
         as_text |= {
             i: True for name, i in features.items() if identifiers.holds_codes(name, sheet.cells[i])
         }
-    read = reader.read({name: i for name, i in features.items() if name not in left_out}, as_text)
+    spare = {name for name, why in left_out.items() if why in _SPARE}
+    spare |= wanted.settled.optional if wanted.settled else set()
+    kept = {name: i for name, i in features.items() if name not in left_out and name not in spare}
+    read = reader.read(kept, as_text)
     numeric = [name for name, values in read.items() if values.dtype.kind == "f"]
     rows = Rows(
         sheet.origin,
@@ -63,7 +68,7 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
         numeric,
         {name: values for name, values in read.items() if values.dtype.kind != "f"},
         left_out,
-        reader.spare({name: features[name] for name, why in left_out.items() if why in _SPARE}),
+        reader.spare({name: i for name, i in features.items() if name in spare}),
         clients,
         "" if client is None else headings.unique[client],
         None if group is None else reader.ids(group),
@@ -86,7 +91,9 @@ class _Reader:
     wanted: Wanted
     spelling: Spelling
 
-    def read(self, positions: dict[str, int], as_text: dict[int, bool]) -> dict[str, Any]:
+    def read(
+        self, positions: dict[str, int], as_text: dict[int, bool], is_target: bool = False
+    ) -> dict[str, Any]:
         """Return each column as numbers or as text, by its cells unless `as_text` says which."""
         sheet, wanted = self.sheet, self.wanted
         found = {
@@ -99,7 +106,14 @@ class _Reader:
             cells, verbatim = written[i], self.spelling.keeps(name)
             if not as_text.get(i):
                 found[name] = columns.from_text(
-                    sheet, i, name, cells, wanted, must_be_numbers=i in as_text, verbatim=verbatim
+                    sheet,
+                    i,
+                    name,
+                    cells,
+                    wanted,
+                    must_be_numbers=i in as_text,
+                    verbatim=verbatim,
+                    is_target=is_target,
                 )
             if found[name] is None:
                 has_na = (
@@ -138,22 +152,19 @@ class _Reader:
         }
         return {i: why for i, why in found.items() if why}
 
-    def evident_group(self, no_features: dict[int, str], clients: Any) -> int | None:
-        """Return the id column whose rows belong together.
-
-        That is one whose values repeat, a person's before others and a coarse one before a fine one.
-        Without repeats a person's id is still of use, to compare files by.
-        """
-        ranks = {}
-        for i in (i for i, why in no_features.items() if why == identifiers.ID):
-            ids, is_person = self.ids(i), identifiers.names_people(self.headings.written[i])
-            given = ids != ""
-            pairs = pd.DataFrame({"id": ids, "client": "" if clients is None else clients})[given]
-            count = pairs["id"].nunique()
-            names_clients = len(pairs.drop_duplicates()) == pairs["client"].nunique()
-            if not names_clients and (is_person or count < given.sum()):
-                ranks[i] = count == given.sum(), not is_person, count
-        return min(ranks, key=ranks.__getitem__, default=None)
+    def evident_group(
+        self, no_features: dict[int, str], meant: set[int], clients: Any
+    ) -> int | None:
+        """Return the position of the id column whose rows belong together, if there is one."""
+        names = self.headings.unique
+        found = {
+            names[i]: (i, groups.IdColumn(names[i], why, self.ids(i)))
+            for i, why in no_features.items()
+            if why in (identifiers.ID, identifiers.NAMES)
+            and (i not in meant or why == identifiers.NAMES or identifiers.names_people(names[i]))
+        }
+        group = groups.evident_group(self.sheet.origin, [own for _, own in found.values()], clients)
+        return found[group.heading][0] if group else None
 
 
 def _filled_cells(cells: pd.DataFrame) -> Any:

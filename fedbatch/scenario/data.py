@@ -144,7 +144,8 @@ class Data(Section):
             self.target,
             self.features,
             self.split.name if isinstance(self.split, ColumnSplit) else None,
-            self.group,
+            # Without held-out rows there is no group to look for.
+            self.group if self.test or self.validation or self.group is not True else False,
             self.exclude,
             self.categorical,
             self.verbatim,
@@ -171,7 +172,7 @@ class Data(Section):
 
     @property
     def held_out_paths(self) -> dict[str, tuple[str, ...]]:
-        """Has the files of the `test` and the `validation` rows, where they are in files."""
+        """The files of the `test` and the `validation` rows, where they are in files."""
         given = {"test": self.test, "validation": self.validation}
         return {
             name: _as_tuple(rows)

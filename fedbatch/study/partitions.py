@@ -223,11 +223,16 @@ def _with_shares(problem: Problem, rows: Rows, names: list[str], file: int) -> d
     data, stream, purpose = problem.rows, problem.stream, f"test {file}"
     if not data.shares:
         return {"training": Dealt(rows, _deal(problem, rows, names))}
-    groups = _by_id(rows)
-    is_named = not isinstance(data.group, bool)
-    if data.split.kind == "files" and (is_named or groups is not None):
-        roles = holding_out.by_id(rows.ids, data.shares, stream)
-    elif groups is not None or (data.group and (groups := copies_within(rows)) is not None):
+    groups, copies = _by_id(rows), copies_within(rows) if data.group else None
+    by_id = rows.ids is not None and (groups is not None or data.group is not True)
+    if copies is not None:
+        groups = copies if groups is None else holding_out.joined(groups, copies)
+    if data.split.kind == "files" and by_id:
+        ids = np.asarray(rows.ids)
+        roles = holding_out.by_id(ids, data.shares, stream)[
+            slice(None) if groups is None else groups
+        ]
+    elif groups is not None:
         owners = 0 * groups if rows.clients is None else np.searchsorted(names, rows.clients)
         roles = holding_out.by_group(groups, owners, data.shares, stream, purpose)
     else:
@@ -240,12 +245,13 @@ def _with_shares(problem: Problem, rows: Rows, names: list[str], file: int) -> d
         return Dealt(rows, [own[indices] for indices in deal(rows.take(own))], groups)
 
     training = dealt("training", lambda own: _deal(problem, own, names))
-    for client in (client for client, own in enumerate(training.indices) if not len(own)):
-        raise DataError(
-            f"leaves {names[client]} no row to train on, since the rows of one "
-            f"{rows.id_name!r} are held out together. Use a smaller share.",
-            f"data.{list(data.shares)[-1]}",
-        )
+    whole = f"rows of one {rows.id_name!r}" if by_id else "copies of a row"
+    cause = f"since {whole} are held out together (data.group)"
+    if emptied := [client for client, own in enumerate(training.indices) if not len(own)]:
+        fault = f"leaves {names[emptied[0]]} no row to train on, {cause}. Use a smaller share."
+        raise DataError(fault, f"data.{list(data.shares)[-1]}")
+    if data.split.kind != "files" and (unmet := [r for r in data.shares if r not in roles]):
+        raise DataError(f"sets no row aside, {cause}. Use a larger share.", f"data.{unmet[0]}")
     return {"training": training} | {
         role: dealt(role, lambda own: _held_out_indices(problem, own, training, names))
         for role in data.shares

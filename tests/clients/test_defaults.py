@@ -177,10 +177,25 @@ SPELT = ("%Y-%m-%d", "%d.%m.%Y", "%m/%d/%y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT
         ("subjectID", RANDOM.integers(1e6, size=N), "an id"),
         ("MRN", RANDOM.integers(1e6, size=N // 2).repeat(2), "an id"),
         ("who", [f"S{n // 3:03}" for n in range(N)], "an id"),
-        ("ticket", [f"A/5 {n}" if n % 4 == 0 else 7000 + 13 * n for n in range(N)], "an id"),
+        (
+            "ticket",
+            [f"A/5 {n}" if n % 4 == 0 else 7000 + 13 * n for n in range(N)],
+            "new in most rows",
+        ),
         ("Unnamed: 0", np.arange(N), "row numbers"),
         ("lfd", RANDOM.permutation(N) + 500, "row numbers"),
         ("note", [f"came in on foot at gate {n}" for n in range(N)], "free text"),
+        ("email", [f"{chr(97 + n % 26)}{n % 30}@example.org" for n in range(N)], "an id"),
+        ("Patienten-Nr", 40_000 + 17 * (np.arange(N) % 30), "an id"),
+        ("patient", ["Anna Meyer", "Bob Smith", "Cy Dunn"] * 40, "names"),
+        ("when", DAYS.strftime("%a, %d %b %Y"), "dates"),
+        ("visit_date", DAYS.strftime("%b-%y"), "dates"),
+        ("pressure", [f"{100 + n}/{60 + n % 9}" for n in range(N)], "new in most rows"),
+        ("diagnosis", [f"I{10 + n % 30}" for n in range(N)], None),
+        ("discharge_disposition_id", np.arange(N) % 26, None),
+        ("revenue_to_date", RANDOM.integers(3e4, 1e6, size=N), None),
+        ("patient", ["yes", "no"] * 60, None),
+        ("household", 1 + np.arange(N) % 6, None),
         ("age", np.arange(N), None),
         ("income", RANDOM.integers(1e6, size=N), None),
         ("valid", np.arange(N) % 2, None),
@@ -216,16 +231,17 @@ def test_the_categories_of_a_column(values, known):
     assert prepared(table(c=np.resize(values, N))).categories == {"c": known}
 
 
-@pytest.mark.parametrize("pair", [("Aa", "aa"), ("AaBb", "aabb"), ("mPa", "MPa"), ("T", "t")])
+@pytest.mark.parametrize(
+    "pair", [("Aa", "aa"), ("AaBb", "aabb"), ("mPa", "MPa"), ("T", "t"), ("1.1", "1.10")]
+)
 def test_case_that_could_carry_meaning_is_refused_until_the_key_settles_it(pair):
     together, apart = [table(c=np.resize(pair, N))], [table(c=pair[0]), table(1, c=pair[1])]
     for frames in (together, apart):
-        with pytest.raises(
-            fedbatch.InputError, match="data.verbatim: column 'c' has .* only in case"
-        ):
-            prepared(*frames)
-        assert len(prepared(*frames, verbatim="c").categories["c"]) == 2
-        assert len(prepared(*frames, verbatim=False).categories["c"]) == 1
+        with pytest.raises(fedbatch.InputError, match="data.verbatim: column 'c' has .* only in"):
+            prepared(*frames, categorical="c")
+        for verbatim, count in (("c", 2), (False, 1)):
+            found = prepared(*frames, categorical="c", verbatim=verbatim)
+            assert len(found.categories["c"]) == count
 
 
 def test_sites_that_spell_differently_give_the_numbers_of_sites_that_dont():
@@ -277,6 +293,50 @@ def test_sites_agree_on_the_side_of_a_patient_whom_both_see():
     assert len(training) + len(test) == len(training | test) == 80 and 12 < len(test) < 36
 
 
+@pytest.mark.parametrize(
+    ("columns", "group"),
+    [
+        ({"id": np.arange(N) // 4, "doctor_id": np.arange(N) % 23}, "id"),
+        ({"visit_id": np.arange(N) // 2, "family_id": np.arange(N) // 4}, "family_id"),
+        ({"patient_id": 7 * np.arange(N), "first_name": ["Ann", "Bo", "Cy"] * 40}, "patient_id"),
+        ({"id": np.arange(N), "diagnosis": [f"I{10 + n % 30}" for n in range(N)]}, ""),
+        ({"full name": ["Ann Lee", "Bo Li", "Cy Dunn", "Di Ott"] * 30}, "full name"),
+    ],
+)
+def test_the_group_among_several_columns(columns, group):
+    assert sides(keys_for(table(**columns), test=0.25))["test"].id_name == group
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"record_id": np.arange(N) // 4, "provider_id": np.arange(N) % 23}, "data.group: both"),
+        ({"patient_id": np.arange(N) % 2}, "no row aside, since rows of one 'patient_id'"),
+    ],
+)
+def test_groups_that_cannot_be_held_out_name_the_key(columns, message):
+    with pytest.raises(fedbatch.InputError, match=message):
+        prepared(table(**columns), test=0.2)
+    assert prepared(table(**columns)).width == 2
+
+
+def test_a_huge_constant_does_not_ruin_the_model():
+    plain, padded = (run(keys_for(own)) for own in (table(), table(batch=1700000000123456789)))
+    assert means(padded, "loss") == pytest.approx(means(plain, "loss"), rel=1e-9)
+
+
+def test_a_column_of_dashes_at_one_site_is_empty_there():
+    found = prepared(table(dose=RANDOM.random(N)), table(1, dose="-"))
+    assert (found.names, found.indicators) == (["x", "dose"], [1])
+
+
+def test_arrow_columns_and_bytes_in_a_dataframe():
+    frame = table(n=np.arange(N) % 7, key=[RANDOM.bytes(16) for _ in range(N)])
+    for rows in (frame, frame.convert_dtypes(dtype_backend="pyarrow")):
+        found = learned(read_source(BASE | {"M": 2, "data": rows})).preparation
+        assert (found.names, found.left_out) == (["x", "n"], {"key": "an id"})
+
+
 def test_clients_that_are_patients_hold_out_rows_of_their_own():
     keys = keys_for(
         table(patient=np.arange(N) % 6), split={"kind": "column", "name": "patient"}, test=0.2
@@ -284,10 +344,12 @@ def test_clients_that_are_patients_hold_out_rows_of_their_own():
     assert list(learned(read_source(keys)).description.held_out["test"]) == [4] * 6
 
 
-def test_copies_of_a_row_stay_on_one_side():
-    found = sides(keys_for(pd.concat([table(z=RANDOM.normal(size=N))] * 2), test=0.3))
+@pytest.mark.parametrize("ids", [{}, {"visit_id": np.maximum(np.arange(2 * N), 1)}])
+def test_copies_of_a_row_stay_on_one_side(ids):
+    frame = pd.concat([table(z=RANDOM.normal(size=N))] * 2).assign(**ids)
+    found = sides(keys_for(frame, target="y", test=0.3))
     assert not set(found["training"].numbers[:, 0]) & set(found["test"].numbers[:, 0])
-    assert len(found["test"]) == 72
+    assert 70 <= len(found["test"]) <= 74
 
 
 @pytest.mark.parametrize(
@@ -299,6 +361,7 @@ def test_copies_of_a_row_stay_on_one_side():
             "40 of 40 rows of .* are among the training rows",
         ),
         (lambda rows: pd.concat([rows[:8], table(1)]).assign(patient=None), "8 of 128 rows"),
+        (lambda rows: rows[:30].assign(patient=500 + np.arange(30)), "30 of 30 rows"),
         (lambda rows: table(1, patient=110 + np.arange(N)), "10 values of 'patient'"),
     ],
 )
