@@ -65,7 +65,13 @@ def test_under_ulimit_every_page_is_written_and_figures_fail_with_one_message():
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("runtime", ["local", "simulation", "deployment"])
+@pytest.mark.parametrize(
+    "runtime",
+    [
+        "local",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("simulation", "deployment")),
+    ],
+)
 def test_it_runs_where_neither_the_install_nor_the_home_can_be_written(offline, runtime):
     fixed = Path("fixed").absolute()
     for package in ("fedbatch", "strategies", "clients", "scenarios"):
