@@ -37,7 +37,7 @@ def fit(model, items=None, keys=None, **objective):
     """One client takes 20 full steps, and tests on its training rows."""
     objective = {"kind": "torch", "model": model} | objective
     if items is not None:
-        objective["datasets"] = [(items, items)]
+        objective["datasets"] = [(items, copy.copy(items))]
     scenario = {"H": 2, "K": 10, "batch_size": "full", "objective": objective, "curve_points": 0}
     results = run(scenario | {"strategies": {"kind": "fedavg", "step": 0.5}} | (keys or {}))
     return results.trials.iloc[0].to_dict() | {"warnings": " ".join(results.summary["warnings"])}

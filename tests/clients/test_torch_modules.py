@@ -180,11 +180,17 @@ def doubling(items):
     ],
 )
 def test_a_loaders_collate_function_and_subset_are_followed(options, rows, factor):
-    cohort = cohort_of(plain(), [(DataLoader(ITEMS, 4, **options), DataLoader(ITEMS, 9))], 4)
+    test = DataLoader(TensorDataset(X, Y), 9)
+    cohort = cohort_of(plain(), [(DataLoader(ITEMS, 4, **options), test)], 4)
     found, rows = evaluated(cohort, roles=("test",)), list(rows)
     expected = F.cross_entropy(plain()(factor * X[rows]), Y[rows]).item()
     assert found.loss[0] == pytest.approx(expected) and not cohort.warnings
     assert found.held_out["test"].sums["loss"][0] / 24 == pytest.approx(trained(plain(), 0))
+
+
+def test_a_test_dataset_that_is_the_training_dataset_is_named():
+    (warning,) = cohort_of(plain(), [(ITEMS, DataLoader(ITEMS))]).warnings
+    assert "is its training Dataset" in warning
 
 
 def test_nothing_of_a_loader_is_passed_over_in_silence():
