@@ -153,7 +153,10 @@ def test_a_server_and_sites_as_separate_projects(compose):
     compose("made/server").up().finish()
     for site in sites:
         site.finish()
-    assert_same_numbers(fedbatch.load("made/server/results/small"), expected)
+    found = fedbatch.load("made/server/results/small")  # without the rows, it knows no optimum
+    np.testing.assert_allclose(found.trials["loss"], expected.trials["loss"], rtol=1e-10)
+    for ours, theirs in zip(found.models, expected.models, strict=True):
+        np.testing.assert_allclose(ours["x"], theirs["x"], rtol=1e-10, atol=1e-12)
 
 
 def test_sites_bring_files_that_deploy_never_saw(compose):
