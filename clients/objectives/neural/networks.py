@@ -11,7 +11,7 @@ from torch import nn
 
 from clients import plugins
 from clients.data.preparation import Preparation
-from clients.errors import DataError, suggestion
+from clients.errors import DataError, listed, suggestion
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.copying import plain_copy, plain_name
@@ -127,7 +127,4 @@ def _start_from(initial: str, module: nn.Module) -> list[str]:
     module.load_state_dict(state, strict=False)
     loaded = {id(own[entry]) for entry in state}
     left = [n for n, p in module.named_parameters() if p.requires_grad and id(p) not in loaded]
-    more = f" and {len(left) - 3:,} more" * (len(left) > 3)
-    return [
-        f"{name} lacks {', '.join(left[:3])}{more}, which start as the model made them."
-    ] * bool(left)
+    return [f"{name} lacks {listed(left, 3)}, which start as the model made them."] * bool(left)

@@ -14,6 +14,7 @@ from flwr.app import Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
+from clients.errors import listed
 from fedbatch.base.errors import RunError
 from fedbatch.runtimes.flower import internals
 from fedbatch.runtimes.flower.records import size, unpack
@@ -127,8 +128,7 @@ class _Exchange:
         missing = [str(part) for part in range(self.fleet.parts or 0) if part not in self.replies]
         if self.elapsed < 2 * _REPORT_SECONDS or not missing:
             return ""
-        named = ", ".join(missing[:5]) + f" and {len(missing) - 5:,} more" * (len(missing) > 5)
-        return f", waiting for node{'s' * (len(missing) > 1)} {named}"
+        return f", waiting for node{'s' * (len(missing) > 1)} {listed(missing, 5)}"
 
     def _call(self, function: Callable[..., Iterable[Any]], *arguments: Any) -> list[Any]:
         """Call the Grid on a thread that is left behind if it blocks, since its calls have no timeout."""
