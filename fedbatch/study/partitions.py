@@ -132,7 +132,7 @@ def _usable(rows: Rows, problem: Problem, name: str) -> tuple[Rows, dict[str, li
     """Return the rows that are not dropped, with the threshold applied, and `Partition.gaps`."""
     if not len(rows):
         raise DataError(f"{rows.origin} holds no rows")
-    _require_clients_and_targets(rows, problem.missing)
+    _require_clients_and_targets(rows, may_drop=problem.rows.missing in ("drop", "mean"))
     incomplete = rows.incomplete()
     dropped = rows.without_target() | rows.without_client()
     dropped |= incomplete & (problem.missing == "drop")
@@ -156,9 +156,9 @@ def _usable(rows: Rows, problem: Problem, name: str) -> tuple[Rows, dict[str, li
     return rows, dict(zip(holders, counts.tolist(), strict=True))
 
 
-def _require_clients_and_targets(rows: Rows, missing: str) -> None:
+def _require_clients_and_targets(rows: Rows, may_drop: bool) -> None:
     no_client, no_target = rows.without_client(), rows.without_target()
-    if (no_client | no_target).all() or (missing == "fill" and (no_client & ~no_target).any()):
+    if (no_client | no_target).all() or (not may_drop and (no_client & ~no_target).any()):
         faults = {
             f"no {rows.client_name!r}, the column that names the client": no_client.sum(),
             f"no target{f', {rows.target_name!r}' * bool(rows.target_name)}": no_target.sum(),

@@ -477,6 +477,10 @@ def test_rows_without_a_client_are_never_dropped_unasked():
     frame, split = table(site=["north", "south", ""] * 40), {"kind": "column", "name": "site"}
     with pytest.raises(fedbatch.InputError, match="40 rows with no 'site'"):
         prepared(frame, split=split)
+    Path("net.py").write_text("import torch\ndef net(): return torch.nn.Linear(1, 2)\n")
+    own = {"objective": {"kind": "torch", "model": "net.py:net"}}
+    with pytest.raises(fedbatch.InputError, match="40 rows with no 'site'"):
+        learned(read_source(keys_for(frame, split=split) | own))
     assert "40 of 40 in no client" in prepared(frame, split=split, missing="drop").warnings[0]
 
 
