@@ -66,7 +66,7 @@ OF_TORCH = {"l2": [0.1], "device": ["auto", "cpu"]}
 OF_DATA = {
     "test": [0.3, 0.3, 0.1],
     "validation": [0.25],
-    "standardize": [True, False],
+    "standardize": [True, False, "scale"],
     "order": ["replacement", "shuffled"],
 }
 OF_TABLES = {

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clients.arrays import Floats
-from clients.data.preparation import Preparation
+from clients.data.preparation import Preparation, Standardizing
 from clients.data.spellings import Spelling
 from clients.data.survey import FEWEST_ROWS, Moments, Survey
 from clients.errors import DataError, listed
@@ -17,9 +17,18 @@ _NO_VALUES = f"no values, or fewer than {FEWEST_ROWS} alike at any site"
 
 
 def agree(
-    surveys: list[Survey], *, standardize: bool | None, missing: str, intercept: bool
+    surveys: list[Survey],
+    *,
+    standardize: Standardizing | None,
+    missing: str,
+    intercept: bool,
+    through_origin: bool,
 ) -> Preparation:
-    """Return the preparation. Without a word on `standardize`, it is done where it is needed."""
+    """Return the preparation. Without a word on `standardize`, it is done where it is needed.
+
+    Centring would change a model that passes through the origin, so its features are then only
+    scaled, unless a column of ones takes up the shift.
+    """
     first, total = surveys[0], sum(each.rows for each in surveys)
     verbatim = first.verbatim if isinstance(first.verbatim, bool) else tuple(first.verbatim)
     spelling, left_out = Spelling(verbatim), _left_out(surveys)
@@ -44,14 +53,19 @@ def agree(
     _, nonzero, mean, scatter, has_gaps = (part[first_index:] for part in astuple(pooled))
     variance = scatter / total
     sizes = np.sqrt((variance + mean**2) * total / np.maximum(nonzero, 1))
-    warnings = [] if first.shape or not scatter.any() else _scale_warnings(sizes, names)
-    if standardize is None:
-        standardize = bool(first.target or warnings)
+    is_ones = (mean == 1) & (variance == 0)
+    fitting: Standardizing = "scale" if through_origin and not is_ones.any() else True
+    warnings = [] if first.shape or not scatter.any() else _scale_warnings(sizes, names, fitting)
+    if standardize is None and (first.target or warnings):
+        standardize = fitting
     center, scale = np.zeros(len(mean)), np.ones(len(mean))
-    if standardize:  # centring a sparse feature would fill in its zeros
+    if standardize == "scale":
+        root_mean_square = np.sqrt(variance + mean**2)
+        scale, warnings = np.where(root_mean_square > 0, root_mean_square, 1), []
+    elif standardize:  # centring a sparse feature would fill in its zeros
         center = np.where(nonzero > total / 2, mean, 0) if first.is_sparse else mean
         if not intercept:  # a column of ones stands in for it
-            center = np.where((mean == 1) & (variance == 0), 0, center)
+            center = np.where(is_ones, 0, center)
         # What centring leaves of a huge constant is rounding error, which must stay small.
         varies, warnings = variance > 1e-24 * mean**2, []
         scale = np.where(varies, np.sqrt(variance), np.maximum(1e-6 * np.abs(mean), 1))
@@ -71,7 +85,7 @@ def agree(
         indicators=np.flatnonzero(has_gaps).tolist()
         if missing == "fill" and not first.shape
         else [],
-        standardized=standardize,
+        standardized=standardize or False,
         left_out=left_out,
     )
 
@@ -157,7 +171,7 @@ def _aligned(survey: Survey, names: list[str], width: int) -> Floats:
     return np.hstack([moments, absent])
 
 
-def _scale_warnings(sizes: Floats, names: list[str]) -> list[str]:
+def _scale_warnings(sizes: Floats, names: list[str], cure: Standardizing) -> list[str]:
     used = np.flatnonzero(sizes)
     if not len(used) or sizes.max() < _WILD_RATIO * sizes[used].min():
         return []
@@ -166,5 +180,5 @@ def _scale_warnings(sizes: Floats, names: list[str]) -> list[str]:
     )
     return [
         f"Feature {large} is about {sizes.max() / sizes[used].min():,.0f} times the size of feature "
-        f"{small}, which slows every strategy. Set data.standardize: true."
+        f"{small}, which slows every strategy. Set data.standardize: {str(cure).lower()}."
     ]

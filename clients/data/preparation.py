@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,9 @@ from clients.arrays import Floats, Ints
 from clients.data.rows import Rows, Settled, Wanted
 from clients.data.spellings import Spelling
 from clients.errors import DataError
+
+Standardizing = bool | Literal["scale"]
+"""True for z-scores, and "scale" to divide by the root mean square, which keeps zero at zero."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Preparation:
     verbatim: bool | list[str] = True
     target: str = ""
     indicators: list[int] = field(default_factory=list)
-    standardized: bool = False
+    standardized: Standardizing = False
     positive: int = 1
     left_out: dict[str, str] = field(default_factory=dict)
 

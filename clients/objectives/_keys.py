@@ -140,6 +140,11 @@ class ObjectiveKeys(Section):
         return False
 
     @property
+    def passes_through_origin(self) -> bool:
+        """Whether the model's output is 0 for a row of zeros, whatever its weights."""
+        return False
+
+    @property
     def takes_population(self) -> bool:
         return False
 

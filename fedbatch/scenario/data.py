@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from clients.data.formats import FORMATS
+from clients.data.preparation import Standardizing
 from clients.data.rows import Wanted
 from clients.sections import (
     KeyFault,
@@ -77,6 +78,7 @@ if TYPE_CHECKING:
     Features = Columns | Literal["all"]
     Group = bool | Column
     Verbatim = bool | Columns
+    Standardize = Standardizing
     Order = str
 else:
     Population = one_kind_of(Sphere, Pool)
@@ -92,6 +94,7 @@ else:
     )
     Group = plainly(StrictBool | Column, "a column's name, its position from 1, or false")
     Verbatim = plainly(StrictBool | Columns, "a list of columns, true or false")
+    Standardize = plainly(Standardizing, "true, false or scale")
     Words = one_or_several(str | float, tuple[str, ...])
 
 
@@ -113,7 +116,7 @@ class Data(Section):
     format: Format | None = None
     threshold: float | None = None
     missing: Missing | None = None
-    standardize: bool | None = None
+    standardize: Standardize | None = None
     withhold: bool = True
     split: Split = EvenSplit()
     population: Population | None = None

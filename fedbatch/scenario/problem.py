@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from clients.data.files import first_bytes
 from clients.data.formats import labels_beside
+from clients.data.preparation import Standardizing
 from clients.errors import DataError
 from clients.objectives import ObjectiveKeys, built_in
 from clients.objectives._plugin import PluginObjective
@@ -118,11 +119,13 @@ class ProblemKeys(Section):
         return self.rows.missing or ("mean" if self.objective.is_users_model else "fill")
 
     @property
-    def standardize(self) -> bool | None:
+    def standardize(self) -> Standardizing | None:
         """`data.standardize` or its default. It is None where only the files can settle that."""
         if self.rows.standardize is not None or self.objective.is_users_model:
-            return bool(self.rows.standardize)
-        return True if self.rows.name else None
+            return self.rows.standardize or False
+        if not self.rows.name:
+            return None
+        return "scale" if self.objective.passes_through_origin else True
 
     @property
     def is_shuffled(self) -> bool:

@@ -45,7 +45,7 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
         not rows.shape and (problem.standardize is None or not at_site)
     )
     needs_means = problem.missing != "drop" and (not rows.shape or training.incomplete().any())
-    found = survey_features(training, fewest, bool(needs_means), needs_scales)
+    found = survey_features(training, fewest, bool(needs_means), bool(needs_scales))
     rare = [n for n, told in found.categories.items() if len(told) < len(set(training.text[n]))]
     withheld = f" Values of fewer than {fewest} rows are withheld in {listed(map(repr, rare))}."
     note = _note(parted) + withheld * bool(rare)
@@ -101,6 +101,7 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
         standardize=problem.standardize,
         missing=problem.missing,
         intercept=objective.has_intercept,
+        through_origin=objective.passes_through_origin,
     )
     gaps = {name: counts for each in surveys for name, counts in each.gaps.items()}
     warnings = [warning for each in surveys for warning in each.warnings]

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 from sklearn import metrics
+from sklearn.datasets import load_iris
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from support import ROOT, command, means, run
 
@@ -488,3 +489,26 @@ def test_a_column_of_ones_stays_the_intercept_of_a_model_without_one():
     keys = keys_for(table(one=1).assign(y=lambda rows: 5 + 2 * rows["x"]))
     results = run(keys, objective={"kind": "least_squares", "intercept": False})
     assert means(results, "loss")["batched_fl"] < 1e-20
+
+
+@pytest.mark.parametrize("source", ["table", "arrays", "named"])
+def test_a_model_without_an_intercept_passes_through_the_origin(source):
+    random = np.random.default_rng(3)
+    X = random.normal(3, 1, (N, 2)) * [1, 1e4]
+    y = X @ [2, 1e-4] + random.normal(size=N)
+    np.savez("rows.npz", X=X, y=y)
+    keys = keys_for(pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "y": y}))
+    if source == "arrays":
+        keys["data"] = {"path": "rows.npz"}
+    if source == "named":
+        keys["data"], (X, y) = {"name": "iris"}, load_iris(return_X_y=True)
+    keys |= {"objective": {"kind": "least_squares", "intercept": False}, "K": 20_000}
+    keys["strategies"] = {"kind": "batched_fl", "step": 0.4}
+    fit = LinearRegression(fit_intercept=False).fit(X, y)
+    best = pytest.approx(metrics.mean_squared_error(y, fit.predict(X)) / 2, rel=1e-8)
+    assert means(run(keys, out="out"), "loss")["batched_fl"] == best
+    assert means(fedbatch.run("out/scenario.yaml"), "loss")["batched_fl"] == best
+    if source == "table":
+        np.testing.assert_allclose(
+            predicted("out", "rows0.csv")["prediction"], fit.predict(X), 1e-5
+        )

@@ -127,6 +127,7 @@ def hospitals(reference_data, **keys):
         "features": list(range(1, 11)),
         "threshold": 0,
         "missing": "drop",
+        "standardize": True,
     } | keys
 
 

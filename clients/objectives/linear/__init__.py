@@ -82,6 +82,10 @@ class Linear(ObjectiveKeys):
         return self.intercept
 
     @property
+    def passes_through_origin(self) -> bool:
+        return not self.intercept
+
+    @property
     def takes_population(self) -> bool:
         return self.kind != "softmax"
 
