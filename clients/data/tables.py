@@ -77,7 +77,9 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
         spelling=reader.spelling,
         warnings=_client_warnings(sheet, clients, wanted),
     )
-    rows = replace(rows, layout=_describe(sheet, rows))
+    index = [] if wanted.listed_features else headings.index
+    row_names = [headings.unique[i] for i in index if i not in (target, client)]
+    rows = replace(rows, layout=_describe(sheet, rows, row_names))
     has_cells = filled.any(axis=1)
     return rows if has_cells.all() or not wanted.labelled else rows.take(has_cells)
 
@@ -217,9 +219,10 @@ def _client_warnings(sheet: Sheet, clients: Any, wanted: Wanted) -> list[str]:
     ]
 
 
-def _describe(sheet: Sheet, rows: Rows) -> str:
+def _describe(sheet: Sheet, rows: Rows, row_names: list[str]) -> str:
     target = repr(rows.target_name) if sheet.header else rows.target_name
-    left_out = listed(f"{name!r} ({why})" for name, why in rows.left_out.items())
+    unused = {name: "row names" for name in row_names if name not in (*rows.names, *rows.text)}
+    left_out = listed(f"{name!r} ({why})" for name, why in (unused | rows.left_out).items())
     return (
         f"{'a' if sheet.header else 'no'} header{sheet.remark}. The target is the column {target}. "
         f"Numeric features: {len(rows.names):,}. "

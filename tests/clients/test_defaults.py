@@ -113,6 +113,20 @@ def test_a_case_is_refused_with_its_first_cause(name, message):
         learned(case(name))
 
 
+@pytest.mark.parametrize(
+    ("name", "save", "said"),
+    [
+        ("rows.csv", pd.DataFrame.to_csv, "'1' (row names)"),
+        ("rows.csv", lambda rows, path: rows.to_csv(path, index_label=False), "'1' (row names)"),
+        ("rows.parquet", lambda rows, path: rows.rename_axis("car").to_parquet(path), "'car' (row"),
+    ],
+)
+def test_the_read_line_names_the_row_names_that_it_leaves_out(name, save, said):
+    save(table().rename(index=lambda n: f"car {n}"), name)
+    info = learned(read_source(BASE | {"M": 2, "data": {"path": name}}))
+    assert info.dim == 2 and f"Left out: {said}" in info.notes[0]
+
+
 def test_unscaled_wine_is_learned_by_both_strategies():
     accuracies = means(run(case("unscaled").data), "test_accuracy")
     assert len(accuracies) == 2 and min(accuracies.values()) > 0.95
