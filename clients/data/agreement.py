@@ -26,8 +26,7 @@ def agree(
 ) -> Preparation:
     """Return the preparation. Without a word on `standardize`, it is done where it is needed.
 
-    Centring would change a model that passes through the origin, so its features are then only
-    scaled, unless a column of ones takes up the shift.
+    Centring would change a model that passes through the origin, so its features are only scaled.
     """
     first, total = surveys[0], sum(each.rows for each in surveys)
     verbatim = first.verbatim if isinstance(first.verbatim, bool) else tuple(first.verbatim)
@@ -53,8 +52,7 @@ def agree(
     _, nonzero, mean, scatter, has_gaps = (part[first_index:] for part in astuple(pooled))
     variance = scatter / total
     sizes = np.sqrt((variance + mean**2) * total / np.maximum(nonzero, 1))
-    is_ones = (mean == 1) & (variance == 0)
-    fitting: Standardizing = "scale" if through_origin and not is_ones.any() else True
+    fitting: Standardizing = "scale" if through_origin else True
     warnings = [] if first.shape or not scatter.any() else _scale_warnings(sizes, names, fitting)
     if standardize is None and (first.target or warnings):
         standardize = fitting
@@ -65,7 +63,7 @@ def agree(
     elif standardize:  # centring a sparse feature would fill in its zeros
         center = np.where(nonzero > total / 2, mean, 0) if first.is_sparse else mean
         if not intercept:  # a column of ones stands in for it
-            center = np.where(is_ones, 0, center)
+            center = np.where((mean == 1) & (variance == 0), 0, center)
         # What centring leaves of a huge constant is rounding error, which must stay small.
         varies, warnings = variance > 1e-24 * mean**2, []
         scale = np.where(varies, np.sqrt(variance), np.maximum(1e-6 * np.abs(mean), 1))

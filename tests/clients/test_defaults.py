@@ -499,10 +499,18 @@ def test_rows_without_a_client_are_never_dropped_unasked():
     assert "40 of 40 in no client" in prepared(frame, split=split, missing="drop").warnings[0]
 
 
-def test_a_column_of_ones_stays_the_intercept_of_a_model_without_one():
-    keys = keys_for(table(one=1).assign(y=lambda rows: 5 + 2 * rows["x"]))
+@pytest.mark.parametrize("standardize", [None, True])
+def test_a_column_of_ones_stays_the_intercept_of_a_model_without_one(standardize):
+    keys = keys_for(table(one=1).assign(y=lambda rows: 5 + 2 * rows["x"]), standardize=standardize)
     results = run(keys, objective={"kind": "least_squares", "intercept": False})
     assert means(results, "loss")["batched_fl"] < 1e-20
+
+
+def test_a_column_that_is_one_in_all_training_rows_may_differ_later():
+    keys = keys_for(table(on=1).assign(x=lambda rows: rows["x"] + 1, y=lambda rows: 2 * rows["x"]))
+    run(keys, objective={"kind": "least_squares", "intercept": False}, out="out")
+    Path("off.csv").write_text("x,on\n3,0\n")
+    assert predicted("out", "off.csv")["prediction"][0] == pytest.approx(6)
 
 
 @pytest.mark.parametrize("source", ["table", "arrays", "named"])
