@@ -2,11 +2,12 @@
 
 import difflib
 from collections import Counter
+from itertools import takewhile
 
 import numpy as np
 
 from clients.data.rows import ColumnName, Wanted
-from clients.data.sheets import Sheet
+from clients.data.sheets import UNNAMED, Sheet
 from clients.errors import DataError, QuotingError
 
 
@@ -15,7 +16,8 @@ class Headings:
 
     Attributes:
         unique: A name for each column's position, by which it can be found again.
-        index: The columns that label the rows, as R's row names and a DataFrame's index do.
+        index: The levels of a DataFrame's index.
+        row_names: Those of them that have no name, or else the first columns, if they have none.
     """
 
     def __init__(self, sheet: Sheet, filled: np.ndarray) -> None:
@@ -34,8 +36,10 @@ class Headings:
             for i, name in self.written.items()
         }
         self._by_name = {name: i for i, name in self.unique.items()}
-        if self.has_header and not self.headings[own[0]]:
-            self.index.append(own[0])
+        unnamed = {UNNAMED.format(level) for level in range(len(filled))}
+        self.row_names = [i for i in self.index if self.headings[i] in unnamed]
+        if self.has_header:
+            self.row_names += takewhile(lambda i: not self.headings[i], own)
 
     def has(self, name: ColumnName) -> bool:
         return str(name).lower() in (known.lower() for known in self._by_name)
@@ -72,7 +76,9 @@ class Headings:
         excluded = {self.position(column, "data.exclude") for column in wanted.exclude}
         listed = wanted.listed_features
         if not listed:
-            labels = [i for i in self.index if i in self.span or wanted.features != "all"]
+            labels = [*self.index, *self.row_names]
+            if wanted.features == "all":
+                labels = [i for i in self.row_names if i not in self.span[1:]]
             others = {target, *taken, *labels, *excluded}
             positions = [i for i in self.used if i not in others]
             for name, count in Counter(self.written[i] for i in positions).items():

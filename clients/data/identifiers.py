@@ -102,6 +102,19 @@ def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
     return ID if mostly_new else None
 
 
+def row_names_are_ids(cells: pd.Series, targets: Any) -> bool:
+    """Return whether row names repeat because several rows belong to one patient or the like.
+
+    They also repeat where tables were stacked, each of which numbered its own rows.
+    """
+    codes, distinct = pd.factorize(cells)
+    if len(distinct) == (codes >= 0).sum():
+        return False
+    in_runs = 2 * np.sum(codes[1:] == codes[:-1]) >= len(codes) - len(distinct)
+    may_count = cells.dtype.kind in "iuf" and cells.min() < len(distinct) and not in_runs
+    return (len(distinct) > _MOST_CODES and not may_count) or _settles_targets(codes, targets)
+
+
 def _most(words: list[str], pattern: str | re.Pattern[str], lower: bool = False) -> bool:
     """Return whether nine in ten of the words match."""
     found = sum(bool(re.fullmatch(pattern, word.lower() if lower else word)) for word in words)

@@ -18,6 +18,8 @@ from clients.data.rows import GROUPED, MISSING, Wanted
 from clients.errors import DataError, QuotingError
 
 _SPELLINGS = {"NaN", *(spell(word) for word in MISSING for spell in (str.lower, str.upper))}
+UNNAMED = "__index_level_{}__"
+"""The heading that Parquet gives a level of an index without a name."""
 
 
 @dataclass(frozen=True)
@@ -212,11 +214,12 @@ def read_parquet(path: Path) -> Sheet:
 
 
 def from_frame(origin: str, frame: pd.DataFrame) -> Sheet:
-    """Return a DataFrame's columns, and after them the levels of its index that have names."""
+    """Return a DataFrame's columns, and after them its index, unless that only counts the rows."""
     if frame.empty:
         raise DataError(f"{origin} holds no rows")
-    names = frame.index.names
-    levels = {name: i for i, name in enumerate(names) if name is not None and name not in frame}
+    names = [UNNAMED.format(i) if n is None else n for i, n in enumerate(frame.index.names)]
+    only_counts = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+    levels = {name: i for i, name in enumerate(names) if name not in frame and not only_counts}
     index = [pd.Series(frame.index.get_level_values(i)) for i in levels.values()]
     cells = pd.concat([frame.reset_index(drop=True), *index], axis=1, ignore_index=True)
     kinds = {i: kind.kind for i, kind in cells.dtypes.items() if kind.kind not in "iu"}

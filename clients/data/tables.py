@@ -77,7 +77,7 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
         spelling=reader.spelling,
         warnings=_client_warnings(sheet, clients, wanted),
     )
-    index = [] if wanted.listed_features else headings.index
+    index = [] if wanted.listed_features else [*headings.row_names, *headings.index]
     row_names = [headings.unique[i] for i in index if i not in (target, client)]
     rows = replace(rows, layout=_describe(sheet, rows, row_names))
     has_cells = filled.any(axis=1)
@@ -152,6 +152,9 @@ class _Reader:
             i: identifiers.why_left_out(self.headings.written[i], cells[i], targets[has_cells])
             for i in positions
         }
+        for i in found.keys() & self.headings.row_names:
+            if not found[i] and identifiers.row_names_are_ids(cells[i], targets[has_cells]):
+                found[i] = identifiers.ID
         return {i: why for i, why in found.items() if why}
 
     def evident_group(

@@ -1,0 +1,72 @@
+"""What tables hold beside their data: row names, codes, totals and numbers that stand for gaps."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fedbatch
+from clients.data.formats import read_rows
+from clients.data.rows import Wanted
+from fedbatch.scenario.source import read_source
+from fedbatch.study.partitions import partition
+from fedbatch.study.plan import make_plan
+
+PATIENTS, VISITS = 60, 5
+BASE = {"M": 2, "H": 1, "K": 1, "objective": "least_squares", "strategies": "batched_fl"}
+OWNERS = np.arange(PATIENTS).repeat(VISITS)
+SAVERS = {"csv": "to_csv", "xlsx": "to_excel", "parquet": "to_parquet"}
+
+
+def visits(**columns):
+    """Each row's x, rounded down, is its patient."""
+    random = np.random.default_rng(0)
+    x = OWNERS + random.random(len(OWNERS))
+    return pd.DataFrame({**columns, "x": x, "y": random.normal(9, size=len(x))})
+
+
+def saved(frame, suffix="csv", name="rows", **options):
+    getattr(frame, SAVERS[suffix])(path := f"{name}.{suffix}", **options)
+    return path
+
+
+def patients_on_both_sides(path):
+    source = read_source(BASE | {"data": {"path": path, "test": 0.2}})
+    parted = partition(source.validate().problem)
+    assert parted.training.rows.names == ["x"] and not parted.training.rows.text
+    sides = (parted.training, parted.held_out["test"])
+    training, test = (set(side.held().numbers[:, 0] // 1) for side in sides)
+    return len(training & test)
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+@pytest.mark.parametrize(
+    "index",
+    [
+        [f"P{n:03}" for n in OWNERS],
+        OWNERS,
+        181_218 + 7919 * OWNERS,
+        pd.MultiIndex.from_arrays([np.where(OWNERS % 2, "north", "south"), 5000 + 3 * OWNERS]),
+        pd.MultiIndex.from_arrays([OWNERS, np.arange(len(OWNERS)) % VISITS]),
+    ],
+)
+def test_patients_in_the_row_names_are_held_out_whole(index, suffix):
+    assert patients_on_both_sides(saved(visits().set_axis(index), suffix)) == 0
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+def test_a_test_file_may_not_share_the_patients_in_its_row_names(suffix):
+    frame = visits().set_axis(181_218 + 7919 * OWNERS)
+    data = {"path": saved(frame[::2], suffix), "test": saved(frame[1::2], suffix, "test")}
+    with pytest.raises(fedbatch.InputError, match="60 values of .* among the training rows"):
+        make_plan(read_source(BASE | {"data": data, "tune": {"metric": "loss"}}))
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+@pytest.mark.parametrize("share", [1, 0.7])
+def test_the_row_numbers_of_stacked_tables_are_no_ids(share, suffix):
+    frame = visits().set_axis(np.arange(len(OWNERS)) % 100)
+    frame = frame if share == 1 else frame.sample(frac=share, random_state=0)
+    rows = read_rows(Path(saved(frame, suffix)), Wanted(group=True))
+    assert rows.ids is None and rows.names == ["x"] and "(row names)" in rows.layout
