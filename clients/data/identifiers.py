@@ -24,8 +24,10 @@ _PERHAPS_PERSON = re.compile(f"{_PERSON}|case|record|name")
 _FULL_NAME = re.compile(rf"(?:{_PERSON}|full) ?name")
 _PART_NAME = re.compile(r"(?:first|last|given|family|sur|fore) ?name")
 _OTHER_ID = re.compile(
-    rf"(?:.* )?(?:id|uuid|guid|identifier)|id .*|(?:record|case|sample|account|order|study) ?(?:{_NUMBER})"
+    rf"(?:.* )?(?:id|uuid|guid|identifier)|id .*|ear ?tag|barcode"
+    rf"|(?:record|case|sample|account|order|study|serial|tag|chip|card) ?(?:{_NUMBER})"
 )
+_POSTCODE = re.compile(r"(?:.* )?(?:(?:zip|post|postal) ?code|zip|plz|postleitzahl)")
 _KIND = re.compile(
     r"\b(?:diagnos\w+|icd\w*|dx|code|type|class|category|group|status|source|disposition|region"
     r"|state|zip|drug|procedure|ward|site|hospital)\b"
@@ -64,13 +66,16 @@ def holds_codes(heading: str, cells: pd.Series) -> bool:
     """Return whether a column that is kept, such as ward_id, numbers some categories."""
     name = _words(heading)
     return bool(
-        _OTHER_ID.fullmatch(name) and (_KIND.search(name) or cells.nunique() <= _MOST_CODES)
+        _POSTCODE.fullmatch(name)
+        or (_OTHER_ID.fullmatch(name) and (_KIND.search(name) or cells.nunique() <= _MOST_CODES))
     )
 
 
 def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
     """Return what a column holds, if that is no feature. `targets` are those of its rows."""
     name = _words(heading)
+    if _POSTCODE.fullmatch(name):
+        return MOSTLY_NEW if 2 * cells.nunique() > cells.count() > _FEWEST_IDS else None
     if cells.dtype.kind in "iuf":
         return _of_numbers(name, cells, targets)
     distinct, codes = distinct_words(cells)
@@ -97,7 +102,9 @@ def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
         return ID
     if _KIND.search(name) or not _most(words, r".*[^\W\d].*"):  # codes, or readings such as 120/80
         return MOSTLY_NEW if mostly_new else None
-    if count > _MOST_CODES and (_are_serial(words) or _settles_targets(codes, targets)):
+    if count > _MOST_CODES and (
+        _are_serial(words) or _are_long_codes(words) or _settles_targets(codes, targets)
+    ):
         return ID
     return ID if mostly_new else None
 
@@ -167,6 +174,12 @@ def _are_serial(words: list[str]) -> bool:
     numbers = [int(match[2]) for match in found]
     is_running = min(numbers) < 10 or max(numbers) > 999
     return is_running and len({match[1] for match in found}) == 1
+
+
+def _are_long_codes(words: list[str]) -> bool:
+    """Return whether they have digits and one length, of six or more, as issued numbers do."""
+    length = int(np.median([len(word) for word in words]))
+    return length >= 6 and _most(words, rf"(?=.*[0-9])[\w ./-]{{{length}}}")
 
 
 def _settles_targets(codes: Any, targets: Any) -> bool:

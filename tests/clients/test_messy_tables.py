@@ -70,3 +70,31 @@ def test_the_row_numbers_of_stacked_tables_are_no_ids(share, suffix):
     frame = frame if share == 1 else frame.sample(frac=share, random_state=0)
     rows = read_rows(Path(saved(frame, suffix)), Wanted(group=True))
     assert rows.ids is None and rows.names == ["x"] and "(row names)" in rows.layout
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"Ear tag": [f"DE 09 {41000 + 37 * n}" for n in OWNERS]},
+        {"Ear tag": 276_000_941_000 + 37 * OWNERS},
+        {"serial_no": [f"SN-{4000 + 74 * n:04X}" for n in OWNERS]},
+        {"Kuh": [f"{'ABC'[n % 3]}7-{n * 911 % 997:03}-Z" for n in OWNERS]},
+    ],
+)
+def test_rows_with_one_issued_number_are_held_out_whole(column):
+    assert patients_on_both_sides(saved(visits(**column), index=False)) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Postcode", [["01067", "20095", "50667"][n % 3] for n in OWNERS]),
+        ("home_zip", 10_001 + 100 * OWNERS),
+        ("Postal code", [f"SW{n % 9} {n // 9}AA" for n in OWNERS]),
+        ("slot", [f"{n % 12 + 1:02}:{n // 12}0 AM" for n in OWNERS]),
+    ],
+)
+def test_postcodes_and_times_of_day_are_categories(name, values):
+    path = saved(visits(**{name: values}), index=False)
+    rows = read_rows(Path(path), Wanted(group=True))
+    assert rows.ids is None and rows.text[name].tolist() == list(map(str, values))
