@@ -11,6 +11,7 @@ from clients.data.headings import Headings
 from clients.data.rows import Rows, Wanted
 from clients.data.sheets import Sheet
 from clients.data.spellings import Spelling
+from clients.data.totals import total_rows
 from clients.errors import DataError, listed
 
 _SPARE = (identifiers.ID, identifiers.MOSTLY_NEW, identifiers.FREE_TEXT)
@@ -80,8 +81,16 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
     index = [] if wanted.listed_features else [*headings.row_names, *headings.index]
     row_names = [headings.unique[i] for i in index if i not in (target, client)]
     rows = replace(rows, layout=_describe(sheet, rows, row_names))
-    has_cells = filled.any(axis=1)
-    return rows if has_cells.all() or not wanted.labelled else rows.take(has_cells)
+    return _data_rows(sheet, rows, filled.any(axis=1)) if wanted.labelled else rows
+
+
+def _data_rows(sheet: Sheet, rows: Rows, has_cells: Any) -> Rows:
+    """Return the rows that are neither empty nor totals of the others."""
+    rows = rows if has_cells.all() else rows.take(has_cells)
+    if rows.spelling.verbatim is True or not (totals := total_rows(sheet.cells, rows)).any():
+        return rows
+    layout = f"{rows.layout} Rows of totals, passed over: {totals.sum():,}."
+    return replace(rows.take(~totals), layout=layout)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pytest
 
 import fedbatch
 from clients.data.formats import read_rows
+from clients.data.in_memory import rows_from
 from clients.data.rows import Wanted
 from fedbatch.scenario.source import read_source
 from fedbatch.study.partitions import partition
@@ -98,3 +99,45 @@ def test_postcodes_and_times_of_day_are_categories(name, values):
     path = saved(visits(**{name: values}), index=False)
     rows = read_rows(Path(path), Wanted(group=True))
     assert rows.ids is None and rows.text[name].tolist() == list(map(str, values))
+
+
+def homes():
+    random = np.random.default_rng(1)
+    area = random.uniform(30, 150, 12).round(1)
+    return pd.DataFrame({"town": ["A"] * 5 + ["B"] * 7, "area": area, "price": 3000 * area + 1})
+
+
+def total(frame, label):
+    return pd.DataFrame([{"town": label} | frame[["area", "price"]].sum().round().to_dict()])
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda rows: [rows, total(rows, "Total")],
+        lambda rows: [rows, total(rows, None)],
+        lambda rows: [total(rows, "TOTAL:"), rows],
+        lambda rows: [rows, total(rows, "Summe").assign(area=np.nan)],
+        lambda rows: [
+            *(rows[:5], total(rows[:5], "A Total")),
+            *(rows[5:], total(rows[5:], "B Total")),
+            total(rows, "Grand Total"),
+        ],
+    ],
+)
+def test_rows_of_totals_are_passed_over(arrange, suffix):
+    frame = pd.concat(arrange(homes()))
+    path = Path(saved(frame, suffix, index=False))
+    rows = read_rows(path, Wanted())
+    np.testing.assert_allclose(rows.targets, homes()["price"])
+    assert f"totals, passed over: {len(frame) - 12}." in rows.layout
+    assert len(read_rows(path, Wanted(verbatim=True))) == len(frame)
+
+
+def test_ordinary_rows_are_not_taken_for_totals():
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        frame = pd.DataFrame(random.integers(-1, 3, (40, 3)), columns=["a", "b", "y"])
+        frame.insert(0, "operation", random.choice(["total hip", "knee"], 40))
+        assert len(rows_from(frame, Wanted())) == 40
