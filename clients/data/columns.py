@@ -20,6 +20,8 @@ _AMOUNT = (
 _BOUND = rf"(?:[<>]=?|[≤≥]) ?{_AMOUNT}|{NUMBER} ?\+"
 _MOST_BANDS = 12
 _LARGEST = 1e100
+_STAND_INS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(3, 10)} | {-99}
+"""Numbers that loggers and surveys write for a gap, such as -9999."""
 
 
 def plain_numbers(sheet: Sheet, position: int, wanted: Wanted) -> Floats | None:
@@ -144,6 +146,19 @@ def from_text(
             place = f"{sheet.origin}, {sheet.locate(position, word)}, column {name!r}: "
             raise QuotingError(place, repr(word[:40]), f" {fault}.")
     return _without_missing(values.to_numpy()[codes], wanted)
+
+
+def require_no_stand_in(origin: str, name: str, values: Floats) -> None:
+    """Refuse a number such as -9999 that lies ten times as far from the rest as they are wide."""
+    for end in {np.fmin.reduce(values), np.fmax.reduce(values)} & _STAND_INS:
+        rest = values[~np.isnan(values) & ~np.isin(values, list(_STAND_INS))]
+        if len(rest) >= 5 and 0 < 10 * np.ptp(rest) < np.abs(rest - end).min():
+            raise QuotingError(
+                f"{origin}, column {name!r}: ",
+                f"{end:.0f}",
+                " lies far from the other values. If it stands for a gap, list it in "
+                "data.na_values. If it is a reading, list the column in data.verbatim.",
+            )
 
 
 def _are_bands(words: pd.Series, rows: int) -> bool:

@@ -107,7 +107,7 @@ class _Reader:
     ) -> dict[str, Any]:
         """Return each column as numbers or as text, by its cells unless `as_text` says which."""
         sheet, wanted = self.sheet, self.wanted
-        found = {
+        found: dict[str, Any] = {
             name: None if as_text.get(i) else columns.plain_numbers(sheet, i, wanted)
             for name, i in positions.items()
         }
@@ -133,6 +133,9 @@ class _Reader:
                     else not verbatim and columns.has_na_among_codes(cells)
                 )
                 found[name] = self._text(cells, name, has_na, self.spelling)
+        for name, values in found.items():
+            if wanted.labelled and values.dtype.kind == "f" and not self.spelling.keeps(name):
+                columns.require_no_stand_in(sheet.origin, name, values)
         return found
 
     def spare(self, positions: dict[str, int]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import fedbatch
 from clients.data.formats import read_rows
 from clients.data.in_memory import rows_from
 from clients.data.rows import Wanted
+from clients.errors import DataError
 from fedbatch.scenario.source import read_source
 from fedbatch.study.partitions import partition
 from fedbatch.study.plan import make_plan
@@ -141,3 +142,21 @@ def test_ordinary_rows_are_not_taken_for_totals():
         frame = pd.DataFrame(random.integers(-1, 3, (40, 3)), columns=["a", "b", "y"])
         frame.insert(0, "operation", random.choice(["total hip", "knee"], 40))
         assert len(rows_from(frame, Wanted())) == 40
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("stand_in", [-9999, -999.0, 99999])
+def test_a_number_that_stands_for_a_gap_is_refused_until_it_is_explained(stand_in, column):
+    frame = visits()
+    frame.loc[[3, 70], column] = stand_in
+    with pytest.raises(DataError, match=f"'{column}': {stand_in:.0f} lies far .*data.na_values"):
+        rows_from(frame, Wanted())
+    for keys, gaps in (({"na_values": (str(stand_in),)}, 2), ({"verbatim": (column,)}, 0)):
+        rows = rows_from(frame, Wanted(**keys))
+        assert np.isnan(rows.numbers[:, 0] + rows.targets).sum() == gaps
+
+
+def test_nines_among_numbers_of_their_size_are_readings():
+    assert (
+        rows_from(visits(price=np.minimum(400 + 20 * OWNERS, 999)), Wanted()).numbers.max() == 999
+    )
