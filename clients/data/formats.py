@@ -101,6 +101,18 @@ def read_bundled(name: str, wanted: Wanted) -> Rows:
     return without_columns(from_arrays(name, bunch.data, bunch.target), wanted)
 
 
+def bundled_columns(name: str, headings: list[str]) -> list[str]:
+    """Return the headings in the order of a bundled set's features, or none if one is missing."""
+    from sklearn import datasets
+
+    def letters(heading: str) -> str:
+        return re.sub(r"\(cm\)|[\W_]", "", heading.lower())
+
+    found = {letters(heading): heading for heading in headings}
+    features = list(map(letters, getattr(datasets, f"load_{name}")().feature_names))
+    return [found[each] for each in features] if found.keys() >= set(features) else []
+
+
 def from_arrays(origin: str, X: Any, y: Any = None) -> Rows:
     y = np.zeros(X.shape[:1]) if y is None else np.squeeze(y, 1) if y.shape[1:] == (1,) else y
     if X.ndim < 2 or y.shape != X.shape[:1] or not X.size:

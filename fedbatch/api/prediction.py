@@ -1,6 +1,7 @@
 """`fedbatch predict`: a saved model on new rows."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from clients.arrays import Floats
-from clients.data.formats import read_rows
+from clients.data.formats import bundled_columns, read_rows
 from clients.data.labels import shown
 from clients.errors import DataError, suggestion
 from clients.plugins import blaming
@@ -19,7 +20,7 @@ from fedbatch.api.stored_code import require_unchanged_code
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted
 from fedbatch.results.ranking import rank
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import Keys, Row
 from fedbatch.results.table import cell_name, spreadsheet_text
 
 
@@ -38,8 +39,10 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
         raise InputError(f"{row['label']} diverged in trial 0. Choose another --model.")
     try:
         rows = read_rows(file, prepared.wanted)
+        if name := _bundled_set(results.summary["scenario"] | row["point"]):
+            prepared = replace(prepared, names=bundled_columns(name, rows.names))
         with blaming(results.summary["files"]):
-            scores = objective.outputs(saved, rows)
+            scores = objective.outputs(saved._replace(preparation=prepared), rows)
     except DataError as error:
         raise InputError(str(error)) from None
 
@@ -48,6 +51,8 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
         frame = _class_predictions(scores, prepared.classes)
     blank = rows.incomplete() & (prepared.fill is None)
     notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
+    if rows.names and not (prepared.names or prepared.categories):
+        notes.append("The columns are taken in their order, since the model knows no such names.")
     if blank.any():
         notes.append(
             f"warning: no prediction for {counted(int(blank.sum()), 'row')} with missing values."
@@ -59,6 +64,10 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
             )
     print(*map(printable, notes), sep="\n", file=sys.stderr)
     return frame.mask(pd.Series(blank), axis=0)
+
+
+def _bundled_set(keys: Keys) -> str | None:
+    return keys.get("data.name") or (keys.get("data") or {}).get("name")
 
 
 def _class_predictions(logits: Floats, classes: list[Any]) -> pd.DataFrame:

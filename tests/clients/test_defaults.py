@@ -159,6 +159,17 @@ def test_the_model_and_its_probabilities_are_those_of_scikit_learns_pipeline():
     assert predicted("out", "gaps.csv").notna().sum().tolist() == [2, 2, 2]
 
 
+@pytest.mark.parametrize("spell", [str, lambda name: name[:-5].title().replace(" ", ".")])
+def test_a_named_sets_model_finds_its_columns_by_name(spell):
+    run(BASE | {"M": 2, "objective": "softmax", "data": {"name": "iris"}}, out="out")
+    iris = load_iris(as_frame=True)
+    iris.data.to_csv("plain.csv", index=False, header=False)
+    iris.frame.iloc[:, ::-1].rename(columns=spell).to_csv("reversed.csv", index=False)
+    answers = predicted("out", "reversed.csv")
+    assert (answers["prediction"] == iris.target).mean() > 0.9
+    pd.testing.assert_frame_equal(answers, predicted("out", "plain.csv"))
+
+
 def test_a_users_own_model_gets_the_columns_as_they_are():
     Path("net.py").write_text("import torch\ndef net(): return torch.nn.Linear(2, 2)\n")
     keys = keys_for(table(dose=[np.nan, 50, 70] * 40)) | {
