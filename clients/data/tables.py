@@ -87,10 +87,11 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
 def _data_rows(sheet: Sheet, rows: Rows, has_cells: Any) -> Rows:
     """Return the rows that are neither empty nor totals of the others."""
     rows = rows if has_cells.all() else rows.take(has_cells)
-    if rows.spelling.verbatim is True or not (totals := total_rows(sheet.cells, rows)).any():
-        return rows
-    layout = f"{rows.layout} Rows of totals, passed over: {totals.sum():,}."
-    return replace(rows.take(~totals), layout=layout)
+    count = len(rows)
+    while rows.spelling.verbatim is not True and (totals := total_rows(sheet.cells, rows)).any():
+        rows = rows.take(~totals)  # a total may have counted the one above it
+    remark = f" Rows of totals, passed over: {count - len(rows):,}."
+    return replace(rows, layout=rows.layout + remark * (len(rows) < count))
 
 
 @dataclass(frozen=True)

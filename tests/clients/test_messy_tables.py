@@ -118,6 +118,7 @@ def total(frame, label):
     [
         lambda rows: [rows, total(rows, "Total")],
         lambda rows: [rows, total(rows, None)],
+        lambda rows: [rows, total(rows, "Total"), total(pd.concat([rows] * 2), "Total")],
         lambda rows: [total(rows, "TOTAL:"), rows],
         lambda rows: [rows, total(rows, "Summe").assign(area=np.nan)],
         lambda rows: [
