@@ -23,11 +23,15 @@ def total_rows(cells: pd.DataFrame, rows: Rows) -> NDArray[np.bool_]:
     if found.any() and not np.any([_are_sums(each, found) for each in columns], axis=0).all():
         found[:] = False
     if len(rows) and not found[-1]:
-        others = ~found
-        last = np.arange(others.sum()) == others.sum() - 1
         filled = [each for each in columns if np.nan_to_num(each[-1])]
-        found[-1] = len(filled) > 1 and all(_are_sums(each[others], last)[0] for each in filled)
+        found[-1] = len(filled) > 1 and all(_ends_in_its_sum(each[~found]) for each in filled)
     return found
+
+
+def _ends_in_its_sum(column: Floats) -> bool:
+    """Return whether the last number is the sum of the others, and not the end of a doubling series."""
+    doubles = len(column) > 2 and column[-1] == 2 * column[-2] == 4 * column[-3]
+    return bool(_are_sums(column, np.arange(len(column)) == len(column) - 1)[0] and not doubles)
 
 
 def _are_sums(column: Floats, suspects: NDArray[np.bool_]) -> NDArray[np.bool_]:

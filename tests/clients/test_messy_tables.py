@@ -143,6 +143,8 @@ def test_ordinary_rows_are_not_taken_for_totals():
         frame = pd.DataFrame(random.integers(-1, 3, (40, 3)), columns=["a", "b", "y"])
         frame.insert(0, "operation", random.choice(["total hip", "knee"], 40))
         assert len(rows_from(frame, Wanted())) == 40
+    doses = 2.0 ** np.arange(16)
+    assert len(rows_from(pd.DataFrame({"dose": doses, "y": 3 * doses}), Wanted())) == 16
 
 
 @pytest.mark.parametrize("column", ["x", "y"])
