@@ -96,7 +96,8 @@ def _luck(cell: Measured, best: Tried) -> float:
     """
     fresh = cell.standing(cell.planned.cell.tuned_for, 0)
     lucky = np.quantile(fresh.errors, _LUCKIEST, axis=1, method="lower").mean()
-    share = np.nan_to_num((fresh.score - min(best.score, lucky)) / abs(fresh.score), nan=1)
+    gain = fresh.score - min(best.score, lucky)
+    share = np.nan_to_num(np.divide(gain, abs(fresh.score)), nan=1)  # the score may be exactly 0
     return float(share) * min(2 / math.sqrt(best.trials), 1)
 
 
@@ -132,4 +133,4 @@ def _between_steps(best: Tried, tried: list[Tried], axis: Axis) -> float:
         return 0.0
     rise = max((_rise(best, each) for _, each in nearest), default=math.inf)
     widest = math.inf if is_open else max(gap for gap, _ in nearest)
-    return 1.0 if is_open and rise > 1.01 else 1 - 1 / min(rise, 8**widest)
+    return 1.0 if is_open and rise > 1.01 else 1 - max(1 / rise, 8**-widest)

@@ -233,3 +233,18 @@ def test_one_lucky_trial_does_not_handicap_a_torch_method_with_more_keys(seeds):
         plain, *others = found.summary["results"]
         for row in others:  # one reported trial varies about twofold
             assert row["score"] < 2 * plain["score"] and row["tuning"]["runs"] <= 44
+
+
+def test_a_tuned_run_that_ends_exactly_at_the_optimum_has_a_resolution():
+    keys = {"M": 3, "trials": 3, "H": 2, "K": 3, "seed": 1, "heterogeneity": 0.5}
+    keys |= {"objective": {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}, "tune": {"budget": 12}}
+    method = {"kind": "batched_sgd", "step": {"range": [0.01, 1]}, "compress": "rand_k"}
+    (row,) = run(keys, strategies=[method | {"warmup": 0.5}]).summary["results"]
+    assert row["score"] == 0 and 0 <= row["tuning"]["resolution"] <= 1
+
+
+def test_a_few_steps_over_a_vast_range_leave_everything_open():
+    method = {"kind": "batched_fl", "step": {"range": [1e-300, 1e90]}}
+    keys = {"M": 2, "H": 1, "K": 3, "trials": 2, "tune": {"budget": 4, "trials": 1}}
+    (row,) = run(keys, strategies=[method]).summary["results"]
+    assert row["tuning"]["resolution"] > 0.5
