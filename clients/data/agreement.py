@@ -22,12 +22,9 @@ def agree(
     standardize: Standardizing | None,
     missing: str,
     intercept: bool,
-    through_origin: bool,
+    fitting: Standardizing,
 ) -> Preparation:
-    """Return the preparation. Without a word on `standardize`, it is done where it is needed.
-
-    Centring would change a model that passes through the origin, so its features are only scaled.
-    """
+    """Return the preparation. Without a word on `standardize`, the `fitting` way is used where needed."""
     first, total = surveys[0], sum(each.rows for each in surveys)
     verbatim = first.verbatim if isinstance(first.verbatim, bool) else tuple(first.verbatim)
     spelling, left_out = Spelling(verbatim), _left_out(surveys)
@@ -52,7 +49,6 @@ def agree(
     _, nonzero, mean, scatter, has_gaps = (part[first_index:] for part in astuple(pooled))
     variance = scatter / total
     sizes = np.sqrt((variance + mean**2) * total / np.maximum(nonzero, 1))
-    fitting: Standardizing = "scale" if through_origin else True
     warnings = [] if first.shape or not scatter.any() else _scale_warnings(sizes, names, fitting)
     if standardize is None and (first.target or warnings):
         standardize = fitting

@@ -17,7 +17,7 @@ from clients.streams import problem_stream
 if TYPE_CHECKING:
     from clients.data.client_data import ClientData
     from clients.data.populations import Population
-    from clients.data.preparation import Preparation
+    from clients.data.preparation import Preparation, Standardizing
     from clients.data.rows import Rows
 
 MAX_DIM = 10_000_000
@@ -140,9 +140,9 @@ class ObjectiveKeys(Section):
         return False
 
     @property
-    def passes_through_origin(self) -> bool:
-        """Whether the model's output is 0 for a row of zeros, whatever its weights."""
-        return False
+    def standardizing(self) -> "Standardizing":
+        """The way to standardize features that does not change what the model can fit."""
+        return True
 
     @property
     def takes_population(self) -> bool:

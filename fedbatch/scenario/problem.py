@@ -123,9 +123,7 @@ class ProblemKeys(Section):
         """`data.standardize` or its default. It is None where only the files can settle that."""
         if self.rows.standardize is not None or self.objective.is_users_model:
             return self.rows.standardize or False
-        if not self.rows.name:
-            return None
-        return "scale" if self.objective.passes_through_origin else True
+        return self.objective.standardizing if self.rows.name else None
 
     @property
     def is_shuffled(self) -> bool:

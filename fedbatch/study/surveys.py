@@ -101,7 +101,7 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
         standardize=problem.standardize,
         missing=problem.missing,
         intercept=objective.has_intercept,
-        through_origin=objective.passes_through_origin,
+        fitting=objective.standardizing,
     )
     gaps = {name: counts for each in surveys for name, counts in each.gaps.items()}
     warnings = [warning for each in surveys for warning in each.warnings]

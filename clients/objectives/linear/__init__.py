@@ -12,6 +12,7 @@ from clients.objectives.linear.losses import Loss
 from clients.sections import NonNegative, Positive
 
 if TYPE_CHECKING:
+    from clients.data.preparation import Standardizing
     from clients.data.rows import Rows
 
 
@@ -82,8 +83,8 @@ class Linear(ObjectiveKeys):
         return self.intercept
 
     @property
-    def passes_through_origin(self) -> bool:
-        return not self.intercept
+    def standardizing(self) -> "Standardizing":
+        return self.intercept or "scale"  # centring would move a model off the origin
 
     @property
     def takes_population(self) -> bool:
