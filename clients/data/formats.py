@@ -101,16 +101,27 @@ def read_bundled(name: str, wanted: Wanted) -> Rows:
     return without_columns(from_arrays(name, bunch.data, bunch.target), wanted)
 
 
-def bundled_columns(name: str, headings: list[str]) -> list[str]:
-    """Return the headings in the order of a bundled set's features, or none if one is missing."""
+def bundled_columns(name: str, rows: Rows) -> list[str]:
+    """Return the headings of new rows in a bundled set's order, or none if they go by position."""
     from sklearn import datasets
 
     def letters(heading: str) -> str:
         return re.sub(r"\(cm\)|[\W_]", "", heading.lower())
 
-    found = {letters(heading): heading for heading in headings}
-    features = list(map(letters, getattr(datasets, f"load_{name}")().feature_names))
-    return [found[each] for each in features] if found.keys() >= set(features) else []
+    if name == "digits" and (rows.numbers > 2).sum():
+        raise DataError(
+            f"{rows.origin} has pixels far above 1, and the model knows them from 0 to 1. "
+            "Divide scikit-learn's by 16."
+        )
+    features = {letters(each): each for each in getattr(datasets, f"load_{name}")().feature_names}
+    found = {letters(heading): heading for heading in rows.names}
+    if not (absent := [features[each] for each in features if each not in found]):
+        return [found[each] for each in features]
+    if any(own in features and own != due for own, due in zip(found, features, strict=False)):
+        raise DataError(
+            f"{rows.origin} has the columns of {name} in another order, and none named {absent[0]!r}"
+        )
+    return []
 
 
 def from_arrays(origin: str, X: Any, y: Any = None) -> Rows:

@@ -40,7 +40,7 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     try:
         rows = read_rows(file, prepared.wanted)
         if name := _bundled_set(results.summary["scenario"] | row["point"]):
-            prepared = replace(prepared, names=bundled_columns(name, rows.names))
+            prepared = replace(prepared, names=bundled_columns(name, rows))
         with blaming(results.summary["files"]):
             scores = objective.outputs(saved._replace(preparation=prepared), rows)
     except DataError as error:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 from sklearn import metrics
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_digits, load_iris
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -23,6 +23,7 @@ from clients.data.formats import read_rows
 from clients.data.repeats import repeats_beyond_chance
 from clients.data.rows import Wanted
 from clients.errors import DataError
+from fedbatch.api.prediction import predictions
 from fedbatch.scenario.source import read_source
 from fedbatch.study.cohorts import whole_cohort
 from fedbatch.study.partitions import partition
@@ -168,6 +169,21 @@ def test_a_named_sets_model_finds_its_columns_by_name(spell):
     answers = predicted("out", "reversed.csv")
     assert (answers["prediction"] == iris.target).mean() > 0.9
     pd.testing.assert_frame_equal(answers, predicted("out", "plain.csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "message"),
+    [
+        ("iris", lambda X: X.iloc[:, ::-1].rename(columns={X.columns[3]: "pw"}), "'petal width"),
+        ("digits", lambda X: X, "Divide scikit-learn's by 16"),
+    ],
+)
+def test_a_named_sets_model_refuses_rows_that_it_would_misread(name, rows, message):
+    run(BASE | {"M": 2, "K": 1, "objective": "softmax", "data": {"name": name}}, out="out")
+    X = {"iris": load_iris, "digits": load_digits}[name](as_frame=True).data
+    rows(X).to_csv("rows.csv", index=False)
+    with pytest.raises(fedbatch.InputError, match=message):
+        predictions(Path("out"), Path("rows.csv"), None)
 
 
 def test_a_users_own_model_gets_the_columns_as_they_are():
