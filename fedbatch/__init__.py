@@ -13,8 +13,8 @@ from fedbatch.base.errors import InputError, RunError
 
 if TYPE_CHECKING:
     from clients.objectives._plugin import Objective
-    from clients.parts import key
     from clients.solvers import LocalSolver
+    from clients.support.parts import key
     from clients.uploads import Upload
     from fedbatch import parts
     from fedbatch.api.results import Results, load
@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from fedbatch.scenario.schema import Scenario
     from strategies.aggregators import Aggregator
     from strategies.algorithm import Algorithm
-    from strategies.conventional import reply
-    from strategies.flower import (
+    from strategies.assembly.plugin import Strategy
+    from strategies.flower.conventional import reply
+    from strategies.flower.strategy import (
         Accelerated,
         BatchedFL,
         FedAdam,
@@ -35,8 +36,7 @@ if TYPE_CHECKING:
         Minibatch,
     )
     from strategies.optimizers import ServerOptimizer
-    from strategies.plugin import Strategy
-    from strategies.sampling import ClientSampler
+    from strategies.samplers.sampling import ClientSampler
 
 __all__ = [
     "Accelerated",
@@ -70,7 +70,7 @@ __all__ = [
 # Imported on first use: `--help` and each deployed message would otherwise pay for all of them.
 _HOMES = {
     "clients.objectives._plugin": "Objective",
-    "clients.parts": "key",
+    "clients.support.parts": "key",
     "clients.solvers": "LocalSolver",
     "clients.uploads": "Upload",
     "fedbatch.api.results": "Results load",
@@ -78,11 +78,13 @@ _HOMES = {
     "fedbatch.scenario.schema": "Scenario",
     "strategies.aggregators": "Aggregator",
     "strategies.algorithm": "Algorithm",
-    "strategies.conventional": "reply",
-    "strategies.flower": "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi FlowerStrategy Minibatch",
+    "strategies.flower.conventional": "reply",
+    "strategies.flower.strategy": (
+        "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi FlowerStrategy Minibatch"
+    ),
     "strategies.optimizers": "ServerOptimizer",
-    "strategies.plugin": "Strategy",
-    "strategies.sampling": "ClientSampler",
+    "strategies.assembly.plugin": "Strategy",
+    "strategies.samplers.sampling": "ClientSampler",
 }
 
 import_guard.install()

@@ -7,15 +7,13 @@ from importlib import import_module
 from strategies.algorithm import Algorithm
 
 ALIASES = {"batched_sgd": "batched_fl", "local_sgd": "fedavg", "sgd": "fedavg"}
-_NOT_ALGORITHMS = ("algorithm", "assembly", "conventional", "flower")
 
 
 @cache
 def built_in() -> dict[str, type[Algorithm]]:
     """Return each algorithm that is named like its file, by that name."""
-    modules = (
-        found.name for found in pkgutil.iter_modules(__path__) if found.name not in _NOT_ALGORITHMS
-    )
+    files = (found.name for found in pkgutil.iter_modules(__path__) if not found.ispkg)
+    modules = (name for name in files if name != "algorithm")
     return {
         module: cls
         for module in modules

@@ -6,17 +6,17 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats, Ints, checked
-from clients.client import Client
-from clients.parts import NEGLIGIBLE, Part, checked_changes, key, split_result
+from clients.protocol.rounds import Round
+from clients.protocol.turns import Turns
 from clients.solvers import LocalSGD, LocalSolver
-from clients.turns import Turns
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats, Ints, checked
+from clients.support.parts import NEGLIGIBLE, Part, checked_changes, key, split_result
 from clients.uploads import Upload
 from strategies.aggregators import Aggregator, Mean
+from strategies.aggregators.server_clip import ServerClip
 from strategies.optimizers import SGD, ServerOptimizer
-from strategies.rounds import Round
-from strategies.sampling import ClientSampler
-from strategies.server_clip import ServerClip
+from strategies.samplers.sampling import ClientSampler
 
 UPDATE = "update"
 """Names the message of a solver that sends a single array."""

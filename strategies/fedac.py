@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.parts import key
-from clients.sections import KeyFault
+from clients.protocol.rounds import Round
 from clients.solvers import LocalSolver
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
+from clients.support.sections import KeyFault
 from strategies.algorithm import Algorithm, Constants
-from strategies.rounds import Round
 
 
 class AcceleratedSteps(LocalSolver, linear=True, deterministic=True):

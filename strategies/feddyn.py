@@ -5,11 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.parts import key
+from clients.protocol.rounds import Round
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 from strategies.algorithm import UPDATE, Algorithm
-from strategies.rounds import Round
 
 
 class FedDyn(Algorithm, linear=True, deterministic=True):

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats, Ints
-from clients.client import Client
-from clients.parts import key
+from clients.protocol.rounds import Round
 from clients.solvers import LocalSGD
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats, Ints
+from clients.support.parts import key
 from strategies.algorithm import UPDATE, Algorithm
-from strategies.rounds import Round
 
 
 class FedNova(Algorithm, linear=True, deterministic=True):

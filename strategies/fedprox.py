@@ -1,8 +1,8 @@
 """FedProx."""
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.parts import NEGLIGIBLE, is_zero, key
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import NEGLIGIBLE, is_zero, key
 from strategies.algorithm import Algorithm
 
 

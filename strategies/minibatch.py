@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from clients.parts import key
+from clients.protocol.rounds import Round
+from clients.protocol.turns import Turns
 from clients.solvers import MeanGradient
-from clients.turns import Turns
+from clients.support.parts import key
 from strategies.algorithm import Algorithm
-from strategies.rounds import Round
-from strategies.sampling import count_picks
+from strategies.samplers.sampling import count_picks
 
 
 class Minibatch(Algorithm, plain=True):

@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
+from clients.protocol.rounds import Round
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
 from strategies.algorithm import UPDATE, Algorithm
-from strategies.rounds import Round
 
 
 class Scaffold(Algorithm, linear=True, deterministic=True):

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from strategies import ALIASES, built_in
-from strategies.assembly import Blueprint
+from strategies.assembly.blueprint import Blueprint
 
 TOP = {
     "description": ["A draw"],

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from support import ROOT, command
 
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
 
 BASE = {"H": 1, "K": 300, "trials": 1, "batch_size": "full", "curve_points": 0}
 BASE |= {

@@ -10,12 +10,12 @@ from support import SMALL
 
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.apps import client_app
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.plan import make_plan
 from fedbatch.runtimes.flower import fleet
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cache import Cache
-from fedbatch.study.plan import make_plan
-from fedbatch.study.stages import tune_and_run
+from fedbatch.tuning.stages import tune_and_run
 
 RUNS = itertools.count(1)
 

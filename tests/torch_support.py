@@ -6,9 +6,9 @@ import torch
 from support import run
 from torch import nn
 
-from clients.requests import Evaluate
+from clients.protocol.requests import Evaluate
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
 
 X = torch.randn(24, 3, generator=torch.Generator().manual_seed(0))
 Y = (X[:, 0] + X[:, 1] > 0).long()

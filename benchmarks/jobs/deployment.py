@@ -11,10 +11,10 @@ import psutil
 import fedbatch
 from benchmarks.measure import flower_app, row
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.experiment.plan import make_plan
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
 
 TORCH = {
     "M": 4, "H": 5, "K": 8, "batch_size": 16, "objective": "torch", "data": {"name": "digits"},

@@ -12,12 +12,12 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 from benchmarks import jax_peers  # noqa: E402
-from clients.requests import Samples  # noqa: E402
+from clients.protocol.requests import Samples  # noqa: E402
+from fedbatch.engine.trajectory import Trajectory  # noqa: E402
+from fedbatch.experiment.plan import make_plan  # noqa: E402
+from fedbatch.experiment.problems.cohorts import whole_cohort  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
-from fedbatch.study.cohorts import whole_cohort  # noqa: E402
-from fedbatch.study.plan import make_plan  # noqa: E402
-from fedbatch.study.stages import final_job  # noqa: E402
-from fedbatch.study.trajectory import Trajectory  # noqa: E402
+from fedbatch.tuning.stages import final_job  # noqa: E402
 
 H, K, BATCH, STEP = 10, 50, 32, 0.05
 planned = make_plan(read_source("fashion_mnist", {"curve_points": 0})).planned_cells[0]

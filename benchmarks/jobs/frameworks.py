@@ -11,11 +11,11 @@ import numpy as np
 
 from benchmarks.measure import QUADRATIC, best_time, flower_app, row
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import make_plan
 
 plan = make_plan(read_source(QUADRATIC))
 clients: Any = whole_cohort(plan.planned_cells[0].info.problem)

@@ -8,9 +8,9 @@ use_one_core()
 
 from benchmarks import jax_peers  # noqa: E402
 from fedbatch.api.pipeline import Options, run_plan  # noqa: E402
+from fedbatch.experiment.plan import make_plan  # noqa: E402
+from fedbatch.experiment.problems.cohorts import whole_cohort  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
-from fedbatch.study.cohorts import whole_cohort  # noqa: E402
-from fedbatch.study.plan import make_plan  # noqa: E402
 
 A9A = {
     "M": 16, "H": 64, "K": 64, "trials": 256, "curve_points": 0,

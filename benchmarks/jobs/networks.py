@@ -12,13 +12,13 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 from torch import nn  # noqa: E402
 
-from clients.requests import Evaluate, Samples  # noqa: E402
-from fedbatch.runtimes.blocks import split_into_blocks  # noqa: E402
+from clients.protocol.requests import Evaluate, Samples  # noqa: E402
+from fedbatch.engine.blocks import split_into_blocks  # noqa: E402
+from fedbatch.engine.trajectory import Trajectory  # noqa: E402
+from fedbatch.experiment.plan import make_plan  # noqa: E402
+from fedbatch.experiment.problems.cohorts import whole_cohort  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
-from fedbatch.study.cohorts import whole_cohort  # noqa: E402
-from fedbatch.study.plan import make_plan  # noqa: E402
-from fedbatch.study.stages import final_job  # noqa: E402
-from fedbatch.study.trajectory import Trajectory  # noqa: E402
+from fedbatch.tuning.stages import final_job  # noqa: E402
 
 H, K, STEP = 10, 5, 0.05
 

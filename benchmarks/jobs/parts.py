@@ -11,11 +11,11 @@ import numpy as np  # noqa: E402
 
 import fedbatch  # noqa: E402
 from fedbatch.base.progress import unwatched  # noqa: E402
+from fedbatch.engine.cache import Cache  # noqa: E402
+from fedbatch.experiment.plan import make_plan  # noqa: E402
 from fedbatch.runtimes.local import LocalRuntime  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
-from fedbatch.study.cache import Cache  # noqa: E402
-from fedbatch.study.plan import make_plan  # noqa: E402
-from fedbatch.study.stages import tune_and_run  # noqa: E402
+from fedbatch.tuning.stages import tune_and_run  # noqa: E402
 
 
 class Steps(fedbatch.LocalSolver):

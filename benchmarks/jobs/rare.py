@@ -9,11 +9,11 @@ from benchmarks.measure import best_time, command_cost, row
 from fedbatch.analysis import rows
 from fedbatch.analysis.summarize import summarize
 from fedbatch.base.progress import unwatched
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.plan import make_plan
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cache import Cache
-from fedbatch.study.plan import make_plan
-from fedbatch.study.stages import tune_and_run
+from fedbatch.tuning.stages import tune_and_run
 
 LOGISTIC = """
 {M: 8, H: 8, K: 40, objective: {kind: logistic, l2: 0.1}, data: {name: breast_cancer, standardize: true},

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
 from clients.data.preparation import Preparation, Standardizing
 from clients.data.spellings import Spelling
 from clients.data.survey import FEWEST_ROWS, Moments, Survey
-from clients.errors import DataError, listed
+from clients.support.arrays import Floats
+from clients.support.errors import DataError, listed
 
 _WILD_RATIO = 100
 _NO_VALUES = f"no values, or fewer than {FEWEST_ROWS} alike at any site"

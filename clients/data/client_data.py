@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from clients.arrays import Floats
 from clients.data.splits import Shards
 from clients.data.tallies import HeldOut
-from clients.replies import Description, Evaluation
-from clients.requests import Evaluate
+from clients.protocol.replies import Description, Evaluation
+from clients.protocol.requests import Evaluate
+from clients.support.arrays import Floats
 
 _CLASSES_DESCRIBED = 50
 

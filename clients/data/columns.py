@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clients.arrays import Floats, Ints
 from clients.data.rows import GROUPED, MISSING, NO_NUMBER, NO_VALUE, NUMBER, Wanted
 from clients.data.sheets import Sheet
 from clients.data.spellings import Spelling
-from clients.errors import QuotingError
+from clients.support.arrays import Floats, Ints
+from clients.support.errors import QuotingError
 
 _AMOUNT = (
     r"[-+(−]?[^\w\s]{0,2} ?(?:\d{1,3}(?:[,.'’ \xa0\u202f]\d{3})+|\d+)(?:[.,]\d+)? ?[^\w\s]{0,2}"

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from clients import streams
-from clients.arrays import Ints
-from clients.requests import Samples
+from clients.protocol.requests import Samples
+from clients.support import streams
+from clients.support.arrays import Ints
 
 _SWAPS = 16
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from clients import streams
-from clients.arrays import Ints
+from clients.support import streams
+from clients.support.arrays import Ints
 
 FOLDS = 20
 ROWS_A_SITES_FOLD = 5

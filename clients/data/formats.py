@@ -9,10 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clients.data.files import first_bytes, read_arrays, read_bytes, require_moderate, text_opener
 from clients.data.rows import Rows, Wanted
 from clients.data.spellings import Spelling
-from clients.errors import DataError
+from clients.support.errors import DataError
+from clients.support.files import (
+    first_bytes,
+    read_arrays,
+    read_bytes,
+    require_moderate,
+    text_opener,
+)
 
 if TYPE_CHECKING:
     from clients.data.sheets import Sheet

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from clients.data import identifiers
-from clients.errors import DataError
+from clients.support.errors import DataError
 
 
 class IdColumn(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from clients.data.rows import ColumnName, Wanted
 from clients.data.sheets import UNNAMED, Sheet
-from clients.errors import DataError, QuotingError
+from clients.support.errors import DataError, QuotingError
 
 
 class Headings:

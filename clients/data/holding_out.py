@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from clients.arrays import Ints
 from clients.data.spellings import plain
 from clients.data.splits import indices_by_client, shuffled
+from clients.support.arrays import Ints
 
 Shares = dict[str, float]
 """The shares of `test` and `validation` rows, where they are shares."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from clients.data.formats import from_arrays, without_columns
 from clients.data.rows import Rows, Wanted
-from clients.errors import DataError
+from clients.support.errors import DataError
 
 
 def are_rows(value: Any) -> bool:

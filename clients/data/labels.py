@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from clients.data.spellings import plain
-from clients.errors import DataError, listed
+from clients.support.errors import DataError, listed
 
 LAST = "last"
 """The value of `data.positive` that means the label which sorts last."""

@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 from typing import TextIO
 
 from clients.data.rows import MISSING, NO_NUMBER, NO_VALUE, NUMBER, Wanted
-from clients.errors import DataError, QuotingError
+from clients.support.errors import DataError, QuotingError
 
 _LINES_PROBED, _FEWEST_LINES_PROBED, _CHARACTERS_PROBED = 200, 24, 500_000
 _SEPARATORS = ",;\t|"

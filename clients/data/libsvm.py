@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
-from clients.arrays import Floats
-from clients.errors import DataError, QuotingError
+from clients.support.arrays import Floats
+from clients.support.errors import DataError, QuotingError
 
 
 def read_libsvm(path: Path, text: str) -> tuple[sparse.csr_array, Floats]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from clients import streams
-from clients.arrays import Floats, Ints
+from clients.support import streams
+from clients.support.arrays import Floats, Ints
 
 _SPHERE_POOL = 8192
 

@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from clients.arrays import Floats, Ints
 from clients.data.rows import Rows, Settled, Wanted
 from clients.data.spellings import Spelling
-from clients.errors import DataError
+from clients.support.arrays import Floats, Ints
+from clients.support.errors import DataError
 
 Standardizing = bool | Literal["scale"]
 """True for z-scores, and "scale" to divide by the root mean square, which keeps zero at zero."""

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.data.files import read_arrays, require_moderate
-from clients.errors import DataError
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
+from clients.support.files import read_arrays, require_moderate
 
 
 def read_quadratics(path: Path) -> tuple[Floats, Floats]:

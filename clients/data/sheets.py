@@ -15,7 +15,7 @@ import pandas as pd
 
 from clients.data.layout import Layout, find_layout, is_number, ragged, records
 from clients.data.rows import GROUPED, MISSING, Wanted
-from clients.errors import DataError, QuotingError
+from clients.support.errors import DataError, QuotingError
 
 _SPELLINGS = {"NaN", *(spell(word) for word in MISSING for spell in (str.lower, str.upper))}
 UNNAMED = "__index_level_{}__"

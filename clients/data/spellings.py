@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Ints
-from clients.errors import QuotingError
+from clients.support.arrays import Ints
+from clients.support.errors import QuotingError
 
 _DECIMAL = re.compile(r"\+?(-?)0*([0-9]+?)(?:\.([0-9]*?)0*)?")
 _ALLELES = re.compile(r"(?:([a-z])\1\W?)+")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from clients import streams
-from clients.arrays import Floats, Ints
+from clients.support import streams
+from clients.support.arrays import Floats, Ints
 
 _MOST_CLASSES = 100
 _BINS = 10

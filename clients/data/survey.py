@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from clients.arrays import Floats
 from clients.data.rows import Rows
-from clients.errors import DataError
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
 
 MAX_CATEGORIES = 1000
 FEWEST_ROWS = 5

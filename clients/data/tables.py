@@ -12,7 +12,7 @@ from clients.data.rows import Rows, Wanted
 from clients.data.sheets import Sheet
 from clients.data.spellings import Spelling
 from clients.data.totals import total_rows
-from clients.errors import DataError, listed
+from clients.support.errors import DataError, listed
 
 _SPARE = (identifiers.ID, identifiers.MOSTLY_NEW, identifiers.FREE_TEXT)
 _AS_WRITTEN = Spelling(verbatim=True)

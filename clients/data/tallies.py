@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats, Ints
 from clients.data.folds import FOLDS
 from clients.data.splits import Shards
-from clients.replies import Tally
-from clients.requests import Evaluate
+from clients.protocol.replies import Tally
+from clients.protocol.requests import Evaluate
+from clients.support.arrays import Arrays, Floats, Ints
 
 LaneScorer = Callable[[int], tuple[Floats, Floats]]
 """A function of a lane, which returns each row's loss and its logits or predicted values.

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from clients.arrays import Floats
 from clients.data.rows import Rows
+from clients.support.arrays import Floats
 
 _LABEL = re.compile(r"\b(?:(?:sub)?totale?s?|sum|summe|gesamt\w*)\b", re.IGNORECASE)
 _LABEL_COLUMNS = 3

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from clients.arrays import Floats
 from clients.kernels.jit import inline
 from clients.kernels.packs import Pack, reinterpret, where
+from clients.support.arrays import Floats
 
 # Taylor coefficients, highest power first.
 _EXP = np.array([1 / math.factorial(n) for n in range(13)][::-1])

@@ -4,8 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clients.arrays import Floats, Ints
-from clients.kernels import rounds
+from clients.kernels import losses, rounds
 from clients.kernels.functions import clip, exp, log1p
 from clients.kernels.jit import helper, implements, inline, kernel
 from clients.kernels.packs import (
@@ -29,7 +28,7 @@ from clients.kernels.tiles import (
     lane_values,
     set_scaled,
 )
-from clients.objectives.linear import losses
+from clients.support.arrays import Floats, Ints
 
 LOGISTIC, HUBER, ROBUST = map(losses.KINDS.index, ("logistic", "huber", "robust"))
 

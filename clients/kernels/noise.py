@@ -1,4 +1,4 @@
-"""The noise of `clients.noise`, for a pack of trials."""
+"""The noise of `clients.support.noise`, for a pack of trials."""
 
 from typing import NamedTuple
 
@@ -7,8 +7,8 @@ from clients.kernels.jit import helper
 from clients.kernels.packs import Pack, anywhere, load, repeat, sqrt, store, where
 from clients.kernels.streams import fill_uniforms
 from clients.kernels.tiles import Tile, add_scaled, dot
-from clients.noise import KINDS
-from clients.streams import Key
+from clients.support.noise import KINDS
+from clients.support.streams import Key
 
 NONE, GAUSSIAN, RADEMACHER, SPHERE, UNIFORM, STUDENT, PARETO = range(len(KINDS))
 

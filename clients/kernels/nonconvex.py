@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from clients.arrays import Floats
 from clients.kernels import rounds
 from clients.kernels.functions import cos_sin, nearest
 from clients.kernels.jit import implements, inline
 from clients.kernels.packs import Pack, load, repeat, store
 from clients.kernels.tiles import Tile, Workspace
+from clients.support.arrays import Floats
 
 
 class Separable(NamedTuple):

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from clients.arrays import Floats
 from clients.kernels import rounds
 from clients.kernels.jit import implements, inline, kernel
 from clients.kernels.noise import NoiseLaw, add_noise
 from clients.kernels.packs import Pack, load, repeat, sqrt, store
 from clients.kernels.tiles import Tile, Workspace, add_difference, add_to_lanes, clear, lane_values
+from clients.support.arrays import Floats
 
 
 class Quadratics(NamedTuple):

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from clients.arrays import Floats, Ints
-from clients.calls import Sums
 from clients.kernels.jit import helper, inline, kernel
 from clients.kernels.noise import NoiseLaw, add_noise
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
@@ -19,7 +17,9 @@ from clients.kernels.tiles import (
     set_scaled,
     transpose_lanes,
 )
-from clients.streams import Key
+from clients.protocol.calls import Sums
+from clients.support.arrays import Floats, Ints
+from clients.support.streams import Key
 
 
 class Samples(NamedTuple):

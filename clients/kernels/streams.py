@@ -1,4 +1,4 @@
-"""The draws of `clients.streams`, for a pack of trials."""
+"""The draws of `clients.support.streams`, for a pack of trials."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from clients.kernels.functions import to_real
 from clients.kernels.jit import inline, kernel
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 from clients.kernels.tiles import Tile, Workspace, consecutive, lane_values
-from clients.streams import KEY_INCREMENTS, MULTIPLIERS, ROUNDS, WORD, Key
+from clients.support.streams import KEY_INCREMENTS, MULTIPLIERS, ROUNDS, WORD, Key
 
 
 @inline

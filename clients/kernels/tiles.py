@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clients.arrays import Floats, Ints
 from clients.kernels.jit import helper, inline
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
+from clients.support.arrays import Floats, Ints
 
 Tile = Floats
 _ROWS_AT_ONCE = 64

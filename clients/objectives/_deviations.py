@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from clients import streams
-from clients.arrays import Floats
+from clients.support import streams
+from clients.support.arrays import Floats
 
 
 def client_deviations(stream: str, purpose: str, M: int, size: int, aligned: bool) -> Floats:

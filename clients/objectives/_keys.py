@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, NamedTuple
 
 from pydantic import Field
 
-from clients.arrays import Floats
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from clients.data.drawing import Batches
-from clients.noise import Noise
-from clients.plugins import split_reference
-from clients.sections import NonNegative, Section
-from clients.streams import problem_stream
+from clients.support.arrays import Floats
+from clients.support.noise import Noise
+from clients.support.plugins import split_reference
+from clients.support.sections import NonNegative, Section
+from clients.support.streams import problem_stream
 
 if TYPE_CHECKING:
     from clients.data.client_data import ClientData

@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import ConfigDict
 
-from clients import plugins
-from clients.arrays import Floats, checked
-from clients.cohort import Cohort, Reference
-from clients.errors import DataError
-from clients.noise import Noise
+from clients.cohorts.cohort import Cohort, Reference
 from clients.objectives._keys import Federation, ObjectiveKeys
-from clients.replies import Description
-from clients.sections import PluginName
+from clients.protocol.replies import Description
+from clients.support import plugins
+from clients.support.arrays import Floats, checked
+from clients.support.errors import DataError
+from clients.support.noise import Noise
+from clients.support.sections import PluginName
 
 
 @dataclass(kw_only=True)

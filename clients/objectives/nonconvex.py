@@ -9,15 +9,15 @@ from typing import Any, Literal
 import numpy as np
 
 from clients import kernels
-from clients.arrays import Floats
-from clients.cohort import Cohort, Reference
-from clients.compiled import CompiledCohort
-from clients.memory import require_memory
-from clients.noise import Noise
+from clients.cohorts.cohort import Cohort, Reference
+from clients.cohorts.compiled import CompiledCohort
 from clients.objectives._deviations import client_deviations, client_shifts
 from clients.objectives._keys import FamilyKeys, Federation
-from clients.replies import Description
-from clients.requests import Samples
+from clients.protocol.replies import Description
+from clients.protocol.requests import Samples
+from clients.support.arrays import Floats
+from clients.support.memory import require_memory
+from clients.support.noise import Noise
 
 _SMOOTHNESS = {"bump": 2.0, "wiggle": 8.0}
 _PL_CONSTANT = {"bump": 0.0, "wiggle": 0.175}

@@ -8,19 +8,19 @@ import numpy as np
 from pydantic import model_validator
 
 from clients import kernels
-from clients.arrays import Floats
-from clients.calls import DescentCall, Sums
-from clients.cohort import Cohort, Reference
-from clients.compiled import CompiledCohort, plain
+from clients.cohorts.cohort import Cohort, Reference
+from clients.cohorts.compiled import CompiledCohort, plain
 from clients.data.quadratics import read_quadratics
-from clients.errors import DataError
-from clients.memory import require_memory
-from clients.noise import Noise
 from clients.objectives._deviations import client_deviations, client_shifts
 from clients.objectives._keys import FamilyKeys, Federation
-from clients.replies import Description
-from clients.requests import Samples
-from clients.sections import KeyFault, Positive
+from clients.protocol.calls import DescentCall, Sums
+from clients.protocol.replies import Description
+from clients.protocol.requests import Samples
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
+from clients.support.memory import require_memory
+from clients.support.noise import Noise
+from clients.support.sections import KeyFault, Positive
 
 
 class QuadraticCohort(CompiledCohort):

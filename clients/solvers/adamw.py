@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.parts import key
 from clients.solvers.base import LocalSolver
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 
 _EPSILON = 1e-8
 

@@ -2,10 +2,10 @@
 
 from typing import Any, ClassVar
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.errors import DataError
-from clients.parts import Part
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.errors import DataError
+from clients.support.parts import Part
 
 
 class LocalSolver(Part):

@@ -1,8 +1,8 @@
 """Batched FL's local solver."""
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
 from clients.solvers.base import LocalSolver
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
 
 
 class MeanGradient(LocalSolver, plain=True, linear=True, deterministic=True, fuses=True):

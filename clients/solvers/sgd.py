@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.parts import is_zero, key
 from clients.solvers.base import LocalSolver
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import is_zero, key
 
 
 class LocalSGD(LocalSolver, plain=True, linear=True, deterministic=True, fuses=True):

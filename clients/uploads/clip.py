@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.parts import key
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 from clients.uploads.base import Upload
 
 

@@ -4,9 +4,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.client import Client
-from clients.errors import DataError
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from clients.support.errors import DataError
 from clients.uploads.base import Upload
 
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.client import Client
-from clients.parts import key
+from clients.solvers.client import Client
+from clients.support.arrays import Floats
+from clients.support.parts import key
 from clients.uploads.feedback import Compressor
 
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from clients.arrays import Floats
-from clients.client import Client
-from clients.parts import key
-from clients.sections import KeyFault
+from clients.solvers.client import Client
+from clients.support.arrays import Floats
+from clients.support.parts import key
+from clients.support.sections import KeyFault
 from clients.uploads.feedback import Compressor
 
 _INDEX_BYTES = 4

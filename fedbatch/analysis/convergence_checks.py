@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from fedbatch.analysis.guarantees import ROUNDING, guarantees
 from fedbatch.analysis.measured import Measured
 from fedbatch.base import statistics
+from fedbatch.experiment.cells import curve_rounds
 from fedbatch.results.summary import BELOW_ROUNDING, INFINITE
-from fedbatch.study.cells import curve_rounds
-from fedbatch.theory.quadratic_form import Mixture
+from fedbatch.tails.quadratic_form import Mixture
 
 _RELEASED = ("published", "sharp")
 """Names the bounds whose checks come first, since readers of summary.json rely on that order."""

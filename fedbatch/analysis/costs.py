@@ -7,9 +7,9 @@ import numpy as np
 
 from fedbatch.analysis.measured import Measured
 from fedbatch.base import statistics
-from fedbatch.study.cells import curve_rounds
-from fedbatch.study.planned import PlannedCell
-from strategies.costs import Costs
+from fedbatch.experiment.cells import curve_rounds
+from fedbatch.experiment.planned import PlannedCell
+from strategies.federation.costs import Costs
 
 
 def spent(planned: PlannedCell, rounds: Any, costs: Costs) -> dict[str, Any]:

@@ -5,17 +5,17 @@ from dataclasses import astuple
 
 import numpy as np
 
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from fedbatch.analysis.measured import Measured
 from fedbatch.base.numbers import number, short, strict
 from fedbatch.base.progress import Status, Watcher
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.rare_runs import EFFORT, REPEATS, STUCK, doubt, out_of_reach
 from fedbatch.results.summary import Row, Tail
 from fedbatch.results.table import cell_name
-from fedbatch.runtimes.rare_events import RareEvents
-from fedbatch.study.cache import Cache
-from fedbatch.study.rare_runs import EFFORT, REPEATS, STUCK, doubt, out_of_reach
-from fedbatch.study.stages import final_job
-from fedbatch.theory.subset_simulation import Estimate, trusted
+from fedbatch.tails.rare_events import RareEvents
+from fedbatch.tails.subset_simulation import Estimate, trusted
+from fedbatch.tuning.stages import final_job
 
 _MOST_OFF = 0.15
 

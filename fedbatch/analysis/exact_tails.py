@@ -7,8 +7,8 @@ import numpy as np
 
 from fedbatch.analysis.measured import LEAST_ERROR, Measured
 from fedbatch.results.summary import Exact
-from fedbatch.study.exact_law import is_gaussian
-from fedbatch.theory.quadratic_form import Mixture
+from fedbatch.tails.exact_law import is_gaussian
+from fedbatch.tails.quadratic_form import Mixture
 
 _CURVE_POINTS = 12
 

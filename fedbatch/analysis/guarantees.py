@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.cohort import Cohort
-from clients.noise import HEAVY_TAILED
-from clients.requests import Evaluate
+from clients.cohorts.cohort import Cohort
+from clients.protocol.requests import Evaluate
+from clients.support.arrays import Floats
+from clients.support.noise import HEAVY_TAILED
 from fedbatch.base.numbers import short
-from fedbatch.study.exact_law import NoLaw, final_law
-from fedbatch.study.planned import PlannedCell
+from fedbatch.experiment.planned import PlannedCell
+from fedbatch.tails.exact_law import NoLaw, final_law
+from fedbatch.tails.quadratic_form import Mixture
 from fedbatch.theory.convergence import Constants
-from fedbatch.theory.quadratic_form import Mixture
 
 ROUNDING = 1 + 1e-12
 _MOST_ANCHOR_VALUES = 1e9

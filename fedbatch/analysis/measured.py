@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Arrays
+from clients.support.arrays import Arrays
 from fedbatch.analysis.standing import Standing
 from fedbatch.base.statistics import Values, statistic_of
+from fedbatch.experiment.planned import PlannedCell
+from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import EXCESS_OF, LOSS, Metric, held_out_metrics
-from fedbatch.study.planned import PlannedCell
-from fedbatch.study.problem_info import ProblemInfo
-from fedbatch.study.stages import CellOutcome
 from fedbatch.tuning.heat import Tried
-from strategies.costs import Costs
+from fedbatch.tuning.stages import CellOutcome
+from strategies.federation.costs import Costs
 
 LEAST_ERROR = 1e-26
 """An error is a square, and below this it is that of rounding in the model itself."""

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fedbatch.analysis.measured import Measured
-from fedbatch.study.scoring import one_rows_worth
+from fedbatch.experiment.search_space import Axis
 from fedbatch.tuning.heat import Tried
-from fedbatch.tuning.search import Axis
+from fedbatch.tuning.scoring import one_rows_worth
 
 _OF_SEVERAL_KEYS, _OF_OTHER_ROWS = 0.1, 0.05
 """The least that a search leaves open: with several keys, and where the ranking is on other rows.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from clients.cohort import Cohort
-from clients.plugins import shown
-from clients.requests import Evaluate
+from clients.cohorts.cohort import Cohort
+from clients.protocol.requests import Evaluate
+from clients.support.plugins import shown
 from fedbatch.analysis.convergence_checks import convergence_bounds
 from fedbatch.analysis.costs import spent, whole
 from fedbatch.analysis.exact_tails import exact_record
@@ -18,7 +18,7 @@ from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
 from fedbatch.base import statistics
-from fedbatch.study.exact_law import MOST_CELLS
+from fedbatch.tails.exact_law import MOST_CELLS
 from strategies.aggregators import Private
 
 

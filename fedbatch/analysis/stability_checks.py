@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from clients.objectives.linear.population import PopulationCohort
 from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
+from fedbatch.experiment.cells import curve_rounds
+from fedbatch.experiment.planned import PlannedCell, stability_constants
 from fedbatch.results.summary import INFINITE
 from fedbatch.scenario.methods import TheoremStep
-from fedbatch.study.cells import curve_rounds
-from fedbatch.study.planned import PlannedCell, stability_constants
-from fedbatch.study.stages import CellOutcome
 from fedbatch.theory.stability import error_under_pl, gap_from_stability, gap_under_pl
+from fedbatch.tuning.stages import CellOutcome
 
 _SETS_SOLVED = 100
 """Counts the training sets whose own optimum is computed, for the bounds that need it."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import common_target, to_target
 from fedbatch.analysis.curves import curves_frame
@@ -25,17 +25,17 @@ from fedbatch.base.build import build_id
 from fedbatch.base.numbers import number, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.statistics import MISS
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.plan import Plan
+from fedbatch.experiment.planned import PlannedCell
+from fedbatch.experiment.problems.cohorts import verified_cohort
+from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import LOSS
 from fedbatch.results.data import FORMAT, ResultData, StoredModel
 from fedbatch.results.ranking import has_failed, rank
 from fedbatch.results.summary import Row, Verdict
 from fedbatch.results.table import cell_name
-from fedbatch.study.cache import Cache
-from fedbatch.study.cohorts import verified_cohort
-from fedbatch.study.plan import Plan
-from fedbatch.study.planned import PlannedCell
-from fedbatch.study.problem_info import ProblemInfo
-from fedbatch.study.stages import CellOutcome
+from fedbatch.tuning.stages import CellOutcome
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
 

@@ -8,9 +8,9 @@ import numpy as np
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.resolution import resolution
+from fedbatch.experiment.search_space import Axis, Configuration
 from fedbatch.metrics.metric import Metric
 from fedbatch.tuning.heat import Tried
-from fedbatch.tuning.search import Axis, Configuration
 
 _BINS = 24
 

@@ -8,10 +8,10 @@ from pydantic import TypeAdapter
 from clients.data.preparation import Preparation
 from clients.objectives._keys import ObjectiveKeys, SavedModel
 from fedbatch.base.files import replacing
+from fedbatch.experiment.plan import Plan
 from fedbatch.results.data import ResultData, StoredModel
 from fedbatch.results.folder import STATE_DICTS
 from fedbatch.scenario.problem import Objective
-from fedbatch.study.plan import Plan
 
 
 def restored(model: StoredModel) -> tuple[ObjectiveKeys, SavedModel]:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from clients.errors import DataError, suggestion
-from clients.plugins import blaming
+from clients.support.errors import DataError, suggestion
+from clients.support.plugins import blaming
 from fedbatch.analysis.summarize import summarize
 from fedbatch.api import watching
 from fedbatch.api.models import export_models, export_names
@@ -16,14 +16,14 @@ from fedbatch.api.results import Results
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import portable_paths
 from fedbatch.base.progress import Status, Watcher, unwatched
+from fedbatch.engine.cache import Cache, cache_for
+from fedbatch.experiment.plan import Plan
 from fedbatch.results import folder
 from fedbatch.results.data import ResultData
 from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
 from fedbatch.results.ownership import write_exports
 from fedbatch.runtimes.local import LocalRuntime, usable_cores
-from fedbatch.study.cache import Cache, cache_for
-from fedbatch.study.plan import Plan
-from fedbatch.study.stages import CellOutcome, tune_and_run
+from fedbatch.tuning.stages import CellOutcome, tune_and_run
 
 RUNTIMES = ("local", "simulation", "deployment")
 _APPLIES_TO = {

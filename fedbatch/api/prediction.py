@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from clients.arrays import Floats
 from clients.data.formats import bundled_columns, read_rows
 from clients.data.labels import shown
-from clients.errors import DataError, suggestion
-from clients.plugins import blaming
+from clients.support.arrays import Floats
+from clients.support.errors import DataError, suggestion
+from clients.support.plugins import blaming
 from fedbatch.api.models import restored
 from fedbatch.api.results import load
 from fedbatch.api.stored_code import require_unchanged_code

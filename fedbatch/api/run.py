@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from clients import borrowed, plugins
+from clients.support import plugins, process_settings
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
 from fedbatch.api.watching import Callback
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import ScenarioLike, read_source
-from fedbatch.study.plan import make_plan
 
 
 def run(
@@ -56,7 +56,7 @@ def run(
     )
     source = read_source(scenario, set)
     try:
-        with borrowed.settings:
+        with process_settings.restore:
             results, _ = run_plan(make_plan(source), options)
     finally:
         plugins.forget(source.data)

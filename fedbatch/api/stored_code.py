@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from clients.data.files import digest
-from clients.errors import DataError
-from clients.plugins import is_object, references, split_reference
-from clients.reach import Reach
-from clients.user_code import imports_of, reach_of_files
+from clients.support.errors import DataError
+from clients.support.files import digest
+from clients.support.plugins import is_object, references, split_reference
+from clients.support.reach import Reach
+from clients.support.user_code import imports_of, reach_of_files
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import StoredModel
 from fedbatch.results.summary import Summary

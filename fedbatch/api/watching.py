@@ -9,8 +9,8 @@ from typing import Any
 from fedbatch.analysis.measured import with_excesses
 from fedbatch.base.errors import InputError
 from fedbatch.base.progress import Reading, Status, Watcher
+from fedbatch.experiment.plan import Plan
 from fedbatch.results.table import cell_name
-from fedbatch.study.plan import Plan
 
 Callback = Callable[[Reading], object]
 

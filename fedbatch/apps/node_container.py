@@ -103,7 +103,7 @@ def join(options: argparse.Namespace, route: Route) -> None:
 
 
 def check(options: argparse.Namespace, route: Route) -> None:
-    from clients.errors import DataError
+    from clients.support.errors import DataError
     from fedbatch.deploy.site_files import check_site_files
 
     faults = []

@@ -11,20 +11,20 @@ from typing import Any
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from clients.errors import DataError
-from clients.plugins import blaming
+from clients.support.errors import DataError
+from clients.support.plugins import blaming
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import RunError
 from fedbatch.base.files import write_atomically
+from fedbatch.engine import codec
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.cells import Cell
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.runtimes.flower.submission import checkpoints_on_server
 from fedbatch.scenario.problem import Problem
-from fedbatch.study import codec
-from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Cell
-from fedbatch.study.stages import tune_and_run
+from fedbatch.tuning.stages import tune_and_run
 
 app = ServerApp()
 
@@ -93,8 +93,8 @@ def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
     from fedbatch.api.watching import labelling
     from fedbatch.cli import display
     from fedbatch.cli.progress import log_watcher
+    from fedbatch.experiment.plan import make_plan
     from fedbatch.scenario.source import read_source
-    from fedbatch.study.plan import make_plan
 
     plan = make_plan(read_source(scenario))
     watcher = labelling(plan, log_watcher())

@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clients.data.files import digest
-from clients.user_code import digests_with_dependencies
+from clients.support.files import digest
+from clients.support.user_code import digests_with_dependencies
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.watching import labelling
 from fedbatch.base.errors import InputError
@@ -22,6 +22,13 @@ from fedbatch.cli.progress import log_watcher
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.gateway import Gateway, gateway
+from fedbatch.experiment.plan import Plan, make_plan
+from fedbatch.experiment.problems.problem_info import (
+    ProblemInfo,
+    Weighting,
+    learn_problem,
+    problem_info,
+)
 from fedbatch.runtimes.flower.launchers import (
     check_message_size,
     deployment_terms,
@@ -30,9 +37,7 @@ from fedbatch.runtimes.flower.launchers import (
 from fedbatch.runtimes.flower.submission import Order, submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import Plan, make_plan
-from fedbatch.study.problem_info import ProblemInfo, Weighting, learn_problem, problem_info
-from fedbatch.study.stages import CellOutcome
+from fedbatch.tuning.stages import CellOutcome
 
 _KEYS, _NODE_KEYS, _INPUTS, _STATE = map(
     Path, (layout.KEYS, layout.NODE_KEYS, layout.INPUTS, layout.STATE)

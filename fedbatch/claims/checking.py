@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from clients.errors import suggestion
-from clients.sections import canonical
+from clients.support.errors import suggestion
+from clients.support.sections import canonical
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import strict

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.requests import Train
-from clients.schedules import Schedule
+from clients.protocol.requests import Train
+from clients.protocol.schedules import Schedule
+from clients.support.arrays import Floats
 from fedbatch.claims.runner import (
     ClaimRunner,
     Control,

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from clients.arrays import Floats
-from clients.calls import GradientCall
-from clients.requests import Samples
-from clients.turns import Turns
+from clients.protocol.calls import GradientCall
+from clients.protocol.requests import Samples
+from clients.protocol.turns import Turns
+from clients.support.arrays import Floats
 from fedbatch.base.numbers import number, times
 from fedbatch.base.statistics import violation_rate
 from fedbatch.claims.quadratic import QUADRATIC, TITLE, squares
@@ -20,8 +20,8 @@ from fedbatch.claims.runner import (
     Paper,
     span,
 )
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.problem import Problem
-from fedbatch.study.cohorts import whole_cohort
 
 PAPER = Paper(TITLE)
 

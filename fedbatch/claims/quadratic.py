@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
+from clients.support.arrays import Floats
 from fedbatch.results.summary import Row
 
 TITLE = "High-Probability Convergence of SGD via Batched Updates"

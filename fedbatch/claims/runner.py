@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from clients.objectives.linear.population import PopulationCohort
-from clients.replies import Reply
-from clients.requests import Request, Train
+from clients.protocol.replies import Reply
+from clients.protocol.requests import Request, Train
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
 from fedbatch.base.numbers import number, times
 from fedbatch.base.progress import unwatched
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.cells import RunSpec
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.results.summary import Row
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cache import Cache
-from fedbatch.study.cells import RunSpec
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import make_plan
-from fedbatch.study.stages import tune_and_run
+from fedbatch.tuning.stages import tune_and_run
 
 Sabotage = Callable[[Train], Train]
 """Plants a fault in what the clients are asked to do."""

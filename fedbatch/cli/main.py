@@ -93,9 +93,9 @@ def run(
 
     with progress() as watcher:
         from fedbatch.api.pipeline import Options, run_plan
+        from fedbatch.experiment.plan import make_plan
         from fedbatch.results.folder import summary_text
         from fedbatch.scenario.source import parse_settings, read_source
-        from fedbatch.study.plan import make_plan
 
         options = Options(
             runtime,
@@ -157,8 +157,8 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
     """Validate a scenario and its data, and show what would run and for how long."""
     from fedbatch.cli import display
     from fedbatch.cli.preview import preview
+    from fedbatch.experiment.plan import make_plan
     from fedbatch.scenario.source import parse_settings, read_source
-    from fedbatch.study.plan import make_plan
 
     plan = make_plan(read_source(scenario, parse_settings(settings or [])))
     display.warn(plan.warnings)

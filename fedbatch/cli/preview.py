@@ -1,15 +1,15 @@
 """What `fedbatch check` says about a valid scenario."""
 
-from clients.errors import DataError
+from clients.support.errors import DataError
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted, duration, short
 from fedbatch.base.yaml_text import to_yaml
+from fedbatch.experiment.plan import Plan
+from fedbatch.experiment.probe import probe
 from fedbatch.results.table import cell_name
 from fedbatch.runtimes.estimate import local_seconds
 from fedbatch.runtimes.flower.launchers import check_message_size
-from fedbatch.study.plan import Plan
-from fedbatch.study.probe import probe
-from fedbatch.study.stages import stage_lengths, tuner_of
+from fedbatch.tuning.stages import stage_lengths, tuner_of
 
 _CELLS_SHOWN = 12
 _SECONDS = {"local": (3, 0), "simulation": (12, 0.02), "deployment": (12, 0.7)}

@@ -12,11 +12,11 @@ from clients.data.formats import format_of, read_sheet
 from clients.data.labels import shown
 from clients.data.rows import Rows, Wanted
 from clients.data.survey import FEWEST_ROWS
+from fedbatch.experiment.plan import Plan, make_plan
+from fedbatch.experiment.problems.partitions import Partition, like, partition, read_file
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
-from fedbatch.study.partitions import Partition, like, partition, read_file
-from fedbatch.study.plan import Plan, make_plan
 
 Writer = Callable[[Rows, Path], Path]
 """A function that writes some of a file's rows under a name without a suffix, and returns the file."""

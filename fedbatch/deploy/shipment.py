@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clients.data.files import digest
-from clients.errors import DataError
-from clients.plugins import split_reference
-from clients.user_code import digests_with_dependencies
+from clients.support.errors import DataError
+from clients.support.files import digest
+from clients.support.plugins import split_reference
+from clients.support.user_code import digests_with_dependencies
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.partitions import partition
+from fedbatch.experiment.problems.surveys import agree, require_named_labels, site_survey
 from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
 from fedbatch.scenario.problem import files_of
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
-from fedbatch.study.partitions import partition
-from fedbatch.study.plan import make_plan
-from fedbatch.study.surveys import agree, require_named_labels, site_survey
 
 
 @dataclass(frozen=True)

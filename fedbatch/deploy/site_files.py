@@ -3,10 +3,10 @@
 import json
 from pathlib import Path
 
-from clients.errors import DataError, listed
 from clients.objectives._keys import hosted
+from clients.support.errors import DataError, listed
+from fedbatch.experiment.problems.surveys import site_survey
 from fedbatch.scenario.problem import Problem
-from fedbatch.study.surveys import site_survey
 
 
 def check_site_files(problems: Path, node: int, nodes: int) -> list[str]:

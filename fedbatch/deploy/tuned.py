@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clients.sections import canonical
+from clients.support.sections import canonical
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import number
 from fedbatch.results.folder import load_as_stored

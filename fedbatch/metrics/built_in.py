@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.replies import Tally
+from clients.protocol.replies import Tally
+from clients.support.arrays import Floats
 from fedbatch.metrics.measure import Measure
 from fedbatch.metrics.rows import lane_by_lane
 

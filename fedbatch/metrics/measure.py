@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from clients.arrays import Floats
-from clients.replies import Tally
+from clients.protocol.replies import Tally
+from clients.support.arrays import Floats
 
 
 @dataclass(frozen=True)

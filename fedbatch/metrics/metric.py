@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from clients.replies import Description
+from clients.protocol.replies import Description
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT, HELD_OUT, OF_TRAINING
 from fedbatch.metrics.measure import Measure
 from fedbatch.metrics.users import users_measure

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.replies import Tally
+from clients.protocol.replies import Tally
+from clients.support.arrays import Floats
 
 RowFunction = Callable[[Any, Floats], float]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from clients import plugins
-from clients.arrays import Floats
-from clients.errors import DataError
+from clients.support import plugins
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
 from fedbatch.metrics.measure import Measure
 from fedbatch.metrics.rows import as_measured, lane_by_lane
 

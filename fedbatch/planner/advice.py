@@ -5,21 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clients.errors import DataError
+from clients.support.errors import DataError
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
 from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.yaml_text import to_yaml
+from fedbatch.experiment import rare_runs
+from fedbatch.experiment.plan import Plan, make_plan
+from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.metric import TEST_LOSS
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.planner.trials import Bench
 from fedbatch.results.table import tuned_text
 from fedbatch.scenario.source import Source
-from fedbatch.study import rare_runs
-from fedbatch.study.plan import Plan, make_plan
-from fedbatch.study.planned import PlannedCell
 from strategies.aggregators import Private
 
 _BASES = {

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Floats
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
+from clients.support.arrays import Floats
 from fedbatch.analysis.guarantees import guarantees, law_of
 from fedbatch.base import statistics
+from fedbatch.experiment import rare_runs
+from fedbatch.experiment.cells import Job
+from fedbatch.experiment.planned import PlannedCell
+from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import GRADIENT_NORM, LOSS, SUBOPTIMALITY, Metric
 from fedbatch.runtimes.local import LocalRuntime
-from fedbatch.runtimes.rare_events import RareEvents
-from fedbatch.study import rare_runs
-from fedbatch.study.cells import Job
-from fedbatch.study.exact_law import is_gaussian
-from fedbatch.study.planned import PlannedCell
-from fedbatch.study.problem_info import ProblemInfo
-from fedbatch.theory.quadratic_form import Mixture
-from fedbatch.theory.subset_simulation import Effort, trusted
+from fedbatch.tails.exact_law import is_gaussian
+from fedbatch.tails.quadratic_form import Mixture
+from fedbatch.tails.rare_events import RareEvents
+from fedbatch.tails.subset_simulation import Effort, trusted
 
 TRIALS_REACH = 1e-5
 """Is the least δ for which the planner runs plain trials."""

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedbatch.base.errors import InputError
+from fedbatch.experiment.planned import PlannedCell
 from fedbatch.planner.quantiles import Candidate
 from fedbatch.planner.trials import Bench, resized
-from fedbatch.study.planned import PlannedCell
 
 _RESOLUTION = 1.08
 """H and K are found to within this factor."""

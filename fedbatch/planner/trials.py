@@ -8,16 +8,16 @@ import numpy as np
 
 from fedbatch.analysis.costs import spent
 from fedbatch.base.progress import Status, Watcher, unwatched
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.cells import Job, RunSpec
+from fedbatch.experiment.planned import PlannedCell
+from fedbatch.experiment.search_space import Axis, Configuration, Search
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
-from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Job, RunSpec
-from fedbatch.study.planned import PlannedCell
-from fedbatch.study.stages import tune_and_run
 from fedbatch.tuning.heat import Score
-from fedbatch.tuning.search import Axis, Configuration, Search
+from fedbatch.tuning.stages import tune_and_run
 from fedbatch.tuning.tuner import Tuner
-from strategies.costs import Costs
+from strategies.federation.costs import Costs
 
 _TUNING_RUNS = 2048
 _SAMPLES_PRICED, _TRIALS_PRICED = 32, 8

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from clients.errors import suggestion
+from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.report import selection
 from fedbatch.report.engine import FORMATS, drawn

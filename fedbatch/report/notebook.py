@@ -2,7 +2,7 @@
 
 import altair as alt
 
-from clients.errors import suggestion
+from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.report.figures import figures, records
 from fedbatch.report.points import Points

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from clients.errors import suggestion
+from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import counted, number, percent
 from fedbatch.report.style import in_words

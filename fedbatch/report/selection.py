@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from clients.errors import suggestion
-from clients.sections import canonical
+from clients.support.errors import suggestion
+from clients.support.sections import canonical
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import ResultData
 from fedbatch.results.summary import Row

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from clients.data.files import digest
+from clients.support.files import digest
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
 from fedbatch.results.folder import FILES, MODELS, REPORT, SCENARIO, STATE_DICTS, SUMMARY

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from clients.cohort import Cohort
-from clients.plugins import blaming
-from fedbatch.runtimes.blocks import nanoseconds_a_round, split_into_blocks
+from clients.cohorts.cohort import Cohort
+from clients.support.plugins import blaming
+from fedbatch.engine.blocks import nanoseconds_a_round, split_into_blocks
+from fedbatch.engine.trajectory import Trajectory
+from fedbatch.experiment.cells import Job
+from fedbatch.experiment.plan import Plan
+from fedbatch.experiment.planned import PlannedCell
+from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.experiment.rare_runs import EFFORT, REPEATS, out_of_reach
 from fedbatch.runtimes.local import usable_cores
-from fedbatch.study.cells import Job
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import Plan
-from fedbatch.study.planned import PlannedCell
-from fedbatch.study.rare_runs import EFFORT, REPEATS, out_of_reach
-from fedbatch.study.stages import final_job, tuner_of
-from fedbatch.study.trajectory import Trajectory
+from fedbatch.tuning.stages import final_job, tuner_of
 
 _CELLS_TIMED = 6
 _LONGEST_ROUND_SECONDS = 0.1

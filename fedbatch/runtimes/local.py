@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
-from clients.cohort import Cohort
-from clients.data.files import require_unchanged
+from clients.cohorts.cohort import Cohort
 from clients.kernels.jit import is_compiling
-from clients.replies import Description
+from clients.protocol.replies import Description
+from clients.support.files import require_unchanged
 from fedbatch.base.progress import Reading, Status, Watcher
-from fedbatch.runtimes.blocks import nanoseconds_a_round, run_block, split_into_blocks
+from fedbatch.engine.blocks import nanoseconds_a_round, run_block, split_into_blocks
+from fedbatch.engine.cache import Cache
+from fedbatch.engine.following import Follower
+from fedbatch.engine.outcomes import Assembly, Outcome
+from fedbatch.engine.trajectory import Trajectory
+from fedbatch.experiment.cells import Job, RunSpec
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.runtimes.spare_cores import SpareCores
-from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Job, RunSpec
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.following import Follower
-from fedbatch.study.outcomes import Assembly, Outcome
-from fedbatch.study.trajectory import Trajectory
 
 
 def usable_cores() -> int:

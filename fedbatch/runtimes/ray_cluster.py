@@ -11,18 +11,18 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from clients.cohort import Cohort
-from clients.user_code import user_modules
+from clients.cohorts.cohort import Cohort
+from clients.support.user_code import user_modules
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.progress import Status, Watcher
-from fedbatch.runtimes.blocks import run_block
+from fedbatch.engine.blocks import run_block
+from fedbatch.engine.cache import Cache
+from fedbatch.engine.trajectory import Checkpoint, Trajectory
+from fedbatch.experiment.cells import Cell
 from fedbatch.runtimes.flower.isolation import SWITCHES, VISIBLE_GPUS
 from fedbatch.runtimes.local import LocalRuntime, Running
-from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Cell
-from fedbatch.study.stages import CellOutcome, tune_and_run
-from fedbatch.study.trajectory import Checkpoint, Trajectory
+from fedbatch.tuning.stages import CellOutcome, tune_and_run
 
 _RETRIES = 10
 _SECONDS_WITHOUT_CPUS = 300

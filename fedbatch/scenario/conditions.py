@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from clients.sections import TAG_MARK, Count, NonNegative, Section, one_kind_of, word
-from strategies.faults import Fault
+from clients.support.sections import TAG_MARK, Count, NonNegative, Section, one_kind_of, word
+from strategies.federation.faults import Fault
 
 DISTINCT_CLIENTS = ("proportional", "uniform")
 """The kinds of `client_sampling` that draw a fixed number of different clients."""

@@ -9,7 +9,7 @@ from pydantic import Field, StrictBool, field_validator, model_validator
 from clients.data.formats import FORMATS
 from clients.data.preparation import Standardizing
 from clients.data.rows import Wanted
-from clients.sections import (
+from clients.support.sections import (
     KeyFault,
     NonNegative,
     Probability,

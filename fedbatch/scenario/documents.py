@@ -9,8 +9,8 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from clients.data.in_memory import are_rows
-from clients.plugins import register
-from clients.sections import KeyPath, canonical
+from clients.support.plugins import register
+from clients.support.sections import KeyPath, canonical
 from fedbatch.base.errors import InputError
 
 MAX_BYTES = 256 * 1024

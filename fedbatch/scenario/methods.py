@@ -11,9 +11,9 @@ from pydantic import (
     model_validator,
 )
 
-from clients.parts import REQUIRED, Part
-from clients.plugins import references, split_reference
-from clients.sections import (
+from clients.support.parts import REQUIRED, Part
+from clients.support.plugins import references, split_reference
+from clients.support.sections import (
     TAG_MARK,
     Count,
     KeyFault,
@@ -29,8 +29,8 @@ from clients.sections import (
 )
 from fedbatch.scenario.metrics import RankingMetric
 from strategies import ALIASES, built_in
-from strategies.assembly import ADDITIONS, CHOICES, Blueprint
-from strategies.keys import Searched, is_search, keys_of
+from strategies.assembly.blueprint import ADDITIONS, CHOICES, Blueprint
+from strategies.assembly.keys import Searched, is_search, keys_of
 
 _KINDS = (*built_in(), *ALIASES)
 _RARE = ("warmup", "weight_decay", "server_step", "prox")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from clients.sections import PluginName, canonical, choose, choose_or_plugin, is_plugin
+from clients.support.sections import PluginName, canonical, choose, choose_or_plugin, is_plugin
 from fedbatch.metrics.built_in import HELD_OUT, OF_TRAINING
 from fedbatch.metrics.metric import Metric
 from fedbatch.metrics.users import name_of

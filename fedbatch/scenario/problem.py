@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from clients.data.files import first_bytes
 from clients.data.formats import labels_beside
 from clients.data.preparation import Standardizing
-from clients.errors import DataError
 from clients.objectives import ObjectiveKeys, built_in
 from clients.objectives._plugin import PluginObjective
 from clients.objectives.quadratic import Quadratic
-from clients.plugins import is_object
-from clients.sections import (
+from clients.support.errors import DataError
+from clients.support.files import first_bytes
+from clients.support.plugins import is_object
+from clients.support.sections import (
     Count,
     KeyFault,
     NonNegative,
@@ -24,7 +24,7 @@ from clients.sections import (
     one_kind_of,
     word,
 )
-from clients.streams import problem_stream
+from clients.support.streams import problem_stream
 from fedbatch.scenario.data import Data, Population
 
 MAX_CLIENTS = 1_000_000

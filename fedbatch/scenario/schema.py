@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from clients.plugins import split_reference
-from clients.sections import (
+from clients.support.plugins import split_reference
+from clients.support.sections import (
     Count,
     KeyFault,
     NonNegative,

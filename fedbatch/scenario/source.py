@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from clients.errors import suggestion
-from clients.plugins import is_object, split_reference
-from clients.sections import TAG_MARK, KeyFault, KeyPath, canonical, expectation, is_plugin
+from clients.support.errors import suggestion
+from clients.support.plugins import is_object, split_reference
+from clients.support.sections import TAG_MARK, KeyFault, KeyPath, canonical, expectation, is_plugin
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from clients.sections import KeyPath
+from clients.support.sections import KeyPath
 from fedbatch.scenario.documents import dotted
 from fedbatch.scenario.resolved import in_order, resolved
 from fedbatch.scenario.schema import Scenario

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from clients.arrays import Floats
+from clients.support.arrays import Floats
 
 _SHARES = special.expit(np.linspace(-30, 12, 400))
 """Has the values of θ that the moment bound tries, as shares of the largest possible."""

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from clients.schedules import Schedule
+from clients.protocol.schedules import Schedule
 
 
 def theory_rounds(L: float, mu: float | None, M: int, T: int) -> int:

@@ -1,1 +1,1 @@
-"""The searches for tuned keys: a race, and a grid. They see scores, and know nothing of runs."""
+"""Choosing each strategy's tuned keys, by a race or a grid, and then running its trials."""

@@ -4,8 +4,8 @@ import itertools
 import math
 from collections.abc import Iterable
 
+from fedbatch.experiment.search_space import Configuration, Search
 from fedbatch.tuning.heat import Heat, Stage
-from fedbatch.tuning.search import Configuration, Search
 
 
 class Grid(Heat):

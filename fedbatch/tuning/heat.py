@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clients.arrays import Floats
-from fedbatch.tuning.search import Axis, Configuration
+from clients.support.arrays import Floats
+from fedbatch.experiment.search_space import Axis, Configuration
 
 
 class Stage(NamedTuple):

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clients import streams
-from clients.arrays import Floats
+from clients.support import streams
+from clients.support.arrays import Floats
+from fedbatch.experiment.search_space import Configuration, Search
 from fedbatch.tuning.heat import Heat, Stage
-from fedbatch.tuning.search import Configuration, Search
 
 
 class _Shape(NamedTuple):

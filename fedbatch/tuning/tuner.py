@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from itertools import zip_longest
 
+from fedbatch.experiment.search_space import Configuration, Search
 from fedbatch.tuning.grid import Grid
 from fedbatch.tuning.heat import Heat, Score, Tried
 from fedbatch.tuning.race import heats_of
-from fedbatch.tuning.search import Configuration, Search
 
 Entry = tuple[list[Configuration], int]
 """Candidates to run, and the trials of each."""

@@ -1,8 +1,8 @@
 """The weighted mean."""
 
-from clients.arrays import Arrays, Floats
+from clients.protocol.rounds import Round
+from clients.support.arrays import Arrays, Floats
 from strategies.aggregators.base import Aggregator
-from strategies.rounds import Round
 
 
 class Mean(Aggregator, plain=True, linear=True, deterministic=True, fuses=True):

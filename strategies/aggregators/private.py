@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from clients import streams
-from clients.arrays import Arrays, Floats
-from clients.parts import key
+from clients.protocol.rounds import Round
+from clients.support import streams
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 from clients.uploads.clip import clipped
 from strategies.aggregators.base import Aggregator
-from strategies.rounds import Round
 
 _NOT_TUNED = "tuning would switch the noise off"
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.parts import key
+from clients.protocol.rounds import Round
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 from clients.uploads.clip import clipped
 from strategies.aggregators.base import Aggregator
-from strategies.rounds import Round
 
 _WEISZFELD_STEPS = 20
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.parts import key
+from clients.protocol.rounds import Round
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 from strategies.optimizers.base import ServerOptimizer
-from strategies.rounds import Round
 
 
 class Adagrad(ServerOptimizer, deterministic=True):

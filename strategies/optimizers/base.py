@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from clients.arrays import Arrays, Floats
-from clients.errors import DataError
-from clients.parts import Part
-from strategies.rounds import Round
+from clients.protocol.rounds import Round
+from clients.support.arrays import Arrays, Floats
+from clients.support.errors import DataError
+from clients.support.parts import Part
 
 
 class ServerOptimizer(Part):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from clients.arrays import Arrays, Floats
-from clients.parts import NEGLIGIBLE, is_zero, key
+from clients.protocol.rounds import Round
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import NEGLIGIBLE, is_zero, key
 from strategies.optimizers.base import ServerOptimizer
-from strategies.rounds import Round
 
 
 class SGD(ServerOptimizer, plain=True, linear=True, deterministic=True):

@@ -13,9 +13,9 @@ from support import ROOT, command, means, run, write_scenario
 import fedbatch
 from clients.data.formats import read_rows
 from clients.data.rows import Wanted
-from clients.errors import DataError
+from clients.support.errors import DataError
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
 
 BASE = {"M": 2, "H": 2, "K": 3, "trials": 2, "strategies": [{"kind": "fedavg", "step": 0.1}]}
 

@@ -11,9 +11,9 @@ from support import assert_same_numbers, run
 
 from clients.data import splits
 from clients.objectives.linear import optimum
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import make_plan
 
 ROWS = "1 1:0.5 3:2\n-1 2:1.5\n1 1:-1 2:0.25\n-1 3:1\n-1 1:0.5 3:2\n"
 

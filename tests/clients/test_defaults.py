@@ -20,7 +20,7 @@ from support import means, run
 import fedbatch
 from clients.data.formats import read_rows
 from clients.data.rows import Wanted
-from clients.errors import DataError
+from clients.support.errors import DataError
 from fedbatch.api.prediction import predictions
 from fedbatch.scenario.source import read_source
 

@@ -9,7 +9,7 @@ from support import finals, run
 
 import fedbatch
 from clients.data.drawing import Batches
-from clients.requests import Samples
+from clients.protocol.requests import Samples
 
 
 @pytest.mark.parametrize("rows", [1, 2, 7, 100])

@@ -11,9 +11,9 @@ import fedbatch
 from clients.data.formats import read_rows
 from clients.data.repeats import repeats_beyond_chance
 from clients.data.rows import Wanted
+from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.experiment.problems.partitions import partition
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.partitions import partition
 
 RANDOM = np.random.default_rng(2)
 

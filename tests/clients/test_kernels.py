@@ -7,26 +7,26 @@ import numpy as np
 import pytest
 from scipy import linalg, sparse
 
-from clients import noise
-from clients.cohort import Cohort
+from clients.cohorts.cohort import Cohort
 from clients.data import splits
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.populations import sphere_population
-from clients.noise import Noise
-from clients.objectives.linear import losses
+from clients.kernels import losses
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.population import PopulationCohort
 from clients.objectives.linear.softmax import SoftmaxCohort
 from clients.objectives.nonconvex import NonConvexFamily
 from clients.objectives.quadratic import QuadraticFamily
-from clients.replies import Evaluation
-from clients.requests import Evaluate, Recipe, Samples, Train, TrainingSets
-from clients.schedules import Schedule
-from clients.streams import stream_key
-from clients.turns import Turns
-from strategies.assembly import assemble
-from strategies.server import first_client_state
+from clients.protocol.replies import Evaluation
+from clients.protocol.requests import Evaluate, Recipe, Samples, Train, TrainingSets
+from clients.protocol.schedules import Schedule
+from clients.protocol.turns import Turns
+from clients.support import noise
+from clients.support.noise import Noise
+from clients.support.streams import stream_key
+from strategies.assembly.blueprint import assemble
+from strategies.federation.server import first_client_state
 
 M, LANES, DIM, H = 5, 45, 6, 6
 HELD = range(1, 4)

@@ -10,10 +10,10 @@ import fedbatch
 from clients.data.formats import read_rows
 from clients.data.in_memory import rows_from
 from clients.data.rows import Wanted
-from clients.errors import DataError
+from clients.support.errors import DataError
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.partitions import partition
 from fedbatch.scenario.source import read_source
-from fedbatch.study.partitions import partition
-from fedbatch.study.plan import make_plan
 
 PATIENTS, VISITS = 60, 5
 BASE = {"M": 2, "H": 1, "K": 1, "objective": "least_squares", "strategies": "batched_fl"}

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from clients.noise import Noise
 from clients.objectives.quadratic import QuadraticFamily
+from clients.support.noise import Noise
 
 SPECTRUM = np.linspace(0.1, 1, 6)
 

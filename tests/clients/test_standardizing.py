@@ -12,8 +12,8 @@ from sklearn.linear_model import LinearRegression
 from support import means, run
 
 import fedbatch
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
 
 
 def test_a_users_own_model_gets_the_columns_as_they_are():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from clients import streams
-from clients.noise import Noise
+from clients.support import streams
+from clients.support.noise import Noise
 
 KEY = streams.stream_key("0/run", "noise")
 

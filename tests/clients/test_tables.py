@@ -16,10 +16,10 @@ import fedbatch
 from clients.data import splits
 from clients.data.formats import read_rows
 from clients.data.rows import Wanted
-from clients.errors import DataError
+from clients.support.errors import DataError
 from fedbatch.api.prediction import predictions
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
 
 CLEAN = "size,town,weight,fate\n1.5,Köln,10,yes\n2.25,Bonn,,no\n-3,Köln,30,no\n0.5,Bonn,40,yes\n"
 BASE = {"M": 2, "H": 2, "K": 3, "trials": 2, "strategies": [{"kind": "fedavg", "step": 0.1}]}

@@ -13,8 +13,8 @@ from torch.utils.data import TensorDataset
 from torch_support import TOKENS, Then, X, Y, by_hand, cohort_of, evaluated, fit, made
 
 import fedbatch
-from clients.errors import DataError
 from clients.objectives.neural import habits, joining
+from clients.support.errors import DataError
 
 SORTED = Y.argsort(stable=True)
 WEIGHTED = nn.CrossEntropyLoss(torch.tensor([1.0, 9.0]))

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, TensorDataset
 from torch_support import TOKENS, Then, X, Y, cohort_of, evaluated, fit, made
 
 import fedbatch
-from clients.errors import DataError
+from clients.support.errors import DataError
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 ITEMS = TensorDataset(X, Y)

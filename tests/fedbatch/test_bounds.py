@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import SMALL, run
 
-from clients.noise import KINDS, Noise
+from clients.support.noise import KINDS, Noise
 
 DRIFT = SMALL | {
     "M": 16, "H": 20, "K": 50, "heterogeneity": 0.5, "trials": 2, "delta": 0.05,

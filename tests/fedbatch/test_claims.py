@@ -7,21 +7,21 @@ import pytest
 from support import command
 
 import fedbatch
-from clients import cohort
-from clients.client import Client
-from clients.noise import Noise
+from clients.cohorts import cohort
 from clients.objectives.linear.population import PopulationCohort
-from clients.requests import Samples
-from clients.schedules import Schedule
+from clients.protocol.requests import Samples
+from clients.protocol.schedules import Schedule
 from clients.solvers import MeanGradient
+from clients.solvers.client import Client
+from clients.support.noise import Noise
 from fedbatch.base.errors import RunError
 from fedbatch.base.progress import unwatched
 from fedbatch.claims.checking import CLAIMS, check_claims
 from fedbatch.claims.runner import cloned
 from fedbatch.cli import main
-from fedbatch.study import cohorts
+from fedbatch.experiment.problems import cohorts
 from fedbatch.theory import convergence
-from strategies import server
+from strategies.federation import server
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,9 @@ def test_every_claim_holds_and_every_control_fails(open_report):
 
 def test_clients_that_share_noise_are_caught(monkeypatch):
     train = cohort.train
-    monkeypatch.setattr(cohort, "train", lambda clients, request: train(clients, cloned(request)))
+    monkeypatch.setattr(
+        cohort, "train", lambda clients, request, size: train(clients, cloned(request), size)
+    )
     assert check_claims(["nonconvex_speedup"], 0, unwatched)["claims"][0]["verdict"] == "refuted"
 
 

@@ -11,16 +11,16 @@ from pydantic import BaseModel
 from support import command, write_scenario
 
 import fedbatch
+from fedbatch.engine import blocks
+from fedbatch.experiment.plan import make_plan
 from fedbatch.report.figures import figures, records, without_data
 from fedbatch.report.points import Points
 from fedbatch.report.tables import listings
 from fedbatch.results.summary import SCHEMA
-from fedbatch.runtimes import blocks
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
-from strategies.assembly import ADDITIONS, CHOICES
-from strategies.keys import keys_of
+from strategies.assembly.blueprint import ADDITIONS, CHOICES
+from strategies.assembly.keys import keys_of
 
 QUICK, SYSTEM, SLOW = range(6), range(6, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}

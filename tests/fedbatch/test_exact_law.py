@@ -9,10 +9,10 @@ from support import SMALL, finals, run
 
 import fedbatch
 from fedbatch.analysis import guarantees
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import make_plan
-from fedbatch.theory.quadratic_form import Mixture, QuadraticForm
+from fedbatch.tails.quadratic_form import Mixture, QuadraticForm
 
 
 def law_of(scenario, keys):

@@ -12,7 +12,7 @@ from scripted import ScriptedGrid, deployed
 from support import ROOT, SMALL, assert_same_numbers, command, means, run, write_scenario
 
 import fedbatch
-from clients import memory
+from clients.support import memory
 from fedbatch.runtimes import local
 
 TORCH = SMALL | {

@@ -13,8 +13,8 @@ import fedbatch
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.standing import Standing
 from fedbatch.base.statistics import describe
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
 
 ALL = [
     "auc",

@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 from support import ROOT, command
 
-from clients.reach import Reach, reach_of
+from clients.support.reach import Reach, reach_of
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.engine.cache import Cache
+from fedbatch.engine.trajectory import Trajectory
+from fedbatch.experiment.plan import make_plan
 from fedbatch.runtimes import local
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cache import Cache
-from fedbatch.study.plan import make_plan
-from fedbatch.study.stages import final_job
-from fedbatch.study.trajectory import Trajectory
+from fedbatch.tuning.stages import final_job
 
 BOWL = """
 import fedbatch, numpy as np

@@ -40,5 +40,10 @@ def test_a_fresh_install_runs_drift_from_an_empty_folder(source):
     assert Path("empty/results/drift/report.html").stat().st_size > 100_000
 
     subprocess.run([venv / "bin/fedbatch", "deploy", "compose", "--out", "project"], check=True)
-    for name in ("Dockerfile", "docker-compose.yml", "scenarios/drift.yaml", "clients/cohort.py"):
+    for name in (
+        "Dockerfile",
+        "docker-compose.yml",
+        "scenarios/drift.yaml",
+        "clients/cohorts/cohort.py",
+    ):
         assert Path("project", name).is_file()

@@ -12,7 +12,7 @@ from tensorboardX.proto.event_pb2 import Event
 import fedbatch
 from fedbatch.base.progress import Reading, Status
 from fedbatch.cli import progress
-from fedbatch.study.trajectory import Trajectory
+from fedbatch.engine.trajectory import Trajectory
 
 
 @pytest.fixture

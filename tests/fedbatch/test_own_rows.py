@@ -10,12 +10,12 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 from support import ROOT, assert_same_numbers, command, run, write_scenario
 
-from clients.requests import Describe, SurveySites
+from clients.protocol.requests import Describe, SurveySites
 from fedbatch.base.build import build_id
+from fedbatch.engine import codec
+from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.runtimes.flower import host
 from fedbatch.scenario.source import read_source
-from fedbatch.study import codec
-from fedbatch.study.problem_info import settle
 
 KEYS = {"H": 2, "K": 3, "trials": 2, "objective": {"kind": "logistic", "l2": 0.1}}
 KEYS |= {"strategies": {"kind": "fedavg", "step": 0.1}}

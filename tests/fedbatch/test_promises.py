@@ -13,7 +13,7 @@ import typer
 from support import ROOT, command, run
 
 import fedbatch
-from clients import plugins
+from clients.support import plugins
 from fedbatch.cli.main import app
 
 STORED = ROOT / "tests/stored"

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support import SMALL, run
 
 import fedbatch
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import read_source
-from fedbatch.study.plan import make_plan
 
 KEYS = [
     *fedbatch.Scenario.model_fields,

@@ -17,12 +17,12 @@ from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.standing import Standing
 from fedbatch.base.progress import unwatched
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cache import Cache
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import make_plan
-from fedbatch.study.stages import tune_and_run
+from fedbatch.tuning.stages import tune_and_run
 
 FIXED = [{"kind": "batched_fl", "step": 0.5}, {"kind": "fedavg", "step": 0.2}]
 CANCER = {"M": 4, "H": 3, "K": 6, "objective": {"kind": "logistic", "l2": 0.01}, "trials": 8}

@@ -8,8 +8,8 @@ from scipy import stats
 from support import SMALL, command, run, write_scenario
 
 import fedbatch
-from fedbatch.runtimes.rare_events import RareEvents
-from fedbatch.theory.subset_simulation import Effort, repeat, run_together
+from fedbatch.tails.rare_events import RareEvents
+from fedbatch.tails.subset_simulation import Effort, repeat, run_together
 
 RARE = SMALL | {
     "rare_events": True,

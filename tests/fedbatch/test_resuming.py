@@ -9,9 +9,9 @@ import pytest
 from support import SMALL, assert_same_numbers, command, run, summary_in, wait_until, write_scenario
 
 import fedbatch
+from fedbatch.engine import cache
 from fedbatch.results.ownership import Manifest
 from fedbatch.runtimes import local
-from fedbatch.study import cache
 
 LONG = SMALL | {"H": 50, "K": 40, "trials": 20_000, "strategies": ["batched_fl", "fedavg"]}
 

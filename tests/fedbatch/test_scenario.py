@@ -8,9 +8,9 @@ from ruamel.yaml import YAML
 from support import ROOT, SMALL, assert_same_numbers, command, run
 
 import fedbatch
+from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.bundled import bundled_scenarios
 from fedbatch.scenario.source import parse_settings, read_source
-from fedbatch.study.plan import make_plan
 
 BASE = "M: 4\nH: 5\nK: 6\n"
 ON_DATA = BASE + "objective: logistic\ndata: {path: rows}\n"

@@ -14,7 +14,7 @@ import pytest
 from support import SMALL, assert_same_numbers, command, free_port, run, write_scenario
 
 import fedbatch
-from clients.errors import DataError
+from clients.support.errors import DataError
 from fedbatch.apps import node_container
 from fedbatch.deploy import layout, project
 from fedbatch.deploy.credentials import issue_credentials

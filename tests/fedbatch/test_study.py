@@ -5,7 +5,7 @@ import pytest
 from support import SMALL, assert_same_numbers, exact_law, finals, means, random_quadratics, run
 
 import fedbatch
-from fedbatch.runtimes import blocks
+from fedbatch.engine import blocks
 
 THREE = [*SMALL["strategies"], {"kind": "minibatch", "pooled": True}]
 

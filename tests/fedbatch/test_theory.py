@@ -9,11 +9,11 @@ import pytest
 from scipy import stats
 from support import SMALL, finals, means, run
 
-from clients import streams
 from clients.data.populations import sphere_population
-from clients.noise import Noise
-from clients.objectives.linear import losses
+from clients.kernels import losses
 from clients.objectives.nonconvex import NonConvexFamily
+from clients.support import streams
+from clients.support.noise import Noise
 
 LINE = {"M": 2, "H": 3, "K": 4, "objective": {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}}
 THEORY = SMALL | {

@@ -7,14 +7,14 @@ from support import SMALL, assert_same_numbers, run, wait_until
 
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.apps import client_app, node
+from fedbatch.engine import codec
+from fedbatch.experiment.plan import make_plan
 from fedbatch.runtimes.flower import host, internals, launchers, owner_only, submission
 from fedbatch.runtimes.flower.records import unpack
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
 from fedbatch.runtimes.flower.worker import Worker
 from fedbatch.scenario.source import read_source
-from fedbatch.study import codec
-from fedbatch.study.plan import make_plan
 
 
 class Recording(ScriptedGrid):

@@ -8,9 +8,9 @@ import two_clients
 from support import SMALL, exact_law, finals, means, random_quadratics, run
 
 import fedbatch
-from clients.schedules import Schedule
-from strategies.rounds import Round
-from strategies.sampling import Uniform
+from clients.protocol.rounds import Round
+from clients.protocol.schedules import Schedule
+from strategies.samplers.sampling import Uniform
 
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 5, "K": 30}
 DATA = SMALL | {

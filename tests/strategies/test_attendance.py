@@ -9,7 +9,7 @@ from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, finals, run
 
 import fedbatch
-from fedbatch.runtimes import blocks
+from fedbatch.engine import blocks
 
 
 @pytest.mark.parametrize(

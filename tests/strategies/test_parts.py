@@ -8,11 +8,11 @@ from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, command, finals, run, write_scenario
 
 import fedbatch
+from fedbatch.engine.trajectory import Trajectory
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
-from fedbatch.study.cohorts import whole_cohort
-from fedbatch.study.plan import make_plan
-from fedbatch.study.stages import final_job
-from fedbatch.study.trajectory import Trajectory
+from fedbatch.tuning.stages import final_job
 
 PARTS = """
 import numpy as np

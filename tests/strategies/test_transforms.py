@@ -10,12 +10,12 @@ from scipy import optimize, special
 from support import SMALL, command, finals, means, random_quadratics, run, write_scenario
 
 import fedbatch
-from clients.schedules import Schedule
-from clients.turns import Turns
+from clients.protocol.rounds import Round
+from clients.protocol.schedules import Schedule
+from clients.protocol.turns import Turns
 from fedbatch import parts
-from fedbatch.study import accounting
-from strategies.faults import Fault
-from strategies.rounds import Round
+from fedbatch.experiment import accounting
+from strategies.federation.faults import Fault
 
 FIVE = np.array([(1, 2, -1), (2, 0, 1), (0, 3, 4), (4, -2, 3), (-9, 20, 8)], float)
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 1, "trials": 1}

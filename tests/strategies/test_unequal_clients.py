@@ -8,14 +8,14 @@ import pytest
 from support import ROOT, assert_same_numbers, finals, run
 
 import fedbatch
-from clients.replies import Update
-from clients.requests import Recipe
-from clients.schedules import Schedule
-from clients.turns import Turns
+from clients.protocol.replies import Update
+from clients.protocol.requests import Recipe
+from clients.protocol.rounds import Round
+from clients.protocol.schedules import Schedule
+from clients.protocol.turns import Turns
 from strategies.fedavg import FedAvg
-from strategies.rounds import Round
-from strategies.sampling import SAMPLERS, ClientSampler, attendance, chances
-from strategies.server import Conditions, Server
+from strategies.federation.server import Conditions, Server
+from strategies.samplers.sampling import SAMPLERS, ClientSampler, attendance, chances
 
 WEIGHTS = np.array([60, 1, 20, 4, 15]) / 100
 LANES = 40_000

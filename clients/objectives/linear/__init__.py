@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import model_validator
 
-from clients.arrays import Floats
-from clients.cohort import Cohort
-from clients.errors import DataError
+from clients.cohorts.cohort import Cohort
+from clients.kernels.losses import Loss
 from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
-from clients.objectives.linear.losses import Loss
-from clients.sections import NonNegative, Positive
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
+from clients.support.sections import NonNegative, Positive
 
 if TYPE_CHECKING:
     from clients.data.preparation import Standardizing

@@ -9,17 +9,17 @@ import numpy as np
 from scipy import sparse
 
 from clients import kernels
-from clients.arrays import Floats, Ints
-from clients.calls import DescentCall, Sums
-from clients.cohort import Reference
-from clients.compiled import CompiledCohort, plain
+from clients.cohorts.cohort import Reference
+from clients.cohorts.compiled import CompiledCohort, plain
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.splits import Shards, shared
-from clients.noise import Noise
-from clients.objectives.linear import losses
-from clients.replies import Description, Evaluation
-from clients.requests import Evaluate, Samples
+from clients.kernels import losses
+from clients.protocol.calls import DescentCall, Sums
+from clients.protocol.replies import Description, Evaluation
+from clients.protocol.requests import Evaluate, Samples
+from clients.support.arrays import Floats, Ints
+from clients.support.noise import Noise
 
 _HESSIAN_BUDGET = 1e9
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
-from clients.arrays import Floats
-from clients.cohort import Reference
+from clients.cohorts.cohort import Reference
 from clients.data.splits import Shards
-from clients.objectives.linear.losses import Loss
+from clients.kernels.losses import Loss
+from clients.support.arrays import Floats
 
 _DENSE_UP_TO = 1000
 """Is the most features for which Hessians are formed. Beyond it, only their products are."""

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from clients import streams
-from clients.arrays import Floats
-from clients.cohort import Reference
-from clients.compiled import plain
+from clients.cohorts.cohort import Reference
+from clients.cohorts.compiled import plain
 from clients.data import splits
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.populations import Population
 from clients.kernels import linear
-from clients.noise import Noise
+from clients.kernels.losses import Loss
 from clients.objectives.linear.cohort import LinearCohort
-from clients.objectives.linear.losses import Loss
-from clients.replies import Evaluation
-from clients.requests import Evaluate, Samples, TrainingSets
+from clients.protocol.replies import Evaluation
+from clients.protocol.requests import Evaluate, Samples, TrainingSets
+from clients.support import streams
+from clients.support.arrays import Floats
+from clients.support.noise import Noise
 
 _KEPT = 2 * (os.cpu_count() or 1) + 2
 _keeping = threading.Lock()

@@ -7,17 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from clients import kernels
-from clients.arrays import Floats
-from clients.calls import DescentCall, Sums
-from clients.cohort import Cohort, Reference
-from clients.compiled import CompiledCohort
+from clients.cohorts.cohort import Cohort, Reference
+from clients.cohorts.compiled import CompiledCohort
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.splits import Shards
-from clients.noise import Noise
+from clients.kernels.losses import Loss
 from clients.objectives.linear.cohort import LinearCohort
-from clients.objectives.linear.losses import Loss
-from clients.requests import Samples
+from clients.protocol.calls import DescentCall, Sums
+from clients.protocol.requests import Samples
+from clients.support.arrays import Floats
+from clients.support.noise import Noise
 
 _OPTIMUM_BUDGET = 5e7
 """Bounds the non-zeros times the classes, beyond which the optimum would take minutes."""

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, BinaryIO, Literal, Self
 
 from pydantic import model_validator
 
-from clients import plugins
-from clients.arrays import Floats
-from clients.cohort import Cohort
-from clients.errors import DataError
+from clients.cohorts.cohort import Cohort
 from clients.objectives._keys import Federation, SavedModel, Workload
 from clients.objectives.neural.choices import Choices
-from clients.sections import KeyFault, is_plugin
+from clients.support import plugins
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
+from clients.support.sections import KeyFault, is_plugin
 
 if TYPE_CHECKING:
     from clients.data.preparation import Preparation

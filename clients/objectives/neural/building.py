@@ -7,14 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from clients import plugins
-from clients.arrays import Floats, Ints
 from clients.data.client_data import ClientData
 from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.preparation import Preparation
 from clients.data.splits import Shards, in_turn
 from clients.data.tallies import HeldOut
-from clients.errors import DataError
 from clients.objectives._keys import Federation
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
@@ -33,6 +30,9 @@ from clients.objectives.neural.scores import Layout, candidates
 from clients.objectives.neural.standstill import require_path
 from clients.objectives.neural.task import Task, settle_task
 from clients.objectives.neural.trainer import Trainer
+from clients.support import plugins
+from clients.support.arrays import Floats, Ints
+from clients.support.errors import DataError
 
 _CLIENTS_TRIED, _ROWS_TRIED = 8, 64
 NO_ACCURACY = (

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from clients.errors import DataError
 from clients.objectives.neural.scores import (
     IGNORED,
     Layout,
@@ -17,6 +16,7 @@ from clients.objectives.neural.scores import (
     layouts,
     layouts_of_several,
 )
+from clients.support.errors import DataError
 
 Criterion = Callable[[Any, Tensor], Tensor]
 """Returns the loss of a batch's outputs and targets."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from clients.objectives._keys import ObjectiveKeys
-from clients.sections import NonNegative, PluginName, one_or_several, word, word_or_plugin
+from clients.support.sections import NonNegative, PluginName, one_or_several, word, word_or_plugin
 
 if TYPE_CHECKING:
     Network = str

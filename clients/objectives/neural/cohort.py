@@ -8,9 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clients.arrays import Floats, Ints
-from clients.calls import DescentCall, GradientCall, Sums
-from clients.cohort import Cohort, Reference
+from clients.cohorts.cohort import Cohort, Reference
 from clients.data.client_data import ClientData
 from clients.data.folds import FOLDS
 from clients.objectives.neural import stacking
@@ -19,8 +17,10 @@ from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.standstill import require_gradient
 from clients.objectives.neural.trainer import Trainer, Turn
-from clients.replies import Description, Evaluation, Reply
-from clients.requests import Evaluate, Request, Train
+from clients.protocol.calls import DescentCall, GradientCall, Sums
+from clients.protocol.replies import Description, Evaluation, Reply
+from clients.protocol.requests import Evaluate, Request, Train
+from clients.support.arrays import Floats, Ints
 
 _FEWEST_AT_ONCE = 6
 """Fewer batches do not repay the cost of a call through torch.func."""

@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.utils import parametrize
 from torch.utils._pytree import tree_leaves
 
-from clients import borrowed
+from clients.support import process_settings
 
 _COMPILED = "_orig_mod"
 """The attribute under which `torch.compile` holds the module itself."""
@@ -48,7 +48,7 @@ def plain_copy(module: nn.Module, shares_frozen: bool) -> nn.Module:
     A compiled graph is tied to one copy's parameters, and each thread has a copy of its own.
     """
     if "torch._dynamo" in sys.modules:
-        borrowed.settings.enter_context(torch.compiler.set_stance("force_eager"))
+        process_settings.restore.enter_context(torch.compiler.set_stance("force_eager"))
     holder = nn.ModuleList([working_copy(module, shares_frozen)])
     for layer in list(holder.modules()):
         for name, child in layer._modules.items():

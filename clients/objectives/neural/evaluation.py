@@ -11,8 +11,6 @@ import torch
 from torch import Tensor
 from torch.func import vmap
 
-from clients import streams
-from clients.arrays import Floats, Ints
 from clients.data.folds import FOLDS
 from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
@@ -23,6 +21,8 @@ from clients.objectives.neural.items import Batch, Ragged
 from clients.objectives.neural.joining import Pass, Way, joined
 from clients.objectives.neural.scores import candidates
 from clients.objectives.neural.task import Task
+from clients.support import streams
+from clients.support.arrays import Floats, Ints
 
 
 class Groups(NamedTuple):

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.data import Subset, TensorDataset
 
-from clients.arrays import Ints
 from clients.data.splits import Shards, in_turn
 from clients.objectives.neural.items import Batch, Collator, Ragged
+from clients.support.arrays import Ints
 
 _MOST_BYTES_COPIED = 2**30
 

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 from torch.utils.hooks import RemovableHandle
 
-from clients import plugins
-from clients.errors import DataError
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import Batch
+from clients.support import plugins
+from clients.support.errors import DataError
 
 _HUGE = 1e8
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from clients.arrays import Floats
-from clients.errors import DataError
 from clients.objectives.neural.copying import working_copy
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
 
 
 class Flat:

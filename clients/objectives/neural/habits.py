@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.func import vmap
 from torch.utils._pytree import tree_leaves
 
-from clients.arrays import Ints
 from clients.objectives.neural import isolation, stacking
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import watch_outputs
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.joining import Splitting, try_splitting
 from clients.objectives.neural.task import Task
+from clients.support.arrays import Ints
 
 _VALUES_FUSED = 2**20
 """Activations beyond this leave the cache, and fusing gains nothing."""

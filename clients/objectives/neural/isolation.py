@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from clients import borrowed, plugins, streams
+from clients.support import plugins, process_settings, streams
 
 _generators = threading.RLock()
 """Guards the global random generators, which all threads share."""
@@ -58,7 +58,7 @@ def load(reference: str) -> Any:
 def use_one_thread() -> None:
     """Have this thread compute alone, so that sums keep one order whatever the number of cores."""
     if (found := torch.get_num_threads()) != 1:
-        borrowed.settings.callback(torch.set_num_threads, found)
+        process_settings.restore.callback(torch.set_num_threads, found)
         torch.set_num_threads(1)
 
 
@@ -67,8 +67,8 @@ def ask_for_determinism() -> None:
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     cudnn = torch.backends.cudnn
     for name, value in (("benchmark", False), ("deterministic", True)):
-        borrowed.settings.callback(setattr, cudnn, name, getattr(cudnn, name))
+        process_settings.restore.callback(setattr, cudnn, name, getattr(cudnn, name))
         setattr(cudnn, name, value)
     if not torch.are_deterministic_algorithms_enabled():
-        borrowed.settings.callback(torch.use_deterministic_algorithms, False)
+        process_settings.restore.callback(torch.use_deterministic_algorithms, False)
         torch.use_deterministic_algorithms(True, warn_only=True)

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
-from clients.errors import DataError, suggestion
 from clients.objectives.neural import devices
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.scores import IGNORED
+from clients.support.errors import DataError, suggestion
 
 _LABELS = ("label", "labels", "target", "y")
 LABELS_ARGUMENT = "labels"

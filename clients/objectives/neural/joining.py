@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from clients.arrays import Ints
-from clients.memory import require_memory
 from clients.objectives.neural.examples import Examples
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import Batch, Ragged
 from clients.objectives.neural.task import Task
+from clients.support.arrays import Ints
+from clients.support.memory import require_memory
 
 _VALUES_HELD = 2**27
 """Beyond so many numbers, a trial that shows the loss to be a mean is trusted."""

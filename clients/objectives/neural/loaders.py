@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from torch.utils import data
 
-from clients.errors import DataError
+from clients.support.errors import DataError
 
 _KEY = "objective.datasets"
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from clients import plugins
 from clients.data.preparation import Preparation
-from clients.errors import DataError, listed, suggestion
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.copying import plain_copy, plain_name
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.own_datasets import first_batch
-from clients.sections import is_plugin
+from clients.support import plugins
+from clients.support.errors import DataError, listed, suggestion
+from clients.support.sections import is_plugin
 
 
 def mlp(shape: Sequence[int], hidden: Sequence[int], outputs: int) -> nn.Module:

@@ -6,9 +6,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.utils.data import Subset
 
-from clients import plugins
 from clients.data.splits import shuffled
-from clients.errors import DataError
 from clients.objectives._keys import Federation
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
@@ -16,6 +14,8 @@ from clients.objectives.neural.examples import Datasets, Examples
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.items import Batch, Collator
 from clients.objectives.neural.loaders import Source, source_of
+from clients.support import plugins
+from clients.support.errors import DataError
 
 
 def own_examples(

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from clients.arrays import Floats
 from clients.objectives.neural.trainer import Trainer, Turn
+from clients.support.arrays import Floats
 
 
 class PerceptronTrainer(Trainer):

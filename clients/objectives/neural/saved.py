@@ -5,9 +5,7 @@ from typing import BinaryIO
 import numpy as np
 import torch
 
-from clients.arrays import Floats
 from clients.data.rows import Rows
-from clients.errors import DataError
 from clients.objectives._keys import SavedModel
 from clients.objectives.neural import isolation
 from clients.objectives.neural.building import as_inputs, input_type, target_type
@@ -17,7 +15,9 @@ from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module
 from clients.objectives.neural.task import Task, settle_task
-from clients.streams import problem_stream
+from clients.support.arrays import Floats
+from clients.support.errors import DataError
+from clients.support.streams import problem_stream
 
 _ROWS_A_BATCH = 256
 

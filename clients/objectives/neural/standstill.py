@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clients import streams
-from clients.errors import DataError
 from clients.objectives.neural import isolation
 from clients.objectives.neural.faults import Diverged, blaming, excusing_divergence
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import Batch, Ragged
 from clients.objectives.neural.task import Task
 from clients.objectives.neural.trainer import Trainer
+from clients.support import streams
+from clients.support.errors import DataError
 
 _BATCHES_TRIED = 200
 _LARGER_BATCH = 64

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
-from clients.errors import DataError
 from clients.objectives.neural import devices, isolation
 from clients.objectives.neural.built_in_losses import (
     Criterion,
@@ -22,6 +21,7 @@ from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import LABELS_ARGUMENT, Batch
 from clients.objectives.neural.probing import Probe
 from clients.objectives.neural.scores import IGNORED, Layout, candidates, field_of, layouts
+from clients.support.errors import DataError
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from clients import streams
-from clients.arrays import Floats, Ints
-from clients.calls import DescentCall
 from clients.data.drawing import Batches
-from clients.noise import Noise
 from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import excusing_divergence
 from clients.objectives.neural.flat import Flat, as_real
 from clients.objectives.neural.habits import Habits
 from clients.objectives.neural.task import Task
-from clients.requests import Samples
+from clients.protocol.calls import DescentCall
+from clients.protocol.requests import Samples
+from clients.support import streams
+from clients.support.arrays import Floats, Ints
+from clients.support.noise import Noise
 
 _SAMPLES_DRAWN_AT_ONCE = 256
 

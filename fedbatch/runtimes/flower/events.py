@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fedbatch.study import codec
+from fedbatch.engine import codec
 
 _MORE, _LAST = "@fedbatch+ ", "@fedbatch. "
 _LINE_LENGTH = 1_000_000

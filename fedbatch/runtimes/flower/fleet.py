@@ -14,11 +14,11 @@ from flwr.app import Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
-from clients.errors import listed
+from clients.support.errors import listed
 from fedbatch.base.errors import RunError
+from fedbatch.engine import codec
 from fedbatch.runtimes.flower import internals
 from fedbatch.runtimes.flower.records import size, unpack
-from fedbatch.study import codec
 
 RESUME = "The same command resumes from the last finished round."
 

@@ -11,21 +11,21 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from clients import plugins
-from clients.cohort import Cohort
-from clients.data.files import digest, require_unchanged
-from clients.errors import DataError, QuotingError
+from clients.cohorts.cohort import Cohort
 from clients.objectives._keys import hosted
-from clients.replies import Description, Surveys
-from clients.requests import Request, SurveySites, Train
-from clients.user_code import forget_readers
+from clients.protocol.replies import Description, Surveys
+from clients.protocol.requests import Request, SurveySites, Train
+from clients.support import plugins
+from clients.support.errors import DataError, QuotingError
+from clients.support.files import digest, require_unchanged
+from clients.support.user_code import forget_readers
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import printable
 from fedbatch.base.files import relocated
+from fedbatch.engine import codec
+from fedbatch.experiment.problems.cohorts import build_cohort
 from fedbatch.scenario.problem import Problem
-from fedbatch.study import codec
-from fedbatch.study.cohorts import build_cohort
-from strategies.assembly import assemble
+from strategies.assembly.blueprint import assemble
 
 NodeConfig = Mapping[str, Any]
 """The values of a SuperNode's --node-config."""
@@ -126,7 +126,7 @@ class Host:
         )
 
     def _surveys(self) -> Surveys:
-        from fedbatch.study.surveys import site_survey
+        from fedbatch.experiment.problems.surveys import site_survey
 
         surveys = [site_survey(self.problem, index) for index in self.sites]
         own = (path for paths in self.sites.values() for path in paths.values())

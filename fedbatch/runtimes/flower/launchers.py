@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from clients.errors import suggestion
-from clients.plugins import is_object, references, shown
+from clients.support.errors import suggestion
+from clients.support.plugins import is_object, references, shown
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import byte_size
 from fedbatch.base.progress import Status, Watcher
+from fedbatch.experiment.plan import Plan
+from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
@@ -21,9 +23,7 @@ from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
-from fedbatch.study.plan import Plan
-from fedbatch.study.planned import PlannedCell
-from fedbatch.study.stages import CellOutcome, final_job, tuner_of
+from fedbatch.tuning.stages import CellOutcome, final_job, tuner_of
 from strategies.aggregators import Private
 
 DEFAULT_NODES = 4

@@ -10,15 +10,15 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
 from clients.objectives._keys import hosted
-from clients.requests import Request, Train
+from clients.protocol.requests import Request, Train
 from fedbatch.base.build import build_id
+from fedbatch.engine import codec
+from fedbatch.engine.cache import Cache
+from fedbatch.engine.trajectory import Trajectory
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.records import pack
 from fedbatch.scenario.problem import Problem
-from fedbatch.study import codec
-from fedbatch.study.cache import Cache
-from fedbatch.study.trajectory import Trajectory
-from strategies.flower import TrainingOnly
+from strategies.flower.strategy import TrainingOnly
 
 _CHECKPOINT_SECONDS = 5
 """Is the time between checkpoints in the simulation, where saving could be most of the work."""

@@ -7,19 +7,19 @@ from typing import Any, cast
 from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
-from clients.replies import Description
-from clients.requests import Describe, SurveySites
+from clients.protocol.replies import Description
+from clients.protocol.requests import Describe, SurveySites
 from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Reading, Status, Watcher
+from fedbatch.engine.cache import Cache
+from fedbatch.engine.following import Follower
+from fedbatch.engine.outcomes import Outcome
+from fedbatch.experiment.cells import Cell, Job, RunSpec
+from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
 from fedbatch.runtimes.flower.lockstep import Ask, Lockstep, Requests
 from fedbatch.scenario.problem import Problem
-from fedbatch.study.cache import Cache
-from fedbatch.study.cells import Cell, Job, RunSpec
-from fedbatch.study.following import Follower
-from fedbatch.study.outcomes import Outcome
-from fedbatch.study.problem_info import settle
-from fedbatch.study.stages import stage_lengths
+from fedbatch.tuning.stages import stage_lengths
 
 
 class FlowerRuntime:

@@ -19,12 +19,12 @@ from fedbatch.base.build import build_id
 from fedbatch.base.errors import RunError
 from fedbatch.base.files import relocated, user_cache
 from fedbatch.base.progress import Reading, Status, Watcher
+from fedbatch.engine import codec
+from fedbatch.experiment.cells import Cell
 from fedbatch.runtimes.flower import events
 from fedbatch.runtimes.flower.fleet import RESUME, Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink
-from fedbatch.study import codec
-from fedbatch.study.cells import Cell
 
 _COMPONENTS = {
     "serverapp": "fedbatch.apps.server_app:app",

@@ -1,0 +1,1 @@
+"""Many clients in one object, and how they answer requests."""

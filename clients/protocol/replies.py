@@ -1,0 +1,151 @@
+"""What clients answer. `merge` makes one reply of several cohorts', given in the clients' order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+
+from clients.support.arrays import Arrays, Floats
+
+
+@dataclass(frozen=True)
+class Description:
+    """What clients say of themselves. Arrays have an entry for each, but for `start` and `buffers`."""
+
+    rows: Floats
+    curvature: Floats
+    start: Floats
+    held_out: Arrays = field(default_factory=dict)
+    """Counts each client's `test` and `validation` rows."""
+    labels: Floats | None = None
+    """Counts each client's rows of each class."""
+    buffers: Floats | None = None
+    itemsize: int = 8
+    classes: int = 0
+    turns_at_once: int = 1
+    """Where lanes are dear, says how many turns are worth computing together."""
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        names = "rows", "curvature", "held_out", "labels"
+        return replace(replies[0], **_merged(replies, _join, *names))
+
+
+@dataclass(frozen=True)
+class Surveys:
+    """Each site's `Survey` of its rows, and the digest of each of its files."""
+
+    sites: list[Any]
+    digests: dict[str, str]
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        digests = {path: found for reply in replies for path, found in reply.digests.items()}
+        return cls([site for reply in replies for site in reply.sites], digests)
+
+
+@dataclass
+class Update:
+    """The outcome of a round's turns."""
+
+    sums: Arrays = field(default_factory=dict)
+    """Has each lane's weighted sum of the messages, if that will do."""
+    messages: Arrays = field(default_factory=dict)
+    """Has the message of each listed turn otherwise."""
+    state: Arrays = field(default_factory=dict)
+    """Has what each listed turn changed of its client's state."""
+    records: Arrays = field(default_factory=dict)
+    """Has each lane's weighted sums of what `Client.records` holds."""
+    samples: Any = 0.0
+    """The samples that each lane's turns drew, as [lanes, 1] or as one number for all lanes."""
+    most_samples: Any = 0.0
+    """The most that one turn of each lane drew, likewise."""
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        return cls(
+            **_merged(replies, _add, "sums", "records"),
+            **_merged(replies, _join, "messages", "state"),
+            samples=sum(reply.samples for reply in replies),
+            most_samples=reduce(np.maximum, (reply.most_samples for reply in replies)),
+        )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What held-out rows say of each lane's model.
+
+    In a tally by fold, `sums` and `largest` have the folds as their second axis, and `largest` is
+    that of the rows outside each.
+    """
+
+    sums: Arrays
+    """Has each lane's sums over the rows, some of them by class."""
+    largest: Arrays = field(default_factory=dict)
+    """Has each lane's largest value of any client."""
+    by_client: Arrays = field(default_factory=dict)
+    """Has the first lane's metrics for each client."""
+    by_row: Arrays = field(default_factory=dict)
+    """Has the `targets`, the `folds`, and the `outputs` as [rows, lanes, outputs]."""
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        most = _merged(replies, lambda parts: np.max(parts, axis=0), "largest")
+        return cls(
+            **_merged(replies, _add, "sums"),
+            **most,
+            **_merged(replies, _join, "by_client", "by_row"),
+        )
+
+    def without_each_fold(self) -> Iterator["Tally"]:
+        """Yield the tally of all the other rows, for each fold that has any."""
+        totals = {name: values.sum(axis=1) for name, values in self.sums.items()}
+        for fold in np.flatnonzero(self.sums["rows"][0]):
+            yield Tally(
+                {name: totals[name] - values[:, fold] for name, values in self.sums.items()},
+                {name: values[:, fold] for name, values in self.largest.items()},
+                by_row={name: v[self.by_row["folds"] != fold] for name, v in self.by_row.items()},
+            )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Each lane's exact training loss, and what else the objective measures."""
+
+    loss: Floats
+    gradient: Floats | None = None
+    risk: Floats | None = None
+    """Is the exact loss on a population."""
+    held_out: dict[str, Tally] = field(default_factory=dict)
+    by_fold: dict[str, Tally] = field(default_factory=dict)
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        sums = _merged(replies, _add, "loss", "gradient", "risk")
+        return cls(**sums, **_merged(replies, Tally.merge, "held_out", "by_fold"))
+
+
+Reply = Description | Surveys | Update | Evaluation
+
+
+def _add(parts: list[Floats]) -> Floats:
+    with np.errstate(all="ignore"):
+        return np.sum(parts, axis=0)
+
+
+def _join(parts: list[Floats]) -> Floats:
+    return np.concatenate(parts)
+
+
+def _merged(replies: Sequence[Any], combine: Callable[..., Any], *names: str) -> dict[str, Any]:
+    """Return these fields, each combined over the replies. Named arrays are combined by name."""
+
+    def merged(parts: list[Any]) -> Any:
+        if not isinstance(parts[0], dict):
+            return None if parts[0] is None else combine(parts)
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return {key: combine([part[key] for part in parts if key in part]) for key in keys}
+
+    return {name: merged([getattr(reply, name) for reply in replies]) for name in names}

@@ -1,0 +1,48 @@
+"""What the server's parts are told about the round in hand."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clients.protocol.schedules import Schedule
+from clients.support import streams
+from clients.support.arrays import Arrays, Floats, Ints, rows_of
+
+
+@dataclass(frozen=True)
+class Round:
+    """One round of a block of lanes."""
+
+    index: int
+    """Counts from 0."""
+    K: int
+    H: int
+    weights: Floats
+    """Has every client's weight in the global objective, whether or not it takes part."""
+    participants: int
+    """Is the number of clients that the scenario asks for in a round."""
+    base_step: Floats
+    schedule: Schedule
+    stream: str
+    trials: Ints
+    participation: float = 1.0
+    """Is the share of the clients that the scenario asks for."""
+    totals: Arrays = field(default_factory=dict)
+    """Has the weighted sums over all clients of the state that the algorithm names in `totals`."""
+
+    @property
+    def step(self) -> Floats:
+        """The step of a method that updates once a round, as [lanes, 1]."""
+        return self.base_step[:, None] * self.schedule.factors(self.index, 1, self.K)
+
+    def random(self, size: int = 1, purpose: str = "") -> Floats:
+        """Return [lanes, size] uniform draws, which differ by trial, round and purpose."""
+        key = streams.stream_key(self.stream, f"server {purpose}")
+        return streams.uniforms(key, self.trials, 0, self.index, size)
+
+    def at(self, lanes: Any) -> "Round":
+        return replace(
+            self,
+            base_step=self.base_step[lanes],
+            trials=self.trials[lanes],
+            totals=rows_of(self.totals, lanes),
+        )

@@ -1,0 +1,48 @@
+"""Step schedules, and the weights of averaged outputs, by the number of updates made so far."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clients.support.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`halfway` is constant for half the run, and `inverse` from then on."""
+
+    kind: str = "constant"
+    offset: float = 1.0
+    warmup: float = 0.0
+    """Is the share of the updates over which the step rises evenly to the schedule's."""
+
+    @property
+    def is_constant(self) -> bool:
+        return self.kind == "constant" and not self.warmup
+
+    def factors(self, first: int, count: int, total: int) -> Floats:
+        """Return the factors on the step for `count` updates from `first` on, of `total`."""
+        t = np.arange(first, first + count)
+        decay = self._decay(t, total)
+        return decay * np.minimum((t + 1) / (self.warmup * total), 1) if self.warmup else decay
+
+    def _decay(self, t: Ints, total: int) -> Floats:
+        match self.kind:
+            case "constant":
+                return np.ones(len(t))
+            case "linear":
+                return 1 - t / total
+            case "cosine":
+                return (1 + np.cos(np.pi * t / total)) / 2
+            case "inverse":
+                return self.offset / (self.offset + t)
+            case "halfway":
+                return self.offset / (self.offset + np.maximum(t + 1 - total // 2, 0))
+        raise ValueError(f"unknown schedule {self.kind!r}: use constant, linear, cosine or inverse")
+
+    def output_weights(self, output: str, first: int, count: int, total: int) -> Floats:
+        """Return the weights of the iterates before those updates, in an `average` or `weighted` output."""
+        if output == "average":
+            return np.ones(count)
+        t = np.arange(first, first + count) - (total // 2 if self.kind == "halfway" else 0)
+        return np.where(t < 0, 0.0, self.offset + t)

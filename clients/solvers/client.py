@@ -1,0 +1,195 @@
+"""What the clients' parts of an algorithm have at hand."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clients.protocol.calls import DescentCall, GradientCall, Gradients, Sums
+from clients.protocol.requests import Train
+from clients.protocol.turns import Turns
+from clients.support import streams
+from clients.support.arrays import Arrays, Floats, checked, read_only, rows_of
+from clients.support.errors import DataError
+from clients.support.parts import is_zero
+
+
+class Client:
+    """Many clients at once. Each lane of an array is one client in one trial.
+
+    Attributes:
+        round: The round's number, from 0.
+        H: The number of samples that each lane may draw.
+        x: The server's model.
+        shared: What else the server sent, by name.
+    """
+
+    def __init__(self, cohort: Gradients, request: Train, turns: Turns, lanes: Any) -> None:
+        """`lanes` picks the request's lanes, and the `turns` number them anew."""
+        self._cohort, self._request, self._turns = cohort, request, turns
+        self._samples, self._step = request.samples.at(lanes), request.step[lanes]
+        self._trials = self._samples.trials
+        if request.client_trials is not None:
+            self._samples = replace(
+                self._samples, trials=request.client_trials[lanes, turns.clients]
+            )
+        self._correction: Any = None
+        self._prox: Any = 0.0
+        self._used = self._draws = 0
+        self._drawer, self._moved = "plugin", False
+        self.round, self.H = request.round, int(turns.counts.max())
+        self.x, self.shared = read_only(request.x[lanes]), rows_of(request.shared, lanes)
+        self._kept: Arrays = {} if request.buffers is None else {"buffers": request.buffers[lanes]}
+
+    @property
+    def number(self) -> Any:
+        """Each lane's client, as [lanes, 1]."""
+        return self._turns.clients[:, None]
+
+    @cached_property
+    def steps(self) -> Floats:
+        """The H step sizes, tuned and scheduled, each as [lanes, 1]."""
+        return self._factors[:, None, None] * self._step[:, None]
+
+    @property
+    def total_step(self) -> Floats:
+        """The sum of the `steps`."""
+        return self._step[:, None] * self._factors.sum()
+
+    @property
+    def message_scale(self) -> float:
+        """The schedule's factor that the server has yet to put on the message."""
+        request = self._request
+        is_gradient = request.algorithm.solver.sends_gradient
+        return float(request.schedule.factors(self.round, 1, request.K)[0]) if is_gradient else 1.0
+
+    def gradient(self, y: Floats) -> Floats:
+        """Return the gradient at y, on the next of this round's H samples."""
+        if self._used == self.H:
+            raise ValueError(f"a round has H = {self.H} samples, and each gradient uses one")
+        return self._gradient(y, self._one_sample_each, 1)
+
+    def mean_gradient(self, y: Floats) -> Floats:
+        """Return the mean gradient at y, on all the samples that this round has left."""
+        if self._used == self.H:
+            raise ValueError(f"this round's H = {self.H} samples are used up")
+        left = (
+            replace(self._turns, counts=self._turns.counts - self._used)
+            if self._used
+            else self._turns
+        )
+        return self._gradient(y, left, self.H - self._used)
+
+    def add_to_gradients(self, correction: Floats | None = None, prox: Any = 0.0) -> None:
+        """Add `correction` + prox·(y − x) to every gradient from now on."""
+        if correction is not None:
+            correction = checked(correction, self.x.shape, "the correction of the gradients")
+            self._correction = (
+                correction if self._correction is None else self._correction + correction
+            )
+        self._prox = self._prox + prox
+
+    def random(self, size: int = 1, shared: bool = False) -> Floats:
+        """Return [lanes, size] uniform draws. All of a trial's clients get the same if `shared`."""
+        self._draws += 1
+        samples, clients = self._samples, 0 if shared else self._turns.clients
+        key = streams.stream_key(samples.stream, f"{self._drawer} {self._draws} {shared}")
+        return streams.uniforms(key, self._trials, clients, samples.first, size)
+
+    def spent(self) -> Turns:
+        """Return the turns with the samples that they have drawn so far."""
+        if self._used == self.H:
+            return self._turns
+        return replace(self._turns, counts=np.minimum(self._turns.counts, self._used))
+
+    def draw_for(self, part: str) -> None:
+        """Give the next part a random stream of its own."""
+        self._drawer, self._draws = part, 0
+
+    @property
+    def has_kernel(self) -> bool:
+        return self._cohort.has_kernel(self._request)
+
+    def descend(self, momentum: Any) -> Floats:
+        """Return local SGD's message, from the cohort's kernel."""
+
+        def by_lane(key: Any) -> Floats | None:
+            return None if is_zero(key) else np.broadcast_to(key, (len(self.x), 1))[:, 0]
+
+        call = DescentCall(
+            *(self.x, self._samples, self._turns, self._step, self._factors),
+            buffers=self._kept.get("buffers"),
+            momentum=by_lane(momentum),
+            prox=by_lane(self._prox),
+            correction=self._correction,
+            averaging=self._averaging,
+        )
+        self._used, self._moved = self.H, True
+        sums = self._cohort.descend(call)
+        self._kept |= {
+            name: v for name, v in zip(Sums._fields[1:], sums[1:], strict=True) if len(v)
+        }
+        return sums.result
+
+    @property
+    def records(self) -> Arrays:
+        """What is measured along the way, and is no part of any message.
+
+        That is a model's `buffers`, the samples' `losses`, and for an averaged output the weighted
+        sum of the `iterates`, with its `weight`. The iterates are the points where gradients were
+        taken. A solver that never left x counts it once a round.
+        """
+        request, records = self._request, dict(self._kept)
+        if not request.lists_losses:
+            records.pop("losses", None)
+        if self._averaging is not None:
+            shares = self._turns.totals(self._turns.weights, len(self.x)) * np.ones(
+                (len(self.x), 1)
+            )
+            if self._moved:
+                return records | {"weight": shares * self._averaging[: self._used].sum()}
+            weight = shares * request.schedule.output_weights(
+                request.output, self.round, 1, request.K
+            )
+            records |= {"iterates": weight * self.x, "weight": weight}
+        return records
+
+    def _gradient(self, y: Floats, turns: Turns, count: int) -> Floats:
+        if np.shape(y) != self.x.shape:
+            raise DataError(
+                f"a gradient was asked for at the shape {np.shape(y)}, not {self.x.shape}"
+            )
+        samples, kept, used = self._samples, self._kept, self._used
+        samples = replace(samples, first=samples.first + used) if used else samples
+        sums = self._cohort.mean_gradient(GradientCall(y, samples, turns, kept.get("buffers")))
+        self._used += count
+        if len(sums.buffers):
+            kept["buffers"] = sums.buffers
+        if len(sums.losses):
+            updates = 1 if self._request.algorithm.solver.sends_gradient else self.H
+            losses = kept.setdefault("losses", np.zeros((len(y), updates)))
+            losses[:, used : self._used] = sums.losses
+        if self._averaging is not None:
+            self._moved = self._moved or y is not self.x
+            kept["iterates"] = (
+                kept.get("iterates", 0) + self._averaging[used : self._used].sum() * y
+            )
+        gradient = sums.result if self._correction is None else sums.result + self._correction
+        return gradient if is_zero(self._prox) else gradient + self._prox * (y - self.x)
+
+    @cached_property
+    def _one_sample_each(self) -> Turns:
+        return replace(self._turns, counts=np.ones_like(self._turns.counts))
+
+    @cached_property
+    def _factors(self) -> Floats:
+        """The schedule counts local steps across rounds."""
+        return self._request.schedule.factors(self.round * self.H, self.H, self._request.K * self.H)
+
+    @cached_property
+    def _averaging(self) -> Floats | None:
+        request, H = self._request, self.H
+        if request.output == "last":
+            return None
+        return request.schedule.output_weights(request.output, self.round * H, H, request.K * H)

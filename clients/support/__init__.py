@@ -1,0 +1,1 @@
+"""What every package needs: keys, errors, arrays, random streams, memory and users' code."""

@@ -1,0 +1,1 @@
+"""Running cells: trajectories, their outcomes and the cache."""

@@ -1,0 +1,69 @@
+"""Running a block of lanes from start to end, with all the clients in this process."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from clients.cohorts.cohort import Cohort
+from clients.objectives._keys import Workload
+from fedbatch.engine.trajectory import Trajectory
+from fedbatch.experiment.cells import Job
+
+_NANOSECONDS_A_CALL = 4e6
+"""Is enough work for each kernel call that Python's share of a round is small."""
+_VALUES_IN_CACHE = 2**17
+_MOST_VALUES = 2**22
+_PACK = 32
+_CHECKPOINT_SECONDS = 20
+
+
+def nanoseconds_a_round(job: Job) -> float:
+    """Return a rough cost of one lane's round."""
+    problem = job.spec.problem
+    work = Workload(
+        job.dim,
+        job.spec.H,
+        rows=job.description.rows.mean() if problem.batch_size == "full" else problem.batch_size,
+        draws_at_once=problem.sampling == "fast" and problem.noise.kind == "gaussian",
+        takes_steps=not job.spec.algorithm().solver.sends_gradient,
+    )
+    return job.spec.participants * problem.objective.nanoseconds(work)
+
+
+def split_into_blocks(job: Job) -> list[Job]:
+    """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
+    if job.spec.problem.objective.has_dear_lanes:
+        stacked = min(job.description.turns_at_once // job.spec.participants, _PACK)
+        return job.split(1 if job.spec.algorithm().solver.one_client_at_a_time else max(stacked, 1))
+    widest = job.lane_width
+    if drawn := job.spec.problem.population:  # each trial has a training set to hold
+        widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
+    lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
+    # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
+    filling = min(_PACK * job.M / job.spec.participants, _MOST_VALUES / widest)
+    return job.split(2 ** int(math.log2(max(lanes, filling, _PACK))))
+
+
+def run_block(
+    trajectory: Trajectory,
+    cohort: Cohort,
+    checkpoint: Callable[[Trajectory], None],
+    after_round: Callable[[], None],
+    between_rounds: AbstractContextManager[Any] = nullcontext(),  # noqa: B008
+) -> None:
+    """Run a trajectory to its end, with checkpoints on the way.
+
+    The trajectory changes only inside `between_rounds`, which may be a lock.
+    """
+    saved_at = time.monotonic()
+    while not trajectory.done:
+        requests = trajectory.requests()
+        replies = {name: cohort.answer(request) for name, request in requests.items()}
+        with between_rounds:
+            trajectory.advance(replies)
+            if trajectory.done or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                checkpoint(trajectory)
+                saved_at = time.monotonic()
+        after_round()

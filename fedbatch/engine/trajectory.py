@@ -1,0 +1,189 @@
+"""A job on its way through the rounds. Every runtime drives this one class."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from clients.protocol.requests import Evaluate, Request, TrainingSets
+from clients.protocol.rounds import Round
+from clients.support.arrays import Floats
+from fedbatch.engine.outcomes import Outcome, Record, Recorder
+from fedbatch.experiment.cells import Job, client_weights
+from strategies.assembly.blueprint import assemble
+from strategies.federation.server import Conditions, Server, ServerState
+from strategies.samplers.sampling import SAMPLERS
+
+
+@dataclass
+class Checkpoint:
+    """All of a trajectory that changes. Once it has ended, only its outcome is kept."""
+
+    state: ServerState | None
+    round: int = 0
+    iterates: Any = 0.0
+    """For an averaged output, has the weighted sum of the iterates so far."""
+    weight: Any = 0.0
+    record: Record = field(default_factory=Record)
+    traffic: list[tuple[int, float, int]] = field(default_factory=list)
+    outcome: Outcome | None = None
+    last: "Checkpoint | None" = None
+    """Is how it stood after its last round, until the cache has that for a longer run."""
+
+
+class Trajectory:
+    """Call `requests` and `advance` in turn until `done`.
+
+    The evaluation of a round's starting point rides along with the round's own request, so K rounds
+    take K + 1 exchanges. Twins are a second half of the lanes, and are never evaluated.
+    """
+
+    def __init__(
+        self, job: Job, saved: Checkpoint | None = None, shorter: Checkpoint | None = None
+    ) -> None:
+        """`shorter` is the end of the same job with fewer rounds, from which this one may go on."""
+        spec, described, copies = job.spec, job.description, 1 + job.twins
+        by_lane = {
+            name: np.tile(np.repeat(v, len(job.trials)), copies) for name, v in job.values.items()
+        }
+        self.job, self.curve_rounds = job, set(job.curve_rounds)
+        self.trials = np.tile(
+            np.arange(job.trials.start, job.trials.stop), job.configurations * copies
+        )
+        self.weights, steps = client_weights(described, spec.weights), by_lane.pop("step")
+        self.honest_weights = client_weights(described, spec.weights, spec.faulty)
+        recipe = spec.recipe({name: values[:, None] for name, values in by_lane.items()})
+        first = Round(
+            0,
+            spec.K,
+            spec.H,
+            self.weights,
+            spec.participants,
+            steps,
+            spec.schedule,
+            job.stream,
+            self.trials,
+            spec.participation,
+        )
+        sets = self._training_sets(len(self.trials))
+        conditions = Conditions(
+            SAMPLERS[spec.client_sampling],
+            spec.counts(described),
+            spec.dropout,
+            spec.fault,
+            spec.problem.is_shuffled,
+        )
+        self.server = Server(
+            assemble(recipe), recipe, first, spec.output, described.itemsize, sets, conditions
+        )
+        self.saved = saved or Checkpoint(self._first_state())
+        self.shorter = shorter if shorter and shorter.round <= spec.K else None
+        self._skip_ahead()
+
+    def _skip_ahead(self) -> None:
+        """Go to the end of the shorter run, as soon as it has all the points that the curves lack."""
+        saved, shorter = self.saved, self.shorter
+        if not shorter or saved.round >= shorter.round:
+            self.shorter = None
+            return
+        lacking = sorted(
+            index for index in self.curve_rounds if saved.round <= index < shorter.round
+        )
+        if set(lacking) <= set(shorter.record.rounds):
+            record = saved.record.continued(shorter.record, lacking)
+            self.saved = replace(shorter, record=record, traffic=shorter.traffic[: shorter.round])
+            self.shorter = None
+
+    def _first_state(self) -> ServerState:
+        described, lanes = self.job.description, len(self.trials)
+        x = np.tile(self.job.spec.start(described), (lanes, 1))
+        return self.server.begin(
+            x, None if described.buffers is None else np.tile(described.buffers, (lanes, 1))
+        )
+
+    @property
+    def exchanges_left(self) -> int:
+        return self.job.spec.K + 1 - self.saved.round
+
+    @property
+    def done(self) -> bool:
+        return not self.exchanges_left
+
+    @property
+    def outcome(self) -> Outcome:
+        assert self.saved.outcome
+        return self.saved.outcome
+
+    @property
+    def state(self) -> ServerState:
+        assert self.saved.state
+        return self.saved.state
+
+    @np.errstate(all="ignore")  # a diverging lane is a result, not a fault
+    def requests(self) -> dict[str, Request]:
+        job, index = self.job, self.saved.round
+        last = index == job.spec.K
+        requests: dict[str, Request] = {}
+        if job.every_gradient:
+            requests["iterate"] = self.evaluation(self.state.arrays["x"], job.lanes)
+        if self._is_measured(index) and not (job.every_gradient and job.spec.output == "last"):
+            requests["output"] = self.evaluation(
+                self._output(), job.lanes if last else job.curve_lanes or 1
+            )
+        if not last:
+            self._asked = self.server.ask(self.state, index)
+            requests["train"] = self._asked.request
+        return requests
+
+    @np.errstate(all="ignore")
+    def advance(self, replies: dict[str, Any]) -> None:
+        saved, index = self.saved, self.saved.round
+        recorder = Recorder(self.job, saved.record)
+        if self._is_measured(index):
+            evaluation, output = replies.get("output") or replies["iterate"], self._output()
+            metrics = recorder.metrics(index, output, evaluation, replies.get("iterate"))
+            if index in self.curve_rounds:
+                recorder.add_to_curves(index, metrics, output)
+            if index == self.job.spec.K:
+                outcome = recorder.outcome(metrics, output, self.state.buffers, evaluation)
+                last = saved if self.job.lineage else None
+                self.saved = Checkpoint(None, traffic=saved.traffic, outcome=outcome, last=last)
+        if update := replies.get("train"):
+            recorder.add_round(
+                update, self.server.update(self.state, self._asked, update), replies.get("iterate")
+            )
+            if "iterates" in update.records:
+                pace = self._asked.attendance.pace
+                saved.iterates = saved.iterates + pace * update.records["iterates"]
+                saved.weight = saved.weight + pace * update.records["weight"]
+        self.saved.round = index + 1
+        self._skip_ahead()
+
+    def _is_measured(self, index: int) -> bool:
+        return index in self.curve_rounds or index in (0, self.job.spec.K)
+
+    def _training_sets(self, lanes: int) -> TrainingSets | None:
+        if not self.job.spec.problem.population:
+            return None
+        each = np.arange(lanes)
+        return TrainingSets(self.job.stream, self.trials[:lanes], each // self.job.lanes, each)
+
+    def evaluation(self, x: Floats, lanes: int) -> Evaluate:
+        buffers, last = self.state.buffers, self.saved.round == self.job.spec.K
+        buffers = None if buffers is None else buffers[:lanes]
+        job = self.job
+        return Evaluate(
+            *(x[:lanes], self.honest_weights, self._training_sets(lanes), buffers, job.roles),
+            roles_by_fold=job.by_fold.roles if last and job.by_fold else (),
+            by_client=last,
+            counts=job.needs("counts"),
+            outputs=job.needs("outputs"),
+        )
+
+    def _output(self) -> Floats:
+        """Return each lane's output. An average does not hide that the model has diverged."""
+        saved, x = self.saved, self.state.arrays["x"]
+        if not np.ndim(saved.weight):
+            return x
+        averaged = (saved.weight > 0) & np.isfinite(x).all(axis=1, keepdims=True)
+        return np.where(averaged, saved.iterates / saved.weight, x)

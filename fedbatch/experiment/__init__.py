@@ -1,0 +1,1 @@
+"""From a validated scenario to its problems and cells."""

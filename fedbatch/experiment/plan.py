@@ -1,0 +1,247 @@
+"""Everything that can be checked and worked out before the first round."""
+
+import hashlib
+import json
+import platform
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from clients.data.folds import FOLDS
+from clients.support import plugins
+from clients.support.errors import DataError
+from clients.support.files import digest
+from clients.support.memory import require_memory
+from clients.support.reach import Reach
+from clients.support.user_code import (
+    digests_with_dependencies,
+    forget_readers,
+    note_imports,
+    run_file,
+)
+from fedbatch.base.build import build_id
+from fedbatch.base.files import relocated
+from fedbatch.base.numbers import counted
+from fedbatch.experiment import conflicts
+from fedbatch.experiment.cells import Cell, by_content
+from fedbatch.experiment.metric_choice import with_held_out_defaults
+from fedbatch.experiment.planned import PlannedCell, plan_cells
+from fedbatch.experiment.problems.problem_info import ProblemInfo, Weighting, learn_problem
+from fedbatch.experiment.reads import Reads
+from fedbatch.experiment.search import tuning_budget
+from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.source import Source
+from fedbatch.scenario.sweep import Point, sweep_points
+from fedbatch.theory.prescriptions import theory_rounds
+
+_NOT_CACHED = "Your code may read files in ways that cannot be seen, so its work is not cached and cannot resume."
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: Source
+    resolved: dict[str, Any]
+    planned_cells: list[PlannedCell]
+    warnings: list[str]
+    reads: Reads
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [planned.cell for planned in self.planned_cells]
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        """Has one for each point of the sweep."""
+        return list({id(each.scenario): each.scenario for each in self.planned_cells}.values())
+
+    @property
+    def most_clients(self) -> int:
+        return max(planned.info.M for planned in self.planned_cells)
+
+    @property
+    def digests(self) -> dict[str, str]:
+        return {path: d for cell in self.cells for path, d in cell.spec.digests.items()}
+
+    @property
+    def notes(self) -> list[str]:
+        """What was read from the first few data files, and what tuning sets aside."""
+        notes = list(
+            dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
+        )
+        notes = notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
+        notes += self.planned_cells[0].info.agreed_notes
+        notes += list(dict.fromkeys(filter(None, map(_aside, self.planned_cells))))[:1]
+        return notes + [_NOT_CACHED] * (not self.knows_inputs)
+
+    @property
+    def knows_inputs(self) -> bool:
+        """Whether all that the users' code has read so far is known."""
+        reach = max(cell.spec.reach for cell in self.cells)
+        return reach is Reach.NOTHING or (reach is Reach.FILES and self.reads.hold())
+
+    def fingerprint(self, runtime: str) -> str:
+        """Return a hash that is equal for runs with the same results, wherever their files lie."""
+        keys = relocated([self.resolved, self.digests], by_content(self.digests))
+        # A listing changes as results are written beside the files, which say more where there are any.
+        read = sorted(by_content(self.reads.files or self.reads.folders).values())
+        text = json.dumps([build_id(), runtime, keys, read], sort_keys=True, default=str)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+
+def make_plan(
+    source: Source, learn: Callable[[Problem, Weighting], ProblemInfo] = learn_problem
+) -> Plan:
+    """Check a scenario against its data, and return the plan of its cells.
+
+    `learn` gets a problem and its weighting. Where sites keep their data, it asks them.
+    """
+    info_of, reads = cache(learn), Reads()
+    if any(map(plugins.split_reference, plugins.references(source.data))):
+        forget_readers()
+        reads.watch()
+
+    def info(point: Point, instance: int = 0) -> ProblemInfo:
+        scenario = point.scenario
+        weighting = Weighting(scenario.weights, scenario.faulty.count if scenario.faulty else 0)
+        with _located(point), plugins.blaming(scenario.problem.files):
+            return info_of(scenario.instance(instance), weighting)
+
+    def settle(points: list[Point]) -> list[Point]:
+        _check_memory(points)  # before the clients are built, which can take a while
+        return with_held_out_defaults(points, info)
+
+    points, keys = sweep_points(source, settle)
+    planned_cells, warnings = list[PlannedCell](), list[str]()
+    for point in points:
+        infos = [info(point, instance) for instance in range(point.scenario.instances)]
+        with _located(point):
+            planned_cells += plan_cells(point, _with_budget(point, infos[0], warnings), infos)
+    warnings += [warning for planned in planned_cells for warning in _warnings(planned)]
+    try:
+        digests_with_dependencies(_plugin_files(planned_cells))
+    except DataError as error:
+        raise source.error("strategies", str(error)) from None
+    prepared = [each.info.preparation for each in planned_cells]
+    standardized = {each.standardized for each in prepared if each}
+    if len(standardized) == 1 and all(prepared) and "data" in keys:  # the files have settled it
+        keys["data"] = {**keys["data"], "standardize": standardized.pop()}
+    return Plan(
+        source, keys, _with_reads(planned_cells, reads), list(dict.fromkeys(warnings)), reads
+    )
+
+
+def _with_reads(planned_cells: list[PlannedCell], reads: Reads) -> list[PlannedCell]:
+    """Return the cells with what their code could read, and what it has read or run so far."""
+    read = reads.seal()
+    unlisted = reads.code.difference(*(each.cell.spec.digests for each in planned_cells))
+    note_imports(unlisted)
+
+    def settled(planned: PlannedCell) -> PlannedCell:
+        files = [path for path in _plugin_files([planned]) if path.endswith(".py")]
+        if not files:
+            return planned
+        reach = max(run_file(path).reach for path in files)
+        if reach is Reach.FILES and not reads.complete:
+            reach = Reach.UNKNOWN
+        more = {path: digest(path) for path in sorted(unlisted) if reach is Reach.UNKNOWN}
+        known = {"reach": reach, "reads": f"{read * (reach is Reach.FILES)} {_versions()}"}
+        return planned.with_specs(
+            lambda spec: spec.model_copy(update=known | {"digests": spec.digests | more})
+        )
+
+    return list(map(settled, planned_cells))
+
+
+@cache
+def _versions() -> str:
+    """Return the versions of the libraries that cached code may use."""
+    found = [platform.python_version()]
+    for name in ("numpy", "scipy", "scikit-learn", "pandas", "pillow", "torch"):
+        with suppress(metadata.PackageNotFoundError):
+            found.append(metadata.version(name))
+    return " ".join(found)
+
+
+@contextmanager
+def _located(point: Point) -> Iterator[None]:
+    """Give a fault of the data or the objective its place in the scenario."""
+    try:
+        yield
+    except DataError as error:
+        problem = point.scenario.problem
+        key = next(iter(problem.files.values()), "data" if problem.data else "objective")
+        raise point.source.error(error.key or key, str(error)) from None
+
+
+def _plugin_files(planned_cells: list[PlannedCell]) -> set[str]:
+    """Return the Python files that the scenario itself names."""
+    return {
+        path
+        for each in planned_cells
+        for path in (*each.info.problem.files, *each.method.files, *each.scenario.metric_files)
+    }
+
+
+def _with_budget(point: Point, info: ProblemInfo, notes: list[str]) -> Scenario:
+    """Return the scenario with numbers for H and K, which `epochs` and `theory` leave to the data."""
+    scenario, T = point.scenario, point.scenario.T or 1
+    if scenario.epochs:
+        batches = (
+            1
+            if scenario.batch_size == "full"
+            else info.description.rows.mean() / scenario.batch_size
+        )
+        H = max(round(scenario.epochs * batches), 1)
+        return replace(point.source, data=point.source.data | {"H": H, "epochs": None}).validate()
+    if scenario.K != "theory":
+        return scenario
+    if not info.reference.L:
+        raise DataError("theory needs L, which is not known", "K")
+    K = theory_rounds(info.reference.L, info.reference.mu, info.M, T)
+    if K > T:
+        notes.append(f"The theory asks for {K:,} rounds, more than T. K is cut to {T:,}.")
+    return scenario.model_copy(update={"K": min(K, T)})
+
+
+def _check_memory(points: list[Point]) -> None:
+    """Refuse a run that cannot fit in memory.
+
+    It counts float64s: four metrics of each kept trial, a copy to sort, and the kernels' tiles.
+    """
+    needs = Counter({"trials": 3 * max(p.scenario.trials for p in points)})
+    for scenario in (point.scenario for point in points):
+        cells, (H, K) = len(scenario.strategies), scenario.budget
+        on_curves = min(scenario.trials, scenario.trials_on_curves)
+        kept = 4 + FOLDS * (scenario.metric.is_held_out and not scenario.population)
+        needs["trials"] += kept * cells * scenario.trials * scenario.instances
+        needs["tune.trials"] += 4 * cells * tuning_budget(scenario) * scenario.is_tuned
+        needs["curve_points"] += 8 * cells * on_curves * min(scenario.curve_points, H * K)
+        rows = 0 if scenario.batch_size == "full" else scenario.batch_size
+        needs |= Counter(H=4 * H, batch_size=32 * 8 * rows)
+    try:
+        require_memory(8 * needs.total(), "this run", needs.most_common(1)[0][0])
+    except DataError as error:
+        raise points[0].source.error(error.key or "", str(error)) from None
+
+
+def _aside(planned: PlannedCell) -> str | None:
+    data, rows = planned.scenario.data, planned.info.description.held_out.get("validation")
+    if not planned.cell.search or rows is None or data is None or not data.validation_share:
+        return None
+    return f"Set aside {counted(int(rows.sum()), 'validation row')} to tune on. No strategy trains on them."
+
+
+def _warnings(planned: PlannedCell) -> list[str]:
+    scenario, spec = planned.scenario, planned.cell.spec
+    T, used = scenario.T or scenario.budget[0] * scenario.budget[1], spec.H * spec.K
+    leftover = f"{spec.K} rounds of {spec.H} samples leave {T - used} of T = {T} unused."
+    return [
+        *(w for info in planned.infos for w in info.warnings),
+        *([leftover] if used < T else []),
+        *conflicts.warnings(spec, planned.info.description),
+    ]

@@ -1,0 +1,197 @@
+"""The cells of one sweep point: each strategy with all that the problem settles."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clients.protocol.schedules import Schedule
+from clients.support import plugins
+from clients.support.errors import DataError
+from clients.support.files import digest
+from clients.support.memory import require_memory
+from clients.support.sections import KeyFault
+from clients.support.user_code import digests_with_dependencies
+from fedbatch.experiment import conflicts
+from fedbatch.experiment.cells import Cell, RunSpec, lane_width
+from fedbatch.experiment.metric_choice import check_metrics, ranked_by, tuned_for
+from fedbatch.experiment.probe import probe
+from fedbatch.experiment.problems.problem_info import ProblemInfo
+from fedbatch.experiment.rare_runs import require_estimable
+from fedbatch.experiment.search import search_of
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric
+from fedbatch.scenario.methods import Method, TheoremStep
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.sweep import Point
+from fedbatch.theory.prescriptions import StabilityConstants, prescribe
+from strategies.algorithm import Algorithm, Constants
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """One row of the results to come."""
+
+    label: str
+    point: dict[str, Any]
+    scenario: Scenario
+    method: Method
+    infos: list[ProblemInfo]
+    """Has one for each instance."""
+    cell: Cell
+
+    @property
+    def info(self) -> ProblemInfo:
+        return self.infos[0]
+
+    @property
+    def metric(self) -> Metric:
+        return self.cell.metric
+
+    @property
+    def earlier_resolution(self) -> float:
+        """What the tuning of an earlier run left open, if the scenario says so, or else 0."""
+        given = self.scenario.tune.resolution
+        return given[self.scenario.labels.index(self.label)] if given else 0.0
+
+    def with_specs(self, change: Any) -> "PlannedCell":
+        specs = [change(spec) for spec in self.cell.specs]
+        return replace(self, cell=self.cell.model_copy(update={"specs": specs}))
+
+
+def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> list[PlannedCell]:
+    for info in infos:
+        _check_start(scenario, info)
+        _check_held_out(info)
+        conflicts.check_work(scenario, info.M)
+    check_metrics(scenario, infos[0].description)
+    measuring = digests_with_dependencies(scenario.metric_files)
+    planned = []
+    for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
+        try:
+            own = {file: digest(file) for file in method.files}
+            with plugins.blaming(own):
+                method.blueprint.checked()  # loads the files, and says what is wrong with them
+                cell = _cell(method, scenario, infos, measuring | digests_with_dependencies(own))
+            if method.plugins and (fault := probe(cell.spec, infos[0].description)):
+                raise DataError(fault)
+        except DataError as error:
+            raise point.source.error(("strategies", index), str(error)) from None
+        except KeyFault as error:
+            raise point.source.error(("strategies", index, *error.path), str(error)) from None
+        if scenario.rare_events:
+            require_estimable(cell.spec, infos[0].M, "rare_events")
+        planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
+    return planned
+
+
+def _cell(
+    method: Method, scenario: Scenario, infos: list[ProblemInfo], digests: dict[str, str]
+) -> Cell:
+    info, (H, K) = infos[0], scenario.budget
+    algorithm, options = _algorithm(method, scenario, info)
+    participants = scenario.participants(info.M)
+    # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
+    lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
+    lanes = 2 if scenario.objective.has_dear_lanes else 32
+    require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
+    per_round = algorithm.samples_per_round(H)
+    step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)
+    spec = RunSpec(
+        problem=info.problem,
+        digests=info.digests | digests,
+        weights=scenario.weights,
+        x0=scenario.x0,
+        kind=method.strategy,
+        options=options,
+        schedule=replace(schedule, warmup=algorithm.warmup),
+        output=method.output or output,
+        participants=participants,
+        H=per_round,
+        K=H * K // per_round,
+        metrics=scenario.extra_metrics,
+        participation=scenario.participation,
+        client_sampling=scenario.client_sampling,
+        dropout=scenario.dropout,
+        work=scenario.work,
+        fault=scenario.faulty.fault if scenario.faulty else None,
+        everyone=not algorithm.sampler and scenario.has_everyone(info.M),
+    )
+    spec = conflicts.settled(spec, info.description, scenario)
+    needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (
+        method.step == "theory" and not info.reference.mu
+    )
+    return Cell(
+        specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
+        step=step,
+        search=search_of(method, algorithm, scenario, info.description),
+        tuned_for=tuned_for(scenario, info.description),
+        metric=ranked_by(scenario, info.description),
+        statistic=scenario.statistic,
+        trials=scenario.trials,
+        seed=scenario.seed,
+        curve_points=scenario.curve_points,
+        curve_trials=-(-scenario.trials_on_curves // len(infos)) if scenario.curve_points else 0,
+        every_gradient=needs_gradients or not scenario.has_rows,
+        twins=scenario.stability,
+    )
+
+
+def _algorithm(
+    method: Method, scenario: Scenario, info: ProblemInfo
+) -> tuple[Algorithm, dict[str, Any]]:
+    """Return the algorithm, and its keys with those that the problem settles."""
+    blueprint, H = method.blueprint, scenario.budget[0]
+    values = blueprint.checked()
+    constants = Constants(info.reference.mu, scenario.objective.ridge)
+    step = method.step if isinstance(method.step, float) and not method.is_tuned else None
+    values |= blueprint.build(values, H).for_problem(constants, step)
+    shown = {} if method.plugins else method.defaults
+    return blueprint.build(values, H), blueprint.options(shown | values)
+
+
+def _step(
+    method: Method, scenario: Scenario, infos: list[ProblemInfo], H: int, K: int
+) -> tuple[float | None, Schedule, str]:
+    """Return the step unless it is tuned, the schedule, and the default output."""
+    if isinstance(method.step, TheoremStep):
+        try:
+            return prescribe(
+                method.step.theorem, method.step.mu, stability_constants(scenario, infos[0], H, K)
+            )
+        except ValueError as error:
+            raise KeyFault("step", str(error)) from None
+    schedule = Schedule(**method.schedules[0].model_dump())
+    if method.step != "theory":
+        return method.step if isinstance(method.step, float) else None, schedule, "last"
+    if not all(info.reference.L for info in infos):
+        raise KeyFault("step", "theory needs L, which is not known")
+    return 1 / (2 * max(info.reference.L or 0 for info in infos)), schedule, "last"
+
+
+@np.errstate(over="ignore")  # a start far away is infinitely far
+def stability_constants(
+    scenario: Scenario, info: ProblemInfo, H: int, K: int
+) -> StabilityConstants:
+    """Return a problem with a population in the stability paper's terms."""
+    reference, drawn = info.reference, scenario.population
+    assert drawn and reference.L
+    rows = drawn.n if scenario.batch_size == "full" else scenario.batch_size
+    best, start = reference.minimizer, np.array(scenario.x0 or 0.0)
+    distance = None if best is None else float(np.linalg.norm(best - start))
+    return StabilityConstants(
+        drawn.n, info.M, H, K, rows, reference.L, reference.mu or 0, reference.risk, distance
+    )
+
+
+def _check_start(scenario: Scenario, info: ProblemInfo) -> None:
+    if isinstance(scenario.x0, list) and len(scenario.x0) != info.dim:
+        last = ", the intercept last" if info.preparation and info.preparation.intercept else ""
+        raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
+
+
+def _check_held_out(info: ProblemInfo) -> None:
+    for role, rows in info.description.held_out.items():
+        if not rows.any():
+            raise DataError("sets no row aside. Use a larger share.", f"data.{role}")
+        if not rows[info.weights > 0].any():
+            raise DataError(f"the honest clients have no {role} rows", "faulty")

@@ -1,0 +1,123 @@
+"""What is known about a problem before its first round."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from clients.cohorts.cohort import Reference
+from clients.cohorts.differences import client_differences
+from clients.data.preparation import Preparation
+from clients.data.survey import Survey
+from clients.protocol.replies import Description
+from clients.support.arrays import Floats
+from clients.support.errors import DataError, listed
+from clients.support.files import digest, require_unchanged
+from clients.support.user_code import digests_with_dependencies
+from fedbatch.experiment.cells import client_weights
+from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.experiment.problems.overlap import require_held_out
+from fedbatch.experiment.problems.partitions import partition
+from fedbatch.experiment.problems.surveys import agree, notes_of, survey_of
+from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
+from fedbatch.scenario.data import Sphere
+from fedbatch.scenario.problem import Problem
+
+
+class Weighting(NamedTuple):
+    """How clients count in the objective, which is the honest ones'."""
+
+    by: str
+    faulty: int = 0
+
+
+@dataclass(frozen=True)
+class ProblemInfo:
+    problem: Problem
+    digests: dict[str, str]
+    description: Description
+    weights: Floats
+    preparation: Preparation | None
+    client_names: list[str]
+    notes: list[str]
+    """What was read from each data file."""
+    agreed_notes: list[str]
+    """What the files settled together."""
+    reference: Reference = field(default_factory=Reference)
+    """Only a process that holds all the clients knows this and their `differences`."""
+    differences: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def M(self) -> int:
+        return len(self.weights)
+
+    @property
+    def dim(self) -> int:
+        return len(self.description.start)
+
+    def least(self, metric: Metric) -> float | None:
+        """Return the metric's least value on this problem, if it is known."""
+        return {LOSS: self.reference.optimum, TEST_LOSS: self.reference.risk}.get(metric)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.preparation.warnings if self.preparation else []), *self.reference.warnings]
+
+
+def settle(problem: Problem, surveys: list[Survey]) -> tuple[Problem, Preparation | None]:
+    """Return the preparation that the surveys give, and the problem with it if sites must be told."""
+    prepared = agree(problem, surveys) if surveys else None
+    if prepared and problem.site_files:
+        problem = problem.model_copy(update={"agreed": prepared.text})
+    return problem, prepared
+
+
+def problem_info(
+    problem: Problem,
+    weighting: Weighting,
+    digests: dict[str, str],
+    surveys: list[Survey],
+    description: Description,
+) -> ProblemInfo:
+    """Return what is known of a problem from what its clients say of themselves."""
+    problem, prepared = settle(problem, surveys)
+    names = [name for each in surveys for name in each.clients]
+    weights = client_weights(description, *weighting)
+    return ProblemInfo(
+        problem,
+        digests,
+        description,
+        weights,
+        prepared,
+        names if len(names) == len(weights) else [],
+        [each.note for each in surveys],
+        notes_of(surveys, prepared) if prepared else [],
+    )
+
+
+def _surveys(problem: Problem) -> list[Survey]:
+    files = range(len(problem.rows.paths) or 1)
+    parts = [partition(problem, file) for file in files]
+    require_held_out(problem, parts, files)
+    return [survey_of(problem, part) for part in parts]
+
+
+def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
+    """Return what is known of a problem, its optimum included, by building all its clients here."""
+    digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
+    surveys = _surveys(problem) if data and not isinstance(problem.population, Sphere) else []
+    settled, prepared = settle(problem, surveys)
+    try:
+        cohort = whole_cohort(settled)
+    except DataError as error:
+        if not (error.key == "objective.model" and prepared and prepared.left_out):
+            raise
+        left_out = listed(map(repr, prepared.left_out))
+        cure = f"The inputs lack {left_out}. To pass every column, set data.features: all."
+        raise DataError(f"{str(error).rstrip('.')}. {cure}", error.key) from None
+    require_unchanged(digests)
+    info = problem_info(
+        problem, weighting, digests | digests_with_dependencies(digests), surveys, cohort.describe()
+    )
+    reference = cohort.reference(info.weights)
+    alike = problem.population or (data and data.split.kind == "shared")
+    differences = {} if alike else client_differences(cohort, info.weights, reference.minimizer)
+    return replace(info, reference=reference, differences=differences)

@@ -1,1 +1,0 @@
-"""From a validated scenario to the raw outcome of each cell."""

@@ -1,0 +1,163 @@
+"""Tuning the cells and then running them, on any runtime, knowing clients by replies alone."""
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from clients.protocol.replies import Description
+from fedbatch.engine.outcomes import Outcome
+from fedbatch.experiment.cells import Cell, Job, RunSpec
+from fedbatch.experiment.search_space import Configuration
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
+from fedbatch.tuning.heat import Score, Tried
+from fedbatch.tuning.scoring import scores
+from fedbatch.tuning.tuner import Entry, Tuner
+from strategies.federation.costs import Costs
+
+
+@dataclass
+class Tuning:
+    tried: list[Tried] = field(default_factory=list)
+    runs: int = 0
+    stages: int = 0
+    costs: Costs = field(default_factory=Costs)
+
+
+@dataclass(frozen=True)
+class CellOutcome:
+    outcomes: list[Outcome]
+    """Has one for each instance."""
+    step: float
+    tuned: Configuration
+    tuning: Tuning | None
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.outcomes[0]
+
+
+class Runtime(Protocol):
+    def describe(self, specs: list[RunSpec]) -> list[Description]:
+        """Return what each spec's clients say about themselves."""
+
+    def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
+        """Run the jobs to their ends."""
+
+
+def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
+    """Return each cell's outcome, with the values that it ran at."""
+    described = iter(runtime.describe([spec for cell in cells for spec in cell.specs]))
+    descriptions = [[next(described) for _ in cell.specs] for cell in cells]
+    tuners = {i: tuner for i, cell in enumerate(cells) if (tuner := tuner_of(cell))}
+    records = {i: Tuning() for i in tuners}
+    stages = max((tuner.stages for tuner in tuners.values()), default=0)
+    for stage in range(stages):
+        entries = {
+            i: [_Entered(cells[i], descriptions[i], entry) for entry in tuner.ask(stage)]
+            for i, tuner in tuners.items()
+        }
+        jobs = {i: [job for entry in own for job in entry.jobs] for i, own in entries.items()}
+        ended = iter(runtime.execute(f"Tuning, stage {stage + 1} of {stages}", _followed(jobs)))
+        for i, own in entries.items():
+            results = [[next(ended) for _ in entry.jobs] for entry in own]
+            tuners[i].tell(stage, list(map(_Entered.scores, own, results)))
+            record = records[i]
+            record.runs += sum(job.lanes for job in jobs[i])
+            record.costs = sum((o.totals.costs for each in results for o in each), record.costs)
+            record.stages += bool(own)
+            record.tried = tuners[i].tried
+
+    chosen = [tuners[i].best.values if i in tuners else {} for i in range(len(cells))]
+    finals = [
+        [final_job(cell, own, values, instance) for instance, own in enumerate(all_own)]
+        for cell, all_own, values in zip(cells, descriptions, chosen, strict=True)
+    ]
+    outcomes = iter(runtime.execute("Running trials", _followed(dict(enumerate(finals)))))
+    return [
+        CellOutcome(
+            [next(outcomes) for _ in own], own[0].values["step"][0], chosen[i], records.get(i)
+        )
+        for i, own in enumerate(finals)
+    ]
+
+
+def _followed(jobs: dict[int, list[Job]]) -> list[Job]:
+    """Return the cells' jobs in one list. The first of each cell shows its progress."""
+    return [
+        job if place else replace(job, cell=cell)
+        for cell, own in jobs.items()
+        for place, job in enumerate(own)
+    ]
+
+
+def tuner_of(cell: Cell) -> Tuner | None:
+    return Tuner(cell.search, f"{cell.seed}/tune") if cell.search else None
+
+
+def stage_lengths(cells: list[Cell]) -> list[int]:
+    """Return the exchanges with clients in each call to `execute`, when all cells share them."""
+    tuned = [(tuner.stages, cell.spec.K + 1) for cell in cells if (tuner := tuner_of(cell))]
+    stages = range(max((count for count, _ in tuned), default=0))
+    lengths = [max(length for count, length in tuned if stage < count) for stage in stages]
+    return [*lengths, max(cell.spec.K + 1 for cell in cells)]
+
+
+class _Entered:
+    """The jobs that spread the trials of an entry's candidates over the instances.
+
+    Candidates share a job if they differ only in keys that may differ by lane.
+    """
+
+    def __init__(self, cell: Cell, descriptions: list[Description], entry: Entry) -> None:
+        (candidates, trials), search, metric = entry, cell.search, cell.tuned_for
+        assert search
+        by_lane = [axis.name for axis in search.axes if axis.by_lane]
+        shared = [{name: v for name, v in own.items() if name not in by_lane} for own in candidates]
+        groups: dict[str, list[int]] = {}
+        for index, values in enumerate(shared):
+            groups.setdefault(repr(values), []).append(index)
+        self.cell, self.described, self.groups = cell, descriptions[0], list(groups.values())
+        self.instances, self.jobs = search.instances_seen(trials), list[Job]()
+        for members in self.groups:
+            lanes = {"step": (cell.step or 0.0,) * len(members)}
+            lanes |= {name: tuple(float(candidates[i][name]) for i in members) for name in by_lane}
+            for instance, spec in enumerate(cell.specs[: self.instances]):
+                spec = spec.with_values(shared[members[0]])
+                job = Job(
+                    spec.model_copy(update={"metrics": metric.kinds_to_ask}),
+                    descriptions[instance],
+                    _stream(cell, "tune", instance),
+                    lanes,
+                    range(trials // self.instances),
+                    every_gradient=metric == MEAN_GRADIENT_NORM,
+                    twins=metric.needs_twins,
+                    roles=metric.roles,
+                    scores_only=True,
+                )
+                self.jobs.append(job)
+
+    def scores(self, outcomes: list[Outcome]) -> list[Score]:
+        """Return the candidates' scores in their order, given each job's outcome."""
+        found: dict[int, Score] = {}
+        for group, members in enumerate(self.groups):
+            own = outcomes[group * self.instances : (group + 1) * self.instances]
+            found |= zip(members, scores(self.cell, self.described, own), strict=True)
+        return [found[index] for index in sorted(found)]
+
+
+def final_job(cell: Cell, description: Description, tuned: Configuration, instance: int = 0) -> Job:
+    return Job(
+        cell.specs[instance].with_values(tuned),
+        description,
+        _stream(cell, "run", instance),
+        {"step": (tuned.get("step", cell.step or 0.0),)},
+        range(cell.trials),
+        cell.curve_points,
+        cell.curve_trials,
+        cell.every_gradient,
+        cell.twins,
+        by_fold=cell.metric if cell.metric.rows in description.held_out else None,
+    )
+
+
+def _stream(cell: Cell, purpose: str, instance: int) -> str:
+    return f"{cell.seed}/{purpose}" + f" {instance}" * bool(instance)

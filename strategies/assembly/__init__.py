@@ -1,0 +1,1 @@
+"""From a strategy's keys in a scenario to an algorithm."""

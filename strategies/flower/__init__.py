@@ -1,0 +1,1 @@
+"""The algorithms as strategies for a user's own Flower app."""

@@ -1,0 +1,1 @@
+"""Client samplers: who is invited to a round, and with what weight."""
