@@ -1,8 +1,10 @@
 """The building blocks of the scenario schema."""
 
+import pkgutil
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal, Union, get_args
+from importlib import import_module
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args
 
 from pydantic import (
     BaseModel,
@@ -19,6 +21,7 @@ from pydantic import (
 from clients.support.errors import suggestion
 
 KeyPath = tuple[str | int, ...]
+Kind = TypeVar("Kind")
 
 TAG_MARK = "\0"
 """Starts the tags that pydantic puts among the keys of an error's location."""
@@ -72,6 +75,18 @@ class Section(BaseModel):
 
 def _admits_bool(annotation: Any) -> bool:
     return annotation is bool or any(map(_admits_bool, get_args(annotation)))
+
+
+def defined_in(package: str, base: type[Kind]) -> list[type[Kind]]:
+    """Return the subclasses of `base` that a package's files define, so that a new one is one file."""
+    files = [found.name for found in pkgutil.iter_modules(import_module(package).__path__)]
+    return [
+        cls
+        for module in (import_module(f"{package}.{name}") for name in files)
+        for cls in vars(module).values()
+        if isinstance(cls, type) and issubclass(cls, base) and cls is not base
+        if cls.__module__ == module.__name__
+    ]
 
 
 def choose(value: Any, choices: Iterable[str], what: str) -> str:
