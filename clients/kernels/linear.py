@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     columns: Any
     values: Floats
     all_ones: bool
-    """Says that every value is 1, as with one-hot features, so sampled rows never load theirs."""
+    """Whether every value is 1, as with one-hot features, so sampled rows never load theirs."""
     targets: Floats
     loss: int
     tau: float
@@ -52,18 +52,22 @@ class Clients(NamedTuple):
     starts: Ints
     sizes: Ints
     batch: int
-    """Is the number of rows in a sample, or 0 for all of a client's rows."""
+    """The number of rows in a sample, or 0 for all of a client's rows."""
     members: Any
-    """Has each training set's rows as [sets, n]. It is empty where all lanes have the same rows."""
+    """Each training set's rows as [sets, n]. It is empty where all lanes have the same rows."""
     set_of_lane: Ints
 
 
 class OwnSets(NamedTuple):
+    """The weighted sum of the clients' losses, on each lane's own training set."""
+
     clients: Clients
     weights: Floats
 
 
 class Pool(NamedTuple):
+    """The weighted sum of all rows' losses."""
+
     rows: Rows
     l2: float
     row_weights: Floats

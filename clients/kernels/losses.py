@@ -14,11 +14,15 @@ KINDS = ("least_squares", "logistic", "huber", "robust")
 class Loss:
     kind: str
     tau: float = 1.0
-    """Is where Huber's loss turns from quadratic to linear."""
+    """The residual at which Huber's loss turns from quadratic to linear."""
 
     def coded(self, targets: Floats) -> Floats:
         """Return the targets as the loss takes them. Logistic's two classes are -1 and +1."""
         return np.where(targets > 0, 1.0, -1.0) if self.kind == "logistic" else targets
+
+    @property
+    def is_convex(self) -> bool:
+        return self.kind != "robust"
 
     @property
     def largest_curvature(self) -> float:
@@ -26,9 +30,8 @@ class Loss:
 
     @property
     def largest_slope(self) -> float | None:
-        return {"logistic": 1.0, "softmax": 2**0.5, "huber": self.tau, "robust": 3**1.5 / 8}.get(
-            self.kind
-        )
+        bounds = {"logistic": 1.0, "softmax": 2**0.5, "huber": self.tau, "robust": 3**1.5 / 8}
+        return bounds.get(self.kind)
 
     def value(self, margin: Floats, target: Floats) -> Floats:
         if self.kind == "logistic":

@@ -43,10 +43,8 @@ def add_noise(
         fill_uniforms(key, trials, client, first + offset, 2 * dim if heavy else dim, draws)
         if heavy:
             for j in range(dim):
-                size, turns = (
-                    exp(log(load(draws, 2 * j)) * (-1 / law.nu)),
-                    load(draws, 2 * j + 1) - 0.5,
-                )
+                size = exp(log(load(draws, 2 * j)) * (-1 / law.nu))
+                turns = load(draws, 2 * j + 1) - 0.5
                 if law.kind == STUDENT:
                     store(draws, j, sqrt(law.nu * (size * size - 1.0)) * cos_sin(turns)[0])
                 else:

@@ -18,7 +18,7 @@ WIDTH = 32
 intrinsic: Any = extending.intrinsic  # callers omit the first parameter, which its type hides
 
 Pack = Any
-"""Stands for a pack in annotations, since packs exist only inside compiled code."""
+"""The annotation of a pack, since packs exist only inside compiled code."""
 
 
 class _PackType(types.Type):

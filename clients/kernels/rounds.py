@@ -32,7 +32,7 @@ class Samples(NamedTuple):
     first: int
     clients: Ints
     lanes: Ints
-    """Is empty where each client has a turn in every lane."""
+    """Each turn's lane. It is empty where each client has a turn in every lane."""
     counts: Floats
     weights: Floats
 

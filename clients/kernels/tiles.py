@@ -26,13 +26,13 @@ class Workspace(NamedTuple):
     correction: Tile
     noise: Tile
     reals: Tile
-    """Has two rows for each row of a batch."""
+    """Two rows of reals for each row of a batch."""
     words: Any
-    """Has two rows of integers for each row of a batch."""
+    """Two rows of integers for each row of a batch."""
     keys: Tile
-    """Has each lane's prox and momentum."""
+    """Each lane's prox and momentum."""
     lanes: Ints
-    """Says which of the request's lanes each column is."""
+    """The request's lane in each column."""
 
 
 _recent = threading.local()
