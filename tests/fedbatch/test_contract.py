@@ -1,9 +1,12 @@
 """What every strategy does on every objective, plugins included."""
 
+from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pytest
+from fixed_points import STEP, WORK, H, drifted, of_adamw, of_fedac, optimum, unlike_clients
 from scripted import ScriptedGrid, deployed
 from support import ROOT, SMALL, assert_same_numbers, command, finals, means, run, write_scenario
 
@@ -73,6 +76,73 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, 
         np.testing.assert_allclose(finals(on_flower, "loss"), finals(results, "loss"), rtol=1e-6)
     else:
         assert_same_numbers(on_flower, results)
+
+
+# Momenta are lowered, and Adam's tau is raised, so that 150 rounds settle to ten digits.
+MOMENTUM = {"server_momentum": 0.5}
+ADAGRAD = {"server_step": 2, "tau": 1}
+ADAM = ADAGRAD | {"beta1": 0.5}
+ADAMW = {"client_beta1": 0.5, "client_beta2": 0.5, "weight_decay": 4}
+FIXED_POINTS = [
+    ({"kind": "batched_fl", "step": 0.8}, {}, optimum),
+    ({"kind": "batched_fl", "step": 0.8}, {"work": WORK}, optimum),
+    ({"kind": "minibatch", "sync_every": 1}, {}, optimum),
+    ({"kind": "accelerated", "step": 0.5} | MOMENTUM, {}, optimum),
+    ({"kind": "scaffold"}, {}, optimum),
+    ({"kind": "feddyn", "alpha": 0.5}, {}, optimum),
+    ({"kind": "fedavg"}, {}, drifted),
+    ({"kind": "fedavg"}, {"work": WORK}, partial(drifted, steps=WORK)),
+    ({"kind": "fednova"}, {"work": WORK}, partial(drifted, steps=WORK, normalized=True)),
+    ({"kind": "fedprox", "prox": 0.5}, {}, partial(drifted, prox=0.5)),
+    ({"kind": "fedac", "mu": 0.2}, {}, partial(of_fedac, mu=0.2)),
+    ({"kind": "fedavgm"} | MOMENTUM, {}, drifted),
+    ({"kind": "fedadam"} | ADAM, {}, drifted),
+    ({"kind": "fedyogi"} | ADAM, {}, drifted),
+    ({"kind": "diloco"} | ADAMW | MOMENTUM, {"H": 1}, partial(of_adamw, decay=4)),
+    *(
+        ({"kind": "fedavg"} | part, {}, drifted)
+        for part in (
+            {"server_optimizer": "sgd", "server_step": 2},
+            {"server_optimizer": "momentum"} | MOMENTUM,
+            {"server_optimizer": "nesterov"} | MOMENTUM,
+            {"server_optimizer": "adagrad"} | ADAGRAD,
+            {"server_optimizer": "adam"} | ADAM,
+            {"server_optimizer": "yogi"} | ADAM,
+            {"compress": {"kind": "top_k", "k": 2, "feedback": "ef21"}},
+            {"compress": {"kind": "rand_k", "k": 2, "feedback": "ef21"}},
+            {"compress": {"kind": "qsgd", "feedback": "ef21"}},
+            {"compress": {"kind": "sign", "feedback": "ef21"}},
+            {"server_clip": 0.1},
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("method", "keys", "fixed_point"),
+    [pytest.param(*case, id=str(case[0] | case[1])) for case in FIXED_POINTS],
+)
+def test_a_method_reaches_its_known_fixed_point(method, keys, fixed_point):
+    A, b = unlike_clients()
+    np.savez("clients.npz", A=A, b=b)
+    scenario = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "K": 150, "trials": 1}
+    results = run(
+        scenario | (keys or {"H": H}), strategies=[{"step": STEP} | method], curve_points=0
+    )
+    np.testing.assert_allclose(results.models[0]["x"], fixed_point(A, b), rtol=0, atol=1e-10)
+
+
+def test_the_known_fixed_points_lie_apart():
+    A, b = unlike_clients()
+    points = [fixed_point(A, b) for fixed_point in {case[2] for case in FIXED_POINTS}]
+    assert min(np.linalg.norm(x - y) for x, y in combinations(points, 2)) > 1e-4
+
+
+def test_every_built_in_method_and_server_optimizer_has_a_known_fixed_point():
+    listed = [method for method, _, _ in FIXED_POINTS]
+    assert {method["kind"] for method in listed} == set(built_in())
+    optimizers = {method.get("server_optimizer") for method in METHODS}
+    assert {method.get("server_optimizer") for method in listed} == optimizers
 
 
 def test_the_example_strategies_reduce_to_fedavg_and_top_k_pays_its_true_bytes():
