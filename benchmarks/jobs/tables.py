@@ -18,7 +18,7 @@ seconds, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_
 print(seconds, peak * 1024 / 1e9, {})
 """
 OURS = READER.format(
-    "formats.read_rows(path, rows.Wanted())", "table.numbers.sum() + table.targets.sum()"
+    "formats.read_rows(path, rows.ReadOptions())", "table.numbers.sum() + table.targets.sum()"
 )
 THEIRS = READER.format("pandas.read_csv(path)", "table.sum().sum()")
 

@@ -116,14 +116,14 @@ def _columns(surveys: list[Survey], left_out: dict[str, str]) -> tuple[list[str]
     """Return the numeric and the text features, which all files must have alike."""
     first = surveys[0]
     text = dict.fromkeys(n for each in surveys for n in each.categories if n not in left_out)
-    wanted = {*first.names, *first.categories, *first.left_out} - left_out.keys()
+    options = {*first.names, *first.categories, *first.left_out} - left_out.keys()
     for each in surveys:
         if each.target.lower() != first.target.lower():
             raise DataError(
                 f"the target is {first.target!r} in {first.origin}, "
                 f"but {each.target!r} in {each.origin}"
             )
-        if odd := wanted ^ ({*each.names, *each.categories, *each.left_out} - left_out.keys()):
+        if odd := options ^ ({*each.names, *each.categories, *each.left_out} - left_out.keys()):
             raise DataError(
                 f"only one of {first.origin} and {each.origin} has a column {min(odd)!r}"
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from clients.data.rows import GROUPED, MISSING, NO_NUMBER, NO_VALUE, NUMBER, Wanted
+from clients.data.rows import GROUPED, MISSING, NO_NUMBER, NO_VALUE, NUMBER, ReadOptions
 from clients.data.sheets import Sheet
 from clients.data.spellings import Spelling
 from clients.support.arrays import Floats, Ints
@@ -24,11 +24,11 @@ _STAND_INS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(3,
 """Numbers that loggers and surveys write for a gap, such as -9999."""
 
 
-def plain_numbers(sheet: Sheet, position: int, wanted: Wanted) -> Floats | None:
+def plain_numbers(sheet: Sheet, position: int, options: ReadOptions) -> Floats | None:
     """Return the column if the reader found it numeric, and its text need not be looked at."""
     if (cells := sheet.cells[position]).dtype.kind not in "iuf":
         return None
-    values = _without_missing(cells.to_numpy(float, na_value=np.nan), wanted)
+    values = _without_missing(cells.to_numpy(float, na_value=np.nan), options)
     return None if (np.abs(values) >= _LARGEST).any() else values
 
 
@@ -74,10 +74,10 @@ def text_values(
     return np.array([usual[word] for word in words], object)[codes]
 
 
-def gap_words(wanted: Wanted, na_is_a_value: bool) -> set[str]:
+def gap_words(options: ReadOptions, na_is_a_value: bool) -> set[str]:
     """Return the words that mean a gap in a column of text, in lower case."""
-    usual = set() if wanted.na_values == () else MISSING - ({"na"} if na_is_a_value else set())
-    return {*usual, *(word.lower() for word in wanted.na_values or ())}
+    usual = set() if options.na_values == () else MISSING - ({"na"} if na_is_a_value else set())
+    return {*usual, *(word.lower() for word in options.na_values or ())}
 
 
 def has_na_among_codes(cells: pd.Series) -> bool:
@@ -94,7 +94,7 @@ def from_text(
     position: int,
     name: str,
     cells: pd.Series,
-    wanted: Wanted,
+    options: ReadOptions,
     *,
     must_be_numbers: bool,
     verbatim: bool,
@@ -109,7 +109,7 @@ def from_text(
     words = words.str.replace(r"^−(?=[0-9])", "-", regex=True)  # a typographer's minus
     counts = np.bincount(codes % len(words), minlength=len(words))
     lower = words.str.lower()
-    absent = lower.isin(["", *(word.lower() for word in wanted.na_values or ())])
+    absent = lower.isin(["", *(word.lower() for word in options.na_values or ())])
     stands_in = lower.str.fullmatch(NO_NUMBER) | (lower.isin(NO_VALUE) & (not verbatim))
     numeric = words.str.fullmatch(NUMBER) & ~absent
     given = ~(absent | lower.isin(MISSING) | stands_in)
@@ -145,7 +145,7 @@ def from_text(
             word = words[culprits].iloc[0]
             place = f"{sheet.origin}, {sheet.locate(position, word)}, column {name!r}: "
             raise QuotingError(place, repr(word[:40]), f" {fault}.")
-    return _without_missing(values.to_numpy()[codes], wanted)
+    return _without_missing(values.to_numpy()[codes], options)
 
 
 def require_no_stand_in(origin: str, name: str, values: Floats) -> None:
@@ -169,10 +169,10 @@ def _are_bands(words: pd.Series, rows: int) -> bool:
     return not words.str.fullmatch(NUMBER).any() or 4 * len(words) <= rows
 
 
-def _without_missing(values: Any, wanted: Wanted) -> Any:
+def _without_missing(values: Any, options: ReadOptions) -> Any:
     codes = (
-        pd.to_numeric(pd.Series(wanted.na_values, dtype=object), errors="coerce")
-        if wanted.na_values
+        pd.to_numeric(pd.Series(options.na_values, dtype=object), errors="coerce")
+        if options.na_values
         else []
     )
     gone = np.isinf(values) | np.isin(values, codes)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from clients.data.rows import Rows, Wanted
+from clients.data.rows import ReadOptions, Rows
 from clients.data.spellings import Spelling
 from clients.support.errors import DataError
 from clients.support.files import (
@@ -43,39 +43,39 @@ _OTHER_FORMATS = {
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
 
-def read_rows(path: Path, wanted: Wanted) -> Rows:
+def read_rows(path: Path, options: ReadOptions) -> Rows:
     """Return the rows of a file of any format."""
-    kind = format_of(path, wanted)
+    kind = format_of(path, options)
     if kind == "npz":
-        X, *y = read_arrays(path, *("Xy" if wanted.labelled else "X"))
-        return without_columns(from_arrays(str(path), X, *y), wanted)
+        X, *y = read_arrays(path, *("Xy" if options.labelled else "X"))
+        return without_columns(from_arrays(str(path), X, *y), options)
     if kind == "idx":
-        return without_columns(_read_images(path, read_bytes(path), wanted.labelled), wanted)
+        return without_columns(_read_images(path, read_bytes(path), options.labelled), options)
     if kind == "libsvm":
         from clients.data.libsvm import read_libsvm
 
         with text_opener(path)() as file:
-            return without_columns(Rows(str(path), *read_libsvm(path, file.read())), wanted)
+            return without_columns(Rows(str(path), *read_libsvm(path, file.read())), options)
     from clients.data.tables import rows_of
 
-    return rows_of(read_sheet(path, kind, wanted), wanted)
+    return rows_of(read_sheet(path, kind, options), options)
 
 
-def read_sheet(path: Path, kind: str, wanted: Wanted) -> "Sheet":
+def read_sheet(path: Path, kind: str, options: ReadOptions) -> "Sheet":
     """Return the cells of a table, whose format is `kind`."""
     from clients.data import sheets  # pandas is slow to import
 
     if kind == "parquet":
         return sheets.read_parquet(path)
     if kind == "xlsx":
-        return sheets.read_workbook(path, wanted)
-    return sheets.read_delimited(str(path), text_opener(path), wanted)
+        return sheets.read_workbook(path, options)
+    return sheets.read_delimited(str(path), text_opener(path), options)
 
 
-def format_of(path: Path, wanted: Wanted) -> str:
-    """Return a file's format. Unless `wanted` says, an .npz goes by its name, the rest by content."""
-    if wanted.format or path.suffix.lower() == ".npz":
-        return wanted.format or "npz"
+def format_of(path: Path, options: ReadOptions) -> str:
+    """Return a file's format. Unless `options` says, an .npz goes by its name, the rest by content."""
+    if options.format or path.suffix.lower() == ".npz":
+        return options.format or "npz"
     start = first_bytes(path, 10_000)
     if start[:2] == b"\0\0" and start[2:3] and start[2] in _IDX_TYPES:
         return "idx"
@@ -87,7 +87,7 @@ def format_of(path: Path, wanted: Wanted) -> str:
                 f"{path} is {name}, which is not a format that fedbatch reads. "
                 "Save it as CSV, .xlsx or Parquet."
             )
-    return "csv" if wanted.separator or _is_table(path) else "libsvm"
+    return "csv" if options.separator or _is_table(path) else "libsvm"
 
 
 def _is_table(path: Path) -> bool:
@@ -98,13 +98,13 @@ def _is_table(path: Path) -> bool:
     return sum(bool(_LIBSVM_LINE.fullmatch(line)) for line in telling) < max(len(telling) / 2, 1)
 
 
-def read_bundled(name: str, wanted: Wanted) -> Rows:
+def read_bundled(name: str, options: ReadOptions) -> Rows:
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()
     if name == "digits":
-        return without_columns(from_arrays(name, bunch.images / 16, bunch.target), wanted)
-    return without_columns(from_arrays(name, bunch.data, bunch.target), wanted)
+        return without_columns(from_arrays(name, bunch.images / 16, bunch.target), options)
+    return without_columns(from_arrays(name, bunch.data, bunch.target), options)
 
 
 def bundled_columns(name: str, rows: Rows) -> list[str]:
@@ -171,24 +171,24 @@ def _idx(path: Path, content: bytes) -> Any:
         raise DataError(f"{path} is not a whole idx file. Download it again.") from None
 
 
-def without_columns(rows: Rows, wanted: Wanted) -> Rows:
+def without_columns(rows: Rows, options: ReadOptions) -> Rows:
     """Return the rows, if no key asks for columns, which only tables have."""
     for key, choice in (
-        ("target", wanted.target),
-        ("features", wanted.listed_features),
-        ("split.name", wanted.client),
-        ("group", not isinstance(wanted.group, bool)),
-        ("exclude", wanted.exclude),
-        ("categorical", wanted.categorical),
-        ("verbatim", not isinstance(wanted.verbatim, bool) and wanted.verbatim),
-        ("na_values", wanted.na_values),
-        ("header", wanted.header is not None),
-        ("separator", wanted.separator),
+        ("target", options.target),
+        ("features", options.listed_features),
+        ("split.name", options.client),
+        ("group", not isinstance(options.group, bool)),
+        ("exclude", options.exclude),
+        ("categorical", options.categorical),
+        ("verbatim", not isinstance(options.verbatim, bool) and options.verbatim),
+        ("na_values", options.na_values),
+        ("header", options.header is not None),
+        ("separator", options.separator),
     ):
         if choice:
             raise DataError(
                 f"has no effect: {rows.origin} is not a table with columns", f"data.{key}"
             )
-    if isinstance(wanted.verbatim, bool):
-        return replace(rows, spelling=Spelling(wanted.verbatim))
+    if isinstance(options.verbatim, bool):
+        return replace(rows, spelling=Spelling(options.verbatim))
     return rows

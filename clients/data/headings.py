@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from clients.data.rows import ColumnName, Wanted
+from clients.data.rows import ColumnName, ReadOptions
 from clients.data.sheets import UNNAMED, Sheet
 from clients.support.errors import DataError, QuotingError
 
@@ -70,14 +70,14 @@ class Headings:
         raise QuotingError(f"{fault}{self.remark}. It has: ", ", ".join(names[:30]), ".", key)
 
     def features(
-        self, wanted: Wanted, target: int | None, taken: set[int | None]
+        self, options: ReadOptions, target: int | None, taken: set[int | None]
     ) -> dict[str, int]:
         """Return each feature's position, by its name. By default, `taken` columns are none."""
-        excluded = {self.position(column, "data.exclude") for column in wanted.exclude}
-        listed = wanted.listed_features
+        excluded = {self.position(column, "data.exclude") for column in options.exclude}
+        listed = options.listed_features
         if not listed:
             labels = [*self.index, *self.row_names]
-            if wanted.features == "all":
+            if options.features == "all":
                 labels = [i for i in self.row_names if i not in self.span[1:]]
             others = {target, *taken, *labels, *excluded}
             positions = [i for i in self.used if i not in others]
@@ -85,11 +85,11 @@ class Headings:
                 if count > 1:
                     self.position(name, "data.features")
             features = {self.unique[i]: i for i in positions}
-        elif not (self.has_header or wanted.labelled) and len(listed) == len(self.headings):
+        elif not (self.has_header or options.labelled) and len(listed) == len(self.headings):
             features = {str(name): i for i, name in enumerate(listed)}  # they alone, in order
             self.unique = {i: name for name, i in features.items()}
         else:
-            optional = wanted.settled.optional if wanted.settled else ()
+            optional = options.training.optional if options.training else ()
             found = {
                 column: self.position(column, "data.features")
                 for column in listed

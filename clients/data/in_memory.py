@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from clients.data.formats import from_arrays, without_columns
-from clients.data.rows import Rows, Wanted
+from clients.data.rows import ReadOptions, Rows
 from clients.support.errors import DataError
 
 
@@ -20,19 +20,19 @@ def _is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "iloc")
 
 
-def rows_from(value: Any, wanted: Wanted) -> Rows:
+def rows_from(value: Any, options: ReadOptions) -> Rows:
     """Return them as if they were read from Parquet, or from an .npz."""
     from clients.data import sheets, tables
 
     if isinstance(value, tuple):
         X, y = value[0], _as_array(value[1])
         if not _is_frame(X):
-            return without_columns(from_arrays("the pair (X, y)", _as_array(X), y), wanted)
+            return without_columns(from_arrays("the pair (X, y)", _as_array(X), y), options)
         if y.size != len(X):
             raise DataError(f"X has {len(X):,} rows, but y has the shape {y.shape}")
         value = X.copy(deep=False)
         value.insert(X.shape[1], "y", y.ravel(), allow_duplicates=True)  # by position, not by index
-    return tables.rows_of(sheets.from_frame("the DataFrame", value), wanted)
+    return tables.rows_of(sheets.from_frame("the DataFrame", value), options)
 
 
 def _as_array(value: Any) -> Any:

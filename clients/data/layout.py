@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import TextIO
 
-from clients.data.rows import MISSING, NO_NUMBER, NO_VALUE, NUMBER, Wanted
+from clients.data.rows import MISSING, NO_NUMBER, NO_VALUE, NUMBER, ReadOptions
 from clients.support.errors import DataError, QuotingError
 
 _LINES_PROBED, _FEWEST_LINES_PROBED, _CHARACTERS_PROBED = 200, 24, 500_000
@@ -44,18 +44,18 @@ def records(file: Iterable[str], separator: str) -> Iterator[tuple[int, Cells]]:
         line = reader.line_num + 1
 
 
-def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) -> Layout:
+def find_layout(origin: str, open_text: Callable[[], TextIO], options: ReadOptions) -> Layout:
     with open_text() as file:
         head = file.readlines(_CHARACTERS_PROBED)[:_LINES_PROBED]
         count = max(len(head), _FEWEST_LINES_PROBED)
     heads = {}
     marks = [mark for mark in _SEPARATORS if mark in "".join(head)]
-    spaced = wanted.labelled or len(wanted.listed_features) > 1  # or a cell may be all of a line
-    for mark in wanted.separator or marks or ", "[: 1 + spaced]:
+    spaced = options.labelled or len(options.listed_features) > 1  # or a cell may be all of a line
+    for mark in options.separator or marks or ", "[: 1 + spaced]:
         with open_text() as file:
             lines = ((n, [cell.strip() for cell in row]) for n, row in records(file, mark) if row)
             heads[mark] = list(islice(lines, count))
-    separator = wanted.separator or _separator(
+    separator = options.separator or _separator(
         origin, {s: [r for _, r in h] for s, h in heads.items()}
     )
     lines_at, rows = [n for n, _ in heads[separator]], [row for _, row in heads[separator]]
@@ -67,19 +67,19 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) ->
     start = next((i for i in fitting if not _is_title(rows[i], used)), fitting[0])
 
     def has_header(at: int) -> bool:
-        return _has_header(origin, rows[at], [row for row in rows[at + 1 :] if any(row)], wanted)
+        return _has_header(origin, rows[at], [row for row in rows[at + 1 :] if any(row)], options)
 
     while _is_comment(rows[start]) and start + 1 in fitting and has_header(start + 1):
         start += 1
-    may_lie_above = wanted.header or (wanted.header is None and not has_header(start))
+    may_lie_above = options.header or (options.header is None and not has_header(start))
     if may_lie_above and start and _omits_row_names(rows[start - 1], rows[start:], width):
         start -= 1
         rows[start] = ["", *rows[start]]
-    named = has_header(start) if wanted.header is None else wanted.header
+    named = has_header(start) if options.header is None else options.header
     for line, row in zip(lines_at[:start], rows[:start], strict=True):
         filled = [cell for cell in row if cell]
         like_header = (
-            wanted.header is not False and len(filled) == used - 1 and not has_header(start)
+            options.header is not False and len(filled) == used - 1 and not has_header(start)
         )
         if (
             len(filled) > 1
@@ -87,7 +87,7 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) ->
             and (all(map(is_number, filled)) or like_header)
         ):
             raise ragged(origin, line, row, separator)
-    if not (named or wanted.labelled):  # a row of one value is then no title
+    if not (named or options.labelled):  # a row of one value is then no title
         start = next(i for i in fitting if i == start or not _is_comment(rows[i]))
     if start + named == len(rows):
         raise DataError(f"{origin} has a header and no rows")
@@ -155,17 +155,17 @@ def _separator(origin: str, heads: dict[str, list[Cells]]) -> str:
     return best[0] if best else ","
 
 
-def _has_header(origin: str, first: Cells, below: list[Cells], wanted: Wanted) -> bool:
+def _has_header(origin: str, first: Cells, below: list[Cells], options: ReadOptions) -> bool:
     filled = {i: cell for i, cell in enumerate(first) if cell}
     if len(first) > 2 and list(filled.values()) == [str(n) for n in range(len(filled))]:
         return True  # as pandas names columns that have no names
-    gaps = {*MISSING, *NO_VALUE, *(word.lower() for word in wanted.na_values or ())}
+    gaps = {*MISSING, *NO_VALUE, *(word.lower() for word in options.na_values or ())}
     words = {
         i
         for i, cell in filled.items()
         if cell.lower() not in gaps and not re.fullmatch(f"{NUMBER}|{NO_NUMBER}", cell.lower())
     }
-    asked = {name.lower() for name in wanted.column_names(len(first))}
+    asked = {name.lower() for name in options.column_names(len(first))}
     if any(cell.lower() in asked for cell in filled.values()):
         return True
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from clients.data.rows import Rows, Settled, Wanted
+from clients.data.rows import ReadOptions, Rows, TrainingColumns
 from clients.data.spellings import Spelling
 from clients.support.arrays import Floats, Ints
 from clients.support.errors import DataError
@@ -73,14 +73,14 @@ class Preparation:
         return Spelling(self.verbatim if isinstance(self.verbatim, bool) else tuple(self.verbatim))
 
     @property
-    def wanted(self) -> Wanted:
+    def read_options(self) -> ReadOptions:
         """The columns to read from new rows."""
         reading: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in self.reading.items()}
         with_na = frozenset(name for name, values in self.categories.items() if "NA" in values)
-        return Wanted(
+        return ReadOptions(
             features=(*self.names, *self.categories) or None,
             labelled=False,
-            settled=Settled(self.spelling, frozenset(self.categories), with_na),
+            training=TrainingColumns(self.spelling, frozenset(self.categories), with_na),
             **reading,
         )
 

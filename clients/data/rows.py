@@ -22,7 +22,7 @@ GROUPED = r"[-+]?[1-9][0-9]{0,2}[,][0-9]{3}"
 
 
 @dataclass(frozen=True)
-class Settled:
+class TrainingColumns:
     """What the training rows have settled about the columns of a later file.
 
     Attributes:
@@ -38,7 +38,7 @@ class Settled:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ReadOptions:
     """How to read a file, and which of its columns. Most fields are the scenario's keys.
 
     Attributes:
@@ -58,7 +58,7 @@ class Wanted:
     separator: str | None = None
     format: str | None = None
     labelled: bool = True
-    settled: Settled | None = None
+    training: TrainingColumns | None = None
 
     @property
     def listed_features(self) -> tuple[ColumnName, ...]:

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from clients.data.layout import Layout, find_layout, is_number, ragged, records
-from clients.data.rows import GROUPED, MISSING, Wanted
+from clients.data.rows import GROUPED, MISSING, ReadOptions
 from clients.support.errors import DataError, QuotingError
 
 _SPELLINGS = {"NaN", *(spell(word) for word in MISSING for spell in (str.lower, str.upper))}
@@ -45,12 +45,12 @@ class Sheet:
     index_columns: int = 0
 
 
-def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted) -> Sheet:
-    layout = find_layout(origin, open_text, wanted)
+def read_delimited(origin: str, open_text: Callable[[], TextIO], options: ReadOptions) -> Sheet:
+    layout = find_layout(origin, open_text, options)
     columns = [[row[i] for row in layout.first_rows if i < len(row)] for i in range(layout.width)]
     text = [i for i, column in enumerate(columns) if not _all_numbers(column)]
     set_aside = {
-        str(column).lower() for column in (*wanted.exclude, *wanted.categorical, wanted.client)
+        str(column).lower() for column in (*options.exclude, *options.categorical, options.client)
     }
     with_commas = {
         i: found
@@ -61,7 +61,7 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
     }
     decimal_commas = bool(with_commas) and layout.separator != ","
 
-    def read(**options: Any) -> pd.DataFrame:
+    def read(**keywords: Any) -> pd.DataFrame:
         with open_text() as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of mixed types, which are read again as text
             for _ in range(layout.skipped):
@@ -74,7 +74,7 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], wanted: Wanted)
                 keep_default_na=False,
                 skipinitialspace=True,
                 skip_blank_lines=layout.width > 1,
-                **options,
+                **keywords,
             )
 
     def written(positions: list[int]) -> pd.DataFrame:
@@ -179,18 +179,21 @@ def _first_stray_quote(file: TextIO, layout: Layout) -> int | None:
     return None
 
 
-def read_workbook(path: Path, wanted: Wanted) -> Sheet:
+def read_workbook(path: Path, options: ReadOptions) -> Sheet:
     """Return the first visible sheet, whose title and header are found as a CSV file's are."""
-    options = {"read_only": False}  # or else openpyxl does not see merged cells
+    keywords = {"read_only": False}  # or else openpyxl does not see merged cells
     try:
-        with path.open("rb") as file, pd.ExcelFile(file, "openpyxl", engine_kwargs=options) as book:
+        with (
+            path.open("rb") as file,
+            pd.ExcelFile(file, "openpyxl", engine_kwargs=keywords) as book,
+        ):
             first, *others = (s for s in book.book.worksheets if s.sheet_state == "visible")
             _unmerge(first)
             cells = pd.read_excel(book, first.title, header=None, dtype=object, na_filter=False)
     except (OSError, ValueError, LookupError, SyntaxError, zipfile.BadZipFile) as error:
         raise QuotingError(f"cannot read {path} as an .xlsx workbook: ", str(error)) from None
     text = cells.to_csv(header=False, index=False)
-    sheet = read_delimited(str(path), lambda: io.StringIO(text), replace(wanted, separator=","))
+    sheet = read_delimited(str(path), lambda: io.StringIO(text), replace(options, separator=","))
     place = f", on {first.title!r}, the first of {len(others) + 1} sheets" * bool(others)
     return replace(sheet, remark=sheet.remark + place, separator=None)
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from clients.data import columns, groups, identifiers
 from clients.data.headings import Headings
-from clients.data.rows import Rows, Wanted
+from clients.data.rows import ReadOptions, Rows
 from clients.data.sheets import Sheet
 from clients.data.spellings import Spelling
 from clients.data.totals import total_rows
@@ -18,16 +18,20 @@ _SPARE = (identifiers.ID, identifiers.MOSTLY_NEW, identifiers.FREE_TEXT)
 _AS_WRITTEN = Spelling(verbatim=True)
 
 
-def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
+def rows_of(sheet: Sheet, options: ReadOptions) -> Rows:
     filled = _filled_cells(sheet.cells)
     headings = Headings(sheet, filled.any(axis=0))
-    _require_columns(sheet, headings, wanted)
-    target = headings.position(wanted.target or -1, "data.target") if wanted.labelled else None
-    client = None if wanted.client is None else headings.position(wanted.client, "data.split.name")
-    group = _named_group(headings, wanted)
-    features = headings.features(wanted, target, {client, group})
-    reader = _Reader(sheet, headings, wanted, _spelling(headings, wanted))
-    as_text = {headings.position(column, "data.categorical"): True for column in wanted.categorical}
+    _require_columns(sheet, headings, options)
+    target = headings.position(options.target or -1, "data.target") if options.labelled else None
+    client = (
+        None if options.client is None else headings.position(options.client, "data.split.name")
+    )
+    group = _named_group(headings, options)
+    features = headings.features(options, target, {client, group})
+    reader = _Reader(sheet, headings, options, _spelling(headings, options))
+    as_text = {
+        headings.position(column, "data.categorical"): True for column in options.categorical
+    }
 
     targets, target_name = np.zeros(len(sheet.cells)), ""
     if target is not None:
@@ -35,18 +39,18 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
         targets = reader.read({target_name: target}, as_text, is_target=True)[target_name]
     clients = None if client is None else reader.clients(client)
     no_features = {}
-    if not wanted.settled and (wanted.features is None or wanted.group is True):
+    if not options.training and (options.features is None or options.group is True):
         others = (i for i in headings.used if i not in (target, client))
         no_features = reader.no_features(others, targets, filled.any(axis=1))
-    if wanted.group is True:
+    if options.group is True:
         # A column that the user calls a feature is a group only if it names people.
-        meant = {*as_text, *(features.values() if wanted.listed_features else ())}
+        meant = {*as_text, *(features.values() if options.listed_features else ())}
         group = reader.evident_group(no_features, meant, clients)
 
     left_out: dict[str, str] = {}
-    if wanted.settled:
-        as_text |= {i: name in wanted.settled.text for name, i in features.items()}
-    elif wanted.features is None:
+    if options.training:
+        as_text |= {i: name in options.training.text for name, i in features.items()}
+    elif options.features is None:
         left_out = {
             name: no_features[i]
             for name, i in features.items()
@@ -58,7 +62,7 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
             i: True for name, i in features.items() if identifiers.holds_codes(name, sheet.cells[i])
         }
     spare = {name for name, why in left_out.items() if why in _SPARE}
-    spare |= wanted.settled.optional if wanted.settled else set()
+    spare |= options.training.optional if options.training else set()
     kept = {name: i for name, i in features.items() if name not in left_out and name not in spare}
     read = reader.read(kept, as_text)
     numeric = [name for name, values in read.items() if values.dtype.kind == "f"]
@@ -76,12 +80,12 @@ def rows_of(sheet: Sheet, wanted: Wanted) -> Rows:
         "" if group is None else headings.unique[group],
         target_name=target_name,
         spelling=reader.spelling,
-        warnings=_client_warnings(sheet, clients, wanted),
+        warnings=_client_warnings(sheet, clients, options),
     )
-    index = [] if wanted.listed_features else [*headings.row_names, *headings.index]
+    index = [] if options.listed_features else [*headings.row_names, *headings.index]
     row_names = [headings.unique[i] for i in index if i not in (target, client)]
     rows = replace(rows, layout=_describe(sheet, rows, row_names))
-    return _data_rows(sheet, rows, filled.any(axis=1)) if wanted.labelled else rows
+    return _data_rows(sheet, rows, filled.any(axis=1)) if options.labelled else rows
 
 
 def _data_rows(sheet: Sheet, rows: Rows, has_cells: Any) -> Rows:
@@ -100,16 +104,16 @@ class _Reader:
 
     sheet: Sheet
     headings: Headings
-    wanted: Wanted
+    options: ReadOptions
     spelling: Spelling
 
     def read(
         self, positions: dict[str, int], as_text: dict[int, bool], is_target: bool = False
     ) -> dict[str, Any]:
         """Return each column as numbers or as text, by its cells unless `as_text` says which."""
-        sheet, wanted = self.sheet, self.wanted
+        sheet, options = self.sheet, self.options
         found: dict[str, Any] = {
-            name: None if as_text.get(i) else columns.plain_numbers(sheet, i, wanted)
+            name: None if as_text.get(i) else columns.plain_numbers(sheet, i, options)
             for name, i in positions.items()
         }
         unread = {name: i for name, i in positions.items() if found[name] is None}
@@ -122,20 +126,20 @@ class _Reader:
                     i,
                     name,
                     cells,
-                    wanted,
+                    options,
                     must_be_numbers=i in as_text,
                     verbatim=verbatim,
                     is_target=is_target,
                 )
             if found[name] is None:
                 has_na = (
-                    name in wanted.settled.with_na
-                    if wanted.settled
+                    name in options.training.with_na
+                    if options.training
                     else not verbatim and columns.has_na_among_codes(cells)
                 )
                 found[name] = self._text(cells, name, has_na, self.spelling)
         for name, values in found.items():
-            if wanted.labelled and values.dtype.kind == "f" and not self.spelling.keeps(name):
+            if options.labelled and values.dtype.kind == "f" and not self.spelling.keeps(name):
                 columns.require_no_stand_in(sheet.origin, name, values)
         return found
 
@@ -155,7 +159,7 @@ class _Reader:
         return self._text(cells, "", False, Spelling(verbatim=False))
 
     def _text(self, cells: pd.Series, name: str, na_is_a_value: bool, spelling: Spelling) -> Any:
-        gaps = columns.gap_words(self.wanted, na_is_a_value)
+        gaps = columns.gap_words(self.options, na_is_a_value)
         return columns.text_values(cells, name, gaps, spelling)
 
     def no_features(self, positions: Any, targets: Any, has_cells: Any) -> dict[int, str]:
@@ -194,41 +198,41 @@ def _filled_cells(cells: pd.DataFrame) -> Any:
     return filled
 
 
-def _require_columns(sheet: Sheet, headings: Headings, wanted: Wanted) -> None:
+def _require_columns(sheet: Sheet, headings: Headings, options: ReadOptions) -> None:
     """Refuse a text file of one column where several are needed, for its separator is wrong."""
-    needs_several = wanted.labelled or len(wanted.listed_features) > 1
+    needs_several = options.labelled or len(options.listed_features) > 1
     if sheet.separator and len(headings.used) == 1 and needs_several:
         cure = (
-            f"Its cells are not separated by {wanted.separator!r}. Correct or remove data.separator."
-            if wanted.separator
+            f"Its cells are not separated by {options.separator!r}. Correct or remove data.separator."
+            if options.separator
             else "If its cells are not separated by commas, semicolons, tabs, bars or spaces, "
             "set data.separator."
         )
         raise DataError(f"{sheet.origin} has only one column{sheet.remark}. {cure}")
 
 
-def _named_group(headings: Headings, wanted: Wanted) -> int | None:
-    if isinstance(wanted.group, bool):
+def _named_group(headings: Headings, options: ReadOptions) -> int | None:
+    if isinstance(options.group, bool):
         return None
-    if wanted.settled and not headings.has(wanted.group):
+    if options.training and not headings.has(options.group):
         return None
-    return headings.position(wanted.group, "data.group")
+    return headings.position(options.group, "data.group")
 
 
-def _spelling(headings: Headings, wanted: Wanted) -> Spelling:
-    if wanted.settled:
-        return wanted.settled.spelling
-    if isinstance(wanted.verbatim, bool):
-        return Spelling(wanted.verbatim)
-    positions = {column: headings.position(column, "data.verbatim") for column in wanted.verbatim}
+def _spelling(headings: Headings, options: ReadOptions) -> Spelling:
+    if options.training:
+        return options.training.spelling
+    if isinstance(options.verbatim, bool):
+        return Spelling(options.verbatim)
+    positions = {column: headings.position(column, "data.verbatim") for column in options.verbatim}
     # A feature goes by the name that data.features gives it, which may be in another case.
-    aliases = [str(name) for name in wanted.listed_features]
+    aliases = [str(name) for name in options.listed_features]
     names = [headings.unique[i] for i in positions.values()]
     return Spelling((*names, *(a for a in aliases if a.lower() in map(str.lower, names))))
 
 
-def _client_warnings(sheet: Sheet, clients: Any, wanted: Wanted) -> list[str]:
-    if clients is None or wanted.na_values is not None or "NA" not in clients:
+def _client_warnings(sheet: Sheet, clients: Any, options: ReadOptions) -> list[str]:
+    if clients is None or options.na_values is not None or "NA" not in clients:
         return []
     return [
         f"In {sheet.origin}, NA is a client's name. If it means missing, list it in data.na_values."

@@ -83,7 +83,7 @@ class ObjectiveKeys(Section):
 
     uses_rows: ClassVar[bool] = False
     dense_rows: ClassVar[bool] = False
-    has_dear_lanes: ClassVar[bool] = False
+    is_expensive: ClassVar[bool] = False
     """Says that each lane costs so much that there are few, in blocks that the clients size."""
     measures_gradient: ClassVar[bool] = True
     draws_at_random: ClassVar[bool] = False

@@ -18,8 +18,8 @@ from types import ModuleType
 from typing import ClassVar
 
 from clients.support.errors import DataError
+from clients.support.file_access import FileAccess, access_of
 from clients.support.files import changed, digest, read_bytes
-from clients.support.reach import Reach, reach_of
 
 _OURS = ("fedbatch", "clients", "strategies")
 _IMPORT_CALLS = ("import_module", "__import__")
@@ -33,7 +33,7 @@ class UserFile:
     """Maps the name of each of the user's own modules that it may import to that module's file."""
     digests: dict[str, str]
     """Has the SHA-256 of the file, of those modules and of its declared `INPUT_FILES`."""
-    reach: Reach
+    access: FileAccess
     """What it and those modules could read."""
     fresh: set[str]
     """The names of those modules that nothing but such files had imported before."""
@@ -89,16 +89,16 @@ def imports_of(path: str) -> dict[str, str]:
         return _own_modules(set(_imported_by(path, "")))
 
 
-def reach_of_files(path: str, imports: dict[str, str]) -> Reach:
+def access_of_files(path: str, imports: dict[str, str]) -> FileAccess:
     own = {name.partition(".")[0] for name in imports}
-    return max(reach_of(read_bytes(Path(file)), own) for file in (path, *imports.values()))
+    return max(access_of(read_bytes(Path(file)), own) for file in (path, *imports.values()))
 
 
 def forget_readers() -> None:
     """Have code that may read files run again when it is next used, since it may hold old contents."""
     with _loading:
         for path, file in _loaded.items():
-            if file.reach is not Reach.NOTHING:
+            if file.access is not FileAccess.NONE:
                 _outdated.add(path)
                 for name in file.fresh:
                     if Path(file.imports[name]).is_relative_to(Path(path).parent):
@@ -136,8 +136,8 @@ def _run(path: str) -> UserFile:
     # No one saw what a module held or read if the caller's own program imported it.
     fresh = set(imports) - before.difference(*(file.fresh for file in _loaded.values()))
     seen = fresh == set(imports) and is_users_file(path)
-    reach = reach_of_files(path, imports) if seen else Reach.UNKNOWN
-    return UserFile(module, imports, digests, reach, fresh)
+    access = access_of_files(path, imports) if seen else FileAccess.UNKNOWN
+    return UserFile(module, imports, digests, access, fresh)
 
 
 def note_imports(paths: set[str]) -> None:
@@ -148,7 +148,7 @@ def note_imports(paths: set[str]) -> None:
             n: f for n, m in modules if (f := getattr(m, "__dict__", {}).get("__file__")) in paths
         }
         for file in _loaded.values():
-            if file.reach is Reach.UNKNOWN:
+            if file.access is FileAccess.UNKNOWN:
                 file.imports.update(found)
                 file.fresh.update(found)
 

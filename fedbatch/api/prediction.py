@@ -38,7 +38,7 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     if not np.isfinite(model["x"]).all():
         raise InputError(f"{row['label']} diverged in trial 0. Choose another --model.")
     try:
-        rows = read_rows(file, prepared.wanted)
+        rows = read_rows(file, prepared.read_options)
         if name := _bundled_set(results.summary["scenario"] | row["point"]):
             prepared = replace(prepared, names=bundled_columns(name, rows))
         with blaming(results.summary["files"]):

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 
 from clients.support.errors import DataError
+from clients.support.file_access import FileAccess
 from clients.support.files import digest
 from clients.support.plugins import is_object, references, split_reference
-from clients.support.reach import Reach
-from clients.support.user_code import imports_of, reach_of_files
+from clients.support.user_code import access_of_files, imports_of
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import StoredModel
 from fedbatch.results.summary import Summary
@@ -25,7 +25,7 @@ def require_unchanged_code(summary: Summary, model: StoredModel) -> None:
         except DataError as error:
             raise InputError(str(error)) from None
         used = set(imports.values())
-        if reach_of_files(path, imports) is Reach.UNKNOWN:  # it may work out names as it runs
+        if access_of_files(path, imports) is FileAccess.UNKNOWN:  # it may work out names as it runs
             code = {file for file in recorded if file.endswith(".py")}
             used |= code.difference(_files(summary["scenario"]))
         for file in sorted(used):

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from clients.data.formats import format_of, read_sheet
 from clients.data.labels import shown
-from clients.data.rows import Rows, Wanted
+from clients.data.rows import ReadOptions, Rows
 from clients.data.survey import FEWEST_ROWS
 from fedbatch.experiment.plan import Plan, make_plan
 from fedbatch.experiment.problems.partitions import Partition, like, partition, read_file
@@ -46,8 +46,8 @@ def with_a_file_a_client(source: Source, folder: Path) -> Source:
         keys["positive"] = shown(classes[prepared.positive])
     for role, dealt in ({"training": parted.training} | parted.held_out).items():
         paths = data.held_out_paths.get(role)
-        wanted = like(parted.training.rows, data.wanted) if paths else data.wanted
-        write, files = _writer((paths or data.paths)[0], wanted), []
+        options = like(parted.training.rows, data.read_options) if paths else data.read_options
+        write, files = _writer((paths or data.paths)[0], options), []
         for client, name in enumerate(names):
             if len(dealt.indices[client]) < (fewest := FEWEST_ROWS if role == "training" else 1):
                 raise source.error(
@@ -99,21 +99,23 @@ def _reading_keys(problem: Problem, parted: Partition) -> dict[str, Any]:
         "features": [*rows.names, *rows.text],
         "exclude": None,
         "categorical": [*rows.text, *[rows.target_name] * (rows.targets.dtype.kind != "f")],
-        "header": bool(read_sheet(path, format_of(path, data.wanted), data.wanted).header),
+        "header": bool(
+            read_sheet(path, format_of(path, data.read_options), data.read_options).header
+        ),
     }
 
 
-def _writer(path: str, wanted: Wanted) -> Writer:
+def _writer(path: str, options: ReadOptions) -> Writer:
     """Return a writer of the file's rows as it has them, before any threshold."""
-    whole = read_file(path, wanted)
+    whole = read_file(path, options)
     if not whole.target_name:
         write = _write_libsvm if sparse.issparse(whole.numbers) else _write_arrays
         return lambda rows, stem: write(whole.take(np.asarray(rows.places)), stem)
-    sheet = read_sheet(Path(path), format_of(Path(path), wanted), wanted)
+    sheet = read_sheet(Path(path), format_of(Path(path), options), options)
     cells = sheet.written(list(sheet.cells))
 
     def write_table(rows: Rows, stem: Path) -> Path:
-        separator = sheet.separator or wanted.separator or ","
+        separator = sheet.separator or options.separator or ","
         file = stem.with_suffix(".csv")
         cells.iloc[rows.places].to_csv(
             file, sep=separator, header=sheet.header or False, index=False

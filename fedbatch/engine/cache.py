@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from clients.support.reach import Reach
+from clients.support.file_access import FileAccess
 from fedbatch.base.build import build_id
 from fedbatch.base.files import replacing
 from fedbatch.engine import codec
@@ -72,9 +72,9 @@ class Cache:
 
     def _knows_inputs(self, job: Job) -> bool:
         """Return whether there is a folder, and the job's identity covers all that its code read."""
-        if not self.folder or job.spec.reach is Reach.UNKNOWN:
+        if not self.folder or job.spec.access is FileAccess.UNKNOWN:
             return False
-        return job.spec.reach is Reach.NOTHING or bool(self.reads and self.reads.hold())
+        return job.spec.access is FileAccess.NONE or bool(self.reads and self.reads.hold())
 
     def _path(self, identity: str) -> Path:
         assert self.folder

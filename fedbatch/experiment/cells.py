@@ -15,8 +15,8 @@ from clients.protocol.schedules import Schedule
 from clients.support import streams
 from clients.support.arrays import Arrays, Floats, Ints
 from clients.support.errors import DataError
+from clients.support.file_access import FileAccess
 from clients.support.plugins import references
-from clients.support.reach import Reach
 from fedbatch.base.files import relocated
 from fedbatch.experiment.search_space import Search
 from fedbatch.metrics.metric import Metric, held_out_metrics
@@ -39,7 +39,7 @@ class RunSpec(BaseModel):
     problem: Problem
     digests: dict[str, str]
     """Has the digests of the problem's files and the strategy's, by path."""
-    reach: Reach = Reach.NOTHING
+    access: FileAccess = FileAccess.NONE
     """What the users' code among those files could read."""
     reads: str = ""
     """The digest of what that code read as the run was planned, and of its libraries' versions."""
@@ -256,7 +256,7 @@ class Job:
         if self.scores_only or knows_K or references([spec.kind, spec.options]):
             return None
         if (
-            not spec.problem.objective.has_dear_lanes
+            not spec.problem.objective.is_expensive
             and self.lane_width * self.trials.stop > _MOST_KEPT
         ):
             return None

@@ -14,9 +14,9 @@ from typing import Any
 from clients.data.folds import FOLDS
 from clients.support import plugins
 from clients.support.errors import DataError
+from clients.support.file_access import FileAccess
 from clients.support.files import digest
 from clients.support.memory import require_memory
-from clients.support.reach import Reach
 from clients.support.user_code import (
     digests_with_dependencies,
     forget_readers,
@@ -81,8 +81,8 @@ class Plan:
     @property
     def knows_inputs(self) -> bool:
         """Whether all that the users' code has read so far is known."""
-        reach = max(cell.spec.reach for cell in self.cells)
-        return reach is Reach.NOTHING or (reach is Reach.FILES and self.reads.hold())
+        access = max(cell.spec.access for cell in self.cells)
+        return access is FileAccess.NONE or (access is FileAccess.TRACED and self.reads.hold())
 
     def fingerprint(self, runtime: str) -> str:
         """Return a hash that is equal for runs with the same results, wherever their files lie."""
@@ -145,11 +145,11 @@ def _with_reads(planned_cells: list[PlannedCell], reads: Reads) -> list[PlannedC
         files = [path for path in _plugin_files([planned]) if path.endswith(".py")]
         if not files:
             return planned
-        reach = max(run_file(path).reach for path in files)
-        if reach is Reach.FILES and not reads.complete:
-            reach = Reach.UNKNOWN
-        more = {path: digest(path) for path in sorted(unlisted) if reach is Reach.UNKNOWN}
-        known = {"reach": reach, "reads": f"{read * (reach is Reach.FILES)} {_versions()}"}
+        access = max(run_file(path).access for path in files)
+        if access is FileAccess.TRACED and not reads.complete:
+            access = FileAccess.UNKNOWN
+        more = {path: digest(path) for path in sorted(unlisted) if access is FileAccess.UNKNOWN}
+        known = {"access": access, "reads": f"{read * (access is FileAccess.TRACED)} {_versions()}"}
         return planned.with_specs(
             lambda spec: spec.model_copy(update=known | {"digests": spec.digests | more})
         )

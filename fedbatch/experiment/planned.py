@@ -92,7 +92,7 @@ def _cell(
     participants = scenario.participants(info.M)
     # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
     lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
-    lanes = 2 if scenario.objective.has_dear_lanes else 32
+    lanes = 2 if scenario.objective.is_expensive else 32
     require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
     per_round = algorithm.samples_per_round(H)
     step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)

@@ -49,7 +49,7 @@ def blocks_of(spec: RunSpec, M: int) -> int:
 
 def require_estimable(spec: RunSpec, M: int, key: str) -> None:
     problem, blocks = spec.problem, blocks_of(spec, M)
-    if problem.objective.has_dear_lanes:
+    if problem.objective.is_expensive:
         raise DataError(
             f"subset simulation takes too many runs for a {problem.objective.kind} model", key
         )

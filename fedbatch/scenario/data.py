@@ -8,7 +8,7 @@ from pydantic import Field, StrictBool, field_validator, model_validator
 
 from clients.data.formats import FORMATS
 from clients.data.preparation import Standardizing
-from clients.data.rows import Wanted
+from clients.data.rows import ReadOptions
 from clients.support.sections import (
     KeyFault,
     NonNegative,
@@ -141,9 +141,9 @@ class Data(Section):
         return {role: rows for role, rows in given.items() if isinstance(rows, float)}
 
     @property
-    def wanted(self) -> Wanted:
+    def read_options(self) -> ReadOptions:
         """How to read the training rows."""
-        return Wanted(
+        return ReadOptions(
             self.target,
             self.features,
             self.split.name if isinstance(self.split, ColumnSplit) else None,

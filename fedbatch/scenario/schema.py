@@ -32,7 +32,7 @@ _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
 def _default_trials(keys: dict[str, Any]) -> int:
-    return 1 if getattr(keys.get("objective"), "has_dear_lanes", False) else 100
+    return 1 if getattr(keys.get("objective"), "is_expensive", False) else 100
 
 
 def _listed(item: Any) -> Any:
@@ -200,7 +200,7 @@ class Scenario(ProblemKeys):
             drawn or (self.faulty and self.faulty.kind == "gaussian")
         )
         fewest = self.tune.fewest_trials
-        if self.objective.has_dear_lanes or (
+        if self.objective.is_expensive or (
             quiet and all(m.is_deterministic for m in self.strategies)
         ):
             return self.tune.trials or max(self.instances, fewest)

@@ -24,7 +24,7 @@ _LARGEST_VOCABULARY = 1_000_000
 class Torch(Choices):
     kind: Literal["torch"]
 
-    uses_rows = dense_rows = has_dear_lanes = draws_at_random = exports = True
+    uses_rows = dense_rows = is_expensive = draws_at_random = exports = True
     measures_gradient = False
     extra = "torch"
 

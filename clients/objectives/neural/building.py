@@ -21,15 +21,15 @@ from clients.objectives.neural.evaluation import Evaluator, Scored
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.flat import Flat
-from clients.objectives.neural.habits import observe
 from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module, input_shape
-from clients.objectives.neural.own_datasets import own_examples
 from clients.objectives.neural.perceptron import PerceptronTrainer
+from clients.objectives.neural.profile import profile_model
 from clients.objectives.neural.scores import Layout, candidates
-from clients.objectives.neural.standstill import require_path
-from clients.objectives.neural.task import Task, settle_task
+from clients.objectives.neural.task import Task, infer_task
 from clients.objectives.neural.trainer import Trainer
+from clients.objectives.neural.user_datasets import user_examples
+from clients.objectives.neural.zero_gradients import require_path
 from clients.support import plugins
 from clients.support.arrays import Floats, Ints
 from clients.support.errors import DataError
@@ -51,17 +51,17 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
         if data and prepared:
             examples = _rows(net, data, prepared)
         else:
-            examples, unused = own_examples(choices, federation, net.module, net.vector)
+            examples, unused = user_examples(choices, federation, net.module, net.vector)
             warnings += unused
         ids, training = federation.ids, examples["training"]
         rows = _first_rows(training, 0, federation)
         seen = _some_targets(training, federation)
         with blaming(ids.start, "tried out"):
-            task = settle_task(choices.loss, net, training.take(rows), seen)
+            task = infer_task(choices.loss, net, training.take(rows), seen)
             if data:
-                task = replace(task, layout=task.layout if data.classes else None, several=None)
+                task = replace(task, layout=task.layout if data.classes else None, multi_label=None)
             require_path(Flat(module), task, training.take(rows), originals)
-            habits = observe(module, task, training, rows)
+            profile = profile_model(module, task, training, rows)
         _try_other_clients(net, task, training, federation)
     folds = {
         role: data.held_out[role].folds
@@ -72,7 +72,7 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     }
     unseen = {role: own.unseen for role, own in data.held_out.items()} if data else {}
     evaluators = {
-        role: Evaluator(own, task, habits, ids.start, folds.get(role), unseen=unseen.get(role))
+        role: Evaluator(own, task, profile, ids.start, folds.get(role), unseen=unseen.get(role))
         for role, own in examples.items()
     }
     if data and data.classes and task.layout and task.layout.classes < data.classes:
@@ -83,17 +83,17 @@ def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
         }
         data = replace(data, held_out=kept)
     data, has_labels = (data, bool(data.classes)) if data else _described(choices, evaluators)
-    if has_labels and not ((task.layout or task.several) and data.classes):
+    if has_labels and not ((task.layout or task.multi_label) and data.classes):
         data = replace(data, classes=0)
         warnings += [NO_ACCURACY] * bool(data.held_out)
     if not data.classes:
-        task = replace(task, layout=None, several=None)
+        task = replace(task, layout=None, multi_label=None)
         evaluators = {role: replace(own, task=task) for role, own in evaluators.items()}
     for evaluator in evaluators.values():
-        evaluator.way  # noqa: B018 - it refuses a loss that needs more memory than there is
+        evaluator.reduction  # noqa: B018 - it refuses a loss that needs more memory than there is
     by_hand = (choices.model, choices.loss) == ("mlp", "cross_entropy")
     trainer = (PerceptronTrainer if by_hand else Trainer)(
-        module, task, habits, training, ids.start, federation.batches, choices.l2, federation.noise
+        module, task, profile, training, ids.start, federation.batches, choices.l2, federation.noise
     )
     return TorchCohort(ids, trainer, evaluators, data, warnings, federation.parts == 1)
 
@@ -178,7 +178,7 @@ def with_own_labels(choices: Choices, prepared: Preparation) -> Preparation:
         inputs = net.vector.new_zeros(2, *input_shape(prepared), dtype=dtype)
         targets = net.vector.new_zeros(2, dtype=target_type(net, outputs, len(prepared.classes)))
         with blaming(0, "tried out"):
-            layout = settle_task(choices.loss, net, Batch((inputs,), {}, targets)).layout
+            layout = infer_task(choices.loss, net, Batch((inputs,), {}, targets)).layout
     if not layout or layout.classes <= prepared.classes[-1]:
         return prepared
     return replace(prepared, classes=list(map(float, range(layout.classes))))
@@ -236,8 +236,8 @@ def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[Clie
         return replace(counted, classes=layout.classes if layout else 0), False
     found = {role: own.targets() for role, own in held.items()}
     labels = np.concatenate([each.values.ravel() for each in found.values()])
-    if (several := training.task.several) and _are_yes_or_no(labels, several):
-        threshold = 0.5 if several.probabilities else 0.0
+    if (multi_label := training.task.multi_label) and _are_yes_or_no(labels, multi_label):
+        threshold = 0.5 if multi_label.probabilities else 0.0
         held_out = {
             role: replace(_held_out(found[role], own), threshold=threshold)
             for role, own in held.items()

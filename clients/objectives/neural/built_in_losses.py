@@ -14,7 +14,7 @@ from clients.objectives.neural.scores import (
     Layout,
     candidates,
     layouts,
-    layouts_of_several,
+    multi_label_layouts,
 )
 from clients.support.errors import DataError
 
@@ -56,7 +56,7 @@ def cross_entropy_for(
     return (
         partial(cross_entropy, layout),
         None,
-        layout if any(layouts_of_several(scores, targets)) else None,
+        layout if any(multi_label_layouts(scores, targets)) else None,
     )
 
 

@@ -15,8 +15,8 @@ from clients.objectives.neural import stacking
 from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored, reading_of
 from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers
-from clients.objectives.neural.standstill import require_gradient
 from clients.objectives.neural.trainer import Trainer, Turn
+from clients.objectives.neural.zero_gradients import require_gradient
 from clients.protocol.calls import DescentCall, GradientCall, Sums
 from clients.protocol.replies import Description, Evaluation, Reply
 from clients.protocol.requests import Evaluate, Request, Train
@@ -45,11 +45,11 @@ class TorchCohort(Cohort):
         self.client_data, self.warnings, self.holds_all = client_data, warnings, holds_all
         self.start, self.start_buffers = as_numbers(trainer.net.vector), trainer.net.buffers
         super().__init__(ids, len(self.start), trainer.noise)
-        habits, batches = trainer.habits, trainer.batches
+        profile, batches = trainer.profile, trainer.batches
         exact = bool(batches) and self.noise.kind == "none"
-        self.stacks = exact and habits.stacks
+        self.stacks = exact and profile.stacks
         self.batches_fused = (
-            habits.rows_fused // batches.size if batches and exact and habits.fuses else 0
+            profile.rows_fused // batches.size if batches and exact and profile.fuses else 0
         )
         if self.stacks:
             self.values_a_chunk = _TURNS_STACKED * self.dim
@@ -64,7 +64,7 @@ class TorchCohort(Cohort):
 
     def reference(self, weights: Floats) -> Reference:
         require_gradient(self.trainer, self.trainer.net.tensor(self.start))
-        frozen = Flat(self.trainer.module, self.trainer.habits.every_buffer).frozen_summary()
+        frozen = Flat(self.trainer.module, self.trainer.profile.every_buffer).frozen_summary()
         return Reference(row_sigma=None, warnings=self.warnings, frozen=frozen)
 
     def answer(self, request: Request) -> Reply:
@@ -204,7 +204,7 @@ class TorchCohort(Cohort):
             else:
                 loss[lane] = np.nan
 
-        outputs = request.outputs or bool(task.several)
+        outputs = request.outputs or bool(task.multi_label)
 
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
             evaluator = self.evaluators[role]

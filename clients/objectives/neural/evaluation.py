@@ -16,9 +16,9 @@ from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming, excusing_divergence
 from clients.objectives.neural.flat import Flat, as_numbers
-from clients.objectives.neural.habits import Habits
 from clients.objectives.neural.items import Batch, Ragged
-from clients.objectives.neural.joining import Pass, Way, joined
+from clients.objectives.neural.profile import Profile
+from clients.objectives.neural.reduction import Forward, Reduction, joined
 from clients.objectives.neural.scores import candidates
 from clients.objectives.neural.task import Task
 from clients.support import streams
@@ -78,7 +78,7 @@ Reading = Callable[[Any, Tensor], Tensor]
 class Evaluator:
     examples: Examples
     task: Task
-    habits: Habits
+    profile: Profile
     first_client: int
     folds: Ints | None = None
     """The fold of each held-out row."""
@@ -97,9 +97,9 @@ class Evaluator:
         return Groups(np.arange(len(sizes)), sizes, np.arange(sizes.sum()))
 
     @cached_property
-    def way(self) -> Way:
+    def reduction(self) -> Reduction:
         largest = int(self.examples.sizes.max())
-        return self.habits.splitting.way(self.task, largest, self.habits.values_a_row)
+        return self.profile.splitting.reduction(self.task, largest, self.profile.values_a_row)
 
     @cached_property
     def by_fold(self) -> "Evaluator":
@@ -135,17 +135,17 @@ class Evaluator:
     @cached_property
     def chunks(self) -> list[Chunk]:
         """Cover each group once. Small ones share a chunk, so their number costs nothing."""
-        (_, sizes, order), most = self.groups, self.habits.rows_evaluated
-        if self.habits.splitting.mixes:  # rows that are sorted by class would make odd batches
+        (_, sizes, order), most = self.groups, self.profile.rows_evaluated
+        if self.profile.splitting.mixes:  # rows that are sorted by class would make odd batches
             places = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
             draws = streams.fractions(streams.stream_key("evaluation", "order"), 0, 0, places, 0)
             order = order[np.lexsort((draws, np.repeat(np.arange(len(sizes)), sizes)))]
-        longest = most if self.way is Way.AVERAGED else max(sizes.max(initial=0), 1)
+        longest = most if self.reduction is Reduction.AVERAGED else max(sizes.max(initial=0), 1)
         counts, starts = -(-sizes // longest), np.cumsum(sizes) - sizes
         groups = np.repeat(np.arange(len(counts)), counts)
         offsets = longest * (np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts))
         lengths = np.minimum(sizes[groups] - offsets, longest)
-        fuses, chunks = self.habits.fuses_at_rest and isinstance(self.examples, Tensors), []
+        fuses, chunks = self.profile.fuses_in_eval and isinstance(self.examples, Tensors), []
         for length in np.unique(lengths).tolist():
             alike, step = np.flatnonzero(lengths == length), max(most // length * fuses, 1)
             for own in (alike[start : start + step] for start in range(0, len(alike), step)):
@@ -155,7 +155,7 @@ class Evaluator:
 
     def _batches(self, group: int, rows: Ints, whole: bool = False) -> Iterator[tuple[Ints, Batch]]:
         """Yield each batch with its rows. A Dataset's random draws are always the same."""
-        most = len(rows) if whole else self.habits.rows_evaluated
+        most = len(rows) if whole else self.profile.rows_evaluated
         for piece in np.split(rows, range(most, len(rows), most)):
             with (
                 blaming(self._client(group), "loading rows"),
@@ -206,7 +206,7 @@ class Evaluator:
         if len(chunk.groups) > 1:
             batches = self.examples.take(chunk.rows)
             try:
-                losses, values = vmap(lambda b: self._measure(reading, Pass.of(net, b)))(batches)
+                losses, values = vmap(lambda b: self._measure(reading, Forward.of(net, b)))(batches)
             except Exception:  # piece by piece, the error gets its client, or is excused
                 net.realias()
             else:
@@ -220,18 +220,18 @@ class Evaluator:
                 scored.append(self._entries(group, rows, as_numbers(loss), values, made.targets))
         return scored
 
-    def _passes(self, net: Flat, group: int, rows: Ints) -> Iterable[tuple[Ints, Batch, Pass]]:
+    def _passes(self, net: Flat, group: int, rows: Ints) -> Iterable[tuple[Ints, Batch, Forward]]:
         """Return the outputs for each call of the loss, with their rows and one of their batches."""
 
-        def run(whole: bool) -> Iterator[tuple[Ints, Batch, Pass]]:
+        def run(whole: bool) -> Iterator[tuple[Ints, Batch, Forward]]:
             for own, batch in self._batches(group, rows, whole):
                 with self._running(net, group, own, batch):
-                    made = Pass.of(net, batch)
+                    made = Forward.of(net, batch)
                 yield own, batch, made
 
-        if self.way is Way.AVERAGED:
+        if self.reduction is Reduction.AVERAGED:
             return run(whole=False)
-        if self.way is Way.JOINED:
+        if self.reduction is Reduction.JOINED:
             parts = []
             for _, batch, made in run(whole=False):  # noqa: B007
                 parts.append(made)
@@ -245,12 +245,12 @@ class Evaluator:
     def _running(self, net: Flat, group: int, rows: Ints, batch: Batch) -> Iterator[None]:
         with (
             blaming(self._client(group), "evaluating"),
-            self._seeded(group, rows, self.habits.random_at_rest),
+            self._seeded(group, rows, self.profile.random_in_eval),
             excusing_divergence(net, batch),
         ):
             yield
 
-    def _measure(self, reading: Reading, made: Pass) -> tuple[Tensor, Tensor]:
+    def _measure(self, reading: Reading, made: Forward) -> tuple[Tensor, Tensor]:
         return self.task.criterion(*made).reshape(()), reading(*made)
 
     def _entries(

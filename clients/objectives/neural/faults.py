@@ -42,7 +42,7 @@ def excusing_divergence(net: Flat, batch: Batch) -> Iterator[None]:
     try:
         yield
     except Exception:
-        if _is_wild(net.vector) or _has_wild_layer(net, batch):
+        if _has_blown_up(net.vector) or _a_layer_has_blown_up(net, batch):
             raise Diverged from None
         raise
     finally:
@@ -55,12 +55,12 @@ def watch_outputs(layers: Iterable[nn.Module], hook: Callable[..., None]) -> lis
     return [layer.register_forward_hook(hook) for layer in plain]
 
 
-def _is_wild(values: Tensor) -> bool:
+def _has_blown_up(values: Tensor) -> bool:
     return not bool((values.abs() <= min(_HUGE, torch.finfo(values.dtype).max)).all())
 
 
 @torch.no_grad()
-def _has_wild_layer(net: Flat, batch: Batch) -> bool:
+def _a_layer_has_blown_up(net: Flat, batch: Batch) -> bool:
     """Return whether a layer's outputs on this batch have blown up.
 
     Only layers with trained parameters count, since masks elsewhere may well be −∞.
@@ -69,7 +69,7 @@ def _has_wild_layer(net: Flat, batch: Batch) -> bool:
 
     def note(layer: Any, inputs: Any, outputs: Any) -> None:
         tensors = filter(torch.is_tensor, tree_leaves(outputs))
-        seen.extend(_is_wild(each) for each in tensors if each.is_floating_point())
+        seen.extend(_has_blown_up(each) for each in tensors if each.is_floating_point())
 
     trained = (m for m in net.module.modules() if any(p.requires_grad for p in m.parameters(False)))
     hooks = watch_outputs(trained, note)

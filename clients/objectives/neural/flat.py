@@ -20,7 +20,7 @@ class Flat:
     def __init__(self, module: nn.Module, every_buffer: bool = False) -> None:
         """Buffers count as constants if they are not persistent or their layer rests, unless `every_buffer`."""
         self.module = module = working_copy(module)
-        self.resting = [
+        self.eval_layers = [
             layer for layer in module.modules() if module.training and not layer.training
         ]
         trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
@@ -43,7 +43,7 @@ class Flat:
             or (
                 name in stored
                 and not _is_pruning_mask(name, stored)
-                and module.get_submodule(name.rpartition(".")[0]) not in self.resting
+                and module.get_submodule(name.rpartition(".")[0]) not in self.eval_layers
             )
         ]
 
@@ -63,7 +63,7 @@ class Flat:
         if buffers is not None and len(buffers):
             self.buffers = buffers
         self.module.train(training)
-        for layer in self.resting:
+        for layer in self.eval_layers:
             layer.training = False
 
     @staticmethod
@@ -86,7 +86,7 @@ class Flat:
         """Whether some parameters have another type than the vector."""
         return bool(self._copied)
 
-    def shaken(self, scale: float) -> Tensor:
+    def perturbed(self, scale: float) -> Tensor:
         """Return the vector plus noise of this scale, which is the same at each call."""
         noise = torch.randn(self.vector.shape, generator=torch.Generator().manual_seed(0))
         return self.vector + scale * noise.to(self.vector)

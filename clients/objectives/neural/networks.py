@@ -14,7 +14,7 @@ from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices
 from clients.objectives.neural.copying import plain_copy, plain_name
 from clients.objectives.neural.faults import blaming
-from clients.objectives.neural.own_datasets import first_batch
+from clients.objectives.neural.user_datasets import first_batch
 from clients.support import plugins
 from clients.support.errors import DataError, listed, suggestion
 from clients.support.sections import is_plugin

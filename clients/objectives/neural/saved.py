@@ -14,7 +14,7 @@ from clients.objectives.neural.evaluation import reading_of
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module
-from clients.objectives.neural.task import Task, settle_task
+from clients.objectives.neural.task import Task, infer_task
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
 from clients.support.streams import problem_stream
@@ -81,7 +81,7 @@ def outputs(choices: Choices, model: SavedModel, rows: Rows) -> Floats:
     if classes:
         tried = torch.arange(_ROWS_A_BATCH // 4) % len(rows)
         with isolation.seeded("prediction", "trial run"):
-            task = settle_task(choices.loss, net, Batch((inputs[tried],), {}, targets[tried]))
+            task = infer_task(choices.loss, net, Batch((inputs[tried],), {}, targets[tried]))
         if not task.layout:
             raise DataError("no one output of the model can be read as scores of its classes")
     read = reading_of(task, classes=True, outputs=True)

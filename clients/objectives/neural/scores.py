@@ -87,7 +87,7 @@ def layouts(outputs: Any, targets: Tensor) -> Iterator[Layout]:
                 yield from (Layout(place, -1, shape[-1], shifted) for shifted in (False, True))
 
 
-def layouts_of_several(outputs: Any, targets: Tensor) -> Iterator[Layout]:
+def multi_label_layouts(outputs: Any, targets: Tensor) -> Iterator[Layout]:
     """Yield each layout with a score for each of a row's several labels, which are 0 or 1."""
     for place, scores in enumerate(candidates(outputs)):
         if scores.shape == targets.shape and scores.ndim == 2 and scores.shape[1] > 1:

@@ -19,7 +19,7 @@ from clients.objectives.neural.built_in_losses import (
 )
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import LABELS_ARGUMENT, Batch
-from clients.objectives.neural.probing import Probe
+from clients.objectives.neural.loss_probe import Probe
 from clients.objectives.neural.scores import IGNORED, Layout, candidates, field_of, layouts
 from clients.support.errors import DataError
 
@@ -29,7 +29,7 @@ class Task:
     criterion: Criterion
     layout: Layout | None = None
     """Is None where the outputs cannot be read as scores of classes."""
-    several: Layout | None = None
+    multi_label: Layout | None = None
     """The layout in its place, where each row has several labels of 0 or 1."""
     width: int = 1
     """Counts the outputs that metrics get for each label."""
@@ -41,7 +41,7 @@ class Task:
     @property
     def place(self) -> int:
         """Where there is no `layout`, the place of the output that metrics get."""
-        return self.several.place if self.several else 0
+        return self.multi_label.place if self.multi_label else 0
 
     def count_labels(self, targets: Tensor) -> int:
         return int(self.layout.labelled(targets).sum()) if self.layout else len(targets)
@@ -54,7 +54,7 @@ class Task:
 
 
 @torch.no_grad()
-def settle_task(loss: str, net: Flat, batch: Batch, seen: Sequence[Tensor] = ()) -> Task:
+def infer_task(loss: str, net: Flat, batch: Batch, seen: Sequence[Tensor] = ()) -> Task:
     """Return the task of a scenario's `loss`, given any more batches of targets as `seen`.
 
     The module must be in evaluation mode.
@@ -89,7 +89,7 @@ def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) 
             )
         criterion = _fitted(found, outputs, targets)
         probe = Probe(criterion, outputs, targets, _bounded(net, batch), seen)
-        return Task(criterion, probe.layout(), probe.layout_of_several(), is_mean=False)
+        return Task(criterion, probe.layout(), probe.multi_label_layout(), is_mean=False)
     if LABELS_ARGUMENT in batch.kwargs and (own := _models_loss(outputs)) is not None:
         return Task(_models_loss, _matching_layout(own.item(), outputs, targets), is_mean=False)
     bounded = _bounded(net, batch)
@@ -153,7 +153,7 @@ def _on_numbers(criterion: Criterion, outputs: Any, targets: Tensor) -> Tensor:
 def _bounded(net: Flat, batch: Batch) -> set[int]:
     """Return the places of the outputs that stay between 0 and 1 under wild parameters."""
     inside, outside = set(), set()
-    for found in _wild_outputs(net, batch):
+    for found in _perturbed_outputs(net, batch):
         inside |= {place for place, values in enumerate(found) if (values > 0).any()}
         outside |= {place for place, values in enumerate(found) if _is_unbounded(values)}
         if len(outside) == len(found):
@@ -164,17 +164,17 @@ def _bounded(net: Flat, batch: Batch) -> set[int]:
 def _gives_logits_in_training(net: Flat, batch: Batch) -> bool:
     training = Flat(net.module)
     training.load(net.vector, None, training=True)
-    return any(all(map(_is_unbounded, found)) for found in _wild_outputs(training, batch))
+    return any(all(map(_is_unbounded, found)) for found in _perturbed_outputs(training, batch))
 
 
 def _is_unbounded(values: Tensor) -> bool:
     return bool(((values < 0) | (values > 1)).any())
 
 
-def _wild_outputs(net: Flat, batch: Batch) -> Iterator[list[Tensor]]:
+def _perturbed_outputs(net: Flat, batch: Batch) -> Iterator[list[Tensor]]:
     start = net.vector.clone()
     for scale in (0, 1, -1, 10, -10):
-        net.vector.copy_(net.shaken(scale))
+        net.vector.copy_(net.perturbed(scale))
         try:
             found = candidates(batch.outputs(net.module))
         except Exception:  # the model refuses such parameters

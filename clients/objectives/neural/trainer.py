@@ -15,7 +15,7 @@ from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import excusing_divergence
 from clients.objectives.neural.flat import Flat, as_real
-from clients.objectives.neural.habits import Habits
+from clients.objectives.neural.profile import Profile
 from clients.objectives.neural.task import Task
 from clients.protocol.calls import DescentCall
 from clients.protocol.requests import Samples
@@ -37,7 +37,7 @@ class Turn(NamedTuple):
 class Trainer:
     module: nn.Module
     task: Task
-    habits: Habits
+    profile: Profile
     examples: Examples
     first_client: int
     batches: Batches | None
@@ -50,7 +50,7 @@ class Trainer:
         """Is this thread's copy of the module."""
         isolation.use_one_thread()
         if (thread := threading.get_ident()) not in self.copies:
-            self.copies[thread] = Flat(self.module, self.habits.every_buffer)
+            self.copies[thread] = Flat(self.module, self.profile.every_buffer)
         return self.copies[thread]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,14 +97,14 @@ class Trainer:
 
         The generators are given back as early as may be, since other threads wait for them.
         """
-        habits = self.habits
+        profile = self.profile
         with ExitStack() as generators:
-            if habits.random or not isinstance(self.examples, Tensors):
+            if profile.random or not isinstance(self.examples, Tensors):
                 generators.enter_context(isolation.seeded(stream, purpose))
             batch = self.examples.take(rows)
             with excusing_divergence(net, batch):
                 loss = self.task.loss(net.module, batch)
-                if not habits.recomputes:
+                if not profile.recomputes:
                     generators.close()
                 gradients = torch.autograd.grad(loss, net.parameters, materialize_grads=True)
         return [as_real(each).to(net.vector) for each in gradients] if net.is_mixed else gradients

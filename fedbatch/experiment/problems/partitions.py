@@ -11,7 +11,7 @@ from clients.data import holding_out, splits
 from clients.data.formats import read_bundled, read_rows
 from clients.data.in_memory import rows_from
 from clients.data.repeats import copies_within
-from clients.data.rows import Rows, Settled, Wanted
+from clients.data.rows import ReadOptions, Rows, TrainingColumns
 from clients.objectives._keys import MAX_DIM
 from clients.support import plugins
 from clients.support.arrays import Ints
@@ -64,7 +64,7 @@ def partition(problem: Problem, file: int = 0) -> Partition:
     name = data.name or _name(path)
     if [_name(other) for other in data.paths].count(name) > 1:
         name = f"{name} ({file + 1})"
-    read = read_file(path, data.wanted) if path else read_bundled(name, data.wanted)
+    read = read_file(path, data.read_options) if path else read_bundled(name, data.read_options)
     rows, gaps = _usable(read, problem, name)
     names = _client_names(problem, rows, name)
     held_out = _with_shares(problem, rows, names, file)
@@ -73,7 +73,7 @@ def partition(problem: Problem, file: int = 0) -> Partition:
         path = paths[file % len(paths)]
         try:
             holder = name if len(paths) > 1 else _name(path)
-            own, more = _usable(read_file(path, like(rows, data.wanted)), problem, holder)
+            own, more = _usable(read_file(path, like(rows, data.read_options)), problem, holder)
             indices = _held_out_indices(problem, own, training, names)
         except DataError as error:
             error.key = error.key or f"data.{role}"
@@ -85,20 +85,20 @@ def partition(problem: Problem, file: int = 0) -> Partition:
     return Partition(training, held_out, names, gaps, len(read) - len(rows))
 
 
-def like(rows: Rows, wanted: Wanted) -> Wanted:
+def like(rows: Rows, options: ReadOptions) -> ReadOptions:
     """Return how to read another file, so that it has the columns of these rows."""
     if not rows.target_name:
-        return wanted
+        return options
     text = {rows.target_name: rows.targets} | rows.text
     with_na = (name for name, values in text.items() if values.dtype == object and "NA" in values)
     return replace(
-        wanted,
+        options,
         target=rows.target_name,
         features=(*rows.names, *rows.text, *rows.spare),
         group=rows.id_name or False,
         exclude=(),
         categorical=(rows.target_name,) * (rows.targets.dtype.kind != "f"),
-        settled=Settled(
+        training=TrainingColumns(
             rows.spelling,
             frozenset(rows.text | rows.spare),
             frozenset(with_na),
@@ -107,16 +107,16 @@ def like(rows: Rows, wanted: Wanted) -> Wanted:
     )
 
 
-def read_file(path: str, wanted: Wanted) -> Rows:
+def read_file(path: str, options: ReadOptions) -> Rows:
     files = [] if plugins.is_object(path) else files_of(path)
-    return _read_once(path, " ".join(map(digest, files)), wanted)
+    return _read_once(path, " ".join(map(digest, files)), options)
 
 
 @lru_cache(maxsize=4)
-def _read_once(path: str, content: str, wanted: Wanted) -> Rows:
+def _read_once(path: str, content: str, options: ReadOptions) -> Rows:
     """Return a file's rows. `content` keys the cache, so that an edited file is read again."""
     in_memory = plugins.is_object(path)
-    rows = rows_from(plugins.load(path), wanted) if in_memory else read_rows(Path(path), wanted)
+    rows = rows_from(plugins.load(path), options) if in_memory else read_rows(Path(path), options)
     if rows.numbers.shape[1] > MAX_DIM:
         raise DataError(
             f"{rows.origin} has {rows.numbers.shape[1]:,} features; the limit is {MAX_DIM:,}"

@@ -12,7 +12,7 @@ from support import ROOT, command, means, run, write_scenario
 
 import fedbatch
 from clients.data.formats import read_rows
-from clients.data.rows import Wanted
+from clients.data.rows import ReadOptions
 from clients.support.errors import DataError
 from fedbatch.experiment.plan import make_plan
 from fedbatch.scenario.source import read_source
@@ -32,7 +32,7 @@ def optimum(plan):
 
 def read(text, **wanted):
     Path("rows.csv").write_text(text)
-    return read_rows(Path("rows.csv"), Wanted(**wanted))
+    return read_rows(Path("rows.csv"), ReadOptions(**wanted))
 
 
 @pytest.mark.parametrize(
@@ -127,12 +127,12 @@ def test_parquet_and_workbooks_read_as_csv_does(name):
         FRAME.to_excel(name, index=False, startrow=2, startcol=1)
     else:
         FRAME.to_csv(name, index=False)
-    rows = read_rows(Path(name), Wanted())
+    rows = read_rows(Path(name), ReadOptions())
     np.testing.assert_allclose(rows.numbers[:, 0], FRAME["x"], rtol=1e-15)
     assert (list(rows.text["town"]), list(rows.targets)) == (["Köln", "Bonn", ""], list("aba"))
     Path(name).write_bytes(Path(name).read_bytes()[:40])
     with pytest.raises(DataError, match="cannot read"):
-        read_rows(Path(name), Wanted())
+        read_rows(Path(name), ReadOptions())
 
 
 @pytest.mark.parametrize("target", [None, "y"])
@@ -141,7 +141,7 @@ def test_a_sheet_of_notes_before_the_data_is_named(target):
         pd.DataFrame({"About": ["Made in May"]}).to_excel(book, sheet_name="Notes", index=False)
         FRAME.to_excel(book, sheet_name="Data", index=False)
     with pytest.raises(DataError, match="on 'Notes', the first of 2 sheets"):
-        read_rows(Path("rows.xlsx"), Wanted(target=target))
+        read_rows(Path("rows.xlsx"), ReadOptions(target=target))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ from support import means, run
 
 import fedbatch
 from clients.data.formats import read_rows
-from clients.data.rows import Wanted
+from clients.data.rows import ReadOptions
 from clients.support.errors import DataError
 from fedbatch.api.prediction import predictions
 from fedbatch.scenario.source import read_source
@@ -184,7 +184,7 @@ def test_parquets_index_is_no_feature_and_its_decimals_are_numbers():
     parquet.write_table(
         cells.set_column(0, "x", cells["x"].cast(pa.decimal128(20, 12))), "rows.parquet"
     )
-    rows = read_rows(Path("rows.parquet"), Wanted(group=True))
+    rows = read_rows(Path("rows.parquet"), ReadOptions(group=True))
     assert (rows.names, rows.text, rows.target_name, rows.id_name) == (["x"], {}, "y", "patient")
     np.testing.assert_allclose(rows.numbers[:, 0], frame["x"], atol=1e-12)
 
@@ -206,7 +206,7 @@ def test_a_workbooks_hidden_sheet_and_merged_title_are_passed_over():
         sheet.merge_cells(block)
     book.active = 1
     book.save("rows.xlsx")
-    rows = read_rows(Path("rows.xlsx"), Wanted(client="site"))
+    rows = read_rows(Path("rows.xlsx"), ReadOptions(client="site"))
     assert list(rows.clients) == ["north", "north", "south"] and rows.names == ["x"]
 
 
@@ -225,7 +225,7 @@ def test_a_workbooks_hidden_sheet_and_merged_title_are_passed_over():
 def test_a_message_names_the_first_cause(text, wanted, message):
     Path("rows.csv").write_text(text)
     with pytest.raises(DataError, match=message):
-        read_rows(Path("rows.csv"), replace(Wanted(), **wanted))
+        read_rows(Path("rows.csv"), replace(ReadOptions(), **wanted))
 
 
 def test_rows_without_a_client_are_never_dropped_unasked():

@@ -10,7 +10,7 @@ from own_tables import N, keys_for, learned, prepared, table
 import fedbatch
 from clients.data.formats import read_rows
 from clients.data.repeats import repeats_beyond_chance
-from clients.data.rows import Wanted
+from clients.data.rows import ReadOptions
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.experiment.problems.partitions import partition
 from fedbatch.scenario.source import read_source
@@ -131,7 +131,8 @@ def test_a9as_test_file_is_held_out_though_many_of_its_rows_are_alike(reference_
     from clients.data.repeats import fingerprints
 
     training, test = (
-        fingerprints(read_rows(Path(reference_data(name)), Wanted())) for name in ("a9a", "a9a.t")
+        fingerprints(read_rows(Path(reference_data(name)), ReadOptions()))
+        for name in ("a9a", "a9a.t")
     )
     assert np.isin(test, training).mean() > 0.1 and not repeats_beyond_chance(test, training)
     assert repeats_beyond_chance(training[:5000], training) == 5000

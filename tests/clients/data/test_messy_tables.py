@@ -9,7 +9,7 @@ import pytest
 import fedbatch
 from clients.data.formats import read_rows
 from clients.data.in_memory import rows_from
-from clients.data.rows import Wanted
+from clients.data.rows import ReadOptions
 from clients.support.errors import DataError
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.partitions import partition
@@ -70,7 +70,7 @@ def test_a_test_file_may_not_share_the_patients_in_its_row_names(suffix):
 def test_the_row_numbers_of_stacked_tables_are_no_ids(share, suffix):
     frame = visits().set_axis(np.arange(len(OWNERS)) % 100)
     frame = frame if share == 1 else frame.sample(frac=share, random_state=0)
-    rows = read_rows(Path(saved(frame, suffix)), Wanted(group=True))
+    rows = read_rows(Path(saved(frame, suffix)), ReadOptions(group=True))
     assert rows.ids is None and rows.names == ["x"] and "(row names)" in rows.layout
 
 
@@ -98,7 +98,7 @@ def test_rows_with_one_issued_number_are_held_out_whole(column):
 )
 def test_postcodes_and_times_of_day_are_categories(name, values):
     path = saved(visits(**{name: values}), index=False)
-    rows = read_rows(Path(path), Wanted(group=True))
+    rows = read_rows(Path(path), ReadOptions(group=True))
     assert rows.ids is None and rows.text[name].tolist() == list(map(str, values))
 
 
@@ -131,10 +131,10 @@ def total(frame, label):
 def test_rows_of_totals_are_passed_over(arrange, suffix):
     frame = pd.concat(arrange(homes()))
     path = Path(saved(frame, suffix, index=False))
-    rows = read_rows(path, Wanted())
+    rows = read_rows(path, ReadOptions())
     np.testing.assert_allclose(rows.targets, homes()["price"])
     assert f"totals, passed over: {len(frame) - 12}." in rows.layout
-    assert len(read_rows(path, Wanted(verbatim=True))) == len(frame)
+    assert len(read_rows(path, ReadOptions(verbatim=True))) == len(frame)
 
 
 def test_ordinary_rows_are_not_taken_for_totals():
@@ -142,9 +142,9 @@ def test_ordinary_rows_are_not_taken_for_totals():
         random = np.random.default_rng(seed)
         frame = pd.DataFrame(random.integers(-1, 3, (40, 3)), columns=["a", "b", "y"])
         frame.insert(0, "operation", random.choice(["total hip", "knee"], 40))
-        assert len(rows_from(frame, Wanted())) == 40
+        assert len(rows_from(frame, ReadOptions())) == 40
     doses = 2.0 ** np.arange(16)
-    assert len(rows_from(pd.DataFrame({"dose": doses, "y": 3 * doses}), Wanted())) == 16
+    assert len(rows_from(pd.DataFrame({"dose": doses, "y": 3 * doses}), ReadOptions())) == 16
 
 
 @pytest.mark.parametrize("column", ["x", "y"])
@@ -153,13 +153,14 @@ def test_a_number_that_stands_for_a_gap_is_refused_until_it_is_explained(stand_i
     frame = visits()
     frame.loc[[3, 70], column] = stand_in
     with pytest.raises(DataError, match=f"'{column}': {stand_in:.0f} lies far .*data.na_values"):
-        rows_from(frame, Wanted())
+        rows_from(frame, ReadOptions())
     for keys, gaps in (({"na_values": (str(stand_in),)}, 2), ({"verbatim": (column,)}, 0)):
-        rows = rows_from(frame, Wanted(**keys))
+        rows = rows_from(frame, ReadOptions(**keys))
         assert np.isnan(rows.numbers[:, 0] + rows.targets).sum() == gaps
 
 
 def test_nines_among_numbers_of_their_size_are_readings():
     assert (
-        rows_from(visits(price=np.minimum(400 + 20 * OWNERS, 999)), Wanted()).numbers.max() == 999
+        rows_from(visits(price=np.minimum(400 + 20 * OWNERS, 999)), ReadOptions()).numbers.max()
+        == 999
     )

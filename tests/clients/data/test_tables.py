@@ -15,7 +15,7 @@ from support import command, finals, run
 import fedbatch
 from clients.data import splits
 from clients.data.formats import read_rows
-from clients.data.rows import Wanted
+from clients.data.rows import ReadOptions
 from clients.support.errors import DataError
 from fedbatch.api.prediction import predictions
 from fedbatch.experiment.plan import make_plan
@@ -28,7 +28,7 @@ RIDGE = {"l2": 1e-3, "intercept": False}
 
 def read(content, encoding="utf-8", **wanted):
     Path("rows.csv").write_bytes(content.encode(encoding))
-    return read_rows(Path("rows.csv"), Wanted(**wanted))
+    return read_rows(Path("rows.csv"), ReadOptions(**wanted))
 
 
 def plan(data, kind="logistic", objective=RIDGE, **keys):
@@ -108,7 +108,9 @@ def test_libsvm_columns_mean_the_same_in_every_file():
     Path("train").write_text("1 0:1 2:1\n0 1:1\n")
     Path("new").write_text("0 1:5\n")
     prepared = plan({"path": "train"}).planned_cells[0].info.preparation
-    assert prepared.features(read_rows(Path("new"), Wanted())).toarray().tolist() == [[0, 5, 0]]
+    assert prepared.features(read_rows(Path("new"), ReadOptions())).toarray().tolist() == [
+        [0, 5, 0]
+    ]
 
 
 def test_files_of_one_name_are_told_apart_and_must_share_a_target():
@@ -184,7 +186,7 @@ def test_the_penguins_optimum(reference_data):
 
 def test_a_header_with_a_byte_order_mark(reference_data):
     assert read_rows(
-        Path(reference_data("cleveland_bom_header.csv")), Wanted(features=("age",))
+        Path(reference_data("cleveland_bom_header.csv")), ReadOptions(features=("age",))
     ).numbers.shape == (303, 1)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from support import ROOT, command
 
-from clients.support.reach import Reach, reach_of
+from clients.support.file_access import FileAccess, access_of
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.trajectory import Trajectory
@@ -147,21 +147,21 @@ def test_code_that_reads_is_not_cached_where_it_runs_in_other_processes():
 
 
 @pytest.mark.parametrize(
-    ("source", "reach"),
+    ("source", "access"),
     [
-        ("import torch\nnet.eval().load_state_dict(getattr(a, 'b'))", Reach.NOTHING),
-        ("from numpy import genfromtxt as g", Reach.FILES),
-        ("import pandas as pd\npd.read_csv('a')", Reach.FILES),
-        ("import pandas as pd\npd.read_parquet('a')", Reach.UNKNOWN),
-        ("import torch\ntorch.jit.load('a')", Reach.UNKNOWN),
-        ("from os import environ", Reach.UNKNOWN),
-        ("def f():\n import h5py", Reach.UNKNOWN),
-        ("from numpy import *", Reach.UNKNOWN),
-        ("getattr(np, name)", Reach.UNKNOWN),
+        ("import torch\nnet.eval().load_state_dict(getattr(a, 'b'))", FileAccess.NONE),
+        ("from numpy import genfromtxt as g", FileAccess.TRACED),
+        ("import pandas as pd\npd.read_csv('a')", FileAccess.TRACED),
+        ("import pandas as pd\npd.read_parquet('a')", FileAccess.UNKNOWN),
+        ("import torch\ntorch.jit.load('a')", FileAccess.UNKNOWN),
+        ("from os import environ", FileAccess.UNKNOWN),
+        ("def f():\n import h5py", FileAccess.UNKNOWN),
+        ("from numpy import *", FileAccess.UNKNOWN),
+        ("getattr(np, name)", FileAccess.UNKNOWN),
     ],
 )
-def test_only_code_that_is_known_to_be_harmless_is_trusted(source, reach):
-    assert reach_of(source.encode(), ()) is reach
+def test_only_code_that_is_known_to_be_harmless_is_trusted(source, access):
+    assert access_of(source.encode(), ()) is access
 
 
 def test_the_labels_of_an_idx_file_count_whatever_its_name(rerun):

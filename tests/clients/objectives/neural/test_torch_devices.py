@@ -12,7 +12,7 @@ from torch_support import Then, X, Y, cohort_of, evaluated, made
 
 from clients.objectives.neural import building, devices
 from clients.objectives.neural.items import Batch
-from clients.objectives.neural.task import settle_task
+from clients.objectives.neural.task import infer_task
 
 AWAY = torch.device("meta")
 
@@ -61,7 +61,7 @@ def settled(monkeypatch):
     def settle(loss, outputs, targets):
         monkeypatch.setattr("clients.objectives.neural.isolation.load", lambda _: loss)
         net = SimpleNamespace(module=lambda: Away(outputs), realias=lambda: None)
-        return settle_task("own", net, Batch((), {}, Away(targets)))
+        return infer_task("own", net, Batch((), {}, Away(targets)))
 
     monkeypatch.setattr(devices, "moved", moved)
     monkeypatch.setattr("clients.objectives.neural.task._bounded", lambda *_: {0})

@@ -13,7 +13,7 @@ from torch.utils.data import TensorDataset
 from torch_support import TOKENS, Then, X, Y, by_hand, cohort_of, evaluated, fit, made
 
 import fedbatch
-from clients.objectives.neural import habits, joining
+from clients.objectives.neural import profile, reduction
 from clients.support.errors import DataError
 
 SORTED = Y.argsort(stable=True)
@@ -33,7 +33,7 @@ class Lazy(TensorDataset):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(habits, "_MOST_ROWS_EVALUATED", 5)
+    monkeypatch.setattr(profile, "_MOST_ROWS_EVALUATED", 5)
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_models_own_loss_and_padded_batches_count_all_rows_at_once(small_piece
 
 
 def test_outputs_too_large_to_hold_are_averaged_only_under_a_mean(small_pieces, monkeypatch):
-    monkeypatch.setattr(joining, "_VALUES_HELD", 10)
+    monkeypatch.setattr(reduction, "_VALUES_HELD", 10)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=100))
     net, items = made(nn.Linear(3, 2)), [TensorDataset(X[SORTED], Y[SORTED])]
     found = evaluated(cohort_of(net, items, loss=nn.CrossEntropyLoss()))

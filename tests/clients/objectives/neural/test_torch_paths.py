@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import fedbatch
-from clients.objectives.neural import habits, stacking
+from clients.objectives.neural import profile, stacking
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(200, 4)), RANDOM.choice(3, 200, p=[0.8, 0.15, 0.05])
@@ -64,7 +64,7 @@ def test_the_fast_paths_give_the_plain_numbers(middle, keys, fast, monkeypatch):
         monkeypatch.setattr(stacking, name, counting)
     quick = run(scenario(middle, **keys))
     assert set(calls) == ({"fused_gradient", "stacked_gradients"} if fast else set())
-    monkeypatch.setattr(habits, "_agrees", lambda *_: False)
+    monkeypatch.setattr(profile, "_agrees", lambda *_: False)
     assert_same_numbers(quick, run(scenario(middle, **keys)))
 
 

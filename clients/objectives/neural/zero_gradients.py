@@ -43,7 +43,7 @@ def require_path(net: Flat, task: Task, batch: Batch, originals: Sequence[Tensor
 def require_gradient(trainer: Trainer, start: Tensor) -> None:
     """Refuse a start from which no batch moves the model. The trainer must have all the clients."""
     size = trainer.batches.size if trainer.batches else None
-    net = Flat(trainer.module, trainer.habits.every_buffer)
+    net = Flat(trainer.module, trainer.profile.every_buffer)
     if _has_gradient(trainer, net, start, size):
         return
     if size and _has_gradient(trainer, net, start, max(4 * size, _LARGER_BATCH)):
@@ -52,7 +52,7 @@ def require_gradient(trainer: Trainer, start: Tensor) -> None:
             "with each other. Raise it, or use `batch_size: full`.",
             "batch_size",
         )
-    if _has_gradient(trainer, net, net.shaken(1), size):
+    if _has_gradient(trainer, net, net.perturbed(1), size):
         raise DataError(
             "every gradient is zero at the start, so nothing would be learned. Weights of zero, "
             "dead ReLUs and saturated outputs do that. Start from other weights, or scale the inputs.",

@@ -18,7 +18,7 @@ from clients.support import plugins
 from clients.support.errors import DataError
 
 
-def own_examples(
+def user_examples(
     choices: Choices, federation: Federation, module: nn.Module, like: Tensor
 ) -> tuple[dict[str, Examples], list[str]]:
     """Return the examples of each role, on the device of `like`, and any warnings."""

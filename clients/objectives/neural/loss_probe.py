@@ -18,7 +18,7 @@ from clients.objectives.neural.scores import (
     candidates,
     field_of,
     layouts,
-    layouts_of_several,
+    multi_label_layouts,
 )
 
 _USUALLY_IGNORED = (-1, 255)
@@ -42,17 +42,17 @@ class Probe:
 
     def layout(self) -> Layout | None:
         """Return the layout under which the loss rewards each right class, if there is just one."""
-        return self._agreed(layouts(self.outputs, self.targets), several=False)
+        return self._agreed(layouts(self.outputs, self.targets), multi_label=False)
 
-    def layout_of_several(self) -> Layout | None:
+    def multi_label_layout(self) -> Layout | None:
         """Return the same for rows of several labels. A loss on one class a row is no such loss."""
-        return self._agreed(layouts_of_several(self.outputs, self.targets), several=True)
+        return self._agreed(multi_label_layouts(self.outputs, self.targets), multi_label=True)
 
-    def _agreed(self, fitting: Iterable[Layout], several: bool) -> Layout | None:
+    def _agreed(self, fitting: Iterable[Layout], multi_label: bool) -> Layout | None:
         """The loss must prefer sure right scores to unsure right ones, and those to wrong ones."""
         best: dict[int, tuple[bool, float, Layout]] = {}
         for layout in (replace(each, probabilities=p) for each in fitting for p in (False, True)):
-            first = 0 * self._drawn(layout) if several else self._drawn(layout)
+            first = 0 * self._drawn(layout) if multi_label else self._drawn(layout)
             tried = torch.tensor(
                 [
                     [self._loss(layout, labels, labels, margin) for margin in (1, 0.5, -0.5)]
@@ -60,7 +60,7 @@ class Probe:
                 ]
             )
             tried = tried[~tried.isnan().all(1)]  # as when the loss ignores all those labels
-            rising = (tried if several else tried.sum(0)).diff() > 0
+            rising = (tried if multi_label else tried.sum(0)).diff() > 0
             rank = (
                 layout.probabilities != (layout.place in self.bounded),
                 tried[:, 0].sum().item(),

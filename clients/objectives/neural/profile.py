@@ -16,7 +16,7 @@ from clients.objectives.neural import isolation, stacking
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import watch_outputs
 from clients.objectives.neural.flat import Flat, as_numbers
-from clients.objectives.neural.joining import Splitting, try_splitting
+from clients.objectives.neural.reduction import Splitting, try_splitting
 from clients.objectives.neural.task import Task
 from clients.support.arrays import Ints
 
@@ -28,10 +28,10 @@ _MOST_STACKED_DIM, _MOST_STACKED_VALUES = 6000, 2**14
 
 
 @dataclass(frozen=True)
-class Habits:
+class Profile:
     random: bool
     """Says that a training step draws random numbers, as dropout does."""
-    random_at_rest: bool
+    random_in_eval: bool
     """Says that evaluation does."""
     recomputes: bool
     """Says that the backward pass runs layers again, as checkpointing does."""
@@ -44,7 +44,7 @@ class Habits:
     """Says that several batches may go through one set of parameters at once."""
     stacks: bool = False
     """Says that they may each have their own, and that this pays."""
-    fuses_at_rest: bool = False
+    fuses_in_eval: bool = False
 
     @property
     def rows_fused(self) -> int:
@@ -55,8 +55,8 @@ class Habits:
         return min(max(_VALUES_EVALUATED // self.values_a_row, 1), _MOST_ROWS_EVALUATED)
 
 
-def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Habits:
-    """Return the module's habits on a batch of these rows. The generators must be seeded."""
+def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Profile:
+    """Return the module's profile on a batch of these rows. The generators must be seeded."""
     net, batch, sizes = Flat(module, every_buffer=True), examples.take(rows), list[int]()
     moving, start = Flat(module).buffer_names, net.vector.clone()
     constants = {n: b.clone() for n, b in net.module.named_buffers() if n not in moving}
@@ -83,7 +83,7 @@ def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Ha
     before = isolation.generator_states()
     with torch.no_grad():
         task.loss(net.module, batch)
-    random_at_rest = before != isolation.generator_states()
+    random_in_eval = before != isolation.generator_states()
 
     # Half precision rounds too coarsely for two paths to agree.
     able = isinstance(examples, Tensors) and start.element_size() >= 4 and keeps_parameters
@@ -96,12 +96,12 @@ def observe(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Ha
     )
     values_a_row = max(values // len(rows), 1)
     spread = examples.spread(0, min(max(_VALUES_EVALUATED // values_a_row, 5), _MOST_ROWS_SPLIT))
-    return Habits(
-        *(random, random_at_rest, recomputes, every_buffer, values_a_row),
+    return Profile(
+        *(random, random_in_eval, recomputes, every_buffer, values_a_row),
         try_splitting(Flat(module), task, examples, spread),
         fuses=trains and agrees(_fused),
         stacks=trains and small and not convolves and agrees(_stacked),
-        fuses_at_rest=able and not random_at_rest and agrees(_at_rest),
+        fuses_in_eval=able and not random_in_eval and agrees(_in_eval),
     )
 
 
@@ -111,7 +111,7 @@ Trial = Callable[[Flat, Task, Examples, Ints], tuple[Tensor, Tensor]]
 
 def _agrees(module: nn.Module, task: Task, examples: Examples, rows: Ints, trial: Trial) -> bool:
     net = Flat(module)
-    net.load(net.vector, None, training=trial is not _at_rest)
+    net.load(net.vector, None, training=trial is not _in_eval)
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", "There is a performance drop")
@@ -139,6 +139,6 @@ def _stacked(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Ten
 
 
 @torch.no_grad()
-def _at_rest(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
+def _in_eval(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
     loss = partial(task.loss, net.module)
     return vmap(loss)(examples.take(rows)), torch.stack([loss(examples.take(own)) for own in rows])

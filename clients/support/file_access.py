@@ -5,17 +5,17 @@ from collections.abc import Collection, Iterator
 from enum import IntEnum
 
 
-class Reach(IntEnum):
+class FileAccess(IntEnum):
     """What some code could read.
 
     Attributes:
-        NOTHING: No file at all.
-        FILES: Only files and folders that Python opens, where an audit hook sees it.
+        NONE: No file at all.
+        TRACED: Only files and folders that Python opens, where an audit hook sees it.
         UNKNOWN: Anything, as through a C library, another process or the environment.
     """
 
-    NOTHING = 0
-    FILES = 1
+    NONE = 0
+    TRACED = 1
     UNKNOWN = 2
 
 
@@ -47,46 +47,56 @@ _UNSEEN = _words(
 )
 
 
-def reach_of(source: bytes, own: Collection[str]) -> Reach:
-    """Return the reach of one file. `own` has the packages whose files are judged beside it."""
+def access_of(source: bytes, own: Collection[str]) -> FileAccess:
+    """Return the access of one file. `own` has the packages whose files are judged beside it."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):
-        return Reach.UNKNOWN
-    return max((reach for node in nodes for reach in _reaches(node, own)), default=Reach.NOTHING)
+        return FileAccess.UNKNOWN
+    return max(
+        (access for node in nodes for access in _accesses(node, own)), default=FileAccess.NONE
+    )
 
 
-def _reaches(node: ast.AST, own: Collection[str]) -> Iterator[Reach]:
+def _accesses(node: ast.AST, own: Collection[str]) -> Iterator[FileAccess]:
     match node:
         case ast.Import(names):
             yield from (_of_module(alias.name, own) for alias in names)
         case ast.ImportFrom(module, names, level):
             for alias in () if level else names:
                 yield _of_module(f"{module}.{alias.name}", own)
-                yield Reach.UNKNOWN if alias.name == "*" and module not in own else Reach.NOTHING
+                yield (
+                    FileAccess.UNKNOWN
+                    if alias.name == "*" and module not in own
+                    else FileAccess.NONE
+                )
         case ast.Call(ast.Name("getattr"), [_, name, *_]):
-            yield _of_name(str(name.value)) if isinstance(name, ast.Constant) else Reach.UNKNOWN
+            yield (
+                _of_name(str(name.value)) if isinstance(name, ast.Constant) else FileAccess.UNKNOWN
+            )
         case ast.Attribute(ast.Name("fedbatch"), name):
             yield _of_module(f"fedbatch.{name}", own)
         case ast.Attribute(_, name):
             yield _of_name(name)
         case ast.Name("open"):
-            yield Reach.FILES
+            yield FileAccess.TRACED
         case ast.Name(name) if name in _UNSEEN_BUILTINS:
-            yield Reach.UNKNOWN
+            yield FileAccess.UNKNOWN
 
 
-def _of_module(name: str, own: Collection[str]) -> Reach:
+def _of_module(name: str, own: Collection[str]) -> FileAccess:
     package, *parts = name.split(".")
     if package in own:
-        return Reach.NOTHING
+        return FileAccess.NONE
     if package not in _COMPUTING | _READING or name in ("fedbatch.load", "fedbatch.run"):
-        return Reach.UNKNOWN
-    return max([Reach.FILES if package in _READING else Reach.NOTHING, *map(_of_name, parts)])
+        return FileAccess.UNKNOWN
+    return max(
+        [FileAccess.TRACED if package in _READING else FileAccess.NONE, *map(_of_name, parts)]
+    )
 
 
-def _of_name(name: str) -> Reach:
+def _of_name(name: str) -> FileAccess:
     if name in _UNSEEN or name.startswith("fetch_"):
-        return Reach.UNKNOWN
+        return FileAccess.UNKNOWN
     reads = name == "io" or (name.startswith(_READER_PREFIXES) and name not in _NO_READERS)
-    return Reach.FILES if reads else Reach.NOTHING
+    return FileAccess.TRACED if reads else FileAccess.NONE

@@ -23,7 +23,7 @@ _VALUES_HELD = 2**27
 """Beyond so many numbers, a trial that shows the loss to be a mean is trusted."""
 
 
-class Way(Enum):
+class Reduction(Enum):
     """How a client's loss is worked out.
 
     Attributes:
@@ -37,14 +37,14 @@ class Way(Enum):
     WHOLE = auto()
 
 
-class Pass(NamedTuple):
+class Forward(NamedTuple):
     """What the model made of a batch."""
 
     outputs: Any
     targets: Tensor
 
     @classmethod
-    def of(cls, net: Flat, batch: Batch) -> "Pass":
+    def of(cls, net: Flat, batch: Batch) -> "Forward":
         return cls(batch.outputs(net.module), batch.targets)
 
     @property
@@ -69,21 +69,21 @@ class Splitting(NamedTuple):
     mixes: bool = False
     outputs_a_row: int = 1
 
-    def way(self, task: Task, rows: int, values_a_row: int) -> Way:
+    def reduction(self, task: Task, rows: int, values_a_row: int) -> Reduction:
         """Return the way for clients of up to so many rows."""
         if task.is_mean and not self.mixes:
-            return Way.AVERAGED
+            return Reduction.AVERAGED
         if self.mixes and rows * values_a_row <= _VALUES_HELD:
-            return Way.WHOLE
+            return Reduction.WHOLE
         if (held := rows * (self.outputs_a_row if self.joins else values_a_row)) > _VALUES_HELD:
             if self.averages:
-                return Way.AVERAGED
+                return Reduction.AVERAGED
             what = f"is no mean over rows, so it needs a client's {rows:,} rows at once. That"
             require_memory(8 * held, what, "objective.loss")
-        return Way.JOINED if self.joins else Way.WHOLE
+        return Reduction.JOINED if self.joins else Reduction.WHOLE
 
 
-def joined(passes: Sequence[Pass]) -> Pass | None:
+def joined(passes: Sequence[Forward]) -> Forward | None:
     """Return the passes as one, if their tensors differ only in their numbers of rows."""
     shapes = {tuple(getattr(t, "shape", ())[1:] for t in tree_leaves(own)) for own in passes}
     if len(shapes) > 1 or not all(own.has_rows for own in passes):
@@ -94,16 +94,16 @@ def joined(passes: Sequence[Pass]) -> Pass | None:
 @torch.no_grad()
 def try_splitting(net: Flat, task: Task, examples: Examples, rows: Ints) -> Splitting:
     """Return what these rows show, of which there must be at least 4."""
-    net.load(net.shaken(0.05), None, training=False)  # a head of zeros gives all rows one loss
+    net.load(net.perturbed(0.05), None, training=False)  # a head of zeros gives all rows one loss
     cuts = slice(max(len(rows) // 3, 2)), slice(max(len(rows) // 3, 2), None)
     try:
-        parts = [Pass.of(net, batch) for cut in cuts for batch in examples.in_batches(rows[cut])]
+        parts = [Forward.of(net, batch) for cut in cuts for batch in examples.in_batches(rows[cut])]
     except Exception:  # the model takes batches of some sizes only
         return Splitting(averages=task.is_mean)
     together = joined(parts)
     size = sum(t.numel() for t in tree_leaves(parts) if torch.is_tensor(t)) // len(rows)
     try:
-        whole, again = (Pass.of(net, examples.at_once(rows)) for _ in range(2))
+        whole, again = (Forward.of(net, examples.at_once(rows)) for _ in range(2))
     except Ragged:  # each item is a batch of its own
         joins = bool(together and _loss(task, [together]).isfinite())
         return Splitting(task.is_mean or not joins, joins, outputs_a_row=size)
@@ -123,7 +123,7 @@ def try_splitting(net: Flat, task: Task, examples: Examples, rows: Ints) -> Spli
     return Splitting(averages, True, mixes, size)
 
 
-def _loss(task: Task, passes: Sequence[Pass]) -> Tensor:
+def _loss(task: Task, passes: Sequence[Forward]) -> Tensor:
     """Return the mean of the passes' losses by their labels, or NaN if the loss refuses one."""
     counted = [(task.count_labels(own.targets), own) for own in passes]
     try:
