@@ -55,7 +55,7 @@ def _serve_launcher(grid: Grid, order: dict) -> None:
             grid, cells, Terms(*order["terms"]), cache, partial(events.emit, "status")
         )
         if order["sites"]:
-            outcomes: Any = runtime.meet_sites(
+            outcomes: Any = runtime.survey(
                 Problem.model_validate(order["sites"][0]), order["sites"][1]
             )
         else:

@@ -163,12 +163,12 @@ def run_scenario(entrance: Gateway) -> None:
             path: digest(path, key) for path, key in problem.files.items() if path not in kept
         }
         digests |= digests_with_dependencies(digests)
-        met = send(
+        surveys, description = send(
             Order("deployment", [], terms, sites=(problem.model_dump(mode="json"), digests)),
             digests,
         )
-        digests |= met["surveys"].digests
-        return problem_info(problem, weighting, digests, met["surveys"].sites, met["description"])
+        digests |= surveys.digests
+        return problem_info(problem, weighting, digests, surveys.sites, description)
 
     plan = read_plan(os.environ["SCENARIO"], learn)
     display.tell(plan.notes)

@@ -8,24 +8,19 @@ import msgpack
 import numpy as np
 
 _MODULES = (
-    *(
-        "clients.protocol.replies",
-        "clients.protocol.requests",
-        "clients.protocol.schedules",
-        "clients.protocol.turns",
-    ),
     "clients.data.survey",
-    *(
-        "strategies.federation.client_states",
-        "strategies.federation.costs",
-        "strategies.federation.server",
-    ),
-    *(
-        "fedbatch.engine.outcomes",
-        "fedbatch.tuning.stages",
-        "fedbatch.engine.trajectory",
-        "fedbatch.tuning.heat",
-    ),
+    "clients.protocol.replies",
+    "clients.protocol.requests",
+    "clients.protocol.schedules",
+    "clients.protocol.turns",
+    "fedbatch.engine.outcomes",
+    "fedbatch.engine.trajectory",
+    "fedbatch.runtimes.flower.messages",
+    "fedbatch.tuning.heat",
+    "fedbatch.tuning.stages",
+    "strategies.federation.client_states",
+    "strategies.federation.costs",
+    "strategies.federation.server",
 )
 """Their dataclasses are the only ones that bytes can become."""
 

@@ -47,9 +47,7 @@ class LocalRuntime:
         return built
 
     def describe(self, specs: list[RunSpec]) -> list[Description]:
-        distinct = {spec.problem: spec for spec in specs}
-        described = {problem: self.cohort(spec).describe() for problem, spec in distinct.items()}
-        return [described[spec.problem] for spec in specs]
+        return [self.cohort(spec).describe() for spec in specs]
 
     def finish(self, running: Running, after_round: Callable[[], None]) -> None:
         cohort = self.cohort(running.trajectory.job.spec)

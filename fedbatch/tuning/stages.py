@@ -45,8 +45,9 @@ class Runtime(Protocol):
 
 def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     """Return each cell's outcome, with the values that it ran at."""
-    described = iter(runtime.describe([spec for cell in cells for spec in cell.specs]))
-    descriptions = [[next(described) for _ in cell.specs] for cell in cells]
+    problems = {spec.problem: spec for cell in cells for spec in cell.specs}
+    described = dict(zip(problems, runtime.describe(list(problems.values())), strict=True))
+    descriptions = [[described[spec.problem] for spec in cell.specs] for cell in cells]
     tuners = {i: tuner for i, cell in enumerate(cells) if (tuner := tuner_of(cell))}
     records = {i: Tuning() for i in tuners}
     stages = max((tuner.stages for tuner in tuners.values()), default=0)

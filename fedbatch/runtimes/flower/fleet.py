@@ -1,4 +1,4 @@
-"""A Grid on which every part of the federation answers every message, or the run fails.
+"""A Grid on which every partition of the federation answers every message, or the run fails.
 
 Flower's own gives back whatever arrived in time. Clients keep no state, so this one can ask again.
 """
@@ -6,11 +6,12 @@ Flower's own gives back whatever arrived in time. Clients keep no state, so this
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
+from uuid import uuid4
 
-from flwr.app import Message, RecordDict
+from flwr.app import Message
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
@@ -18,7 +19,8 @@ from clients.support.errors import listed
 from fedbatch.base.errors import RunError
 from fedbatch.engine import codec
 from fedbatch.runtimes.flower import internals
-from fedbatch.runtimes.flower.records import size, unpack
+from fedbatch.runtimes.flower.messages import Answers, Batch, NodeFailure
+from fedbatch.runtimes.flower.records import pack, size, unpack
 
 RESUME = "The same command resumes from the last finished round."
 
@@ -36,36 +38,37 @@ class Terms(NamedTuple):
     """Is the most seconds to wait for all the replies of one round."""
 
 
-class Fleet:
-    """Stands in for the Grid in `Strategy.start`. A node is known by the part that it answers for."""
+class Traffic(NamedTuple):
+    """What one round took."""
 
-    def __init__(
-        self, grid: Grid, terms: Terms, report: Callable[[str], None], greeting: RecordDict
-    ) -> None:
-        """A new node gets the `greeting` first, to say which part it is."""
-        self.grid, self.deadline, self.report, self.greeting = (
-            grid,
-            terms.deadline,
-            report,
-            greeting,
-        )
-        self.parts = terms.nodes
-        self.part_of: dict[int, int] = {}
+    nodes: int
+    seconds: float
+    size: int
+
+
+class Fleet:
+    """The nodes, each known by its partition: the share of the clients that it hosts."""
+
+    def __init__(self, grid: Grid, terms: Terms, report: Callable[[str], None]) -> None:
+        self.grid, self.deadline, self.report = grid, terms.deadline, report
+        self.partitions = terms.nodes
+        self.partition_of: dict[int, int] = {}
         self.alive: set[int] = set()
-        self.traffic: list[tuple[int, float, int]] = []
-        """The nodes, seconds and bytes of each round."""
+        self.traffic: list[Traffic] = []
         self.shortest_wait = 0.001 if self.deadline == math.inf else 0.02
         self._reported_at = -math.inf
         internals.hurry_the_server()
 
-    def ask_all(self, content: RecordDict) -> list[Any]:
-        """Return each part's answers to the same content, in the parts' order."""
-        return _Exchange(self, {}, content).finish()
+    def ask_all(self, batch: Batch) -> list[Answers]:
+        """Return each partition's answers to the same batch, in their order."""
+        return _Exchange(self, [], batch).finish()
 
-    def send_and_receive(self, messages: Iterable[Message], timeout: Any = None) -> list[Any]:
-        """Return each part's answers to its own message, which has the part as its destination."""
-        own = {message.metadata.dst_node_id: message.content for message in messages}
-        return _Exchange(self, own, self.greeting).finish() if own else []
+    def ask_each(self, batches: list[Batch]) -> list[Answers]:
+        """Return each partition's answers to its own batch.
+
+        A new node gets an empty one first, to say which partition it has.
+        """
+        return _Exchange(self, batches, Batch([])).finish()
 
     def tell(self, awaited: Callable[[], str]) -> None:
         """Report which nodes are alive, at most once a second.
@@ -74,27 +77,28 @@ class Fleet:
         """
         if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
             self._reported_at = time.monotonic()
-            self.report(f"{len(self.alive)} of {self.parts or '?'} nodes alive{awaited()}")
+            self.report(f"{len(self.alive)} of {self.partitions or '?'} nodes alive{awaited()}")
 
     def name(self, node: int) -> str:
-        part = self.part_of.get(node)
-        return f"the node with Flower id {node}" if part is None else f"node {part}"
+        partition = self.partition_of.get(node)
+        return f"the node with Flower id {node}" if partition is None else f"node {partition}"
 
 
 class _Exchange:
-    """One request on its way to each part."""
+    """One request on its way to each partition."""
 
-    def __init__(self, fleet: Fleet, own: Mapping[int, RecordDict], common: RecordDict) -> None:
-        """A node gets the `common` content if there is none of its `own`, or its part is unknown."""
-        self.fleet, self.own, self.common, self.began = fleet, own, common, time.monotonic()
-        slowest = max((seconds for _, seconds, _ in fleet.traffic[-20:]), default=0)
+    def __init__(self, fleet: Fleet, own: list[Batch], common: Batch) -> None:
+        """A node gets the `common` batch if there is none of its `own`, or its partition is unknown."""
+        self.common, *self.own = (pack(codec.encode(each), uuid4().hex) for each in (common, *own))
+        self.fleet, self.began = fleet, time.monotonic()
+        slowest = max((each.seconds for each in fleet.traffic[-20:]), default=0)
         self.patience = max(_PATIENCE_SECONDS, min(3 * slowest, fleet.deadline / 3))
         if fleet.deadline == math.inf:  # in one process, nothing gets lost
             self.patience = math.inf
-        self.replies: dict[int, Any] = {}
+        self.replies: dict[int, Answers] = {}
         self.moved = 0
         self.awaited: dict[str, tuple[int, int | None]] = {}
-        """For each message that may still be answered, has its node and the part that it was for."""
+        """For each message that may still be answered, has its node and the partition that it was for."""
         self.ask_again_at: dict[int, float] = {}
         self.attempts: dict[int, int] = {}
         self.errors: dict[int, str] = {}
@@ -105,9 +109,9 @@ class _Exchange:
     def elapsed(self) -> float:
         return time.monotonic() - self.began
 
-    def finish(self) -> list[Any]:
+    def finish(self) -> list[Answers]:
         fleet = self.fleet
-        while len(self.replies) != fleet.parts:
+        while len(self.replies) != fleet.partitions:
             if self.elapsed > fleet.deadline:
                 raise RunError(self._overdue())
             try:
@@ -121,11 +125,15 @@ class _Exchange:
                 self.awaited.clear()
                 self.ask_again_at.clear()
                 self.patience *= 2
-        fleet.traffic.append((len(self.replies), self.elapsed, self.moved))
-        return [self.replies[part] for part in sorted(self.replies)]
+        fleet.traffic.append(Traffic(len(self.replies), self.elapsed, self.moved))
+        return [self.replies[partition] for partition in sorted(self.replies)]
 
     def _waiting_for(self) -> str:
-        missing = [str(part) for part in range(self.fleet.parts or 0) if part not in self.replies]
+        missing = [
+            str(partition)
+            for partition in range(self.fleet.partitions or 0)
+            if partition not in self.replies
+        ]
         if self.elapsed < 2 * _REPORT_SECONDS or not missing:
             return ""
         return f", waiting for node{'s' * (len(missing) > 1)} {listed(missing, 5)}"
@@ -157,23 +165,27 @@ class _Exchange:
         due = [
             node
             for node in sorted(fleet.alive)
-            if fleet.part_of.get(node) not in self.replies
+            if fleet.partition_of.get(node) not in self.replies
             and self.ask_again_at.get(node, 0) <= self.elapsed
         ]
         if not due:
             return
         ttl = None if fleet.deadline == math.inf else fleet.deadline
-        parts = [fleet.part_of.get(node) if self.own else None for node in due]
-        contents = [self.common if part is None else self.own[part] for part in parts]
+        partitions = [fleet.partition_of.get(node) if self.own else None for node in due]
+        contents = [
+            self.common if partition is None else self.own[partition] for partition in partitions
+        ]
         messages = [
             Message(c, node, "train", ttl=ttl) for c, node in zip(contents, due, strict=True)
         ]
         sent = self._call(fleet.grid.push_messages, messages)
         internals.wake_the_simulation()
-        for node, part, content, message_id in zip(due, parts, contents, sent, strict=False):
+        for node, partition, content, message_id in zip(
+            due, partitions, contents, sent, strict=False
+        ):
             if message_id:
                 attempts = self.attempts.get(node, 0)
-                self.awaited[message_id], self.attempts[node] = (node, part), attempts + 1
+                self.awaited[message_id], self.attempts[node] = (node, partition), attempts + 1
                 self.ask_again_at[node] = self.elapsed + self.patience * 2**attempts
                 self.moved += size(content)
 
@@ -190,31 +202,31 @@ class _Exchange:
                 raise RunError(f"{fleet.name(node)} failed: {self.errors[node]}")
             self.ask_again_at[node] = self.elapsed + 1
             return
-        answer = codec.decode(unpack(reply.content))
+        answer: Answers | NodeFailure = codec.decode(unpack(reply.content))
         self.moved += size(reply.content)
-        if answer["part"] is not None:
-            fleet.part_of[node] = answer["part"]
-        if "fault" in answer:
-            raise RunError(f"{fleet.name(node)} failed: {answer['fault']}")
-        fleet.parts = fleet.parts or answer["parts"]
-        if answer["parts"] != fleet.parts:
+        if answer.partition is not None:
+            fleet.partition_of[node] = answer.partition
+        if isinstance(answer, NodeFailure):
+            raise RunError(f"{fleet.name(node)} failed: {answer.cause}")
+        fleet.partitions = fleet.partitions or answer.partitions
+        if answer.partitions != fleet.partitions:
             raise RunError(
-                f"{fleet.name(node)} has num-partitions={answer['parts']}, "
-                f"but this run has {fleet.parts} nodes"
+                f"{fleet.name(node)} has num-partitions={answer.partitions}, "
+                f"but this run has {fleet.partitions} nodes"
             )
-        if self.own and meant_for != answer["part"]:  # it has only said which part it is
+        if self.own and meant_for != answer.partition:  # it has only said which partition it is
             self.ask_again_at[node] = self.attempts[node] = 0
         else:
-            self.replies.setdefault(answer["part"], answer["answers"])
+            self.replies.setdefault(answer.partition, answer)
 
     def _overdue(self) -> str:
         fleet = self.fleet
         limit = f"within the deadline of {fleet.deadline:g} s"
-        if not fleet.parts:
+        if not fleet.partitions:
             return f"no node {'answered' if self.attempts else 'connected'} {limit}"
         causes = []
-        for part in sorted(set(range(fleet.parts)) - self.replies.keys()):
-            nodes = [node for node, its in fleet.part_of.items() if its == part]
+        for partition in sorted(set(range(fleet.partitions)) - self.replies.keys()):
+            nodes = [node for node, its in fleet.partition_of.items() if its == partition]
             if not nodes:
                 cause = "never arrived"
             elif fleet.alive.isdisjoint(nodes):
@@ -222,5 +234,5 @@ class _Exchange:
             else:
                 cause = "did not reply"
             last_error = next((f" ({self.errors[n]})" for n in nodes if n in self.errors), "")
-            causes.append(f"node {part} {cause} {limit}{last_error}")
+            causes.append(f"node {partition} {cause} {limit}{last_error}")
         return f"{'; '.join(causes)}. {RESUME}"

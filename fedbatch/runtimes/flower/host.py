@@ -24,6 +24,7 @@ from fedbatch.base.errors import printable
 from fedbatch.base.files import relocated
 from fedbatch.engine import codec
 from fedbatch.experiment.problems.cohorts import build_cohort
+from fedbatch.runtimes.flower.messages import Answers, Batch, NodeFailure
 from fedbatch.scenario.problem import Problem
 from strategies.assembly.blueprint import assemble
 
@@ -37,21 +38,20 @@ def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes
     try:
         if not (isinstance(part, int) and isinstance(parts, int) and 0 <= part < parts):
             raise DataError('start it with --node-config "partition-id=I num-partitions=N", I < N')
-        asked, answers = codec.decode(request), []
-        if asked["build"] != build_id():
-            raise DataError(f"it runs fedbatch {build_id()}, and the server runs {asked['build']}")
-        for problem, digests, requests in asked["work"]:
-            host = _hosts(run)(
-                problem, tuple(digests.items()), part, parts, str(config.get("data-dir", ""))
-            )
-            with _discreetly(bool(asked["deployed"] and host.sites)), plugins.blaming(digests):
-                answers.append(
-                    [host.answer(each, asked["deployed"] and not lasting) for each in requests]
-                )
+        batch: Batch = codec.decode(request)
+        if batch.build != build_id():
+            raise DataError(f"it runs fedbatch {build_id()}, and the server runs {batch.build}")
+        folder, replies = str(config.get("data-dir", "")), {}
+        for work in batch.work:
+            host = _hosts(run)(work.problem, tuple(work.digests.items()), part, parts, folder)
+            with _discreetly(bool(batch.deployed and host.sites)), plugins.blaming(work.digests):
+                for key, asked in work.requests.items():
+                    if reply := host.answer(asked, batch.deployed and not lasting):
+                        replies[key] = reply
             require_unchanged(host.digests)
     except Exception as error:  # Flower would pass on a traceback, and not the node's number
         return failure(config, str(error) if isinstance(error, DataError) else repr(error))
-    return codec.encode({"part": part, "parts": parts, "answers": answers})
+    return codec.encode(Answers(part, parts, replies))
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def _discreetly(has_own_rows: bool) -> Iterator[None]:
 
 
 def failure(config: NodeConfig, cause: str) -> bytes:
-    return codec.encode({"part": config.get("partition-id"), "fault": cause})
+    return codec.encode(NodeFailure(config.get("partition-id"), cause))
 
 
 @lru_cache(maxsize=1)

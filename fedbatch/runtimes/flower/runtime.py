@@ -1,25 +1,37 @@
-"""The server's side of a run on Flower, in the simulation and in a deployment alike."""
+"""The server's side of a run on Flower. All jobs advance together, in one message a node a round."""
 
 import statistics
+import time
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple
 
-from flwr.app import ArrayRecord
 from flwr.serverapp import Grid
 
-from clients.protocol.replies import Description
-from clients.protocol.requests import Describe, SurveySites
+from clients.objectives._keys import hosted
+from clients.protocol.replies import Description, Surveys
+from clients.protocol.requests import Describe, Request, SurveySites, Train
 from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.following import Follower
 from fedbatch.engine.outcomes import Outcome
+from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.cells import Cell, Job, RunSpec
 from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.runtimes.flower.fleet import Fleet, Terms
-from fedbatch.runtimes.flower.lockstep import Ask, Lockstep, Requests
+from fedbatch.runtimes.flower.messages import Answers, Batch, Work
 from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.stages import stage_lengths
+
+_CHECKPOINT_SECONDS = 5
+"""The time between checkpoints in the simulation, where saving could be most of the work."""
+
+
+class _Ask(NamedTuple):
+    problem: Problem
+    digests: dict[str, str]
+    request: Request
+    M: int = 0
 
 
 class FlowerRuntime:
@@ -27,50 +39,76 @@ class FlowerRuntime:
         self, grid: Grid, cells: list[Cell], terms: Terms, cache: Cache, watcher: Watcher
     ) -> None:
         self.cache, self.watcher, self.deployed = cache, watcher, cache.runtime == "deployment"
-        self.fleet = Fleet(grid, terms, self._report, Requests([], self.deployed).content())
-        self.stage, self.later_stages = (
-            "Waiting for the nodes to load their clients",
-            stage_lengths(cells) if cells else [],
-        )
-        self.strategy: Lockstep | None = None
+        self.fleet = Fleet(grid, terms, self._report)
+        self.stage = "Waiting for the nodes to load their clients"
+        self.later_stages = stage_lengths(cells) if cells else []
+        self.trajectories: dict[str, Trajectory] = {}
 
     def describe(self, specs: list[RunSpec]) -> list[Description]:
-        distinct = {spec.problem: spec for spec in specs}
-        replies = self._ask([Ask(c.problem, c.digests, Describe()) for c in distinct.values()])
-        described = dict(zip(distinct, replies, strict=True))
-        return [described[spec.problem] for spec in specs]
+        return self._ask_all([_Ask(spec.problem, spec.digests, Describe()) for spec in specs])
 
-    def meet_sites(self, problem: Problem, digests: dict[str, str]) -> dict[str, Any]:
-        """Return what a plan needs to know of sites that keep their data: surveys, then a description."""
-        (surveys,) = self._ask([Ask(problem, digests, SurveySites())])
-        (description,) = self._ask([Ask(settle(problem, surveys.sites)[0], digests, Describe())])
-        return {"surveys": surveys, "description": description}
-
-    def _ask(self, asks: list[Ask]) -> list[Any]:
-        requests = Requests(asks, self.deployed)
-        return requests.replies(self.fleet.ask_all(requests.content()))
+    def survey(self, problem: Problem, digests: dict[str, str]) -> tuple[Surveys, Description]:
+        """Return what a plan needs to know of sites that keep their data."""
+        (surveys,) = self._ask_all([_Ask(problem, digests, SurveySites())])
+        agreed, _ = settle(problem, surveys.sites)
+        (description,) = self._ask_all([_Ask(agreed, digests, Describe())])
+        return surveys, description
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
-        """Run the jobs to their ends.
-
-        Each outcome also gets `traffic`: the nodes, seconds and bytes of each of its rounds.
-        """
-        trajectories = {job.identity: self.cache.resume(job) for job in jobs}
-        self.trajectories, self.follower = trajectories, Follower(jobs)
-        self.stage, self.rounds = stage, self.later_stages.pop(0)
-        self.strategy = Lockstep(list(trajectories.values()), self.cache, self.fleet, self.deployed)
-        self.strategy.start(cast(Any, self.fleet), ArrayRecord(), self.strategy.rounds_left)
+        self.trajectories = {job.identity: self.cache.resume(job) for job in jobs}
+        self.stage, self.rounds, self.follower = stage, self.later_stages.pop(0), Follower(jobs)
+        saved_at = time.monotonic()
+        while running := [each for each in self.trajectories.values() if not each.done]:
+            self._advance(running)
+            due = self.deployed or time.monotonic() - saved_at >= _CHECKPOINT_SECONDS
+            for trajectory in running:
+                if due or trajectory.done:
+                    self.cache.save(trajectory)
+            if due:
+                saved_at = time.monotonic()
         self.watcher(Status(stage, 1.0, readings=self._news()))
-        finished = [trajectories[job.identity] for job in jobs]
-        return [replace(t.outcome, traffic=t.saved.traffic) for t in finished]
+        finished = [self.trajectories[job.identity] for job in jobs]
+        return [replace(each.outcome, traffic=each.saved.traffic) for each in finished]
+
+    def _advance(self, running: list[Trajectory]) -> None:
+        asked = {trajectory: trajectory.requests() for trajectory in running}
+        asks = [
+            _Ask(each.job.spec.problem, each.job.spec.digests, request, each.job.M)
+            for each, requests in asked.items()
+            for request in requests.values()
+        ]
+        batches = self._batches(asks, self.fleet.partitions or 1)
+        replies = iter(_merged(asks, self.fleet.ask_each(batches)))
+        for trajectory, requests in asked.items():
+            trajectory.saved.traffic.append(self.fleet.traffic[-1])
+            trajectory.advance({name: next(replies) for name in requests})
+
+    def _ask_all(self, asks: list[_Ask]) -> list[Any]:
+        return _merged(asks, self.fleet.ask_all(*self._batches(asks, 1)))
+
+    def _batches(self, asks: list[_Ask], nodes: int) -> list[Batch]:
+        """Return each node's message, without the turns and the state of other nodes' clients."""
+        batches: list[dict[str, Work]] = [{} for _ in range(nodes)]
+        for index, (problem, digests, request, M) in enumerate(asks):
+            text = problem.model_dump_json()
+            for partition, by_problem in enumerate(batches):
+                work = by_problem.setdefault(text, Work(text, {}, {}))
+                work.digests.update(digests)
+                work.requests[str(index)] = (
+                    replace(request.for_clients(hosted(M, partition, nodes)), algorithm=None)
+                    if isinstance(request, Train)
+                    else request
+                )
+        return [Batch(list(by_problem.values()), self.deployed) for by_problem in batches]
 
     def _report(self, nodes: str) -> None:
-        if not self.strategy:
+        if not self.trajectories:
             self.watcher(Status(self.stage, detail=nodes))
             return
-        done, K = self.rounds - self.strategy.rounds_left, self.rounds - 1
-        pace = statistics.median(seconds for _, seconds, _ in self.fleet.traffic[-9:])
-        left = duration(round(pace * (self.strategy.rounds_left + sum(self.later_stages))))
+        rounds_left = max(each.exchanges_left for each in self.trajectories.values())
+        done, K = self.rounds - rounds_left, self.rounds - 1
+        pace = statistics.median(each.seconds for each in self.fleet.traffic[-9:])
+        left = duration(round(pace * (rounds_left + sum(self.later_stages))))
         step = f"round {done + 1} of {K}" if done < K else "final evaluation"
         detail = f"{step}, about {left} left, {nodes}"
         self.watcher(Status(self.stage, done / self.rounds, detail, self._news()))
@@ -78,3 +116,12 @@ class FlowerRuntime:
     def _news(self) -> list[Reading]:
         followed = ((name, self.trajectories[name]) for name in self.follower.cells)
         return [reading for pair in followed for reading in self.follower.news(*pair)]
+
+
+def _merged(asks: list[_Ask], answers: list[Answers]) -> list[Any]:
+    """Return the whole federation's reply to each request."""
+    merged = []
+    for key in map(str, range(len(asks))):
+        replies: list[Any] = [node.replies[key] for node in answers if key in node.replies]
+        merged.append(replies[0].merge(replies))
+    return merged

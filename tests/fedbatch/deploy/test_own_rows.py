@@ -1,6 +1,5 @@
 """Each site gets its own rows and no others, and tells the server nothing of single ones."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -11,10 +10,10 @@ from sklearn.datasets import dump_svmlight_file
 from support import ROOT, assert_same_numbers, command, run, write_scenario
 
 from clients.protocol.requests import Describe, SurveySites
-from fedbatch.base.build import build_id
 from fedbatch.engine import codec
 from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.runtimes.flower import host
+from fedbatch.runtimes.flower.messages import Batch, Work
 from fedbatch.scenario.source import read_source
 
 KEYS = {"H": 2, "K": 3, "trials": 2, "objective": {"kind": "logistic", "l2": 0.1}}
@@ -135,8 +134,8 @@ def test_the_cases_of_sites():
 
 def asked(problem, request, node):
     """The bytes with which a deployed node answers."""
-    work = [(json.dumps(problem.model_dump(mode="json")), {}, [request])]
-    message = codec.encode({"build": build_id(), "deployed": True, "work": work})
+    work = Work(problem.model_dump_json(), {}, {"asked": request})
+    message = codec.encode(Batch([work], deployed=True))
     host._hosts.cache_clear()
     return host.answer(message, {"partition-id": node, "num-partitions": 2}, 0, lasting=True)
 
@@ -154,13 +153,13 @@ def test_a_site_sends_no_name_no_rare_value_and_no_lone_number(data):
     frame.loc[:3, "ward"], frame["dose"] = "leprosy", [123.456] + [np.nan] * 39
     problem = two_sites(frame, data=data)
     replies = [asked(problem, SurveySites(), node) for node in (0, 1)]
-    surveys = [codec.decode(reply)["answers"][0][0].sites[0] for reply in replies]
+    surveys = [codec.decode(reply).replies["asked"].sites[0] for reply in replies]
     agreed, prepared = settle(problem, surveys)
     described = asked(agreed, Describe(), 0)
     for secret in (b"Patient", b"leprosy", np.float64(123.456).tobytes()):
         assert secret not in b"".join([*replies, described, prepared.text.encode()])
     assert prepared.categories["ward"] == ["day", "icu"]
-    assert codec.decode(described)["answers"][0][0].labels is None
+    assert codec.decode(described).replies["asked"].labels is None
     if not data:
         assert (
             run(KEYS, data={"path": ["a.csv", "b.csv"]}).models[0]["preprocessing"] == prepared.text
@@ -169,7 +168,7 @@ def test_a_site_sends_no_name_no_rare_value_and_no_lone_number(data):
 
 def test_a_site_sends_no_moments_that_the_run_does_not_use():
     problem = two_sites(patients(40), data={"standardize": False, "missing": "drop"})
-    moments = codec.decode(asked(problem, SurveySites(), 0))["answers"][0][0].sites[0].moments
+    moments = codec.decode(asked(problem, SurveySites(), 0)).replies["asked"].sites[0].moments
     assert not moments.mean.any() and not moments.scatter.any()
 
 
@@ -178,7 +177,7 @@ def test_names_that_are_the_target_by_mistake_stay_at_the_site():
     replies = [asked(problem, SurveySites(), node) for node in (0, 1)]
     assert b"Patient" not in b"".join(replies)
     with pytest.raises(ValueError, match="names a label only if 5 of its rows have it"):
-        settle(problem, [codec.decode(reply)["answers"][0][0].sites[0] for reply in replies])
+        settle(problem, [codec.decode(reply).replies["asked"].sites[0] for reply in replies])
 
 
 GOOD = "".join(f"{n}.5,{n % 2}\n" for n in range(9))
@@ -197,7 +196,7 @@ GOOD = "".join(f"{n}.5,{n % 2}\n" for n in range(9))
     ],
 )
 def test_a_fault_is_reported_without_its_cell(text, keys, told, capsys):
-    fault = codec.decode(asked(two_sites(text, **keys), SurveySites(), 0))["fault"]
+    fault = codec.decode(asked(two_sites(text, **keys), SurveySites(), 0)).cause
     assert told in fault and "secret" not in fault.lower()
     assert ("SECRET" in capsys.readouterr().err) == ("SECRET" in text)
 
@@ -214,7 +213,7 @@ def test_an_error_of_a_users_code_leaves_a_site_without_its_text():
     keys = {"objective": {"kind": "torch", "model": "net.py:net"}, "data": {"features": ["dose"]}}
     problem = two_sites(patients(40), **keys)
     surveys = [
-        codec.decode(asked(problem, SurveySites(), n))["answers"][0][0].sites[0] for n in (0, 1)
+        codec.decode(asked(problem, SurveySites(), n)).replies["asked"].sites[0] for n in (0, 1)
     ]
-    fault = codec.decode(asked(settle(problem, surveys)[0], Describe(), 0))["fault"]
+    fault = codec.decode(asked(settle(problem, surveys)[0], Describe(), 0)).cause
     assert "net.py, line 4 raised AssertionError" in fault and "SECRET" not in fault

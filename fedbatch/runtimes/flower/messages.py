@@ -1,0 +1,42 @@
+"""What the server and its nodes send each other. A node's worker needs nothing of Flower for it."""
+
+from dataclasses import dataclass, field
+
+from clients.protocol.replies import Reply
+from clients.protocol.requests import Request
+from fedbatch.base.build import build_id
+
+
+@dataclass(frozen=True)
+class Work:
+    """The requests about one problem."""
+
+    problem: str
+    """The problem as JSON, in which a node puts its own paths."""
+    digests: dict[str, str]
+    """The digests of the files that the requests need, by path."""
+    requests: dict[str, Request]
+    """The requests, under keys that are unique in their batch."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A round's one message to a node."""
+
+    work: list[Work]
+    deployed: bool = False
+    build: str = field(default_factory=build_id)
+
+
+@dataclass(frozen=True)
+class Answers:
+    partition: int
+    partitions: int
+    replies: dict[str, Reply]
+    """The replies, under their requests' keys. A node without clients has none."""
+
+
+@dataclass(frozen=True)
+class NodeFailure:
+    partition: int | None
+    cause: str
