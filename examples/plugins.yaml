@@ -1,4 +1,4 @@
-description: Two strategies and an objective, each from a file of its own.
+description: A strategy and an objective, each from a file of its own.
 M: 4
 H: 5
 K: 30
@@ -8,5 +8,4 @@ noise: {kind: student, sigma: 2}
 strategies:
   - fedavg
   - {kind: clipped.py:Clipped, bound: 3}
-  - {kind: top_k.py:TopK, k: 1}
 trials: 400

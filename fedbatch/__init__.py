@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from fedbatch.scenario.schema import Scenario
     from strategies.aggregators import Aggregator
     from strategies.algorithm import Algorithm
-    from strategies.assembly.plugin import Strategy
     from strategies.flower.conventional import reply
     from strategies.flower.strategy import (
         Accelerated,
@@ -58,7 +57,6 @@ __all__ = [
     "RunError",
     "Scenario",
     "ServerOptimizer",
-    "Strategy",
     "Upload",
     "key",
     "load",
@@ -83,7 +81,6 @@ _HOMES = {
         "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi FlowerStrategy Minibatch"
     ),
     "strategies.optimizers": "ServerOptimizer",
-    "strategies.assembly.plugin": "Strategy",
     "strategies.samplers.sampling": "ClientSampler",
 }
 

@@ -74,11 +74,7 @@ def chunks(
 
 
 def _chunk_rows(turns: Turns, request: Train, values: int) -> Iterator[Any]:
-    solver = request.algorithm.solver
-    if solver.one_client_at_a_time:
-        yield from (rows for _, rows in turns.by_client())
-        return
-    for rows, count in _equal_work(turns, solver):
+    for rows, count in _equal_work(turns, request.algorithm.solver):
         size = max(min(values // request.x.shape[1], _MOST_STEPS_A_CHUNK // count), 1)
         size -= size % 32 * (size > 32)  # a kernel takes 32 turns at a time
         for start in range(0, len(turns) if rows is None else len(rows), size):

@@ -27,7 +27,6 @@ class LocalSolver(Part):
     """Says that the message is a gradient, which the server multiplies by the step."""
     sends: ClassVar[tuple[str, ...]] = ("update",)
     """Names the message's arrays that are like the model."""
-    one_client_at_a_time: ClassVar[bool] = False
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> Any:
         """Return the message, or a pair of it and the state that changed.

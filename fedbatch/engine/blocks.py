@@ -36,7 +36,7 @@ def split_into_blocks(job: Job) -> list[Job]:
     """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
     if job.spec.problem.objective.is_expensive:
         stacked = min(job.description.turns_at_once // job.spec.participants, _PACK)
-        return job.split(1 if job.spec.algorithm().solver.one_client_at_a_time else max(stacked, 1))
+        return job.split(max(stacked, 1))
     widest = job.lane_width
     if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)

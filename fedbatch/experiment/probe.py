@@ -37,8 +37,6 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
     With `errors`, an error in the user's code is a fault too, unless the toy is too small to tell.
     """
     algorithm = spec.algorithm()
-    if algorithm.solver.one_client_at_a_time and spec.problem.objective.is_expensive:
-        return None  # it never sees two lanes
     M, dim = min(len(described.rows), _MOST_CLIENTS), min(len(described.start), _MOST_DIM)
     cohort = _Bowls(range(M), dim, Noise("gaussian", 1.0))
     problem = spec.problem.model_copy(update={"data": None})

@@ -17,7 +17,6 @@ from strategies.aggregators import AGGREGATORS, Aggregator, Mean, Private
 from strategies.aggregators.server_clip import ServerClip
 from strategies.algorithm import Algorithm
 from strategies.assembly.keys import Key, Searched, is_search, keys_of
-from strategies.assembly.plugin import Adapted, Strategy
 from strategies.optimizers import SERVER_OPTIMIZERS, ServerOptimizer
 
 
@@ -68,21 +67,13 @@ class Blueprint:
 
         Raises `KeyFault` for a part that is unknown, or that has no place here.
         """
-        own = _algorithm(kind)
-        algorithm = Adapted.of(Strategy()) if isinstance(own, type) else own
-        placed = [Placed("algorithm", algorithm)]
-        if isinstance(own, type):
-            placed.insert(0, Placed("strategy", own))
-        else:
-            placed += [
-                Placed(slot, getattr(own, slot))
-                for slot in ("sampler", "solver")
-                if getattr(own, slot)
-            ]
-            placed += [Placed("uploads", upload) for upload in own.uploads]
-            placed += [Placed("aggregator", own.aggregator), Placed("server", own.server)]
-            for each in placed[1:]:
-                _require_base(each, kind)
+        own = algorithm = _algorithm(kind)
+        placed = [Placed("algorithm", own)]
+        placed += [Placed(s, getattr(own, s)) for s in ("sampler", "solver") if getattr(own, s)]
+        placed += [Placed("uploads", upload) for upload in own.uploads]
+        placed += [Placed("aggregator", own.aggregator), Placed("server", own.server)]
+        for each in placed[1:]:
+            _require_base(each, kind)
         given, choices = {name: v for name, v in options.items() if v is not None}, {}
         for name, choice in CHOICES.items():
             if name not in given or name in keys_of(own):
@@ -183,8 +174,7 @@ class Blueprint:
         if name in self._refused:
             return f"makes no sense for {self.name}: {self._refused[name]}. Remove it."
         if is_plugin(self.kind):
-            own = ", ".join(key.name for key in keys_of(self.placed[0].part).values())
-            known = own if self.placed[0].slot == "strategy" else ", ".join(self.keys)
+            known = ", ".join(self.keys)
             return f"{self.name} has no key {name}. It has: {known or 'none'}."
         for choice_name, choice in CHOICES.items():
             if owners := [kind for kind, cls in choice.kinds.items() if name in keys_of(cls())]:
@@ -204,19 +194,12 @@ class Blueprint:
     ) -> Algorithm:
         """Return the algorithm with these values, which are not checked."""
         slots: dict[str, Any] = {"uploads": ()}
-        taken = keys_of(self.placed[0].part) if self.placed[0].slot == "strategy" else {}
         for slot, part, prefix in self.placed:
-            names = {
-                prefix + name: key.name
-                for name, key in keys_of(part).items()
-                if slot == "strategy" or prefix + name not in taken
-            }
+            names = {prefix + name: key.name for name, key in keys_of(part).items()}
             own, varying = (
                 {names[n]: v for n, v in each.items() if n in names} for each in (values, by_lane)
             )
-            if slot == "strategy":
-                slots["solver"] = Adapted.of(part(H=H, **own)).solver
-            elif slot == "uploads":
+            if slot == "uploads":
                 slots[slot] += (part.with_keys(own, varying),)
             else:
                 slots[slot] = part.with_keys(own, varying)
@@ -251,15 +234,11 @@ def assemble(recipe: Recipe) -> Algorithm:
 
 
 def _algorithm(kind: str) -> Any:
-    """Return an algorithm with its defaults, or else a `Strategy` class."""
+    """Return an algorithm with its defaults."""
     found = plugins.load(kind) if is_plugin(kind) else built_in()[ALIASES.get(kind, kind)]
     cls = found if isinstance(found, type) else type(found)
-    if not issubclass(cls, Algorithm | Strategy):
-        raise DataError(
-            f"{plugins.shown(kind)} must be a subclass of fedbatch.Algorithm or fedbatch.Strategy"
-        )
-    if issubclass(cls, Strategy):
-        return cls
+    if not issubclass(cls, Algorithm):
+        raise DataError(f"{plugins.shown(kind)} must be a subclass of fedbatch.Algorithm")
     made: Any = cls() if found is cls else found
     several = isinstance(made.uploads, tuple | list)
     return replace(made, uploads=tuple(made.uploads) if several else (made.uploads,))

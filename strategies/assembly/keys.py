@@ -10,9 +10,8 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
-from clients.support.parts import REQUIRED, Part, Rules
+from clients.support.parts import Part, Rules
 from clients.support.sections import expectation
-from strategies.assembly.plugin import Strategy
 
 SLOTS = ("sampler", "solver", "uploads", "aggregator", "server")
 
@@ -23,8 +22,6 @@ class Key:
     type: Any
     default: Any
     rules: Rules
-    lenient: bool = False
-    """Says that the annotation is no more than a hint, as on a `Strategy`."""
 
     @property
     def number_type(self) -> type | None:
@@ -37,8 +34,6 @@ class Key:
         """Return the value as the key's type. A `ValueError` says what it should be."""
         if self.number_type and isinstance(value, bool):
             raise ValueError(f"cannot be {str(value).lower()}")
-        if self.lenient and not (self.number_type and isinstance(value, str)):
-            return value
         try:
             checked = self._adapter.validate_python(value)
         except ValidationError as errors:
@@ -133,25 +128,13 @@ def _adapter(annotation: Any, bounds: tuple[tuple[str, Any], ...]) -> TypeAdapte
 
 
 def keys_of(part: Any) -> dict[str, Key]:
-    """Return the keys of a part or of a `Strategy` class, by their names in a scenario."""
-    lenient = isinstance(part, type) and issubclass(part, Strategy)
-    cls: Any = part if lenient else type(part)
-    hints, keys = _hints(cls), {}
+    """Return the keys of a part, by their names in a scenario."""
+    hints, keys = _hints(part.__class__), {}
     for field in dataclasses.fields(part):
-        default = getattr(part, field.name, REQUIRED)
-        if field.default_factory is not dataclasses.MISSING and default is REQUIRED:
-            default = field.default_factory()
-        rules = field.metadata.get(Rules, Rules())
-        if (
-            field.init
-            and not (field.name.startswith("_") and not lenient)
-            and field.name not in (("H",) if lenient else SLOTS)
-            and not isinstance(default, Part)
-        ):
-            rules = dataclasses.replace(rules, by_lane=False) if lenient else rules
-            keys[field.name.lower()] = Key(
-                field.name, hints.get(field.name, Any), default, rules, lenient
-            )
+        default = getattr(part, field.name)
+        if not (field.name.startswith("_") or field.name in SLOTS or isinstance(default, Part)):
+            rules = field.metadata.get(Rules, Rules())
+            keys[field.name.lower()] = Key(field.name, hints.get(field.name, Any), default, rules)
     return keys
 
 

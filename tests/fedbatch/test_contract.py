@@ -31,7 +31,8 @@ OBJECTIVES = {
 SMALL_STEPS = {"fedadam": {"server_step": 0.02}, "fedac": {"mu": 0.1}, "diloco": {"step": 0.002}}
 METHODS = [
     *({"kind": kind} | SMALL_STEPS.get(kind, {}) for kind in built_in()),
-    *({"kind": f"{EXAMPLES}/{name}"} for name in ("clipped.py:Clipped", "top_k.py:TopK")),
+    {"kind": f"{EXAMPLES}/clipped.py:Clipped"},
+    {"kind": f"{ROOT}/tests/own_top_k.py:TopK"},
     {"kind": "minibatch", "pooled": True},
     *(
         {"kind": "fedavg", key: kind} | ({"server_step": 0.02} if key == "server_optimizer" else {})
@@ -149,7 +150,7 @@ def test_the_example_strategies_reduce_to_fedavg_and_top_k_pays_its_true_bytes()
     methods = [
         {"kind": "fedavg"},
         {"kind": f"{EXAMPLES}/clipped.py:Clipped", "bound": 1e9},
-        {"kind": f"{EXAMPLES}/top_k.py:TopK", "k": 5},
+        {"kind": f"{ROOT}/tests/own_top_k.py:TopK", "k": 5},
     ]
     results = run(
         strategies=[method | {"step": 0.2} for method in methods],
@@ -163,7 +164,7 @@ def test_the_example_strategies_reduce_to_fedavg_and_top_k_pays_its_true_bytes()
 
 
 def test_error_feedback_lets_top_k_reach_the_optimum():
-    method = {"kind": f"{EXAMPLES}/top_k.py:TopK", "step": 0.05}
+    method = {"kind": f"{ROOT}/tests/own_top_k.py:TopK", "step": 0.05}
     assert (
         means(run(strategies=[method], noise="none", heterogeneity=0, K=2000, trials=1))["TopK"]
         < 1e-12
@@ -174,7 +175,7 @@ def test_the_example_scenario_tunes_and_reports():
     results = fedbatch.run(EXAMPLES / "plugins.yaml", out="out")
     assert (
         all(row["tuning"] for row in results.summary["results"])
-        and "TopK" in Path("out/report.html").read_text()
+        and "Clipped" in Path("out/report.html").read_text()
     )
 
 
@@ -182,32 +183,35 @@ def test_the_example_scenario_tunes_and_reports():
     ("body", "status", "message"),
     [
         (
-            "def local_update(self, x, client): return 1 / 0",
+            "def solve(self, x, state, client): return 1 / 0",
             1,
             "mine.py, line 3, raised ZeroDivisionError",
         ),
         (
-            "def local_update(self, x, client): return x[0]",
+            "def solve(self, x, state, client): return x[0]",
             1,
-            "returned the shape (5,), not (40, 5)",
+            "returned the shape (5,), not (160, 5)",
         ),
         (
-            "def local_update(self, x, client): [client.gradient(x) for _ in range(9)]",
+            "def solve(self, x, state, client): [client.gradient(x) for _ in range(9)]",
             1,
             "H = 3 samples",
         ),
-        ("def local_update(self, x, client): x -= 1", 1, "line 3, raised ValueError"),
-        ("def local_update(:", 2, "cannot load"),
+        ("def solve(self, x, state, client): x -= 1", 1, "line 3, raised ValueError"),
+        ("def solve(:", 2, "cannot load"),
     ],
 )
 def test_a_faulty_plugin_gets_one_message(body, status, message):
-    Path("mine.py").write_text(f"import fedbatch\nclass Mine(fedbatch.Strategy):\n    {body}\n")
-    name = write_scenario(SMALL | {"strategies": [{"kind": "mine.py:Mine", "step": 0.1}]})
+    Path("mine.py").write_text(f"import fedbatch\nclass Mine(fedbatch.LocalSolver):\n    {body}\n")
+    name = write_scenario(
+        SMALL
+        | {"strategies": [{"kind": "fedavg", "client_optimizer": "mine.py:Mine", "step": 0.1}]}
+    )
     assert message in command("run", name, status=status).stderr
 
 
 def test_a_plugins_keys_are_checked():
-    with pytest.raises(fedbatch.InputError, match="TopK has no key kk. It has: k."):
-        run(strategies=[{"kind": f"{EXAMPLES}/top_k.py:TopK", "kk": 2}])
+    with pytest.raises(fedbatch.InputError, match="TopK has no key kk. It has: .* k, "):
+        run(strategies=[{"kind": f"{ROOT}/tests/own_top_k.py:TopK", "kk": 2}])
     with pytest.raises(fedbatch.InputError, match="defines no Vale. It defines: Valley."):
         run(objective=f"{EXAMPLES}/valley.py:Vale")

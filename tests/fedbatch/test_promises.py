@@ -32,18 +32,19 @@ def members(owner, names):
 def handed_to_plugins():
     Path("spy.py").write_text(
         "import fedbatch\n"
-        "class Spy(fedbatch.Strategy):\n"
-        "    def local_update(self, x, client): Spy.client = client; return 0 * x\n"
-        "    def server_update(self, x, message, state, round): Spy.round = round; return x\n"
+        "seen = {}\n"
+        "class Spy(fedbatch.Algorithm):\n"
+        "    def client_update(self, x, state, client): seen['client'] = client; return 0 * x\n"
+        "    def server_update(self, aggregate, state, round): seen['round'] = round; return {}\n"
     )
     run(strategies=[{"kind": "spy.py:Spy", "step": 1}])
-    spy = plugins.load(f"{Path.cwd()}/spy.py:Spy")
+    seen = plugins.load(f"{Path.cwd()}/spy.py:seen")
     return {
         "client": members(
-            spy.client,
-            "gradient steps memory random mean_gradient add_to_gradients number round H x shared total_step",
+            seen["client"],
+            "gradient steps random mean_gradient add_to_gradients number round H x shared total_step",
         ),
-        "round": members(spy.round, "index K H step weights participants trials totals random"),
+        "round": members(seen["round"], "index K H step weights participants trials totals random"),
     }
 
 
@@ -64,9 +65,6 @@ def surface():
             for name, found in commands.items()
         },
         "plugins": {
-            "Strategy": members(
-                fedbatch.Strategy, "local_update server_update upload_bytes remembers H"
-            ),
             "Objective": members(
                 fedbatch.Objective, "loss gradient start optimum M heterogeneity seed"
             ),

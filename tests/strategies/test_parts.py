@@ -1,11 +1,12 @@
 """Algorithms that users build from the public parts."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scripted import ScriptedGrid, deployed
-from support import SMALL, assert_same_numbers, command, finals, run, write_scenario
+from support import ROOT, SMALL, assert_same_numbers, command, finals, run, write_scenario
 
 import fedbatch
 from fedbatch.engine.trajectory import Trajectory
@@ -46,18 +47,18 @@ class Mine(fedbatch.Algorithm):
     aggregator = Average()
     server = Subtract()
 
-class Short(fedbatch.Strategy):
-    def local_update(self, x, client):
+class Short(fedbatch.Algorithm):
+    def client_update(self, x, state, client):
         y = x
         for step in client.steps:
             y = y - step * client.gradient(y)
-        return y - x
+        return (x - y) * 1
 
-class Still(fedbatch.Strategy):
-    def local_update(self, x, client):
+class Still(fedbatch.Algorithm):
+    def client_update(self, x, state, client):
         return np.mean([client.gradient(x) for _ in client.steps], axis=0)
-    def server_update(self, x, message, state, round):
-        return x - round.step * message
+    def server_update(self, aggregate, state, round):
+        return {"x": state["x"] - round.step * aggregate["update"]}
 """
 
 
@@ -177,7 +178,7 @@ def test_a_wrong_shape_gets_a_message_that_says_which(old, new, message):
     [
         ("Mine", "self.factor * message", "message - np.median(message, axis=0)", "Scaled"),
         ("Mine", "x - aggregate", "x - aggregate / np.linalg.norm(aggregate)", "Subtract"),
-        ("Short", "return y - x", "return (y - x) / np.abs(y).max()", "Short"),
+        ("Short", "(x - y) * 1", "(x - y) / np.abs(y).max()", "Short"),
     ],
 )
 def test_check_catches_a_part_that_mixes_lanes(kind, old, new, culprit):
@@ -206,3 +207,14 @@ def test_client_state_grows_with_the_clients_seen():
     np.testing.assert_allclose(
         states.totals["variate"][0], states.rows["variate"].sum(axis=0) / 5000
     )
+
+
+def test_the_changelogs_upgrade_of_a_strategy_class_takes_the_steps_that_it_took():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "CHANGELOG.md").read_text(), re.DOTALL)
+    Path("signs.py").write_text(code)
+    keys = {"M": 2, "H": 3, "K": 4, "x0": 1, "strategies": {"kind": "signs.py:Signs", "step": 0.1}}
+    results = run(
+        keys, objective={"kind": "quadratic", "dim": 16, "mu": 1, "L": 1}, heterogeneity=0
+    )
+    np.testing.assert_allclose(results.models[0]["x"], 1 - 4 * 0.1)
+    assert results.summary["results"][0]["bytes_up"] == 2 * 4 * 16 / 8

@@ -147,7 +147,7 @@ def test_hospitals_keep_their_data_and_get_the_local_losses(compose, reference_d
     }
     strategies = [
         {"kind": "scaffold", "step": 0.05},
-        {"kind": f"{ROOT}/examples/top_k.py:TopK", "step": 0.05, "k": 3},
+        {"kind": f"{ROOT}/tests/own_top_k.py:TopK", "step": 0.05, "k": 3},
     ]
     keys = {
         "H": 5,

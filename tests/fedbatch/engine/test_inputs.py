@@ -116,8 +116,8 @@ def test_a_file_that_is_first_read_in_mid_run_stops_the_caching(rerun):
 def test_a_strategys_file_counts_too(rerun):
     Path("jump.py").write_text(
         "import fedbatch, numpy as np\nSIZE = np.loadtxt('level.txt')\n"
-        "class Jump(fedbatch.Strategy):\n"
-        "    def local_update(self, x, client): return 0 * client.gradient(x) + SIZE"
+        "class Jump(fedbatch.Algorithm):\n"
+        "    def client_update(self, x, state, client): return 0 * client.gradient(x) - SIZE"
     )
     Path("bowl.py").write_text(BOWL.format(top="", level=0))
     for value in (1, 2):

@@ -24,7 +24,7 @@ STRATEGIES = [
     "batched_fl",
     {"kind": "fedavg", "schedule": "linear"},
     {"kind": "minibatch", "sync_every": 2, "pooled": True, "step": 0.1},
-    {"kind": f"{ROOT}/examples/top_k.py:TopK", "step": 0.1},
+    {"kind": f"{ROOT}/tests/own_top_k.py:TopK", "step": 0.1},
 ]
 
 

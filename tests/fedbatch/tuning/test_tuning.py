@@ -67,7 +67,7 @@ def test_every_runtime_picks_the_same_values_and_the_chosen_give_the_same_number
     methods = [
         {"kind": "fedprox", "schedule": "tune", "prox": {"range": [0.01, 1]}},
         {"kind": f"{ROOT}/examples/clipped.py:Clipped", "warmup": {"grid": [0, 0.5]}},
-        {"kind": f"{ROOT}/examples/top_k.py:TopK", "step": 0.1, "k": {"range": [1, 5]}},
+        {"kind": f"{ROOT}/tests/own_top_k.py:TopK", "step": 0.1, "k": {"range": [1, 5]}},
     ]
     keys = SMALL | {"strategies": methods, "tune": {"budget": 40}, "trials": 3}
     results = run(keys, out="out")
