@@ -71,4 +71,4 @@ def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None):
     before()
     cache = Cache(Path("cache"), "deployment")
     runtime = FlowerRuntime(grid, plan.cells, fleet.Terms(nodes, deadline), cache, lambda _: None)
-    return run_plan(plan, Options("deployment"), lambda _: tune_and_run(plan.cells, runtime))[0]
+    return run_plan(plan, Options("deployment"), lambda *_: tune_and_run(plan.cells, runtime))[0]

@@ -34,8 +34,8 @@ _APPLIES_TO = {
     "deadline": ("deployment",),
 }
 
-Executor = Callable[[Path | None], list[CellOutcome]]
-"""Runs a plan's cells, given the folder of the cache."""
+Executor = Callable[[Watcher, Path | None], list[CellOutcome]]
+"""A function that runs a plan's cells, given a watcher and the folder of the cache."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Pat
     def compute(cache: Path | None) -> Results:
         try:
             with blaming(plan.digests):
-                outcomes = executor(cache)
+                outcomes = executor(options.watcher, cache)
                 options.watcher(Status("Summarizing"))
                 here = (
                     Cache(cache, "local", plan.reads),
@@ -160,26 +160,25 @@ def _write_report(stored: ResultData, name: str, place: Path) -> None:
 
 def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor:
     if options.runtime == "local" and not options.ray:
-        return lambda cache: tune_and_run(
-            plan.cells,
-            LocalRuntime(Cache(cache, "local", plan.reads), options.watcher, options.jobs),
+        return lambda watcher, cache: tune_and_run(
+            plan.cells, LocalRuntime(Cache(cache, "local", plan.reads), watcher, options.jobs)
         )
     from fedbatch.runtimes import ray_cluster
     from fedbatch.runtimes.flower import launchers
+    from fedbatch.runtimes.flower.fleet import Terms
 
     if options.ray:
         launchers.require_ray("--ray")
         ray_cluster.check_address(options.ray)
-        return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells, options.watcher)
+        return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells)
     launchers.check_message_size(plan)
     if options.runtime == "simulation":
         launchers.require_ray("the simulation")
-        return partial(launchers.simulate, plan, options.jobs, options.watcher)
+        return partial(launchers.simulate, plan, options.jobs)
     launchers.require_deployable(plan.source, plan.scenarios)
-    terms = launchers.deployment_terms(options.nodes, options.deadline)
+    terms = Terms(options.nodes, options.deadline or launchers.DEFAULT_DEADLINE)
     if options.superlink:
         launchers.check_connection(options.superlink)
-        running = launchers.running_on(options.superlink, plan, terms, options.watcher)
-        return until_stored.enter_context(running)
+        return until_stored.enter_context(launchers.running_on(options.superlink, plan, terms))
     nodes = launchers.node_count(plan.most_clients, options.nodes)
-    return partial(launchers.deploy_here, plan, terms._replace(nodes=nodes), options.watcher)
+    return partial(launchers.deploy_here, plan, terms._replace(nodes=nodes))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,11 @@ def labelling(plan: Plan, watcher: Watcher, callbacks: Sequence[Callback] = ()) 
         metrics = {
             name: float(v) for name, v in with_excesses(reading.metrics, planned.info).items()
         }
-        return reading._replace(label=planned.label, point=planned.point, metrics=metrics)
+        return replace(reading, label=planned.label, point=planned.point, metrics=metrics)
 
     def watch(status: Status) -> None:
         readings = list(map(labelled, status.readings))
-        watcher(status._replace(readings=readings))
+        watcher(replace(status, readings=readings))
         for reading in (each for each in readings if each.metrics):
             for callback in callbacks:
                 callback(reading)

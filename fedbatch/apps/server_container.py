@@ -12,7 +12,6 @@ from typing import Any
 from clients.support.files import digest
 from clients.support.user_code import digests_with_dependencies
 from fedbatch.api.pipeline import Options, run_plan
-from fedbatch.api.watching import labelling
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import copy_contents, hand_over, umask
 from fedbatch.base.progress import Status, Watcher
@@ -29,12 +28,10 @@ from fedbatch.experiment.problems.problem_info import (
     learn_problem,
     problem_info,
 )
-from fedbatch.runtimes.flower.launchers import (
-    check_message_size,
-    deployment_terms,
-    require_deployable,
-)
-from fedbatch.runtimes.flower.submission import Order, submit
+from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
+from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells
+from fedbatch.runtimes.flower.submission import submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
 from fedbatch.tuning.stages import CellOutcome
@@ -141,14 +138,13 @@ def run_scenario(entrance: Gateway) -> None:
         raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
     watcher = log_watcher()
     options = Options("deployment", parent=Path(_RESULTS.name), watcher=watcher, deadline=deadline)
-    terms = deployment_terms(entrance.nodes, deadline)
+    terms = Terms(entrance.nodes, deadline)
 
-    def send(order: Order, files: Iterable[str], watcher: Watcher = watcher) -> Any:
+    def send(order: Order, files: Iterable[str], watcher: Watcher) -> Any:
         if not entrance.is_open:
             watcher(Status("Starting the SuperLink"))
-        return submit(
-            entrance.sandbox, replace(order, places=share_inputs(files)), watcher, entrance.link
-        )
+        places = share_inputs(files)
+        return submit(entrance.sandbox, order, watcher, entrance.link, places=places)
 
     def learn(problem: Problem, weighting: Weighting) -> ProblemInfo:
         kept = {
@@ -163,10 +159,8 @@ def run_scenario(entrance: Gateway) -> None:
             path: digest(path, key) for path, key in problem.files.items() if path not in kept
         }
         digests |= digests_with_dependencies(digests)
-        surveys, description = send(
-            Order("deployment", [], terms, sites=(problem.model_dump(mode="json"), digests)),
-            digests,
-        )
+        order = DescribeSites(problem=problem, digests=digests, terms=terms)
+        surveys, description = send(order, digests, watcher)
         digests |= surveys.digests
         return problem_info(problem, weighting, digests, surveys.sites, description)
 
@@ -176,12 +170,9 @@ def run_scenario(entrance: Gateway) -> None:
 
     checkpoints = _STATE / "checkpoints" / plan.fingerprint("deployment")
 
-    def tune_and_run(_: Path | None) -> list[CellOutcome]:
-        return send(
-            Order("deployment", plan.cells, terms, checkpoints),
-            plan.digests,
-            labelling(plan, watcher),
-        )
+    def tune_and_run(watcher: Watcher, _: Path | None) -> list[CellOutcome]:
+        order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, cache=checkpoints)
+        return send(order, plan.digests, watcher)
 
     results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), tune_and_run)
     shutil.rmtree(checkpoints, ignore_errors=True)

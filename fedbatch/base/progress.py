@@ -1,30 +1,33 @@
-"""How a run tells whoever is watching where it stands."""
+"""How a run reports its progress."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 
-class Reading(NamedTuple):
-    """Where a strategy's first trial stands."""
+@dataclass(frozen=True)
+class Reading:
+    """A strategy's first trial at one round."""
 
     cell: int
-    """Is the strategy's place in the results."""
+    """The strategy's row in the results."""
     round: int
     K: int
     metrics: Mapping[str, float]
-    """Is empty while tuning, and between the rounds of the curves."""
+    """The metrics by name. There are none while tuning, or between the rounds of the curves."""
     label: str = ""
-    point: Mapping[str, Any] = {}
-    """Has the sweep's values."""
+    point: Mapping[str, Any] = field(default_factory=dict)
+    """The sweep's values."""
 
 
-class Status(NamedTuple):
+@dataclass(frozen=True)
+class Status:
     stage: str
     done: float = 0.0
-    """Is the share of the stage that is done, from 0 to 1."""
+    """The finished share of the stage, from 0 to 1."""
     detail: str = ""
     readings: Sequence[Reading] = ()
-    """Has those that are new since the last status."""
+    """The readings since the last status."""
 
 
 Watcher = Callable[[Status], None]

@@ -149,7 +149,7 @@ class ClaimRunner:
         plan = make_plan(read_source(keys))
         runtime = _SabotagedRuntime(Cache(None, "local"), unwatched, None)
         runtime.sabotage = sabotage
-        return run_plan(plan, Options(), lambda _: tune_and_run(plan.cells, runtime))[0]
+        return run_plan(plan, Options(), lambda *_: tune_and_run(plan.cells, runtime))[0]
 
     def rows(
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -30,9 +31,10 @@ class _Standings:
             self.stage, self.latest = status.stage, {}
         for reading in status.readings:
             before = self.latest.get(reading.cell, reading)
-            self.latest[reading.cell] = reading._replace(metrics=reading.metrics or before.metrics)
+            self.latest[reading.cell] = replace(reading, metrics=reading.metrics or before.metrics)
         shown = sorted(self.latest.values(), key=lambda each: (each.round == each.K, each.cell))
-        return [printable(_line(each)) for each in sorted(shown[:_STRATEGIES_SHOWN])]
+        shown = sorted(shown[:_STRATEGIES_SHOWN], key=lambda each: each.cell)
+        return [printable(_line(each)) for each in shown]
 
 
 def _line(reading: Reading) -> str:
@@ -49,7 +51,10 @@ def log_watcher() -> Watcher:
     def watch(status: Status) -> None:
         nonlocal last, printed_at, listed_at
         lines, now = standings.lines(status), time.monotonic()
-        due = now - printed_at > _LOG_SECONDS and status[:3] != last[:3]
+        due = now - printed_at > _LOG_SECONDS and (status.done, status.detail) != (
+            last.done,
+            last.detail,
+        )
         slow_step = now - printed_at > 1 and status.done != last.done and status.detail
         if due or slow_step or status.stage != last.stage or (status.detail and not last.detail):
             parts = [status.stage, f"{status.done:.0%}" if status.done else "", status.detail]

@@ -1,9 +1,10 @@
 """The places that a plan can run on Flower, and what is checked before it starts."""
 
 import os
+import subprocess
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.runtimes.flower.orders import Release, RunCells
 from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
 from fedbatch.runtimes.flower.sandbox import Sandbox
-from fedbatch.runtimes.flower.submission import Order, acknowledge, submit
+from fedbatch.runtimes.flower.submission import start_run, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
 from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.schema import Scenario
@@ -102,10 +104,6 @@ def node_count(M: int, asked: int | None) -> int:
     return asked or min(DEFAULT_NODES, M)
 
 
-def deployment_terms(nodes: int | None, deadline: float | None) -> Terms:
-    return Terms(nodes, deadline or DEFAULT_DEADLINE)
-
-
 def simulate(
     plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None
 ) -> list[CellOutcome]:
@@ -115,7 +113,7 @@ def simulate(
     with Sandbox() as sandbox:
         link = start_superlink(sandbox, "--simulation")
         resources = f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus={cores}"
-        order = Order("simulation", plan.cells, Terms(nodes), cache)
+        order = RunCells(runtime="simulation", cells=plan.cells, terms=Terms(nodes), cache=cache)
         return submit(sandbox, order, watcher, link, ["--federation-config", resources])
 
 
@@ -134,7 +132,7 @@ def deploy_here(
                 if node.poll() is not None:
                     nodes[part] = start_supernode(sandbox, link, part, count)
 
-        order = Order("deployment", plan.cells, terms, cache)
+        order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, cache=cache)
         return submit(sandbox, order, watcher, link, tend=restart_dead_nodes)
 
 
@@ -157,16 +155,18 @@ def check_connection(name: str) -> None:
 
 @contextmanager
 def running_on(
-    connection: str, plan: Plan, terms: Terms, watcher: Watcher
-) -> Iterator[Callable[[Path | None], list[CellOutcome]]]:
+    connection: str, plan: Plan, terms: Terms
+) -> Iterator[Callable[[Watcher, Path | None], list[CellOutcome]]]:
     """Yield what runs the plan on a user's SuperLink, which keeps its checkpoints until this ends well."""
-    order = Order("deployment", plan.cells, terms, server_cache=plan.fingerprint("deployment"))
+    name = plan.fingerprint("deployment")
+    order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, server_cache=name)
     with Sandbox() as sandbox:
         sandbox.environment["FLWR_HOME"] = str(_flower_home())
 
-        def run(_: Path | None) -> list[CellOutcome]:
+        def run(watcher: Watcher, _: Path | None) -> list[CellOutcome]:
             watcher(Status(f"Submitting to {connection}"))
             return submit(sandbox, order, watcher, connection)
 
         yield run
-        acknowledge(sandbox, order, connection)
+        with suppress(subprocess.TimeoutExpired):
+            start_run(sandbox, Release(server_cache=name), connection).communicate(timeout=60)

@@ -9,7 +9,7 @@ from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.apps import client_app, node
 from fedbatch.engine import codec
 from fedbatch.experiment.plan import make_plan
-from fedbatch.runtimes.flower import host, internals, launchers, owner_only, submission
+from fedbatch.runtimes.flower import host, internals, launchers, orders, owner_only
 from fedbatch.runtimes.flower.records import unpack
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
@@ -118,7 +118,7 @@ def test_memory_is_flat_over_500_rounds_and_a_killed_worker_changes_no_number(su
 def test_large_results_arrive_before_the_checkpoints_go(superlink, monkeypatch):
     keys = SMALL | {"M": 1, "H": 1, "K": 1, "heterogeneity": 0, "trials": 3_100_000}
     keys |= {"objective": {"kind": "quadratic", "dim": 1, "mu": 1}, "curve_points": 0}
-    checkpoints = submission.checkpoints_on_server(
+    checkpoints = orders.checkpoints_on_server(
         make_plan(read_source(keys)).fingerprint("deployment")
     )
     submit, seen = launchers.submit, []

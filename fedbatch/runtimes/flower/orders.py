@@ -1,0 +1,51 @@
+"""What a launcher asks of the ServerApp.
+
+Orders are JSON, and not the codec's bytes. Validating a problem may load a user's file, which no
+reply of a node must be able to cause.
+"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
+
+from fedbatch.base.files import user_cache
+from fedbatch.experiment.cells import Cell
+from fedbatch.runtimes.flower.fleet import Terms
+from fedbatch.scenario.problem import Problem
+
+
+class RunCells(BaseModel):
+    """Tune and run the cells, and return their outcomes."""
+
+    kind: Literal["run"] = "run"
+    runtime: str
+    cells: list[Cell]
+    terms: Terms
+    cache: Annotated[Path, AfterValidator(Path.absolute)] | None = None
+    server_cache: str | None = None
+    """The name of checkpoints on the server's own disk, in place of `cache`."""
+
+
+class DescribeSites(BaseModel):
+    """Return the surveys and the description of sites that keep their data."""
+
+    kind: Literal["describe"] = "describe"
+    problem: Problem
+    digests: dict[str, str]
+    terms: Terms
+
+
+class Release(BaseModel):
+    """Delete a run's checkpoints, since its results are stored."""
+
+    kind: Literal["release"] = "release"
+    server_cache: str
+
+
+Order = RunCells | DescribeSites | Release
+ORDERS: TypeAdapter[Order] = TypeAdapter(Annotated[Order, Field(discriminator="kind")])
+
+
+def checkpoints_on_server(name: str) -> Path:
+    return user_cache() / "checkpoints" / name
