@@ -11,7 +11,9 @@ from clients.protocol.turns import Turns
 from clients.solvers import LocalSGD, LocalSolver
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats, Ints, checked
-from clients.support.parts import NEGLIGIBLE, Part, checked_changes, key, split_result
+from clients.support.errors import DataError
+from clients.support.parts import NEGLIGIBLE, Part, key
+from clients.support.state import call_part, checked_changes, first_state, named
 from clients.uploads import Upload
 from strategies.aggregators import Aggregator, Mean
 from strategies.aggregators.server_clip import ServerClip
@@ -90,10 +92,29 @@ class Algorithm(Part):
 
     def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
         """Return the server's state that changed. The model is `x` among it."""
-        x, what = state["x"], f"{self.server.name}.update"
-        result = self.server.update(x, aggregate[UPDATE], state, round)
-        moved, changes = split_result(result, state, what)
-        return changes | {"x": checked(moved, x.shape, what)}
+        x, update = state["x"], self.server.update
+        moved, changes = call_part(
+            "server.", update, x, aggregate[UPDATE], state=state, context=round
+        )
+        return changes | {"x": checked(moved, x.shape, named(update))}
+
+    def first_server_state(self, x: Floats) -> Arrays:
+        """Return the server's state before the first round: the model `x`, and that of each part."""
+        if "x" in (own := first_state("", self.init, x)):
+            raise DataError(f"{self.name}.init begins the state 'x', which is taken. Rename it.")
+        own |= first_state("aggregator.", self.aggregator.init, self.like_message(x))
+        return {"x": x} | own | first_state("server.", self.server.init, x)
+
+    def first_client_state(self, x: Floats) -> Arrays:
+        """Return a client's state before its first turn: the algorithm's, and that of each part."""
+        state = first_state("", self.init_client, x) | first_state("solver.", self.solver.init, x)
+        for position, upload in enumerate(self.uploads):
+            state |= first_state(f"uploads.{position}.", upload.init, self.like_message(x))
+        return state
+
+    def like_message(self, x: Floats) -> Floats:
+        """Return x as wide as a whole message, which is what uploads and aggregators work on."""
+        return x if len(self.solver.sends) == 1 else np.tile(x, len(self.solver.sends))
 
     def side_means(self, round: Round, counts: Ints) -> Arrays:
         """Return the means over all clients of those `side_messages` that follow from their samples."""
@@ -101,9 +122,8 @@ class Algorithm(Part):
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the solver, and return its message by name."""
-        what = f"{self.solver.name}.solve"
-        message, changes = split_result(self.solver.solve(x, state, client), state, what)
-        return _named(message, x, what), changes
+        message, changes = call_part("solver.", self.solver.solve, x, state=state, context=client)
+        return _by_name(message, x, named(self.solver.solve)), changes
 
     def upload(self, message: Arrays, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the uploads on the message, as one vector."""
@@ -112,19 +132,17 @@ class Algorithm(Part):
         vector, changes = joined(message), Arrays()
         for position, upload in enumerate(self.uploads):
             client.draw_for(f"upload {position}")
-            what = f"{upload.name}.apply"
-            sent, own = split_result(upload.apply(vector, state, client), state, what)
-            vector, changes = checked(sent, vector.shape, what), changes | own
+            sent, own = call_part(
+                f"uploads.{position}.", upload.apply, vector, state=state, context=client
+            )
+            vector, changes = checked(sent, vector.shape, named(upload.apply)), changes | own
         return split_like(vector, message), changes
 
     def take_turns(self, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run all that happens on the clients, and check what comes of it."""
-        what = f"{self.name}.client_update"
-        message, changes = split_result(self.client_update(client.x, state, client), state, what)
-        message = _named(message, client.x, what)
-        kept = checked_changes(
-            self.remember(message, state, client), state, f"{self.name}.remember"
-        )
+        message, changes = call_part("", self.client_update, client.x, state=state, context=client)
+        message = _by_name(message, client.x, named(self.client_update))
+        kept = checked_changes(self.remember(message, state, client), state, self.remember)
         return message, changes | kept
 
     def allot(self, turns: Turns, round: Round, stride: int) -> tuple[Turns, int]:
@@ -224,7 +242,7 @@ def split_like(vector: Floats, message: Arrays) -> Arrays:
     return dict(zip(message, np.split(vector, ends, axis=-1), strict=True))
 
 
-def _named(message: Any, x: Floats, what: str) -> Arrays:
+def _by_name(message: Any, x: Floats, what: str) -> Arrays:
     """Return a message as named arrays. Each is like the model, or else one number a lane."""
     if not isinstance(message, dict):
         return {UPDATE: checked(message, x.shape, what)}

@@ -23,20 +23,20 @@ class AdamW(LocalSolver, deterministic=True):
 
     def init(self, x: Floats) -> Arrays:
         return {
-            "adam_m": np.zeros_like(x),
-            "adam_v": np.zeros_like(x),
-            "adam_t": np.zeros((len(x), 1)),
+            "m": np.zeros_like(x),
+            "v": np.zeros_like(x),
+            "t": np.zeros((len(x), 1)),
         }
 
     def step_scale(self, scale: float, on_gradients: bool) -> float:
         return 0.25  # a step is a distance, whatever the gradient's size
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Floats, Arrays]:
-        y, m, v, t = x, state["adam_m"], state["adam_v"], state["adam_t"]
+        y, m, v, t = x, state["m"], state["v"], state["t"]
         beta1, beta2 = self.client_beta1, self.client_beta2
         for step in client.steps:
             g, t = client.gradient(y), t + 1
             m, v = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g * g
             spread = np.sqrt(v / (1 - beta2**t)) + _EPSILON
             y = (1 - step * self.weight_decay) * y - step / (1 - beta1**t) * m / spread
-        return x - y, {"adam_m": m, "adam_v": v, "adam_t": t}
+        return x - y, {"m": m, "v": v, "t": t}

@@ -9,8 +9,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 
 import numpy as np
 
-from clients.support.arrays import Arrays, Floats, checked
-from clients.support.errors import DataError
+from clients.support.arrays import Arrays, Floats
 
 REQUIRED: Any = type("Required", (), {"__repr__": lambda _: "required"})()
 """Is the default of a key that a scenario must give."""
@@ -167,20 +166,3 @@ class Part:
 def is_zero(value: Any) -> bool:
     """Return whether a key is switched off. One that differs by lane never is."""
     return np.ndim(value) == 0 and not value
-
-
-def split_result(result: Any, state: Arrays, what: str) -> tuple[Any, Arrays]:
-    """Return what a part's method gave, and its checked changes of state, which it may leave out."""
-    value, changes = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
-    return value, checked_changes(changes, state, what)
-
-
-def checked_changes(changes: Any, state: Arrays, what: str) -> Arrays:
-    if not isinstance(changes, Mapping):
-        raise DataError(f"{what} must give its state as a dict of arrays")
-    for name in changes.keys() - state.keys():
-        raise DataError(f"{what} returned the state {name!r}, which no `init` has begun")
-    return {
-        name: checked(values, state[name].shape, f"{what}, for the state {name!r},")
-        for name, values in changes.items()
-    }

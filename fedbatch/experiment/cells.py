@@ -25,7 +25,6 @@ from fedbatch.scenario.problem import Problem
 from strategies.algorithm import Algorithm
 from strategies.assembly.blueprint import assemble, set_option
 from strategies.federation.faults import Fault
-from strategies.federation.server import first_client_state
 
 _MOST_KEPT = 2**22
 """Bounds the numbers that the cache keeps of a cell, in order to go on with more rounds."""
@@ -290,7 +289,7 @@ def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int
     """Return about how many numbers the server holds for each lane."""
     try:
         state = sum(
-            values.size for values in first_client_state(algorithm, np.zeros((1, dim))).values()
+            values.size for values in algorithm.first_client_state(np.zeros((1, dim))).values()
         )
     except Exception:  # a user's `init` is blamed when it runs
         state = 0

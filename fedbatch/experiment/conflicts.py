@@ -12,7 +12,6 @@ from fedbatch.experiment.cells import RunSpec
 from fedbatch.scenario.conditions import DISTINCT_CLIENTS, EvenWork
 from fedbatch.scenario.schema import MAX_SAMPLE_INDEX, Scenario
 from strategies.aggregators import Private, Robust
-from strategies.federation.server import first_client_state
 
 
 def check_work(scenario: Scenario, M: int) -> None:
@@ -78,7 +77,7 @@ def _privacy(spec: RunSpec, asked: Private, described: Description) -> dict[str,
         or spec.client_sampling == "by_size"
         or (spec.client_sampling in DISTINCT_CLIENTS and spec.participation < 1),
         "cannot cover state that clients keep between rounds, as feedback, AdamW and variates do": bool(
-            first_client_state(algorithm, np.zeros((1, len(described.start))))
+            algorithm.first_client_state(np.zeros((1, len(described.start))))
         ),
         "cannot cover a model's buffers, such as BatchNorm's statistics. Use GroupNorm or LayerNorm": bool(
             described.buffers is not None and described.buffers.size

@@ -134,9 +134,7 @@ class _Rounds:
             first.state,
             Turns(np.arange(info.M), np.zeros(info.M, int), info.weights),
         )
-        self.shapes = {
-            name: v.shape[1:] for name, v in ({"x": state.arrays["x"]} | state.arrays).items()
-        }
+        self.shapes = {name: v.shape[1:] for name, v in (state.arrays).items()}
         self.client_shapes = {name: v.shape[1:] for name, v in state.clients.rows.items()}
         self.start = self._packed(state, np.zeros((1, (info.dim + 1) * self.averaged)))[0]
         self.size = len(self.start)

@@ -5,7 +5,7 @@ sample clients → local solver → uploads → aggregator → server optimizer
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support.arrays import Arrays, Floats, Ints, checked, read_only, rows_of
 from clients.support.errors import DataError
-from clients.support.parts import checked_changes, split_result
+from clients.support.state import call_part, checked_changes, named
 from strategies.algorithm import Algorithm, joined, split_like
 from strategies.federation.client_states import ClientStates
 from strategies.federation.costs import Costs
@@ -86,17 +86,13 @@ class Server:
 
     def begin(self, x: Floats, buffers: Floats | None = None) -> ServerState:
         algorithm, x = self.algorithm, read_only(x)
-        whole = _like_message(algorithm, x)
-        own = _first_state(
-            [(algorithm.init, x), (algorithm.aggregator.init, whole), (algorithm.server.init, x)]
-        )
-        first = first_client_state(algorithm, x)
+        first = algorithm.first_client_state(x)
         if missing := set(algorithm.totals) - set(first):
             raise DataError(f"{algorithm.name}.totals names {missing.pop()!r}, which no client has")
         clients = ClientStates.begin(first, len(self.first.weights), len(x), algorithm.totals)
-        standing = {"message": np.zeros_like(whole)} if algorithm.stands else {}
+        standing = {"message": np.zeros_like(algorithm.like_message(x))} if algorithm.stands else {}
         return ServerState(
-            own | {"x": x},
+            algorithm.first_server_state(x),
             clients,
             buffers,
             ClientStates.begin(standing, len(self.first.weights), len(x), ()),
@@ -165,7 +161,7 @@ class Server:
         if algorithm.solver.sends_gradient:
             aggregate = {name: round.step * values for name, values in aggregate.items()}
         changes = algorithm.server_update(aggregate | side, arrays, round)
-        state.arrays = arrays | checked_changes(changes, arrays, f"{algorithm.name}.server_update")
+        state.arrays = arrays | checked_changes(changes, arrays, algorithm.server_update)
         idle: Any = shares == 0
         if not algorithm.aggregator.acts_when_empty:
             pace = np.where(idle, 0.0, asked.attendance.pace)
@@ -222,11 +218,15 @@ class Server:
             aggregator, state = self.algorithm.aggregator.at(own), rows_of(arrays, own)
             if not (len(stacked) or aggregator.acts_when_empty):
                 continue
-            what = f"{aggregator.name}.combine"
-            result, changes = split_result(
-                aggregator.combine(stacked, weights, state, round.at(own)), state, what
+            result, changes = call_part(
+                "aggregator.",
+                aggregator.combine,
+                stacked,
+                weights,
+                state=state,
+                context=round.at(own),
             )
-            combined[own] = checked(result, stacked.shape[1:], what)
+            combined[own] = checked(result, stacked.shape[1:], named(aggregator.combine))
             for name, values in changes.items():
                 arrays[name] = arrays[name].copy()
                 arrays[name][own] = values
@@ -260,31 +260,10 @@ class Server:
         return Costs(samples, heard * up, served * down, slowest, link)
 
 
-def first_client_state(algorithm: Algorithm, x: Floats) -> Arrays:
-    uploads = [(upload.init, _like_message(algorithm, x)) for upload in algorithm.uploads]
-    return _first_state([(algorithm.init_client, x), (algorithm.solver.init, x), *uploads])
-
-
 def _part_way(old: Floats, new: Floats, share: Any) -> Floats:
     """Return the point that lies each lane's share of the way from `old` to `new`."""
     share = share.reshape(-1, *[1] * (old.ndim - 1))
     return np.where(share == 1, new, np.where(share == 0, old, old + share * (new - old)))
-
-
-def _like_message(algorithm: Algorithm, x: Floats) -> Floats:
-    """Return x as wide as a whole message, which is what uploads and aggregators work on."""
-    return x if len(algorithm.solver.sends) == 1 else np.tile(x, len(algorithm.solver.sends))
-
-
-def _first_state(inits: Iterable[tuple[Any, Floats]]) -> Arrays:
-    state: Arrays = {}
-    for init, x in inits:
-        what = f"{init.__self__.name}.{init.__name__}"
-        for name, values in init(x).items():
-            if name in state or name == "x":
-                raise DataError(f"{what} begins the state {name!r}, which is taken. Rename it.")
-            state[name] = checked(values, (len(x), *np.shape(values)[1:]), f"{what}, for {name!r},")
-    return state
 
 
 def _by_attendance(

@@ -157,7 +157,7 @@ def test_a_parts_keys_are_checked_against_their_annotations(keys, message):
         (
             '{"turns": state["turns"] + 1}',
             '{"turn": 1}',
-            "the state 'turn', which no `init` has begun",
+            "the state 'turn', which its `init` has not begun",
         ),
         (
             "client.gradient(y)\n        return x",
@@ -218,3 +218,52 @@ def test_the_changelogs_upgrade_of_a_strategy_class_takes_the_steps_that_it_took
     )
     np.testing.assert_allclose(results.models[0]["x"], 1 - 4 * 0.1)
     assert results.summary["results"][0]["bytes_up"] == 2 * 4 * 16 / 8
+
+
+def test_parts_with_the_same_names_in_their_state_compose():
+    class Twice(fedbatch.Algorithm):
+        solver = fedbatch.parts.MeanGradient()
+        uploads = (fedbatch.parts.TopK(k=2, feedback="ef"), fedbatch.parts.TopK(k=1, feedback="ef"))
+
+    x0, step = np.array([3.1, -2.3, 1.07, 0.53]), 0.3
+    x, owed = x0, np.zeros((2, 4))
+    for _ in range(9):
+        message = x
+        for stage, k in enumerate((2, 1)):
+            wanted = message + owed[stage]
+            message = np.where(np.abs(wanted) >= np.sort(np.abs(wanted))[-k], wanted, 0)
+            owed[stage] = wanted - message
+        x = x - step * message
+    np.savez("bowl.npz", A=np.eye(4)[None], b=np.zeros((1, 4)))
+    keys = {
+        "H": 1,
+        "K": 9,
+        "x0": x0.tolist(),
+        "objective": {"kind": "quadratic", "file": "bowl.npz"},
+    }
+    results = run(keys, strategies={"kind": Twice, "step": step})
+    np.testing.assert_allclose(results.models[0]["x"], x, rtol=1e-12)
+
+
+def test_a_part_reads_the_algorithms_state_and_an_algorithm_that_of_its_parts():
+    seen = []
+
+    class Counting(fedbatch.ServerOptimizer):
+        def init(self, x):
+            return {"count": np.zeros((len(x), 1))}
+
+        def update(self, x, aggregate, state, round):
+            return x, {"count": state["count"] + state["stride"]}
+
+    class Watching(fedbatch.Algorithm):
+        server = Counting()
+
+        def init(self, x):
+            return {"count": np.full((len(x), 1), -1), "stride": np.full((len(x), 1), 2)}
+
+        def broadcast(self, state, round):
+            seen.append((state["count"][0, 0], state["server.count"][0, 0]))
+            return {}
+
+    run(K=4, strategies={"kind": Watching, "step": 0.1})
+    assert seen[-4:] == [(-1, 0), (-1, 2), (-1, 4), (-1, 6)]

@@ -26,7 +26,6 @@ from clients.support import noise
 from clients.support.noise import Noise
 from clients.support.streams import stream_key
 from strategies.assembly.blueprint import assemble
-from strategies.federation.server import first_client_state
 
 M, LANES, DIM, H = 5, 45, 6, 6
 HELD = range(1, 4)
@@ -99,7 +98,7 @@ def requests():
         )
         algorithm = assemble(recipe)
         state = {
-            name: random.normal(size=(M * LANES, DIM)) for name in first_client_state(algorithm, x)
+            name: random.normal(size=(M * LANES, DIM)) for name in algorithm.first_client_state(x)
         }
         return Train(
             algorithm, recipe, x, {}, state, None, samples, turns, steps, Schedule("linear"), output, 0, 2, True

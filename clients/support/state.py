@@ -1,0 +1,53 @@
+"""The state of parts. Each has its own, so any two of them compose.
+
+A state is named arrays with a row for each lane. A part's names stand under its place in the
+algorithm, as in `server.m`, and the algorithm's own under none.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from clients.support.arrays import Arrays, Floats, checked
+from clients.support.errors import DataError
+
+
+def first_state(place: str, init: Callable[[Floats], Arrays], x: Floats) -> Arrays:
+    """Return the state that a part's `init` begins, under its place."""
+    return {
+        place + name: checked(v, (len(x), *np.shape(v)[1:]), f"{named(init)}, for {name!r},")
+        for name, v in init(x).items()
+    }
+
+
+def call_part(
+    place: str, method: Callable[..., Any], *inputs: Floats, state: Arrays, context: Any
+) -> tuple[Any, Arrays]:
+    """Return what a part's method gives, and the changes of its state under its place.
+
+    The part sees its own state, and may read the algorithm's.
+    """
+    own = {n.removeprefix(place): v for n, v in state.items() if n.startswith(place)}
+    result = method(*inputs, {n: v for n, v in state.items() if "." not in n} | own, context)
+    value, changes = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
+    return value, {place + n: v for n, v in checked_changes(changes, own, method).items()}
+
+
+def checked_changes(changes: Any, state: Arrays, method: Callable[..., Any]) -> Arrays:
+    """Return the changes of state that a method gave, if they fit the state."""
+    if not isinstance(changes, Mapping):
+        raise DataError(f"{named(method)} must give its state as a dict of arrays")
+    for name in changes.keys() - state.keys():
+        raise DataError(
+            f"{named(method)} returned the state {name!r}, which its `init` has not begun"
+        )
+    return {
+        name: checked(values, state[name].shape, f"{named(method)}, for the state {name!r},")
+        for name, values in changes.items()
+    }
+
+
+def named(method: Any) -> str:
+    """Return a bound method's name for a message, as in "TopK.apply"."""
+    return f"{type(method.__self__).__name__}.{method.__name__}"
