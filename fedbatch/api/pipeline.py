@@ -165,7 +165,7 @@ def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor
         )
     from fedbatch.runtimes import ray_cluster
     from fedbatch.runtimes.flower import launchers
-    from fedbatch.runtimes.flower.fleet import Terms
+    from fedbatch.runtimes.flower.orders import Terms
 
     if options.ray:
         launchers.require_ray("--ray")

@@ -54,7 +54,7 @@ def serve(options: argparse.Namespace) -> None:
     from fedbatch.runtimes.flower import internals
     from fedbatch.runtimes.flower.records import pack, token_of, unpack
 
-    if options.stock or not internals.available():
+    if options.stock or not internals.AVAILABLE:
         sys.exit(subprocess.call(stock_command(options)))
     logging.getLogger("flwr").setLevel(logging.CRITICAL if options.quiet else logging.WARNING)
     if options.quiet:

@@ -18,13 +18,13 @@ from fedbatch.base.progress import Watcher
 from fedbatch.engine import codec
 from fedbatch.engine.cache import Cache
 from fedbatch.runtimes.flower.events import Failed, Finished, emit
-from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.orders import (
     ORDERS,
     DescribeSites,
     Order,
     Release,
     RunCells,
+    Terms,
     checkpoints_on_server,
 )
 from fedbatch.runtimes.flower.runtime import FlowerRuntime

@@ -28,9 +28,8 @@ from fedbatch.experiment.problems.problem_info import (
     learn_problem,
     problem_info,
 )
-from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
-from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells
+from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells, Terms
 from fedbatch.runtimes.flower.submission import submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source

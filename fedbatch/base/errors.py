@@ -1,5 +1,7 @@
 """The two ways that fedbatch fails, each with one message for the user."""
 
+RESUME = "The same command resumes from the last finished round."
+
 
 class InputError(ValueError):
     """The scenario, its data or an option is wrong. Nothing ran. The command exits with 2."""

@@ -16,26 +16,18 @@ from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from clients.support.errors import listed
-from fedbatch.base.errors import RunError
+from fedbatch.base.errors import RESUME, RunError
 from fedbatch.engine import codec
 from fedbatch.runtimes.flower import internals
 from fedbatch.runtimes.flower.messages import Answers, Batch, NodeFailure
+from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.runtimes.flower.records import pack, size, unpack
-
-RESUME = "The same command resumes from the last finished round."
 
 _PATIENCE_SECONDS = 45
 """Is the wait until a message counts as lost, unless rounds were slow. It doubles each time."""
 _REPORT_SECONDS = 1
 _ATTEMPTS_WITHOUT_DEADLINE = 3
 _HOPELESS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
-
-
-class Terms(NamedTuple):
-    nodes: int | None = None
-    """Counts the nodes. If it is None, their own configuration says how many they are."""
-    deadline: float = math.inf
-    """Is the most seconds to wait for all the replies of one round."""
 
 
 class Traffic(NamedTuple):

@@ -16,9 +16,7 @@ from fedbatch.base.progress import Status, Watcher
 from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.built_in import HELD_OUT
-from fedbatch.runtimes.flower.fleet import Terms
-from fedbatch.runtimes.flower.orders import Release, RunCells
-from fedbatch.runtimes.flower.records import MAX_MESSAGE_BYTES
+from fedbatch.runtimes.flower.orders import Release, RunCells, Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.submission import start_run, submit
 from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
@@ -30,6 +28,7 @@ from strategies.aggregators import Private
 
 DEFAULT_NODES = 4
 DEFAULT_DEADLINE = 300
+MAX_MESSAGE_BYTES = 256_000_000
 
 
 def check_message_size(plan: Plan) -> None:

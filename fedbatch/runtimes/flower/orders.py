@@ -4,15 +4,22 @@ Orders are JSON, and not the codec's bytes. Validating a problem may load a user
 reply of a node must be able to cause.
 """
 
+import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
 from fedbatch.base.files import user_cache
 from fedbatch.experiment.cells import Cell
-from fedbatch.runtimes.flower.fleet import Terms
 from fedbatch.scenario.problem import Problem
+
+
+class Terms(NamedTuple):
+    nodes: int | None = None
+    """The number of nodes, or None if their own configuration says it."""
+    deadline: float = math.inf
+    """The most seconds to wait for all the replies of one round."""
 
 
 class RunCells(BaseModel):

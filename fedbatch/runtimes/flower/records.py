@@ -3,7 +3,6 @@
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, RecordDict
 
-MAX_MESSAGE_BYTES = 256_000_000
 _MOST_IN_ONE_PIECE = 4_000_000
 
 

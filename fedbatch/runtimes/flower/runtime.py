@@ -18,8 +18,9 @@ from fedbatch.engine.outcomes import Outcome
 from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.cells import Cell, Job, RunSpec
 from fedbatch.experiment.problems.problem_info import settle
-from fedbatch.runtimes.flower.fleet import Fleet, Terms
+from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.messages import Answers, Batch, Work
+from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.stages import stage_lengths
 

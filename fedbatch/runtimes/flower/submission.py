@@ -14,12 +14,11 @@ from typing import Any
 import tomli_w
 
 from fedbatch.base.build import build_id
-from fedbatch.base.errors import RunError
+from fedbatch.base.errors import RESUME, RunError
 from fedbatch.base.files import relocated
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.engine import codec
 from fedbatch.runtimes.flower import events
-from fedbatch.runtimes.flower.fleet import RESUME
 from fedbatch.runtimes.flower.orders import Order
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink

@@ -28,12 +28,11 @@ class Recording(ScriptedGrid):
 
 
 def test_the_installed_flower_has_the_private_names():
-    assert internals.available()
+    assert internals.AVAILABLE
 
 
 def test_with_another_flower_a_stock_supernode_does_the_work(monkeypatch):
-    monkeypatch.setattr(internals, "_KNOWN_VERSION", "0.")
-    monkeypatch.setattr(internals, "_private", internals._private.__wrapped__)
+    monkeypatch.setattr(internals, "AVAILABLE", False)
     started = []
     monkeypatch.setattr(node.subprocess, "call", started.append)
     with pytest.raises(SystemExit):
