@@ -11,10 +11,10 @@ from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.cells import Job, RunSpec
 from fedbatch.experiment.planned import PlannedCell
-from fedbatch.experiment.search_space import Axis, Configuration, Search
+from fedbatch.experiment.search_space import Axis, Search
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
-from fedbatch.tuning.heat import Score
+from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.stages import tune_and_run
 from fedbatch.tuning.tuner import Tuner
 from strategies.federation.costs import Costs
@@ -157,20 +157,22 @@ class Bench:
         """Return the setting at the step that wins a race for the least quantile."""
         quick, first, seen = _quick(known.planned), known.values["step"], dict[float, Candidate]()
 
-        def judge(candidates: list[Configuration], _: int) -> list[Score]:
-            if steps := [each["step"] for each in candidates if each["step"] not in seen]:
+        def measure(steps: list[float]) -> None:
+            if steps := [step for step in steps if step not in seen]:
                 found = self.quantiles.at(quick, known.values, steps, "search", trials, True)
                 seen.update(zip(steps, found, strict=True))
-            return [Score(seen[each["step"]].value) for each in candidates]
 
-        judge([{"step": first}], 1)
+        measure([first])
         by_law = seen[first].means in ("exact", "chernoff")
         low, high = (first * 2**octaves for octaves in _TAIL_OCTAVES)
         axis = Axis(name="step", low=low, high=high, plain=first, beyond=4)
-        search = Search(
-            axes=[axis], trials=1, budget=_STEPS_BY_LAW if by_law else _STEPS_BY_SAMPLING
-        )
-        return replace(seen[Tuner(search, "").run(judge).values["step"]], planned=known.planned)
+        budget = _STEPS_BY_LAW if by_law else _STEPS_BY_SAMPLING
+        tuner = Tuner(Search(axes=[axis], trials=1, budget=budget), "")
+        for stage in range(tuner.stages):
+            for heat, candidates, _ in tuner.ask(stage):
+                measure([each["step"] for each in candidates])
+                heat.tell(Tried(each, seen[each["step"]].value, 1) for each in candidates)
+        return replace(seen[tuner.best.values["step"]], planned=known.planned)
 
 
 def _quick(planned: PlannedCell) -> PlannedCell:

@@ -4,7 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -18,22 +18,16 @@ class Stage(NamedTuple):
     trials: int
 
 
-class Score(NamedTuple):
-    """How a candidate did. Lower is better."""
-
-    value: float
-    batches: Floats = np.zeros(1)
-    """The same statistic of some equal parts of its trials, which show how much of it is chance."""
-    training_loss: float = 0.0
-
-
 @dataclass(frozen=True)
 class Tried:
+    """How a candidate did. A lower score is better."""
+
     values: Configuration
     score: float
     trials: int
-    batches: Floats
-    training_loss: float
+    batches: Floats = field(default_factory=lambda: np.zeros(1))
+    """The same statistic of some equal parts of its trials, which show how much of it is chance."""
+    training_loss: float = 0.0
 
     @np.errstate(all="ignore")
     def gap_error(self, other: "Tried") -> float:
@@ -68,12 +62,8 @@ class Heat(ABC):
         done = {name for name, tried in self.tried.items() if tried.trials >= trials}
         return list(itertools.islice((v for name, v in wanted.items() if name not in done), count))
 
-    def tell(self, stage: int, asked: list[Configuration], scores: list[Score]) -> None:
-        for values, score in zip(asked, scores, strict=True):
-            trials = self.stages[stage].trials
-            self.tried[repr(values)] = Tried(
-                values, score.value, trials, score.batches, score.training_loss
-            )
+    def tell(self, scored: Iterable[Tried]) -> None:
+        self.tried |= {repr(tried.values): tried for tried in scored}
 
     def place(self, values: Configuration) -> tuple[float, ...]:
         return tuple(axis.place(values[axis.name]) for axis in self.axes)

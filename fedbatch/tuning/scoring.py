@@ -9,8 +9,9 @@ from clients.support.arrays import Floats
 from fedbatch.base.statistics import level_of
 from fedbatch.engine.outcomes import Outcome
 from fedbatch.experiment.cells import Cell
+from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import LOSS, Metric
-from fedbatch.tuning.heat import Score
+from fedbatch.tuning.heat import Tried
 
 _MOST_BATCHES = 16
 _AGAINST_SURENESS = 1e-3
@@ -19,8 +20,10 @@ _DOUBTED = 4
 
 
 @np.errstate(all="ignore")
-def scores(cell: Cell, described: Description, outcomes: list[Outcome]) -> list[Score]:
-    """Return each configuration's score, given its outcome on each instance."""
+def scored(
+    cell: Cell, described: Description, candidates: list[Configuration], outcomes: list[Outcome]
+) -> list[Tried]:
+    """Return how each candidate did, given their job's outcome on each instance."""
     metric = cell.tuned_for
     for outcome in outcomes:
         outcome.require_defined(metric)
@@ -30,7 +33,7 @@ def scores(cell: Cell, described: Description, outcomes: list[Outcome]) -> list[
     floor = one_rows_worth(metric, described, start) if metric.kind == "loss" else 0.0
     level = level_of(cell.statistic)
     found = []
-    for own, loss in zip(errors, losses, strict=True):
+    for values, own, loss in zip(candidates, errors, losses, strict=True):
         rise = np.median(loss, axis=1).mean() - start
         value, batches = _statistic(own, level).mean(), _batches(own, level)
         if rise > 0 and metric != LOSS and np.isfinite(value):
@@ -40,7 +43,8 @@ def scores(cell: Cell, described: Description, outcomes: list[Outcome]) -> list[
         if 0 <= value < floor:  # growing surer of rows that are all right gains nothing elsewhere
             # Its surest trial counts, or a step so large that it jumps about would look modest.
             value = floor * (1 + _AGAINST_SURENESS * (1 - own.min() / floor))
-        found.append(Score(float(value), batches, float(_statistic(loss, level).mean())))
+        training_loss = float(_statistic(loss, level).mean())
+        found.append(Tried(values, float(value), own.size, batches, training_loss))
     return found
 
 

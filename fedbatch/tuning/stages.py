@@ -8,8 +8,8 @@ from fedbatch.engine.outcomes import Outcome
 from fedbatch.experiment.cells import Cell, Job, RunSpec
 from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
-from fedbatch.tuning.heat import Score, Tried
-from fedbatch.tuning.scoring import scores
+from fedbatch.tuning.heat import Tried
+from fedbatch.tuning.scoring import scored
 from fedbatch.tuning.tuner import Entry, Tuner
 from strategies.federation.costs import Costs
 
@@ -59,11 +59,12 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
         jobs = {i: [job for entry in own for job in entry.jobs] for i, own in entries.items()}
         ended = iter(runtime.execute(f"Tuning, stage {stage + 1} of {stages}", _followed(jobs)))
         for i, own in entries.items():
-            results = [[next(ended) for _ in entry.jobs] for entry in own]
-            tuners[i].tell(stage, list(map(_Entered.scores, own, results)))
             record = records[i]
+            for entry in own:
+                results = [next(ended) for _ in entry.jobs]
+                entry.tell(results)
+                record.costs = sum((result.totals.costs for result in results), record.costs)
             record.runs += sum(job.lanes for job in jobs[i])
-            record.costs = sum((o.totals.costs for each in results for o in each), record.costs)
             record.stages += bool(own)
             record.tried = tuners[i].tried
 
@@ -109,26 +110,29 @@ class _Entered:
     """
 
     def __init__(self, cell: Cell, descriptions: list[Description], entry: Entry) -> None:
-        (candidates, trials), search, metric = entry, cell.search, cell.tuned_for
+        search, metric = cell.search, cell.tuned_for
         assert search
+        self.cell, self.described, self.entry = cell, descriptions[0], entry
+        self.instances, self.jobs = search.instances_seen(entry.trials), list[Job]()
         by_lane = [axis.name for axis in search.axes if axis.by_lane]
-        shared = [{name: v for name, v in own.items() if name not in by_lane} for own in candidates]
-        groups: dict[str, list[int]] = {}
-        for index, values in enumerate(shared):
-            groups.setdefault(repr(values), []).append(index)
-        self.cell, self.described, self.groups = cell, descriptions[0], list(groups.values())
-        self.instances, self.jobs = search.instances_seen(trials), list[Job]()
-        for members in self.groups:
+
+        def shared(values: Configuration) -> Configuration:
+            return {name: value for name, value in values.items() if name not in by_lane}
+
+        self.groups: dict[str, list[Configuration]] = {}
+        for values in entry.candidates:
+            self.groups.setdefault(repr(shared(values)), []).append(values)
+        for members in self.groups.values():
             lanes = {"step": (cell.step or 0.0,) * len(members)}
-            lanes |= {name: tuple(float(candidates[i][name]) for i in members) for name in by_lane}
+            lanes |= {name: tuple(float(values[name]) for values in members) for name in by_lane}
             for instance, spec in enumerate(cell.specs[: self.instances]):
-                spec = spec.with_values(shared[members[0]])
+                spec = spec.with_values(shared(members[0]))
                 job = Job(
                     spec.model_copy(update={"metrics": metric.kinds_to_ask}),
                     descriptions[instance],
                     _stream(cell, "tune", instance),
                     lanes,
-                    range(trials // self.instances),
+                    range(entry.trials // self.instances),
                     every_gradient=metric == MEAN_GRADIENT_NORM,
                     twins=metric.needs_twins,
                     roles=metric.roles,
@@ -136,13 +140,13 @@ class _Entered:
                 )
                 self.jobs.append(job)
 
-    def scores(self, outcomes: list[Outcome]) -> list[Score]:
-        """Return the candidates' scores in their order, given each job's outcome."""
-        found: dict[int, Score] = {}
-        for group, members in enumerate(self.groups):
+    def tell(self, outcomes: list[Outcome]) -> None:
+        """Tell the heat how its candidates did, in their order, given each job's outcome."""
+        found: dict[str, Tried] = {}
+        for group, members in enumerate(self.groups.values()):
             own = outcomes[group * self.instances : (group + 1) * self.instances]
-            found |= zip(members, scores(self.cell, self.described, own), strict=True)
-        return [found[index] for index in sorted(found)]
+            found |= {repr(t.values): t for t in scored(self.cell, self.described, members, own)}
+        self.entry.heat.tell(found[repr(values)] for values in self.entry.candidates)
 
 
 def final_job(cell: Cell, description: Description, tuned: Configuration, instance: int = 0) -> Job:

@@ -1,19 +1,24 @@
 """One strategy's search, stage by stage."""
 
-from collections.abc import Callable
 from itertools import zip_longest
+from typing import NamedTuple
 
 from fedbatch.experiment.search_space import Configuration, Search
 from fedbatch.tuning.grid import Grid
-from fedbatch.tuning.heat import Heat, Score, Tried
+from fedbatch.tuning.heat import Heat, Tried
 from fedbatch.tuning.race import heats_of
 
-Entry = tuple[list[Configuration], int]
-"""Candidates to run, and the trials of each."""
+
+class Entry(NamedTuple):
+    """A heat's candidates for one stage. The heat must be told their scores before the next."""
+
+    heat: Heat
+    candidates: list[Configuration]
+    trials: int
 
 
 class Tuner:
-    """A grid if the budget covers one, or else a race. Call `ask` and `tell` for each stage."""
+    """A grid if the budget covers one, or else a race."""
 
     def __init__(self, search: Search, stream: str) -> None:
         is_grid = 0 < Grid.size(search) * search.fewest_trials <= search.budget
@@ -27,19 +32,8 @@ class Tuner:
         return list(map(sum, zip_longest(*runs, fillvalue=0)))
 
     def ask(self, stage: int) -> list[Entry]:
-        self._asked = [(heat, asked) for heat in self.heats if (asked := heat.ask(stage))]
-        return [(asked, heat.stages[stage].trials) for heat, asked in self._asked]
-
-    def tell(self, stage: int, scores: list[list[Score]]) -> None:
-        """Take the scores of each entry that `ask` returned."""
-        for (heat, asked), own in zip(self._asked, scores, strict=True):
-            heat.tell(stage, asked, own)
-
-    def run(self, judge: Callable[[list[Configuration], int], list[Score]]) -> Tried:
-        """Return the best, after all stages. `judge` scores an entry."""
-        for stage in range(self.stages):
-            self.tell(stage, [judge(*entry) for entry in self.ask(stage)])
-        return self.best
+        asked = ((heat, heat.ask(stage)) for heat in self.heats)
+        return [Entry(heat, own, heat.stages[stage].trials) for heat, own in asked if own]
 
     @property
     def best(self) -> Tried:
