@@ -3,7 +3,6 @@
 import argparse
 import math
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedbatch.base.errors import printable
-from fedbatch.base.files import copy_contents, hand_over, umask
+from fedbatch.base.files import become, chown_tree, copy_privately
 from fedbatch.deploy import layout
 from fedbatch.deploy.reaching import Route, Way
 
@@ -28,16 +27,10 @@ _REFUSED = (
 
 def give_up_root() -> None:
     """Copy the host's files for the service user, so that they can stay private there, and become it."""
-    user = layout.SERVICE_USER
     for mounted in Path(layout.GIVEN).iterdir():
-        copy = Path("/", mounted.name)
-        shutil.rmtree(copy, ignore_errors=True)  # from before a restart
-        with umask(0o077):
-            copy_contents(mounted, copy)
-        hand_over(copy, user, user)
-    os.setgroups([])
-    os.setgid(user)
-    os.setuid(user)
+        copy_privately(mounted, Path("/", mounted.name))
+        chown_tree(Path("/", mounted.name), layout.SERVICE_USER)
+    become(layout.SERVICE_USER, layout.SERVICE_USER)
 
 
 def start_node(options: argparse.Namespace, way: Way) -> subprocess.Popen[bytes]:
@@ -108,11 +101,7 @@ def check(options: argparse.Namespace, route: Route) -> None:
 
     faults = []
     try:
-        lines = (
-            check_site_files(options.problems, options.node, options.nodes)
-            if options.problems.exists()
-            else []
-        )
+        lines = check_site_files(options.problems, options.node, options.nodes)
         print(*map(printable, lines or ["This site needs no file of its own."]), sep="\n")
     except DataError as error:
         faults.append(f"{error.key}: {error}" if error.key else str(error))

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,14 @@ from clients.support.files import digest
 from clients.support.user_code import digests_with_dependencies
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.base.errors import InputError
-from fedbatch.base.files import copy_contents, hand_over, umask
+from fedbatch.base.files import become, chown_tree, copy_privately, umask
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.cli import display
 from fedbatch.cli.main import exit_cleanly
 from fedbatch.cli.progress import log_watcher
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials
-from fedbatch.deploy.gateway import Gateway, gateway
+from fedbatch.deploy.gateway import Gateway
 from fedbatch.experiment.plan import Plan, make_plan
 from fedbatch.experiment.problems.problem_info import (
     ProblemInfo,
@@ -30,6 +30,7 @@ from fedbatch.experiment.problems.problem_info import (
 )
 from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
 from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells, Terms
+from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.submission import submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
@@ -55,17 +56,15 @@ def give_up_root(nodes: int) -> int | None:
     owner = _PROJECT.stat()
     service = owner.st_uid or layout.SERVICE_USER
     if _SECRETS.exists():
-        shutil.rmtree(_KEYS, ignore_errors=True)  # from before a restart
-        with umask(0o077):
-            copy_contents(_SECRETS, _KEYS)
+        copy_privately(_SECRETS, _KEYS)
     else:
         folders = [_NODE_KEYS / str(node) for node in range(nodes)]
         issue_credentials(_KEYS, folders, "superlink")
         for folder in folders:
-            hand_over(folder, layout.SERVICE_USER, layout.SERVICE_USER)
+            chown_tree(folder, layout.SERVICE_USER)
     _INPUTS.mkdir(exist_ok=True)
     for folder in (_KEYS, _STATE, _INPUTS, _CACHE):
-        hand_over(folder, service, service)
+        chown_tree(folder, service)
     closed = ~owner.st_mode & 0o077  # the project's folder shows its owner's umask
     os.umask(closed | 0o022)
     with suppress(OSError):  # Docker creates it as root. Some engines and file systems refuse this.
@@ -73,9 +72,7 @@ def give_up_root(nodes: int) -> int | None:
         _RESULTS.chmod(_RESULTS.stat().st_mode & ~closed)
     if not owner.st_uid or _RESULTS.stat().st_uid != owner.st_uid:
         return service
-    os.setgroups([])
-    os.setgid(owner.st_gid)
-    os.setuid(owner.st_uid)
+    become(owner.st_uid, owner.st_gid)
     return None
 
 
@@ -130,20 +127,20 @@ def share_inputs(paths: Iterable[str]) -> dict[str, str]:
     return {path: str(_INPUTS / place) for path, place in places.items()}
 
 
-def run_scenario(entrance: Gateway) -> None:
+def run_scenario(gateway: Gateway) -> None:
     try:
         deadline = float(os.environ["DEADLINE"])
     except ValueError:
         raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
     watcher = log_watcher()
     options = Options("deployment", parent=Path(_RESULTS.name), watcher=watcher, deadline=deadline)
-    terms = Terms(entrance.nodes, deadline)
+    terms = Terms(gateway.nodes, deadline)
 
     def send(order: Order, files: Iterable[str], watcher: Watcher) -> Any:
-        if not entrance.is_open:
+        if not gateway.is_open:
             watcher(Status("Starting the SuperLink"))
         places = share_inputs(files)
-        return submit(entrance.sandbox, order, watcher, entrance.link, places=places)
+        return submit(gateway.sandbox, order, watcher, gateway.link, places=places)
 
     def learn(problem: Problem, weighting: Weighting) -> ProblemInfo:
         kept = {
@@ -184,5 +181,9 @@ if __name__ == "__main__":
     count = int(sys.argv[1])
     mirror_host_paths()
     os.chdir(_RESULTS.parent)  # so that messages name the results as the host does
-    with exit_cleanly(), gateway(give_up_root(count), count) as opened:
+    with (
+        exit_cleanly(),
+        Sandbox(give_up_root(count)) as sandbox,
+        closing(Gateway(sandbox, count)) as opened,
+    ):
         run_scenario(opened)

@@ -56,6 +56,13 @@ def copy_contents(source: Path, target: Path, skip: Container[str] = ()) -> None
                 copy_contents(path, target / path.name, skip)
 
 
+def copy_privately(source: Path, target: Path) -> None:
+    """Replace the target by a copy that no other user can read."""
+    shutil.rmtree(target, ignore_errors=True)
+    with umask(0o077):
+        copy_contents(source, target)
+
+
 @contextmanager
 def umask(mask: int) -> Iterator[None]:
     before = os.umask(mask)
@@ -114,8 +121,15 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fedbatch")
 
 
-def hand_over(folder: Path, user: int, group: int) -> None:
-    """Give a folder and all in it to another owner."""
+def chown_tree(folder: Path, user: int) -> None:
+    """Give a folder and all in it to a user, and to the group of the same number."""
     for path in (folder, *folder.rglob("*")):
         with suppress(FileNotFoundError):
-            os.lchown(path, user, group)
+            os.lchown(path, user, user)
+
+
+def become(user: int, group: int) -> None:
+    """Give up root for good."""
+    os.setgroups([])
+    os.setgid(group)
+    os.setuid(user)

@@ -4,8 +4,6 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -44,7 +42,8 @@ class Gateway:
         self._start_proxy()
         return link
 
-    def dismiss_nodes(self) -> None:
+    def close(self) -> None:
+        """Tell the nodes that the run is over, so that their containers end too."""
         stopped = threading.Event()  # Compose may stop every container when the first node ends
         signal.signal(signal.SIGTERM, lambda *_: stopped.set())
         self.over.touch()
@@ -82,17 +81,3 @@ class Gateway:
 def _proxy_listens() -> bool:
     with socket.socket() as client:
         return client.connect_ex(("127.0.0.1", layout.FLEET_PORT)) == 0
-
-
-@contextmanager
-def gateway(user: int | None, nodes: int) -> Iterator[Gateway]:
-    """Yield a gateway in a sandbox of its own.
-
-    However the run ends, the nodes are told, so that their containers end too.
-    """
-    with Sandbox(user) as sandbox:
-        entrance = Gateway(sandbox, nodes)
-        try:
-            yield entrance
-        finally:
-            entrance.dismiss_nodes()

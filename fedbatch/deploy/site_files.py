@@ -11,6 +11,8 @@ from fedbatch.scenario.problem import Problem
 
 def check_site_files(problems: Path, node: int, nodes: int) -> list[str]:
     """Return what was read from the node's files, in lines. A fault raises a `DataError`."""
+    if not problems.exists():
+        return []
     lines = []
     for problem in map(Problem.model_validate, json.loads(problems.read_bytes())):
         for client in hosted(len(problem.site_files), node, nodes):

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from fedbatch.base.files import hand_over
+from fedbatch.base.files import chown_tree
 from fedbatch.base.import_guard import LAUNCH_VARIABLE
 from fedbatch.runtimes.flower import reaper
 from fedbatch.runtimes.flower.isolation import isolated_environment
@@ -57,7 +57,7 @@ class Sandbox:
         identity: dict[str, Any] = {}
         if self.user is not None:
             identity = {"user": self.user, "group": self.user, "extra_groups": []}
-            hand_over(self.folder, self.user, self.user)
+            chown_tree(self.folder, self.user)
         child = subprocess.Popen(
             [program, *command[1:]],
             cwd=self.folder,

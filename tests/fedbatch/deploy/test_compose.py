@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from support import ROOT, SMALL, assert_same_numbers, command, free_port, need, run, write_scenario
 
 import fedbatch
-from fedbatch.base.files import hand_over, umask
+from fedbatch.base.files import chown_tree, umask
 
 ON_ROWS = SMALL | {"M": 3, "K": 2, "objective": "logistic", "data": {"path": "my $rows"}}
 
@@ -99,7 +99,7 @@ def test_containers_read_files_that_only_their_owner_can_and_write_such_results(
             Path(name).write_text("x,y\n" + "".join(f"{i % 7},{i % 2}\n" for i in range(40)))
         address = f"127.0.0.1:{free_port()}"
         command("deploy", write_scenario(keys), "--server", address, "--out", "made")
-    hand_over(Path("made"), owner, owner)
+    chown_tree(Path("made"), owner)
     sites = [compose(f"made/site-{node}").up() for node in range(2)]
     sites[0].await_output("Cannot join yet")
     held = "import os; print([oct(os.stat(p).st_mode) for p in ('/keys', '/keys/node.key')])"
