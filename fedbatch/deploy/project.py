@@ -4,10 +4,10 @@ import json
 import re
 import shlex
 import shutil
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from secrets import token_hex
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from clients.objectives._keys import hosted
 from fedbatch.base import import_guard
@@ -19,10 +19,7 @@ from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.dealing import with_a_file_a_client
 from fedbatch.deploy.rendering import render
 from fedbatch.deploy.shipment import Shipment, prepare_shipment
-from fedbatch.runtimes.flower.launchers import (
-    DEFAULT_DEADLINE,
-    node_count,
-)
+from fedbatch.runtimes.flower.launchers import DEFAULT_DEADLINE, node_count
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
@@ -34,124 +31,122 @@ _COMPOSE_FILE = re.compile(r"(docker-)?compose(\.override)?", re.IGNORECASE)
 """Compose would take a scenario of such a name for its own file."""
 
 
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        match = re.fullmatch(r"([a-z0-9][a-z0-9.-]*)(?::([0-9]{1,5}))?", text.lower())
+        if not match or not 0 < (port := int(match[2] or layout.FLEET_PORT)) < 2**16:
+            raise InputError(
+                f"--server {text}: give a host name or IPv4 address, and perhaps :PORT"
+            )
+        return cls(match[1], port)
+
+    @property
+    def is_loopback(self) -> bool:
+        return self.host == "localhost" or self.host.startswith("127.")
+
+
 def write_project(source: Source, out: Path, nodes: int | None, server: str | None) -> str:
-    """Return what to do next, in words."""
-    address = _parse_address(server) if server else None
-    if not address:
-        return _write(prepare_shipment(source, for_other_hosts=False), out, nodes, None)
-    are_sites = any(point.scenario.has_named_clients for point in sweep_points(source)[0])
-    with TemporaryDirectory() as folder:
-        shipment = prepare_shipment(
-            with_a_file_a_client(source, Path(folder)), for_other_hosts=True
+    """Write the folders, and return what to do next, in words."""
+    address = Address.parse(server) if server else None
+    # Clients that the data names are different parties, so they share a host only if asked to.
+    are_sites = address and any(p.scenario.has_named_clients for p in sweep_points(source)[0])
+    with TemporaryDirectory() as scratch:
+        source = with_a_file_a_client(source, Path(scratch)) if address else source
+        shipment = prepare_shipment(source, for_other_hosts=bool(address))
+        M = shipment.most_clients
+        project = _Project(shipment, node_count(M, M if are_sites and nodes is None else nodes))
+        if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+            raise InputError(f"{out} already exists and is not empty. Choose another --out.")
+        try:
+            return project.for_sites(out, address) if address else project.for_one_host(out)
+        except OSError as error:
+            cause = error.strerror or error
+            raise RunError(f"cannot write {error.filename or out}: {cause}") from None
+
+
+class _Project:
+    def __init__(self, shipment: Shipment, count: int) -> None:
+        self.shipment, self.count = shipment, count
+        self.shared = layout.input_places(shipment.shared_files)
+        self.own = [_site_places(shipment, node, count) for node in range(count)]
+        self.all_own = _site_places(shipment, 0, 1)
+
+    def for_one_host(self, out: Path) -> str:
+        mounts = {node: own.items() for node, own in enumerate(self.own)}
+        self._write_server(out, mounts=mounts)
+        return f"Wrote {out}. To run it:\n\n  cd {shlex.quote(str(out))}\n  {RUN_SERVER}"
+
+    def for_sites(self, out: Path, address: Address) -> str:
+        server, sites = out / "server", [out / f"site-{node}" for node in range(self.count)]
+        # Compose would name every server's project `server`, and have them share their volumes.
+        stem = re.sub("[^a-z0-9]+", "-", self.shipment.source.name.lower())[:30].strip("-")
+        name = f"{stem or 'fedbatch'}-{token_hex(3)}"
+        self._write_server(server, name=f"{name}-server", address=address, mounts={})
+        for node, site in enumerate(sites):
+            self._write_site(site, node, name=f"{name}-site-{node}", address=address)
+        secrets = [_private_folder(folder / "secrets") for folder in (server, *sites)]
+        issue_credentials(secrets[0], secrets[1:], address.host)
+        wanted = [
+            f"{site.name} must put its {_file_name(path)} at inputs{place}"
+            for site, own in zip(sites, self.own, strict=True)
+            for path, place in own.items()
+            if path in self.shipment.unseen_files
+        ]
+        return (
+            f"Wrote {server} and {self.count} site folders beside it. Each holds a secret: send it "
+            f"only to its own host.\n\n  On {address.host}, in server: {RUN_SERVER}\n"
+            f"  On each site, in its folder: {_CHECK_SITE}, and then {RUN_SITE}"
+            + "\n\nSome sites' files are not here, so they were not checked:" * bool(wanted)
+            + "".join(f"\n  {printable(line)}" for line in wanted)
         )
-        # Clients that the data names are different parties, so they share a host only if asked to.
-        return _write(
-            shipment, out, shipment.most_clients if are_sites and nodes is None else nodes, address
-        )
 
+    def _write_site(self, site: Path, node: int, **values: Any) -> None:
+        _copy_source(site)
+        shared = {path: str(layout.INPUTS / place) for path, place in self.shared.items()}
+        own, keys = self.own[node], (layout.AUTHORITY, layout.NODE_KEY)
+        self._copy_inputs({path: to.lstrip("/") for path, to in (shared | own).items()}, site)
+        mounts = [(f"./secrets/{name}", layout.KEYS / name) for name in keys]
+        if shared:
+            mounts.append((f"./inputs{layout.INPUTS}", layout.INPUTS))
+        if own:
+            problems = [each.problem.model_dump(mode="json") for each in self.shipment.scenarios]
+            text = json.dumps(relocated(problems, shared | self.all_own))
+            (site / layout.PROBLEMS.name).write_text(text, encoding="utf-8")
+            mounts.append((f"./inputs{layout.SITES}", layout.SITES))
+            mounts.append((f".{layout.PROBLEMS}", layout.PROBLEMS))
+        self._write_compose(site, RUN_SITE, check=_CHECK_SITE, mounts={node: mounts}, **values)
 
-def _write(shipment: Shipment, out: Path, nodes: int | None, address: dict[str, Any] | None) -> str:
-    count = node_count(shipment.most_clients, nodes)
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        raise InputError(f"{out} already exists and is not empty. Choose another --out.")
-    settings = {
-        "count": count,
-        "deadline": DEFAULT_DEADLINE,
-        "extras": " ".join({scenario.objective.extra for scenario in shipment.scenarios} - {""}),
-    }
-    try:
-        if address:
-            return _write_sites(shipment, out, count, settings | address)
-        mounts = {node: list(_site_places(shipment, node, count).items()) for node in range(count)}
-        _write_server(shipment, out, nodes=range(count), mounts=mounts, **settings)
-    except OSError as error:
-        raise RunError(f"cannot write {error.filename or out}: {error.strerror or error}") from None
-    return f"Wrote {out}. To run it:\n\n  cd {shlex.quote(str(out))}\n  {RUN_SERVER}"
+    def _write_server(self, folder: Path, **values: Any) -> None:
+        _copy_source(folder)
+        source = self.shipment.source
+        scenario, bundled = source.name, bundled_scenarios().get(source.name)
+        is_bundled = bundled and all(at.startswith(str(bundled)) for at in source.places.values())
+        if not is_bundled or self.shared or self.all_own:
+            scenario = re.sub(r"[^\w.-]", "_", scenario, flags=re.ASCII)
+            scenario += "-scenario" * bool(_COMPOSE_FILE.fullmatch(scenario)) + ".yaml"
+            places = self._copy_inputs(self.shared, folder) | self.all_own
+            keys = relocated(self.shipment.resolved, places)
+            (folder / scenario).write_text(to_yaml(keys), encoding="utf-8")
+        self._write_compose(folder, RUN_SERVER, server=True, scenario=scenario, **values)
 
+    def _write_compose(self, folder: Path, command: str, **values: Any) -> None:
+        extras = " ".join({each.objective.extra for each in self.shipment.scenarios} - {""})
+        values |= {"count": self.count, "deadline": DEFAULT_DEADLINE, "extras": extras}
+        text = render("compose.yml", command=command, **values)
+        (folder / "docker-compose.yml").write_text(text, encoding="utf-8")
 
-def _parse_address(server: str) -> dict[str, Any]:
-    match = re.fullmatch(r"([a-z0-9][a-z0-9.-]*)(?::([0-9]{1,5}))?", server.lower())
-    if not match or not 0 < int(match[2] or layout.FLEET_PORT) < 2**16:
-        raise InputError(f"--server {server}: give a host name or IPv4 address, and perhaps :PORT")
-    loopback = match[1] == "localhost" or match[1].startswith("127.")
-    return {"host": match[1], "port": int(match[2] or layout.FLEET_PORT), "loopback": loopback}
-
-
-def _write_sites(shipment: Shipment, out: Path, count: int, settings: dict[str, Any]) -> str:
-    server, sites = out / "server", [out / f"site-{node}" for node in range(count)]
-    # Compose would name every server's project `server`, and have them share their volumes.
-    project = f"{re.sub('[^a-z0-9]+', '-', shipment.source.name.lower())[:30].strip('-') or 'fedbatch'}-{token_hex(3)}"
-    _write_server(shipment, server, nodes=(), name=f"{project}-server", **settings)
-    for node, site in enumerate(sites):
-        _write_site(shipment, site, node, name=f"{project}-site-{node}", **settings)
-    secrets = [_private_folder(folder / "secrets") for folder in (server, *sites)]
-    issue_credentials(secrets[0], secrets[1:], settings["host"])
-    wanted = [
-        f"{site.name} must put its {_file_name(path)} at inputs{place}"
-        for node, site in enumerate(sites)
-        for path, place in _site_places(shipment, node, count).items()
-        if path in shipment.unseen_files
-    ]
-    return (
-        f"Wrote {server} and {count} site folders beside it. Each holds a secret: send it only to "
-        f"its own host.\n\n  On {settings['host']}, in server: {RUN_SERVER}\n"
-        f"  On each site, in its folder: {_CHECK_SITE}, and then {RUN_SITE}"
-        + "\n\nSome sites' files are not here, so they were not checked:" * bool(wanted)
-        + "".join(f"\n  {printable(line)}" for line in wanted)
-    )
-
-
-def _write_site(shipment: Shipment, site: Path, node: int, **settings: Any) -> None:
-    _copy_source(site)
-    shared = {path: str(layout.INPUTS / place) for path, place in _shared_places(shipment).items()}
-    own = _site_places(shipment, node, settings["count"])
-    _copy_inputs(
-        shipment, {path: place.lstrip("/") for path, place in (shared | own).items()}, site
-    )
-    mounts = [
-        (f"./secrets/{name}", str(layout.KEYS / name))
-        for name in (layout.AUTHORITY, layout.NODE_KEY)
-    ]
-    mounts += [
-        (f"./inputs{folder}", str(folder))
-        for folder, held in ((layout.INPUTS, shared), (layout.SITES, own))
-        if held
-    ]
-    if own:
-        problems = [scenario.problem.model_dump(mode="json") for scenario in shipment.scenarios]
-        text = json.dumps(relocated(problems, shared | _site_places(shipment, 0, 1)))
-        (site / layout.PROBLEMS.name).write_text(text, encoding="utf-8")
-        mounts.append((f".{layout.PROBLEMS}", str(layout.PROBLEMS)))
-    compose = render(
-        "compose.yml",
-        command=RUN_SITE,
-        check=_CHECK_SITE,
-        nodes=[node],
-        mounts={node: mounts},
-        **settings,
-    )
-    (site / "docker-compose.yml").write_text(compose, encoding="utf-8")
-
-
-def _write_server(shipment: Shipment, folder: Path, **settings: Any) -> None:
-    _copy_source(folder)
-    scenario = shipment.source.name
-    bundled = bundled_scenarios().get(scenario)
-    if (
-        not bundled
-        or shipment.shared_files
-        or _site_places(shipment, 0, 1)
-        or any(not place.startswith(str(bundled)) for place in shipment.source.places.values())
-    ):
-        scenario = re.sub(r"[^\w.-]", "_", scenario, flags=re.ASCII)
-        scenario += "-scenario" * bool(_COMPOSE_FILE.fullmatch(scenario)) + ".yaml"
-        keys = relocated(
-            shipment.resolved,
-            _copy_inputs(shipment, _shared_places(shipment), folder) | _site_places(shipment, 0, 1),
-        )
-        (folder / scenario).write_text(to_yaml(keys), encoding="utf-8")
-    compose = render("compose.yml", server=True, command=RUN_SERVER, scenario=scenario, **settings)
-    (folder / "docker-compose.yml").write_text(compose, encoding="utf-8")
+    def _copy_inputs(self, places: dict[str, str], folder: Path) -> dict[str, str]:
+        """Return where each file now lies, from `folder`. One that is not here gets an empty folder."""
+        for path, place in places.items():
+            target = _private_folder(folder / "inputs") / place
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if path not in self.shipment.unseen_files:
+                shutil.copyfile(path, target)
+        return {path: f"inputs/{place}" for path, place in places.items()}
 
 
 def _private_folder(folder: Path) -> Path:
@@ -159,10 +154,6 @@ def _private_folder(folder: Path) -> Path:
     folder.mkdir(mode=0o700, exist_ok=True)
     (folder / ".gitignore").write_text("*\n")
     return folder
-
-
-def _shared_places(shipment: Shipment) -> dict[str, str]:
-    return layout.input_places(shipment.shared_files)
 
 
 def _site_places(shipment: Shipment, node: int, count: int) -> dict[str, str]:
@@ -179,23 +170,10 @@ def _file_name(path: str) -> str:
     return PureWindowsPath(path).name  # it knows either kind of slash
 
 
-def _copy_inputs(shipment: Shipment, places: dict[str, str], folder: Path) -> dict[str, str]:
-    """Return where each file now lies, from `folder`. One that is not here gets an empty folder."""
-    for path, place in places.items():
-        inputs = _private_folder(folder / "inputs")
-        for inner in reversed(PurePosixPath(place).parents[:-1]):
-            (inputs / inner).mkdir(exist_ok=True)
-        if path not in shipment.unseen_files:
-            shutil.copyfile(path, inputs / place)
-    return {path: f"inputs/{place}" for path, place in places.items()}
-
-
 def _copy_source(folder: Path) -> None:
     """Copy this very build, so that the server and all sites agree without a registry."""
-    trees = [import_guard.ROOT / name for name in ("fedbatch", *import_guard.NAMES)] + [
-        BUNDLED / "scenarios"
-    ]
-    for tree in trees:
+    packages = [import_guard.ROOT / name for name in ("fedbatch", *import_guard.NAMES)]
+    for tree in (*packages, BUNDLED / "scenarios"):
         copy_contents(tree, folder / tree.name, skip=("__pycache__", "bundled"))
     for name in ("pyproject.toml", "README.md", "Dockerfile", ".dockerignore"):
         shutil.copyfile(BUNDLED / name, folder / name)

@@ -50,31 +50,31 @@ services:
       SCENARIO_DIR: ${SCENARIO_DIR:-.}
       HOST_PWD: ${PWD:-}
       DEADLINE: ${DEADLINE:-{{ deadline }}}
-    {% if host %}
-    ports: ["{{ "127.0.0.1:" if loopback }}{{ port }}:{{ layout.FLEET_PORT }}"]
+    {% if address %}
+    ports: ["{{ "127.0.0.1:" if address.is_loopback }}{{ address.port }}:{{ layout.FLEET_PORT }}"]
     {% endif %}
     volumes:
       - .:{{ layout.PROJECT }}:ro,z
       - ${SCENARIO_DIR:-.}:{{ layout.SCENARIO_FOLDER }}:ro,z
       - ./results:{{ layout.RESULTS }}:z
       - state:{{ layout.STATE }}
-    {% if host %}
+    {% if address %}
       - ./secrets:/secrets:ro,z
     {% else %}
       - server-keys:{{ layout.KEYS }}
       - inputs:{{ layout.INPUTS }}
-      {% for node in nodes %}
+      {% for node in mounts %}
       - key-{{ node }}:{{ layout.NODE_KEYS }}/{{ node }}
       {% endfor %}
     {% endif %}
 {% endif %}
-{% for node in nodes %}
-{% set own_port = 9094 + node if loopback else 9094 %}
+{% for node in mounts %}
+{% set own_port = 9094 + node if address and address.is_loopback else 9094 %}
 {% if server %}
 
 {% endif %}
-  supernode-{{ node }}:{{ " &node" if host }}
-  {% if host %}
+  supernode-{{ node }}:{{ " &node" if address }}
+  {% if address %}
 {{ build() }}
   {% else %}
     pull_policy: never
@@ -87,10 +87,10 @@ services:
     cap_add: [CHOWN, DAC_OVERRIDE, KILL, SETGID, SETUID]
     tmpfs: [{{ layout.SITES }}]  # so that no copy of the site's rows stays on disk
   {% endif %}
-  {% if host %}
-    {% set program = "python -m fedbatch.apps.node_container %s:%d %d %d" | format(host, port, node, count) %}
+  {% if address %}
+    {% set program = "python -m fedbatch.apps.node_container %s:%d %d %d" | format(address.host, address.port, node, count) %}
     command: {{ program }} --port {{ own_port }}
-    {% if loopback %}
+    {% if address.is_loopback %}
     network_mode: host
     {% endif %}
     volumes:
@@ -103,7 +103,7 @@ services:
   {% for source, target in mounts[node] %}
       - {{ {"type": "bind", "source": source, "target": layout.GIVEN ~ target, "read_only": true, "bind": {"selinux": "z"} } | tojson | replace("$", "$$") }}
   {% endfor %}
-  {% if host %}
+  {% if address %}
 
   check:
     <<: *node
@@ -115,10 +115,10 @@ services:
 
 volumes:
   state:
-  {% if not host %}
+  {% if not address %}
   server-keys:
   inputs:
-  {% for node in nodes %}
+  {% for node in mounts %}
   key-{{ node }}:
   {% endfor %}
   {% endif %}
