@@ -11,7 +11,7 @@ from fedbatch.runtimes.flower.records import pack, token_of, unpack
 app = ClientApp()
 
 _WORTH_KEEPING_SECONDS = 2
-"""A stock node has only its Context between messages, and filling that takes time too."""
+"""The work from which a reply is kept in the Context, since filling that takes time too."""
 
 
 @app.train()

@@ -1,4 +1,4 @@
-"""A node's container. `join` keeps a node running until the run is over, and `check` only looks."""
+"""A node's container. `join` keeps a node running until the run is over, and `check` tests the site."""
 
 import argparse
 import math
@@ -13,12 +13,12 @@ from pathlib import Path
 from fedbatch.base.errors import printable
 from fedbatch.base.files import become, chown_tree, copy_privately
 from fedbatch.deploy import layout
-from fedbatch.deploy.reaching import Route, Way
+from fedbatch.deploy.connectivity import Route
 
 _SECONDS_WHILE_AWAY, _SECONDS_WHILE_JOINED = 1, 3
 _SECONDS_AFTER_REFUSAL = 5
 _SECONDS_FOR_THE_SERVER = 30
-"""A server that is started with its nodes takes a while, and until then its silence is no news."""
+"""The wait before silence is reported, since a server that starts with its nodes takes a while."""
 _REFUSED = (
     "The server refuses this node's key. After a crash that lasts up to a minute. If it goes on, "
     "another node is using the key, or it is from another `fedbatch deploy`."
@@ -33,11 +33,11 @@ def give_up_root() -> None:
     become(layout.SERVICE_USER, layout.SERVICE_USER)
 
 
-def start_node(options: argparse.Namespace, way: Way) -> subprocess.Popen[bytes]:
+def start_node(options: argparse.Namespace, use_proxy: bool) -> subprocess.Popen[bytes]:
     environment = {
         name: value
         for name, value in os.environ.items()
-        if way.proxy or not name.lower().endswith("_proxy")
+        if use_proxy or not name.lower().endswith("_proxy")
     }
     place = options.address, options.node, options.nodes, "--port", options.port
     keys = "--authority", options.keys / layout.AUTHORITY, "--key", options.keys / layout.NODE_KEY
@@ -67,14 +67,14 @@ def join(options: argparse.Namespace, route: Route) -> None:
             print(printable(advice), flush=True)
 
     try:
-        while (way := route.look()).status != layout.OVER:
+        while (found := route.diagnose()).status != layout.OVER:
             away = time.monotonic() - seen_at
-            together = options.give_up < math.inf and way.cause in ("silence", "name")
-            if way.cause and not (together and away < _SECONDS_FOR_THE_SERVER):
-                say(way.cause, f"Cannot join yet. {way.advice}")
-            if way.cause and away > options.give_up:
+            together = options.give_up < math.inf and found.cause in ("silence", "name")
+            if found.cause and not (together and away < _SECONDS_FOR_THE_SERVER):
+                say(found.cause, f"Cannot join yet. {found.advice}")
+            if found.cause and away > options.give_up:
                 sys.exit(f"error: {options.address} could not be joined for {options.give_up:g} s")
-            if not way.cause:
+            if not found.cause:
                 seen_at = time.monotonic()
                 if node and node.poll() is not None:
                     stop(node)  # what is left of it
@@ -83,13 +83,11 @@ def join(options: argparse.Namespace, route: Route) -> None:
                         time.sleep(_SECONDS_AFTER_REFUSAL - _SECONDS_WHILE_JOINED)
                     node = None
                     continue
-                if route.proxy and not way.proxy:
-                    say(
-                        "proxy",
-                        f"{options.address} answers directly, so the proxy in HTTPS_PROXY is not used.",
-                    )
-                node = node or start_node(options, way)
-            time.sleep(_SECONDS_WHILE_AWAY if way.cause else _SECONDS_WHILE_JOINED)
+                if route.proxy and not found.proxy:
+                    unused = "answers directly, so the proxy in HTTPS_PROXY is not used."
+                    say("proxy", f"{options.address} {unused}")
+                node = node or start_node(options, found.proxy)
+            time.sleep(_SECONDS_WHILE_AWAY if found.cause else _SECONDS_WHILE_JOINED)
     finally:
         stop(node)
     print("The run is over.")
@@ -105,12 +103,11 @@ def check(options: argparse.Namespace, route: Route) -> None:
         print(*map(printable, lines or ["This site needs no file of its own."]), sep="\n")
     except DataError as error:
         faults.append(f"{error.key}: {error}" if error.key else str(error))
-    if (way := route.look()).cause:
-        faults.append(way.advice)
+    if (found := route.diagnose()).cause:
+        faults.append(found.advice)
     else:
-        print(
-            f"The server answers at {options.address}{' through the proxy' * way.proxy}, and the clocks agree."
-        )
+        through = " through the proxy" if found.proxy else ""
+        print(f"The server answers at {options.address}{through}, and the clocks agree.")
     if faults:
         sys.exit("\n".join(printable(f"error: {fault}") for fault in faults))
 
@@ -135,7 +132,6 @@ if __name__ == "__main__":
             sys.exit(printable(f"error: cannot copy this site's files: {error}"))
     while given.give_up < math.inf and not os.access(given.keys / layout.NODE_KEY, os.R_OK):
         time.sleep(_SECONDS_WHILE_AWAY)  # on one host, the server makes the keys as it starts
-    (check if given.action == "check" else join)(
-        given, Route(given.address, given.keys / layout.AUTHORITY)
-    )
+    action = check if given.action == "check" else join
+    action(given, Route(given.address, given.keys / layout.AUTHORITY))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a handler would lapse as Python exits

@@ -36,34 +36,30 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
 from fedbatch.tuning.stages import CellOutcome
 
-_KEYS, _NODE_KEYS, _INPUTS, _STATE = map(
-    Path, (layout.KEYS, layout.NODE_KEYS, layout.INPUTS, layout.STATE)
-)
-_PROJECT, _SCENARIO_FOLDER, _RESULTS = map(
-    Path, (layout.PROJECT, layout.SCENARIO_FOLDER, layout.RESULTS)
-)
+_KEYS, _INPUTS, _RESULTS = Path(layout.KEYS), Path(layout.INPUTS), Path(layout.RESULTS)
+_SCENARIO_FOLDER = Path(layout.SCENARIO_FOLDER)
 _CACHE = Path("/var/cache/fedbatch")
-"""Holds the image's compiled kernels, which only a user who can write there loads."""
+"""The image's compiled kernels, which only a user who can write there loads."""
 _SECRETS = Path("/secrets")
-"""Exists only where `fedbatch deploy --server` made the keys beforehand."""
+"""The keys, if `fedbatch deploy --server` made them beforehand."""
 
 
 def give_up_root(nodes: int) -> int | None:
     """Set up the volumes, and become the project's owner, whose results these are.
 
-    If the results must be written as root, returns the user that everything facing the network must run as.
+    If the results must be written as root, return the user that Flower and nginx must run as.
     """
-    owner = _PROJECT.stat()
+    owner = Path(layout.PROJECT).stat()
     service = owner.st_uid or layout.SERVICE_USER
     if _SECRETS.exists():
         copy_privately(_SECRETS, _KEYS)
     else:
-        folders = [_NODE_KEYS / str(node) for node in range(nodes)]
+        folders = [Path(layout.NODE_KEYS, str(node)) for node in range(nodes)]
         issue_credentials(_KEYS, folders, "superlink")
         for folder in folders:
             chown_tree(folder, layout.SERVICE_USER)
     _INPUTS.mkdir(exist_ok=True)
-    for folder in (_KEYS, _STATE, _INPUTS, _CACHE):
+    for folder in (_KEYS, Path(layout.STATE), _INPUTS, _CACHE):
         chown_tree(folder, service)
     closed = ~owner.st_mode & 0o077  # the project's folder shows its owner's umask
     os.umask(closed | 0o022)
@@ -164,7 +160,7 @@ def run_scenario(gateway: Gateway) -> None:
     display.tell(plan.notes)
     display.warn(plan.warnings)
 
-    checkpoints = _STATE / "checkpoints" / plan.fingerprint("deployment")
+    checkpoints = Path(layout.STATE, "checkpoints", plan.fingerprint("deployment"))
 
     def tune_and_run(watcher: Watcher, _: Path | None) -> list[CellOutcome]:
         order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, cache=checkpoints)

@@ -1,4 +1,4 @@
-"""Run while the image is built, so that no container compiles a kernel."""
+"""A script that the image's build runs, so that no container compiles a kernel."""
 
 import tempfile
 import warnings

@@ -1,1 +1,1 @@
-"""What every layer uses: errors, files, YAML, numbers in words and progress."""
+"""What every layer uses: errors, files, YAML, statistics, number formats and progress."""

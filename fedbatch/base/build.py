@@ -1,4 +1,4 @@
-"""Which code is running, exactly: cached work and remote nodes must match it."""
+"""The identity of the running code, which cached work and remote nodes must match."""
 
 import hashlib
 from functools import cache

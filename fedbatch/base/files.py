@@ -1,4 +1,4 @@
-"""Small chores with files and paths."""
+"""Writing and copying files safely, and moving the paths that a scenario names."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 _FREE_TEXT = ("label", "description", "name", "names", "strategy")
+"""The keys whose values are never paths."""
 
 
 @contextmanager
@@ -90,18 +91,14 @@ def relocated(value: Any, places: Mapping[str, str]) -> Any:
 def portable_paths(paths: Iterable[str], project: Path, folder: Path) -> dict[str, str]:
     """Return those of the paths that would move with a results folder, as seen from that folder.
 
-    They are the ones under the least folder that holds both it and the project.
+    They are the ones under the innermost folder that holds both it and the project.
     """
     folder = Path(os.path.normpath(folder.absolute()))
-    root = next(
-        (place for place in (folder, *folder.parents) if project.is_relative_to(place)), None
-    )
-    if (
-        not root
-        or root == root.parent
-        or folder.resolve() != root.resolve() / folder.relative_to(root)
-    ):
-        return {}  # they share nothing, or a link leads elsewhere and `..` would not lead back
+    root = next(filter(project.is_relative_to, (folder, *folder.parents)), None)
+    if not root or root == root.parent:  # they share nothing
+        return {}
+    if folder.resolve() != root.resolve() / folder.relative_to(root):  # `..` would not lead back
+        return {}
     inside = [path for path in paths if Path(path).is_relative_to(root)]
     return {path: Path(os.path.relpath(path, folder)).as_posix() for path in inside}
 

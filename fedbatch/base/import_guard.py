@@ -1,4 +1,4 @@
-"""Our packages `clients` and `strategies` have names that users give their own files too."""
+"""Keeping a user's `clients.py` or `strategies.py` from hiding our packages of those names."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 NAMES = ("clients", "strategies")
 LAUNCH_VARIABLE = "FEDBATCH_LAUNCH"
-"""Marks the processes that fedbatch started."""
+"""The variable that marks the processes that fedbatch started."""
 
 
 class _OursFirst:

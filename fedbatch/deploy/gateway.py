@@ -14,8 +14,8 @@ from fedbatch.deploy.rendering import render
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, SuperLink, await_start, start_superlink
 
-_FAREWELL_SECONDS = 30
-"""Is the longest wait for every node to ask once more, and hear that the run is over."""
+_SHUTDOWN_SECONDS = 30
+"""The longest wait for every node to ask once more, and hear that the run is over."""
 _REGISTERED_AT_ONCE = 8
 
 
@@ -23,12 +23,12 @@ class Gateway:
     def __init__(self, sandbox: Sandbox, nodes: int) -> None:
         self.sandbox, self.nodes, self.over = sandbox, nodes, sandbox.folder / "over"
         self.dismissals = sandbox.folder / "dismissals"
-        """Gets a line from nginx for each node that has heard that the run is over."""
+        """The log in which nginx lists each node that has heard that the run is over."""
         self.is_open = False
 
     @cached_property
     def link(self) -> SuperLink:
-        """Is the SuperLink, which is started on first use."""
+        """The SuperLink, which starts on first use."""
         link = start_superlink(
             self.sandbox,
             *("--ssl-certfile", str(layout.KEYS / layout.CERTIFICATE)),
@@ -49,7 +49,7 @@ class Gateway:
         self.over.touch()
         if not self.is_open:
             self._start_proxy()
-        deadline = time.monotonic() + _FAREWELL_SECONDS
+        deadline = time.monotonic() + _SHUTDOWN_SECONDS
         while time.monotonic() < deadline and not stopped.is_set():
             if self.dismissals.read_bytes().count(b"\n") >= self.nodes:
                 break

@@ -13,21 +13,19 @@ CONTROL_PORT = 8000
 KEYS = PurePosixPath("/keys")
 AUTHORITY, CERTIFICATE, SERVER_KEY, NODE_KEY = "ca.crt", "server.pem", "server.key", "node.key"
 NODE_KEYS = PurePosixPath("/node-keys")
-"""Holds a volume for each node's key, on the server of a one-host project."""
+"""A volume for each node's key, on the server of a one-host project."""
 INPUTS = PurePosixPath("/inputs")
 """The scenario's files that every node needs."""
 SITES = PurePosixPath("/sites")
-"""Holds a site's own files, which only its node has."""
+"""A site's own files, which only its node has."""
 PROBLEMS = PurePosixPath("/problems.json")
-"""Holds the problems that a site's files are checked against."""
+"""The problems that a site's files are checked against."""
 GIVEN = PurePosixPath("/given")
-"""Holds a node's mounts from its host. It copies each to the same path without this prefix."""
+"""A node's mounts from its host. It copies each to the same path without this prefix."""
 STATE = PurePosixPath("/state")
-PROJECT, SCENARIO_FOLDER, RESULTS = (
-    PurePosixPath("/project"),
-    PurePosixPath("/scenario"),
-    PurePosixPath("/results"),
-)
+PROJECT = PurePosixPath("/project")
+SCENARIO_FOLDER = PurePosixPath("/scenario")
+RESULTS = PurePosixPath("/results")
 
 OVER = 410
 """The status that the Fleet routes give once the run is over."""
@@ -44,7 +42,6 @@ def input_places(paths: Iterable[str]) -> dict[str, str]:
     places = {}
     for file in files:
         root = next((folder for folder in reversed(file.parents) if folder in code), file.parent)
-        places[str(file)] = (
-            f"{roots.setdefault(root, len(roots))}/{file.relative_to(root).as_posix()}"
-        )
+        number = roots.setdefault(root, len(roots))
+        places[str(file)] = f"{number}/{file.relative_to(root).as_posix()}"
     return places

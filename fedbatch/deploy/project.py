@@ -15,8 +15,8 @@ from fedbatch.base.errors import InputError, RunError, printable
 from fedbatch.base.files import copy_contents, relocated
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.deploy import layout
+from fedbatch.deploy.client_files import with_client_files
 from fedbatch.deploy.credentials import issue_credentials
-from fedbatch.deploy.dealing import with_a_file_a_client
 from fedbatch.deploy.rendering import render
 from fedbatch.deploy.shipment import Shipment, prepare_shipment
 from fedbatch.runtimes.flower.launchers import DEFAULT_DEADLINE, node_count
@@ -28,7 +28,7 @@ RUN_SERVER = "docker compose up --exit-code-from superlink"
 RUN_SITE = "docker compose up"
 _CHECK_SITE = "docker compose run --rm check"
 _COMPOSE_FILE = re.compile(r"(docker-)?compose(\.override)?", re.IGNORECASE)
-"""Compose would take a scenario of such a name for its own file."""
+"""The names that Compose would take for its own file."""
 
 
 class Address(NamedTuple):
@@ -55,7 +55,7 @@ def write_project(source: Source, out: Path, nodes: int | None, server: str | No
     # Clients that the data names are different parties, so they share a host only if asked to.
     are_sites = address and any(p.scenario.has_named_clients for p in sweep_points(source)[0])
     with TemporaryDirectory() as scratch:
-        source = with_a_file_a_client(source, Path(scratch)) if address else source
+        source = with_client_files(source, Path(scratch)) if address else source
         shipment = prepare_shipment(source, for_other_hosts=bool(address))
         M = shipment.most_clients
         project = _Project(shipment, node_count(M, M if are_sites and nodes is None else nodes))

@@ -1,4 +1,4 @@
-"""What `fedbatch deploy` writes out: a checked scenario and its files, which sites' need not be among."""
+"""The checked scenario and the files that `fedbatch deploy` copies. Sites' own files may be absent."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +31,7 @@ class Shipment:
 
 
 def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
-    """Check all that can be checked here. The server checks the rest when its sites have joined."""
+    """Return the shipment, after every check that needs no site. The server makes the rest."""
     points, resolved = sweep_points(source)
     scenarios = [point.scenario for point in points]
     own = dict.fromkeys(
@@ -39,20 +39,18 @@ def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
     )
     unseen = [path for path in own if for_other_hosts and not Path(path).exists()]
     if unseen:
-        files, M = (
-            _named_files(source, scenarios, own),
-            max(each.M or len(each.site_files) or 1 for each in scenarios),
-        )
+        files = _named_files(source, scenarios, own)
+        M = max(each.M or len(each.site_files) or 1 for each in scenarios)
     else:
         plan = make_plan(source)
         check_message_size(plan)
         files, M = list(plan.digests), plan.most_clients
     require_deployable(source, scenarios)
-    _require_no_shared_rows(source, scenarios if for_other_hosts else [])
+    if for_other_hosts:
+        _require_no_shared_rows(source, scenarios)
     _require_sites_can_join(source, scenarios, unseen)
-    return Shipment(
-        source, resolved, scenarios, [path for path in files if path not in own], unseen, M
-    )
+    shared = [path for path in files if path not in own]
+    return Shipment(source, resolved, scenarios, shared, unseen, M)
 
 
 def _require_no_shared_rows(source: Source, scenarios: list[Scenario]) -> None:

@@ -37,14 +37,14 @@ def cache_for(folder: Path, fingerprint: str, recompute: bool) -> Iterator[Path]
 
 class Cache:
     def __init__(self, folder: Path | None, runtime: str, reads: Reads | None = None) -> None:
-        """Without a folder nothing is kept. No runtime passes another's numbers off as its own.
+        """Without a folder nothing is kept. Each runtime has entries of its own.
 
         Give the plan's `reads` only if all of the users' code runs in this process.
         """
         self.folder, self.runtime, self.reads = folder, runtime, reads
 
     def resume(self, job: Job) -> Trajectory:
-        """Return the job from where it was last saved, or a shorter one ended, or its beginning."""
+        """Return the job at its last checkpoint, or else at the end of a shorter run, or its start."""
         if not self._knows_inputs(job):
             return Trajectory(job)
         saved = self._read(self._path(job.identity))

@@ -24,7 +24,7 @@ _MODULES = (
     "strategies.federation.costs",
     "strategies.federation.server",
 )
-"""Their dataclasses are the only ones that bytes can become."""
+"""The modules whose dataclasses bytes may become."""
 
 
 def encode(value: Any) -> bytes:

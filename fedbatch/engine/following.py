@@ -8,7 +8,7 @@ from fedbatch.experiment.cells import Job
 
 
 class Follower:
-    """Gives each reading of a stage's jobs once."""
+    """The readings of a stage's jobs, each given once."""
 
     def __init__(self, jobs: list[Job]) -> None:
         self.cells: dict[str, list[int]] = {}
@@ -17,8 +17,8 @@ class Follower:
                 self.cells.setdefault(job.identity, []).append(job.cell)
         self.told: dict[str, tuple[int, int]] = {}
 
-    def news(self, identity: str, trajectory: Trajectory) -> Iterator[Reading]:
-        """Yield what is new of the job with this identity. The trajectory has its first lane."""
+    def new_readings(self, identity: str, trajectory: Trajectory) -> Iterator[Reading]:
+        """Yield the new readings of the job with this identity, from the block with its first lane."""
         job, saved = trajectory.job, trajectory.saved
         curves = saved.outcome.curves if saved.outcome else saved.record.curves
         points, reached = len(curves.get("loss", ())), min(saved.round, job.spec.K)

@@ -13,8 +13,8 @@ from fedbatch.experiment.cells import Job
 from fedbatch.metrics.metric import Metric
 from strategies.federation.costs import Costs
 
-_RUNAWAY = 1e6
-"""A trial has blown up if its loss ends so many times above both its first value and 1."""
+_BLOW_UP = 1e6
+"""The factor by which a trial's last loss must exceed both its first and 1 to count as failed."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,12 @@ class FirstLane:
     """What is kept of one lane alone."""
 
     start: dict[str, float]
-    """Has each metric before the first round."""
+    """Each metric before the first round."""
     x: Floats
     buffers: Floats | None
     by_client: Arrays
     path: Floats
-    """Has the output at each curve round, in two dimensions."""
+    """The output at each curve round, if it has two dimensions."""
 
 
 @dataclass(frozen=True)
@@ -36,24 +36,23 @@ class Totals:
 
     x: Floats
     losses: Floats
-    """With a population, has each update's loss on its samples."""
+    """With a population, each update's loss on its samples."""
     costs: Costs
     curve_costs: Costs
-    """Has the costs so far at each curve round."""
+    """The costs so far at each curve round."""
     longest: float
-    """Is the length of the longest output."""
+    """The largest norm of any output."""
 
+    @np.errstate(all="ignore")
     def merge(self, other: "Totals") -> "Totals":
-        with np.errstate(all="ignore"):
-            return Totals(
-                self.x + other.x,
-                self.losses + other.losses,
-                self.costs + other.costs,
-                self.curve_costs + other.curve_costs
-                if np.size(other.curve_costs.samples)
-                else self.curve_costs,
-                np.maximum(self.longest, other.longest),
-            )
+        has_curves = np.size(other.curve_costs.samples)
+        return Totals(
+            self.x + other.x,
+            self.losses + other.losses,
+            self.costs + other.costs,
+            self.curve_costs + other.curve_costs if has_curves else self.curve_costs,
+            np.maximum(self.longest, other.longest),
+        )
 
 
 @dataclass(frozen=True)
@@ -61,20 +60,20 @@ class Outcome:
     """What a finished job leaves."""
 
     final: Arrays
-    """Has each metric as [configurations, trials]."""
+    """Each metric as [configurations, trials]."""
     curves: Arrays
-    """Has each metric as [curve rounds, curve trials]."""
+    """Each metric as [curve rounds, curve trials]."""
     first: FirstLane
     totals: Totals
     without_fold: Arrays = field(default_factory=dict)
     """The job's `by_fold` metric on the rows outside each fold, as [folds, trials]."""
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
-    """On Flower, has the nodes, seconds and bytes of each round."""
+    """On Flower, the nodes, seconds and bytes of each round."""
 
     @property
     def failed(self) -> Any:
         """Whether each trial diverged or blew up, as [configurations, trials]."""
-        return self.final["loss"] > _RUNAWAY * max(abs(self.first.start["loss"]), 1)
+        return self.final["loss"] > _BLOW_UP * max(abs(self.first.start["loss"]), 1)
 
     def errors(self, metric: Metric) -> Floats:
         """Return each trial's final metric so that lower is better, with +∞ where it failed."""
@@ -102,7 +101,7 @@ class Record:
     costs: Costs = field(default_factory=Costs)
     curve_costs: list[Costs] = field(default_factory=list)
     rounds: list[int] = field(default_factory=list)
-    """Has the round of each point of the curves."""
+    """The round of each point of the curves."""
 
     def continued(self, later: "Record", rounds: list[int]) -> "Record":
         """Return the later record, whose curves are these ones and then its points at `rounds`."""
@@ -125,7 +124,7 @@ def _norms2(vectors: Floats) -> Floats:
 
 
 class Recorder:
-    """Turns replies into metrics. It keeps nothing but its `record`, which can be saved."""
+    """The maker of metrics from replies. Its only state is its `record`, which can be saved."""
 
     def __init__(self, job: Job, record: Record) -> None:
         self.job, self.record = job, record
@@ -187,10 +186,8 @@ class Recorder:
         record, own = self.record, output[: self.job.lanes]
         if self.job.scores_only:
             own, buffers = own[:, :0], None
-        kept, tested = (
-            None if buffers is None else buffers[0].copy(),
-            evaluation.held_out.get("test"),
-        )
+        kept = None if buffers is None else buffers[0].copy()
+        tested = evaluation.held_out.get("test")
         own_rows = tested.by_client if tested else {}
         by_client = {f"test_{name}": values for name, values in own_rows.items()}
         without_fold = {}

@@ -24,7 +24,7 @@ from fedbatch.tuning.stages import final_job, tuner_of
 _CELLS_TIMED = 6
 _LONGEST_ROUND_SECONDS = 0.1
 _SECONDS_A_TIMING = 0.02
-_HARMLESS_STEP = 1e-6
+_TINY_STEP = 1e-6
 
 
 def local_seconds(plan: Plan) -> float:
@@ -43,9 +43,8 @@ def local_seconds(plan: Plan) -> float:
                 (_seconds(blocks[0], cohort), len(blocks))
                 for blocks in map(split_into_blocks, _jobs(planned))
             ]
-            work += (
-                sum(seconds * count for seconds, count in costs) * rough[group].sum() / rough[timed]
-            )
+            measured = sum(seconds * count for seconds, count in costs)
+            work += measured * rough[group].sum() / rough[timed]
             longest = max(longest, sum(seconds for seconds, _ in costs))
     return max(work / usable_cores(), longest)
 
@@ -53,7 +52,7 @@ def local_seconds(plan: Plan) -> float:
 def _jobs(planned: PlannedCell) -> list[Job]:
     """Return a job as large as each stage of a cell, over all its instances."""
     cell, tuner = planned.cell, tuner_of(planned.cell)
-    final = final_job(cell, planned.info.description, {"step": cell.step or _HARMLESS_STEP})
+    final = final_job(cell, planned.info.description, {"step": cell.step or _TINY_STEP})
     sizes = [size for size in tuner.sizes if size] if tuner else []
     if deltas := out_of_reach(planned.scenario):
         sizes.append(REPEATS * EFFORT.total(min(deltas)))

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -30,8 +30,8 @@ def usable_cores() -> int:
 
 class Running(NamedTuple):
     trajectory: Trajectory
-    lock: Any
-    """Is held while the trajectory changes."""
+    lock: threading.Lock
+    """The lock that is held while the trajectory changes."""
 
 
 class LocalRuntime:
@@ -92,10 +92,10 @@ class LocalRuntime:
                 self.spare.blocks_left -= 1
                 del under_way[index]
 
-        def news() -> Iterator[Reading]:
+        def new_readings() -> Iterator[Reading]:
             for name, (trajectory, lock) in list(leading.items()):
                 with lock:
-                    yield from follower.news(name, trajectory)
+                    yield from follower.new_readings(name, trajectory)
                     if trajectory.done:
                         del leading[name]
 
@@ -109,7 +109,7 @@ class LocalRuntime:
                         future.result()
                     done = sum(map(float.__mul__, shares_done, costs)) / sum(costs)
                     detail = "compiling kernels, on first use only" if is_compiling() else ""
-                    self.watcher(Status(stage, done, detail, list(news())))
+                    self.watcher(Status(stage, done, detail, list(new_readings())))
         except KeyboardInterrupt:
             for trajectory, lock in list(under_way.values()):
                 with lock:  # a round that is under way is not waited for

@@ -64,7 +64,7 @@ def tune_and_run_on(
 
 
 class _RayRuntime(LocalRuntime):
-    """Each thread waits for one task. Ray runs a task again if its worker dies."""
+    """A runtime whose threads each wait for one task. Ray runs a task again if its worker dies."""
 
     def __init__(self, ray: Any, cache: Cache, watcher: Watcher) -> None:
         super().__init__(cache, watcher, threads=2 * int(ray.cluster_resources().get("CPU", 0)) + 2)
@@ -81,12 +81,12 @@ class _RayRuntime(LocalRuntime):
         trajectory = running.trajectory
         cohort = self.shipped(self.cohort(trajectory.job.spec))
         pending = self.task.remote(build_id(), trajectory, cohort)
-        staffed_at = time.monotonic()
+        had_cpus_at = time.monotonic()
         while not self.ray.wait([pending], timeout=1)[0]:
             after_round()
             if self.ray.cluster_resources().get("CPU"):
-                staffed_at = time.monotonic()
-            elif time.monotonic() - staffed_at > _SECONDS_WITHOUT_CPUS:
+                had_cpus_at = time.monotonic()
+            elif time.monotonic() - had_cpus_at > _SECONDS_WITHOUT_CPUS:
                 raise RunError(f"the Ray cluster has had no CPU for {_SECONDS_WITHOUT_CPUS} s")
         with running.lock:
             trajectory.saved = self.ray.get(pending)

@@ -9,7 +9,7 @@ from fedbatch.tuning.heat import Heat, Stage
 
 
 class Grid(Heat):
-    """Tries every point. If the budget cannot give each all the trials, the best get them later."""
+    """A search of every point. If the budget cannot give each all the trials, the best get them later."""
 
     def __init__(self, search: Search) -> None:
         size, budget = self.size(search), search.budget

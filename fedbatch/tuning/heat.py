@@ -42,9 +42,9 @@ class Tried:
 
 
 class Heat(ABC):
-    """Call `ask` and `tell` once for each of the `stages`.
+    """Candidates over several stages. Call `ask` and `tell` once for each.
 
-    Scores that differ by rounding alone count as ties, so every runtime takes the same way.
+    Scores that differ by rounding alone count as ties, so every runtime makes the same choices.
     """
 
     def __init__(self, axes: list[Axis], stages: list[Stage]) -> None:
@@ -56,7 +56,7 @@ class Heat(ABC):
         """Return a stage's candidates, the most wanted first."""
 
     def ask(self, stage: int) -> list[Configuration]:
-        """Return the candidates that the stage has room for, of those that still lack its trials."""
+        """Return as many proposals as the stage has room for, but none that has had its trials."""
         count, trials = self.stages[stage] if stage < len(self.stages) else (0, 0)
         wanted = {repr(values): values for values in self.propose(stage)} if count else {}
         done = {name for name, tried in self.tried.items() if tried.trials >= trials}

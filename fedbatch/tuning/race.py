@@ -19,7 +19,7 @@ from fedbatch.tuning.heat import Heat, Stage
 
 
 class _Shape(NamedTuple):
-    """A stage's candidates beside those of the other stages, and its share of the finalists' trials."""
+    """A stage's relative number of candidates, and its share of the finalists' trials."""
 
     candidates: int
     trials: float
@@ -34,14 +34,14 @@ _FIELD = [
     _Shape(8, 1),
 ]
 _FEWEST_TRIALS = 4
-"""A step that is too large often has one lucky trial, and seldom this many."""
+"""The fewest trials of a candidate. Too large a step often has one lucky trial, seldom so many."""
 _RERUN = 3
 """The candidates of a final with more trials than the line had: its winner and two challengers."""
 _FIRST_INSTANCES = 5
 _LINE_RUNS_A_TRIAL, _FEWEST_LINE_RUNS, _DEAR_LINE_RUNS_A_TRIAL = 9, 48, 12
 _MOST_CANDIDATES = 1024
 _ENOUGH_FOR_THE_RANGE = 12
-"""Fewer candidates begin among the likely values alone."""
+"""The candidates needed to cover a key's whole range. Fewer begin among its likely values."""
 _LONGEST_STRIDE = 4
 _NEAR_THE_LINE = (-5, 4)
 """The octaves about the line's best step in which most of the field begins."""
@@ -81,7 +81,7 @@ def _stages(search: Search, shapes: list[_Shape], runs: int, most: int) -> list[
 
 
 class Line(Heat):
-    """Spreads candidates over the first key's range, and then fills the gaps beside the best."""
+    """A search along the first key. It covers the range, and then fills the gaps beside the best."""
 
     def __init__(self, search: Search, runs: int) -> None:
         most = max(min(search.trials, runs // _LINE_RUNS_A_TRIAL), search.fewest_trials)
@@ -119,14 +119,12 @@ class Line(Heat):
         return self.axis.value(round(8 * place) / 8 if is_noisy else place)
 
     def _moves(self, leaders: list[float], count: int) -> Iterator[float]:
-        """Return places that divide the gaps beside the best, or stride on where it has no neighbour."""
+        """Return places that divide the gaps beside the best, or go further out on an open side."""
         best, second = leaders[0], leaders[:2][-1]
         offsets = np.array([self.place(tried.values)[0] for tried in self.tried.values()]) - best
         below, above = (np.min(s * offsets[s * offsets > 0], initial=math.inf) for s in (-1, 1))
         downward = (count + (second <= best)) // 2  # an odd move goes toward the runner-up
-        if (
-            self.axis.beyond and count > 2 and math.inf in (below, above)
-        ):  # the best may lie far out
+        if self.axis.beyond and count > 2 and math.inf in (below, above):  # it may lie far out
             downward = count - 1 if below == math.inf else 1
         sides = []
         for sign, gap, share in ((-1, below, downward), (1, above, count - downward)):
@@ -134,18 +132,18 @@ class Line(Heat):
             if gap < math.inf:
                 sides.append(best + sign * gap * each / (share + 1))
             else:
-                sides.append(
-                    best + sign * min(below, above, _LONGEST_STRIDE) * each * (each + 1) / 2
-                )
+                stride = min(below, above, _LONGEST_STRIDE)
+                sides.append(best + sign * stride * each * (each + 1) / 2)
         pairs = itertools.zip_longest(*sides)
         return (place for pair in pairs for place in pair if place is not None)
 
 
 class Field(Heat):
-    """Spreads candidates over all the keys, and then draws clouds around the best of them.
+    """A search over all the keys, which begins a stage after the line because it needs its step.
 
-    A cloud takes its shape from the best, since good settings lie along ridges, such as that of a
-    constant product of two steps. The heat begins a stage after the line, whose step it needs.
+    It first tries Sobol points, and then draws new candidates around the best so far. The draws
+    have the covariance of those best, since good settings lie along ridges, such as that of a
+    constant product of two steps.
     """
 
     def __init__(self, search: Search, runs: int, line: Line, stream: str) -> None:
@@ -167,17 +165,20 @@ class Field(Heat):
         ranked = self.ranked()
         leaders = [tried.values for tried in ranked]
         if trials > ranked[0].trials and stage == len(self.stages) - 1:
-            holder = self.line.ranked()[0]
-            return [holder.values] * (holder.trials < trials) + leaders
+            incumbent = self.line.ranked()[0]
+            return [incumbent.values] * (incumbent.trials < trials) + leaders
         kept = max(count // 6, 2) if trials > ranked[0].trials else 0
         elite = np.array([self.place(values) for values in leaders[: max(len(leaders) // 10, 4)]])
-        return [*leaders[:kept], *map(self._at, self._cloud(elite, stage))]
+        return [*leaders[:kept], *map(self._at, self._around(elite, stage))]
 
     def _at(self, place: Floats) -> Configuration:
         return {axis.name: axis.value(at) for axis, at in zip(self.axes, place, strict=True)}
 
     def _spread(self, count: int) -> Floats:
-        """Return the defaults, and then Sobol points. Three in four move about as far as the line's best."""
+        """Return the defaults, and then Sobol points.
+
+        Three in four of them get a step that moves the model about as far as the line's best does.
+        """
         from scipy.stats import qmc  # slow to import
 
         step, *others = self.axes
@@ -193,7 +194,7 @@ class Field(Heat):
             places[:, 0] = np.where(np.arange(len(places)) % 4 == 3, places[:, 0], near)
         return places
 
-    def _cloud(self, elite: Floats, stage: int) -> Floats:
+    def _around(self, elite: Floats, stage: int) -> Floats:
         count, dim = self.stages[stage].candidates, len(self.axes)
         least_spread = 0.7 ** (stage - 1) * (1 if count > 32 else 2.5)
         shape = np.linalg.cholesky(np.cov(elite.T, bias=True) + least_spread**2 * np.eye(dim))

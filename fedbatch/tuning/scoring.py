@@ -1,4 +1,4 @@
-"""What tuning makes of a candidate's trials."""
+"""A candidate's score, from its trials."""
 
 import math
 
@@ -14,8 +14,8 @@ from fedbatch.metrics.metric import LOSS, Metric
 from fedbatch.tuning.heat import Tried
 
 _MOST_BATCHES = 16
-_AGAINST_SURENESS = 1e-3
-_DOUBTED = 4
+_OVERCONFIDENCE_PENALTY = 1e-3
+_PENALTY_FOR_A_RISE = 4
 """The standard errors that are added to a score which comes with a rise in the training loss."""
 
 
@@ -39,10 +39,14 @@ def scored(
         if rise > 0 and metric != LOSS and np.isfinite(value):
             # Such a model jumps about, so it can look good by luck. A plateau has no gradient either.
             is_out = metric.is_gradient_norm or len(batches) == 1
-            value += np.inf if is_out else _DOUBTED * batches.std(ddof=1) / np.sqrt(len(batches))
-        if 0 <= value < floor:  # growing surer of rows that are all right gains nothing elsewhere
-            # Its surest trial counts, or a step so large that it jumps about would look modest.
-            value = floor * (1 + _AGAINST_SURENESS * (1 - own.min() / floor))
+            value += (
+                np.inf
+                if is_out
+                else _PENALTY_FOR_A_RISE * batches.std(ddof=1) / np.sqrt(len(batches))
+            )
+        if 0 <= value < floor:  # more confidence in rows that are all right does not generalize
+            # Its most confident trial counts, or a step so large that it jumps about would look modest.
+            value = floor * (1 + _OVERCONFIDENCE_PENALTY * (1 - own.min() / floor))
         training_loss = float(_statistic(loss, level).mean())
         found.append(Tried(values, float(value), own.size, batches, training_loss))
     return found

@@ -1,4 +1,4 @@
-"""Tuning the cells and then running them, on any runtime, knowing clients by replies alone."""
+"""Tuning the cells and then running their trials, on any runtime."""
 
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -16,6 +16,8 @@ from strategies.federation.costs import Costs
 
 @dataclass
 class Tuning:
+    """What a cell's search tried and spent."""
+
     tried: list[Tried] = field(default_factory=list)
     runs: int = 0
     stages: int = 0
@@ -25,7 +27,7 @@ class Tuning:
 @dataclass(frozen=True)
 class CellOutcome:
     outcomes: list[Outcome]
-    """Has one for each instance."""
+    """The outcome on each instance."""
     step: float
     tuned: Configuration
     tuning: Tuning | None
@@ -40,7 +42,7 @@ class Runtime(Protocol):
         """Return what each spec's clients say about themselves."""
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
-        """Run the jobs to their ends."""
+        """Return the jobs' outcomes. `stage` names them in the progress."""
 
 
 def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
@@ -53,7 +55,7 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     stages = max((tuner.stages for tuner in tuners.values()), default=0)
     for stage in range(stages):
         entries = {
-            i: [_Entered(cells[i], descriptions[i], entry) for entry in tuner.ask(stage)]
+            i: [_EntryJobs(cells[i], descriptions[i], entry) for entry in tuner.ask(stage)]
             for i, tuner in tuners.items()
         }
         jobs = {i: [job for entry in own for job in entry.jobs] for i, own in entries.items()}
@@ -103,7 +105,7 @@ def stage_lengths(cells: list[Cell]) -> list[int]:
     return [*lengths, max(cell.spec.K + 1 for cell in cells)]
 
 
-class _Entered:
+class _EntryJobs:
     """The jobs that spread the trials of an entry's candidates over the instances.
 
     Candidates share a job if they differ only in keys that may differ by lane.

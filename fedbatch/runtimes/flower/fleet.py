@@ -1,6 +1,6 @@
-"""A Grid on which every partition of the federation answers every message, or the run fails.
+"""Asking Flower's nodes until every one has answered, or the run fails.
 
-Flower's own gives back whatever arrived in time. Clients keep no state, so this one can ask again.
+Flower's Grid gives back whatever arrived in time. Clients keep no state, so we can ask again.
 """
 
 import math
@@ -24,10 +24,10 @@ from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.runtimes.flower.records import pack, size, unpack
 
 _PATIENCE_SECONDS = 45
-"""Is the wait until a message counts as lost, unless rounds were slow. It doubles each time."""
+"""The wait until a message counts as lost, unless rounds were slow. It doubles each time."""
 _REPORT_SECONDS = 1
-_ATTEMPTS_WITHOUT_DEADLINE = 3
-_HOPELESS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
+_SIMULATED_ATTEMPTS = 3
+_FATAL_ERRORS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
 
 
 class Traffic(NamedTuple):
@@ -47,9 +47,10 @@ class Fleet:
         self.partition_of: dict[int, int] = {}
         self.alive: set[int] = set()
         self.traffic: list[Traffic] = []
-        self.shortest_wait = 0.001 if self.deadline == math.inf else 0.02
+        self.is_simulated = self.deadline == math.inf
+        self.shortest_wait = 0.001 if self.is_simulated else 0.02
         self._reported_at = -math.inf
-        internals.hurry_the_server()
+        internals.shorten_backoff()
 
     def ask_all(self, batch: Batch) -> list[Answers]:
         """Return each partition's answers to the same batch, in their order."""
@@ -62,11 +63,8 @@ class Fleet:
         """
         return _Exchange(self, batches, Batch([])).finish()
 
-    def tell(self, awaited: Callable[[], str]) -> None:
-        """Report which nodes are alive, at most once a second.
-
-        So the launcher knows the server lives.
-        """
+    def heartbeat(self, awaited: Callable[[], str]) -> None:
+        """Report which nodes are alive, at most once a second. That also shows that the server is."""
         if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
             self._reported_at = time.monotonic()
             self.report(f"{len(self.alive)} of {self.partitions or '?'} nodes alive{awaited()}")
@@ -85,17 +83,17 @@ class _Exchange:
         self.fleet, self.began = fleet, time.monotonic()
         slowest = max((each.seconds for each in fleet.traffic[-20:]), default=0)
         self.patience = max(_PATIENCE_SECONDS, min(3 * slowest, fleet.deadline / 3))
-        if fleet.deadline == math.inf:  # in one process, nothing gets lost
+        if fleet.is_simulated:  # in one process, nothing gets lost
             self.patience = math.inf
         self.replies: dict[int, Answers] = {}
         self.moved = 0
         self.awaited: dict[str, tuple[int, int | None]] = {}
-        """For each message that may still be answered, has its node and the partition that it was for."""
+        """The node and the partition of each message that may still be answered."""
         self.ask_again_at: dict[int, float] = {}
         self.attempts: dict[int, int] = {}
         self.errors: dict[int, str] = {}
         self.look_at = 0.0
-        """Is when to look again for nodes that have come, or are due to be asked."""
+        """The time at which to look again for nodes that have come, or are due to be asked."""
 
     @property
     def elapsed(self) -> float:
@@ -143,7 +141,7 @@ class _Exchange:
         threading.Thread(target=call, daemon=True).start()
         limit = min(self.elapsed + self.patience, self.fleet.deadline)
         while True:
-            self.fleet.tell(self._waiting_for)
+            self.fleet.heartbeat(self._waiting_for)
             if wait([result], _REPORT_SECONDS).done:
                 return result.result()
             if self.elapsed > limit:
@@ -162,7 +160,7 @@ class _Exchange:
         ]
         if not due:
             return
-        ttl = None if fleet.deadline == math.inf else fleet.deadline
+        ttl = None if fleet.is_simulated else fleet.deadline
         partitions = [fleet.partition_of.get(node) if self.own else None for node in due]
         contents = [
             self.common if partition is None else self.own[partition] for partition in partitions
@@ -187,10 +185,8 @@ class _Exchange:
         node, meant_for = self.awaited.pop(reply.metadata.reply_to_message_id)
         if reply.has_error():
             self.errors[node] = reply.error.reason or f"Flower error {reply.error.code}"
-            worn_out = (
-                fleet.deadline == math.inf and self.attempts[node] >= _ATTEMPTS_WITHOUT_DEADLINE
-            )
-            if reply.error.code in _HOPELESS or worn_out:
+            is_last = fleet.is_simulated and self.attempts[node] >= _SIMULATED_ATTEMPTS
+            if reply.error.code in _FATAL_ERRORS or is_last:
                 raise RunError(f"{fleet.name(node)} failed: {self.errors[node]}")
             self.ask_again_at[node] = self.elapsed + 1
             return
@@ -206,7 +202,7 @@ class _Exchange:
                 f"{fleet.name(node)} has num-partitions={answer.partitions}, "
                 f"but this run has {fleet.partitions} nodes"
             )
-        if self.own and meant_for != answer.partition:  # it has only said which partition it is
+        if self.own and meant_for != answer.partition:  # it has only said which partition it has
             self.ask_again_at[node] = self.attempts[node] = 0
         else:
             self.replies.setdefault(answer.partition, answer)

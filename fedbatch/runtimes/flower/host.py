@@ -34,28 +34,37 @@ NodeConfig = Mapping[str, Any]
 
 def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes:
     """Return the reply to a message of a run. A `lasting` process will get the next one too."""
-    part, parts = (config.get(key) for key in ("partition-id", "num-partitions"))
+    partition, partitions = (config.get(key) for key in ("partition-id", "num-partitions"))
     try:
-        if not (isinstance(part, int) and isinstance(parts, int) and 0 <= part < parts):
+        if not (
+            isinstance(partition, int)
+            and isinstance(partitions, int)
+            and 0 <= partition < partitions
+        ):
             raise DataError('start it with --node-config "partition-id=I num-partitions=N", I < N')
         batch: Batch = codec.decode(request)
         if batch.build != build_id():
             raise DataError(f"it runs fedbatch {build_id()}, and the server runs {batch.build}")
         folder, replies = str(config.get("data-dir", "")), {}
         for work in batch.work:
-            host = _hosts(run)(work.problem, tuple(work.digests.items()), part, parts, folder)
-            with _discreetly(bool(batch.deployed and host.sites)), plugins.blaming(work.digests):
+            host = _hosts(run)(
+                work.problem, tuple(work.digests.items()), partition, partitions, folder
+            )
+            with (
+                _withholding_rows(bool(batch.deployed and host.sites)),
+                plugins.blaming(work.digests),
+            ):
                 for key, asked in work.requests.items():
                     if reply := host.answer(asked, batch.deployed and not lasting):
                         replies[key] = reply
             require_unchanged(host.digests)
     except Exception as error:  # Flower would pass on a traceback, and not the node's number
         return failure(config, str(error) if isinstance(error, DataError) else repr(error))
-    return codec.encode(Answers(part, parts, replies))
+    return codec.encode(Answers(partition, partitions, replies))
 
 
 @contextmanager
-def _discreetly(has_own_rows: bool) -> Iterator[None]:
+def _withholding_rows(has_own_rows: bool) -> Iterator[None]:
     """Keep the rows out of an error that goes to the server. The node's own log gets all of it."""
     try:
         yield
@@ -88,11 +97,16 @@ class Host:
     """This node's share of one problem."""
 
     def __init__(
-        self, text: str, digests: tuple[tuple[str, str], ...], part: int, parts: int, folder: str
+        self,
+        text: str,
+        digests: tuple[tuple[str, str], ...],
+        partition: int,
+        partitions: int,
+        folder: str,
     ) -> None:
-        keys, self.part, self.parts = json.loads(text), part, parts
+        keys, self.partition, self.partitions = json.loads(text), partition, partitions
         sites = Problem.model_validate(keys).site_files
-        self.sites = {index: sites[index] for index in hosted(len(sites), part, parts)}
+        self.sites = {index: sites[index] for index in hosted(len(sites), partition, partitions)}
         own = {path for paths in self.sites.values() for path in paths.values()}
         others = {path for paths in sites for path in paths.values()} - own
         expected = dict.fromkeys(own, "") | {path: d for path, d in digests if path not in others}
@@ -106,7 +120,7 @@ class Host:
 
     @cached_property
     def cohort(self) -> Cohort | None:
-        return build_cohort(self.problem, self.part, self.parts)
+        return build_cohort(self.problem, self.partition, self.partitions)
 
     def answer(self, request: Request, short_lived: bool) -> Any:
         if isinstance(request, SurveySites):
@@ -120,10 +134,9 @@ class Host:
             return None
         self.cohort.short_lived = short_lived
         reply = self.cohort.answer(request)
-        # Counts by label only draw a chart, and a small one tells of single rows.
-        return (
-            replace(reply, labels=None) if self.sites and isinstance(reply, Description) else reply
-        )
+        if self.sites and isinstance(reply, Description):
+            return replace(reply, labels=None)  # a small count by label tells of single rows
+        return reply
 
     def _surveys(self) -> Surveys:
         from fedbatch.experiment.problems.surveys import site_survey

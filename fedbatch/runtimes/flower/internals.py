@@ -38,7 +38,7 @@ except ImportError:
 _FIRST_BACKOFF_SECONDS = 0.01
 
 
-def hurry_the_server() -> None:
+def shorten_backoff() -> None:
     """Have the Grid look again soon for a reply that is half uploaded, and not after a second."""
     if AVAILABLE:
         pull_objects.__kwdefaults__["initial_backoff"] = _FIRST_BACKOFF_SECONDS  # type: ignore[index]
@@ -55,7 +55,7 @@ def wake_the_simulation() -> None:
 
 
 class Connection:
-    """A node's place in a SuperLink's fleet."""
+    """A node's connection to a SuperLink."""
 
     def __init__(self, calls: tuple[Any, ...]) -> None:
         self.node, self._receive, self._send, _, _, self._pull, self._push, self._confirm = calls

@@ -17,7 +17,7 @@ SWITCHES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds Ray to loopback, on Linux too
 }
 VISIBLE_GPUS = {"RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
-"""Without this, Ray hides the GPUs from work that reserves none. Ours shares them."""
+"""The switch without which Ray hides the GPUs from work that reserves none, as ours does."""
 
 
 def isolated_environment(home: Path) -> dict[str, str]:

@@ -132,7 +132,7 @@ def deploy_here(
                     nodes[part] = start_supernode(sandbox, link, part, count)
 
         order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, cache=cache)
-        return submit(sandbox, order, watcher, link, tend=restart_dead_nodes)
+        return submit(sandbox, order, watcher, link, supervise=restart_dead_nodes)
 
 
 def _flower_home() -> Path:

@@ -20,14 +20,14 @@ from fedbatch.base.import_guard import LAUNCH_VARIABLE
 Address = tuple[str, int]
 
 LISTENING = "Listening for this user alone on "
-"""Begins the line of output that gives the server's address, once it is ready."""
+"""The start of the line of output that gives the server's address, once it is ready."""
 _SOCKETS = Path("/proc/net/tcp")
 _READINGS = 3
-"""Linux can skip a socket if others close while their list is being read."""
+"""The times to read the list, since Linux can skip a socket if others close meanwhile."""
 
 
 def command(program: str, port: int | str, *flags: str) -> list[str]:
-    """Return the command that runs `program` so. Port 0 takes a free one."""
+    """Return the command that runs `program` for this user alone. Port 0 takes a free one."""
     return [sys.executable, "-P", "-m", __name__, program, str(port), *flags]
 
 

@@ -67,7 +67,7 @@ class FlowerRuntime:
                     self.cache.save(trajectory)
             if due:
                 saved_at = time.monotonic()
-        self.watcher(Status(stage, 1.0, readings=self._news()))
+        self.watcher(Status(stage, 1.0, readings=self._new_readings()))
         finished = [self.trajectories[job.identity] for job in jobs]
         return [replace(each.outcome, traffic=each.saved.traffic) for each in finished]
 
@@ -112,11 +112,11 @@ class FlowerRuntime:
         left = duration(round(pace * (rounds_left + sum(self.later_stages))))
         step = f"round {done + 1} of {K}" if done < K else "final evaluation"
         detail = f"{step}, about {left} left, {nodes}"
-        self.watcher(Status(self.stage, done / self.rounds, detail, self._news()))
+        self.watcher(Status(self.stage, done / self.rounds, detail, self._new_readings()))
 
-    def _news(self) -> list[Reading]:
+    def _new_readings(self) -> list[Reading]:
         followed = ((name, self.trajectories[name]) for name in self.follower.cells)
-        return [reading for pair in followed for reading in self.follower.news(*pair)]
+        return [reading for pair in followed for reading in self.follower.new_readings(*pair)]
 
 
 def _merged(asks: list[_Ask], answers: list[Answers]) -> list[Any]:

@@ -12,7 +12,7 @@ from fedbatch.base.import_guard import LAUNCH_VARIABLE
 from fedbatch.runtimes.flower import reaper
 from fedbatch.runtimes.flower.isolation import isolated_environment
 
-_DEAF_TO_CTRL_C: dict[str, Any] = {
+_OWN_SESSION: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows has no sessions
 }
@@ -35,7 +35,7 @@ class Sandbox:
         self._reaper = subprocess.Popen(
             [sys.executable, "-P", reaper.__file__, LAUNCH_VARIABLE, str(self.folder)],
             stdin=subprocess.PIPE,
-            **_DEAF_TO_CTRL_C,
+            **_OWN_SESSION,
         )
         return self
 
@@ -48,10 +48,7 @@ class Sandbox:
     def start(
         self, *command: str, log: Path | None = None, **variables: str
     ) -> subprocess.Popen[str]:
-        """Start a child process.
-
-        Its output goes to `log`, or else to a pipe. Ctrl-C reaches us and not the child.
-        """
+        """Return a new child, which Ctrl-C does not reach. Its output goes to `log`, or else a pipe."""
         program = shutil.which(command[0], path=self.environment["PATH"]) or command[0]
         output: Any = log.open("a") if log else subprocess.PIPE
         identity: dict[str, Any] = {}
@@ -67,7 +64,7 @@ class Sandbox:
             stderr=subprocess.STDOUT,
             encoding="utf-8",
             errors="replace",
-            **_DEAF_TO_CTRL_C,
+            **_OWN_SESSION,
             **identity,
         )
         if log:

@@ -37,7 +37,7 @@ config = { order = "", build = "", outbox = "" }
 """An app that ships no code: it points at the installed package."""
 
 _SILENCE_SECONDS = 180
-"""The server reports every second while it waits for nodes."""
+"""The silence after which the server counts as lost. While it waits, it reports every second."""
 
 
 def start_run(
@@ -63,12 +63,12 @@ def submit(
     link: SuperLink | str,
     flags: Sequence[str] = (),
     places: Mapping[str, str] = {},
-    tend: Callable[[], None] = lambda: None,
+    supervise: Callable[[], None] = lambda: None,
 ) -> Any:
     """Return the result of an order.
 
     `link` is our own SuperLink, or the name of a connection to another's. `places` says where the
-    server and nodes find the files, if not at the same paths. `tend` is called now and then.
+    server and nodes find the files, if not at the same paths. `supervise` is called now and then.
     """
     own, connection = (None, link) if isinstance(link, str) else (link.process, CONNECTION)
     outbox = sandbox.folder / "result"  # only our own SuperLink shares our disk
@@ -98,7 +98,7 @@ def submit(
                         run_id = started[1]
             if event is None or (own and own.poll() is not None):
                 break
-            tend()
+            supervise()
         raise RunError(_lost(own, run_id, log))
     finally:
         if run_id and not own:  # or it would go on without us

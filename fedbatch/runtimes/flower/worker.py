@@ -1,6 +1,6 @@
 """A warm node's lasting process, which keeps its imports, data and kernels between messages.
 
-It is apart from the node, so that its death costs one computation and not the node's place.
+It is apart from the node, so that its death costs one computation and not the node's connection.
 """
 
 import multiprocessing
@@ -38,13 +38,11 @@ class Worker:
                 return self.pipe.recv_bytes()
             status = self.stop()
             self._start()
-        cause = (
-            f"its worker died {_ATTEMPTS} times on one message, the last time with status {status}"
-        )
-        return host.failure(self.config, f"{cause}. It may be out of memory.")
+        cause = f"died {_ATTEMPTS} times on one message, the last time with status {status}"
+        return host.failure(self.config, f"its worker {cause}. It may be out of memory.")
 
     def stop(self) -> int | None:
-        """Return its exit status."""
+        """Kill the process, and return its exit status."""
         self.process.kill()
         self.process.join()
         self.pipe.close()

@@ -17,8 +17,8 @@ import fedbatch
 from clients.support.errors import DataError
 from fedbatch.apps import node_container
 from fedbatch.deploy import layout, project
+from fedbatch.deploy.connectivity import Diagnosis, Route
 from fedbatch.deploy.credentials import issue_credentials
-from fedbatch.deploy.reaching import Route, Way
 from fedbatch.deploy.site_files import check_site_files
 from fedbatch.runtimes.flower import launchers
 
@@ -53,21 +53,21 @@ def server(monkeypatch):
 )
 def test_a_clock_that_flower_would_refuse_is_named(server, behind, advice):
     server.behind = behind
-    way = Route(server.address, AUTHORITY).look()
+    way = Route(server.address, AUTHORITY).diagnose()
     assert way.status and way.cause == "clock" * bool(advice) and advice in way.advice
 
 
 def test_an_authority_from_another_deploy_is_named(server):
     issue_credentials(Path("older"), [], "localhost")
-    way = Route(server.address, Path("older", layout.AUTHORITY)).look()
+    way = Route(server.address, Path("older", layout.AUTHORITY)).diagnose()
     assert way.cause == "certificate" and "from an older `fedbatch deploy`" in way.advice
 
 
 def test_a_proxy_that_docker_passes_in_is_not_in_the_way(server, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{free_port()}")
-    way = Route(server.address, AUTHORITY).look()
+    way = Route(server.address, AUTHORITY).diagnose()
     assert way.status and not way.cause and not way.proxy
-    silent = Route(f"127.0.0.1:{free_port()}", AUTHORITY).look()
+    silent = Route(f"127.0.0.1:{free_port()}", AUTHORITY).diagnose()
     assert silent.cause == "silence" and "HTTPS_PROXY did not reach it either" in silent.advice
 
 
@@ -77,13 +77,16 @@ def test_a_name_that_does_not_resolve_is_named(server, monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", unknown)
     assert (
-        "The name hub.invalid does not resolve" in Route("hub.invalid:1", AUTHORITY).look().advice
+        "The name hub.invalid does not resolve"
+        in Route("hub.invalid:1", AUTHORITY).diagnose().advice
     )
 
 
 def test_each_cause_is_said_once(monkeypatch, capsys):
-    ways = [Way(None, cause, f"{cause}!") for cause in ("name", "name", "clock", "name", "clock")]
-    route = SimpleNamespace(look=iter([*ways, Way(layout.OVER)]).__next__)
+    ways = [
+        Diagnosis(None, cause, f"{cause}!") for cause in ("name", "name", "clock", "name", "clock")
+    ]
+    route = SimpleNamespace(diagnose=iter([*ways, Diagnosis(layout.OVER)]).__next__)
     monkeypatch.setattr(node_container, "_SECONDS_WHILE_AWAY", 0)
     node_container.join(argparse.Namespace(give_up=math.inf), route)
     assert capsys.readouterr().out.splitlines() == [

@@ -1,4 +1,4 @@
-"""A site's way to the server, and what is wrong with it in words for its administrator."""
+"""Whether a site can reach the server, and advice for its administrator if not."""
 
 import http.client
 import socket
@@ -8,22 +8,22 @@ import urllib.error
 import urllib.request
 from email.utils import parsedate_to_datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _SECONDS_AHEAD, _SECONDS_BEHIND = 5, 305
 """Flower refuses a node whose clock is further from the server's."""
 _HOSTNAME_MISMATCHES, _OUT_OF_DATE = (62, 64), (9, 10)
-"""Are OpenSSL's codes."""
+"""OpenSSL's verification codes."""
 
 
-class Way(NamedTuple):
+class Diagnosis(NamedTuple):
     status: int | None = None
-    """Is that of the Fleet routes, or None if they were not reached."""
-    cause: str = ""
-    """Names what keeps a node from joining. It stays the same while that lasts."""
+    """The HTTP status of the Fleet routes, or None if they were not reached."""
+    cause: Literal["", "name", "silence", "certificate", "clock"] = ""
+    """What keeps a node from joining, if anything does."""
     advice: str = ""
     proxy: bool = False
-    """Says that the way leads through the proxy that the environment names."""
+    """Whether the server is reached through the environment's proxy."""
 
 
 class Route:
@@ -33,8 +33,8 @@ class Route:
         proxies = urllib.request.getproxies()
         self.proxy = proxies.get("https") or proxies.get("all")
 
-    def look(self) -> Way:
-        """Try the direct way first, since Docker passes a proxy into containers that need none."""
+    def diagnose(self) -> Diagnosis:
+        """Return what a request finds. It goes direct first, since Docker passes in needless proxies."""
         direct = self._ask(None)
         if direct.status or not self.proxy or urllib.request.proxy_bypass(self.host):
             return direct
@@ -43,7 +43,7 @@ class Route:
         advice = f"{direct.advice} The proxy in HTTPS_PROXY did not reach it either."
         return direct._replace(advice=advice)
 
-    def _ask(self, proxy: str | None) -> Way:
+    def _ask(self, proxy: str | None) -> Diagnosis:
         opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({"https": proxy} if proxy else {}),
             urllib.request.HTTPSHandler(context=self.trust),
@@ -57,13 +57,15 @@ class Route:
         with response:
             return _with_clock(response.status, response.headers["Date"])
 
-    def _explain(self, error: object) -> Way:
+    def _explain(self, error: object) -> Diagnosis:
         if isinstance(error, socket.gaierror):
             advice = f"The name {self.host} does not resolve here. Check its spelling and this host's DNS."
-            return Way(None, "name", advice)
+            return Diagnosis(None, "name", advice)
         if not isinstance(error, ssl.SSLCertVerificationError):
             cure = "The server may not have started, or a firewall is in the way."
-            return Way(None, "silence", f"Nothing answers at {self.address} ({error}). {cure}")
+            return Diagnosis(
+                None, "silence", f"Nothing answers at {self.address} ({error}). {cure}"
+            )
         if error.verify_code in _HOSTNAME_MISMATCHES:
             cure = f"is for another name than {self.host}. Use the name that `fedbatch deploy --server` got"
         elif error.verify_code in _OUT_OF_DATE:
@@ -73,17 +75,14 @@ class Route:
                 "is not signed by this site's ca.crt, which may be from an older `fedbatch deploy`. "
                 "Get this site's folder from the same `deploy` as the server's"
             )
-        return Way(None, "certificate", f"The server's certificate {cure}.")
+        return Diagnosis(None, "certificate", f"The server's certificate {cure}.")
 
 
-def _with_clock(status: int, date: str | None) -> Way:
+def _with_clock(status: int, date: str | None) -> Diagnosis:
     # The header is cut to whole seconds, so the lead is known to within half a second.
     lead = time.time() - parsedate_to_datetime(date).timestamp() - 0.5 if date else 0
     if -_SECONDS_BEHIND + 1 < lead < _SECONDS_AHEAD:
-        return Way(status)
+        return Diagnosis(status)
     where = f"{abs(lead):.0f} s {'ahead of' if lead > 0 else 'behind'}"
-    return Way(
-        status,
-        "clock",
-        f"This host's clock is {where} the server's, so Flower refuses it. Set both clocks.",
-    )
+    advice = f"This host's clock is {where} the server's, so Flower refuses it. Set both clocks."
+    return Diagnosis(status, "clock", advice)

@@ -22,7 +22,7 @@ Writer = Callable[[Rows, Path], Path]
 """A function that writes some of a file's rows under a name without a suffix, and returns the file."""
 
 
-def with_a_file_a_client(source: Source, folder: Path) -> Source:
+def with_client_files(source: Source, folder: Path) -> Source:
     """Return the scenario with each client's rows in files of its own, which it writes to `folder`.
 
     Clients keep their rows in their order, so they draw the same samples.
@@ -106,7 +106,7 @@ def _reading_keys(problem: Problem, parted: Partition) -> dict[str, Any]:
 
 
 def _writer(path: str, options: ReadOptions) -> Writer:
-    """Return a writer of the file's rows as it has them, before any threshold."""
+    """Return a writer of the file's raw rows, before any threshold is applied."""
     whole = read_file(path, options)
     if not whole.target_name:
         write = _write_libsvm if sparse.issparse(whole.numbers) else _write_arrays
