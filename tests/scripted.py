@@ -9,6 +9,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from support import SMALL
 
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.api.results import Results
 from fedbatch.apps import client_app
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.plan import make_plan
@@ -71,4 +72,5 @@ def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None):
     before()
     cache = Cache(Path("cache"), "deployment")
     runtime = FlowerRuntime(grid, plan.cells, fleet.Terms(nodes, deadline), cache, lambda _: None)
-    return run_plan(plan, Options("deployment"), lambda *_: tune_and_run(plan.cells, runtime))[0]
+    data, _ = run_plan(plan, Options("deployment"), lambda *_: tune_and_run(plan.cells, runtime))
+    return Results(data)

@@ -35,7 +35,7 @@ def trivial_round() -> float:
 
 def compare(job: str, scenario: Any, tolerance: float) -> None:
     options = Options("deployment", superlink=CONNECTION)
-    results, _ = run_plan(make_plan(read_source(scenario)), options)
+    results = fedbatch.Results(run_plan(make_plan(read_source(scenario)), options)[0])
     local = fedbatch.run(scenario)
     assert (abs(results.trials["loss"] / local.trials["loss"] - 1) < tolerance).all()
     ours, beside = results.summary["measured"]["round_seconds"], f"a trivial app: {theirs:.1f} s"

@@ -20,7 +20,11 @@ from fedbatch.scenario.source import read_source
 plan = make_plan(read_source(QUADRATIC))
 clients: Any = whole_cohort(plan.planned_cells[0].info.problem)
 seconds, (results, _) = best_time(lambda: run_plan(plan, Options(jobs=1)))
-ours, losses, scale = seconds / QUADRATIC["trials"], results.trials["loss"], clients.noise.scale(20)
+ours, losses, scale = (
+    seconds / QUADRATIC["trials"],
+    results.finals[0]["loss"],
+    clients.noise.scale(20),
+)
 
 
 def report(name: str, theirs: float, loss: float) -> None:

@@ -34,7 +34,7 @@ def compare(job: str, keys: dict[str, Any], peer: tuple[float, Any, str], target
     plan = make_plan(read_source(keys))
     ours, (results, _) = best_time(lambda: run_plan(plan, Options()))
     theirs, losses, variant = peer
-    require_same_mean(results.trials["loss"], losses)
+    require_same_mean(results.finals[0]["loss"], losses)
     row(
         job,
         f"{ours:.2f} s",

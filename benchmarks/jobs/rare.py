@@ -23,7 +23,7 @@ LOGISTIC = """
 plan, cache = make_plan(read_source("drift")), Cache(None, "local")
 outcomes = tune_and_run(plan.cells, LocalRuntime(cache, unwatched, None))
 with_law, results = best_time(lambda: summarize(plan, outcomes, "local", cache, unwatched, 1))
-assert not any(result["exact"]["skipped"] for result in results.summary["results"])
+assert not any(not cell.exact or cell.exact.skipped for cell in results.rows)
 with mock.patch.object(rows, "law_of", return_value="left out"):
     without, _ = best_time(lambda: summarize(plan, outcomes, "local", cache, unwatched, 1))
 added = f"{with_law - without:.2f} s more"

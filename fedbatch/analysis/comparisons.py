@@ -8,7 +8,7 @@ import numpy as np
 from fedbatch.analysis.significance import capped, margin, quantile_is_lower
 from fedbatch.analysis.standing import Standing
 from fedbatch.base.statistics import Values, level_of, paired, statistic_of
-from fedbatch.results.ranking import FEWEST_TRIALS, LEAST_LEAD
+from fedbatch.results.summary import FEWEST_TRIALS, LEAST_LEAD, Comparison, Interval
 
 _FEWEST_DIVERGED = 3
 """Of two equal methods, one diverges in this many trials and the other in none 1 time in 32."""
@@ -16,22 +16,21 @@ _COUNTS_ADVISED = (12, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
 
 
 @np.errstate(all="ignore")
-def compare(ahead: Standing, behind: Standing, miss: float) -> dict[str, Any]:
-    """Return the summary's comparison of two strategies, without its `cells`.
-
-    Its `verdict` is `clear`, which is wrong at most `miss` of the time, or else says why the lead
-    does not count. `needed` is then the number of trials or instances that may settle it.
-    """
+def compare(
+    ahead: Standing, behind: Standing, miss: float, cells: tuple[int, int] = (0, 1)
+) -> Comparison:
+    """Return the comparison of two strategies. It is wrongly clear at most `miss` of the time."""
     pair = _Pair(ahead, behind, miss)
     verdict = pair.verdict()
     is_open = verdict in ("too_few_trials", "too_few_instances", "within_noise", "within_instances")
-    return {
-        "ratio": behind.score / ahead.score if ahead.score > ahead.rounding else math.nan,
+    return Comparison(
+        cells=cells,
+        ratio=behind.score / ahead.score if ahead.score > ahead.rounding else math.nan,
         **paired(ahead.units, behind.units),
-        "lead": pair.interval() if ahead.unit_statistic == "mean" else None,
-        "verdict": verdict,
-        "needed": pair.needed() if is_open else None,
-    }
+        lead=pair.interval() if ahead.unit_statistic == "mean" else None,
+        verdict=verdict,
+        needed=pair.needed() if is_open else None,
+    )
 
 
 class _Pair:
@@ -63,17 +62,17 @@ class _Pair:
             return f"within_{unit or 'noise'}"
         return "clear" if self._is_large() else "within_tuning"
 
-    def interval(self) -> dict[str, float]:
+    def interval(self) -> Interval:
         """Return the mean lead, with its interval unless there are too few units for one."""
         gaps = self.theirs - self.ours
         mean = float(gaps.mean())
         if self.too_few or not math.isfinite(mean):
-            return {"value": mean, "low": math.nan, "high": math.nan}
+            return Interval(value=mean, low=math.nan, high=math.nan)
         below, above = (
             math.hypot(self._margin_of_units(side * gaps), self._margin_of_rows(side))
             for side in (1, -1)
         )
-        return {"value": mean, "low": mean - below, "high": mean + above}
+        return Interval(value=mean, low=mean - below, high=mean + above)
 
     def needed(self) -> int | None:
         """Return a count of units, half of which would separate the two if they went on like these."""

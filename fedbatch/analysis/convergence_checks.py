@@ -1,73 +1,66 @@
-"""The high-probability bounds, held against a cell's trials."""
+"""The high-probability bounds, checked against a cell's trials."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from clients.cohorts.cohort import Cohort
 from fedbatch.analysis.guarantees import ROUNDING, guarantees
 from fedbatch.analysis.measured import Measured
-from fedbatch.base import statistics
-from fedbatch.experiment.cells import curve_rounds
-from fedbatch.results.summary import BELOW_ROUNDING, INFINITE
+from fedbatch.base.statistics import Values, quantile, violation_rate
+from fedbatch.results.summary import (
+    BELOW_ROUNDING,
+    INFINITE,
+    BoundCurve,
+    ConvergenceBounds,
+    QuantileCheck,
+)
 from fedbatch.tails.quadratic_form import Mixture
 
-_RELEASED = ("published", "sharp")
-"""Names the bounds whose checks come first, since readers of summary.json rely on that order."""
+_LISTED_FIRST = ("published", "sharp")
+"""The bounds whose checks come first. Readers of summary.json rely on that order."""
 
 
-def convergence_bounds(
-    measured: Measured, law: Mixture | str, cohort: Callable[[int], Cohort]
-) -> dict[str, Any]:
-    """Return the cell's `bounds` for the summary.
-
-    `fails` names the conditions that do not hold. `checks` has each bound that applies.
-    """
-    planned, deltas = measured.planned, measured.planned.scenario.delta
-    K = planned.cell.spec.K
-    rounds = curve_rounds(K, planned.cell.curve_points)[1:] if measured.curves else [K]
-    found = guarantees(planned, measured.done.step, law, cohort, rounds, deltas)
+def convergence_bounds(cell: Measured, law: Mixture | str) -> ConvergenceBounds:
+    deltas = cell.planned.scenario.delta
+    rounds = cell.curve_rounds[1:] if cell.curves else [cell.planned.cell.spec.K]
+    found = guarantees(cell.planned, cell.done.step, law, cell.cohort, rounds, deltas)
     if not found.bounds:
-        return {"fails": found.fails, "checks": []}
-    ordered = np.sort(measured.final[found.metric])
+        return ConvergenceBounds(fails=found.fails, checks=[])
+    metric = found.metric.name
+    ordered = np.sort(cell.final[metric])
     checks = [
-        _check(name, delta, float(values[-1, column]), ordered, measured.rounding)
+        _check(name, delta, float(values[-1, column]), ordered, cell.rounding)
         for column, delta in enumerate(deltas)
         for name, values in found.bounds.items()
     ]
-    checks.sort(key=lambda check: check["bound"] not in _RELEASED)
-    curve: dict[str, Any] = {}
-    if measured.curves:
-        delta, along = max(deltas), np.sort(measured.curves[found.metric][1:])
-        curve = {"delta": delta, "round": rounds}
-        curve["measured"] = [statistics.quantile(row, delta)["value"] for row in along]
+    checks.sort(key=lambda check: check.bound not in _LISTED_FIRST)
+    curve = BoundCurve()
+    if cell.curves:
+        curve.delta, curve.round = max(deltas), rounds
+        curve.measured = [
+            quantile(row, curve.delta)["value"] for row in np.sort(cell.curves[metric][1:])
+        ]
         for name, values in found.bounds.items():
-            curve[name] = [None] * (len(rounds) - len(values)) + [*values[:, deltas.index(delta)]]
-    return {
-        "fails": found.fails,
-        "checks": checks,
-        "metric": found.metric,
-        "sigma": found.sigma,
-        "curve": curve,
-    }
+            unknown = [math.nan] * (len(rounds) - len(values))
+            setattr(curve, name, [*unknown, *values[:, deltas.index(curve.delta)]])
+    return ConvergenceBounds(
+        fails=found.fails, checks=checks, metric=metric, sigma=found.sigma, curve=curve
+    )
 
 
-def _check(
-    name: str, delta: float, bound: float, ordered: statistics.Values, floor: float
-) -> dict[str, Any]:
-    quantile = statistics.quantile(ordered, delta)["value"]
+def _check(name: str, delta: float, bound: float, ordered: Values, floor: float) -> QuantileCheck:
+    measured = quantile(ordered, delta)["value"]
     violations = int((ordered > bound * ROUNDING + floor).sum())
-    check = {
-        "bound": name,
-        "delta": delta,
-        "value": bound,
-        "quantile": quantile,
-        "slack": bound / quantile if quantile else math.inf,
-    } | statistics.violation_rate(violations, len(ordered), delta)
+    check = QuantileCheck(
+        bound=name,
+        delta=delta,
+        value=bound,
+        quantile=measured,
+        slack=bound / measured if measured else math.inf,
+        **violation_rate(violations, len(ordered), delta),
+    )
     if not bound < math.inf:
-        return check | {"verdict": INFINITE, "slack": math.nan}
-    if bound < floor and check["verdict"] != "refuted":  # as it comes to be without noise
-        return check | {"verdict": BELOW_ROUNDING, "slack": math.nan}
+        return check.replace(verdict=INFINITE, slack=math.nan)
+    if bound < floor and check.verdict != "refuted":  # as it comes to be without noise
+        return check.replace(verdict=BELOW_ROUNDING, slack=math.nan)
     return check

@@ -7,41 +7,31 @@ import numpy as np
 
 from fedbatch.analysis.measured import Measured
 from fedbatch.base import statistics
-from fedbatch.experiment.cells import curve_rounds
 from fedbatch.experiment.planned import PlannedCell
+from fedbatch.results.summary import CostToTarget, Target
 from strategies.federation.costs import Costs
 
 
 def spent(planned: PlannedCell, rounds: Any, costs: Costs) -> dict[str, Any]:
     """Return what one trial spends in so many rounds, over all clients. `seconds` needs a cost model."""
     model = planned.scenario.cost
-    seconds = (
-        model.seconds(rounds, costs.slowest_samples, costs.link_bytes)
-        if model
-        else rounds * math.nan
-    )
-    counts = {"samples": costs.samples, "bytes": costs.bytes_up + costs.bytes_down}
-    return {
-        "rounds": rounds,
-        **{name: whole(count) for name, count in counts.items()},
-        "seconds": seconds,
-    }
+    seconds = rounds * math.nan
+    if model:
+        seconds = model.seconds(rounds, costs.slowest_samples, costs.link_bytes)
+    samples, size = whole(costs.samples), whole(costs.bytes_up + costs.bytes_down)
+    return {"rounds": rounds, "samples": samples, "bytes": size, "seconds": seconds}
 
 
 def whole(counts: Any) -> Any:
     """Return counts as integers if they are. Means over trials may not be."""
     exact = np.all(np.isfinite(counts)) and np.all(np.round(counts) == counts)
-    return np.asarray(counts).astype(np.int64 if exact else float)[()]
+    found = np.asarray(counts).astype(np.int64 if exact else float)
+    return found if found.ndim else found.item()
 
 
-def curve_costs(measured: Measured) -> dict[str, Any]:
-    """Return what the mean trial has spent at each curve round."""
-    cell = measured.planned.cell
-    return spent(
-        measured.planned,
-        np.array(curve_rounds(cell.spec.K, cell.curve_points)),
-        measured.curve_costs,
-    )
+def curve_costs(cell: Measured) -> dict[str, Any]:
+    """Return what the mean trial has spent at each recorded round."""
+    return spent(cell.planned, np.array(cell.curve_rounds), cell.curve_costs)
 
 
 def common_target(cells: list[Measured]) -> float | None:
@@ -63,25 +53,20 @@ def common_target(cells: list[Measured]) -> float | None:
     return None
 
 
-def to_target(measured: Measured, target: float) -> dict[str, Any]:
-    """Return the costs up to the first recorded round that is at least that good. Never is +∞."""
-    costs, metric = curve_costs(measured), measured.metric
-    reached = metric.error(measured.curves[metric.name]) <= metric.error(target)
+def to_target(cell: Measured, target: float) -> Target:
+    """Return the costs up to the first recorded round that is at least that good."""
+    costs, metric = curve_costs(cell), cell.metric
+    reached = metric.error(cell.curves[metric.name]) <= metric.error(target)
     needed = np.sort(np.where(reached.any(axis=0), reached.argmax(axis=0), np.inf))
 
-    def at(point: float) -> dict[str, Any]:
+    def at(point: float) -> dict[str, float]:
         if math.isfinite(point):
-            return {name: float(values[int(point)]) for name, values in costs.items()}
-        return {
-            name: point if np.isfinite(values[-1]) else math.nan for name, values in costs.items()
-        }
+            return {name: values[int(point)] for name, values in costs.items()}
+        return {name: point if np.isfinite(v[-1]) else math.nan for name, v in costs.items()}
 
-    return {
-        "target": target,
-        "trials": len(needed),
-        "median": at(needed[(len(needed) - 1) // 2]),
-        "tail": [
-            {"delta": delta, **at(statistics.quantile(needed, delta)["value"])}
-            for delta in measured.planned.scenario.delta
-        ],
-    }
+    tail = [
+        CostToTarget(delta=delta, **at(statistics.quantile(needed, delta)["value"]))
+        for delta in cell.planned.scenario.delta
+    ]
+    median = CostToTarget(**at(needed[(len(needed) - 1) // 2]))
+    return Target(target=target, trials=len(needed), median=median, tail=tail)

@@ -12,6 +12,7 @@ from clients.support.arrays import Floats
 from clients.support.noise import HEAVY_TAILED
 from fedbatch.base.numbers import short
 from fedbatch.experiment.planned import PlannedCell
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, SUBOPTIMALITY, Metric
 from fedbatch.tails.exact_law import NoLaw, final_law
 from fedbatch.tails.quadratic_form import Mixture
 from fedbatch.theory.convergence import Constants
@@ -23,7 +24,7 @@ _MOST_ANCHOR_VALUES = 1e9
 
 @dataclass
 class Guarantees:
-    metric: str
+    metric: Metric
     fails: list[str] = field(default_factory=list)
     """Names the conditions that do not hold."""
     sigma: float | None = None
@@ -64,13 +65,13 @@ def guarantees(
     deltas: list[float],
 ) -> Guarantees:
     """Return the bounds after each of these rounds, of which the last is K."""
-    found = Guarantees("suboptimality" if planned.info.reference.mu else "mean_gradient_norm2")
+    found = Guarantees(SUBOPTIMALITY if planned.info.reference.mu else MEAN_GRADIENT_NORM)
     found.fails = _failed_conditions(planned, step)
     if not found.fails:
         _add_batched_bounds(found, planned, step, cohort(0), rounds, deltas)
-    on_suboptimality = found.metric == "suboptimality" or not found.bounds
+    on_suboptimality = found.metric == SUBOPTIMALITY or not found.bounds
     if isinstance(law, Mixture) and on_suboptimality and not planned.info.problem.deterministic:
-        found.metric = "suboptimality"
+        found.metric = SUBOPTIMALITY
         found.bounds["chernoff"] = np.array([[law.chernoff(delta) for delta in deltas]])
     return found
 

@@ -1,18 +1,21 @@
 """A cell's trials over all its instances, with the metrics that the server cannot work out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from clients.cohorts.cohort import Cohort
 from clients.support.arrays import Arrays
 from fedbatch.analysis.standing import Standing
 from fedbatch.base.statistics import Values, statistic_of
+from fedbatch.experiment.cells import curve_rounds
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import EXCESS_OF, LOSS, Metric, held_out_metrics
+from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.stages import CellOutcome
 from strategies.federation.costs import Costs
@@ -26,10 +29,14 @@ class Measured:
     planned: PlannedCell
     """Has the values that tuning chose."""
     done: CellOutcome
+    cohort_of: Callable[[Problem], Cohort]
 
-    @classmethod
-    def of(cls, planned: PlannedCell, done: CellOutcome) -> "Measured":
-        return cls(planned.with_specs(lambda spec: spec.with_values(done.tuned)), done)
+    def cohort(self, instance: int) -> Cohort:
+        return self.cohort_of(self.planned.cell.specs[instance].problem)
+
+    @property
+    def curve_rounds(self) -> list[int]:
+        return curve_rounds(self.planned.cell.spec.K, self.planned.cell.curve_points)
 
     @property
     def instances(self) -> int:
@@ -135,7 +142,7 @@ class Measured:
             found.append(replace(each, score=score, training_loss=loss))
         return found
 
-    def standing(self, recorded: Metric, resolution: float) -> Standing:
+    def standing(self, recorded: Metric, resolution: float = 0.0) -> Standing:
         """Return how it did on the ranking metric or the training loss."""
         cell, outcomes = self.planned.cell, self.done.outcomes
         errors = np.vstack([outcome.errors(recorded) for outcome in outcomes])

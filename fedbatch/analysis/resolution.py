@@ -94,7 +94,7 @@ def _luck(cell: Measured, best: Tried) -> float:
     Fresh trials show how lucky one can be: a candidate that good may have lost to this one. The
     doubt shrinks with more trials, as two standard errors do.
     """
-    fresh = cell.standing(cell.planned.cell.tuned_for, 0)
+    fresh = cell.standing(cell.planned.cell.tuned_for)
     lucky = np.quantile(fresh.errors, _LUCKIEST, axis=1, method="lower").mean()
     gain = fresh.score - min(best.score, lucky)
     share = np.nan_to_num(np.divide(gain, abs(fresh.score)), nan=1)  # the score may be exactly 0

@@ -5,107 +5,87 @@ from typing import Any
 
 import numpy as np
 
-from clients.cohorts.cohort import Cohort
 from clients.objectives.linear.population import PopulationCohort
+from fedbatch.analysis.measured import Measured
 from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
-from fedbatch.experiment.cells import curve_rounds
-from fedbatch.experiment.planned import PlannedCell, stability_constants
-from fedbatch.results.summary import INFINITE
+from fedbatch.experiment.planned import stability_constants
+from fedbatch.metrics.metric import (
+    EXCESS_RISK,
+    GENERALIZATION_GAP,
+    LOSS,
+    STABILITY_L1,
+    STABILITY_L2,
+    TEST_LOSS,
+    Metric,
+)
+from fedbatch.results.summary import INFINITE, MeanCheck, StabilityBounds, StabilityCurve
 from fedbatch.scenario.methods import TheoremStep
 from fedbatch.theory.stability import error_under_pl, gap_from_stability, gap_under_pl
-from fedbatch.tuning.stages import CellOutcome
 
 _SETS_SOLVED = 100
 """Counts the training sets whose own optimum is computed, for the bounds that need it."""
 
 
 @np.errstate(all="ignore")  # a diverging run is a result, not a fault
-def stability_bounds(
-    planned: PlannedCell,
-    outcome: CellOutcome,
-    start: dict[str, float],
-    final: dict[str, Values],
-    cohort: Cohort,
-) -> dict[str, Any] | None:
-    """Return the cell's `stability` for the summary.
-
-    `fails` names the conditions that do not hold. `checks` has each bound that applies.
-    """
+def stability_bounds(cell: Measured) -> StabilityBounds | None:
+    planned, cohort = cell.planned, cell.cohort(0)
     if not isinstance(cohort, PopulationCohort):
         return None
-    run = _Run(planned, outcome, start, final, cohort)
+    run, curve = _Run(cell, cohort), StabilityCurve()
     if fails := run.failed_conditions():
-        return {"fails": fails, "checks": [], "curve": {}}
+        return StabilityBounds(fails=fails, checks=[], curve=curve)
     theorem, l1, l2 = run.stability()
-    checks, curve = [], {}
+    checks = []
     if planned.cell.twins:
-        bounds = {"stability_l1": l1} | ({} if l2 is None else {"stability_l2": l2})
-        checks += [
-            run.check(f"Theorem {theorem}", metric, bound[-1]) for metric, bound in bounds.items()
-        ]
-        rounds = np.array(curve_rounds(run.s.K, planned.cell.curve_points), dtype=int)
-        curve = {"round": rounds} | {
-            m: bound[rounds * (len(run.steps) // run.s.K)] for m, bound in bounds.items()
-        }
+        curve.round = cell.curve_rounds
+        updates = np.array(curve.round, dtype=int) * (len(run.steps) // run.s.K)
+        for metric, bound in ((STABILITY_L1, l1), (STABILITY_L2, l2)):
+            if bound is not None:
+                checks.append(run.check(f"Theorem {theorem}", metric, bound[-1]))
+                setattr(curve, metric.name, bound[updates])
         checks += run.lemma_1()
     if isinstance(planned.method.step, TheoremStep) and run.convex and not planned.method.output:
         checks += run.risk(planned.method.step)
-    return {"fails": run.notes, "checks": checks, "curve": curve}
+    return StabilityBounds(fails=run.notes, checks=checks, curve=curve)
+
+
+def _check(name: str, subject: str, bound: float, values: Values) -> MeanCheck:
+    """Return a mean beside its bound. It is refuted only beyond three standard errors."""
+    mean, error = float(values.mean()), float(values.std() / math.sqrt(max(len(values) - 1, 1)))
+    verdict = "held" if mean <= bound else "refuted" if mean - 3 * error > bound else "inconclusive"
+    return MeanCheck(
+        bound=name,
+        metric=subject,
+        value=bound,
+        mean=mean,
+        stderr=error,
+        slack=bound / mean if mean > 0 else math.inf,
+        verdict=verdict if bound < math.inf else INFINITE,
+    )
 
 
 class _Run:
     """A cell in the paper's terms."""
 
-    def __init__(
-        self,
-        planned: PlannedCell,
-        outcome: CellOutcome,
-        start: dict[str, float],
-        final: dict[str, Values],
-        cohort: PopulationCohort,
-    ) -> None:
-        spec = planned.cell.spec
-        self.planned, self.final, self.cohort, self.start_risk = (
-            planned,
-            final,
-            cohort,
-            start["test_loss"],
-        )
+    def __init__(self, cell: Measured, cohort: PopulationCohort) -> None:
+        planned, spec, totals = cell.planned, cell.planned.cell.spec, cell.done.outcome.totals
+        self.planned, self.final, self.cohort = planned, cell.final, cohort
+        self.start_risk = cell.start[TEST_LOSS.name]
         self.s = stability_constants(planned.scenario, planned.info, spec.H, spec.K)
-        self.local, self.convex = (
-            not spec.algorithm().solver.sends_gradient,
-            cohort.row_loss.kind != "robust",
-        )
+        self.local = not spec.algorithm().solver.sends_gradient
+        self.convex = cohort.row_loss.kind != "robust"
         self.b, updates = self.s.batch(self.local), self.s.updates(self.local)
-        self.steps = outcome.step * spec.schedule.factors(0, updates, updates)
-        self.losses = outcome.outcome.totals.losses / planned.cell.trials
-        self.G = cohort.largest_gradient(outcome.outcome.totals.longest)
+        self.steps = cell.done.step * spec.schedule.factors(0, updates, updates)
+        self.losses = totals.losses / planned.cell.trials
+        self.G = cohort.largest_gradient(totals.longest)
         self.notes: list[str] = []
 
-    def mean(self, metric: str) -> float:
-        return float(self.final[metric].mean())
+    def mean(self, metric: Metric) -> float:
+        return float(self.final[metric.name].mean())
 
-    def check(
-        self, name: str, metric: str, bound: float, values: Values | None = None
-    ) -> dict[str, Any]:
-        """Return a mean beside its bound. It is refuted only beyond three standard errors."""
-        values = self.final[metric] if values is None else values
-        mean, error = float(values.mean()), float(values.std() / math.sqrt(max(len(values) - 1, 1)))
-        verdict = (
-            "held" if mean <= bound else "refuted" if mean - 3 * error > bound else "inconclusive"
-        )
-        verdict = verdict if bound < math.inf else INFINITE
-        slack = bound / mean if mean > 0 else math.inf
-        return {
-            "bound": name,
-            "metric": metric,
-            "value": bound,
-            "mean": mean,
-            "stderr": error,
-            "slack": slack,
-            "verdict": verdict,
-        }
+    def check(self, name: str, metric: Metric, bound: float) -> MeanCheck:
+        return _check(name, metric.name, bound, self.final[metric.name])
 
     def failed_conditions(self) -> list[str]:
         spec, problem = self.planned.cell.spec, self.planned.cell.spec.problem
@@ -120,7 +100,7 @@ class _Run:
             "the paper draws its batches at random": problem.batch_size == "full",
             "local SGD has a bound for convex losses only": self.local and not self.convex,
             f"the step exceeds 2/L = {short(2 / self.s.L)}": self.steps.max() > 2 / self.s.L,
-            "some trials diverged": not np.isfinite(self.final["loss"]).all(),
+            "some trials diverged": not np.isfinite(self.final[LOSS.name]).all(),
         }
         return [condition for condition, fails in conditions.items() if fails]
 
@@ -139,32 +119,25 @@ class _Run:
     def _l2_convex(self, losses: Values) -> Values:
         """Return ε̄², which Theorems 2 and 9 imply."""
         s, done = self.s, np.arange(len(self.steps) + 1)
-        return (
-            16
-            * s.L
-            * (1 / (s.n * self.b) + done / s.n**2)
-            * np.cumsum([0, *(self.steps**2 * losses)])
-        )
+        factor = 16 * s.L * (1 / (s.n * self.b) + done / s.n**2)
+        return factor * np.cumsum([0, *(self.steps**2 * losses)])
 
     def _accumulated(self, terms: Values, kept: Values) -> Values:
         totals = [0.0]
         for term, factor in zip(terms.tolist(), kept.tolist(), strict=True):
             totals.append(totals[-1] * factor + term)
         # An averaged output is at most as far from its twin as the worst of its iterates.
-        return (
-            np.array(totals)
-            if self.planned.cell.spec.output == "last"
-            else np.maximum.accumulate(totals)
-        )
+        is_last = self.planned.cell.spec.output == "last"
+        return np.array(totals) if is_last else np.maximum.accumulate(totals)
 
-    def lemma_1(self) -> list[dict[str, Any]]:
-        smooth = gap_from_stability(self.s.L, self.mean("stability_l2"), self.mean("loss"))
+    def lemma_1(self) -> list[MeanCheck]:
+        smooth = gap_from_stability(self.s.L, self.mean(STABILITY_L2), self.mean(LOSS))
         bounds = {"Lemma 1, ℓ2": smooth} | (
-            {"Lemma 1, ℓ1": self.G * self.mean("stability_l1")} if self.convex else {}
+            {"Lemma 1, ℓ1": self.G * self.mean(STABILITY_L1)} if self.convex else {}
         )
-        return [self.check(name, "generalization_gap", bound) for name, bound in bounds.items()]
+        return [self.check(name, GENERALIZATION_GAP, bound) for name, bound in bounds.items()]
 
-    def risk(self, step: TheoremStep) -> list[dict[str, Any]]:
+    def risk(self, step: TheoremStep) -> list[MeanCheck]:
         """Return the checks of the theorem whose step this is."""
         s, name, worst = self.s, f"Theorem {step.theorem}", float(self.losses.max())
         if step.theorem in (3, 4):
@@ -176,9 +149,9 @@ class _Run:
         gap = 4 * self.G * math.sqrt(2 * s.L * worst) / (s.n * s.mu)
         if step.theorem == 11:
             gap *= 2 * math.log1p(len(self.steps) * s.mu / (2 * s.L))
-        return [self.check(name, "generalization_gap", gap)]
+        return [self.check(name, GENERALIZATION_GAP, gap)]
 
-    def _theorem_3(self) -> list[dict[str, Any]]:
+    def _theorem_3(self) -> list[MeanCheck]:
         s, eta = self.s, self.steps[0]
         assert s.least_risk is not None and s.distance
         if self.b < 2:
@@ -188,14 +161,10 @@ class _Run:
             1 - 2 * eta * s.L / self.b
         )
         gap = gap_from_stability(s.L, self._l2_convex(np.full(s.K, level))[-1], level)
+        excess, subject = level - s.least_risk, "training loss along the run, less F*"
         return [
-            self.check(
-                "Lemma 15",
-                "training loss along the run, less F*",
-                level - s.least_risk,
-                self.losses - s.least_risk,
-            ),
-            self.check("Theorem 3", "excess_risk", level - s.least_risk + gap),
+            _check("Lemma 15", subject, excess, self.losses - s.least_risk),
+            self.check("Theorem 3", EXCESS_RISK, excess + gap),
         ]
 
     def _solved(self) -> list[Any]:
@@ -209,23 +178,23 @@ class _Run:
         """Return a bound on one example's squared gradient, which is at most 2L times its loss."""
         return 2 * self.s.L * float(self.losses.max())
 
-    def _theorem_8(self, mu: float) -> list[dict[str, Any]]:
+    def _theorem_8(self, mu: float) -> list[MeanCheck]:
         s, solved = self.s, self._solved()
         if any(found.optimum is None or found.mu < mu * (1 - 1e-9) for found in solved):
             self.notes.append(f"Theorem 8 needs every training set to be PL with μ = {short(mu)}")
             return []
         optima = np.array([found.optimum for found in solved])
-        errors = self.final["loss"][: len(optima)] - optima
+        errors = self.final[LOSS.name][: len(optima)] - optima
         start = self.start_risk - optima.mean()
         bound = error_under_pl(s.L, mu, s.K, self.b, start, self._variance())
-        checks = [self.check("Lemma 17", "optimization error", bound, errors)]
+        checks = [_check("Lemma 17", "optimization error", bound, errors)]
         if s.n * mu < 4 * s.L:
             self.notes.append("Lemma 16 needs L ≤ nμ/4")
             return checks
-        gap = gap_under_pl(s.L, mu, s.n, self.mean("loss"), errors.mean())
-        return [*checks, self.check("Lemma 16", "generalization_gap", gap)]
+        gap = gap_under_pl(s.L, mu, s.n, self.mean(LOSS), errors.mean())
+        return [*checks, self.check("Lemma 16", GENERALIZATION_GAP, gap)]
 
-    def _theorem_10(self) -> list[dict[str, Any]]:
+    def _theorem_10(self) -> list[MeanCheck]:
         s, eta, solved, v = self.s, self.steps[0], self._solved(), self._variance()
         if any(found.minimizer is None for found in solved):
             self.notes.append("Theorem 10 needs every training set to have a minimizer")
@@ -238,4 +207,4 @@ class _Run:
             + 4 * s.L * (s.H - 1) * eta**2 * v
         )
         gap = gap_from_stability(s.L, self._l2_convex(self.losses)[-1], float(self.losses.mean()))
-        return [self.check("Theorem 10", "excess_risk", optimization + gap)]
+        return [self.check("Theorem 10", EXCESS_RISK, optimization + gap)]

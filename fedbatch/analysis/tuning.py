@@ -10,12 +10,13 @@ from fedbatch.analysis.measured import Measured
 from fedbatch.analysis.resolution import resolution
 from fedbatch.experiment.search_space import Axis, Configuration
 from fedbatch.metrics.metric import Metric
+from fedbatch.results.summary import Sensitivity, Tuning
 from fedbatch.tuning.heat import Tried
 
 _BINS = 24
 
 
-def tuning_record(cell: Measured, rivals: list[Measured]) -> dict[str, Any] | None:
+def tuning_record(cell: Measured, rivals: list[Measured]) -> Tuning | None:
     search, tuning, chosen = cell.planned.cell.search, cell.done.tuning, cell.done.tuned
     if not (search and tuning):
         return None
@@ -24,30 +25,30 @@ def tuning_record(cell: Measured, rivals: list[Measured]) -> dict[str, Any] | No
         axis.name: _sensitivity(axis, tried, chosen, len(search.axes) == 1, recorded)
         for axis in search.axes
     }
-    steps = keys.get("step", {"values": [], "scores": [], "on_edge": False})
+    steps = keys.get("step") or Sensitivity(values=[], scores=[], trials=[], on_edge=False)
     costs = tuning.costs
     aside = cell.planned.info.description.held_out.get(recorded.rows)
-    return {
-        "steps": steps["values"],
-        "scores": steps["scores"],
-        "on_edge": steps["on_edge"],
-        "keys": keys,
-        "metric": cell.reported(recorded).name,
-        "validation_rows": None if aside is None else int(aside.sum()),
-        "resolution": resolution(cell, rivals),
-        "least_training_loss": min(each.training_loss for each in tried),
-        "trials": max(each.trials for each in tried),
-        "budget": search.budget,
-        "runs": tuning.runs,
-        "samples": whole(costs.samples),
-        "bytes": whole(costs.bytes_up + costs.bytes_down),
-        "rounds": tuning.stages * cell.planned.cell.spec.K,  # a stage's runs share their rounds
-    }
+    return Tuning(
+        steps=steps.values,
+        scores=steps.scores,
+        on_edge=steps.on_edge,
+        keys=keys,
+        metric=cell.reported(recorded).name,
+        validation_rows=None if aside is None else int(aside.sum()),
+        resolution=resolution(cell, rivals),
+        least_training_loss=min(each.training_loss for each in tried),
+        trials=max(each.trials for each in tried),
+        budget=search.budget,
+        runs=tuning.runs,
+        samples=whole(costs.samples),
+        bytes=whole(costs.bytes_up + costs.bytes_down),
+        rounds=tuning.stages * cell.planned.cell.spec.K,  # a stage's runs share their rounds
+    )
 
 
 def _sensitivity(
     axis: Axis, tried: list[Tried], chosen: Configuration, alone: bool, metric: Metric
-) -> dict[str, Any]:
+) -> Sensitivity:
     """Return the best score found near each value of a key, whatever the other keys were."""
     best: dict[Any, Tried] = {}
     bin_width = 0 if alone or axis.grid else np.ptp(axis.ends) / _BINS
@@ -55,12 +56,12 @@ def _sensitivity(
         place = axis.place(each.values[axis.name])
         best.setdefault(round(place / bin_width) if bin_width else place, each)
     kept = [best[place] for place in sorted(best)]
-    return {
-        "values": [each.values[axis.name] for each in kept],
-        "scores": [_in_own_terms(each.score, metric) for each in kept],
-        "trials": [each.trials for each in kept],
-        "on_edge": axis.is_edge(chosen[axis.name], [each.values[axis.name] for each in tried]),
-    }
+    return Sensitivity(
+        values=[each.values[axis.name] for each in kept],
+        scores=[_in_own_terms(each.score, metric) for each in kept],
+        trials=[each.trials for each in kept],
+        on_edge=axis.is_edge(chosen[axis.name], [each.values[axis.name] for each in tried]),
+    )
 
 
 def _in_own_terms(error: float, metric: Metric) -> float:

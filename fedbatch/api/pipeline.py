@@ -12,7 +12,6 @@ from clients.support.plugins import blaming
 from fedbatch.analysis.summarize import summarize
 from fedbatch.api import watching
 from fedbatch.api.models import export_models, export_names
-from fedbatch.api.results import Results
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import portable_paths
 from fedbatch.base.progress import Status, Watcher, unwatched
@@ -76,7 +75,7 @@ class Options:
 
 def run_plan(
     plan: Plan, options: Options, executor: Executor | None = None
-) -> tuple[Results, Path | None]:
+) -> tuple[ResultData, Path | None]:
     """Return the results, and the folder that they were written to."""
     with ExitStack() as stack:
         callbacks = [options.callback] if options.callback else []
@@ -88,13 +87,13 @@ def run_plan(
         return _run(plan, options, executor or _executor(plan, options, stack))
 
 
-def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Path | None]:
+def _run(plan: Plan, options: Options, executor: Executor) -> tuple[ResultData, Path | None]:
     names = [name for name in folder.FILES if options.report or name != folder.REPORT]
     output = Output(
         plan.fingerprint(options.runtime), [*names, *export_names(plan).values()], options.overwrite
     )
 
-    def compute(cache: Path | None) -> Results:
+    def compute(cache: Path | None) -> ResultData:
         try:
             with blaming(plan.digests):
                 outcomes = executor(options.watcher, cache)
@@ -104,7 +103,7 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[Results, Pat
                     options.watcher,
                     options.jobs or usable_cores(),
                 )
-                return Results(**vars(summarize(plan, outcomes, options.runtime, *here)))
+                return summarize(plan, outcomes, options.runtime, *here)
         except DataError as error:
             raise RunError(str(error)) from error.__cause__
 

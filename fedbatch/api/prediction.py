@@ -15,20 +15,19 @@ from clients.support.arrays import Floats
 from clients.support.errors import DataError, suggestion
 from clients.support.plugins import blaming
 from fedbatch.api.models import restored
-from fedbatch.api.results import load
 from fedbatch.api.stored_code import require_unchanged_code
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted
-from fedbatch.results.ranking import rank
+from fedbatch.results.folder import load_with_absolute_paths
 from fedbatch.results.summary import Keys, Row
-from fedbatch.results.table import cell_name, spreadsheet_text
+from fedbatch.results.table import spreadsheet_text
 
 
 def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     """Return a prediction for each row of the file. If training dropped rows with gaps, theirs stay blank."""
-    results = load(folder)
-    cell = _chosen(results.summary["results"], choice)
-    model, row = results.models[cell], results.summary["results"][cell]
+    results = load_with_absolute_paths(folder)
+    cell = _chosen(results.rows, choice)
+    model, row = results.models[cell], results.rows[cell]
     require_unchanged_code(results.summary, model)
     objective, saved = restored(model)
     if not (prepared := saved.preparation):
@@ -36,12 +35,12 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
             f"{folder} was not trained on rows under `data`, so there is nothing to apply it to"
         )
     if not np.isfinite(model["x"]).all():
-        raise InputError(f"{row['label']} diverged in trial 0. Choose another --model.")
+        raise InputError(f"{row.label} diverged in trial 0. Choose another --model.")
     try:
         rows = read_rows(file, prepared.read_options)
-        if name := _bundled_set(results.summary["scenario"] | row["point"]):
+        if name := _bundled_set(results.summary.scenario | row.point):
             prepared = replace(prepared, names=bundled_columns(name, rows))
-        with blaming(results.summary["files"]):
+        with blaming(results.summary.files):
             scores = objective.outputs(saved._replace(preparation=prepared), rows)
     except DataError as error:
         raise InputError(str(error)) from None
@@ -50,7 +49,7 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     if prepared.classes:
         frame = _class_predictions(scores, prepared.classes)
     blank = rows.incomplete() & (prepared.fill is None)
-    notes = [f"Predicting with {cell_name(row['label'], row['point'])}."]
+    notes = [f"Predicting with {row.name}."]
     if rows.names and not (prepared.names or prepared.categories):
         notes.append("The columns are taken in their order, since the model knows no such names.")
     if blank.any():
@@ -82,10 +81,10 @@ def _class_predictions(logits: Floats, classes: list[Any]) -> pd.DataFrame:
 
 
 def _chosen(rows: list[Row], choice: str | None) -> int:
-    cells = [cell for cell, row in enumerate(rows) if choice in (None, row["label"])]
+    cells = [cell for cell, row in enumerate(rows) if choice in (None, row.label)]
     cells = cells or [cell for cell in range(len(rows)) if str(cell) == choice]
     if not cells:
         raise InputError(
-            f"--model {choice}: no such label. {suggestion(choice or '', [r['label'] for r in rows])}"
+            f"--model {choice}: no such label. {suggestion(choice or '', [r.label for r in rows])}"
         )
-    return min(cells, key=lambda cell: rank(rows[cell]))
+    return min(cells, key=lambda cell: rows[cell].rank)

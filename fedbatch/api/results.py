@@ -1,19 +1,25 @@
 """What `fedbatch.run` and `fedbatch.load` return."""
 
 import os
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from fedbatch.base.files import path_from
-from fedbatch.results.data import ResultData
-from fedbatch.results.folder import load_as_stored, with_paths
+import numpy as np
+import pandas as pd
+
+from fedbatch.results.data import ResultData, StoredModel
+from fedbatch.results.folder import load_with_absolute_paths
+from fedbatch.results.table import flat_row
 
 if TYPE_CHECKING:
     import altair
 
 
-class Results(ResultData):
+class Results:
     """The summary, curves, trials and models of a run, with its charts.
+
+    A cell is a strategy at one sweep point. Cells are numbered as `summary["results"]` lists them.
 
     >>> import fedbatch
     >>> results = fedbatch.run("compose")
@@ -21,33 +27,91 @@ class Results(ResultData):
     ['batched_fl', 'fedavg', 'minibatch']
     """
 
+    def __init__(self, data: ResultData) -> None:
+        self._data = data
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of summary.json."""
+        return self._data.summary.to_json()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each cell, with the statistics of the metric that it is ranked by."""
+        return pd.DataFrame(map(flat_row, self._data.rows))
+
+    @property
+    def curves(self) -> pd.DataFrame:
+        """A row for each cell, metric and recorded round."""
+        return self._data.curves
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row for each cell and trial, with every final metric."""
+        frames = []
+        for cell, row in enumerate(self._data.rows):
+            instance, trial = np.divmod(np.arange(row.all_trials), row.trials)
+            names = {"trial": trial, "cell": cell, "label": row.label}
+            names |= {"instance": instance} if row.instances > 1 else {}
+            frames.append(pd.DataFrame(names | self._data.finals[cell]))
+        return pd.concat(frames, ignore_index=True)
+
+    @property
+    def models(self) -> list[StoredModel]:
+        """Each cell's model from trial 0, as `x`, with its `objective` and `preprocessing` in JSON."""
+        return self._data.models
+
     def plot(
         self, kind: str = "rounds", point: int = 0, metric: str | None = None
     ) -> "altair.TopLevelMixin":
-        """Return one of the report's charts. An unknown `kind` raises an error that lists the kinds.
+        """Return one of the report's charts.
 
-        Charts of one sweep point have a menu of points, which starts at `point`. `metric` puts
-        any recorded one on the curves, the tail and the sweep.
+        Args:
+            kind: The chart, such as `rounds`, `tail` or `sweep`.
+            point: The sweep point at which the chart's menu of points starts.
+            metric: Any recorded metric, for the curves, the tail and the sweep. By default it is
+                the one that strategies are ranked by.
+
+        Returns:
+            An Altair chart.
+
+        Raises:
+            InputError: If these results have no such chart. The message lists those that they have.
+
+        >>> import fedbatch
+        >>> keys = {"M": 2, "H": 3, "K": 4, "strategies": {"kind": "fedavg", "step": 0.1}}
+        >>> fedbatch.run(keys).plot("bytes").to_dict()["encoding"]["x"]["title"]
+        'bytes, all clients'
         """
         from fedbatch.report.notebook import chart
         from fedbatch.report.selection import of_metric
 
-        return chart(of_metric(self, metric) if metric else self, kind, point)
+        return chart(of_metric(self._data, metric) if metric else self._data, kind, point)
 
     def __repr__(self) -> str:
-        return "\n".join([f"Results of {self.summary['name']}", *self.summary["verdict"]])
+        return "\n".join([f"Results of {self._data.summary.name}", *self._data.summary.verdict])
 
     def _repr_html_(self) -> str:
         from fedbatch.report.page import render_for_notebook
 
-        return render_for_notebook(self)
+        return render_for_notebook(self._data)
 
 
 def load(folder: str | os.PathLike[str]) -> Results:
-    """Return the results that a run stored in `folder`, with absolute paths to its input files.
+    """Read the results that a run stored.
 
-    Raises `InputError` if the folder holds none, or is damaged.
+    Args:
+        folder: The run's results folder.
+
+    Returns:
+        The results, with absolute paths to the run's input files.
+
+    Raises:
+        InputError: If the folder holds no results, or is damaged.
+
+    >>> import fedbatch
+    >>> _ = fedbatch.run({"M": 2, "H": 3, "K": 4, "strategies": "fedavg"}, out="results/tiny")
+    >>> fedbatch.load("results/tiny").summary["results"][0]["rounds"]
+    4
     """
-    stored, base = load_as_stored(Path(folder)), Path(folder).absolute()
-    places = {path: path_from(base, path) for path in stored.summary["files"]}
-    return Results(**vars(with_paths(stored, places)))
+    return Results(load_with_absolute_paths(Path(folder)))

@@ -68,6 +68,6 @@ def run(
             f"The saved scenario cannot be run again without these Python objects: {names}.",
             stacklevel=2,
         )
-    for warning in results.summary["warnings"]:
+    for warning in results.summary.warnings:
         warnings.warn(warning, stacklevel=2)
-    return results
+    return Results(results)

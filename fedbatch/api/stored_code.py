@@ -15,7 +15,7 @@ from fedbatch.results.summary import Summary
 
 def require_unchanged_code(summary: Summary, model: StoredModel) -> None:
     """Refuse if any code that the model would run has changed, or its `initial` file. None is run."""
-    keys, recorded = json.loads(model["objective"]), summary["files"]
+    keys, recorded = json.loads(model["objective"]), summary.files
     named, initial = _files([keys.get("model"), keys.get("loss")]), keys.get("initial")
     for path in [*named, *([initial] if initial and not is_object(initial) else [])]:
         _require(path, recorded)
@@ -27,7 +27,7 @@ def require_unchanged_code(summary: Summary, model: StoredModel) -> None:
         used = set(imports.values())
         if access_of_files(path, imports) is FileAccess.UNKNOWN:  # it may work out names as it runs
             code = {file for file in recorded if file.endswith(".py")}
-            used |= code.difference(_files(summary["scenario"]))
+            used |= code.difference(_files(summary.scenario))
         for file in sorted(used):
             _require(file, recorded)
 

@@ -11,7 +11,7 @@ from fedbatch.analysis.measured import with_excesses
 from fedbatch.base.errors import InputError
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.experiment.plan import Plan
-from fedbatch.results.table import cell_name
+from fedbatch.results.settings import cell_name
 
 Callback = Callable[[Reading], object]
 

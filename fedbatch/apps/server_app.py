@@ -94,6 +94,6 @@ def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
     named = Path(out).absolute() if out else None
     options = Options("simulation", out=named, parent=Path.cwd() / "results", watcher=log_watcher())
     results, folder = run_plan(plan, options, execute)
-    display.warn(results.summary["warnings"])
+    display.warn(results.summary.warnings)
     display.show_results(results.summary)
     display.show_folder(folder, to_stderr=False)

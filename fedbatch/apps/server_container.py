@@ -168,7 +168,7 @@ def run_scenario(gateway: Gateway) -> None:
 
     results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), tune_and_run)
     shutil.rmtree(checkpoints, ignore_errors=True)
-    display.warn(results.summary["warnings"][len(plan.warnings) :])
+    display.warn(results.summary.warnings[len(plan.warnings) :])
     display.show_results(results.summary)
     display.show_folder(folder, to_stderr=False)
 

@@ -75,58 +75,6 @@ def standard_error(values: Values, instances: int = 1) -> Any:
     return values.std(axis=-1) / np.sqrt(values.shape[-1] - 1)
 
 
-def _across_instances(
-    values: Values, ordered: Values, delta: float, instances: int
-) -> dict[str, float]:
-    """Return a quantile whose interval also allows for how instances differ, by Woodruff's method."""
-    found, n = quantile(ordered, delta), len(values)
-    if instances == 1:
-        return found
-    if math.isnan(found["value"]):
-        return found | {"low": -math.inf}
-    share = special.stdtrit(instances - 1, 1 - MISS / 2) * standard_error(
-        (values >= found["value"]).astype(float), instances
-    )
-    low, high = math.floor(n * (1 - delta - share)), math.ceil(n * (1 - delta + share))
-    return found | {
-        "low": min(found["low"], float(ordered[low - 1]) if low >= 1 else -math.inf),
-        "high": max(found["high"], float(ordered[high]) if high < n else math.inf),
-    }
-
-
-def describe(values: Values, deltas: list[float], instances: int = 1) -> dict[str, Any]:
-    """Return the mean with its standard error, the median, and a quantile for each δ.
-
-    `values` has equally many trials of each instance, one instance after another.
-    """
-    ordered = np.sort(values)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return {
-            "mean": values.mean(),
-            "stderr": standard_error(values, instances),
-            "median": median(ordered),
-            "tail": [
-                {
-                    "delta": delta,
-                    **_across_instances(values, ordered, delta, instances),
-                    "trials_needed": trials_needed(delta),
-                    "exact": None,
-                    "estimate": None,
-                }
-                for delta in deltas
-            ],
-        }
-
-
-def describe_from_below(values: Values, deltas: list[float], instances: int = 1) -> dict[str, Any]:
-    """Describe a metric whose bad end is the low one."""
-    mirrored = describe(-values, deltas, instances)
-    tails = [
-        t | {"value": -t["value"], "low": -t["high"], "high": -t["low"]} for t in mirrored["tail"]
-    ]
-    return mirrored | {"mean": values.mean(), "median": -mirrored["median"], "tail": tails}
-
-
 def paired(first: Values, second: Values) -> dict[str, Any]:
     """Return the median of second − first, trial by trial, with its interval and the sign test."""
     with np.errstate(invalid="ignore"):

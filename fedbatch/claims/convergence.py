@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.base.numbers import number
 from fedbatch.claims.quadratic import QUADRATIC, TITLE, closed_form, squares, verdicts
 from fedbatch.claims.runner import (
     ClaimRunner,
@@ -32,7 +31,7 @@ _LONG = {"K": "theory", "sampling": "fast"}
 
 
 def _quantile(row: Row) -> float:
-    return number(row["final"][row["metric"]]["tail"][0]["value"])
+    return row.ranked.tail[0].value
 
 
 def _rate(
@@ -56,15 +55,15 @@ def _rate(
     )
 
     def line(of: list[Row], value: Any = _quantile) -> list[tuple[float, float]]:
-        return [(row["point"][key], value(row) / (row["K"] if per_round else 1)) for row in of]
+        return [(row.point[key], value(row) / (row.K if per_round else 1)) for row in of]
 
     def published(row: Row) -> float:
-        return next(c["value"] for c in row["bounds"]["checks"] if c["bound"] == "published")
+        return next(c.value for c in row.bounds.checks if c.bound == "published")
 
     def least(row: Row) -> float:
-        return min(check["value"] for check in row["bounds"]["checks"])
+        return min(check.value for check in row.bounds.checks)
 
-    metric, measured, sabotaged = rows[0]["metric"], slope(line(rows)), slope(line(broken))
+    metric, measured, sabotaged = rows[0].metric, slope(line(rows)), slope(line(broken))
     slacks = [
         span([bound(row) / (_quantile(row) or math.nan) for row in rows])
         for bound in (published, least)
@@ -128,7 +127,7 @@ def strongly_convex_rate(runner: ClaimRunner) -> Finding:
 def pl_rate(runner: ClaimRunner) -> Finding:
     def level(row: Row) -> float:
         """So near its minimum, `wiggle` is 4x²."""
-        return 4 * float(squares(np.full(10, 8.0), 1 / 16, 0, row["K"], row["H"]).sum())
+        return 4 * float(squares(np.full(10, 8.0), 1 / 16, 0, row.K, row.H).sum())
 
     keys = QUADRATIC | _LONG | {"objective": {"kind": "wiggle", "dim": 10}}
     keys |= {"sweep": {"T": [4**n for n in range(8, 12)]}}
@@ -174,8 +173,8 @@ def linear_speedup(runner: ClaimRunner) -> Finding:
 def nonconvex_speedup(runner: ClaimRunner) -> Finding:
     def level(row: Row) -> float:
         """So near its minimum, `bump` is x²."""
-        rounds = np.arange(row["K"])[:, None]
-        along = squares(np.full(10, 2.0), 1 / 4, 0, rounds, row["M"] * row["H"])
+        rounds = np.arange(row.K)[:, None]
+        along = squares(np.full(10, 2.0), 1 / 4, 0, rounds, row.M * row.H)
         return 0.2**2 * 4 * float(along.sum(axis=1).mean())
 
     keys = BUMP | _LONG | {"T": 4096, "x0": 0, "sweep": {"M": CLIENTS}}

@@ -42,10 +42,10 @@ def _speedup(
         checks, along_n = checks_of(*rate), slope(excess(rate[0]))
         held = held and along_n <= RATE and all_held(checks)
         measured += (
-            f"; slope {along_n:.2f} along n; slack {span([check['slack'] for check in checks])}"
+            f"; slope {along_n:.2f} along n; slack {span([check.slack for check in checks])}"
         )
     lines = {
-        name: [(serial["M"], base), (row["M"], mean(row, "excess_risk"))]
+        name: [(serial.M, base), (row.M, mean(row, "excess_risk"))]
         for name, row in (("measured", parallel), (control_name, broken))
     }
     control = f"{control_name}: {times(sabotaged, 2)}"
@@ -86,7 +86,7 @@ def minibatch_risk(runner: ClaimRunner) -> Finding:
 )
 def minibatch_speedup(runner: ClaimRunner) -> Finding:
     serial, parallel = (one_row(runner, minibatch(4096, b, 4096 // b, theorem(4))) for b in (2, 16))
-    timid = {"strategies": [{"kind": "minibatch", "step": serial["step"], "output": "average"}]}
+    timid = {"strategies": [{"kind": "minibatch", "step": serial.step, "output": "average"}]}
     return _speedup(
         serial,
         parallel,

@@ -10,7 +10,7 @@ from clients.protocol.calls import GradientCall
 from clients.protocol.requests import Samples
 from clients.protocol.turns import Turns
 from clients.support.arrays import Floats
-from fedbatch.base.numbers import number, times
+from fedbatch.base.numbers import times
 from fedbatch.base.statistics import violation_rate
 from fedbatch.claims.quadratic import QUADRATIC, TITLE, squares
 from fedbatch.claims.runner import (
@@ -124,8 +124,7 @@ def light_tail(runner: ClaimRunner) -> Finding:
     deltas, noises = [1e-1, 1e-3, 1e-5], ["gaussian", {"kind": "pareto", "nu": 5}]
     rows = runner.rows(_AT_REST, trials=2_000_000, delta=deltas, sweep={"noise": noises})
     light, heavy = (
-        np.array([number(tail["value"]) for tail in row["final"]["suboptimality"]["tail"]])
-        for row in rows
+        np.array([tail.value for tail in row.final["suboptimality"].tail]) for row in rows
     )
     growth, heavy_growth = ((q[2] - q[1]) / (q[1] - q[0]) for q in (light, heavy))
     ratios = light / _chi_squared_tail(deltas)
@@ -157,7 +156,7 @@ def bounds_follow_the_tail(runner: ClaimRunner) -> Finding:
     deltas = [1e-1, 1e-3, 1e-6, 1e-9, 1e-12]
     (row,), truth = runner.rows(_AT_REST, delta=deltas), _chi_squared_tail(deltas)
     bounds = {
-        name: np.array([c["value"] for c in row["bounds"]["checks"] if c["bound"] == name])
+        name: np.array([c.value for c in row.bounds.checks if c.bound == name])
         for name in ("published", "sharp", "moment", "anchored", "chernoff")
     }
 
@@ -168,7 +167,7 @@ def bounds_follow_the_tail(runner: ClaimRunner) -> Finding:
     as_written = np.allclose(
         [bounds["published"], bounds["sharp"]], [12 * logarithm, 1.5 * logarithm]
     )
-    exact = [number(tail["exact"]) for tail in row["final"]["suboptimality"]["tail"]]
+    exact = [tail.exact for tail in row.final["suboptimality"].tail]
     frozen = {name: np.full(len(deltas), bound[0]) for name, bound in bounds.items()}
     lines = {"true quantile": truth, "published bound": bounds["published"]}
     lines |= {"Chernoff's bound": bounds["chernoff"], "kept at δ = 0.1": frozen["chernoff"]}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.base.numbers import number, short, times
+from fedbatch.base.numbers import short, times
 from fedbatch.claims.runner import ClaimRunner, Control, Finding, Paper, mean, slope, span
 from fedbatch.claims.sphere import (
     RATE,
@@ -77,12 +77,10 @@ def nonconvex_pl_risk(runner: ClaimRunner) -> Finding:
         ]
         for K in (None, 256)
     )
-    (mu, bend), L, bounds = _shape_of_every_training_set(), number(rows[0]["L"]), []
+    (mu, bend), L, bounds = _shape_of_every_training_set(), rows[0].L, []
     for n, row in zip(SIZES, rows, strict=True):
         # The loss's slope is below 0.65, and the loss at the start bounds the error there.
-        error = error_under_pl(
-            L, _MU, n, 8, number(row["start"]) + number(row["least_risk"]), 0.65**2
-        )
+        error = error_under_pl(L, _MU, n, 8, row.start + row.least_risk, 0.65**2)
         bounds.append((n, gap_under_pl(L, _MU, n, mean(row, "loss"), error) + error))
     ratios = [bound / risk for (_, bound), (_, risk) in zip(bounds, excess(rows), strict=True)]
     measured, sabotaged = slope(excess(rows)), slope(excess(broken))
@@ -117,7 +115,7 @@ def pl_generalization(runner: ClaimRunner) -> Finding:
     mu = min(np.linalg.eigvalsh((rows @ rows.T).toarray())[0] for rows in sets) / 10
     # Ten examples in forty dimensions can be fitted exactly, so the loss is the optimization error.
     loss, gap = mean(overfit, "loss"), mean(overfit, "generalization_gap")
-    bound = gap_under_pl(number(overfit["L"]), mu, 10, loss, loss)
+    bound = gap_under_pl(overfit.L, mu, 10, loss, loss)
     places = "n = 256, d = 5", "n = 10, d = 40"
     return Finding(
         all_held(checks),
@@ -127,7 +125,7 @@ def pl_generalization(runner: ClaimRunner) -> Finding:
         "",
         "generalization gap",
         {
-            "measured": list(zip(places, (checks[0]["mean"], gap), strict=True)),
-            "bound": list(zip(places, (checks[0]["value"], bound), strict=True)),
+            "measured": list(zip(places, (checks[0].mean, gap), strict=True)),
+            "bound": list(zip(places, (checks[0].value, bound), strict=True)),
         },
     )

@@ -33,15 +33,13 @@ def squares(curvatures: Floats, step: float, start: float, K: Any, samples: int)
 
 def closed_form(row: Row) -> float:
     """Return the mean error of Batched FL on `QUADRATIC`, at the row's M, H and K."""
-    return float(_SPECTRUM @ squares(_SPECTRUM, 1 / 8, 0.1**0.5, row["K"], row["M"] * row["H"])) / 2
+    return float(_SPECTRUM @ squares(_SPECTRUM, 1 / 8, 0.1**0.5, row.K, row.M * row.H)) / 2
 
 
 def verdicts(rows: list[Row]) -> set[str]:
     """Return what the trials say of each bound. "missing" stands for a row without the published one."""
-    checks = [check for row in rows for check in row["bounds"]["checks"]]
-    published = {
-        id(row) for row in rows for c in row["bounds"]["checks"] if c["bound"] == "published"
-    }
-    return {check["verdict"] for check in checks} | (
+    checks = [check for row in rows for check in row.bounds.checks]
+    published = {id(row) for row in rows for c in row.bounds.checks if c.bound == "published"}
+    return {check.verdict for check in checks} | (
         {"missing"} if len(published) < len(rows) else set()
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedbatch.base.numbers import number, short, times
+from fedbatch.base.numbers import short, times
 from fedbatch.claims.quadratic import ALIGNED, QUADRATIC, TITLE, closed_form, verdicts
 from fedbatch.claims.runner import (
     ClaimRunner,
@@ -36,7 +36,7 @@ def no_heterogeneity_bias(runner: ClaimRunner) -> Finding:
     models = np.reshape([model["x"] for model in results.models], (len(levels), 2, -1))
     batched, local = np.linalg.norm(models - models[0], axis=2).T
 
-    row = results.summary["results"][-2]
+    row = results.rows[-2]
     return Finding(
         bool(batched.max() < 1e-10 and is_at(row, "suboptimality", closed_form(row))),
         f"the iterates move by {short(batched.max(), 2)}; "
@@ -65,8 +65,8 @@ def nonconvex_clients(runner: ClaimRunner) -> Finding:
     }
     strategies = [*QUADRATIC["strategies"], {"kind": "fedavg", "step": 1 / 32}]
     summary = runner.run(keys, K=40, strategies=strategies, sweep={"H": [4, 16, 64]}).summary
-    batched, local = summary["results"][::2], summary["results"][1::2]
-    levels, lowest = list(map(closed_form, batched)), summary["problems"][0]["eigenvalues"][0]
+    batched, local = summary.results[::2], summary.results[1::2]
+    levels, lowest = list(map(closed_form, batched)), summary.problems[0].eigenvalues[0]
 
     def at_levels(rows: list[Row]) -> list[bool]:
         return [is_at(row, "suboptimality", level) for row, level in zip(rows, levels, strict=True)]
@@ -79,9 +79,9 @@ def nonconvex_clients(runner: ClaimRunner) -> Finding:
         "H",
         "mean suboptimality",
         {
-            "Batched FL": [(row["H"], mean(row, "suboptimality")) for row in batched],
-            "FedAvg": [(row["H"], mean(row, "suboptimality")) for row in local],
-            "closed form": [(row["H"], closed_form(row)) for row in batched],
+            "Batched FL": [(row.H, mean(row, "suboptimality")) for row in batched],
+            "FedAvg": [(row.H, mean(row, "suboptimality")) for row in local],
+            "closed form": [(row.H, closed_form(row)) for row in batched],
         },
     )
 
@@ -99,10 +99,10 @@ def without_batching(runner: ClaimRunner) -> Finding:
     levels = list(map(closed_form, rows))
 
     def line(of: list[Row]) -> list[tuple[float, float]]:
-        return [(row["point"]["T"], mean(row, "suboptimality")) for row in of]
+        return [(row.point["T"], mean(row, "suboptimality")) for row in of]
 
-    bounds = [(row["point"]["T"], row["bounds"]["checks"][0]["value"]) for row in rows]
-    over_start = [bound / number(rows[0]["start"]) for _, bound in bounds]
+    bounds = [(row.point["T"], row.bounds.checks[0].value) for row in rows]
+    over_start = [bound / rows[0].start for _, bound in bounds]
     at_levels = all(is_at(row, "suboptimality", closed_form(row)) for row in rows)
     return Finding(
         abs(slope(line(rows))) < 0.05 and at_levels and min(over_start) > 1 and slope(bounds) > 0,

@@ -12,13 +12,13 @@ from clients.objectives.linear.population import PopulationCohort
 from clients.protocol.replies import Reply
 from clients.protocol.requests import Request, Train
 from fedbatch.api.pipeline import Options, run_plan
-from fedbatch.api.results import Results
-from fedbatch.base.numbers import number, times
+from fedbatch.base.numbers import times
 from fedbatch.base.progress import unwatched
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.results.data import ResultData
 from fedbatch.results.summary import Row
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.scenario.source import read_source
@@ -143,7 +143,7 @@ class ClaimRunner:
 
     def run(
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any
-    ) -> Results:
+    ) -> ResultData:
         keys = {"seed": self.seed, "curve_points": 0} | keys | more
         self.scenarios.extend([] if sabotage else [keys])
         plan = make_plan(read_source(keys))
@@ -154,7 +154,7 @@ class ClaimRunner:
     def rows(
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any
     ) -> list[Row]:
-        return self.run(keys, sabotage, **more).summary["results"]
+        return self.run(keys, sabotage, **more).rows
 
     def population(self, keys: dict[str, Any]) -> PopulationCohort:
         plan = make_plan(read_source(keys | {"seed": self.seed}))
@@ -172,7 +172,7 @@ class ClaimRunner:
 
 
 def mean(row: Row, metric: str) -> float:
-    return number(row["final"][metric]["mean"])
+    return row.final[metric].mean
 
 
 def slope(line: Sequence[tuple[float, float]]) -> float:
@@ -182,13 +182,13 @@ def slope(line: Sequence[tuple[float, float]]) -> float:
 
 
 def span(slacks: Sequence[Any], digits: int = 2) -> str:
-    low, high = (times(end(map(number, slacks)), digits) for end in (min, max))
+    low, high = (times(end(slacks), digits) for end in (min, max))
     return low if low == high else f"{low} to {high}"
 
 
 def is_at(row: Row, metric: str, level: float) -> bool:
     """Return whether the mean is within 4.5 standard errors of its closed form."""
-    return abs(mean(row, metric) - level) < 4.5 * number(row["final"][metric]["stderr"])
+    return abs(mean(row, metric) - level) < 4.5 * row.final[metric].stderr
 
 
 def of_levels(rows: Sequence[Row], metric: str, levels: Sequence[float]) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedbatch.base.numbers import number, times
+from fedbatch.base.numbers import times
 from fedbatch.claims.runner import ClaimRunner, Finding, mean, slope, span
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import MeanCheck, Row
 
 TITLE = "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization"
 SIZES = (256, 1024, 4096)
@@ -43,21 +43,21 @@ def one_row(runner: ClaimRunner, keys: dict[str, Any], sabotage: Any = None) -> 
     return runner.rows(keys, sabotage)[0]
 
 
-def checks_of(rows: list[Row], bound: str) -> list[dict[str, Any]]:
-    bounds = [row["stability"] for row in rows if row["stability"]]
-    found = [c for each in bounds for c in each["checks"] if c["bound"].startswith(bound)]
+def checks_of(rows: list[Row], bound: str) -> list[MeanCheck]:
+    bounds = [row.stability for row in rows if row.stability]
+    found = [c for each in bounds for c in each.checks if c.bound.startswith(bound)]
     if len(found) < len(rows):
-        raise ValueError(f"{bound} did not apply: {[each['fails'] for each in bounds]}")
+        raise ValueError(f"{bound} did not apply: {[each.fails for each in bounds]}")
     return found
 
 
-def all_held(checks: list[dict[str, Any]]) -> bool | None:
-    verdicts = {check["verdict"] for check in checks}
+def all_held(checks: list[MeanCheck]) -> bool | None:
+    verdicts = {check.verdict for check in checks}
     return False if "refuted" in verdicts else verdicts == {"held"} or None
 
 
-def slacks(checks: list[dict[str, Any]]) -> str:
-    return " and ".join(times(number(check["slack"]), 2) for check in checks)
+def slacks(checks: list[MeanCheck]) -> str:
+    return " and ".join(times(check.slack, 2) for check in checks)
 
 
 def theorem(number: int, **keys: float) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def risk_rate(
     control_at: Any,
 ) -> Finding:
     rows = [one_row(runner, keys_at(n)) for n in SIZES]
-    broken = [one_row(runner, control_at(n, rows[0]["step"])) for n in SIZES]
+    broken = [one_row(runner, control_at(n, rows[0].step)) for n in SIZES]
     checks, measured, sabotaged = (
         checks_of(rows, bound),
         slope(excess(rows)),
@@ -84,7 +84,7 @@ def risk_rate(
     )
     return Finding(
         all_held(checks_of(rows, "")) and measured <= RATE,
-        f"slope {measured:.2f}, where at most {RATE} passes; {bound}'s slack {span([c['slack'] for c in checks])}",
+        f"slope {measured:.2f}, where at most {RATE} passes; {bound}'s slack {span([c.slack for c in checks])}",
         sabotaged > RATE,
         f"{frozen}: slope {sabotaged:.2f}",
         "n",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fedbatch.base.numbers import number, times
+from fedbatch.base.numbers import times
 from fedbatch.claims.runner import (
     ClaimRunner,
     Control,
@@ -16,7 +16,7 @@ from fedbatch.claims.runner import (
     uncoupled,
 )
 from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import MeanCheck, Row
 
 PAPER = Paper(TITLE)
 
@@ -36,8 +36,8 @@ def _twins(
 def stability_implies_generalization(runner: ClaimRunner) -> Finding:
     row = _twins(runner, minibatch(32, 8, 100, 0.5))
     checks, gap = checks_of([row], "Lemma 1"), mean(row, "generalization_gap")
-    truncated = number(row["L"]) * mean(row, "stability_l2") / 2
-    names = [check["bound"] for check in checks]
+    truncated = row.L * mean(row, "stability_l2") / 2
+    names = [check.bound for check in checks]
     return Finding(
         all_held(checks),
         f"slack {slacks(checks)}, from ℓ2 and ℓ1 stability",
@@ -48,7 +48,7 @@ def stability_implies_generalization(runner: ClaimRunner) -> Finding:
         {
             "measured": [(name, gap) for name in names],
             "Lε²/2 alone": [(names[0], truncated)],
-            "bound": [(check["bound"], check["value"]) for check in checks],
+            "bound": [(check.bound, check.value) for check in checks],
         },
     )
 
@@ -77,7 +77,7 @@ def _stability_rate(
         {
             "measured": lines[0],
             "twins with separate draws": lines[1],
-            "bound": [(n, check["value"]) for n, check in zip(sizes, checks[::2], strict=True)],
+            "bound": [(n, check.value) for n, check in zip(sizes, checks[::2], strict=True)],
         },
     )
 
@@ -155,7 +155,7 @@ def training_error_stabilizes(runner: ClaimRunner) -> Finding:
     return Finding(
         all_held(checks) and all(abs(each - 0.5) <= 0.05 for each in measured),
         f"slopes {measured[0]:.2f} and {measured[1]:.2f}, where 0.5 ± 0.05 passes; "
-        f"slack {span([check['slack'] for check in checks[::2]])}",
+        f"slack {span([check.slack for check in checks[::2]])}",
         abs(far - 0.5) > 0.05,
         f"from far away, where the training error stays large whatever the noise: slope {far:.2f}",
         "training error of the true model",
@@ -195,7 +195,7 @@ def strongly_convex_stability(runner: ClaimRunner) -> Finding:
         {
             "measured": lines[0],
             "no ridge": lines[1],
-            "bound": [(K, c["value"]) for K, c in zip(rounds, checks[::2], strict=True)],
+            "bound": [(K, c.value) for K, c in zip(rounds, checks[::2], strict=True)],
         },
     )
 
@@ -217,13 +217,13 @@ def nonconvex_stability(runner: ClaimRunner) -> Finding:
         for s in (None, uncoupled)
     )
 
-    def line(of: list[dict[str, Any]], field: str) -> list[tuple[int, float]]:
-        return [(K, check[field]) for K, check in zip(rounds, of, strict=True)]
+    def line(of: list[MeanCheck], field: str) -> list[tuple[int, float]]:
+        return [(K, getattr(check, field)) for K, check in zip(rounds, of, strict=True)]
 
     return Finding(
         all_held(checks),
         f"slack {slacks(checks[:1])} at K = 8, and {slacks(checks[-1:])} at K = 200",
-        broken[0]["verdict"] == "refuted",
+        broken[0].verdict == "refuted",
         f"twins with separate draws: slack {slacks(broken[:1])} at K = 8",
         "K",
         "ℓ1 stability",

@@ -38,7 +38,7 @@ def warn(warnings: list[str]) -> None:
 
 def show_results(summary: Summary) -> None:
     console = _console()
-    headings, rows = table.display_rows(summary["results"][:_CELLS_SHOWN])
+    headings, rows = table.display_rows(summary.results[:_CELLS_SHOWN])
     cells = [
         [_text(f.text) + (Text(f"\n{f.note}", "dim") if f.note else "") for f in row]
         for row in rows
@@ -53,13 +53,13 @@ def show_results(summary: Summary) -> None:
             columns = []
         columns.append(column)
     console.print(_grid(headings, cells, names, columns))
-    if len(summary["results"]) > _CELLS_SHOWN:
-        console.print(f"These are the first {_CELLS_SHOWN} of {len(summary['results']):,} cells.")
-    console.print(_text(table.caption(summary["results"]), "dim"))
+    if len(summary.results) > _CELLS_SHOWN:
+        console.print(f"These are the first {_CELLS_SHOWN} of {len(summary.results):,} cells.")
+    console.print(_text(table.caption(summary.results), "dim"))
     if note := table.measured_note(summary):
         console.print(note)
     console.print()
-    for index, sentence in enumerate(summary["verdict"]):
+    for index, sentence in enumerate(summary.verdict):
         console.print(_text(sentence, "" if index else "bold"))
 
 

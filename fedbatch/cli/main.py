@@ -115,7 +115,7 @@ def run(
         display.tell(plan.notes)
         display.warn(plan.warnings)
         results, folder = run_plan(plan, options)
-    display.warn(results.summary["warnings"][len(plan.warnings) :])
+    display.warn(results.summary.warnings[len(plan.warnings) :])
     if as_json:
         sys.stdout.write(summary_text(results))
     else:

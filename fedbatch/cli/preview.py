@@ -6,7 +6,7 @@ from fedbatch.base.numbers import counted, duration, short
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.probe import probe
-from fedbatch.results.table import cell_name
+from fedbatch.results.settings import cell_name
 from fedbatch.runtimes.estimate import local_seconds
 from fedbatch.runtimes.flower.launchers import check_message_size
 from fedbatch.tuning.stages import stage_lengths, tuner_of

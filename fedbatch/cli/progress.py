@@ -13,7 +13,7 @@ from rich.text import Text
 
 from fedbatch.base.errors import printable
 from fedbatch.base.progress import Reading, Status, Watcher
-from fedbatch.results.table import cell_name
+from fedbatch.results.settings import cell_name
 
 _LOG_SECONDS = 5
 _LEFT_OUT = ("test_error", "validation_error", "gradient_norm2", "mean_gradient_norm2")

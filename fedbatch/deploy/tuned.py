@@ -7,11 +7,9 @@ from typing import Any
 
 from clients.support.sections import canonical
 from fedbatch.base.errors import InputError
-from fedbatch.base.numbers import number
 from fedbatch.results.folder import load_as_stored
-from fedbatch.results.ranking import LEAST_LEAD
-from fedbatch.results.summary import Row
-from fedbatch.results.table import cell_name
+from fedbatch.results.settings import cell_name
+from fedbatch.results.summary import LEAST_LEAD, Row
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
 
@@ -20,9 +18,7 @@ _OF_THE_VERDICT = ("metric", "statistic")
 
 def with_tuned_values(source: Source, folder: Path) -> Source:
     """Return the scenario with nothing left to tune. A sweep becomes a list of its points."""
-    rows = {
-        _name(row["label"], row["point"]): row for row in load_as_stored(folder).summary["results"]
-    }
+    rows = {_name(row.label, row.point): row for row in load_as_stored(folder).rows}
     points, _ = sweep_points(source)
     if not any(point.scenario.is_tuned for point in points):
         raise InputError(f"--tuned-from has no effect, since {source.name} tunes nothing")
@@ -39,7 +35,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
                     f"--tuned-from: {folder} has no results of {cell_name(label, point.values)}"
                 )
             values = {"label": label} | (
-                row["tuned"] or {"step": row["step"]} if row and method.is_tuned else {}
+                row.tuned or {"step": row.step} if row and method.is_tuned else {}
             )
             for key, value in values.items():
                 fixed = fixed.with_value(
@@ -54,7 +50,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
         """Return the keys that keep the point's rows and its verdict as tuning left them."""
         own = [rows.get(_name(label, point.values)) for label in point.scenario.labels]
         found: dict[str, Any] = {"strategies": chosen(point)}
-        if share := max(row.get("validation_share", 0) if row else 0 for row in own):
+        if share := max(row.validation_share if row else 0 for row in own):
             found["data.validation"] = share
         found["tune.resolution"] = list(map(_left_open, own))
         return found
@@ -77,12 +73,10 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
 
 def _left_open(row: Row | None) -> float:
     """Return the share of its error by which a rival must lead it, for how it was tuned."""
-    if not (row and (tuning := row["tuning"])):
+    if not (row and (tuning := row.tuning)):
         return 0.0
-    selected_on_these_rows = row.get("held_out_rows") and tuning.get("metric") == row["metric"]
-    return (
-        1.0 if selected_on_these_rows else max(round(number(tuning["resolution"]), 4), LEAST_LEAD)
-    )
+    selected_on_these_rows = row.held_out_rows and tuning.metric == row.metric
+    return 1.0 if selected_on_these_rows else max(round(tuning.resolution, 4), LEAST_LEAD)
 
 
 def _still_swept(values: dict[str, Any]) -> dict[str, Any]:

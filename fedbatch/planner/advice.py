@@ -18,7 +18,7 @@ from fedbatch.metrics.metric import TEST_LOSS
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.planner.trials import Bench
-from fedbatch.results.table import tuned_text
+from fedbatch.results.settings import tuned_text
 from fedbatch.scenario.source import Source
 from strategies.aggregators import Private
 

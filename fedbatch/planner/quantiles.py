@@ -97,7 +97,7 @@ class Quantiles:
         found = guarantees(tuned, step, law, cohorts, [tuned.cell.spec.K], [self.delta])
         return (
             float(found.least[0])
-            if found.least is not None and found.metric == self.metric.name
+            if found.least is not None and found.metric == self.metric
             else None
         )
 

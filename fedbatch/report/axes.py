@@ -6,8 +6,6 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from fedbatch.base.numbers import number
-from fedbatch.results.ranking import has_failed, score
 from fedbatch.results.summary import Row
 
 COMPACT = "datum.label && format(datum.value, datum.value < 1000 ? '.4~g' : '.4~s')"
@@ -39,8 +37,13 @@ class ValueAxis:
             margin = max((high - low) * 0.04, abs(high) * 1e-3) or 1.0
             self.low, self.high = float(low - margin), float(high + margin)
 
-    def channel(self, title: str | None) -> dict[str, Any]:
-        """Return the arguments for `alt.X` or `alt.Y`."""
+    def x(self, field: str, title: str) -> alt.X:
+        return alt.X(f"{field}:Q", title=title, **self._channel())
+
+    def y(self, field: str, title: str) -> alt.Y:
+        return alt.Y(f"{field}:Q", title=title, **self._channel())
+
+    def _channel(self) -> dict[str, Any]:
         kind: Any = "log" if self.logarithmic else "linear"
         scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
         label = (
@@ -54,7 +57,7 @@ class ValueAxis:
             leads = (5, 2, 1) if self.high / self.low < 200 else (1,)
             ticks = (float(f"{lead}e{power}") for power in powers for lead in leads)
             axis["values"] = sorted(tick for tick in ticks if self.low <= tick <= self.high)
-        return {"scale": scale, "axis": axis, "title": title}
+        return {"scale": scale, "axis": axis}
 
     def pin(
         self, frame: pd.DataFrame, value: str, *others: str, sideways: bool = False
@@ -68,27 +71,25 @@ class ValueAxis:
         return frame.assign(figure=figures, shape=shape, **clipped)
 
 
-def sound_cells(rows: dict[int, Row]) -> list[int]:
+def stable_cells(rows: dict[int, Row]) -> list[int]:
     """Return the cells that did not blow up, by which an axis is set.
 
     A run that starts at the optimum has no start to compare with, so a jump in the scores counts too.
     """
-    finite = sorted(
-        (abs(score(row)), cell) for cell, row in rows.items() if np.isfinite(score(row))
-    )
-    level, sound = 0.0, []
+    finite = sorted((abs(row.score), cell) for cell, row in rows.items() if np.isfinite(row.score))
+    level, stable = 0.0, []
     for size, cell in finite:
-        level = max(level, abs(number(rows[cell]["start"])))
-        if not has_failed(rows[cell]) and size <= (_JUMP * level or size):
+        level = max(level, abs(rows[cell].start))
+        if not rows[cell].has_failed and size <= (_JUMP * level or size):
             level = max(level, size)
-            sound.append(cell)
-    return sound or [cell for _, cell in finite[:1]]
+            stable.append(cell)
+    return stable or [cell for _, cell in finite[:1]]
 
 
 def typical_errors(rows: dict[int, Row]) -> list[float]:
     """Return the starts, and the scores of the cells that did not blow up."""
-    starts = [number(row["start"]) for row in rows.values()]
-    return starts + [score(rows[cell]) for cell in sound_cells(rows)]
+    starts = [row.start for row in rows.values()]
+    return starts + [rows[cell].score for cell in stable_cells(rows)]
 
 
 def counting_axis(field: str, title: str, logarithmic: bool = False) -> alt.X:

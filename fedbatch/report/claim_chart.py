@@ -8,7 +8,7 @@ import pandas as pd
 from fedbatch.base.numbers import number
 from fedbatch.report.axes import ValueAxis, category_axis
 from fedbatch.report.figures import Drawing
-from fedbatch.report.style import COLOURS, DASHES, tips
+from fedbatch.report.style import COLOURS, DASHES, PINNED_SHAPE, tips
 
 
 def claim_chart(figure: dict[str, Any]) -> Drawing:
@@ -27,25 +27,16 @@ def claim_chart(figure: dict[str, Any]) -> Drawing:
     def by_line(channel: Any, styles: list[Any]) -> Any:
         return channel("line:N", scale=alt.Scale(domain=names, range=styles), legend=legend)
 
-    base = alt.Chart().encode(
-        y=alt.Y("y:Q", **axis.channel(figure["y"])), color=by_line(alt.Color, COLOURS)
-    )
-    hover = tips(line="line", x="at", figure="value")
+    base = alt.Chart().encode(y=axis.y("y", figure["y"]), color=by_line(alt.Color, COLOURS))
     if numeric:
         base = base.encode(
-            x=alt.X(
-                "x:Q", **ValueAxis(frame["x"], linear=frame["x"].min() <= 0).channel(figure["x"])
-            )
+            x=ValueAxis(frame["x"], linear=frame["x"].min() <= 0).x("x", figure["x"])
         )
-        dots = base.mark_point(filled=True, size=40, opacity=1).encode(
-            shape=alt.Shape("shape:N", scale=None), tooltip=hover
-        )
-        drawn: Any = base.mark_line().encode(strokeDash=by_line(alt.StrokeDash, DASHES)) + dots
     else:
-        drawn = base.mark_point(filled=True, size=120, opacity=1).encode(
-            x=category_axis("x", ""),
-            xOffset=alt.XOffset("line:N", sort=None),
-            shape=alt.Shape("shape:N", scale=None),
-            tooltip=hover,
-        )
+        base = base.encode(x=category_axis("x", ""), xOffset=alt.XOffset("line:N", sort=None))
+    drawn: Any = base.mark_point(filled=True, size=40 if numeric else 120, opacity=1).encode(
+        shape=PINNED_SHAPE, tooltip=tips(line="line", x="at", figure="value")
+    )
+    if numeric:
+        drawn = base.mark_line().encode(strokeDash=by_line(alt.StrokeDash, DASHES)) + drawn
     return Drawing(axis.pin(frame, "y"), drawn.properties(height=220))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.report import selection
@@ -18,7 +20,7 @@ from fedbatch.report.points import Points
 from fedbatch.results.data import ResultData
 from fedbatch.results.folder import REPORT, load_as_stored
 from fedbatch.results.ownership import write_exports
-from fedbatch.results.table import point_name, spreadsheet_text
+from fedbatch.results.table import flat_row, spreadsheet_text
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class Exports:
 
 
 def _csv(results: ResultData, columns: list[str], _: str | None) -> str:
-    frame = results.table
+    frame = pd.DataFrame(map(flat_row, results.rows))
     if columns:  # a quantile is the trials' own here, so what stands in for it comes along
-        chosen = chosen_columns(results.summary["results"], columns)
+        chosen = chosen_columns(results.rows, columns)
         wanted = (name + suffix for name in chosen for suffix in ("", "_exact", "_estimate"))
         frame = frame[[name for name in dict.fromkeys(wanted) if name in frame]]
     return (
@@ -59,7 +61,7 @@ def _markdown(results: ResultData, columns: list[str], _: str | None) -> str:
             entry.mark
         )
 
-    table = paper_table(results.summary["name"], results.summary["results"], columns)
+    table = paper_table(results.summary.name, results.rows, columns)
     cells = (
         [escaped(column.heading), "---" if column.is_text else "--:", *map(written, column.entries)]
         for column in table.columns
@@ -70,9 +72,7 @@ def _markdown(results: ResultData, columns: list[str], _: str | None) -> str:
 
 def _latex(results: ResultData, columns: list[str], width: str | None) -> str:
     return latex(
-        paper_table(
-            results.summary["name"], results.summary["results"], columns, width == "column"
-        ),
+        paper_table(results.summary.name, results.rows, columns, width == "column"),
         width,
     )
 
@@ -96,13 +96,13 @@ def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[
     _require_effects(asked, bool(formats), suffixes)
     loaded = [load_as_stored(folder) for folder in folders]
     runs = dict(zip(run_names([folder.resolve().name for folder in folders]), loaded, strict=True))
-    results = merge(runs) if len(runs) > 1 else loaded[0]
+    results = merge(runs)
     out = out or (folders[0] if len(runs) == 1 else Path("comparison"))
     page = out if out.suffix.lower() == ".html" else out / REPORT
 
     at = Points(results, asked.point or 0).names[asked.point or 0]
     results = _selected(results, asked)
-    names = list(dict.fromkeys(point_name(row["point"]) for row in results.summary["results"]))
+    names = list(dict.fromkeys(row.point_name for row in results.rows))
     if asked.point is not None and at not in names:
         raise InputError(
             f"--point {asked.point} is {at or 'of a run without a sweep'}, which the other choices leave out"

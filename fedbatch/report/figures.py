@@ -4,7 +4,7 @@ import math
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
 
@@ -14,17 +14,19 @@ import pandas as pd
 from fedbatch.report import charts
 from fedbatch.report.points import Points, Slices
 from fedbatch.report.style import for_vega
-from fedbatch.results.data import ResultData
 
 
-@dataclass(frozen=True)
+@dataclass
 class Drawing:
-    """A chart and its data, which the page, a notebook and an export each put together in their own way."""
+    """A chart and its data, which the page, a notebook and an export each combine in their own way."""
 
     frame: pd.DataFrame
     chart: Any
     x_axes: Mapping[str, alt.X] = field(default_factory=dict)
-    """Has those that a reader can choose from, by the kind of chart that each makes."""
+    """The x axes on offer, by chart kind."""
+
+    def __post_init__(self) -> None:
+        self.frame = self.frame.drop(columns="cell", errors="ignore")  # no chart draws it
 
     def x_axis(self, kind: str) -> dict[str, Any]:
         """Return the keys that give the chart that x axis, and leave out what cannot be drawn on it."""
@@ -40,14 +42,20 @@ class Figure:
     caption: str
     draw: Callable[[], Drawing]
     order: int
-    """Is its place in the report. Those below 10 show the whole sweep, and come before its table."""
-    slices: Slices | None = None
+    """Its place in the report."""
     metrics: Mapping[str, Callable[[], Drawing]] = field(default_factory=dict)
-    """Has its drawing of each metric, where a reader can choose. The first is `draw`."""
+    """The drawing of each metric, where a reader can choose. The first is `draw`."""
     kinds: tuple[str, ...] = ()
-    """Names its x axes, where a reader can choose."""
-    dashes_strategies: bool = True
-    """Is false where dashes stand for something else, or there are no lines."""
+    """The chart kinds of its x axes, where a reader can choose."""
+    dashed: bool = True
+    """Whether dashes tell the strategies apart."""
+    slices: Slices | None = None
+    """The parts of its data. A figure of one point at a time is given one for each point."""
+
+    @property
+    def shows_sweep(self) -> bool:
+        """Whether it shows the whole sweep, and so comes before the table of results."""
+        return self.order < 10
 
 
 def kind_for(family: str, key: str) -> str:
@@ -55,10 +63,11 @@ def kind_for(family: str, key: str) -> str:
     return f"{family}_" + re.sub(r"\W", "_", key, flags=re.ASCII)
 
 
-def figures(results: ResultData, points: Points) -> list[Figure]:
+def figures(points: Points) -> list[Figure]:
     names = (f"{charts.__name__}.{module.name}" for module in pkgutil.iter_modules(charts.__path__))
-    found = [figure for name in names for figure in import_module(name).figures(results, points)]
-    return sorted(found, key=lambda figure: figure.order)
+    found = (figure for name in names for figure in import_module(name).figures(points))
+    sliced = (each if each.shows_sweep else replace(each, slices=points.slices) for each in found)
+    return sorted(sliced, key=lambda figure: figure.order)
 
 
 def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fedbatch.base.numbers import short
-from fedbatch.report.listing import Listing, text
+from fedbatch.report.listing import Listing
 from fedbatch.results.data import ResultData
+from fedbatch.results.settings import setting_text
 from fedbatch.results.summary import Summary
-from fedbatch.results.table import setting_text
+from fedbatch.results.table import text_field
 
 _PROBLEM_KEYS = ("objective", "data", "weights", "x0", "files")
 
@@ -21,55 +22,52 @@ def run_names(names: list[str]) -> list[str]:
 
 
 def merge(runs: dict[str, ResultData]) -> ResultData:
-    """Labels gain the run's name. No verdict is drawn across runs, whose trials are not paired."""
-    summary: Any = {
-        key: [] for key in ("results", "comparisons", "slopes", "problems", "verdict", "verdicts")
-    }
-    summary |= {"name": " · ".join(runs), "warnings": _mismatches(runs)}
+    """Return the runs as one, each label with its run's name, or else the only run as it is.
+
+    No verdict is drawn across runs, whose trials are not paired.
+    """
+    first = next(iter(runs.values()))
+    if len(runs) == 1:
+        return first
+    summary = first.summary.replace(
+        name=" · ".join(runs),
+        verdict=[_headline(runs)],
+        warnings=_mismatches(runs),
+        **{
+            key: [] for key in ("results", "comparisons", "slopes", "problems", "verdicts", "notes")
+        },
+    )
     curves = []
     for number, (name, run) in enumerate(runs.items()):
-        own, cells, problems = run.summary, len(summary["results"]), len(summary["problems"])
-        suffix = f" · {name}"
-        summary["results"] += [
-            row
-            | {
-                "label": row["label"] + suffix,
-                "run": number,
-                "run_name": name,
-            }
-            | {"problem": problems + row["problem"]}
-            for row in own["results"]
-        ]
-        summary["comparisons"] += [
-            pair | {"cells": [cells + c for c in pair["cells"]]} for pair in own["comparisons"]
-        ]
-        summary["slopes"] += [fit | {"label": fit["label"] + suffix} for fit in own["slopes"]]
-        summary["problems"] += own["problems"]
-        summary["warnings"] += [f"{name}: {warning}" for warning in own["warnings"]]
-        summary["verdict"].append(f"{name}: {' '.join(own['verdict'])}")
-        labels = [summary["results"][cells + cell]["label"] for cell in run.curves["cell"]]
+        own, cells, problems = run.summary, len(summary.results), len(summary.problems)
+        for row in own.results:
+            label, problem = f"{row.label} · {name}", problems + row.problem
+            summary.results.append(
+                row.replace(label=label, problem=problem, run=number, run_name=name)
+            )
+        for pair in own.comparisons:
+            summary.comparisons.append(pair.replace(cells=tuple(cells + c for c in pair.cells)))
+        summary.slopes += [fit.replace(label=f"{fit.label} · {name}") for fit in own.slopes]
+        summary.problems += own.problems
+        summary.warnings += [f"{name}: {warning}" for warning in own.warnings]
+        summary.verdict.append(f"{name}: {' '.join(own.verdict)}")
+        labels = [summary.results[cells + cell].label for cell in run.curves["cell"]]
         curves.append(run.curves.assign(cell=run.curves["cell"] + cells, label=labels))
-    summary["verdict"].insert(0, _headline(runs))
-    finals = [final for run in runs.values() for final in run._finals]
+    finals = [final for run in runs.values() for final in run.finals]
     models = [model for run in runs.values() for model in run.models]
     return ResultData(summary, pd.concat(curves, ignore_index=True), finals, models)
 
 
 def settings_listing(runs: dict[str, ResultData]) -> Listing:
-    settings = [_settings(run.summary) for run in runs.values()]
-    body = [
-        [text(key), *(text(setting_text(s.get(key))) for s in settings)] for key in _differing(runs)
-    ]
+    lines = ([key, *map(setting_text, values)] for key, values in _differing(runs).items())
+    body = [list(map(text_field, line)) for line in lines]
     return Listing("settings", "Settings that differ", "", ["setting", *runs], body)
 
 
 def _settings(summary: Summary) -> dict[str, Any]:
-    keys = {
-        "runtime": summary["runtime"],
-        "version": summary["versions"]["fedbatch"],
-        **summary["scenario"],
-    }
-    keys["files"] = sorted(digest[:12] for digest in summary["files"].values()) or None
+    keys: dict[str, Any] = {"runtime": summary.runtime, "version": summary.versions["fedbatch"]}
+    keys |= summary.scenario
+    keys["files"] = sorted(digest[:12] for digest in summary.files.values()) or None
     keys.pop("description", None)
     methods = keys.get("strategies")
     if isinstance(methods, list) and all(isinstance(m, dict) and "label" in m for m in methods):
@@ -79,22 +77,21 @@ def _settings(summary: Summary) -> dict[str, Any]:
     return pd.json_normalize(keys).iloc[0].to_dict()
 
 
-def _differing(runs: dict[str, ResultData]) -> list[str]:
+def _differing(runs: dict[str, ResultData]) -> dict[str, list[Any]]:
+    """Return each run's value of the settings in which they differ."""
     settings = [_settings(run.summary) for run in runs.values()]
-    keys = dict.fromkeys(key for each in settings for key in each)
-    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+    values = {key: [each.get(key) for each in settings] for own in settings for key in own}
+    return {key: own for key, own in values.items() if any(value != own[0] for value in own)}
 
 
 def _headline(runs: dict[str, ResultData]) -> str:
-    keys = (
-        key.partition(".")[0] if key.startswith("strategies.") else key for key in _differing(runs)
-    )
+    keys = ("strategies" if key.startswith("strategies.") else key for key in _differing(runs))
     differing = list(dict.fromkeys(keys))
     if not set(differing) <= {"runtime", "version"}:
         listed = ", ".join(differing[:6]) + (" and more" if len(differing) > 6 else "")
         return f"These {len(runs)} runs differ in {listed}."
     first, *others = (
-        np.concatenate([final["loss"] for final in run._finals]) for run in runs.values()
+        np.concatenate([final["loss"] for final in run.finals]) for run in runs.values()
     )
     with np.errstate(all="ignore"):
         gap = max(
@@ -108,8 +105,7 @@ def _mismatches(runs: dict[str, ResultData]) -> list[str]:
     warnings = []
     for unit in ("samples", "rounds"):
         budgets = {
-            name: sorted({row[unit] for row in run.summary["results"]})
-            for name, run in runs.items()
+            name: sorted({getattr(row, unit) for row in run.rows}) for name, run in runs.items()
         }
         if len(set(map(tuple, budgets.values()))) > 1:
             spans = [

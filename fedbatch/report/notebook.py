@@ -11,17 +11,15 @@ from fedbatch.results.data import ResultData
 
 
 def chart(results: ResultData, kind: str, point: int) -> alt.TopLevelMixin:
-    found = figures(results, Points(results, point))
+    found = figures(Points(results, point))
     available = {name: figure for figure in found for name in figure.kinds or [figure.kind]}
     kind = "rounds" if kind == "curves" else kind
     if kind not in available:
         raise InputError(f"these results have no {kind!r} chart. {suggestion(kind, available)}")
     drawing, slices = available[kind].draw(), available[kind].slices
     drawn = drawing.chart.properties(width=440, **(drawing.x_axis(kind) if drawing.x_axes else {}))
-    drawn.data, drawn.config = (
-        {"values": records(drawing.frame)},
-        theme(dashed=available[kind].dashes_strategies),
-    )
+    drawn.data = {"values": records(drawing.frame)}
+    drawn.config = theme(dashed=available[kind].dashed)
     drawn["height"] = drawn["height"] if drawn["height"] is not alt.Undefined else 290
     if not slices or len(slices.names) < 2:
         return drawn

@@ -11,9 +11,10 @@ from fedbatch.report.figures import Drawing, Figure, figures, plain_rows, withou
 from fedbatch.report.merging import merge, settings_listing
 from fedbatch.report.points import Points
 from fedbatch.report.style import for_vega, in_words, looks, theme
-from fedbatch.report.tables import listings
+from fedbatch.report.tables import listings, results_listing
 from fedbatch.results.data import ResultData
-from fedbatch.results.table import measured_note, point_name
+from fedbatch.results.settings import point_name
+from fedbatch.results.table import measured_note
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -32,9 +33,9 @@ _TEMPLATES.filters |= {
 
 def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
     """Return the page of one run, or of several compared, by name. It opens at this point of the sweep."""
-    results = merge(runs) if len(runs) > 1 else next(iter(runs.values()))
+    results = merge(runs)
     points, tables, by_label = Points(results, point), listings(results.summary), looks(results)
-    shown = figures(results, points)
+    shown = figures(points)
     settings = [settings_listing(runs)] if len(runs) > 1 else []
     return _TEMPLATES.get_template("report.html").render(
         summary=results.summary,
@@ -43,8 +44,8 @@ def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
         tables=tables,
         looks=by_label,
         points=points,
-        sweep_figures=[figure for figure in shown if figure.order < 10],
-        figures=[figure for figure in shown if figure.order >= 10],
+        sweep_figures=[figure for figure in shown if figure.shows_sweep],
+        figures=[figure for figure in shown if not figure.shows_sweep],
         content={
             "point": point,
             "strategies": [
@@ -70,7 +71,7 @@ def render_claims(findings: dict[str, Any]) -> str:
 
 def render_for_notebook(results: ResultData) -> str:
     return _TEMPLATES.get_template("notebook.html").render(
-        summary=results.summary, listing=listings(results.summary)[0], looks=looks(results)
+        summary=results.summary, listing=results_listing(results.rows), looks=looks(results)
     )
 
 
@@ -81,7 +82,7 @@ def _chart(figure: Figure) -> dict[str, Any]:
             name: _view(draw()) for name, draw in (figure.metrics or {"": figure.draw}).items()
         },
         "slices": figure.slices and vars(figure.slices),
-        "dashed": figure.dashes_strategies,
+        "dashed": figure.dashed,
     }
 
 

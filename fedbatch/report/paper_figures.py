@@ -24,8 +24,8 @@ def paper_figures(
     wrapped = {label: textwrap.fill(label, room) for label in looks(results) if len(label) > room}
     longest = min(max(map(len, looks(results))), room) * _CHARACTER + _SYMBOL
     layout = {"columns": max(int((width - _AXIS) / longest), 1), "rowPadding": 1}
-    for figure in figures(results, Points(results, point, alone=True)):
-        config = theme(_FONT, figure.dashes_strategies)
+    for figure in figures(Points(results, point, alone=True)):
+        config = theme(_FONT, figure.dashed)
         config["legend"] |= layout | {"layout": {"bottom": {"direction": "vertical", "margin": 4}}}
         drawing, title = figure.draw(), {}
         if figure.slices and (name := figure.slices.names[figure.slices.of_point[point]]):

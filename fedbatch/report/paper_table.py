@@ -9,17 +9,10 @@ from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import counted, number, percent
 from fedbatch.report.style import in_words
-from fedbatch.results.ranking import is_better_higher
+from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.summary import Row
-from fedbatch.results.table import (
-    best_quantile,
-    flat_rows,
-    is_shown,
-    point_name,
-    setting_text,
-    swept_keys,
-    trials_text,
-)
+from fedbatch.results.sweep import swept_keys
+from fedbatch.results.table import flat_row, shown_metrics, trials_text
 
 _HEADINGS = {
     "label": "strategy",
@@ -61,7 +54,7 @@ class PaperTable:
 
 def chosen_columns(rows: list[Row], asked: list[str]) -> list[str]:
     """Return the names of the columns that were asked for, after those that name a row."""
-    known = list(dict.fromkeys(name for record in flat_rows(rows) for name in record))
+    known = list(dict.fromkeys(name for row in rows for name in flat_row(row)))
     spellings = (
         {"rounds": "K"} | {name.lower(): name for name in known} | {name: name for name in known}
     )
@@ -79,11 +72,11 @@ def _as_stored(delta: re.Match[str]) -> str:
 
 def paper_table(name: str, rows: list[Row], asked: list[str], narrow: bool = False) -> PaperTable:
     """Return the table. A `narrow` one has the mean and the farthest quantile, unless others are `asked`."""
-    flat, keys = flat_rows(rows), swept_keys(rows)
+    flat, keys = list(map(flat_row, rows)), swept_keys(rows)
     marks: dict[str, list[str]] = {}
     for position, (row, record) in enumerate(zip(rows, flat, strict=True)):
-        for tail in row["final"][row["metric"]]["tail"]:
-            record[column := f"tail_{tail['delta']:g}"], basis = best_quantile(tail, row)
+        for tail in row.ranked.tail:
+            record[column := f"tail_{tail.delta:g}"], basis = row.quantile(tail)
             marks.setdefault(column, [""] * len(rows))[position] = _MARKS.get(basis, "")
     fixed = {key: flat[0][key] for key in keys if all(r.get(key) == flat[0].get(key) for r in flat)}
     usual = _usual_columns(rows, flat, list(marks))
@@ -99,11 +92,11 @@ def paper_table(name: str, rows: list[Row], asked: list[str], narrow: bool = Fal
 
 
 def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
-    metrics = " or ".join(dict.fromkeys(in_words(row["metric"]) for row in rows))
-    rounds, points = {row["K"] for row in rows}, {point_name(row["point"]) for row in rows}
+    metrics = " or ".join(dict.fromkeys(in_words(row.metric) for row in rows))
+    rounds, points = {row.K for row in rows}, {row.point_name for row in rows}
     length = f" of {counted(min(rounds), 'round')}" * (len(rounds) == 1)
     entries = [entry for column in columns if not column.is_text for entry in column.entries]
-    unequal = len({(point_name(row["point"]), row["K"]) for row in rows}) > len(points)
+    unequal = len({(row.point_name, row.K) for row in rows}) > len(points)
     scope = " at each setting" * (len(points) > 1)
     notes = {
         "The strategies take unequally many rounds.": unequal,
@@ -121,12 +114,8 @@ def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]
     def values(name: str) -> list[Any]:
         return [record.get(name) for record in flat]
 
-    metrics = dict.fromkeys(
-        m for row in rows for m in row["final"] if is_shown(m) and m != row["metric"]
-    )
-    ratios = {
-        record["bytes"] / row["rounds"] / row["M"] for row, record in zip(rows, flat, strict=True)
-    }
+    metrics = [m for m in shown_metrics(rows) if any(m in r.final and m != r.metric for r in rows)]
+    ratios = {row.bytes / row.rounds / row.M for row in rows}
     figures = ["mean", "stderr", "median", *tails, *metrics]
     return [
         *["metric"] * (len(set(values("metric"))) > 1),
@@ -134,25 +123,25 @@ def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]
         *["K"] * (len(set(values("K"))) > 1),
         *["bytes"] * (max(ratios) > 1.02 * min(ratios)),
         *["epsilon"] * any(values("epsilon")),
-        *(name for name in figures if not all(math.isnan(number(v)) for v in values(name))),
+        *(name for name in figures if not all(v is None or math.isnan(v) for v in values(name))),
         *["diverged"] * any(values("diverged")),
     ]
 
 
 def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | None) -> Column:
     """Return one column. Only that of a quantile has `marks`."""
-    is_swept = any(name in row["point"] for row in rows)
+    is_swept = any(name in row.point for row in rows)
     heading = name if is_swept else _HEADINGS.get(name, in_words(name))
     if is_swept or any(isinstance(value, str) and value != "inf" for value in values):
         texts = [Entry(" ".join(setting_text(value).split())) for value in values]
         return Column(heading, texts, is_text=True, names_rows=is_swept or name == "label")
     numbers, is_metric = list(map(number, values)), name.startswith("test_")
-    higher = any(is_better_higher(row, name if is_metric else row["metric"]) for row in rows)
+    higher = any((name if is_metric else row.metric) in row.better_higher for row in rows)
     entries = _in_one_notation(numbers, name)
     if name in ("mean", "median") or marks or is_metric:
         for position in _best(rows, [-n if higher else n for n in numbers], entries):
             entries[position] = entries[position]._replace(bold=True)
-    if name in ("bias", "variance") and any(row["metric"] != "suboptimality" for row in rows):
+    if name in ("bias", "variance") and any(row.metric != "suboptimality" for row in rows):
         heading += " of suboptimality"
     if marks:
         heading = _quantile_heading(float(name.removeprefix("tail_")), higher)
@@ -164,7 +153,7 @@ def _best(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[i
     """Return the places of the least number at each point, and of those that are printed alike."""
     groups: dict[tuple[str, str], list[int]] = {}
     for position, row in enumerate(rows):
-        groups.setdefault((point_name(row["point"]), row["metric"]), []).append(position)
+        groups.setdefault((row.point_name, row.metric), []).append(position)
     best = []
     for group in groups.values():
         if len(group) > 1 and (

@@ -1,16 +1,19 @@
 """The points of a sweep, of which most charts show one at a time."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fedbatch.base.errors import InputError
+from fedbatch.report.axes import stable_cells
 from fedbatch.results.data import ResultData
 from fedbatch.results.summary import Row
-from fedbatch.results.table import point_name
 
 MAX_POINTS = 100
-"""A larger sweep is thinned evenly, or the page would not open."""
+"""The most points on a page. A larger sweep is thinned evenly, or the page would not open."""
 
 
 @dataclass(frozen=True)
@@ -18,20 +21,26 @@ class Slices:
     """The parts of a chart's data, of which the chosen point picks one."""
 
     field: str
-    """Is the column that has each row's part."""
+    """The column that has each row's part."""
     names: dict[int, str]
     of_point: dict[int, int]
 
 
 class Points:
-    """Numbers the sweep's points. A chart's data carries that number in a field `point`."""
+    """The results at the points that charts can show.
+
+    Attributes:
+        names: The name of each of these points, by its number in the whole sweep.
+        of_cell: The point of each of their cells.
+        rows: The row of each of their cells.
+        stable: The cells that did not blow up, by which an axis is set.
+    """
 
     def __init__(self, results: ResultData, chosen: int = 0, alone: bool = False) -> None:
-        """The chosen point is always among them, and may be `alone`."""
-        rows = results.summary["results"]
-        names = [point_name(row["point"]) for row in rows]
+        """Take the chosen point, and others too unless it is to be `alone`."""
+        names = [row.point_name for row in results.rows]
         distinct = list(dict.fromkeys(names))
-        self.chosen, self.total = chosen, len(distinct)
+        self.results, self.chosen, self.total = results, chosen, len(distinct)
         if not 0 <= chosen < self.total:
             known = (
                 f"They go from 0 to {self.total - 1:,}" if self.total > 1 else "There is no sweep"
@@ -41,15 +50,23 @@ class Points:
         self.names = {number: distinct[number] for number in sorted({chosen, *spread.tolist()})}
         numbers = {name: number for number, name in self.names.items()}
         self.of_cell = {cell: numbers[name] for cell, name in enumerate(names) if name in numbers}
-        self.rows: dict[int, Row] = {cell: rows[cell] for cell in self.of_cell}
+        self.rows = {cell: results.rows[cell] for cell in self.of_cell}
+        self.stable = stable_cells(self.rows)
         self.slices = Slices("point", self.names, {number: number for number in self.names})
 
     @property
-    def problems(self) -> dict[str, dict[int, int]]:
-        """Has each point's place in the summary's `problems`, by the name of the run in a comparison."""
-        found: dict[str, dict[int, int]] = {}
-        for cell, row in self.rows.items():
-            found.setdefault(row.get("run_name", ""), {}).setdefault(
-                self.of_cell[cell], row["problem"]
-            )
-        return found
+    def curves(self) -> pd.DataFrame:
+        curves = self.results.curves[self.results.curves["cell"].isin(list(self.rows))]
+        return curves.assign(point=curves["cell"].map(self.of_cell))
+
+    def frame(self, records: Callable[[int, Row], Iterable[dict[str, Any]]]) -> pd.DataFrame:
+        """Return the records of every cell and its row, each with its `point`, `cell` and `label`."""
+        return pd.DataFrame(
+            {"point": self.of_cell[cell], "cell": cell, "label": row.label} | record
+            for cell, row in self.rows.items()
+            for record in records(cell, row)
+        )
+
+    def typical(self, frame: pd.DataFrame, column: str) -> pd.Series:
+        """Return the column's values in the cells that did not blow up."""
+        return frame.loc[frame["cell"].isin(self.stable), column]

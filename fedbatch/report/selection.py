@@ -3,67 +3,68 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from clients.support.errors import suggestion
 from clients.support.sections import canonical
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import ResultData
+from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.summary import Row
-from fedbatch.results.table import point_name, setting_text, swept_keys
+from fedbatch.results.sweep import swept_keys
 
 
 def of_strategies(results: ResultData, labels: list[str]) -> ResultData:
-    known = list(dict.fromkeys(row["label"] for row in results.summary["results"]))
+    known = list(dict.fromkeys(row.label for row in results.rows))
     for label in labels:
         if label not in known:
             raise InputError(
                 f"--strategy {label}: no strategy has this label. {suggestion(label, known)}"
             )
     # A verdict is among all the strategies, so it does not hold for fewer.
-    return _with(_kept(results, lambda row: row["label"] in labels), verdicts=[])
+    return _kept(results, lambda row: row.label in labels).with_summary(verdicts=[])
 
 
 def of_slice(results: ResultData, setting: str) -> ResultData:
     """Return the points at which a swept key has a value, given as KEY=VALUE."""
-    rows, (name, _, wanted) = results.summary["results"], map(str.strip, setting.partition("="))
+    rows, (name, _, wanted) = results.rows, map(str.strip, setting.partition("="))
     keys = swept_keys(rows)
     key = name if name in keys else next((key for key in keys if key.lower() == name.lower()), None)
     if key is None:
         known = suggestion(name, keys) if keys else "These results have no sweep."
         raise InputError(f"--slice {setting}: give KEY=VALUE for a swept key. {known}")
-    values = {
-        setting_text(row["point"][key]): row["point"][key] for row in rows if key in row["point"]
-    }
+    values = {setting_text(row.point[key]): row.point[key] for row in rows if key in row.point}
     matching = [value for text, value in values.items() if _is_same(text, wanted)]
     if not matching:
         raise InputError(f"--slice {setting}: {key} has the values {'; '.join(values)}.")
-    return _kept(results, lambda row: row["point"].get(key) in matching)
+    return _kept(results, lambda row: row.point.get(key) in matching)
 
 
 def of_point(results: ResultData, name: str) -> ResultData:
-    return _kept(results, lambda row: point_name(row["point"]) == name)
+    return _kept(results, lambda row: row.point_name == name)
 
 
 def of_metric(results: ResultData, metric: str) -> ResultData:
     """Return the results as if they were ranked by the mean of this metric."""
-    rows = results.summary["results"]
-    known = [name for name in rows[0]["final"] if all(name in row["final"] for row in rows)]
+    rows = results.rows
+    known = [name for name in rows[0].final if all(name in row.final for row in rows)]
     metric = metric if metric in known else canonical("_".join(metric.strip().split(" ")))
     metric = f"test_{metric}" if metric not in known and f"test_{metric}" in known else metric
     if metric not in known:
         raise InputError(f"the metric {metric} was not recorded. {suggestion(metric, known)}")
-    if all(row["metric"] == metric for row in rows):
+    if all(row.metric == metric for row in rows):
         return results
     first = results.curves[(results.curves["metric"] == metric) & (results.curves["round"] == 0)]
     starts = dict(zip(first["cell"], first["median"], strict=True))
     changed = [
-        row
-        | {"metric": metric, "statistic": "mean", "score": row["final"][metric]["mean"]}
-        | {"start": starts.get(cell, 0.0)}
+        row.replace(
+            metric=metric,
+            statistic="mean",
+            score=row.final[metric].mean,
+            start=starts.get(cell, 0.0),
+        )
         for cell, row in enumerate(rows)
     ]
-    return _with(results, results=changed, verdicts=[], slopes=[])
+    return results.with_summary(results=changed, verdicts=[], slopes=[])
 
 
 def _is_same(text: str, wanted: str) -> bool:
@@ -73,24 +74,21 @@ def _is_same(text: str, wanted: str) -> bool:
         return text.lower() == wanted.lower()
 
 
-def _with(data: ResultData, /, **keys: Any) -> ResultData:
-    summary: Any = {**data.summary, **keys}
-    return replace(data, summary=summary)
-
-
 def _kept(results: ResultData, is_wanted: Callable[[Row], bool]) -> ResultData:
-    rows = results.summary["results"]
-    places = {label: place for place, label in enumerate(dict.fromkeys(r["label"] for r in rows))}
+    rows = results.rows
+    labels = enumerate(dict.fromkeys(row.label for row in rows))
+    places = {label: place for place, label in labels}
+    places |= {row.label: row.place for row in rows if row.place is not None}
     numbers = {cell: n for n, cell in enumerate(c for c, row in enumerate(rows) if is_wanted(row))}
     if not numbers:
         raise InputError("no result is left with all of these choices")
-    kept = [{"place": places[rows[cell]["label"]], **rows[cell]} for cell in numbers]
-    names = {point_name(rows[cell]["point"]) for cell in numbers}
-    verdicts = [each for each in results.summary["verdicts"] if point_name(each["point"]) in names]
+    kept = [rows[cell].replace(place=places[rows[cell].label]) for cell in numbers]
+    names = {rows[cell].point_name for cell in numbers}
+    verdicts = [each for each in results.summary.verdicts if point_name(each.point) in names]
     curves = results.curves[results.curves["cell"].isin(list(numbers))]
     return replace(
-        _with(results, results=kept, verdicts=verdicts, comparisons=[]),
+        results.with_summary(results=kept, verdicts=verdicts, comparisons=[]),
         curves=curves.assign(cell=curves["cell"].map(numbers)),
-        _finals=[results._finals[cell] for cell in numbers],
+        finals=[results.finals[cell] for cell in numbers],
         models=[results.models[cell] for cell in numbers],
     )

@@ -1,5 +1,6 @@
 """What all charts share: each strategy's look, markers with tooltips, and the theme."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import altair as alt
@@ -10,6 +11,8 @@ from fedbatch.results.data import ResultData
 # Okabe and Ito's palette for colour-blind readers, with its yellow darkened to show on white.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C8400"]
 DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [12, 6], [2, 6]]
+PINNED_SHAPE = alt.Shape("shape:N", scale=None)
+"""The marker that `ValueAxis.pin` chose."""
 _JAVASCRIPT_NAMES = {
     *("constructor", "toString", "toLocaleString", "valueOf", "hasOwnProperty", "isPrototypeOf"),
     *("propertyIsEnumerable", "__proto__", "__defineGetter__", "__defineSetter__"),
@@ -28,11 +31,11 @@ def looks(results: ResultData) -> dict[str, Look]:
     Dashes keep lines apart where they coincide, in grey print, and past eight colours. In a
     comparison they tell the runs apart.
     """
-    rows = {row["label"]: row for row in results.summary["results"]}
+    rows = {row.label: row for row in results.rows}
     found = {}
     for position, (label, row) in enumerate(rows.items()):
-        place = row.get("place", position)
-        pattern = row.get("run", place % len(COLOURS)) + place // len(COLOURS)
+        place = position if row.place is None else row.place
+        pattern = (place % len(COLOURS) if row.run is None else row.run) + place // len(COLOURS)
         found[label] = Look(COLOURS[place % len(COLOURS)], DASHES[pattern % len(DASHES)])
     return found
 
@@ -46,22 +49,23 @@ def in_words(metric: str) -> str:
     return metric.replace("_", " ")
 
 
+def final_title(metrics: Iterable[str]) -> str:
+    return "final " + " or ".join(dict.fromkeys(map(in_words, metrics)))
+
+
 class Series:
     """The encodings that tell apart the strategies of a frame."""
 
     def __init__(self, results: ResultData, frame: pd.DataFrame) -> None:
         drawn = set(frame["label"])
         own = {for_vega(label): look for label, look in looks(results).items() if label in drawn}
-        colours, dashes = (
-            [look.colour for look in own.values()],
-            [look.dash for look in own.values()],
-        )
-        self.colour = alt.Color(
-            "label:N", title=None, scale=alt.Scale(domain=list(own), range=colours)
-        )
-        self.dash = alt.StrokeDash(
-            "label:N", title=None, scale=alt.Scale(domain=list(own), range=dashes)
-        )
+        colours = alt.Scale(domain=list(own), range=[look.colour for look in own.values()])
+        dashes = alt.Scale(domain=list(own), range=[look.dash for look in own.values()])
+        self.colour = alt.Color("label:N", title=None, scale=colours)
+        self.dash = alt.StrokeDash("label:N", title=None, scale=dashes)
+
+    def chart(self, **channels: Any) -> alt.Chart:
+        return alt.Chart().encode(color=self.colour, **channels)
 
     def lines(self, base: alt.Chart) -> alt.Chart:
         return base.mark_line().encode(strokeDash=self.dash)
@@ -90,7 +94,7 @@ def markers(base: alt.Chart, size: int = 0, **titles: str) -> alt.Chart:
     # Conditions are written out, since `alt.when` would have Altair validate each, which is slow.
     pinned: Any = {"test": "datum.shape != 'circle'"}
     return base.mark_point(filled=True).encode(
-        shape=alt.Shape("shape:N", scale=None),
+        shape=PINNED_SHAPE,
         size=alt.SizeValue(size or 90, condition=pinned | {"value": 50}),
         opacity=alt.OpacityValue(1 if size else 0, condition=pinned | {"value": 1}),
         tooltip=tips(label="strategy", **titles),

@@ -1,204 +1,135 @@
 """The report's tables."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
-from fedbatch.base.numbers import byte_size, duration, number, percent, short, times
-from fedbatch.report.listing import MAX_ROWS, Listing, text
+from fedbatch.base.numbers import byte_size, duration, percent, short, times
+from fedbatch.report.listing import MAX_ROWS, Listing, by_cell
 from fedbatch.report.style import in_words
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
-from fedbatch.results.ranking import DOUBTS
-from fedbatch.results.summary import Interval, Row, Summary, Target
-from fedbatch.results.table import Field, figure_field, name_fields, point_name, swept_keys
+from fedbatch.results.settings import point_name
+from fedbatch.results.summary import DOUBTS, Comparison, Interval, Row, Slope, Summary, Target
+from fedbatch.results.table import Field, count_field, number_field, text_field
+
+
+def results_listing(rows: list[Row]) -> Listing:
+    shown = table.display_rows(rows[: MAX_ROWS + 1])
+    return Listing("results", "Results", table.caption(rows), *shown)
 
 
 def listings(summary: Summary) -> list[Listing]:
-    rows = summary["results"]
-    main = Listing(
-        "results", "Results", table.caption(rows), *table.display_rows(rows[: MAX_ROWS + 1])
-    )
-    others = (
+    """Return the table of results, and then each other table that has any rows."""
+    every = (
+        results_listing(summary.results),
         _differences(summary),
-        _to_target(rows),
-        _slopes(summary),
+        _to_target(summary.results),
+        _slopes(summary.slopes),
         _by_client(summary),
-        *theory_listings(rows),
-        _clients(summary),
+        *theory_listings(summary.results),
+        _heterogeneity(summary),
     )
-    return [main, *(listing for listing in others if listing.rows)]
+    return [listing for listing in every if listing.rows]
 
 
 def _differences(summary: Summary) -> Listing:
-    rows, keys, body = summary["results"], swept_keys(summary["results"]), []
-    for pair in summary["comparisons"][: MAX_ROWS + 1]:
-        ahead, behind = (rows[cell] for cell in pair["cells"])
-        ratio = number(pair["ratio"])
-        finding = "clear" if pair["verdict"] == "clear" else "no clear difference"
-        body.append(
-            [
-                *name_fields(ahead, keys),
-                text(behind["label"]),
-                Field(times(ratio) if not math.isnan(ratio) else "–", ratio),
-                _with_interval(pair.get("lead")),
-                _with_interval(pair["difference"]),
-                Field(
-                    f"{pair['wins']:,} to {pair['losses']:,}",
-                    pair["p"],
-                    f"p = {short(pair['p'], 2)}" if pair["p"] > 1e-9 else "p < 1e-9",
-                ),
-                Field(finding, finding, DOUBTS.get(pair["verdict"], "")),
-            ]
-        )
-    figures = ["ratio of errors", "mean lead", "median difference", "trials won"]
-    headings = [*keys, "strategy", "ahead of", *figures, "finding"]
+    rows = summary.results
+
+    def line(pair: Comparison) -> tuple[Row, list[Field]]:
+        p = f"p = {short(pair.p, 2)}" if pair.p > 1e-9 else "p < 1e-9"
+        finding = "clear" if pair.is_clear else "no clear difference"
+        return rows[pair.cells[0]], [
+            text_field(rows[pair.cells[1]].label),
+            Field("–" if math.isnan(pair.ratio) else times(pair.ratio), pair.ratio),
+            _with_interval(pair.lead) if pair.lead else number_field(),
+            _with_interval(pair.difference),
+            Field(f"{pair.wins:,} to {pair.losses:,}", pair.p, p),
+            text_field(finding, DOUBTS.get(pair.verdict, "")),
+        ]
+
+    unit = "instance" if any(row.instances > 1 for row in rows) else "trial"
+    headings = ["ahead of", "ratio of errors", "mean lead", "median difference", f"{unit}s won"]
     caption = (
-        "Trial by trial, on the same samples, with 95% intervals and the sign test. The finding and "
+        f"{unit.title()} by {unit}, on the same samples, with 95% intervals and the sign test. The finding and "
         "the mean lead's interval also allow for skew, and for the chance in which rows were held out."
     )
-    if any(row.get("instances", 1) > 1 for row in rows):
-        headings[-2], caption = (
-            "instances won",
-            caption.replace("Trial by trial", "Instance by instance"),
-        )
-    return Listing("differences", "Paired differences", caption, headings, body)
+    body = by_cell(rows, [*headings, "finding"], map(line, summary.comparisons))
+    return Listing("differences", "Paired differences", caption, *body)
 
 
-def _with_interval(found: Interval | None) -> Field:
-    if not found:
-        return figure_field(None)
-    interval = f"[{short(found['low'])}, {short(found['high'])}]"
-    return figure_field(found["value"], "no interval" if found["low"] is None else interval)
+def _with_interval(found: Interval) -> Field:
+    interval = f"[{short(found.low)}, {short(found.high)}]"
+    return number_field(found.value, "no interval" if math.isnan(found.low) else interval)
 
 
 def _to_target(rows: list[Row]) -> Listing:
-    keys, reaching = swept_keys(rows), [row for row in rows if row["to_target"]][: MAX_ROWS + 1]
-    units: dict[str, Any] = {
-        "rounds": "{:,.0f}".format,
-        "samples": "{:,.0f}".format,
+    whole = "{:,.0f}".format
+    units: dict[str, Callable[[float], str]] = {
+        "rounds": whole,
+        "samples": whole,
         "bytes": byte_size,
     }
-    if any(row["seconds"] is not None for row in reaching):
+    if any(row.to_target and not math.isnan(row.seconds) for row in rows):
         units["seconds"] = duration
 
-    def fields(reach: Target) -> Iterator[Field]:
-        for name, written in units.items():
-            tails = [
-                f"{percent(1 - number(t['delta']))}: {_cost(t[name], written)}"
-                for t in reach["tail"]
-                if t["rounds"] is not None
-            ]
-            yield Field(
-                _cost(reach["median"][name], written),
-                number(reach["median"][name]),
-                "\n".join(tails),
-            )
+    def written(cost: float, unit: str) -> str:
+        return "–" if math.isnan(cost) else "never" if cost == math.inf else units[unit](cost)
 
-    body = [
-        [
-            *name_fields(row, keys),
-            figure_field(reach["target"], in_words(row["metric"])),
-            *fields(reach),
-        ]
-        for row in reaching
-        if (reach := row["to_target"])
-    ]
-    headings = [
-        *keys,
-        "strategy",
-        "target",
-        *(name.replace("seconds", "modelled time") for name in units),
-    ]
+    def fields(row: Row, reached: Target) -> Iterator[Field]:
+        yield number_field(reached.target, in_words(row.metric))
+        known = [tail for tail in reached.tail if not math.isnan(tail.rounds)]
+        for unit in units:
+            median = getattr(reached.median, unit)
+            notes = (f"{percent(1 - t.delta)}: {written(getattr(t, unit), unit)}" for t in known)
+            yield Field(written(median, unit), median, "\n".join(notes))
+
+    lines = ((row, list(fields(row, row.to_target))) for row in rows if row.to_target)
+    headings = ["target", *(unit.replace("seconds", "modelled time") for unit in units)]
     caption = (
         "Up to the first recorded round that reaches the target, in the median trial and at the tail "
         "quantiles, over the trials on the curves. Steps were tuned for the last round, not for this."
     )
-    return Listing("to-target", "Cost of reaching a target", caption, headings, body)
+    body = by_cell(rows, headings, lines)
+    return Listing("to-target", "Cost of reaching a target", caption, *body)
 
 
-def _cost(value: float | str | None, written: Any) -> str:
-    return "–" if value is None else "never" if value == "inf" else written(value)
-
-
-def _slopes(summary: Summary) -> Listing:
-    body = [
-        [
-            text(fit["label"]),
-            Field(fit["key"], fit["key"], point_name(fit["fixed"])),
-            Field(
-                f"{fit['slope']:.2f}",
-                fit["slope"],
-                "" if fit["stderr"] is None else f"± {fit['stderr']:.2f}",
-            ),
-            Field(str(fit["points"]), fit["points"]),
-        ]
-        for fit in summary["slopes"][: MAX_ROWS + 1]
-    ]
+def _slopes(slopes: list[Slope]) -> Listing:
+    body = []
+    for fit in slopes[: MAX_ROWS + 1]:
+        error = "" if math.isnan(fit.stderr) else f"± {fit.stderr:.2f}"
+        names = text_field(fit.label), text_field(fit.key, point_name(fit.fixed))
+        body.append([*names, Field(f"{fit.slope:.2f}", fit.slope, error), count_field(fit.points)])
+    headings = ["strategy", "along", "slope", "points"]
     caption = "Log error against the log of the key, where that is positive. −1 along M is linear speedup."
-    return Listing(
-        "slopes", "Fitted slopes", caption, ["strategy", "along", "slope", "points"], body
-    )
+    return Listing("slopes", "Fitted slopes", caption, headings, body)
 
 
 def _by_client(summary: Summary) -> Listing:
-    keys, body = swept_keys(summary["results"]), list[list[Field]]()
-    for row in summary["results"]:
-        problem, tested = summary["problems"][row["problem"]], row["by_client"]
-        for client, loss in enumerate(tested.get("test_loss", [])[: MAX_ROWS + 1 - len(body)]):
-            name = (
-                text(problem["names"][client]) if problem["names"] else Field(str(client), client)
-            )
-            counts = [
-                Field(f"{problem[key][client]:,.0f}", problem[key][client])
-                for key in ("rows", "test_rows")
-            ]
-            accuracy = tested["test_accuracy"][client] if "test_accuracy" in tested else None
-            body.append(
-                [*name_fields(row, keys), name, *counts, figure_field(loss), figure_field(accuracy)]
-            )
-    headings = [
-        *keys,
-        "strategy",
-        "client",
-        "training rows",
-        "test rows",
-        "test loss",
-        "test accuracy",
-    ]
-    return Listing(
-        "by-client",
-        "Each client's test metrics",
-        "Of trial 0's model, on the client's own test rows.",
-        headings,
-        body,
-    )
+    def lines() -> Iterator[tuple[Row, list[Field]]]:
+        for row in summary.results:
+            problem, accuracies = summary.problems[row.problem], row.by_client.get("test_accuracy")
+            for client, loss in enumerate(row.by_client.get("test_loss", [])):
+                assert problem.test_rows
+                name = problem.client_name(client)
+                counts = count_field(problem.rows[client]), count_field(problem.test_rows[client])
+                scores = map(number_field, (loss, accuracies[client] if accuracies else math.nan))
+                yield row, [Field(name, name if problem.names else client), *counts, *scores]
+
+    headings = ["client", "training rows", "test rows", "test loss", "test accuracy"]
+    caption = "Of trial 0's model, on the client's own test rows."
+    body = by_cell(summary.results, headings, lines())
+    return Listing("by-client", "Each client's test metrics", caption, *body)
 
 
-def _clients(summary: Summary) -> Listing:
-    first_rows = {row["problem"]: row for row in reversed(summary["results"])}
-    body = []
+def _heterogeneity(summary: Summary) -> Listing:
+    first_rows, body = {row.problem: row for row in reversed(summary.results)}, []
     for index, row in sorted(first_rows.items()):
-        problem = summary["problems"][index]
-        if "zeta" in problem:
-            figures = [
-                row["mu"],
-                row["L"],
-                problem["zeta"],
-                problem.get("dissimilarity"),
-                *problem.get("eigenvalues", [None, None]),
-            ]
-            name = " ".join(filter(None, [row.get("run_name"), point_name(row["point"])]))
-            body.append([text(name or "all"), *map(figure_field, figures)])
-    headings = [
-        "point",
-        "μ",
-        "L",
-        "ζ*",
-        "Hessian dissimilarity",
-        "lowest local eigenvalue",
-        "highest local eigenvalue",
-    ]
+        if (problem := summary.problems[index]).clients:
+            figures = [row.mu, row.L, problem.zeta, problem.dissimilarity, *problem.eigenvalues]
+            name = " ".join(filter(None, [row.run_name, row.point_name]))
+            body.append([text_field(name or "all"), *map(number_field, figures)])
+    headings = ["point", "μ", "L", "ζ*", "Hessian dissimilarity"]
+    headings += ["lowest local eigenvalue", "highest local eigenvalue"]
     caption = (
         "At the optimum. ζ* is the root mean square of the clients' gradients, and the dissimilarity "
         "is the largest norm of a client's Hessian less the global one."

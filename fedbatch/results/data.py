@@ -1,20 +1,19 @@
 """All that a results folder holds, in memory."""
 
-from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any, NotRequired, Self, TypedDict
 
-import numpy as np
 import pandas as pd
 
 from fedbatch.base.statistics import Values
-from fedbatch.results.ranking import all_trials
 from fedbatch.results.summary import Row, Summary
-from fedbatch.results.table import flat_rows
 
 FORMAT = 1
 
 
 class StoredModel(TypedDict):
+    """A cell's model from trial 0, as models.npz has it. The two strings are JSON."""
+
     x: Values
     objective: str
     preprocessing: NotRequired[str]
@@ -25,34 +24,18 @@ class StoredModel(TypedDict):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ResultData:
-    """A cell is a strategy at one sweep point. Cells are numbered as `summary["results"]` lists them."""
+    """A cell is a strategy at one sweep point. Cells are numbered in the order of `rows`."""
 
     summary: Summary
-    """The content of summary.json."""
     curves: pd.DataFrame
     """A row for each cell, metric and recorded round."""
-    _finals: list[dict[str, Values]]
+    finals: list[dict[str, Values]]
+    """Each cell's final metrics, with a value for each trial."""
     models: list[StoredModel]
-    """Each cell's model from trial 0, as `x`, with its `objective` and `preprocessing` in JSON."""
 
     @property
-    def table(self) -> pd.DataFrame:
-        """A row for each cell, with the statistics of the metric that it is ranked by."""
-        return pd.DataFrame(flat_rows(self.summary["results"]))
+    def rows(self) -> list[Row]:
+        return self.summary.results
 
-    @property
-    def trials(self) -> pd.DataFrame:
-        """A row for each cell and trial, with every final metric."""
-        frames = [
-            pd.DataFrame({"cell": cell, "label": row["label"], **_numbering(row), **final})
-            for cell, (row, final) in enumerate(
-                zip(self.summary["results"], self._finals, strict=True)
-            )
-        ]
-        frame = pd.concat(frames, ignore_index=True)
-        return frame[["trial", *frame.columns.drop("trial")]]
-
-
-def _numbering(row: Row) -> dict[str, Any]:
-    instance, trial = np.divmod(np.arange(all_trials(row)), row["trials"])
-    return {"trial": trial} | ({"instance": instance} if instance.any() else {})
+    def with_summary(self, **fields: Any) -> Self:
+        return replace(self, summary=self.summary.replace(**fields))

@@ -13,11 +13,11 @@ import pandas as pd
 from pydantic import ValidationError
 
 from fedbatch.base.errors import InputError
-from fedbatch.base.files import relocated, replacing, write_atomically
+from fedbatch.base.files import path_from, relocated, replacing, write_atomically
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.results.data import FORMAT, ResultData
-from fedbatch.results.migration import in_own_terms
-from fedbatch.results.summary import SCHEMA, Summary
+from fedbatch.results.migration import migrated
+from fedbatch.results.summary import Summary
 from fedbatch.results.table import spreadsheet_text
 
 SUMMARY, SCENARIO, CURVES, REPORT = "summary.json", "scenario.yaml", "curves.csv", "report.html"
@@ -27,25 +27,34 @@ FILES = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, REPORT)
 
 
 def summary_text(results: ResultData) -> str:
-    return json.dumps(results.summary, indent=1, allow_nan=False) + "\n"
+    return json.dumps(results.summary.to_json(), indent=1, allow_nan=False) + "\n"
 
 
 def save(results: ResultData, folder: Path) -> None:
-    write_atomically(folder / SCENARIO, to_yaml(results.summary["scenario"]))
+    write_atomically(folder / SCENARIO, to_yaml(results.summary.scenario))
     curves = results.curves.assign(label=results.curves["label"].map(spreadsheet_text))
     write_atomically(folder / CURVES, curves.to_csv(index=False, lineterminator="\n"))
-    _save_arrays(folder / TRIALS, results._finals)
+    _save_arrays(folder / TRIALS, results.finals)
     _save_arrays(folder / MODELS, results.models)
     write_atomically(folder / SUMMARY, summary_text(results))
 
 
 def with_paths(results: ResultData, places: Mapping[str, str]) -> ResultData:
     """Return the same results with the input files' paths replaced."""
+    if not places:
+        return results
+    summary = Summary.model_validate(relocated(results.summary.to_json(), places))
     models = [
         model | {"objective": json.dumps(relocated(json.loads(model["objective"]), places))}
         for model in results.models
     ]
-    return replace(results, summary=relocated(results.summary, places), models=models)
+    return replace(results, summary=summary, models=models)
+
+
+def load_with_absolute_paths(folder: Path) -> ResultData:
+    stored = load_as_stored(folder)
+    places = {path: path_from(folder.absolute(), path) for path in stored.summary.files}
+    return with_paths(stored, places)
 
 
 def load_as_stored(folder: Path) -> ResultData:
@@ -53,14 +62,14 @@ def load_as_stored(folder: Path) -> ResultData:
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{folder} is not a results folder: it has no {SUMMARY}")
     try:
-        summary = json.loads((folder / SUMMARY).read_bytes())
-        if summary["format"] > FORMAT:
+        stored = json.loads((folder / SUMMARY).read_bytes())
+        if stored["format"] > FORMAT:
             raise InputError(
-                f"{folder} has format {summary['format']}, and this fedbatch reads up to {FORMAT}. "
+                f"{folder} has format {stored['format']}, and this fedbatch reads up to {FORMAT}. "
                 "Upgrade fedbatch."
             )
-        SCHEMA.validate_python(summary)
-        labels = [row["label"] for row in summary["results"]]
+        summary = Summary.model_validate(stored)
+        labels = [row.label for row in summary.results]
         curves = _load_curves(folder / CURVES, summary)
         curves["label"] = [labels[cell] for cell in curves["cell"]]
         finals, models = (_load_arrays(folder / name, len(labels)) for name in (TRIALS, MODELS))
@@ -73,7 +82,7 @@ def load_as_stored(folder: Path) -> ResultData:
         ) from None
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Run its {SCENARIO} again.") from None
-    return in_own_terms(ResultData(summary, curves, finals, models))
+    return migrated(ResultData(summary, curves, finals, models))
 
 
 def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:
@@ -84,12 +93,12 @@ def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:
     content = path.read_bytes()
     curves = pd.read_csv(io.BytesIO(content))
     ends = set(curves[["cell", "metric", "round"]].itertuples(index=False, name=None))
-    points = summary["scenario"].get("curve_points", True)
+    points = summary.scenario.get("curve_points", True)
     expected = {
-        (cell, metric, row["K"])
-        for cell, row in enumerate(summary["results"])
-        if row["point"].get("curve_points", points) != 0
-        for metric in row["final"]
+        (cell, metric, row.K)
+        for cell, row in enumerate(summary.results)
+        if row.point.get("curve_points", points) != 0
+        for metric in row.final
     }
     if not (content.endswith(b"\n") and expected <= ends):
         raise ValueError(f"{CURVES} is cut short")

@@ -1,219 +1,453 @@
-"""The types of summary.json. What later releases added to format 1 is not required."""
+"""The records of summary.json. An unknown number is NaN here, and null in the file.
 
-from typing import Any, NotRequired
+A field with a default may be missing from the file: it does not always apply, or earlier releases
+lacked it.
+"""
 
-from pydantic import TypeAdapter
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+import math
+from typing import Annotated, Any, Literal, Self
 
-Number = float | str | None
-"""Strict JSON has "inf" for infinity, and null for what is unknown."""
-Keys = dict[str, Any]
-"""Has scenario keys, with their values as a scenario has them."""
+from pydantic import BaseModel, BeforeValidator
+
+from fedbatch.base.numbers import strict
+from fedbatch.base.statistics import level_of
+from fedbatch.results import settings
+
+Number = Annotated[float, BeforeValidator(lambda value: math.nan if value is None else value)]
+Count = int | Number
+"""A total, which is fractional where it is a mean over trials that differ."""
+Keys = Annotated[dict[str, Any], BeforeValidator(strict)]
+"""A scenario's keys, with their values as plain data."""
+
 BELOW_ROUNDING, INFINITE = "not checked: below rounding", "not checked: infinite"
 """The verdicts on bounds that no trial can test."""
+FEWEST_TRIALS = 6
+"""The trials that a verdict needs. With fewer, even winning all of them can be chance."""
+LEAST_LEAD = 0.02
+"""The share of the error that a lead must reach, since no choice of a step is finer."""
+DOUBTS = {
+    "too_few_trials": f"it takes at least {FEWEST_TRIALS} trials to tell",
+    "too_few_instances": f"it takes at least {FEWEST_TRIALS} instances to tell",
+    "within_instances": "the instances do not separate them",
+    "same_algorithm": "they are one algorithm at one step",
+    "diverged": "both diverged or blew up",
+    "within_rounding": "they agree to rounding error",
+    "within_noise": "the paired trials do not separate them",
+    "within_rows": "the held-out rows do not separate them",
+    "tuned_on_these_rows": "tuning selected on the only held-out rows, so give data.test too",
+    "within_tuning": "the gap is within what tuning can resolve",
+}
+"""The verdicts of a comparison other than "clear", in words."""
+_BLOWN_UP = 10
 
 
-class Interval(TypedDict):
+class Record(BaseModel, extra="allow", validate_assignment=True, defer_build=True):
+    """A part of the summary. It keeps the keys that a later release has added."""
+
+    def to_json(self) -> dict[str, Any]:
+        """Return it as summary.json has it. `model_validate` is the inverse."""
+        return strict(self.model_dump(exclude_unset=True))
+
+    def replace(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Interval(Record):
+    """A value with its 95% interval."""
+
     value: Number
     low: Number
     high: Number
 
 
-class Tail(Interval):
+class Tail(Record):
+    """The 1 − δ quantile, or the δ quantile of a metric for which higher is better."""
+
     delta: float
+    value: Number
+    low: Number
+    high: Number
     trials_needed: int
-    exact: NotRequired[Number]
-    estimate: NotRequired[Number]
-    """Is subset simulation's, where the trials are too few."""
-    estimates: NotRequired[list[Number]]
-    """Has the estimate of each repeat."""
-    unknown: NotRequired[str]
+    exact: Number = math.nan
+    estimate: Number = math.nan
+    """Subset simulation's estimate, where the trials are too few."""
+    estimates: list[Number] = []
+    """The estimate of each repeat."""
+    unknown: str = ""
     """The reason why there is no estimate, though the scenario asked for one."""
 
-
-class Exact(TypedDict):
-    """The exact law of the final suboptimality, with the share of runs above each value."""
-
-    skipped: str | None
-    """Is the reason why there is none."""
-    mean: Number
-    values: list[float]
-    shares: list[float]
+    @property
+    def has_exact(self) -> bool:
+        return not math.isnan(self.exact)
 
 
-class Statistics(TypedDict):
+class Statistics(Record):
+    """The final values of one metric, over all trials."""
+
     mean: Number
     stderr: Number
     median: Number
     tail: list[Tail]
 
 
-class Sensitivity(TypedDict):
-    """The least score that tuning found near each value of a key."""
+class Exact(Record):
+    """The exact law of the final suboptimality, with the share of runs above each value."""
 
-    values: list[Any]
+    skipped: str | None
+    """The reason why there is none."""
+    mean: Number
+    values: list[Number]
+    shares: list[Number]
+
+
+class ErrorParts(Record):
+    """The mean suboptimality, as that of the mean model and what scatter adds to it."""
+
+    bias: Number
+    variance: Number
+
+
+class Sensitivity(Record):
+    """The best score that tuning found near each value of a key."""
+
+    values: Annotated[list[Any], BeforeValidator(strict)]
     scores: list[Number]
     trials: list[int]
     on_edge: bool
 
 
-class Tuning(TypedDict):
+class Tuning(Record):
+    """What a search tried and spent. `steps`, `scores` and `on_edge` repeat `keys["step"]`."""
+
     steps: list[float]
     scores: list[Number]
     on_edge: bool
+    keys: dict[str, Sensitivity] = {}
+    metric: str = ""
+    validation_rows: int | None = None
     resolution: Number
-    trials: int
-    samples: float
-    bytes: float
-    rounds: int
-    keys: NotRequired[dict[str, Sensitivity]]
-    metric: NotRequired[str]
-    validation_rows: NotRequired[int | None]
-    least_training_loss: NotRequired[Number]
+    """The share of the error that a longer search might have taken off."""
+    least_training_loss: Number = math.nan
     """The least of any candidate, as an excess over the optimum where that is known."""
-    budget: NotRequired[int]
-    runs: NotRequired[int]
+    trials: int
+    budget: int = 0
+    runs: int = 0
+    samples: Count
+    bytes: Count
+    rounds: int
 
 
-class Privacy(TypedDict):
+class Privacy(Record):
     epsilon: Number
     delta: float
     noise_multiplier: float
 
 
-class Target(TypedDict):
-    """The rounds, samples, bytes and seconds up to an error."""
+class CostToTarget(Record):
+    """What the median trial, or the 1 − δ quantile, spends to reach a target. Never is +∞."""
 
+    delta: float = 0.5
+    rounds: Number
+    samples: Number
+    bytes: Number
+    seconds: Number
+
+
+class Target(Record):
     target: float
     trials: int
-    median: dict[str, Number]
-    tail: list[dict[str, Number]]
+    median: CostToTarget
+    tail: list[CostToTarget]
 
 
-class Bounds(TypedDict):
-    """`fails` names the conditions that do not hold, and `checks` has each bound that applies."""
+class QuantileCheck(Record):
+    """A high-probability bound, and the rate at which trials violate it, with its interval."""
+
+    bound: str
+    delta: float
+    value: Number
+    quantile: Number
+    slack: Number
+    violations: int
+    rate: float
+    low: float
+    high: float
+    verdict: str
+
+
+class BoundCurve(Record):
+    """The measured 1 − δ quantile and each bound on it, at each recorded round."""
+
+    delta: Number = math.nan
+    round: list[int] = []
+    measured: list[Number] = []
+    published: list[Number] = []
+    sharp: list[Number] = []
+    moment: list[Number] = []
+    anchored: list[Number] = []
+    chernoff: list[Number] = []
+
+
+class ConvergenceBounds(Record):
+    """The conditions that do not hold, and a check of each bound that applies."""
 
     fails: list[str]
-    checks: list[dict[str, Any]]
-    curve: NotRequired[dict[str, Any]]
-    metric: NotRequired[str]
-    sigma: NotRequired[Number]
+    checks: list[QuantileCheck]
+    metric: str = ""
+    sigma: Number = math.nan
+    curve: BoundCurve = BoundCurve.model_construct()
+
+    def at(self, delta: float) -> dict[str, QuantileCheck]:
+        return {check.bound: check for check in self.checks if check.delta == delta}
+
+    def least(self, delta: float) -> QuantileCheck | None:
+        return min(self.at(delta).values(), key=lambda check: check.value, default=None)
 
 
-class Row(TypedDict):
+class MeanCheck(Record):
+    """A bound on an expectation, and the mean that was measured."""
+
+    bound: str
+    metric: str
+    value: Number
+    mean: Number
+    stderr: Number
+    slack: Number
+    verdict: str
+
+
+class StabilityCurve(Record):
+    """The bounds on stability at each recorded round."""
+
+    round: list[int] = []
+    stability_l1: list[Number] = []
+    stability_l2: list[Number] = []
+
+
+class StabilityBounds(Record):
+    """The conditions that do not hold, and a check of each bound that applies."""
+
+    fails: list[str]
+    checks: list[MeanCheck]
+    curve: StabilityCurve = StabilityCurve.model_construct()
+
+
+class Row(Record):
     """One cell: a strategy at a point of the sweep."""
 
     strategy: str
     label: str
     point: Keys
-    problem: int
     M: int
     H: int
     K: int
-    dim: int
-    participants: int
     step: float
     schedule: Keys
     output: str
     options: Keys
+    tuned: Keys = {}
+    untuned: list[str] = []
+    became: str | None = None
+    """The simpler method that tuning has turned this one into."""
     trials: int
+    instances: int = 1
     diverged: int
+    blew_up: int = 0
     rounds: int
-    samples: float
-    bytes: float
+    samples: Count
+    bytes: Count
     seconds: Number
+    bytes_up: Count | None = None
+    bytes_down: Count | None = None
+    discarded: Count = 0
+    privacy: Privacy | None = None
+    dim: int
     optimum: Number
     least_risk: Number
     L: Number
     mu: Number
     minibatch_size: int | None
     deterministic: bool
+    participants: int
+    by_client: dict[str, list[Number]]
     metric: str
+    better_higher: list[str] = ["test_accuracy"]
+    """The metrics for which higher is better. The first release had only this one."""
     statistic: float | str
+    validation_share: float = 0.0
+    measured_on: str = "training"
+    """The rows that `metric` is measured on: training, validation or test."""
+    held_out_rows: int | None = None
+    """The number of those rows, if they are held out."""
     score: Number
+    """The `statistic` of `metric`, which strategies are ranked by."""
     start: Number
     final: dict[str, Statistics]
-    by_client: dict[str, list[Number]]
-    error: dict[str, Number] | None
-    bounds: Bounds
-    stability: Bounds | None
+    bounds: ConvergenceBounds
+    exact: Exact | None = None
+    stability: StabilityBounds | None
+    error: ErrorParts | None
     tuning: Tuning | None
+    problem: int
     to_target: Target | None
-    instances: NotRequired[int]
-    blew_up: NotRequired[int]
-    tuned: NotRequired[Keys]
-    untuned: NotRequired[list[str]]
-    became: NotRequired[str | None]
-    bytes_up: NotRequired[float]
-    bytes_down: NotRequired[float]
-    discarded: NotRequired[float]
-    privacy: NotRequired[Privacy | None]
-    exact: NotRequired[Exact]
-    validation_share: NotRequired[float]
-    measured_on: NotRequired[str]
-    """Whether `metric` is of the training, validation or test rows."""
-    held_out_rows: NotRequired[int | None]
-    """The rows that `metric` is measured on, if they are held-out ones."""
-    better_higher: NotRequired[list[str]]
-    """Names the metrics whose bad end is the low one."""
-    # A comparison of runs or a selection adds these, and is never stored.
-    run: NotRequired[int]
-    run_name: NotRequired[str]
-    place: NotRequired[int]
-    """Is the strategy's position among all, which gives its colour."""
+    # The rest is set in a comparison of runs or a selection, and is never stored.
+    run: int | None = None
+    run_name: str = ""
+    place: int | None = None
+    """The strategy's position before the selection, which gives its colour."""
+
+    @property
+    def point_name(self) -> str:
+        return settings.point_name(self.point)
+
+    @property
+    def name(self) -> str:
+        return settings.cell_name(self.label, self.point)
+
+    @property
+    def ranked(self) -> Statistics:
+        """The statistics of the metric that it is ranked by."""
+        return self.final[self.metric]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.metric in self.better_higher
+
+    @property
+    def all_trials(self) -> int:
+        """The number of trials over all instances."""
+        return self.trials * self.instances
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it diverged, or ended far above where it began."""
+        level = level_of(self.statistic)
+        if self.diverged + self.blew_up > (0 if level is None else (1 - level) * self.all_trials):
+            return True
+        blew_up = 0 < _BLOWN_UP * self.start < self.score
+        return math.isinf(self.score) or (blew_up and not self.higher_is_better)
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """A key that sorts the best row first, and those that failed last."""
+        return self.has_failed, -self.score if self.higher_is_better else self.score
+
+    def quantile(self, tail: Tail) -> tuple[float, Literal["measured", "exact", "estimate", ""]]:
+        """Return the best value that a tail has, and its basis, which is "" if it has none."""
+        too_low = tail.low == -math.inf and tail.has_exact  # as for a δ near 1
+        if self.all_trials >= tail.trials_needed and not too_low:
+            return tail.value, "measured"
+        if tail.has_exact:
+            return tail.exact, "exact"
+        return tail.estimate, "" if math.isnan(tail.estimate) else "estimate"
+
+    def guarantee(self, tail: Tail) -> float:
+        """Return the least bound on a quantile of the ranking metric, if trials could test it."""
+        least = self.bounds.least(tail.delta) if self.bounds.metric == self.metric else None
+        return (
+            least.value if least and least.verdict not in (BELOW_ROUNDING, INFINITE) else math.nan
+        )
 
 
-class Comparison(TypedDict):
+class Comparison(Record):
     """Two cells of one point, the one with the better score first."""
 
-    cells: list[int]
+    cells: tuple[int, int]
     ratio: Number
     difference: Interval
+    """The median of the paired differences. `wins`, `losses` and `p` are their sign test."""
     wins: int
     losses: int
     p: float
+    lead: Interval | None = None
     verdict: str
-    lead: NotRequired[Interval | None]
-    needed: NotRequired[int | None]
+    """Either "clear" or one of `DOUBTS`."""
+    needed: int | None = None
     """The trials, or else instances, that may settle an open comparison."""
 
+    @property
+    def is_clear(self) -> bool:
+        return self.verdict == "clear"
 
-class Verdict(TypedDict):
+    @property
+    def has_too_few(self) -> bool:
+        return self.verdict in ("too_few_trials", "too_few_instances")
+
+
+class Verdict(Record):
     point: Keys
     winner: str | None
     lead: Number
-    text: list[str]
-    failed: NotRequired[bool]
-    trains_faster: NotRequired[str | None]
+    """The runner-up's error over the winner's."""
+    failed: bool = False
+    trains_faster: str | None = None
     """Of strategies that tie on held-out rows, the one with the clearly lowest training loss."""
+    text: list[str]
 
 
-class Slope(TypedDict):
+class Slope(Record):
+    """A straight line through one strategy's scores along a swept key, on log-log axes."""
+
     key: str
     label: str
     fixed: Keys
-    slope: float
-    stderr: float | None
-    intercept: float
+    slope: Number
+    stderr: Number
+    intercept: Number
     points: int
 
 
-class Summary(TypedDict):
+class Client(Record):
+    """A client at the global optimum: its gradient's norm, and its Hessian's extreme eigenvalues."""
+
+    client: int
+    weight: float
+    pull: Number
+    lowest: Number = math.nan
+    highest: Number = math.nan
+    minimizer: list[Number] | None = None
+
+
+class Problem(Record):
+    """How the clients differ at the optimum, and the rows that each holds."""
+
+    minimizer: list[Number] | None
+    zeta: Number = math.nan
+    dissimilarity: Number = math.nan
+    eigenvalues: tuple[Number, Number] = (math.nan, math.nan)
+    clients: list[Client] = []
+    rows: list[Count] = []
+    test_rows: list[Count] | None = None
+    labels: list[list[Count]] | None = None
+    """Each client's rows of each of the `classes`."""
+    names: list[str] = []
+    classes: list[Any] | None = None
+
+    def client_name(self, client: int) -> str:
+        return self.names[client] if self.names else str(client)
+
+
+class Traffic(Record):
+    """Flower's median round of the final trials, which all cells shared."""
+
+    nodes: int
+    round_seconds: float
+    round_bytes: int
+
+
+class Summary(Record):
     format: int
     name: str
     runtime: str
+    measured: Traffic | None = None
     versions: dict[str, str]
     scenario: Keys
     files: dict[str, str]
-    notes: NotRequired[list[str]]
+    notes: list[str] = []
     warnings: list[str]
     verdict: list[str]
     verdicts: list[Verdict]
     results: list[Row]
     comparisons: list[Comparison]
     slopes: list[Slope]
-    problems: list[dict[str, Any]]
-    measured: NotRequired[dict[str, float]]
-
-
-SCHEMA = TypeAdapter(Summary)
+    problems: list[Problem]

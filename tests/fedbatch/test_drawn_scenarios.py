@@ -16,7 +16,7 @@ from fedbatch.experiment.plan import make_plan
 from fedbatch.report.figures import figures, records, without_data
 from fedbatch.report.points import Points
 from fedbatch.report.tables import listings
-from fedbatch.results.summary import SCHEMA
+from fedbatch.results.summary import Summary
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.source import read_source
 from strategies.assembly.blueprint import ADDITIONS, CHOICES
@@ -54,10 +54,11 @@ def turned_round(keys):
 
 def assert_shown(results):
     """The summary has its declared form, and each table and chart of the report can be made of it."""
-    assert SCHEMA.validate_json(json.dumps(results.summary, allow_nan=False)) == results.summary
-    (shown,) = [table for table in listings(results.summary) if table.name == "results"]
+    text = json.dumps(results.summary, allow_nan=False)
+    assert Summary.model_validate_json(text).to_json() == results.summary
+    (shown,) = [table for table in listings(results._data.summary) if table.name == "results"]
     assert len(shown.rows) == len(results.table)
-    for figure in figures(results, Points(results)):
+    for figure in figures(Points(results._data)):
         drawing = figure.draw()
         drawn = json.dumps([without_data(drawing.chart), records(drawing.frame)], allow_nan=False)
         assert '"mark"' in drawn and len(drawing.frame), figure.kind

@@ -1,1 +1,1 @@
-"""Each module here has `figures(results)`, and is found without being listed anywhere."""
+"""Each module here has `figures(points)`, and is found without being listed anywhere."""

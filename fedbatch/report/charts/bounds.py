@@ -1,5 +1,7 @@
 """The high-probability bounds over the measured quantile."""
 
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -7,74 +9,50 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from fedbatch.base.numbers import number, percent
-from fedbatch.report.axes import (
-    ValueAxis,
-    counting_axis,
-)
+from fedbatch.base.numbers import percent
+from fedbatch.report.axes import ValueAxis, counting_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, in_words, markers, role_dashes, role_marks
-from fedbatch.report.theory_tables import BOUND_NAMES
-from fedbatch.results.data import ResultData
+from fedbatch.results.summary import BoundCurve
 
 _ROLES = ["measured", "least bound", "published bound"]
 _CHERNOFF = "Chernoff's bound"
 
 
-def _lines(curve: dict[str, Any]) -> dict[str, Any]:
-    """Chernoff's bound is known at the last round alone, so it is no part of the least line."""
-    along = [
-        list(map(number, curve[name])) for name in curve.keys() & BOUND_NAMES.keys() - {"chernoff"}
-    ]
-    least = np.min(along, axis=0) if along else []
-    lines = dict(zip(_ROLES, (curve["measured"], least, curve.get("published", [])), strict=True))
-    return lines | {_CHERNOFF: curve.get("chernoff", [])}
-
-
-def figures(results: ResultData, points: Points) -> list[Figure]:
-    bounded = {cell: row for cell, row in points.rows.items() if row["bounds"].get("curve")}
-    records = [
-        {
-            "point": points.of_cell[cell],
-            "label": row["label"],
-            "role": role,
-            "round": k,
-            "value": number(value),
-        }
-        for cell, row in bounded.items()
-        for role, line in _lines(row["bounds"]["curve"]).items()
-        for k, value in zip(row["bounds"]["curve"]["round"], line, strict=False)
-        if value is not None
-    ]
-    if not records:
-        return []
-    bounds = next(iter(bounded.values()))["bounds"]
+def figures(points: Points) -> Iterator[Figure]:
+    frame = points.frame(lambda _, row: _records(row.bounds.curve))
+    if frame.empty:
+        return
+    bounds = next(row.bounds for row in points.rows.values() if row.bounds.curve.round)
     caption = (
-        f"The {percent(1 - bounds['curve']['delta'])} quantile, under what the theory promises with "
+        f"The {percent(1 - bounds.curve.delta)} quantile, under what the theory promises with "
         "that probability. A strategy is drawn only where the conditions hold."
     )
-    draw = partial(_draw, results, pd.DataFrame(records), bounds["metric"])
-    title = "Theory against measurement"
-    return [Figure("bounds", title, caption, draw, 32, points.slices, dashes_strategies=False)]
+    draw = partial(_draw, points, frame, bounds.metric)
+    yield Figure("bounds", "Theory against measurement", caption, draw, 32, dashed=False)
 
 
-def _draw(results: ResultData, frame: pd.DataFrame, metric: str) -> Drawing:
-    first = frame["round"] == frame["round"].min()
+def _records(curve: BoundCurve) -> Iterator[dict[str, Any]]:
+    # Chernoff's bound is known at the last round alone, so it is no part of the least line.
+    along = list(filter(None, (curve.published, curve.sharp, curve.moment, curve.anchored)))
+    lines = curve.measured, np.min(along, axis=0) if along else [], curve.published, curve.chernoff
+    for role, line in zip([*_ROLES, _CHERNOFF], lines, strict=True):
+        for k, value in zip(curve.round, line, strict=False):
+            if not math.isnan(value):
+                yield {"role": role, "round": k, "value": value}
+
+
+def _draw(points: Points, frame: pd.DataFrame, metric: str) -> Drawing:
+    first, drawn = frame["round"] == frame["round"].min(), set(frame["role"])
     promised = frame["role"].isin(_ROLES[1:])
     least_start = frame.loc[first & ~promised, "value"].min()
     axis = ValueAxis(frame["value"], [least_start, *frame.loc[promised, "value"]])
-    base = alt.Chart().encode(
-        x=counting_axis("round", "rounds", logarithmic=True),
-        y=alt.Y("value:Q", **axis.channel(in_words(metric))),
-        color=Series(results, frame).colour,
+    x, y = counting_axis("round", "rounds", logarithmic=True), axis.y("value", in_words(metric))
+    base = Series(points.results, frame).chart(x=x, y=y)
+    chart = alt.layer(
+        base.mark_line().encode(strokeDash=role_dashes([role for role in _ROLES if role in drawn])),
+        role_marks(base, {_CHERNOFF: "circle"} if _CHERNOFF in drawn else {}, _CHERNOFF),
+        markers(base, role="line", round="rounds", figure="value"),
     )
-    roles = [role for role in _ROLES if role in set(frame["role"])]
-    lines = base.mark_line().encode(strokeDash=role_dashes(roles))
-    rings = role_marks(
-        base, {_CHERNOFF: "circle"} if _CHERNOFF in set(frame["role"]) else {}, _CHERNOFF
-    )
-    hover = markers(base, role="line", round="rounds", figure="value")
-    return Drawing(
-        axis.pin(frame, "value"), alt.layer(lines, rings, hover).resolve_scale(shape="independent")
-    )
+    return Drawing(axis.pin(frame, "value"), chart.resolve_scale(shape="independent"))

@@ -1,81 +1,100 @@
-"""How the clients differ."""
+"""Bars for each client: the rows that it holds, and its gradient and curvature at the optimum."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import altair as alt
 import pandas as pd
 
-from fedbatch.report.axes import (
-    client_axis,
-)
+from fedbatch.report.axes import client_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import tips
-from fedbatch.results.data import ResultData
+from fedbatch.results.summary import Problem
+
+_CLIENTS_DRAWN = 100
 
 
-def figures(results: ResultData, points: Points) -> list[Figure]:
-    found = []
-    for place, (run, problems) in enumerate(points.problems.items()):
-        frame = pd.DataFrame(
-            {"point": point, **{key: value for key, value in client.items() if key != "minimizer"}}
-            for point, problem in problems.items()
-            for client in results.summary["problems"][problem].get("clients", [])
-        )
+def figures(points: Points) -> Iterator[Figure]:
+    """Yield the figures of each run, of which a comparison has several."""
+    runs: dict[str, dict[int, Problem]] = {}
+    for cell, row in points.rows.items():
+        problem = points.results.summary.problems[row.problem]
+        runs.setdefault(row.run_name, {}).setdefault(points.of_cell[cell], problem)
+    for place, (run, problems) in enumerate(runs.items()):
         kind, title = f"_{place + 1}" * bool(place), f": {run}" * bool(run)
-        if (
-            "pull" in frame
-            and (pulled := frame.groupby("point")["pull"].transform("max") > 1e-12).any()
-        ):
-            caption = (
-                "Each client's gradient at the global optimum, for up to 64 clients. It pulls the "
-                "client's local steps away."
-            )
-            draw = partial(_pulls, frame[pulled])
-            found.append(
-                Figure(
-                    f"clients{kind}",
-                    f"How the clients differ{title}",
-                    caption,
-                    draw,
-                    50,
-                    points.slices,
-                )
-            )
-        if "lowest" in frame:
-            caption = (
-                "The range of each client's curvature at the global optimum. Unlike curvatures keep "
-                "the clients' pulls from cancelling."
-            )
-            draw = partial(_curvatures, frame.dropna(subset="lowest"))
-            found.append(
-                Figure(
-                    f"curvatures{kind}",
-                    f"The clients' curvatures{title}",
-                    caption,
-                    draw,
-                    51,
-                    points.slices,
-                )
-            )
-    return found
+        for figure in _of_run(problems):
+            yield replace(figure, kind=figure.kind + kind, title=figure.title + title)
 
 
-def _pulls(frame: pd.DataFrame) -> Drawing:
-    bars = alt.Chart().mark_bar(color="#aaaaaa")
-    hover = tips(client="client", pull="gradient norm")
-    y = alt.Y("pull:Q", title="gradient norm")
-    return Drawing(frame, bars.encode(x=client_axis(frame["client"]), y=y, tooltip=hover))
+def _of_run(problems: dict[int, Problem]) -> Iterator[Figure]:
+    held = [record for point, problem in problems.items() for record in _held(point, problem)]
+    if held:
+        caption = f"Training rows by label, for up to {_CLIENTS_DRAWN} clients."
+        draw = partial(_holdings, pd.DataFrame(held))
+        yield Figure("holdings", "What each client holds", caption, draw, 49)
+    frame = pd.DataFrame(
+        {"point": point, **client.model_dump(exclude={"minimizer"}, exclude_unset=True)}
+        for point, problem in problems.items()
+        for client in problem.clients
+    )
+    if len(frame) and (pulled := frame.groupby("point")["pull"].transform("max") > 1e-12).any():
+        caption = (
+            "Each client's gradient at the global optimum, for up to 64 clients. It pulls the "
+            "client's local steps away."
+        )
+        draw = partial(_gradients, frame[pulled])
+        yield Figure("clients", "How the clients differ", caption, draw, 50)
+    if "lowest" in frame:
+        caption = (
+            "The range of each client's curvature at the global optimum. Unlike curvatures keep "
+            "the clients' pulls from cancelling."
+        )
+        draw = partial(_curvatures, frame.dropna(subset="lowest"))
+        yield Figure("curvatures", "The clients' curvatures", caption, draw, 51)
+
+
+def _held(point: int, problem: Problem) -> Iterator[dict[str, Any]]:
+    for client, size in enumerate(problem.rows[:_CLIENTS_DRAWN]):
+        counts = {"any": size}.items()
+        if problem.labels and problem.classes:
+            counts = dict(zip(problem.classes, problem.labels[client], strict=True)).items()
+        for label, count in counts:
+            if count:
+                name, text = (
+                    problem.client_name(client),
+                    f"{label:g}" if isinstance(label, float) else str(label),
+                )
+                yield {"point": point, "client": name, "class": text, "rows": count}
+
+
+def _bars(frame: pd.DataFrame, look: dict[str, Any], **channels: Any) -> Drawing:
+    bars = alt.Chart().mark_bar(**look)
+    return Drawing(frame, bars.encode(x=client_axis(frame["client"]), **channels))
+
+
+def _holdings(frame: pd.DataFrame) -> Drawing:
+    longest = frame["class"].str.len().max()
+    legend = alt.Legend(
+        title="label", direction="horizontal", columns=max(26 // (longest + 4), 1), symbolType="square",
+        symbolSize=80, symbolStrokeWidth=0, labelLimit=170,
+    )  # fmt: skip
+    shown = legend if frame["class"].nunique() <= 30 else None
+    colour = alt.Color("class:O", scale=alt.Scale(scheme="viridis"), legend=shown)
+    hover = tips(client="client", rows="training rows", **{"class": "label"})
+    y = alt.Y("rows:Q", title="training rows")
+    return _bars(frame, {"stroke": "white", "strokeWidth": 0.3}, y=y, color=colour, tooltip=hover)
+
+
+def _gradients(frame: pd.DataFrame) -> Drawing:
+    y, hover = alt.Y("pull:Q", title="gradient norm"), tips(client="client", pull="gradient norm")
+    return _bars(frame, {"color": "#aaaaaa"}, y=y, tooltip=hover)
 
 
 def _curvatures(frame: pd.DataFrame) -> Drawing:
-    bars = alt.Chart().mark_bar(color="#aaaaaa", stroke="#777777")
-    return Drawing(
-        frame,
-        bars.encode(
-            x=client_axis(frame["client"]),
-            y=alt.Y("lowest:Q", title="Hessian's eigenvalues"),
-            y2="highest:Q",
-            tooltip=tips(client="client", lowest="lowest eigenvalue", highest="highest eigenvalue"),
-        ),
-    )
+    y = alt.Y("lowest:Q", title="Hessian's eigenvalues")
+    hover = tips(client="client", lowest="lowest eigenvalue", highest="highest eigenvalue")
+    look = {"color": "#aaaaaa", "stroke": "#777777"}
+    return _bars(frame, look, y=y, y2="highest:Q", tooltip=hover)

@@ -1,24 +1,16 @@
 """Any recorded metric along the run, against each thing that a run spends."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import counted_any
-from fedbatch.report.axes import (
-    OFF_SCALE,
-    ValueAxis,
-    counting_axis,
-    sound_cells,
-)
+from fedbatch.report.axes import OFF_SCALE, ValueAxis, counting_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, in_words, markers
-from fedbatch.results.data import ResultData
-from fedbatch.results.ranking import (
-    is_better_higher,
-)
 
 _AXES = {
     "rounds": ("round", "rounds"),
@@ -26,50 +18,36 @@ _AXES = {
     "bytes": ("bytes", "bytes, all clients"),
     "time": ("seconds", "modelled seconds"),
 }
+"""The column and the title of each x axis, by chart kind."""
 
 
-def figures(results: ResultData, points: Points) -> list[Figure]:
-    curves = results.curves[results.curves["cell"].isin(list(points.rows))]
-    if curves.empty:
-        return []
-    curves = curves.assign(point=curves["cell"].map(points.of_cell))
-    cells, ranking = (
-        curves.groupby("metric", sort=False)["cell"].nunique(),
-        {row["metric"] for row in points.rows.values()},
-    )
+def figures(points: Points) -> Iterator[Figure]:
+    if (curves := points.curves).empty:
+        return
+    cells = curves.groupby("metric", sort=False)["cell"].nunique()
+    ranking = {row.metric for row in points.rows.values()}
     names = sorted(cells.index, key=lambda name: (-cells[name], name not in ranking))
     kinds = tuple(kind for kind, (spent, _) in _AXES.items() if curves[spent].notna().any())
-    metrics = {name: partial(_draw, results, points, curves, name, kinds) for name in names}
+    metrics = {name: partial(_draw, points, curves, name, kinds) for name in names}
     trials = counted_any(curves["trials"], "trial")
     caption = f"The median of {trials}, in a band from the 5% to the 95% quantile. {OFF_SCALE}"
-    return [
-        Figure(
-            "curves", "Along the run", caption, metrics[names[0]], 12, points.slices, metrics, kinds
-        )
-    ]
+    yield Figure("curves", "Along the run", caption, metrics[names[0]], 12, metrics, kinds)
 
 
-def _draw(
-    results: ResultData, points: Points, curves: pd.DataFrame, metric: str, kinds: tuple[str, ...]
-) -> Drawing:
+def _draw(points: Points, curves: pd.DataFrame, metric: str, kinds: tuple[str, ...]) -> Drawing:
     curves = curves[curves["metric"] == metric]
-    typical = curves.loc[
-        curves["cell"].isin(sound_cells(points.rows)) | (curves["round"] == 0), "median"
-    ]
-    higher = any(is_better_higher(row, metric) for row in points.rows.values())
-    series, axis = (
-        Series(results, curves),
-        ValueAxis(curves[["low", "high"]], typical, linear=higher),
-    )
+    typical = curves.loc[curves["cell"].isin(points.stable) | (curves["round"] == 0), "median"]
+    higher = any(metric in row.better_higher for row in points.rows.values())
+    axis = ValueAxis(curves[["low", "high"]], typical, linear=higher)
     x_axes, spent = {}, {}
     for kind in kinds:
         column, spent[column] = _AXES[kind]
         ends = curves.groupby(["point", "cell"])[column].max().groupby("point")
-        uneven = bool((ends.max() > 4 * ends.min()).any())  # the frugal would be a sliver
+        uneven = bool((ends.max() > 4 * ends.min()).any())  # the cheapest would be a sliver
         x_axes[kind] = counting_axis(column, spent[column], logarithmic=uneven)
-    y = axis.channel(in_words(metric))
-    base = alt.Chart().encode(y=alt.Y("median:Q", **y), color=series.colour)
-    band = base.mark_area(opacity=0.16).encode(y=alt.Y("low:Q", **y), y2="high:Q")
+    series, title = Series(points.results, curves), in_words(metric)
+    base = series.chart(y=axis.y("median", title))
+    band = base.mark_area(opacity=0.16).encode(y=axis.y("low", title), y2="high:Q")
     chart = alt.layer(band, series.lines(base), markers(base, 0, figure="median", **spent))
     shown = curves[["point", "label", *spent, "median", "low", "high"]]
     return Drawing(axis.pin(shown, "median", "low", "high"), chart, x_axes)

@@ -1,5 +1,6 @@
 """In two dimensions: where the iterates go, among the clients' own optima."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import altair as alt
@@ -11,32 +12,31 @@ from fedbatch.report.points import Points
 from fedbatch.report.style import Series, tips
 from fedbatch.results.data import ResultData
 
+_CAPTION = (
+    "The server's model in trial 0, ending at a dot. The cross is the global optimum, and "
+    "diamonds are the clients' own. A path that settles beside the cross has drifted."
+)
 
-def figures(results: ResultData, points: Points) -> list[Figure]:
+
+def figures(points: Points) -> Iterator[Figure]:
     records = []
     for cell, row in points.rows.items():
-        path, point = list(results.models[cell].get("path", ())), points.of_cell[cell]
+        path, point = list(points.results.models[cell].get("path", ())), points.of_cell[cell]
         records += [
-            {"point": point, "role": "path", "label": row["label"], "x": x, "y": y, "order": order}
+            {"point": point, "role": "path", "label": row.label, "x": x, "y": y, "order": order}
             | {"last": order == len(path) - 1}
             for order, (x, y) in enumerate(path)
         ]
-        problem = results.summary["problems"][row["problem"]]
-        places = {f"client {c['client']}": c.get("minimizer") for c in problem.get("clients", [])}
-        for name, place in (places | {"optimum": problem["minimizer"]}).items():
-            if place and len(path):
-                role = "optimum" if name == "optimum" else "client"
-                records.append(
-                    {"point": point, "role": role, "name": name, "x": place[0], "y": place[1]}
-                )
-    if not records:
-        return []
-    caption = (
-        "The server's model in trial 0, ending at a dot. The cross is the global optimum, and "
-        "diamonds are the clients' own. A path that settles beside the cross has drifted."
-    )
-    frame = pd.DataFrame(records).drop_duplicates()
-    return [Figure("paths", "Paths", caption, partial(_draw, results, frame), 15, points.slices)]
+        problem = points.results.summary.problems[row.problem]
+        places = [("client", f"client {c.client}", c.minimizer) for c in problem.clients]
+        records += [
+            {"point": point, "role": role, "name": name, "x": place[0], "y": place[1]}
+            for role, name, place in [*places, ("optimum", "optimum", problem.minimizer)]
+            if place and path
+        ]
+    if records:
+        frame = pd.DataFrame(records).drop_duplicates()
+        yield Figure("paths", "Paths", _CAPTION, partial(_draw, points.results, frame), 15)
 
 
 def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
@@ -49,16 +49,12 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     low, high = near[["x", "y"]].min(), near[["x", "y"]].max()
     spans = np.maximum(high - low, 0.01)
     unit = f"0.55 * max({spans['x']} / max(width, 1), {spans['y']} / max(height, 1))"
+    centre = (low + high) / 2
     x, y = (
-        alt.Scale(
-            domain=alt.ExprRef(f"[{centre} - {unit} * {size}, {centre} + {unit} * {size}]"),
-            nice=False,
-            zero=False,
-        )
-        for centre, size in zip((low + high) / 2, ("width", "height"), strict=True)
+        alt.Scale(domain=alt.ExprRef(f"[{c} - {half}, {c} + {half}]"), nice=False, zero=False)
+        for c, half in zip(centre, (f"{unit} * width", f"{unit} * height"), strict=True)
     )
     # The first point beyond the view shows which way a path left it.
-    centre = (low + high) / 2
     away = strays[["x", "y"]] - centre
     strays[["x", "y"]] = centre + away.div(away.abs().max(axis=1), axis=0) * 10 * reach
     near = pd.concat([near, strays])
@@ -78,7 +74,5 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
         shape="M-1,-1L1,1M-1,1L1,-1", color="#222222", size=200, opacity=1
     )
     lines = paths.mark_line(clip=True).encode(order="order:Q", strokeDash=series.dash)
-    return Drawing(
-        near,
-        alt.layer(clients, lines, ends.encode(tooltip=tips(label="strategy", **where)), optimum),
-    )
+    ends = ends.encode(tooltip=tips(label="strategy", **where))
+    return Drawing(near, alt.layer(clients, lines, ends, optimum))

@@ -8,21 +8,11 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from fedbatch.base.numbers import number
 from fedbatch.base.statistics import Values, quantile
-from fedbatch.report.axes import (
-    OFF_SCALE_SIDEWAYS,
-    ValueAxis,
-    typical_errors,
-)
+from fedbatch.report.axes import OFF_SCALE_SIDEWAYS, ValueAxis, typical_errors
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers, role_marks
-from fedbatch.results.data import ResultData
-from fedbatch.results.ranking import (
-    all_trials,
-    is_better_higher,
-)
+from fedbatch.report.style import Series, final_title, markers, role_marks
 from fedbatch.results.summary import Row
 
 _LEVELS = 40
@@ -35,75 +25,53 @@ _CAPTIONS = {
 }
 
 
-def figures(results: ResultData, points: Points) -> list[Figure]:
-    frame = pd.DataFrame(
-        {"point": points.of_cell[cell], "label": row["label"], **record}
-        for cell, row in points.rows.items()
-        for record in (*_measured(row, results._finals[cell][row["metric"]]), *_beyond(row))
-    )
-    if frame.empty:
-        return []
-    caption = " ".join([*(_CAPTIONS[role] for role in frame["role"].unique()), OFF_SCALE_SIDEWAYS])
-    return [
-        Figure(
-            "tail", "The tail", caption, partial(_draw, results, points, frame), 30, points.slices
-        )
-    ]
+def figures(points: Points) -> Iterator[Figure]:
+    finals = points.results.finals
+    frame = points.frame(lambda cell, r: [*_measured(r, finals[cell][r.metric]), *_computed(r)])
+    if not frame.empty:
+        roles = [_CAPTIONS[role] for role in frame["role"].unique()]
+        caption = " ".join([*roles, OFF_SCALE_SIDEWAYS])
+        yield Figure("tail", "The tail", caption, partial(_draw, points, frame), 30)
 
 
 def _measured(row: Row, errors: Values) -> Iterator[dict[str, Any]]:
-    sign = -1 if is_better_higher(row, row["metric"]) else 1
-    ordered, n = np.sort(sign * errors), all_trials(row)
-    for count in (
-        np.unique(np.geomspace(1, max(0.9 * n, 1), _LEVELS).round().astype(int)) if n > 2 else ()
-    ):
+    sign = -1 if row.higher_is_better else 1
+    ordered, n = np.sort(sign * errors), row.all_trials
+    counts = np.unique(np.geomspace(1, max(0.9 * n, 1), _LEVELS).round().astype(int))
+    for count in counts if n > 2 else ():
         # The count-th worst trial, and the interval of the quantile that it estimates.
-        found = quantile(ordered, (count - 0.5) / n) | {"value": ordered[n - count]}
+        found = quantile(ordered, (count - 0.5) / n)
         # With several instances the band would take the trials for independent.
-        bounded = n == row["trials"] and np.isfinite([found["low"], found["high"]]).all()
-        yield {"role": "measured", "share": count / n, "bounded": bool(bounded)} | {
-            key: sign * v for key, v in found.items()
-        }
+        bounded = n == row.trials and np.isfinite([found["low"], found["high"]]).all()
+        values = sign * ordered[n - count], sign * found["low"], sign * found["high"]
+        yield _record("measured", count / n, *values) | {"bounded": bool(bounded)}
 
 
-def _beyond(row: Row) -> Iterator[dict[str, Any]]:
+def _computed(row: Row) -> Iterator[dict[str, Any]]:
     """Yield the exact law and the estimates."""
-    if "exact" in row and row["metric"] == "suboptimality":
-        for value, share in zip(row["exact"]["values"], row["exact"]["shares"], strict=True):
+    if row.exact and row.metric == "suboptimality":
+        for value, share in zip(row.exact.values, row.exact.shares, strict=True):
             if share:
-                yield {
-                    "role": "exact law",
-                    "share": share,
-                    "value": value,
-                    "low": value,
-                    "high": value,
-                }
-    for tail in row["final"][row["metric"]]["tail"]:
-        if repeats := list(map(number, tail.get("estimates", []))):
-            ends = {"low": min(repeats), "high": max(repeats)}
-            yield {
-                "role": "estimate",
-                "share": tail["delta"],
-                "value": number(tail["estimate"]),
-                **ends,
-            }
+                yield _record("exact law", share, value, value, value)
+    for tail in row.ranked.tail:
+        if repeats := tail.estimates:
+            yield _record("estimate", tail.delta, tail.estimate, min(repeats), max(repeats))
 
 
-def _draw(results: ResultData, points: Points, frame: pd.DataFrame) -> Drawing:
-    series, shares = Series(results, frame), ValueAxis(frame["share"])
+def _record(role: str, share: float, value: float, low: float, high: float) -> dict[str, Any]:
+    return {"role": role, "share": share, "value": value, "low": low, "high": high}
+
+
+def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
+    series, shares = Series(points.results, frame), ValueAxis(frame["share"])
     axis = ValueAxis(frame["value"], typical_errors(points.rows))
-    x = axis.channel(
-        "final " + " or ".join({in_words(row["metric"]): 0 for row in points.rows.values()})
-    )
-    base = alt.Chart().encode(
-        x=alt.X("value:Q", **x),
-        y=alt.Y("share:Q", **shares.channel("share of runs at least this bad")),
-        color=series.colour,
-    )
+    title = final_title(row.metric for row in points.rows.values())
+    y = shares.y("share", "share of runs at least this bad")
+    base = series.chart(x=axis.x("value", title), y=y)
     measured, exact, estimate = (
         base.transform_filter(f"datum.role == '{role}'") for role in _CAPTIONS
     )
-    ends: Any = {"x": alt.X("low:Q", **x), "x2": "high:Q"}
+    ends: Any = {"x": axis.x("low", title), "x2": "high:Q"}
     band = base.transform_filter("datum.bounded").mark_area(orient="horizontal", opacity=0.16)
     shapes = {role: shape for role, shape in _SHAPES.items() if role in set(frame["role"])}
     chart = alt.layer(

@@ -11,8 +11,8 @@ from support import SMALL, assert_same_numbers, command, finals, means, run, wri
 
 import fedbatch
 from fedbatch.analysis.comparisons import compare
+from fedbatch.analysis.final_statistics import describe
 from fedbatch.analysis.standing import Standing
-from fedbatch.base.statistics import describe
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
 
@@ -179,8 +179,8 @@ def test_methods_that_are_equal_over_instances_win_at_the_level_and_intervals_co
             Standing(10 * (values[:, None] - 9.9), overlap=overlap) for values in (first, second)
         ]
         found = compare(*sorted(pair, key=lambda each: each.score), 0.05)
-        wins, lead = wins + (found["verdict"] == "clear"), found["lead"]
-        misses += not lead["low"] <= 0 <= lead["high"]
+        wins, lead = wins + found.is_clear, found.lead
+        misses += not lead.low <= 0 <= lead.high
     assert wins <= 100 and misses <= 100
 
 
@@ -188,8 +188,8 @@ def test_a_quantiles_interval_covers_across_instances():
     random, misses = np.random.default_rng(0), 0
     for _ in range(1000):
         values = (random.normal(size=(20, 1)) + random.normal(size=(20, 50))).ravel()
-        (tail,) = describe(values, [0.25], 20)["tail"]
-        misses += not tail["low"] <= 2**0.5 * special.ndtri(0.75) <= tail["high"]
+        (tail,) = describe(values, [0.25], 20).tail
+        misses += not tail.low <= 2**0.5 * special.ndtri(0.75) <= tail.high
     assert misses <= 65
 
 

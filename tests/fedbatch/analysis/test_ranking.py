@@ -158,9 +158,9 @@ def test_a_site_puts_no_row_into_a_fold_by_itself_and_nodes_agree_on_the_verdict
 
 def test_splits_of_one_data_set_get_nadeau_and_bengios_variance():
     gaps = 1 + np.random.default_rng(0).normal(size=(400, 1))
-    lead = compare(*(Standing(20 + e, overlap=0.25) for e in (0 * gaps, gaps)), 0.05)["lead"]
+    lead = compare(*(Standing(20 + e, overlap=0.25) for e in (0 * gaps, gaps)), 0.05).lead
     expected = stats.t.isf(0.025, 399) * gaps.std(ddof=1) * np.sqrt(1 / 400 + 0.25)
-    assert (lead["high"] - lead["low"]) / 2 == pytest.approx(expected, rel=0.03)
+    assert (lead.high - lead.low) / 2 == pytest.approx(expected, rel=0.03)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.significance import quantile_is_lower
 from fedbatch.analysis.standing import Standing
 from fedbatch.analysis.verdict import judge
+from fedbatch.results.summary import Row
 
 REPEATS = 1500
 
@@ -27,19 +28,9 @@ def sometimes_diverging(random, n):
 
 def row(values, label):
     keys = {"label": label, "score": values.mean(), "statistic": "mean", "metric": "loss", "K": 5}
-    keys |= {
-        "start": 1e9,
-        "point": {},
-        "diverged": 0,
-        "blew_up": 0,
-        "instances": 1,
-        "trials": 1,
-        "bytes": 1,
-    }
-    nothing = ("seconds", "to_target", "became", "tuning", "minibatch_size", "held_out_rows")
-    return (
-        keys | dict.fromkeys(nothing) | {"untuned": [], "discarded": 0, "measured_on": "training"}
-    )
+    keys |= {"start": 1e9, "point": {}, "diverged": 0, "trials": 1, "bytes": 1, "seconds": np.nan}
+    nothing = dict.fromkeys(("to_target", "tuning", "minibatch_size", "error"))
+    return Row.model_construct(**keys, **nothing)
 
 
 def compared(first, second, statistic="mean"):
@@ -48,7 +39,7 @@ def compared(first, second, statistic="mean"):
 
 
 def verdict_of(first, second, statistic="mean"):
-    return compared(first, second, statistic)["verdict"]
+    return compared(first, second, statistic).verdict
 
 
 @pytest.mark.parametrize("n", [6, 12, 30, 100, 400])
@@ -107,10 +98,10 @@ def test_a_tie_does_not_lump_together_methods_that_are_clearly_apart():
     values = [np.r_[np.zeros(29), 27.0], steady(random, 30), 3 * steady(random, 30)]
     rows = {cell: row(v, "abc"[cell]) for cell, v in enumerate(values)}
     comparisons = [
-        {"cells": [a, b], **compared(values[a], values[b])} for a, b in ((0, 1), (0, 2), (1, 2))
+        compared(values[a], values[b]).replace(cells=(a, b)) for a, b in ((0, 1), (0, 2), (1, 2))
     ]
-    assert [pair["verdict"] == "clear" for pair in comparisons] == [False, False, True]
-    headline, *others = judge(rows, comparisons, 5, None)["text"]
+    assert [pair.is_clear for pair in comparisons] == [False, False, True]
+    headline, *others = judge(rows, comparisons, 5, None).text
     assert "no clear difference between a and b on this split:" in headline
     assert "b is clearly ahead of c." in others
 

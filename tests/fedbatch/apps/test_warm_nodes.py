@@ -6,6 +6,7 @@ from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, run, wait_until
 
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.api.results import Results
 from fedbatch.apps import client_app, node
 from fedbatch.engine import codec
 from fedbatch.experiment.plan import make_plan
@@ -88,7 +89,7 @@ def superlink(monkeypatch):
 
 def run_there(keys, **options):
     options = Options("deployment", superlink=CONNECTION, **options)
-    return run_plan(make_plan(read_source(keys)), options)[0]
+    return Results(run_plan(make_plan(read_source(keys)), options)[0])
 
 
 def family(process):

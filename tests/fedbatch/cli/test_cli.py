@@ -137,12 +137,10 @@ def test_it_runs_read_only_in_an_odd_path_without_a_terminal(offline):
 
 
 def test_a_narrow_terminal_cuts_no_number(monkeypatch):
-    results, screen = run(trials=400), io.StringIO()
+    results, screen = run(trials=400)._data, io.StringIO()
     monkeypatch.setattr(display, "_console", lambda: Console(file=screen, width=44, markup=False))
     display.show_results(results.summary)
     assert "…" not in screen.getvalue() and max(map(len, screen.getvalue().splitlines())) <= 44
     assert all(
-        field.text in screen.getvalue()
-        for row in display_rows(results.summary["results"])[1]
-        for field in row
+        field.text in screen.getvalue() for row in display_rows(results.rows).rows for field in row
     )

@@ -12,6 +12,7 @@ from support import ROOT, command
 
 from clients.support.file_access import FileAccess, access_of
 from fedbatch.api.pipeline import Options, run_plan
+from fedbatch.api.results import Results
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.plan import make_plan
@@ -43,7 +44,7 @@ def rerun(monkeypatch):
         blocks.clear()
         options = Options(jobs=1, parent=Path("results"), report=False)
         results, folder = run_plan(make_plan(read_source(keys)), options)
-        return results.trials.iloc[0], folder.name, bool(blocks)
+        return Results(results).trials.iloc[0], folder.name, bool(blocks)
 
     return again
 
