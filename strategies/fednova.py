@@ -41,9 +41,7 @@ class FedNova(Algorithm, linear=True, deterministic=True):
         # The mean aᵢ of those present would rise with a busy client, and bring its pull back.
         mean = np.zeros((len(round.trials), 1))
         for H in np.unique(counts).tolist():
-            factors = round.schedule.factors(round.index * H, H, round.K * H)
-            steps = factors[:, None, None] * round.base_step[:, None]
-            mean += round.weights[counts == H].sum() * self._work(steps)
+            mean += round.weights[counts == H].sum() * self._work(round.steps.sizes(H))
         return {"work": mean}
 
     def _work(self, steps: Floats) -> Floats:

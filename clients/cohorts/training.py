@@ -20,7 +20,9 @@ _MOST_STEPS_A_CHUNK = 2**22
 
 def train(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
     """Return the outcome of the request's turns, which must all be this cohort's."""
-    fuses = request.summed and request.algorithm.fuses and request.client_trials is None
+    fuses = (
+        request.wanted.summed and request.algorithm.fuses and request.samples.client_trials is None
+    )
     if fuses and cohort.has_kernel(request):
         return _fused(cohort, request)
     update, turns = Update(), request.turns.listed(len(request.x))
@@ -36,9 +38,9 @@ def train(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
         message, changes = algorithm.take_turns(state, client)
         own, drawn[rows] = turns.take(rows), client.spent().counts
         add(update.records, own, client.records)
-        if request.summed:
+        if request.wanted.summed:
             add(update.sums, own, message)
-        for name, values in () if request.summed else message.items():
+        for name, values in () if request.wanted.summed else message.items():
             if name not in update.messages:
                 update.messages[name] = np.empty((len(turns), values.shape[1]))
             update.messages[name][rows] = values

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clients.protocol.schedules import Schedule
+from clients.protocol.schedules import StepSizes
 from clients.protocol.turns import Turns
 from clients.support.arrays import Arrays, Floats, Ints, rows_of
 
@@ -17,9 +17,9 @@ class TrainingSets:
 
     stream: str
     trials: Ints
-    """Has each set's trial, or else a row with one for each of its examples."""
+    """Each set's trial, or else a row with one for each of its examples."""
     twins: Ints
-    """Is 1 for a set in which one example is replaced by a fresh one."""
+    """1 for a set in which one example is replaced by a fresh one."""
     of_lane: Ints
 
 
@@ -32,7 +32,9 @@ class Samples:
     first: int
     training_sets: TrainingSets | None = None
     work: Ints | None = None
-    """Has every client's samples in a round, where they differ and epochs must know."""
+    """Every client's samples in a round, where they differ and epochs must know."""
+    client_trials: Ints | None = None
+    """The trial whose samples each client draws in each lane, as [lanes, M], if it is not the lane's."""
 
     def at(self, lanes: Any) -> "Samples":
         sets = self.training_sets
@@ -48,7 +50,7 @@ class Recipe:
     options: dict[str, Any]
     H: int
     by_lane: Arrays
-    """Has the keys that differ by lane, under their dotted names, as [lanes, 1]."""
+    """The keys that differ by lane, under their dotted names, as [lanes, 1]."""
 
 
 @dataclass(frozen=True)
@@ -62,32 +64,35 @@ class SurveySites:
 
 
 @dataclass(frozen=True)
+class Wanted:
+    """What an `Update` is to hold."""
+
+    summed: bool
+    """Whether the weighted sum of the messages will do."""
+    output: str = "last"
+    """The scenario's `output`. Any but the last iterate needs the sum of the iterates."""
+    losses: bool = True
+    """Whether to list a population's losses by update, which needs equal work."""
+
+
+@dataclass(frozen=True)
 class Train:
     """Asks clients to take their turns at the model x, for an `Update`."""
 
     algorithm: Any
-    """Is None on the way to a node, which has the `recipe`."""
+    """None on the way to a node, which assembles it from the `recipe`."""
     recipe: Recipe
     x: Floats
-    shared: Arrays
-    """Has whatever else the server sends to every client."""
-    state: Arrays
-    """Has the clients' own state, with a row for each listed turn."""
     buffers: Floats | None
-    """Has what a model holds besides its parameters."""
-    samples: Samples
+    """What a model holds besides its parameters, such as BatchNorm's statistics."""
+    shared: Arrays
+    """Whatever else the server sends to every client."""
+    state: Arrays
+    """The clients' own state, with a row for each listed turn."""
     turns: Turns
-    step: Floats
-    schedule: Schedule
-    output: str
-    round: int
-    K: int
-    summed: bool
-    """Says that the weighted sum of the messages will do."""
-    lists_losses: bool = True
-    """Asks for a population's losses by update, which needs equal work."""
-    client_trials: Ints | None = None
-    """Has the trial whose samples each client draws in each lane, as [lanes, M], if it is not the lane's."""
+    samples: Samples
+    steps: StepSizes
+    wanted: Wanted
 
     def for_clients(self, ids: range) -> "Train":
         """Return the request without the turns and the state of other clients."""
@@ -108,14 +113,14 @@ class Evaluate:
     training_sets: TrainingSets | None = None
     buffers: Floats | None = None
     roles: Sequence[str] = ()
-    """Names the held-out rows to tally."""
+    """The held-out rows to tally."""
     roles_by_fold: Sequence[str] = ()
     """The held-out rows to tally fold by fold as well."""
     by_client: bool = False
     counts: bool = False
-    """Asks for counts by class, and for the worst client's error."""
+    """Whether to count by class, and to give the worst client's error."""
     outputs: bool = False
-    """Asks for each held-out row's outputs and target."""
+    """Whether to give each held-out row's outputs and target."""
 
 
 Request = Describe | SurveySites | Train | Evaluate

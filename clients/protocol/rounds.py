@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from clients.protocol.schedules import Schedule
+from clients.protocol.schedules import Schedule, StepSizes
 from clients.support import streams
 from clients.support.arrays import Arrays, Floats, Ints, rows_of
 
@@ -13,26 +13,30 @@ class Round:
     """One round of a block of lanes."""
 
     index: int
-    """Counts from 0."""
+    """The round's number, from 0."""
     K: int
     H: int
     weights: Floats
-    """Has every client's weight in the global objective, whether or not it takes part."""
+    """Every client's weight in the global objective, whether or not it takes part."""
     participants: int
-    """Is the number of clients that the scenario asks for in a round."""
+    """The number of clients that the scenario asks for in a round."""
     base_step: Floats
     schedule: Schedule
     stream: str
     trials: Ints
     participation: float = 1.0
-    """Is the share of the clients that the scenario asks for."""
+    """The share of the clients that the scenario asks for."""
     totals: Arrays = field(default_factory=dict)
-    """Has the weighted sums over all clients of the state that the algorithm names in `totals`."""
+    """The weighted sums over all clients of the state that the algorithm names in `totals`."""
+
+    @property
+    def steps(self) -> StepSizes:
+        return StepSizes(self.base_step, self.schedule, self.index, self.K)
 
     @property
     def step(self) -> Floats:
         """The step of a method that updates once a round, as [lanes, 1]."""
-        return self.base_step[:, None] * self.schedule.factors(self.index, 1, self.K)
+        return self.steps.sizes()[0]
 
     def random(self, size: int = 1, purpose: str = "") -> Floats:
         """Return [lanes, size] uniform draws, which differ by trial, round and purpose."""
@@ -40,6 +44,7 @@ class Round:
         return streams.uniforms(key, self.trials, 0, self.index, size)
 
     def at(self, lanes: Any) -> "Round":
+        """Return the round as these lanes see it."""
         return replace(
             self,
             base_step=self.base_step[lanes],

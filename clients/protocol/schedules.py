@@ -9,12 +9,12 @@ from clients.support.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Schedule:
-    """`halfway` is constant for half the run, and `inverse` from then on."""
+    """A factor on the step at each update. `halfway` is constant for half the run, and then `inverse`."""
 
     kind: str = "constant"
     offset: float = 1.0
     warmup: float = 0.0
-    """Is the share of the updates over which the step rises evenly to the schedule's."""
+    """The share of the updates over which the step rises evenly to the schedule's."""
 
     @property
     def is_constant(self) -> bool:
@@ -46,3 +46,26 @@ class Schedule:
             return np.ones(count)
         t = np.arange(first, first + count) - (total // 2 if self.kind == "halfway" else 0)
         return np.where(t < 0, 0.0, self.offset + t)
+
+
+@dataclass(frozen=True)
+class StepSizes:
+    """The step sizes of round number `round`, of K. A schedule counts local steps across rounds."""
+
+    base: Floats
+    """Each lane's step, before the schedule."""
+    schedule: Schedule
+    round: int
+    K: int
+
+    def factors(self, updates: int = 1) -> Floats:
+        """Return the schedule's factors for a method that makes so many updates in a round."""
+        return self.schedule.factors(self.round * updates, updates, self.K * updates)
+
+    def sizes(self, updates: int = 1) -> Floats:
+        """Return the steps of those updates, as [updates, lanes, 1]."""
+        return self.factors(updates)[:, None, None] * self.base[:, None]
+
+    def output_weights(self, output: str, updates: int = 1) -> Floats:
+        """Return the weights of the iterates before those updates, in an averaged output."""
+        return self.schedule.output_weights(output, self.round * updates, updates, self.K * updates)

@@ -28,17 +28,15 @@ class Client:
     def __init__(self, cohort: Gradients, request: Train, turns: Turns, lanes: Any) -> None:
         """`lanes` picks the request's lanes, and the `turns` number them anew."""
         self._cohort, self._request, self._turns = cohort, request, turns
-        self._samples, self._step = request.samples.at(lanes), request.step[lanes]
+        self._samples, self._step = request.samples.at(lanes), request.steps.base[lanes]
         self._trials = self._samples.trials
-        if request.client_trials is not None:
-            self._samples = replace(
-                self._samples, trials=request.client_trials[lanes, turns.clients]
-            )
+        if (redrawn := request.samples.client_trials) is not None:
+            self._samples = replace(self._samples, trials=redrawn[lanes, turns.clients])
         self._correction: Any = None
         self._prox: Any = 0.0
         self._used = self._draws = 0
         self._drawer, self._moved = "plugin", False
-        self.round, self.H = request.round, int(turns.counts.max())
+        self.round, self.H = request.steps.round, int(turns.counts.max())
         self.x, self.shared = read_only(request.x[lanes]), rows_of(request.shared, lanes)
         self._kept: Arrays = {} if request.buffers is None else {"buffers": request.buffers[lanes]}
 
@@ -62,7 +60,7 @@ class Client:
         """The schedule's factor that the server has yet to put on the message."""
         request = self._request
         is_gradient = request.algorithm.solver.sends_gradient
-        return float(request.schedule.factors(self.round, 1, request.K)[0]) if is_gradient else 1.0
+        return float(request.steps.factors()[0]) if is_gradient else 1.0
 
     def gradient(self, y: Floats) -> Floats:
         """Return the gradient at y, on the next of this round's H samples."""
@@ -141,7 +139,7 @@ class Client:
         taken. A solver that never left x counts it once a round.
         """
         request, records = self._request, dict(self._kept)
-        if not request.lists_losses:
+        if not request.wanted.losses:
             records.pop("losses", None)
         if self._averaging is not None:
             shares = self._turns.totals(self._turns.weights, len(self.x)) * np.ones(
@@ -149,9 +147,7 @@ class Client:
             )
             if self._moved:
                 return records | {"weight": shares * self._averaging[: self._used].sum()}
-            weight = shares * request.schedule.output_weights(
-                request.output, self.round, 1, request.K
-            )
+            weight = shares * request.steps.output_weights(request.wanted.output)
             records |= {"iterates": weight * self.x, "weight": weight}
         return records
 
@@ -184,12 +180,10 @@ class Client:
 
     @cached_property
     def _factors(self) -> Floats:
-        """The schedule counts local steps across rounds."""
-        return self._request.schedule.factors(self.round * self.H, self.H, self._request.K * self.H)
+        return self._request.steps.factors(self.H)
 
     @cached_property
     def _averaging(self) -> Floats | None:
-        request, H = self._request, self.H
-        if request.output == "last":
-            return None
-        return request.schedule.output_weights(request.output, self.round * H, H, request.K * H)
+        """The iterates' weights in an averaged output."""
+        output = self._request.wanted.output
+        return None if output == "last" else self._request.steps.output_weights(output, self.H)

@@ -136,7 +136,8 @@ class _ByRounds(Schedule):
 )
 def local_schedule(runner: ClaimRunner) -> Finding:
     def by_rounds(request: Train) -> Train:
-        return replace(request, schedule=_ByRounds(**vars(request.schedule)))
+        schedule = _ByRounds(**vars(request.steps.schedule))
+        return replace(request, steps=replace(request.steps, schedule=schedule))
 
     cases = {}
     for T in (16, 64):
@@ -166,7 +167,10 @@ def weighted_output(runner: ClaimRunner) -> Finding:
         )
     }
     return _risk_levels(
-        runner, cases, "equal weights", lambda asked: replace(asked, output="average")
+        runner,
+        cases,
+        "equal weights",
+        lambda asked: replace(asked, wanted=replace(asked.wanted, output="average")),
     )
 
 

@@ -40,10 +40,11 @@ class _Redrawn(Trajectory):
         self.server = replace(
             self.server, first=replace(self.server.first, trials=trials[:, 0].copy())
         )
-        return {
-            name: replace(asked, client_trials=trials[:, 1:]) if isinstance(asked, Train) else asked
-            for name, asked in super().requests().items()
-        }
+        requests = super().requests()
+        train = requests["train"]
+        assert isinstance(train, Train)
+        samples = replace(train.samples, client_trials=trials[:, 1:])
+        return requests | {"train": replace(train, samples=samples)}
 
     def _training_sets(self, lanes: int) -> TrainingSets | None:
         sets = super()._training_sets(lanes)

@@ -13,7 +13,7 @@ import numpy as np
 
 from clients.cohorts.training import chunks
 from clients.protocol.replies import Update
-from clients.protocol.requests import Recipe, Samples, Train, TrainingSets
+from clients.protocol.requests import Recipe, Samples, Train, TrainingSets, Wanted
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support.arrays import Arrays, Floats, Ints, checked, read_only, rows_of
@@ -119,18 +119,17 @@ class Server:
             algorithm,
             self.recipe,
             x,
+            state.buffers,
             shared,
             state.clients.of(turns),
-            state.buffers,
-            Samples(round.stream, round.trials, index * stride, self.training_sets, work),
             turns,
-            round.base_step,
-            round.schedule,
-            self.output,
-            index,
-            round.K,
-            summed=algorithm.aggregator.traits.fuses and not (conditions.fault or absent),
-            lists_losses=conditions.counts is None,
+            Samples(round.stream, round.trials, index * stride, self.training_sets, work),
+            round.steps,
+            Wanted(
+                algorithm.aggregator.traits.fuses and not (conditions.fault or absent),
+                self.output,
+                conditions.counts is None,
+            ),
         )
         return Asked(round, request, present)
 

@@ -215,9 +215,7 @@ class FlowerStrategy(TrainingOnly):
         algorithm, round = self._server.algorithm, self._asked.round
         if not isinstance(solver := algorithm.solver, LocalSGD):
             return {"request": "mean_gradient", "step": round.step.item()}
-        steps = round.base_step[0] * round.schedule.factors(
-            round.index * round.H, round.H, round.K * round.H
-        )
+        steps = round.steps.sizes(round.H).ravel()
         pulls = {"prox": getattr(algorithm, "prox", 0.0), "weight-decay": solver.weight_decay}
         asked = {"request": "descend", "steps": steps.tolist(), "momentum": float(solver.momentum)}
         return asked | {name: float(value) for name, value in pulls.items() if value}

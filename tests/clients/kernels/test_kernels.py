@@ -19,8 +19,8 @@ from clients.objectives.linear.softmax import SoftmaxCohort
 from clients.objectives.nonconvex import NonConvexFamily
 from clients.objectives.quadratic import QuadraticFamily
 from clients.protocol.replies import Evaluation
-from clients.protocol.requests import Evaluate, Recipe, Samples, Train, TrainingSets
-from clients.protocol.schedules import Schedule
+from clients.protocol.requests import Evaluate, Recipe, Samples, Train, TrainingSets, Wanted
+from clients.protocol.schedules import Schedule, StepSizes
 from clients.protocol.turns import Turns
 from clients.support import noise
 from clients.support.noise import Noise
@@ -100,9 +100,10 @@ def requests():
         state = {
             name: random.normal(size=(M * LANES, DIM)) for name in algorithm.first_client_state(x)
         }
+        sizes = StepSizes(steps, Schedule("linear"), 0, 2)
         return Train(
-            algorithm, recipe, x, {}, state, None, samples, turns, steps, Schedule("linear"), output, 0, 2, True
-        )  # fmt: skip
+            algorithm, recipe, x, None, {}, state, turns, samples, sizes, Wanted(True, output)
+        )
 
     return {
         "mean_gradient": train("batched_fl"),
@@ -150,7 +151,9 @@ def test_kernel_matches_the_plain_version(name, asked):
 
 @pytest.mark.parametrize("step", [1.0, 0.999, 1.5])
 def test_the_lazy_ridge_survives_steps_that_erase_the_iterate(step):
-    request = replace(requests()["descend"], step=np.full(LANES, step), schedule=Schedule())
+    request = replace(
+        requests()["descend"], steps=StepSizes(np.full(LANES, step), Schedule(), 0, 2)
+    )
     request = replace(request, turns=replace(request.turns, counts=np.full(M, 40)))
     assert_matches_plain(linear("logistic", 1, l2=1.0), request)
 
@@ -158,10 +161,10 @@ def test_the_lazy_ridge_survives_steps_that_erase_the_iterate(step):
 @pytest.mark.parametrize("name", ["quadratic gaussian", "logistic 1", "least_squares 3"])
 def test_a_diverged_lane_changes_no_other_by_a_single_bit(name):
     request = requests()["descend"]
-    x, step = request.x.copy(), request.step.copy()
+    x, step = request.x.copy(), request.steps.base.copy()
     x[3], step[9] = np.nan, 1e200
     calm = message(COHORTS[name], request)
-    wild = message(COHORTS[name], replace(request, x=x, step=step))
+    wild = message(COHORTS[name], replace(request, x=x, steps=replace(request.steps, base=step)))
     assert not np.isfinite(wild[[3, 9]]).all(axis=1).any()
     np.testing.assert_array_equal(np.delete(wild, [3, 9], axis=0), np.delete(calm, [3, 9], axis=0))
 
@@ -219,9 +222,9 @@ def test_one_draw_for_a_mean_or_an_endpoint_has_the_exact_law():
         draws = cohort.noise.draw(
             stream_key(samples.stream, "noise"), samples.trials, number, samples.first, DIM
         )
-        for lane, step in enumerate(request.step):
+        for lane, step in enumerate(request.steps.base):
             covariance = np.zeros((DIM, DIM))
-            for eta in step * request.schedule.factors(0, H, 2 * H):
+            for eta in step * request.steps.schedule.factors(0, H, 2 * H):
                 kept = np.eye(DIM) - eta * cohort.A[client]
                 covariance = kept @ covariance @ kept + eta**2 * np.eye(DIM)
             expected[lane] -= request.turns.weights[number] * (

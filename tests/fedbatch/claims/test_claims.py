@@ -65,8 +65,7 @@ def bounds_lose_their_logarithm(monkeypatch):
 
 def local_schedules_count_rounds(monkeypatch):
     def by_round(client):
-        request = client._request
-        return np.repeat(request.schedule.factors(client.round, 1, request.K), client.H)
+        return np.repeat(client._request.steps.factors(), client.H)
 
     monkeypatch.setattr(Client, "_factors", property(by_round))
 
