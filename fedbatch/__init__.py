@@ -35,7 +35,7 @@ if TYPE_CHECKING:
         Minibatch,
     )
     from strategies.optimizers import ServerOptimizer
-    from strategies.samplers.sampling import ClientSampler
+    from strategies.samplers.base import ClientSampler
 
 __all__ = [
     "Accelerated",
@@ -81,7 +81,7 @@ _HOMES = {
         "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi FlowerStrategy Minibatch"
     ),
     "strategies.optimizers": "ServerOptimizer",
-    "strategies.samplers.sampling": "ClientSampler",
+    "strategies.samplers.base": "ClientSampler",
 }
 
 import_guard.install()

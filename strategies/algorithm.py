@@ -10,15 +10,16 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.solvers import LocalSGD, LocalSolver
 from clients.solvers.client import Client
-from clients.support.arrays import Arrays, Floats, Ints, checked
+from clients.support.arrays import Arrays, Floats, checked, joined, split_like
 from clients.support.errors import DataError
 from clients.support.parts import NEGLIGIBLE, Part, key
 from clients.support.state import call_part, checked_changes, first_state, named
 from clients.uploads import Upload
 from strategies.aggregators import Aggregator, Mean
-from strategies.aggregators.server_clip import ServerClip
+from strategies.aggregators.last_messages import LastMessages
 from strategies.optimizers import SGD, ServerOptimizer
-from strategies.samplers.sampling import ClientSampler
+from strategies.samplers.base import ClientSampler
+from strategies.schedulers import Scheduler, WaitForAll
 
 UPDATE = "update"
 """Names the message of a solver that sends a single array."""
@@ -60,13 +61,11 @@ class Algorithm(Part):
     uploads: tuple[Upload, ...] = ()
     aggregator: Aggregator = Mean()
     server: ServerOptimizer = SGD()
-    _server_clip: ServerClip | None = None
+    round_scheduler: Scheduler = WaitForAll()
     warmup: float = key(0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False)
 
     totals: ClassVar[tuple[str, ...]] = ()
     """Names client state whose weighted sum over all clients is kept, in `round.totals`."""
-    side_messages: ClassVar[tuple[str, ...]] = ()
-    """Names small arrays of the message that are sent as they are, and are always averaged."""
     feeds_back: ClassVar[bool] = False
     """Says that its own state makes up for what compression loses."""
     refuses: ClassVar[Mapping[str, str]] = {}
@@ -116,10 +115,6 @@ class Algorithm(Part):
         """Return x as wide as a whole message, which is what uploads and aggregators work on."""
         return x if len(self.solver.sends) == 1 else np.tile(x, len(self.solver.sends))
 
-    def side_means(self, round: Round, counts: Ints) -> Arrays:
-        """Return the means over all clients of those `side_messages` that follow from their samples."""
-        return {}
-
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the solver, and return its message by name."""
         message, changes = call_part("solver.", self.solver.solve, x, state=state, context=client)
@@ -144,6 +139,13 @@ class Algorithm(Part):
         message = _by_name(message, client.x, named(self.client_update))
         kept = checked_changes(self.remember(message, state, client), state, self.remember)
         return message, changes | kept
+
+    def move(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
+        """Return the server's whole state after `server_update`, which gets gradients times the step."""
+        if self.solver.sends_gradient:
+            aggregate = {name: round.step * values for name, values in aggregate.items()}
+        changes = self.server_update(aggregate, state, round)
+        return state | checked_changes(changes, state, self.server_update)
 
     def allot(self, turns: Turns, round: Round, stride: int) -> tuple[Turns, int]:
         """Return the turns as they are taken, and how many sample numbers a round sets aside."""
@@ -197,13 +199,8 @@ class Algorithm(Part):
 
     @property
     def parts(self) -> list[Part]:
-        return [
-            *filter(None, [self.sampler, self._server_clip]),
-            self.solver,
-            *self.uploads,
-            self.aggregator,
-            self.server,
-        ]
+        own = [self.round_scheduler, self.sampler, self.solver, *self.uploads]
+        return [*filter(None, own), *self.aggregator.parts, self.server]
 
     def overrides(self, *hooks: str) -> bool:
         return any(getattr(type(self), hook) is not getattr(Algorithm, hook) for hook in hooks)
@@ -216,9 +213,11 @@ class Algorithm(Part):
         return self.declares(trait) and all(getattr(part.traits, trait) for part in self.parts)
 
     @property
-    def stands(self) -> bool:
-        """Says that a client's last message still counts in the rounds that it misses."""
-        return any(upload.stands for upload in self.uploads)
+    def aggregation(self) -> Aggregator:
+        """The aggregator, inside the server's half of any upload that has one."""
+        if any(upload.outlasts_round for upload in self.uploads):
+            return LastMessages(inner=self.aggregator)
+        return self.aggregator
 
     @property
     def is_textbook(self) -> bool:
@@ -230,16 +229,6 @@ class Algorithm(Part):
         """Says that the clients' whole work can be summed by a kernel."""
         own = self.traits.fuses or not self.overrides(*_CLIENT_HOOKS)
         return own and self.solver.traits.fuses and not self.uploads
-
-
-def joined(message: Arrays) -> Floats:
-    arrays = list(message.values())
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
-
-
-def split_like(vector: Floats, message: Arrays) -> Arrays:
-    ends = np.cumsum([values.shape[-1] for values in message.values()])[:-1]
-    return dict(zip(message, np.split(vector, ends, axis=-1), strict=True))
 
 
 def _by_name(message: Any, x: Floats, what: str) -> Arrays:

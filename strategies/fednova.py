@@ -8,7 +8,7 @@ import numpy as np
 from clients.protocol.rounds import Round
 from clients.solvers import LocalSGD
 from clients.solvers.client import Client
-from clients.support.arrays import Arrays, Floats, Ints
+from clients.support.arrays import Arrays, Floats
 from clients.support.parts import key
 from strategies.algorithm import UPDATE, Algorithm
 
@@ -24,7 +24,6 @@ class FedNova(Algorithm, linear=True, deterministic=True):
     solver: LocalSGD = LocalSGD()
     prox: float = key(0.0, ge=0, tune=(1e-3, 100), unit="curvature", on_request=True)
 
-    side_messages = ("work",)
     refuses: ClassVar[Mapping[str, str]] = {
         "client_optimizer": "it divides by the reach of SGD's steps",
         "privacy": "each client's amount of work would leak",
@@ -33,16 +32,20 @@ class FedNova(Algorithm, linear=True, deterministic=True):
     def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         client.add_to_gradients(prox=self.prox)
         message, _ = self.solve(x, state, client)
-        work = self._work(client.steps)
-        message, changes = self.upload({UPDATE: message[UPDATE] / work}, state, client)
-        return message | {"work": work}, changes
+        return self.upload({UPDATE: message[UPDATE] / self._work(client.steps)}, state, client)
 
-    def side_means(self, round: Round, counts: Ints) -> Arrays:
+    def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
         # The mean aᵢ of those present would rise with a busy client, and bring its pull back.
-        mean = np.zeros((len(round.trials), 1))
-        for H in np.unique(counts).tolist():
-            mean += round.weights[counts == H].sum() * self._work(round.steps.sizes(H))
-        return {"work": mean}
+        turns = round.everyone if round.stand_ins is None else round.stand_ins
+        lanes, work = len(round.trials), np.zeros((len(round.trials), 1))
+        for H in np.unique(turns.counts).tolist():
+            share = turns.totals(turns.weights * (turns.counts == H), lanes)
+            work += share * self._work(round.steps.sizes(H))
+        mean = work / turns.totals(turns.weights, lanes)
+        return super().server_update({UPDATE: mean * aggregate[UPDATE]}, state, round)
+
+    def upload_bytes(self, length: int, itemsize: int) -> float:
+        return super().upload_bytes(length, itemsize) + itemsize  # aᵢ is sent too
 
     def _work(self, steps: Floats) -> Floats:
         moved: Any = np.zeros_like(steps[0])
@@ -51,6 +54,3 @@ class FedNova(Algorithm, linear=True, deterministic=True):
             velocity = self.solver.momentum * velocity + 1 - self.prox * moved
             moved = moved + step * velocity
         return moved / steps[0]
-
-    def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
-        return super().server_update({UPDATE: aggregate["work"] * aggregate[UPDATE]}, state, round)

@@ -7,7 +7,7 @@ from clients.protocol.turns import Turns
 from clients.solvers import MeanGradient
 from clients.support.parts import key
 from strategies.algorithm import Algorithm
-from strategies.samplers.sampling import count_picks
+from strategies.samplers.base import count_picks
 
 
 class Minibatch(Algorithm, plain=True):

@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from clients.protocol.schedules import Schedule, StepSizes
+from clients.protocol.turns import Turns
 from clients.support import streams
 from clients.support.arrays import Arrays, Floats, Ints, rows_of
 
@@ -28,6 +31,25 @@ class Round:
     """The share of the clients that the scenario asks for."""
     totals: Arrays = field(default_factory=dict)
     """The weighted sums over all clients of the state that the algorithm names in `totals`."""
+    work: Ints | None = None
+    """Each client's samples in a round, where they are not all H."""
+    stand_ins: Turns | None = None
+    """The turns that stand for all the clients, where the sampler lets those present do so."""
+
+    @property
+    def counts(self) -> Ints:
+        """Each client's samples in a round."""
+        return np.full(len(self.weights), self.H) if self.work is None else self.work
+
+    @property
+    def most_samples(self) -> int:
+        """The samples of the busiest client in a round."""
+        return self.H if self.work is None else int(self.work.max())
+
+    @property
+    def everyone(self) -> Turns:
+        """A turn for each client in each lane, at its own weight."""
+        return Turns(np.arange(len(self.weights)), self.counts, self.weights)
 
     @property
     def steps(self) -> StepSizes:

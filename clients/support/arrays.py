@@ -33,6 +33,20 @@ def rows_of(arrays: Arrays, rows: Any) -> Arrays:
     return {name: values[rows] for name, values in arrays.items()}
 
 
+def joined(message: Arrays) -> Floats:
+    """Return a message's arrays as one vector a row."""
+    arrays = list(message.values())
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
+
+
+def split_like(vector: Floats, message: Arrays) -> Arrays:
+    """Return joined vectors as named arrays again, as wide as those of `message`."""
+    if len(message) == 1:
+        return dict.fromkeys(message, vector)
+    ends = np.cumsum([values.shape[-1] for values in message.values()])[:-1]
+    return dict(zip(message, np.split(vector, ends, axis=-1), strict=True))
+
+
 def read_only(array: Floats) -> Floats:
     """Return a view that cannot be changed in place, as `y = x; y -= step` would change x."""
     view = array.view()

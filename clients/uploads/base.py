@@ -37,6 +37,6 @@ class Upload(Part):
         return None
 
     @property
-    def stands(self) -> bool:
-        """Says that a client's last message still counts in the rounds that it misses."""
+    def outlasts_round(self) -> bool:
+        """Whether a client's last message still counts in the rounds that it misses."""
         return False

@@ -31,7 +31,7 @@ class Compressor(Upload):
         return 0.0
 
     @property
-    def stands(self) -> bool:
+    def outlasts_round(self) -> bool:
         return self.feedback == "ef21"
 
     def init(self, x: Floats) -> Arrays:

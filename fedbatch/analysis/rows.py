@@ -57,7 +57,9 @@ def cell_row(
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
         discarded=whole(costs.discarded),
-        privacy=spec.options["privacy"] if isinstance(algorithm.aggregator, Private) else None,
+        privacy=spec.options["privacy"]
+        if isinstance(algorithm.aggregator.parts[0], Private)
+        else None,
         dim=planned.info.dim,
         optimum=reference.optimum,
         least_risk=reference.risk,

@@ -20,7 +20,7 @@ _MODULES = (
     "fedbatch.runtimes.flower.messages",
     "fedbatch.tuning.heat",
     "fedbatch.tuning.stages",
-    "strategies.federation.client_states",
+    "clients.protocol.client_states",
     "strategies.federation.costs",
     "strategies.federation.server",
 )

@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 
 from clients.protocol.requests import Evaluate, Request, TrainingSets
-from clients.protocol.rounds import Round
 from clients.support.arrays import Floats
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
 from fedbatch.experiment.cells import Job, client_weights
-from strategies.assembly.blueprint import assemble
-from strategies.federation.server import Conditions, Server, ServerState
-from strategies.samplers.sampling import SAMPLERS
+from strategies.federation.server import ServerState
 
 
 @dataclass
@@ -50,32 +47,9 @@ class Trajectory:
         self.trials = np.tile(
             np.arange(job.trials.start, job.trials.stop), job.configurations * copies
         )
-        self.weights, steps = client_weights(described, spec.weights), by_lane.pop("step")
         self.honest_weights = client_weights(described, spec.weights, spec.faulty)
-        recipe = spec.recipe({name: values[:, None] for name, values in by_lane.items()})
-        first = Round(
-            0,
-            spec.K,
-            spec.H,
-            self.weights,
-            spec.participants,
-            steps,
-            spec.schedule,
-            job.stream,
-            self.trials,
-            spec.participation,
-        )
         sets = self._training_sets(len(self.trials))
-        conditions = Conditions(
-            SAMPLERS[spec.client_sampling],
-            spec.counts(described),
-            spec.dropout,
-            spec.fault,
-            spec.problem.is_shuffled,
-        )
-        self.server = Server(
-            assemble(recipe), recipe, first, spec.output, described.itemsize, sets, conditions
-        )
+        self.server = spec.server(described, job.stream, self.trials, by_lane, sets)
         self.saved = saved or Checkpoint(self._first_state())
         self.shorter = shorter if shorter and shorter.round <= spec.K else None
         self._skip_ahead()

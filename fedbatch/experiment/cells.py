@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from clients.protocol.replies import Description
-from clients.protocol.requests import Recipe
+from clients.protocol.requests import Recipe, TrainingSets
+from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
 from clients.support import streams
 from clients.support.arrays import Arrays, Floats, Ints
@@ -20,11 +21,14 @@ from clients.support.plugins import references
 from fedbatch.base.files import relocated
 from fedbatch.experiment.search_space import Search
 from fedbatch.metrics.metric import Metric, held_out_metrics
-from fedbatch.scenario.conditions import DISTINCT_CLIENTS, EvenWork, LognormalWork, Work
+from fedbatch.scenario.conditions import EvenWork, Faulty, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
 from strategies.algorithm import Algorithm
 from strategies.assembly.blueprint import assemble, set_option
-from strategies.federation.faults import Fault
+from strategies.federation.server import Server
+from strategies.samplers.base import ClientSampler
+from strategies.samplers.sampling import SAMPLERS
+from strategies.schedulers import Availability
 
 _MOST_KEPT = 2**22
 """Bounds the numbers that the cache keeps of a cell, in order to go on with more rounds."""
@@ -58,9 +62,14 @@ class RunSpec(BaseModel):
     client_sampling: str = "proportional"
     dropout: float = 0.0
     work: Work = EvenWork()
-    fault: Fault | None = None
+    fault: Faulty | None = None
     everyone: bool = True
     """Says that every client answers in every round, at its own weight."""
+
+    @property
+    def sampler(self) -> ClientSampler:
+        """The scenario's sampler. An algorithm may have its own."""
+        return SAMPLERS[self.client_sampling]
 
     @property
     def faulty(self) -> int:
@@ -74,14 +83,14 @@ class RunSpec(BaseModel):
     @property
     def is_deterministic(self) -> bool:
         """Whether all its trials are the same run."""
-        quiet = self.problem.deterministic and not (self.fault and self.fault.kind == "gaussian")
+        quiet = self.problem.deterministic and not (self.fault and self.fault.is_random)
         return quiet and self.everyone and self.algorithm().has("deterministic")
 
     def minibatch_size(self, M: int) -> int | None:
         """Return the samples that a client puts into each update, if this is minibatch SGD."""
         plain = (
             self.work == EvenWork()
-            and self.client_sampling in DISTINCT_CLIENTS
+            and not self.sampler.is_independent
             and not (self.fault or self.dropout)
         )
         return self.algorithm().minibatch_size(self.H, M) if plain else None
@@ -112,6 +121,42 @@ class RunSpec(BaseModel):
 
     def algorithm(self) -> Algorithm:
         return assemble(self.recipe())
+
+    def server(
+        self,
+        described: Description,
+        stream: str,
+        trials: Ints,
+        by_lane: Arrays,
+        training_sets: TrainingSets | None = None,
+    ) -> Server:
+        """Return the server of some lanes, given each one's trial, `step` and other tuned keys."""
+        recipe = self.recipe({name: v[:, None] for name, v in by_lane.items() if name != "step"})
+        algorithm, sampler = assemble(recipe), self.sampler
+        first = Round(
+            0,
+            self.K,
+            self.H,
+            client_weights(described, self.weights),
+            self.participants,
+            by_lane["step"],
+            self.schedule,
+            stream,
+            trials,
+            self.participation,
+            work=self.counts(described),
+        )
+        return Server(
+            algorithm,
+            recipe,
+            first,
+            Availability(algorithm.sampler or sampler, self.dropout, sampler.present_stand_for_all),
+            self.fault,
+            self.output,
+            described.itemsize,
+            training_sets,
+            self.problem.is_shuffled,
+        )
 
     def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
         """Return it with tuned keys set, by their dotted names. The step is no part of it."""
@@ -293,7 +338,7 @@ def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int
         )
     except Exception:  # a user's `init` is blamed when it runs
         state = 0
-    messages = 0 if algorithm.aggregator.traits.fuses and not algorithm.stands else dim
+    messages = 0 if algorithm.aggregation.sums_suffice(everyone=False) else dim
     drawn = participants < M or not algorithm.has("deterministic")
     return dim + min(M, participants * K) * state + participants * messages + M * drawn
 

@@ -9,7 +9,7 @@ from clients.support.errors import DataError
 from clients.support.sections import KeyFault
 from fedbatch.experiment import accounting
 from fedbatch.experiment.cells import RunSpec
-from fedbatch.scenario.conditions import DISTINCT_CLIENTS, EvenWork
+from fedbatch.scenario.conditions import EvenWork
 from fedbatch.scenario.schema import MAX_SAMPLE_INDEX, Scenario
 from strategies.aggregators import Private, Robust
 
@@ -32,10 +32,11 @@ def settled(spec: RunSpec, described: Description, scenario: Scenario) -> RunSpe
         raise KeyFault(
             "sync_every", "gives every client the same work, so it cannot go with `work`"
         )
-    independent = spec.client_sampling not in DISTINCT_CLIENTS
+    rule = algorithm.aggregator.parts[0]
+    independent = spec.sampler.is_independent
     drawn = spec.work != EvenWork() or spec.dropout or independent
     if spec.options.get("pooled") and (
-        drawn or spec.fault or algorithm.uploads or not algorithm.aggregator.traits.fuses
+        drawn or spec.fault or algorithm.uploads or not algorithm.aggregation.sums_suffice(True)
     ):
         raise KeyFault(
             "pooled",
@@ -45,17 +46,17 @@ def settled(spec: RunSpec, described: Description, scenario: Scenario) -> RunSpe
         raise KeyFault(
             (), f"{algorithm.name} has a sampler of its own, so client_sampling has no effect on it"
         )
-    if isinstance(algorithm.aggregator, Robust):
+    if isinstance(rule, Robust):
         _require_equal_weights(spec, described, "aggregate")
-        f = spec.faulty if algorithm.aggregator.f is None else algorithm.aggregator.f
-        if spec.participants < (needed := algorithm.aggregator.fewest_clients(f)):
+        f = spec.faulty if rule.f is None else rule.f
+        if spec.participants < (needed := rule.fewest_clients(f)):
             raise KeyFault(
                 "aggregate",
                 f"needs at least {needed} clients in a round to bear f = {f} faulty ones, and has {spec.participants}",
             )
         return spec.with_values({"aggregate.f" if "aggregate" in spec.options else "f": f})
-    if isinstance(algorithm.aggregator, Private):
-        return spec.with_values(_privacy(spec, algorithm.aggregator, described))
+    if isinstance(rule, Private):
+        return spec.with_values(_privacy(spec, rule, described))
     return spec
 
 
@@ -74,8 +75,7 @@ def _privacy(spec: RunSpec, asked: Private, described: Description) -> dict[str,
         "needs `client_sampling: poisson`, for which alone its accounting holds": bool(
             algorithm.sampler
         )
-        or spec.client_sampling == "by_size"
-        or (spec.client_sampling in DISTINCT_CLIENTS and spec.participation < 1),
+        or not spec.sampler.is_poisson(spec.participation),
         "cannot cover state that clients keep between rounds, as feedback, AdamW and variates do": bool(
             algorithm.first_client_state(np.zeros((1, len(described.start))))
         ),
@@ -86,9 +86,6 @@ def _privacy(spec: RunSpec, asked: Private, described: Description) -> dict[str,
         and not (algorithm.solver.sends_gradient and algorithm.solver.traits.plain),
         "cannot cover an averaged output when clients miss rounds, since it weighs rounds by who took part": (
             spec.output != "last" and not spec.everyone
-        ),
-        f"cannot cover the side_messages of {algorithm.name}, which get no clipping and no noise": bool(
-            algorithm.side_messages
         ),
         "cannot cover faulty clients that forge their messages from the honest ones, since one client "
         "then moves several messages": bool(spec.fault and spec.fault.reads_honest_messages),

@@ -113,7 +113,7 @@ def _cell(
         client_sampling=scenario.client_sampling,
         dropout=scenario.dropout,
         work=scenario.work,
-        fault=scenario.faulty.fault if scenario.faulty else None,
+        fault=scenario.faulty if scenario.faulty and scenario.faulty.count else None,
         everyone=not algorithm.sampler and scenario.has_everyone(info.M),
     )
     spec = conflicts.settled(spec, info.description, scenario)

@@ -1,19 +1,16 @@
 """A try of a user's algorithm on a toy problem, to catch a part that mixes lanes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from clients.cohorts.cohort import Cohort
 from clients.protocol.replies import Description
-from clients.protocol.requests import Train
 from clients.support import plugins
-from clients.support.arrays import Arrays, Floats
+from clients.support.arrays import Arrays, Floats, rows_of
 from clients.support.errors import DataError
 from clients.support.noise import Noise
-from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job, RunSpec
+from fedbatch.experiment.cells import RunSpec
 from fedbatch.scenario.conditions import EvenWork
 
 _MOST_CLIENTS, _MOST_DIM, _MOST_SAMPLES = 32, 1024, 32
@@ -50,11 +47,11 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
         "work": EvenWork(),
         "fault": None,
     }
-    job = Job(spec.model_copy(update=sizes), cohort.describe(), "probe", {"step": _STEPS}, range(1))
+    toy = spec.model_copy(update=sizes)
     try:
         with plugins.blaming(spec.digests):
-            together, again = _rounds(job, cohort), _rounds(job, cohort)
-            alone = _rounds(replace(job, values={"step": _STEPS[:1]}), cohort)
+            together, again = _rounds(toy, cohort, _STEPS), _rounds(toy, cohort, _STEPS)
+            alone = _rounds(toy, cohort, _STEPS[:1])
     except Exception as error:
         whole = (M, dim, sizes["H"]) == (len(described.rows), len(described.start), spec.H)
         return str(error) if errors and whole and isinstance(error, DataError) else None
@@ -63,7 +60,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
     for stage, pair in enumerate(zip(together, alone, strict=True)):
         if _differ(*pair):
             parts = (
-                [algorithm.aggregator, algorithm.server]
+                [*algorithm.aggregator.parts, algorithm.server]
                 if stage % 2
                 else [algorithm.solver, *algorithm.uploads]
             )
@@ -80,20 +77,22 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
     return None
 
 
-def _rounds(job: Job, cohort: Cohort) -> list[Arrays]:
-    """Return the first lane's messages and then its model, for each round."""
-    trajectory, seen = Trajectory(job), list[Arrays]()
-    while trajectory.exchanges_left > 1:
-        requests = trajectory.requests()
-        replies: dict[str, Any] = {name: cohort.answer(asked) for name, asked in requests.items()}
-        trajectory.advance(replies)
-        asked, update = requests["train"], replies["train"]
-        assert isinstance(asked, Train)
-        own = asked.turns.listed(job.lanes).lanes == 0
-        sums = {name: values[0] for name, values in update.sums.items()}
+@np.errstate(all="ignore")
+def _rounds(spec: RunSpec, cohort: Cohort, steps: tuple[float, ...]) -> list[Arrays]:
+    """Return the first lane's messages and then its model, for each round. Each lane has a step."""
+    lanes, seen = len(steps), list[Arrays]()
+    server = spec.server(
+        cohort.describe(), "probe", np.zeros(lanes, np.int64), {"step": np.array(steps)}
+    )
+    state = server.begin(np.ones((lanes, cohort.dim)))
+    for index in range(spec.K):
+        asked = server.ask(state, index)
+        update: Any = cohort.answer(asked.request)
+        server.update(state, asked, update)
+        own = asked.request.turns.listed(lanes).lanes == 0
         seen += [
-            sums | {n: v[own] for n, v in update.messages.items()},
-            {"x": trajectory.state.arrays["x"][0]},
+            rows_of(update.sums, 0) | rows_of(update.messages, own),
+            {"x": state.arrays["x"][0]},
         ]
     return seen
 

@@ -11,7 +11,6 @@ from fedbatch.base.numbers import short
 from fedbatch.base.statistics import trials_needed
 from fedbatch.experiment.cells import RunSpec, client_weights
 from fedbatch.scenario.schema import Scenario
-from strategies.samplers import sampling
 
 
 @dataclass(frozen=True)
@@ -91,10 +90,7 @@ def doubt(spec: RunSpec, described: Description) -> str | None:
 def _rarest_draw(spec: RunSpec, described: Description) -> float:
     """Return the chance of the rarest single thing that a round can draw. No small steps lead up to it."""
     problem, weights = spec.problem, client_weights(described, spec.weights)
-    present = {
-        "by_size": spec.participants * weights.min(),
-        "proportional": sampling.chances(weights, spec.participants).min(),
-    }.get(spec.client_sampling, spec.participation)
+    present = spec.sampler.least_chance(weights, spec.participation, spec.participants)
     chances = [spec.dropout, 1 - spec.dropout, present, 1 - spec.participation]
     if problem.data and isinstance(problem.batch_size, int):
         drawers = spec.participants if problem.data.split.kind == "shared" else min(present, 1)

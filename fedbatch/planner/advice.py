@@ -49,7 +49,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
         raise source.error(
             "work", "the planner searches H itself, so it takes no list. Use by_size or lognormal."
         )
-    if any(isinstance(cell.spec.algorithm().aggregator, Private) for cell in plan.cells):
+    if any(isinstance(cell.spec.algorithm().aggregator.parts[0], Private) for cell in plan.cells):
         raise source.error(
             "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
         )

@@ -4,13 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Discriminator, Field, Tag
 
-from clients.support.sections import TAG_MARK, Count, NonNegative, Section, one_kind_of, word
-from strategies.federation.faults import Fault
-
-DISTINCT_CLIENTS = ("proportional", "uniform")
-"""The kinds of `client_sampling` that draw a fixed number of different clients."""
-
-FaultyCount = Annotated[int, Field(ge=0)]
+from clients.support.sections import TAG_MARK, Count, Section, one_kind_of, word
+from strategies.federation.faults import Alie, Fault, GaussianFault, Ipm, NotANumber, SignFlip
+from strategies.samplers.sampling import SAMPLERS
 
 
 class EvenWork(Section):
@@ -22,38 +18,13 @@ class LognormalWork(Section):
     sigma: Annotated[float, Field(ge=0, le=3)] = 0.5
 
 
-class PlainFault(Section):
-    kind: Literal["sign_flip", "nan"]
-    count: FaultyCount = 1
-
-    @property
-    def fault(self) -> Fault | None:
-        """Is None without faulty clients. A kind's one further key, if it has any, is the scale."""
-        return Fault(*self.model_dump().values()) if self.count else None
-
-
-class GaussianFault(PlainFault):
-    kind: Literal["gaussian"]  # type: ignore[assignment]
-    scale: NonNegative = 1.0
-
-
-class IpmFault(PlainFault):
-    kind: Literal["ipm"]  # type: ignore[assignment]
-    epsilon: NonNegative = 2.0
-
-
-class AlieFault(PlainFault):
-    kind: Literal["alie"]  # type: ignore[assignment]
-    z: float = 1.5
-
-
 def _work_form(value: Any) -> str:
     return TAG_MARK + ("list" if isinstance(value, list | tuple) else "kind")
 
 
 if TYPE_CHECKING:
     Work = EvenWork | LognormalWork | tuple[int, ...]
-    Faulty = PlainFault
+    Faulty = Fault
     ClientSampling = str
 else:
     Work = Annotated[
@@ -61,5 +32,5 @@ else:
         | Annotated[tuple[Count, ...], Field(min_length=1), Tag(f"{TAG_MARK}list")],
         Discriminator(_work_form),
     ]
-    Faulty = one_kind_of(PlainFault, GaussianFault, IpmFault, AlieFault)
-    ClientSampling = word("proportional", "uniform", "by_size", "poisson")
+    Faulty = one_kind_of(SignFlip, NotANumber, GaussianFault, Ipm, Alie)
+    ClientSampling = word(*SAMPLERS)

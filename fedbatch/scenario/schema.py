@@ -23,6 +23,7 @@ from fedbatch.scenario.conditions import ClientSampling, EvenWork, Faulty, Work
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
 from fedbatch.scenario.problem import HeavyNoise, Problem, ProblemKeys
+from strategies.samplers.sampling import SAMPLERS
 
 MAX_SAMPLE_INDEX = 2**32
 """The generator counts a client's samples in one 32-bit word."""
@@ -129,11 +130,8 @@ class Scenario(ProblemKeys):
 
     def has_everyone(self, M: int) -> bool:
         """Return whether every client answers in every round, at its own weight."""
-        if self.dropout or self.client_sampling == "by_size":
-            return False
-        if self.client_sampling == "poisson":
-            return self.participation == 1
-        return self.participants(M) == M
+        sampler = SAMPLERS[self.client_sampling]
+        return not self.dropout and sampler.invites_all(self.participation, self.participants(M), M)
 
     @property
     def is_tuned(self) -> bool:
@@ -195,10 +193,8 @@ class Scenario(ProblemKeys):
     @property
     def tuning_trials(self) -> int:
         """Counts those of the best candidates, over all instances."""
-        drawn = self.participation < 1 or self.dropout or self.client_sampling == "by_size"
-        quiet = self.deterministic and not (
-            drawn or (self.faulty and self.faulty.kind == "gaussian")
-        )
+        everyone = self.participation == 1 and self.has_everyone(1)
+        quiet = self.deterministic and everyone and not (self.faulty and self.faulty.is_random)
         fewest = self.tune.fewest_trials
         if self.objective.is_expensive or (
             quiet and all(m.is_deterministic for m in self.strategies)

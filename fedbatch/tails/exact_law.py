@@ -192,7 +192,7 @@ class _Rounds:
             name: next(pieces).reshape(lanes, M, -1).swapaxes(0, 1).reshape(M * lanes, *shape)
             for name, shape in self.client_shapes.items()
         }
-        state.clients.store(self.everyone, {}, own, trajectory.weights)
+        state.clients.store(self.everyone, {}, own, self.everyone.weights)
         asked = server.ask(state, index)
         reply: Any = self.clients.answer(asked.request)
         server.update(state, asked, reply)

@@ -1,11 +1,15 @@
 """The interface of aggregators."""
 
-from typing import Any, ClassVar
+from typing import Any
+
+import numpy as np
 
 from clients.protocol.rounds import Round
-from clients.support.arrays import Arrays, Floats
+from clients.support.arrays import Arrays, Floats, checked, rows_of
 from clients.support.errors import DataError
 from clients.support.parts import Part
+from clients.support.state import call_part, named
+from strategies.aggregators.inbox import Inbox
 
 
 class Aggregator(Part):
@@ -21,10 +25,6 @@ class Aggregator(Part):
     True
     """
 
-    screens: ClassVar[bool] = False
-    """Says that a message that is not finite is counted, and replaced by zero."""
-    acts_when_empty: ClassVar[bool] = False
-
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Any:
         """Return one vector a lane, or a pair of it and the state that changed.
 
@@ -37,3 +37,67 @@ class Aggregator(Part):
         raise DataError(
             f"{self.name} needs a method combine(self, messages, weights, state, round)"
         )
+
+    def init_kept(self, x: Floats) -> Arrays:
+        """Return what the server keeps about a client before its first turn, as `inbox.kept`."""
+        return {}
+
+    def sums_suffice(self, everyone: bool) -> bool:
+        """Return whether clients may sum their messages, in a round that all of them attend or not."""
+        return self.traits.fuses
+
+    def admit(self, inbox: Inbox, round: Round) -> Inbox:
+        """Return the messages as the server takes them, before anything is made of them."""
+        return inbox
+
+    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+        """Return what `combine` makes of each lane's messages, and the state that changed."""
+        if inbox.summed:
+            return inbox.vectors, {}
+        combined, changed = np.zeros((len(round.trials), inbox.width)), Arrays()
+        for lanes, messages, weights in inbox.stacked(len(combined)):
+            combine, own = self.at(lanes).combine, rows_of(state, lanes)
+            result, changes = call_part(
+                "aggregator.", combine, messages, weights, state=own, context=round.at(lanes)
+            )
+            combined[lanes] = checked(result, messages.shape[1:], named(combine))
+            for name, values in changes.items():
+                changed.setdefault(name, state[name].copy())[lanes] = values
+        return combined, changed
+
+    def pace(self, scheduled: Any) -> Any:
+        """Return the share of its update that each lane takes, given the scheduler's."""
+        return scheduled
+
+    @property
+    def parts(self) -> list["Aggregator"]:
+        """This aggregator, after any that it wraps."""
+        return [self]
+
+
+class Wrapper(Aggregator):
+    """An aggregator around another. A subclass overrides the stage that it changes."""
+
+    inner: Aggregator = Aggregator()
+
+    def init(self, x: Floats) -> Arrays:
+        return self.inner.init(x)
+
+    def init_kept(self, x: Floats) -> Arrays:
+        return self.inner.init_kept(x)
+
+    def sums_suffice(self, everyone: bool) -> bool:
+        return self.inner.sums_suffice(everyone)
+
+    def admit(self, inbox: Inbox, round: Round) -> Inbox:
+        return self.inner.admit(inbox, round)
+
+    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+        return self.inner.aggregate(inbox, state, round)
+
+    def pace(self, scheduled: Any) -> Any:
+        return self.inner.pace(scheduled)
+
+    @property
+    def parts(self) -> list[Aggregator]:
+        return [*self.inner.parts, self]

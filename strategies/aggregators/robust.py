@@ -8,12 +8,12 @@ from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats
 from clients.support.parts import key
 from clients.uploads.clip import clipped
-from strategies.aggregators.base import Aggregator
+from strategies.aggregators.screening import Screening
 
 _WEISZFELD_STEPS = 20
 
 
-class Robust(Aggregator):
+class Robust(Screening):
     """With `nnm`, each message first becomes the mean of its n − f nearest, itself among them.
 
     That is from Allouah et al., "Fixing by Mixing". A round with too few clients for f lowers it.
@@ -21,8 +21,6 @@ class Robust(Aggregator):
 
     f: int | None = key(None, ge=0)
     nnm: bool = False
-
-    screens = True
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Any:
         raise NotImplementedError

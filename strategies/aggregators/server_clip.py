@@ -2,12 +2,15 @@
 
 import math
 
-from clients.support.arrays import Floats
-from clients.support.parts import Part, key
+from clients.protocol.rounds import Round
+from clients.support.arrays import Arrays, Floats
+from clients.support.parts import key
 from clients.uploads.clip import clipped, clipped_scale
+from strategies.aggregators.base import Wrapper
+from strategies.aggregators.inbox import Inbox
 
 
-class ServerClip(Part, deterministic=True):
+class ServerClip(Wrapper, deterministic=True):
     """Shortens the aggregate to `server_clip`, before any step multiplies it.
 
     This tames heavy tails, and unlike clipping each client it leaves the fixed point where it was.
@@ -18,5 +21,6 @@ class ServerClip(Part, deterministic=True):
     def step_scale(self, scale: float, on_gradients: bool) -> float:
         return clipped_scale(scale, self.server_clip, on_gradients)
 
-    def apply(self, aggregate: Floats) -> Floats:
-        return clipped(aggregate, self.server_clip)
+    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+        aggregate, changes = self.inner.aggregate(inbox, state, round)
+        return clipped(aggregate, self.server_clip), changes

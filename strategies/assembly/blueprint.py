@@ -215,6 +215,8 @@ class Blueprint:
             slots["aggregator"] = slots["aggregator"].with_keys(
                 {"_clip": values.get("clip")}, varying
             )
+        if outer := slots.pop("_server_clip", None):
+            slots["aggregator"] = outer.with_keys({"inner": slots["aggregator"]}, {})
         return algorithm.with_keys(slots, {})
 
 

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from clients.support.parts import Part, Rules
 from clients.support.sections import expectation
 
-SLOTS = ("sampler", "solver", "uploads", "aggregator", "server")
+SLOTS = ("sampler", "solver", "uploads", "aggregator", "server", "round_scheduler")
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,17 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Costs:
-    """Each is a number, or an array with one for each lane or recorded round."""
+    """Each field is a number, or an array with one for each lane or recorded round."""
 
     samples: Any = 0.0
     bytes_up: Any = 0.0
     bytes_down: Any = 0.0
     slowest_samples: Any = 0.0
-    """Adds up the samples of each round's slowest client, which the others wait for."""
+    """The samples of each round's slowest client, which the others wait for."""
     link_bytes: Any = 0.0
-    """Adds up the bytes on one client's link, both ways."""
+    """The bytes on one client's link, both ways."""
     discarded: Any = 0.0
-    """Counts the messages that were not finite, and were taken for zero."""
+    """The number of messages that were not finite, and were taken for zero."""
 
     def __iter__(self) -> Any:
         return iter(vars(self).values())

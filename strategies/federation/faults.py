@@ -1,53 +1,127 @@
-"""What faulty clients send. m and s are each coordinate's mean and deviation of the honest messages."""
+"""Faulty clients. m and s are each coordinate's mean and deviation of the honest messages."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
+from pydantic import Field
 
+from clients.cohorts.training import chunks
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support import streams
-from clients.support.arrays import Floats
+from clients.support.arrays import Floats, rows_of, split_like
+from clients.support.sections import NonNegative, Section
+from strategies.aggregators.base import Wrapper
+from strategies.aggregators.inbox import Inbox
 
 
-@dataclass(frozen=True)
-class Fault:
-    """The last `count` clients send, by `kind`:
-
-    sign_flip  the negative of their message
-    gaussian   N(0, scale²)
-    ipm        −scale·m, from Xie, Koyejo and Gupta, "Fall of Empires"
-    alie       m + scale·s, from Baruch, Baruch and Goldberg, "A Little Is Enough"
-    nan        nothing but NaN
-    """
+class Fault(Section):
+    """The last `count` clients send something else than their messages."""
 
     kind: str
-    count: int
-    scale: float = 1.0
+    count: Annotated[int, Field(ge=0)] = 1
 
-    @property
-    def reads_honest_messages(self) -> bool:
-        return self.kind in ("ipm", "alie")
+    is_random: ClassVar[bool] = False
+    reads_honest_messages: ClassVar[bool] = False
+
+    def forged(
+        self, own: Floats, faulty: Turns, honest: tuple[Floats, Turns], round: Round
+    ) -> Floats:
+        """Return what the `faulty` turns send in place of their `own` messages."""
+        raise NotImplementedError
 
     def forge(self, messages: Floats, turns: Turns, round: Round) -> Floats:
         """Return the listed turns' messages as they arrive."""
         first = int(np.searchsorted(turns.clients, len(round.weights) - self.count))
-        honest, faulty = turns.take(slice(first)), turns.take(slice(first, None))
-        if self.kind == "sign_flip":
-            forged = -messages[first:]
-        elif self.kind == "gaussian":
-            key, trials = streams.stream_key(round.stream, "faults"), round.trials[faulty.lanes]
-            forged = self.scale * streams.normals(
-                key, trials, faulty.clients, round.index, messages.shape[1]
-            )
-        elif self.kind == "nan":
-            forged = np.full_like(messages[first:], np.nan)
-        else:
-            mean, deviation = _moments(messages[:first], honest, len(round.trials))
-            forged = (mean + self.scale * deviation if self.kind == "alie" else -self.scale * mean)[
-                faulty.lanes
-            ]
+        honest = messages[:first], turns.take(slice(first))
+        forged = self.forged(messages[first:], turns.take(slice(first, None)), honest, round)
         return np.concatenate([messages[:first], forged])
+
+
+class SignFlip(Fault):
+    """The negative of their message."""
+
+    kind: Literal["sign_flip"]
+
+    def forged(
+        self, own: Floats, faulty: Turns, honest: tuple[Floats, Turns], round: Round
+    ) -> Floats:
+        return -own
+
+
+class NotANumber(Fault):
+    """Nothing but NaN."""
+
+    kind: Literal["nan"]
+
+    def forged(
+        self, own: Floats, faulty: Turns, honest: tuple[Floats, Turns], round: Round
+    ) -> Floats:
+        return np.full_like(own, np.nan)
+
+
+class GaussianFault(Fault):
+    """N(0, scale²)."""
+
+    kind: Literal["gaussian"]
+    scale: NonNegative = 1.0
+
+    is_random = True
+
+    def forged(
+        self, own: Floats, faulty: Turns, honest: tuple[Floats, Turns], round: Round
+    ) -> Floats:
+        key, trials = streams.stream_key(round.stream, "faults"), round.trials[faulty.lanes]
+        return self.scale * streams.normals(key, trials, faulty.clients, round.index, own.shape[1])
+
+
+class Ipm(Fault):
+    """−epsilon·m, from Xie, Koyejo and Gupta, "Fall of Empires"."""
+
+    kind: Literal["ipm"]
+    epsilon: NonNegative = 2.0
+
+    reads_honest_messages = True
+
+    def forged(
+        self, own: Floats, faulty: Turns, honest: tuple[Floats, Turns], round: Round
+    ) -> Floats:
+        return -self.epsilon * _moments(*honest, len(round.trials))[0][faulty.lanes]
+
+
+class Alie(Fault):
+    """m + z·s, from Baruch, Baruch and Goldberg, "A Little Is Enough"."""
+
+    kind: Literal["alie"]
+    z: float = 1.5
+
+    reads_honest_messages = True
+
+    def forged(
+        self, own: Floats, faulty: Turns, honest: tuple[Floats, Turns], round: Round
+    ) -> Floats:
+        mean, deviation = _moments(*honest, len(round.trials))
+        return (mean + self.z * deviation)[faulty.lanes]
+
+
+class Forged(Wrapper):
+    """An aggregator that gets the faulty clients' messages in place of the true ones."""
+
+    fault: Fault
+
+    def sums_suffice(self, everyone: bool) -> bool:
+        return False
+
+    def admit(self, inbox: Inbox, round: Round) -> Inbox:
+        forged = self.fault.forge(inbox.vectors, inbox.turns.listed(len(round.trials)), round)
+        inbox = self.inner.admit(replace(inbox, messages=split_like(forged, inbox.messages)), round)
+        if inbox.request.algorithm.overrides("remember"):  # both ends keep what was really sent
+            for rows, algorithm, state, client in chunks(None, inbox.request):
+                remembered = algorithm.remember(rows_of(inbox.messages, rows), state, client)
+                for name, values in remembered.items():
+                    inbox.client_changes[name][rows] = values
+        return inbox
 
 
 def _moments(messages: Floats, turns: Turns, lanes: int) -> tuple[Floats, Floats]:

@@ -26,6 +26,8 @@ from strategies.algorithm import UPDATE, Algorithm
 from strategies.assembly.blueprint import Blueprint
 from strategies.federation.server import Asked, Server
 from strategies.flower.conventional import SIZE_KEY, STEPPED_KEY, Layout, fault_of
+from strategies.samplers.sampling import Proportional
+from strategies.schedulers import Availability
 
 
 class TrainingOnly(Strategy):
@@ -116,7 +118,7 @@ class FlowerStrategy(TrainingOnly):
                 f"Flower's conventional records cannot carry {blueprint.name} with these keys: they ask "
                 "for a mean gradient or for local SGD, and clients keep no state. Run it in a scenario."
             )
-        if isinstance(algorithm.aggregator, TrimmedMean) and algorithm.aggregator.f is None:
+        if isinstance(rule := algorithm.aggregator.parts[0], TrimmedMean) and rule.f is None:
             raise ValueError(
                 "aggregate: trimmed_mean needs f, the number of faulty nodes to bear, or it trims nothing"
             )
@@ -151,7 +153,12 @@ class FlowerStrategy(TrainingOnly):
         H, step = algorithm.samples_per_round(self.H), np.array([float(self.step)])
         trial = np.zeros(1, np.int64)
         first = Round(0, self.num_rounds or 1, H, self._sizes, 0, step, schedule, "flower", trial)
-        self._server = Server(algorithm, Recipe("", {}, H, {}), first)
+        self._server = Server(
+            algorithm,
+            Recipe("", {}, H, {}),
+            first,
+            Availability(algorithm.sampler or Proportional()),
+        )
         self._state = self._server.begin(self._layout.flatten(arrays))
 
     def _enrol(self, arrays: ArrayRecord, grid: Grid) -> None:

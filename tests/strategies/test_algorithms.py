@@ -197,7 +197,7 @@ def test_participants_are_drawn_evenly_and_anew_for_each_trial_and_round():
     def weights(index):
         lanes = np.arange(20_000)
         round = Round(index, 2, 1, np.arange(1, 6) / 15, 2, lanes, Schedule(), "0", lanes)
-        turns, table = Uniform().turns(round, np.ones(5, int)), np.zeros((5, 20_000))
+        turns, table = Uniform().turns(round), np.zeros((5, 20_000))
         table[turns.clients, turns.lanes] = turns.weights
         return table
 

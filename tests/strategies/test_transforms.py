@@ -15,7 +15,7 @@ from clients.protocol.schedules import Schedule
 from clients.protocol.turns import Turns
 from fedbatch import parts
 from fedbatch.experiment import accounting
-from strategies.federation.faults import Fault
+from strategies.federation.faults import Alie, Ipm, SignFlip
 
 FIVE = np.array([(1, 2, -1), (2, 0, 1), (0, 3, 4), (4, -2, 3), (-9, 20, 8)], float)
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 1, "trials": 1}
@@ -59,9 +59,9 @@ def test_robust_rules_agree_with_flowers(n):
 @pytest.mark.parametrize(
     ("fault", "expected"),
     [
-        (Fault("alie", 1, 1.5), (4.311737691490, 4.076033673913, 5.076033673913)),
-        (Fault("ipm", 1, 2), (-3.5, -1.5, -3.5)),
-        (Fault("sign_flip", 1), (9, -20, -8)),
+        (Alie(kind="alie", z=1.5), (4.311737691490, 4.076033673913, 5.076033673913)),
+        (Ipm(kind="ipm", epsilon=2), (-3.5, -1.5, -3.5)),
+        (SignFlip(kind="sign_flip"), (9, -20, -8)),
     ],
 )
 def test_faults_by_hand(fault, expected):
@@ -261,3 +261,16 @@ def test_privacy_needs_its_extra_and_is_never_deployed(monkeypatch):
         fedbatch.run(name, runtime="deployment")
     monkeypatch.setitem(sys.modules, "dp_accounting", None)
     assert "[privacy]" in command("run", name, status=2).stderr
+
+
+def test_privacy_clips_every_array_that_an_algorithm_adds_to_its_message():
+    class Telling(fedbatch.Algorithm):
+        def client_update(self, x, state, client):
+            message, changes = super().client_update(x, state, client)
+            return message | {"secret": np.full((len(x), 1), 1e6)}, changes
+
+        def server_update(self, aggregate, state, round):
+            return {"x": 0 * state["x"] + aggregate["secret"]}
+
+    private = {"kind": Telling, "step": 0.1, "clip": 2, "privacy": {"noise_multiplier": 1e-6}}
+    np.testing.assert_allclose(run(K=1, strategies=private).models[0]["x"], 2, rtol=1e-5)

@@ -76,7 +76,10 @@ def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
     """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
     for scenario in scenarios:
         blueprints = (method.blueprint for method in scenario.strategies)
-        if any(isinstance(each.build(each.checked()).aggregator, Private) for each in blueprints):
+        if any(
+            isinstance(each.build(each.checked()).aggregator.parts[0], Private)
+            for each in blueprints
+        ):
             raise source.error(
                 "strategies",
                 "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "

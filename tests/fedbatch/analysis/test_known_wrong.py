@@ -43,14 +43,6 @@ def test_a_solver_that_stops_early_is_billed_what_it_drew(work):
         assert (row["samples"], row["seconds"]) == (drawn.sum(), drawn.max(axis=1).sum())
 
 
-SIDE = """
-import fedbatch
-class Telling(fedbatch.Algorithm):
-    side_messages = ("size",)
-    def client_update(self, x, state, client):
-        message, changes = super().client_update(x, state, client)
-        return message | {"size": abs(message["update"]).sum(axis=1, keepdims=True)}, changes
-"""
 PRIVATE = {"kind": "batched_fl", "step": 0.1, "clip": 1, "privacy": {"noise_multiplier": 2}}
 
 
@@ -59,7 +51,6 @@ PRIVATE = {"kind": "batched_fl", "step": 0.1, "clip": 1, "privacy": {"noise_mult
     [
         ({}, "forge their messages from the honest ones"),
         ({"faulty": "alie"}, "forge their messages from the honest ones"),
-        ({"faulty": None, "strategies": PRIVATE | {"kind": "side.py:Telling"}}, "side_messages"),
         (
             {"faulty": None, "dropout": 0.1, "strategies": PRIVATE | {"output": "average"}},
             "who took",
@@ -67,7 +58,6 @@ PRIVATE = {"kind": "batched_fl", "step": 0.1, "clip": 1, "privacy": {"noise_mult
     ],
 )
 def test_epsilon_is_refused_where_it_does_not_hold(settings, reason):
-    Path("side.py").write_text(SIDE)
     with pytest.raises(fedbatch.InputError, match=f"privacy: cannot cover .*{reason}"):
         case("private-forgers", **settings)
 

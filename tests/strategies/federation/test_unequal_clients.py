@@ -14,8 +14,10 @@ from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
 from clients.protocol.turns import Turns
 from strategies.fedavg import FedAvg
-from strategies.federation.server import Conditions, Server
-from strategies.samplers.sampling import SAMPLERS, ClientSampler, attendance, chances
+from strategies.federation.server import Server
+from strategies.samplers.base import ClientSampler
+from strategies.samplers.sampling import SAMPLERS, chances
+from strategies.schedulers import Availability, WaitForAll
 
 WEIGHTS = np.array([60, 1, 20, 4, 15]) / 100
 LANES = 40_000
@@ -53,7 +55,7 @@ def test_a_round_has_its_number_of_clients_whose_weights_sum_to_1_and_are_right_
     count, expected
 ):
     np.testing.assert_allclose(chances(WEIGHTS, count), expected)
-    weights = table(SAMPLERS["proportional"].turns(round_of(count), ONES))
+    weights = table(SAMPLERS["proportional"].turns(round_of(count)))
     assert ((weights > 0).sum(axis=0) == count).all()
     np.testing.assert_allclose(weights.sum(axis=0), 1)
     assert_mean(weights, WEIGHTS)
@@ -76,8 +78,8 @@ def test_over_every_pattern_of_dropouts_the_clients_count_by_their_weights(dropo
 @pytest.mark.parametrize(("count", "dropout"), [(2, 0), (2, 0.5), (5, 0.5)])
 def test_the_model_and_its_buffers_rest_at_the_weighted_mean(sampling, count, dropout):
     own = np.array([0.0, 50, 3, 10, 1])
-    conditions = Conditions(SAMPLERS[sampling], dropout=dropout)
-    server = Server(FedAvg(), Recipe("", {}, 1, {}), round_of(count), conditions=conditions)
+    clients = Availability(SAMPLERS[sampling], dropout=dropout)
+    server = Server(FedAvg(), Recipe("", {}, 1, {}), round_of(count), clients)
     mean = np.full((LANES, 1), WEIGHTS @ own)
     state = server.begin(mean, mean)
     asked = server.ask(state, 0)
@@ -94,7 +96,7 @@ def test_a_sampler_of_ones_own_gains_no_bias_from_dropouts():
         def choose(self, round):
             return np.tile(round.weights[:, None], len(round.trials))
 
-    present = attendance(Everyone(), round_of(5), ONES, 0.5, leans=False)
+    present = WaitForAll().attendance(Availability(Everyone(), 0.5), round_of(5))
     counted = table(present.answering) * present.pace[:, 0]
     assert_mean(counted - WEIGHTS[:, None] * counted.sum(axis=0), 0)
 

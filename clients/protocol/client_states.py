@@ -10,18 +10,23 @@ from clients.support.arrays import Arrays, Floats, Ints, rows_of
 
 @dataclass
 class ClientStates:
-    """It grows with the clients seen. Until its first turn, a client has its lane's first state."""
+    """Named arrays for each client and lane. It grows with the clients seen.
+
+    Until its first turn, a client has its lane's first state.
+    """
 
     rows: Arrays
-    """Has each lane's first state, and after those a row for each client and lane seen."""
+    """Each lane's first state, and after those a row for each client and lane seen."""
     row_of: Ints
-    """Has each client's row in each lane, as [M, lanes]."""
+    """Each client's row in each lane, as [M, lanes]."""
     used: int
     totals: Arrays
-    """Has the weighted sums over all clients that the algorithm needs."""
+    """The weighted sums over all clients that the algorithm needs."""
 
     @classmethod
-    def begin(cls, first: Arrays, M: int, lanes: int, summed: tuple[str, ...]) -> "ClientStates":
+    def begin(
+        cls, first: Arrays, M: int, lanes: int, summed: tuple[str, ...] = ()
+    ) -> "ClientStates":
         row_of = np.tile(np.arange(lanes), (M if first else 0, 1))
         rows = {name: np.array(values, dtype=float) for name, values in first.items()}
         return cls(rows, row_of, lanes, {name: rows[name].copy() for name in summed})
