@@ -21,6 +21,7 @@ from fedbatch.tails.exact_law import is_gaussian
 from fedbatch.tails.quadratic_form import Mixture
 from fedbatch.tails.rare_events import RareEvents
 from fedbatch.tails.subset_simulation import Effort, trusted
+from fedbatch.tuning.stages import stream_of
 
 TRIALS_REACH = 1e-5
 """Is the least δ for which the planner runs plain trials."""
@@ -144,7 +145,7 @@ class Quantiles:
             Job(
                 spec,
                 info.description,
-                f"{cell.seed}/{purpose}" + f" {instance}" * bool(instance),
+                stream_of(cell, purpose, instance),
                 {"step": tuple(blank.values["step"] for blank in blanks)},
                 range(-(-trials // len(cell.specs))),
                 roles=(),

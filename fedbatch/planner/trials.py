@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from fedbatch.analysis.costs import spent
-from fedbatch.base.progress import Status, Watcher, unwatched
-from fedbatch.engine.cache import Cache
+from fedbatch.base.progress import Status, Watcher
 from fedbatch.experiment.cells import Job, RunSpec
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.search_space import Axis, Search
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.tuning.heat import Tried
-from fedbatch.tuning.stages import tune_and_run
+from fedbatch.tuning.stages import tune
 from fedbatch.tuning.tuner import Tuner
 from strategies.federation.costs import Costs
 
@@ -37,7 +36,7 @@ class Bench:
     def __init__(self, planned: PlannedCell, delta: float, watcher: Watcher) -> None:
         self.delta, self.watcher = delta, watcher
         self.trials = max(math.ceil(20 / delta), 400) if delta >= TRIALS_REACH else 0
-        self.runtime = LocalRuntime(Cache(None, "local"), unwatched, None)
+        self.runtime = LocalRuntime()
         self.quantiles = Quantiles(planned, delta, self.runtime)
         self.measured: dict[tuple[str, int, int], Candidate] = {}
         self.confirmations = 0
@@ -136,22 +135,12 @@ class Bench:
         search = planned.cell.search
         assert search
         budget = planned.scenario.tune.budget or min(search.budget, _TUNING_RUNS)
-        metric = self.quantiles.recorded
-        asked = {"tuned_for": metric, "metric": metric, "statistic": "median"}
-        bare = {
-            "trials": 1,
-            "curve_points": 0,
-            "curve_trials": 0,
-            "every_gradient": False,
-            "twins": False,
-        }
-        cell = _quick(planned).cell.model_copy(
-            update={"search": search.model_copy(update={"budget": budget}), **asked, **bare}
-        )
-        (done,) = tune_and_run([cell], self.runtime)
-        assert done.tuning
-        median = next(tried.score for tried in done.tuning.tried if tried.values == done.tuned)
-        return Candidate(planned, done.tuned, median - float(np.mean(self.quantiles.optima)))
+        asked: dict[str, Any] = {"tuned_for": self.quantiles.recorded, "statistic": "median"}
+        asked |= {"search": search.model_copy(update={"budget": budget})}
+        cell = _quick(planned).cell.model_copy(update=asked)
+        tuning = tune([cell], [[info.description for info in planned.infos]], self.runtime)[0]
+        median = next(tried.score for tried in tuning.tried if tried.values == tuning.chosen)
+        return Candidate(planned, tuning.chosen, median - float(np.mean(self.quantiles.optima)))
 
     def _for_the_tail(self, known: Candidate, trials: int) -> Candidate:
         """Return the setting at the step that wins a race for the least quantile."""

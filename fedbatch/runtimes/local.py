@@ -13,7 +13,7 @@ from clients.cohorts.cohort import Cohort
 from clients.kernels.jit import is_compiling
 from clients.protocol.replies import Description
 from clients.support.files import require_unchanged
-from fedbatch.base.progress import Reading, Status, Watcher
+from fedbatch.base.progress import Reading, Status, Watcher, unwatched
 from fedbatch.engine.blocks import nanoseconds_a_round, run_block, split_into_blocks
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.following import Follower
@@ -35,8 +35,11 @@ class Running(NamedTuple):
 
 
 class LocalRuntime:
-    def __init__(self, cache: Cache, watcher: Watcher, threads: int | None) -> None:
-        self.cache, self.watcher, self.threads = cache, watcher, threads or usable_cores()
+    def __init__(
+        self, cache: Cache | None = None, watcher: Watcher = unwatched, threads: int | None = None
+    ) -> None:
+        self.cache = cache or Cache(None, "local")
+        self.watcher, self.threads = watcher, threads or usable_cores()
         self._lock = threading.Lock()
         self._built = lru_cache(maxsize=16)(whole_cohort)
 

@@ -18,6 +18,7 @@ from strategies.federation.costs import Costs
 class Tuning:
     """What a cell's search tried and spent."""
 
+    chosen: Configuration = field(default_factory=dict)
     tried: list[Tried] = field(default_factory=list)
     runs: int = 0
     stages: int = 0
@@ -29,8 +30,11 @@ class CellOutcome:
     outcomes: list[Outcome]
     """The outcome on each instance."""
     step: float
-    tuned: Configuration
     tuning: Tuning | None
+
+    @property
+    def tuned(self) -> Configuration:
+        return self.tuning.chosen if self.tuning else {}
 
     @property
     def outcome(self) -> Outcome:
@@ -50,6 +54,25 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     problems = {spec.problem: spec for cell in cells for spec in cell.specs}
     described = dict(zip(problems, runtime.describe(list(problems.values())), strict=True))
     descriptions = [[described[spec.problem] for spec in cell.specs] for cell in cells]
+    tunings = tune(cells, descriptions, runtime)
+    finals = {
+        i: [
+            final_job(cell, own, tunings[i].chosen if i in tunings else {}, instance)
+            for instance, own in enumerate(descriptions[i])
+        ]
+        for i, cell in enumerate(cells)
+    }
+    outcomes = iter(runtime.execute("Running trials", _followed(finals)))
+    return [
+        CellOutcome([next(outcomes) for _ in jobs], jobs[0].values["step"][0], tunings.get(i))
+        for i, jobs in finals.items()
+    ]
+
+
+def tune(
+    cells: list[Cell], descriptions: list[list[Description]], runtime: Runtime
+) -> dict[int, Tuning]:
+    """Return the search of each cell that has one, by its index. All share each stage's rounds."""
     tuners = {i: tuner for i, cell in enumerate(cells) if (tuner := tuner_of(cell))}
     records = {i: Tuning() for i in tuners}
     stages = max((tuner.stages for tuner in tuners.values()), default=0)
@@ -68,20 +91,7 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
                 record.costs = sum((result.totals.costs for result in results), record.costs)
             record.runs += sum(job.lanes for job in jobs[i])
             record.stages += bool(own)
-            record.tried = tuners[i].tried
-
-    chosen = [tuners[i].best.values if i in tuners else {} for i in range(len(cells))]
-    finals = [
-        [final_job(cell, own, values, instance) for instance, own in enumerate(all_own)]
-        for cell, all_own, values in zip(cells, descriptions, chosen, strict=True)
-    ]
-    outcomes = iter(runtime.execute("Running trials", _followed(dict(enumerate(finals)))))
-    return [
-        CellOutcome(
-            [next(outcomes) for _ in own], own[0].values["step"][0], chosen[i], records.get(i)
-        )
-        for i, own in enumerate(finals)
-    ]
+    return {i: replace(records[i], chosen=t.best.values, tried=t.tried) for i, t in tuners.items()}
 
 
 def _followed(jobs: dict[int, list[Job]]) -> list[Job]:
@@ -132,7 +142,7 @@ class _EntryJobs:
                 job = Job(
                     spec.model_copy(update={"metrics": metric.kinds_to_ask}),
                     descriptions[instance],
-                    _stream(cell, "tune", instance),
+                    stream_of(cell, "tune", instance),
                     lanes,
                     range(entry.trials // self.instances),
                     every_gradient=metric == MEAN_GRADIENT_NORM,
@@ -155,7 +165,7 @@ def final_job(cell: Cell, description: Description, tuned: Configuration, instan
     return Job(
         cell.specs[instance].with_values(tuned),
         description,
-        _stream(cell, "run", instance),
+        stream_of(cell, "run", instance),
         {"step": (tuned.get("step", cell.step or 0.0),)},
         range(cell.trials),
         cell.curve_points,
@@ -166,5 +176,5 @@ def final_job(cell: Cell, description: Description, tuned: Configuration, instan
     )
 
 
-def _stream(cell: Cell, purpose: str, instance: int) -> str:
+def stream_of(cell: Cell, purpose: str, instance: int) -> str:
     return f"{cell.seed}/{purpose}" + f" {instance}" * bool(instance)
