@@ -236,7 +236,7 @@ def plan(
     from fedbatch.cli.progress import progress
 
     with progress() as watcher:
-        from fedbatch.planner.advice import advise, describe, write_choice
+        from fedbatch.planner.advice import advise, write_choice
         from fedbatch.planner.search import Goal
         from fedbatch.scenario.source import parse_settings, read_source
 
@@ -244,12 +244,11 @@ def plan(
             raise InputError(f"{out} already exists. Choose another --out.")
         source = read_source(scenario, parse_settings(settings or []))
         advice = advise(source, Goal(delta, target, max_rounds), watcher)
-    display.warn(advice["warnings"])
-    print(
-        json.dumps(advice, indent=1)
-        if as_json
-        else "\n".join(map(printable, describe(advice).split("\n")))
-    )
+    display.warn(advice.warnings)
+    if as_json:
+        print(json.dumps(advice.to_json(), indent=1))
+    else:
+        print(*map(printable, advice.lines()), sep="\n")
     if out:
         write_choice(advice, out)
         print(f"Wrote {out}", file=sys.stderr)

@@ -1,6 +1,5 @@
-"""The planner's answer: a choice, the theorem's prescription beside it, and a scenario to run."""
+"""From a scenario and a goal to the planner's choice, and a scenario that runs it."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,28 +7,22 @@ from typing import Any
 from clients.support.errors import DataError
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
-from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
+from fedbatch.base.numbers import strict
 from fedbatch.base.progress import Watcher
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.experiment import rare_runs
 from fedbatch.experiment.plan import Plan, make_plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.metric import TEST_LOSS
+from fedbatch.planner.answer import Advice, Setting
 from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.planner.trials import Bench
-from fedbatch.results.settings import tuned_text
 from fedbatch.scenario.source import Source
 from strategies.aggregators import Private
 
-_BASES = {
-    "exact": "This answer is exact: it comes from the law of the error, and no sampling.",
-    "certified": "This answer is certified: a proven bound holds it.",
-    "estimated": "This answer is estimated: it comes from simulation, and is no guarantee.",
-}
 
-
-def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
+def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
     if source.data.get("sweep"):
         raise source.error(
             "sweep", "the planner searches H and K itself. Remove it, with --set sweep=null."
@@ -71,21 +64,9 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> dict[str, Any]:
     choice = meeting or search.most_accurate()
     if choice.unknown:
         raise _too_rare(f"further out the quantile is unknown, since {choice.unknown}")
-    described, warnings = _described(choice, bench, goal.target), list(bench.quantiles.warnings)
-    return strict(
-        {
-            **vars(goal),
-            "T": T,
-            "metric": bench.quantiles.metric.name,
-            "trials": choice.trials,
-            "reached": choice.high <= goal.target if goal.target else None,
-            "basis": described["basis"],
-            "warnings": warnings,
-            "choice": described,
-            "theory": _prescribed(plan, T, bench),
-            "scenario": _scenario(plan, choice, goal, bench),
-        }
-    )
+    chosen, warnings = _setting(choice, bench, goal.target), list(bench.quantiles.warnings)
+    theory, keys = _prescribed(plan, T, bench), _scenario(plan, choice, goal, bench)
+    return Advice(goal, T, bench.quantiles.metric.name, warnings, chosen, theory, keys)
 
 
 def _too_rare(reason: str) -> InputError:
@@ -127,33 +108,16 @@ def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
     return _variant(plan, T, 1, list(methods.values())).planned_cells
 
 
-def _prescribed(plan: Plan, T: int, bench: Bench) -> dict[str, Any] | None:
+def _prescribed(plan: Plan, T: int, bench: Bench) -> Setting | None:
     if not plan.planned_cells[0].info.reference.L:
         return None
-    (planned,) = _variant(
-        plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}]
-    ).planned_cells
-    assert isinstance(planned.cell.step, float)
-    return _described(bench.confirm(planned, {"step": planned.cell.step}, rough=True), bench)
+    prescribed = _variant(plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}])
+    (planned,) = prescribed.planned_cells
+    return _setting(bench.confirm(planned, {"step": planned.cell.step}, rough=True), bench)
 
 
-def _described(setting: Candidate, bench: Bench, target: float | None = None) -> dict[str, Any]:
-    spec, bound = setting.planned.cell.spec, bench.quantiles.bound(setting)
-    proven = setting.means == "chernoff" or (bound is not None and bound <= (target or 0))
-    named = {"strategy": spec.kind, "label": setting.planned.label, "H": spec.H, "K": spec.K}
-    tail = {"value": setting.value, "low": setting.low, "high": setting.high}
-    tail = dict.fromkeys(tail, math.nan) if setting.unknown else tail
-    return named | {
-        "step": setting.values["step"],
-        "tuned": setting.values,
-        **bench.costs_of(setting),
-        "quantile": tail,
-        "trials": setting.trials,
-        "basis": "exact" if setting.means == "exact" else "certified" if proven else "estimated",
-        "means": setting.means,
-        "unknown": setting.unknown or None,
-        "bound": bound,
-    }
+def _setting(found: Candidate, bench: Bench, target: float | None = None) -> Setting:
+    return Setting(found, bench.costs_of(found), bench.quantiles.bound(found), target)
 
 
 def _scenario(plan: Plan, choice: Candidate, goal: Goal, bench: Bench) -> dict[str, Any]:
@@ -175,55 +139,8 @@ def _scenario(plan: Plan, choice: Candidate, goal: Goal, bench: Bench) -> dict[s
     return keys | {"description": f"The planner's choice for {plan.source.name}."}
 
 
-def describe(advice: dict[str, Any]) -> str:
-    chance = f"with probability {percent(1 - advice['delta'])}"
-    budget = f"T = {advice['T']:,}" + (
-        f" and {counted(advice['max_rounds'], 'round')}" if advice["max_rounds"] else ""
-    )
-    if advice["reached"]:
-        opening = f"The cheapest setting found with {advice['metric']} below {short(advice['target'])} {chance}:"
-    elif advice["target"]:
-        opening = (
-            f"No setting within {budget} reaches {advice['metric']} {short(advice['target'])} {chance}. "
-            "The best found:"
-        )
-    else:
-        opening = f"The setting found with the least {advice['metric']} {chance}, within {budget}:"
-    lines = [opening, *_lines(advice["choice"], advice), _BASES[advice["basis"]]]
-    if advice["theory"]:
-        lines += ["The theorem prescribes:", *_lines(advice["theory"], advice)]
-    return "\n".join(lines)
-
-
-def _lines(setting: dict[str, Any], advice: dict[str, Any]) -> list[str]:
-    value, low, high = (short(setting["quantile"][key]) for key in ("value", "low", "high"))
-    found = {
-        "exact": f"{value}, exact",
-        "chernoff": f"at most {value}, by Chernoff's bound",
-        "trials": f"{value} [{low}, {high}], on {setting['trials']:,} fresh trials",
-        "subset": f"about {value}, by subset simulation" + f" ({low} to {high})" * (low != high),
-    }
-    quantile = (
-        f"unknown, since {setting['unknown']}" if setting["unknown"] else found[setting["means"]]
-    )
-    is_bounded = setting["bound"] is not None and setting["means"] in ("trials", "subset")
-    proven = f", and provably at most {short(setting['bound'])}" * is_bounded
-    costs = [
-        counted(setting["rounds"], "round"),
-        counted(round(setting["samples"]), "sample"),
-        byte_size(setting["bytes"]),
-    ]
-    if setting["seconds"] is not None:
-        costs.append(duration(setting["seconds"]))
-    return [
-        f"  {setting['label']} with H = {setting['H']:,}, K = {setting['K']:,} and {tuned_text(setting['tuned'])}",
-        f"  {percent(1 - advice['delta'])} quantile {quantile}{proven}",
-        f"  cost: {', '.join(costs)}",
-    ]
-
-
-def write_choice(advice: dict[str, Any], path: Path) -> None:
+def write_choice(advice: Advice, path: Path) -> None:
     try:
-        write_atomically(path, to_yaml(advice["scenario"]))
+        write_atomically(path, to_yaml(strict(advice.scenario)))
     except OSError as error:
         raise RunError(f"cannot write {path}: {error.strerror}") from None

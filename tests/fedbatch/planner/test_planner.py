@@ -7,7 +7,7 @@ from support import SMALL, command, write_scenario
 
 import fedbatch
 from fedbatch.base.progress import unwatched
-from fedbatch.planner.advice import advise, describe
+from fedbatch.planner.advice import advise
 from fedbatch.planner.search import Goal
 from fedbatch.scenario.source import read_source
 
@@ -28,7 +28,8 @@ def least_error(K):
 
 
 def advice(keys, target=None, max_rounds=None, delta=0.05):
-    return advise(read_source(keys), Goal(delta, target, max_rounds), unwatched)
+    found = advise(read_source(keys), Goal(delta, target, max_rounds), unwatched)
+    return found.to_json() | {"text": "\n".join(found.lines())}
 
 
 @pytest.mark.slow
@@ -76,7 +77,7 @@ def test_with_rounds_alone_it_finds_the_least_error():
 
 def test_a_target_out_of_reach_is_said_to_be():
     found = advice(SMALL, target=1e-9)
-    assert found["reached"] is False and "No setting within T = 18 reaches" in describe(found)
+    assert found["reached"] is False and "No setting within T = 18 reaches" in found["text"]
     assert found["choice"]["quantile"]["value"] < 0.1
 
 
@@ -120,7 +121,7 @@ def test_one_in_a_billion_is_exact_where_there_is_a_law():
     floor = -np.expm1(-1) / 2 / 96 * np.log(1e9)
     found = advice(FLOOR, target=1.03 * floor, delta=1e-9)
     assert (found["basis"], found["reached"], found["choice"]["K"]) == ("exact", True, 1)
-    assert "This answer is exact" in describe(found)
+    assert "This answer is exact" in found["text"]
     (row,) = fedbatch.run(found["scenario"]).summary["results"]
     assert row["final"]["suboptimality"]["tail"][0]["exact"] == found["choice"]["quantile"]["value"]
     assert found["choice"]["quantile"]["value"] == pytest.approx(floor, rel=0.03)
@@ -129,7 +130,7 @@ def test_one_in_a_billion_is_exact_where_there_is_a_law():
 def test_under_another_light_noise_it_is_certified():
     found = advice(FLOOR | {"noise": "uniform"}, target=0.2, delta=1e-9)
     assert found["basis"] == "certified" and found["choice"]["bound"] <= 0.2
-    assert "at most" in describe(found)
+    assert "at most" in found["text"]
 
 
 CLIPPED = {"strategies": {"kind": "batched_fl", "server_clip": 1e9}}  # has no exact law
@@ -138,7 +139,7 @@ CLIPPED = {"strategies": {"kind": "batched_fl", "server_clip": 1e9}}  # has no e
 def test_without_a_law_it_is_estimated_and_the_estimate_is_near_the_truth():
     found = advice(FLOOR | CLIPPED | {"M": 8, "T": 4}, max_rounds=2, delta=1e-6)
     assert found["basis"] == "estimated" and found["scenario"]["rare_events"]
-    assert "no guarantee" in describe(found)
+    assert "no guarantee" in found["text"]
     plain = {"kind": "batched_fl", "step": found["choice"]["step"]}
     (row,) = fedbatch.run(found["scenario"] | {"strategies": plain, "rare_events": False}).summary[
         "results"
