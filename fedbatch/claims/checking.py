@@ -1,6 +1,7 @@
 """Running the claims, and storing what was found."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,29 @@ from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import strict
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.claims import convergence, generalization, levels, noise, pl_risk, reach, stability
-from fedbatch.claims.runner import Claim, ClaimRunner
+from fedbatch.claims.claim import Claim, Finding
+from fedbatch.claims.runner import ClaimRunner
 from fedbatch.report.page import render_claims
 from fedbatch.results.folder import REPORT
 from fedbatch.results.ownership import Manifest, write_exports
 
 _FINDINGS = "claims.json"
 
+_PAPERS = {
+    "High-Probability Convergence of SGD via Batched Updates": (noise, convergence, reach),
+    "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization": (
+        stability,
+        generalization,
+        pl_risk,
+        levels,
+    ),
+}
 CLAIMS = {
-    claim.name: (part.PAPER.title, claim)
-    for part in (noise, convergence, reach, stability, generalization, pl_risk, levels)
-    for claim in part.PAPER.claims
+    name: (paper, claim)
+    for paper, modules in _PAPERS.items()
+    for module in modules
+    for name, claim in vars(module).items()
+    if isinstance(claim, Claim)
 }
 
 
@@ -34,7 +47,7 @@ def check_claims(only: list[str], seed: int, watcher: Watcher) -> dict[str, Any]
     for done, name in enumerate(names):
         watcher(Status("Checking claims", done / len(names), name))
         paper, claim = CLAIMS[name]
-        words = {key: value for key, value in vars(claim).items() if key != "experiment"}
+        words = {"name": name} | asdict(claim)
         runner = ClaimRunner(seed)
         found = _finding(claim, runner) | {"scenarios": runner.scenarios}
         command = f"fedbatch claims --only {name} --seed {seed}"
@@ -48,16 +61,8 @@ def _finding(claim: Claim, runner: ClaimRunner) -> dict[str, Any]:
         found = claim.experiment(runner)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         # Broken code can leave nothing to measure, and the other claims still deserve their turn.
-        nothing = {"x": "", "y": "", "lines": {"nothing": [("", 0)]}}
-        found_nothing = {
-            "measured": f"the experiment broke down: {error!r}",
-            "control": "not reached",
-        }
-        return {
-            "verdict": "inconclusive",
-            "control_failed": False,
-            "figure": nothing,
-        } | found_nothing
+        cause = f"the experiment broke down: {error!r}"
+        found = Finding(None, cause, False, "not reached", "", "", {"nothing": [("", 0)]})
     return {
         "verdict": "inconclusive" if found.held is None else "held" if found.held else "refuted",
         "measured": found.measured,

@@ -6,23 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.claims.quadratic import QUADRATIC, TITLE, closed_form, squares, verdicts
-from fedbatch.claims.runner import (
-    ClaimRunner,
-    Control,
-    Finding,
-    Paper,
-    Sabotage,
-    cloned,
-    is_at,
-    of_levels,
-    repeated,
-    slope,
-    span,
-)
+from fedbatch.claims.claim import Claim, Control, Finding
+from fedbatch.claims.measures import is_at, of_levels, slope, span
+from fedbatch.claims.quadratic import QUADRATIC, closed_form, squares, verdicts
+from fedbatch.claims.runner import ClaimRunner, Sabotage, cloned, repeated
 from fedbatch.results.summary import Row
-
-PAPER = Paper(TITLE)
 
 BUMP = QUADRATIC | {"objective": {"kind": "bump", "dim": 10}}
 CLIENTS = [1, 4, 16, 64]
@@ -91,38 +79,38 @@ _ENOUGH_SAMPLES = "It needs 4κ·ln(MT) ≤ T, which the paper does not say."
 _LOOSE = "Even Student noise stays under the published bound. The slope and the level are the test."
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 3",
     "Once the start is forgotten, the error falls as 1/H.",
     caveat=_LOOSE,
     setup="The quadratic in ten dimensions with κ = 4, one client, K = 100 and H from 1 to 1,024.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def batching(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | {"K": 100, "sweep": {"H": [4**n for n in range(6)]}}
     return _rate(runner, keys, -1, "one sample repeated H times", repeated)
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 1",
     "Under strong convexity or PL, the last iterate's error is of order ln(T)·ln(T/δ)/T.",
     _ENOUGH_SAMPLES,
     _LOOSE,
     setup="The quadratic in ten dimensions with κ = 4, one client, the theorem's K and T from 4⁵ to 4⁹.",
-    control=Control.IGNORED,
+    control_kind=Control.IGNORED,
 )
 def strongly_convex_rate(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | _LONG | {"sweep": {"T": [4**n for n in range(5, 10)]}}
     return _rate(runner, keys, -1, "K fixed at 4", {"K": 4}, per_round=True)
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 1 under PL",
     "That rate needs no convexity: the PL inequality is enough.",
     _ENOUGH_SAMPLES,
     _LOOSE,
     setup="wiggle, x² + 3·sin²x in ten dimensions, from where it is concave, with T from 4⁸ to 4¹¹.",
-    control=Control.IGNORED,
+    control_kind=Control.IGNORED,
 )
 def pl_rate(runner: ClaimRunner) -> Finding:
     def level(row: Row) -> float:
@@ -134,26 +122,26 @@ def pl_rate(runner: ClaimRunner) -> Finding:
     return _rate(runner, keys, -1, "K fixed at 8", {"K": 8}, per_round=True, level=level)
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 2",
     "Without convexity, the mean squared gradient is of order ln(T/δ)/√T.",
     "The paper allows any step up to 1/(2L), but its constant needs exactly that step.",
     "This tests the term of the start, r₀/K. Theorem 4's experiment tests that of the noise.",
     setup="bump, x²/(1 + x²) in ten dimensions, with the theorem's K and T from 4⁴ to 4⁸.",
-    control=Control.IGNORED,
+    control_kind=Control.IGNORED,
 )
 def nonconvex_rate(runner: ClaimRunner) -> Finding:
     keys = BUMP | {"K": "theory", "sweep": {"T": [4**n for n in range(4, 9)]}}
     return _rate(runner, keys, -0.5, "K fixed at 16", {"K": 16}, level=None)
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 3",
     "M clients divide the error by M.",
     _ENOUGH_SAMPLES,
     _LOOSE,
     setup="The quadratic in ten dimensions with κ = 4, the theorem's K, T = 4⁷ and 1 to 64 clients.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def linear_speedup(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | _LONG | {"T": 4**7, "sweep": {"M": CLIENTS}}
@@ -162,13 +150,13 @@ def linear_speedup(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 4",
     "Without convexity, M clients divide it by √M.",
     "It needs M ≤ T.",
     "From a far start the slope is −0.5 even without noise, so this run starts at the minimum.",
     setup="bump in ten dimensions from its minimum, σ = 0.2, the theorem's K, T = 4,096 and 1 to 64 clients.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def nonconvex_speedup(runner: ClaimRunner) -> Finding:
     def level(row: Row) -> float:

@@ -12,21 +12,11 @@ import numpy as np
 from clients.protocol.requests import Train
 from clients.protocol.schedules import Schedule
 from clients.support.arrays import Floats
-from fedbatch.claims.runner import (
-    ClaimRunner,
-    Control,
-    Finding,
-    Paper,
-    Sabotage,
-    is_at,
-    mean,
-    of_levels,
-    span,
-)
-from fedbatch.claims.sphere import TITLE, local, minibatch, one_row, theorem
+from fedbatch.claims.claim import Claim, Control, Finding
+from fedbatch.claims.measures import is_at, mean, of_levels, span
+from fedbatch.claims.runner import ClaimRunner, Sabotage
+from fedbatch.claims.sphere import local, minibatch, theorem
 from fedbatch.results.summary import Row
-
-PAPER = Paper(TITLE)
 
 
 @dataclass(frozen=True)
@@ -95,30 +85,27 @@ def _risk_levels(
     fault: Sabotage,
 ) -> Finding:
     rows, broken = (
-        {
-            name: one_row(runner, keys | {"trials": 4000}, sabotage)
-            for name, (keys, _) in cases.items()
-        }
+        {name: runner.row(keys | {"trials": 4000}, sabotage) for name, (keys, _) in cases.items()}
         for sabotage in (None, fault)
     )
     levels = [run.excess_risk for _, run in cases.values()]
     return _at_levels(rows, list(broken.values()), control, levels, "excess_risk")
 
 
-@PAPER.claim(
+@Claim(
     "Theorems 3 and 10: the level",
     "The excess risk is that of fresh draws from all n examples, to its constant.",
     setup="Least squares in one dimension with n = 64, b = 4 and 64 updates, at each theorem's step.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def whole_training_set(runner: ClaimRunner) -> Finding:
     cases: Any = {"minibatch SGD": (minibatch, 3, 1 / 2), "local SGD": (local, 10, 1 / 8)}
     rows, halved, levels = {}, [], []
     for name, (keys, number, step) in cases.items():
-        rows[name] = one_row(runner, keys(64, 4, 64, theorem(number), dim=1) | {"trials": 4000})
+        rows[name] = runner.row(keys(64, 4, 64, theorem(number), dim=1) | {"trials": 4000})
         half = keys(32, 4, 64, step, dim=1) | {"trials": 4000}
         half["strategies"][0]["output"] = "average"
-        halved.append(one_row(runner, half))
+        halved.append(runner.row(half))
         levels.append(_Run(64, 4, np.full(64, step), np.ones(64)).excess_risk)
     return _at_levels(rows, halved, "only half of the examples are drawn", levels, "excess_risk")
 
@@ -128,11 +115,11 @@ class _ByRounds(Schedule):
         return np.repeat(super().factors(first // count, 1, total // count), count)
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 11: the schedule",
     "Local SGD's step falls as 4/(μ(a + t)), where t counts local steps across rounds.",
     setup="Least squares in one dimension with a ridge of 0.5, n = 256, M = 4 and H = 4, at the last iterate.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def local_schedule(runner: ClaimRunner) -> Finding:
     def by_rounds(request: Train) -> Train:
@@ -147,11 +134,11 @@ def local_schedule(runner: ClaimRunner) -> Finding:
     return _risk_levels(runner, cases, "the schedule counts rounds", by_rounds)
 
 
-@PAPER.claim(
+@Claim(
     "Theorems 6 and 11: the output",
     "The output weights later iterates more, and so forgets a far start sooner than their mean does.",
     setup="Least squares in one dimension with a ridge of 0.5, n = 256, b = 4 and 32 updates, from 200.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def weighted_output(runner: ClaimRunner) -> Finding:
     t, j = np.linspace(1, 32, 32), np.linspace(1, 16, 16)
@@ -174,11 +161,11 @@ def weighted_output(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 9: any number of clients",
     "ℓ1 stability does not depend on M. More clients meet the replaced example more often, and each counts less.",
     setup="Local SGD with n = 64, T = 32 and a step of 0.02, in one dimension for the level and in five.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def stability_ignores_clients(runner: ClaimRunner) -> Finding:
     def summed(request: Train) -> Train:
@@ -186,9 +173,7 @@ def stability_ignores_clients(runner: ClaimRunner) -> Finding:
 
     def rows(dim: int, sabotage: Sabotage | None = None) -> list[Row]:
         twins = {"stability": True, "trials": 8000}
-        return [
-            one_row(runner, local(64, M, 32, 0.02, dim=dim) | twins, sabotage) for M in (1, 4, 16)
-        ]
+        return [runner.row(local(64, M, 32, 0.02, dim=dim) | twins, sabotage) for M in (1, 4, 16)]
 
     named = dict(zip(("M = 1", "M = 4", "M = 16"), rows(1), strict=True))
     levels = [_Run(64, 1, np.full(32, 0.02)).stability] * 3

@@ -12,18 +12,12 @@ from clients.protocol.turns import Turns
 from clients.support.arrays import Floats
 from fedbatch.base.numbers import times
 from fedbatch.base.statistics import violation_rate
-from fedbatch.claims.quadratic import QUADRATIC, TITLE, squares
-from fedbatch.claims.runner import (
-    ClaimRunner,
-    Control,
-    Finding,
-    Paper,
-    span,
-)
+from fedbatch.claims.claim import Claim, Control, Finding
+from fedbatch.claims.measures import span
+from fedbatch.claims.quadratic import QUADRATIC, squares
+from fedbatch.claims.runner import ClaimRunner
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.problem import Problem
-
-PAPER = Paper(TITLE)
 
 _LINE = {"kind": "quadratic", "dim": 1, "mu": 1, "L": 1}
 _AT_REST = QUADRATIC | {"objective": _LINE, "x0": 0, "H": 1, "K": 10}
@@ -68,12 +62,12 @@ def _noise_finding(
     )
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 2",
     "With probability 1 − δ, none of T samples' noise has a squared norm above σ²(1 + ln(T/δ)).",
     erratum="It covers the first T samples, not all t.",
     setup="One dimension, T = 1,000 and δ = 0.05, with 2,000 trials.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def largest_noise(runner: ClaimRunner) -> Finding:
     limit = 1 + math.log(1000 / 0.05)
@@ -81,24 +75,24 @@ def largest_noise(runner: ClaimRunner) -> Finding:
     return _noise_finding(0.05, light, limit, "Student noise with ν = 3", heavy, limit)
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 4",
     "The mean of N noise vectors has a squared norm below c²σ²·ln(2d/δ)/N, with probability 1 − δ.",
     caveat="The paper leaves c open. √3 is our own derivation, and no c below √2 can work.",
     setup="Rademacher noise in one dimension, N = 100 and δ = 0.01, with 100,000 trials.",
-    control=Control.WEAKER,
+    control_kind=Control.WEAKER,
 )
 def averaged_noise(runner: ClaimRunner) -> Finding:
     values, unit = _noise2(runner, "rademacher", 100_000, 1, 100), math.log(2 / 0.01) / 100
     return _noise_finding(0.01, values, 3 * unit, "c = 1", values, unit)
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 5",
     "That bound holds in all K rounds at once, at the price of ln(2K/δ) in place of ln(2/δ).",
     caveat="This tests our sharper form. The published one has ln(2dT/δ), which is larger.",
     setup="One dimension, K = 100, H = 4 and δ = 0.01, with 4,000 trials.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def noise_in_every_round(runner: ClaimRunner) -> Finding:
     limit = 3 * math.log(2 * 100 / 0.01) / 4
@@ -114,11 +108,11 @@ def _chi_squared_tail(deltas: list[float]) -> Floats:
     return squares(np.ones(1), 1 / 2, 0, 10, 1)[0] / 2 * special.chdtri(1, deltas)
 
 
-@PAPER.claim(
+@Claim(
     "A light tail",
     "The error grows only with ln(1/δ): each factor of 100 in δ adds about as much as the one before.",
     setup="One dimension, H = 1 and K = 10, from the optimum, with 2,000,000 trials.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def light_tail(runner: ClaimRunner) -> Finding:
     deltas, noises = [1e-1, 1e-3, 1e-5], ["gaussian", {"kind": "pareto", "nu": 5}]
@@ -145,12 +139,12 @@ def light_tail(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 1: the logarithm",
     "Each bound has its factor of ln(1/δ): it stays above the true quantile, and rises at least as fast.",
     caveat="The published bound is so loose that only its growth and its formula can be tested.",
     setup="One dimension, H = 1 and K = 10, from the optimum, where the true quantile is a χ² law's.",
-    control=Control.WEAKER,
+    control_kind=Control.WEAKER,
 )
 def bounds_follow_the_tail(runner: ClaimRunner) -> Finding:
     deltas = [1e-1, 1e-3, 1e-6, 1e-9, 1e-12]

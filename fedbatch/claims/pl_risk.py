@@ -5,35 +5,33 @@ from typing import Any
 import numpy as np
 
 from fedbatch.base.numbers import short, times
-from fedbatch.claims.runner import ClaimRunner, Control, Finding, Paper, mean, slope, span
+from fedbatch.claims.claim import Claim, Control, Finding
+from fedbatch.claims.measures import mean, slope, span
+from fedbatch.claims.runner import ClaimRunner
 from fedbatch.claims.sphere import (
     RATE,
     SIZES,
-    TITLE,
     all_held,
     checks_of,
     excess,
     minibatch,
-    one_row,
     risk_rate,
     slacks,
     theorem,
 )
 from fedbatch.theory.stability import error_under_pl, gap_under_pl
 
-PAPER = Paper(TITLE)
-
 _CONDITIONS = "It needs a of order κ, and PL for each training set and not just on average."
 _NOISE, _RIDGE, _MU = 0.3, 0.2, 0.06
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 8 and Lemma 17",
     "If every training set is PL, the last iterate's excess risk is of order L/(nμ).",
     _CONDITIONS,
     "This problem is PL, but also convex. It meets Lemma 16's L ≤ nμ/4, on which the theorem rests.",
     setup="Least squares in five dimensions, with μ = 0.1, b = 8, K = n and n from 256 to 4,096.",
-    control=Control.IGNORED,
+    control_kind=Control.IGNORED,
 )
 def pl_risk(runner: ClaimRunner) -> Finding:
     step = theorem(8, mu=0.1)
@@ -60,19 +58,19 @@ def _shape_of_every_training_set() -> tuple[float, float]:
     return float((slopes[away] ** 2 / (2 * errors[away])).min()), float(bends.max())
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 8 without convexity",
     "That rate holds where neither the loss nor any training objective is convex.",
     _CONDITIONS,
     "PL is checked on a grid, for every training set that can be drawn.",
     setup="The loss e²/(1 + e²) with a ridge of 0.2 in one dimension, from where it is concave; b = 8 and K = n.",
-    control=Control.IGNORED,
+    control_kind=Control.IGNORED,
 )
 def nonconvex_pl_risk(runner: ClaimRunner) -> Finding:
     problem: Any = {"dim": 1, "loss": "robust", "l2": _RIDGE, "noise": _NOISE}
     rows, broken = (
         [
-            one_row(runner, minibatch(n, 8, K or n, theorem(8, mu=_MU), **problem) | {"x0": -0.2})
+            runner.row(minibatch(n, 8, K or n, theorem(8, mu=_MU), **problem) | {"x0": -0.2})
             for n in SIZES
         ]
         for K in (None, 256)
@@ -100,17 +98,17 @@ def nonconvex_pl_risk(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 16",
     "Under PL and with L ≤ nμ/4, the training loss and the optimization error bound the generalization gap.",
     caveat="The control lies outside the lemma's stated condition. It shows that the condition is needed.",
     setup="Least squares with b = 8: n = 256 in five dimensions, and n = 10 in forty for the control.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def pl_generalization(runner: ClaimRunner) -> Finding:
-    checks = checks_of([one_row(runner, minibatch(256, 8, 256, theorem(8, mu=0.1)))], "Lemma 16")
+    checks = checks_of([runner.row(minibatch(256, 8, 256, theorem(8, mu=0.1)))], "Lemma 16")
     keys = minibatch(10, 8, 3000, 1, dim=40)
-    overfit, cohort = one_row(runner, keys), runner.population(keys)
+    overfit, cohort = runner.row(keys), runner.population(keys)
     sets = (cohort.training_set(f"{runner.seed}/run", t).features for t in range(keys["trials"]))
     mu = min(np.linalg.eigvalsh((rows @ rows.T).toarray())[0] for rows in sets) / 10
     # Ten examples in forty dimensions can be fitted exactly, so the loss is the optimization error.

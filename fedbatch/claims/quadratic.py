@@ -8,8 +8,6 @@ import numpy as np
 from clients.support.arrays import Floats
 from fedbatch.results.summary import Row
 
-TITLE = "High-Probability Convergence of SGD via Batched Updates"
-
 QUADRATIC: dict[str, Any] = {
     "M": 1,
     "objective": {"kind": "quadratic", "dim": 10, "mu": 1, "L": 4},

@@ -3,29 +3,19 @@
 import numpy as np
 
 from fedbatch.base.numbers import short, times
-from fedbatch.claims.quadratic import ALIGNED, QUADRATIC, TITLE, closed_form, verdicts
-from fedbatch.claims.runner import (
-    ClaimRunner,
-    Control,
-    Finding,
-    Paper,
-    is_at,
-    mean,
-    of_levels,
-    slope,
-    span,
-)
+from fedbatch.claims.claim import Claim, Control, Finding
+from fedbatch.claims.measures import is_at, mean, of_levels, slope, span
+from fedbatch.claims.quadratic import ALIGNED, QUADRATIC, closed_form, verdicts
+from fedbatch.claims.runner import ClaimRunner
 from fedbatch.results.summary import Row
 
-PAPER = Paper(TITLE)
 
-
-@PAPER.claim(
+@Claim(
     "Theorem 3: no bias",
     "Heterogeneity does not move Batched FL's iterates at all, and their error is that of gradient "
     "descent plus the noise of MH samples.",
     setup="Eight quadratic clients with H = 16 and K = 40, on the same draws at four levels of heterogeneity.",
-    control=Control.OPPOSITE,
+    control_kind=Control.OPPOSITE,
 )
 def no_heterogeneity_bias(runner: ClaimRunner) -> Finding:
     strategies = [*QUADRATIC["strategies"], {"kind": "fedavg", "step": 1 / 32}]
@@ -52,11 +42,11 @@ def no_heterogeneity_bias(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 3: clients that are not convex",
     "Only the average must be strongly convex. Single clients may be unbounded below.",
     setup="Eight quadratic clients, half of them with a negative eigenvalue, and K = 40.",
-    control=Control.OPPOSITE,
+    control_kind=Control.OPPOSITE,
 )
 def nonconvex_clients(runner: ClaimRunner) -> Finding:
     keys = ALIGNED | {
@@ -86,12 +76,12 @@ def nonconvex_clients(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 3 at H = 1",
     "Without batching the bound says nothing, and the error at that step stalls however long the run.",
     caveat="This marks the theorem's edge. Plain SGD needs a falling step, which the paper does not cover.",
     setup="The quadratic with one client, H = 1 and T from 256 to 4,096.",
-    control=Control.OPPOSITE,
+    control_kind=Control.OPPOSITE,
 )
 def without_batching(runner: ClaimRunner) -> Finding:
     keys = QUADRATIC | {"sweep": {"T": [256, 1024, 4096]}}
@@ -116,13 +106,13 @@ def without_batching(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Where the advice loses",
     "This one is ours. With like clients and few rounds, tuned FedAvg beats tuned Batched FL by far, "
     "and the prescribed K and step are well short of tuned ones.",
     caveat="Batching saves communication, not samples.",
     setup="Eight quadratic clients with T = 4,096, and both methods tuned at each K and heterogeneity.",
-    control=Control.OPPOSITE,
+    control_kind=Control.OPPOSITE,
 )
 def where_the_advice_loses(runner: ClaimRunner) -> Finding:
     keys, levels, rounds = ALIGNED | {"T": 4096, "trials": 400}, [0, 0.25, 1], [4, 16, 167]

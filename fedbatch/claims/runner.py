@@ -1,8 +1,7 @@
-"""What a claim is, and the means to run its experiment and its control."""
+"""Running a claim's scenarios, as they are or with a planted fault."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,7 @@ from clients.objectives.linear.population import PopulationCohort
 from clients.protocol.replies import Reply
 from clients.protocol.requests import Request, Train
 from fedbatch.api.pipeline import Options, run_plan
-from fedbatch.base.numbers import times
-from fedbatch.base.progress import unwatched
-from fedbatch.engine.cache import Cache
+from fedbatch.claims.measures import mean
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.cohorts import whole_cohort
@@ -26,8 +23,6 @@ from fedbatch.tuning.stages import tune_and_run
 
 Sabotage = Callable[[Train], Train]
 """Plants a fault in what the clients are asked to do."""
-
-Lines = dict[str, Sequence[tuple[Any, Any]]]
 
 
 def cloned(request: Train) -> Train:
@@ -48,75 +43,6 @@ def uncoupled(request: Train) -> Train:
         request,
         samples=replace(samples, trials=samples.trials + 2**31 * samples.training_sets.twins),
     )
-
-
-class Control(StrEnum):
-    """What a claim's control is. Each must fail the test that the claim passes."""
-
-    BROKEN = "An assumption is broken"
-    IGNORED = "The prescription is ignored"
-    FAULT = "A fault is planted"
-    WEAKER = "The bound is cut down"
-    OPPOSITE = "The setting is one where the opposite is expected"
-
-
-@dataclass(frozen=True)
-class Finding:
-    held: bool | None
-    """None is inconclusive."""
-    measured: str
-    control_failed: bool
-    control: str
-    x: str
-    y: str
-    lines: Lines
-
-
-@dataclass(frozen=True)
-class Claim:
-    name: str
-    title: str
-    statement: str
-    experiment: Callable[["ClaimRunner"], Finding]
-    erratum: str
-    """A condition or a correction without which the published statement is not true."""
-    caveat: str
-    setup: str
-    control_kind: Control
-
-
-class Paper:
-    def __init__(self, title: str) -> None:
-        self.title, self.claims = title, list[Claim]()
-
-    def claim(
-        self,
-        title: str,
-        statement: str,
-        erratum: str = "",
-        caveat: str = "",
-        *,
-        setup: str,
-        control: Control,
-    ) -> Any:
-        """Decorates an experiment, whose name becomes the claim's."""
-
-        def add(experiment: Callable[[ClaimRunner], Finding]) -> Any:
-            self.claims.append(
-                Claim(
-                    experiment.__name__,
-                    title,
-                    statement,
-                    experiment,
-                    erratum,
-                    caveat,
-                    setup,
-                    control,
-                )
-            )
-            return experiment
-
-        return add
 
 
 class _Sabotaged:
@@ -147,7 +73,7 @@ class ClaimRunner:
         keys = {"seed": self.seed, "curve_points": 0} | keys | more
         self.scenarios.extend([] if sabotage else [keys])
         plan = make_plan(read_source(keys))
-        runtime = _SabotagedRuntime(Cache(None, "local"), unwatched, None)
+        runtime = _SabotagedRuntime()
         runtime.sabotage = sabotage
         return run_plan(plan, Options(), lambda *_: tune_and_run(plan.cells, runtime))[0]
 
@@ -155,6 +81,9 @@ class ClaimRunner:
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any
     ) -> list[Row]:
         return self.run(keys, sabotage, **more).rows
+
+    def row(self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any) -> Row:
+        return self.rows(keys, sabotage, **more)[0]
 
     def population(self, keys: dict[str, Any]) -> PopulationCohort:
         plan = make_plan(read_source(keys | {"seed": self.seed}))
@@ -168,30 +97,4 @@ class ClaimRunner:
         best: Any = [
             cohort.training_reference(f"{self.seed}/run", t).optimum for t in range(trials)
         ]
-        return mean(self.rows(keys, trials=trials)[0], "loss") - float(np.mean(best))
-
-
-def mean(row: Row, metric: str) -> float:
-    return row.final[metric].mean
-
-
-def slope(line: Sequence[tuple[float, float]]) -> float:
-    with np.errstate(all="ignore"):
-        x, y = np.log(line).T
-        return float(np.cov(x, y)[0, 1] / x.var(ddof=1))
-
-
-def span(slacks: Sequence[Any], digits: int = 2) -> str:
-    low, high = (times(end(slacks), digits) for end in (min, max))
-    return low if low == high else f"{low} to {high}"
-
-
-def is_at(row: Row, metric: str, level: float) -> bool:
-    """Return whether the mean is within 4.5 standard errors of its closed form."""
-    return abs(mean(row, metric) - level) < 4.5 * row.final[metric].stderr
-
-
-def of_levels(rows: Sequence[Row], metric: str, levels: Sequence[float]) -> str:
-    """Return how the means stand to their closed forms, in words."""
-    ratios = [mean(row, metric) / level for row, level in zip(rows, levels, strict=True)]
-    return f"the mean is {span(ratios, 3)} its closed form"
+        return mean(self.row(keys, trials=trials), "loss") - float(np.mean(best))

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from fedbatch.base.numbers import times
-from fedbatch.claims.runner import ClaimRunner, Finding, mean, slope, span
+from fedbatch.claims.claim import Finding
+from fedbatch.claims.measures import mean, slope, span
+from fedbatch.claims.runner import ClaimRunner
 from fedbatch.results.summary import MeanCheck, Row
 
-TITLE = "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization"
 SIZES = (256, 1024, 4096)
 RATE = -0.75
 """Is the slope along n that an excess risk must reach."""
@@ -37,10 +38,6 @@ def minibatch(n: int, b: int, K: int, step: Any, **problem: Any) -> dict[str, An
 
 def local(n: int, M: int, T: int, step: Any, **problem: Any) -> dict[str, Any]:
     return _sphere(n, {"kind": "local_sgd", "step": step}, **problem) | {"M": M, "H": 4, "T": T}
-
-
-def one_row(runner: ClaimRunner, keys: dict[str, Any], sabotage: Any = None) -> Row:
-    return runner.rows(keys, sabotage)[0]
 
 
 def checks_of(rows: list[Row], bound: str) -> list[MeanCheck]:
@@ -75,8 +72,8 @@ def risk_rate(
     frozen: str,
     control_at: Any,
 ) -> Finding:
-    rows = [one_row(runner, keys_at(n)) for n in SIZES]
-    broken = [one_row(runner, control_at(n, rows[0].step)) for n in SIZES]
+    rows = [runner.row(keys_at(n)) for n in SIZES]
+    broken = [runner.row(control_at(n, rows[0].step)) for n in SIZES]
     checks, measured, sabotaged = (
         checks_of(rows, bound),
         slope(excess(rows)),

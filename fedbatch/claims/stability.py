@@ -4,34 +4,24 @@ from collections.abc import Callable
 from typing import Any
 
 from fedbatch.base.numbers import times
-from fedbatch.claims.runner import (
-    ClaimRunner,
-    Control,
-    Finding,
-    Paper,
-    cloned,
-    mean,
-    slope,
-    span,
-    uncoupled,
-)
-from fedbatch.claims.sphere import TITLE, all_held, checks_of, local, minibatch, one_row, slacks
+from fedbatch.claims.claim import Claim, Control, Finding
+from fedbatch.claims.measures import mean, slope, span
+from fedbatch.claims.runner import ClaimRunner, cloned, uncoupled
+from fedbatch.claims.sphere import all_held, checks_of, local, minibatch, slacks
 from fedbatch.results.summary import MeanCheck, Row
-
-PAPER = Paper(TITLE)
 
 
 def _twins(
     runner: ClaimRunner, keys: dict[str, Any], sabotage: Any = None, trials: int = 2000
 ) -> Row:
-    return one_row(runner, keys | {"stability": True, "trials": trials}, sabotage)
+    return runner.row(keys | {"stability": True, "trials": trials}, sabotage)
 
 
-@PAPER.claim(
+@Claim(
     "Lemma 1",
     "A stable algorithm generalizes: either kind of stability bounds the gap between risk and training loss.",
     setup="Least squares in five dimensions, with n = 32, b = 8, K = 100 and a step of 0.5.",
-    control=Control.WEAKER,
+    control_kind=Control.WEAKER,
 )
 def stability_implies_generalization(runner: ClaimRunner) -> Finding:
     row = _twins(runner, minibatch(32, 8, 100, 0.5))
@@ -82,32 +72,32 @@ def _stability_rate(
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 2",
     "On convex losses, replacing one of n examples moves minibatch SGD by order 1/n.",
     setup="Least squares in five dimensions, with b = 8, K = 32, a step of 0.1 and n from 64 to 1,024.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def minibatch_stability(runner: ClaimRunner) -> Finding:
     return _stability_rate(runner, "Theorem 2", lambda n: minibatch(n, 8, 32, 0.1))
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 9",
     "The same holds for local SGD.",
     caveat="All clients sample one training set.",
     setup="Least squares in five dimensions, with M = 8, H = 4, T = 32, a step of 0.1 and n from 64 to 1,024.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def local_stability(runner: ClaimRunner) -> Finding:
     return _stability_rate(runner, "Theorem 9", lambda n: local(n, 8, 32, 0.1))
 
 
-@PAPER.claim(
+@Claim(
     "Theorems 2 and 9: variance",
     "Larger batches and more clients improve ℓ2 stability.",
     setup="Least squares in five dimensions, with n = 64, eight updates and a step of 0.1.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def parallelism_stabilizes(runner: ClaimRunner) -> Finding:
     lines = {
@@ -128,15 +118,15 @@ def parallelism_stabilizes(runner: ClaimRunner) -> Finding:
         control,
         "b or M",
         "ℓ2 stability",
-        {**lines},
+        lines,
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorems 2 and 9: training error",
     "A smaller training error improves stability: ε₁ falls as its square root.",
     setup="Least squares from the true model, with n = 64, b = 4, 32 updates, and a label noise from 1 to 1/64.",
-    control=Control.OPPOSITE,
+    control_kind=Control.OPPOSITE,
 )
 def training_error_stabilizes(runner: ClaimRunner) -> Finding:
     noises = (1, 1 / 8, 1 / 64)
@@ -160,16 +150,16 @@ def training_error_stabilizes(runner: ClaimRunner) -> Finding:
         f"from far away, where the training error stays large whatever the noise: slope {far:.2f}",
         "training error of the true model",
         "ℓ1 stability",
-        {**lines},
+        lines,
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 5",
     "With strong convexity, stability levels off and does not grow with training.",
     "It needs a step of at most 1/L, and a ridge that all examples share. The paper states neither.",
     setup="Least squares in twenty dimensions with a ridge of 0.5, n = 256, b = 8 and a step of 0.02.",
-    control=Control.BROKEN,
+    control_kind=Control.BROKEN,
 )
 def strongly_convex_stability(runner: ClaimRunner) -> Finding:
     rounds = (200, 800)
@@ -200,12 +190,12 @@ def strongly_convex_stability(runner: ClaimRunner) -> Finding:
     )
 
 
-@PAPER.claim(
+@Claim(
     "Theorem 7",
     "Without convexity there is still a bound, which grows exponentially with the steps taken.",
     caveat="So it says something only for short runs.",
     setup="The loss e²/(1 + e²) in five dimensions, with n = 256, b = 8 and a step of 0.05.",
-    control=Control.FAULT,
+    control_kind=Control.FAULT,
 )
 def nonconvex_stability(runner: ClaimRunner) -> Finding:
     rounds = (8, 40, 200)
