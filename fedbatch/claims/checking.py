@@ -11,7 +11,7 @@ from fedbatch.base.build import build_id
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import strict
 from fedbatch.base.progress import Status, Watcher
-from fedbatch.claims import convergence, generalization, levels, noise, pl_risk, reach, stability
+from fedbatch.claims import convergence, generalization, levels, noise, pl_risk, scope, stability
 from fedbatch.claims.claim import Claim, Finding
 from fedbatch.claims.runner import ClaimRunner
 from fedbatch.report.page import render_claims
@@ -20,14 +20,11 @@ from fedbatch.results.ownership import Manifest, write_exports
 
 _FINDINGS = "claims.json"
 
+_CONVERGENCE = "High-Probability Convergence of SGD via Batched Updates"
+_STABILITY = "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization"
 _PAPERS = {
-    "High-Probability Convergence of SGD via Batched Updates": (noise, convergence, reach),
-    "Minibatch and Local SGD: Algorithmic Stability and Linear Speedup in Generalization": (
-        stability,
-        generalization,
-        pl_risk,
-        levels,
-    ),
+    _CONVERGENCE: (noise, convergence, scope),
+    _STABILITY: (stability, generalization, pl_risk, levels),
 }
 CLAIMS = {
     name: (paper, claim)

@@ -15,7 +15,7 @@ from fedbatch.results.summary import Row
 BUMP = QUADRATIC | {"objective": {"kind": "bump", "dim": 10}}
 CLIENTS = [1, 4, 16, 64]
 _LONG = {"K": "theory", "sampling": "fast"}
-"""Draws a round's mean noise at once, which is exact in law. Lemma 3's experiment draws each sample."""
+"""Keys that draw a round's mean noise at once, which is exact in law. Lemma 3 draws each sample."""
 
 
 def _quantile(row: Row) -> float:
@@ -32,7 +32,7 @@ def _rate(
     tolerance: float = 0.05,
     level: Callable[[Row], float] | None = closed_form,
 ) -> Finding:
-    """Test the 95% quantile's slope along the sweep, and the mean's level at each point.
+    """Return the test of the 95% quantile's slope along the sweep, and of each mean's level.
 
     `per_round` divides the quantile by K, which sheds the rate's logarithm.
     """
@@ -114,7 +114,7 @@ def strongly_convex_rate(runner: ClaimRunner) -> Finding:
 )
 def pl_rate(runner: ClaimRunner) -> Finding:
     def level(row: Row) -> float:
-        """So near its minimum, `wiggle` is 4x²."""
+        """Return the mean error. So near its minimum, `wiggle` is 4x²."""
         return 4 * float(squares(np.full(10, 8.0), 1 / 16, 0, row.K, row.H).sum())
 
     keys = QUADRATIC | _LONG | {"objective": {"kind": "wiggle", "dim": 10}}
@@ -160,7 +160,7 @@ def linear_speedup(runner: ClaimRunner) -> Finding:
 )
 def nonconvex_speedup(runner: ClaimRunner) -> Finding:
     def level(row: Row) -> float:
-        """So near its minimum, `bump` is x²."""
+        """Return the mean squared gradient. So near its minimum, `bump` is x²."""
         rounds = np.arange(row.K)[:, None]
         along = squares(np.full(10, 2.0), 1 / 4, 0, rounds, row.M * row.H)
         return 0.2**2 * 4 * float(along.sum(axis=1).mean())

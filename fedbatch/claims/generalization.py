@@ -31,7 +31,7 @@ _BOUNDED_LOSS = "It assumes, without saying so, that the training loss stays bou
 def _speedup(
     serial: Row, parallel: Row, control_name: str, broken: Row, rate: Any = None
 ) -> Finding:
-    """At equal total samples. `rate` is the rows of a sweep over n, and their bound."""
+    """Return the test at equal total samples. `rate` is a sweep's rows over n, and their bound."""
     base = mean(serial, "excess_risk")
     ratio, sabotaged = (mean(row, "excess_risk") / base for row in (parallel, broken))
     held: bool | None = ratio <= _SPEEDUP
@@ -83,12 +83,8 @@ def minibatch_risk(runner: ClaimRunner) -> Finding:
 def minibatch_speedup(runner: ClaimRunner) -> Finding:
     serial, parallel = (runner.row(minibatch(4096, b, 4096 // b, theorem(4))) for b in (2, 16))
     timid = {"strategies": [{"kind": "minibatch", "step": serial.step, "output": "average"}]}
-    return _speedup(
-        serial,
-        parallel,
-        "the step kept at b = 2's",
-        runner.row(minibatch(4096, 16, 256, 1) | timid),
-    )
+    broken = runner.row(minibatch(4096, 16, 256, 1) | timid)
+    return _speedup(serial, parallel, "the step kept at b = 2's", broken)
 
 
 @Claim(

@@ -27,7 +27,7 @@ class _Run:
     b: int
     steps: Floats
     weights: Floats | None = None
-    """Has those of the iterates before each update. Without any, the output is the last iterate."""
+    """The weights of the iterates before each update, or None if the output is the last."""
     ridge: float = 0.0
     start: float = 0.0
 
@@ -49,7 +49,7 @@ class _Run:
 
     @property
     def stability(self) -> float:
-        """Is ε₁ where no step overshoots. Half of the replacements move a label, by 2."""
+        """ε₁, where no step overshoots. Half of the replacements move a label, by 2."""
         return float(self._responses()[1].sum() / self.n)
 
 

@@ -24,7 +24,7 @@ _AT_REST = QUADRATIC | {"objective": _LINE, "x0": 0, "H": 1, "K": 10}
 
 
 def _noise2(runner: ClaimRunner, noise: Any, trials: int, rounds: int, H: int) -> Floats:
-    """The largest squared mean noise of any round, in one dimension: a client's replies at x*."""
+    """Return each trial's largest squared mean noise of any round, from a client's replies at x*."""
     client = whole_cohort(Problem.model_validate({"M": 1, "objective": _LINE, "noise": noise}))
     x, worst = np.zeros((trials, 1)), np.zeros(trials)
     turn = Turns(np.zeros(1, np.int64), np.full(1, H), np.ones(1))

@@ -36,8 +36,7 @@ def closed_form(row: Row) -> float:
 
 def verdicts(rows: list[Row]) -> set[str]:
     """Return what the trials say of each bound. "missing" stands for a row without the published one."""
-    checks = [check for row in rows for check in row.bounds.checks]
-    published = {id(row) for row in rows for c in row.bounds.checks if c.bound == "published"}
-    return {check.verdict for check in checks} | (
-        {"missing"} if len(published) < len(rows) else set()
-    )
+    found = {check.verdict for row in rows for check in row.bounds.checks}
+    if not all(any(check.bound == "published" for check in row.bounds.checks) for row in rows):
+        return {*found, "missing"}
+    return {*found}

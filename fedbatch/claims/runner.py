@@ -22,27 +22,25 @@ from fedbatch.scenario.source import read_source
 from fedbatch.tuning.stages import tune_and_run
 
 Sabotage = Callable[[Train], Train]
-"""Plants a fault in what the clients are asked to do."""
+"""A function that plants a fault in what the clients are asked to do."""
 
 
 def cloned(request: Train) -> Train:
-    """Let the first client answer for all, as identical clients that share their draws would."""
+    """Return a request that the first client answers for all, as clones with its draws would."""
     return replace(request, turns=replace(request.turns.take(slice(1)), weights=np.ones(1)))
 
 
 def repeated(request: Train) -> Train:
-    """Use one sample, which is the mean of that sample repeated H times."""
+    """Return a request for one sample, which is the mean of that sample repeated H times."""
     return replace(request, turns=replace(request.turns, counts=np.ones_like(request.turns.counts)))
 
 
 def uncoupled(request: Train) -> Train:
-    """Let twins draw their own indices."""
+    """Return a request in which twins draw their own indices."""
     samples = request.samples
     assert samples.training_sets
-    return replace(
-        request,
-        samples=replace(samples, trials=samples.trials + 2**31 * samples.training_sets.twins),
-    )
+    trials = samples.trials + 2**31 * samples.training_sets.twins
+    return replace(request, samples=replace(samples, trials=trials))
 
 
 class _Sabotaged:
@@ -65,13 +63,14 @@ class _SabotagedRuntime(LocalRuntime):
 class ClaimRunner:
     seed: int
     scenarios: list[dict[str, Any]] = field(default_factory=list)
-    """Has each scenario that was run without a planted fault."""
+    """The scenarios that were run without a planted fault."""
 
     def run(
         self, keys: dict[str, Any], sabotage: Sabotage | None = None, /, **more: Any
     ) -> ResultData:
         keys = {"seed": self.seed, "curve_points": 0} | keys | more
-        self.scenarios.extend([] if sabotage else [keys])
+        if not sabotage:
+            self.scenarios.append(keys)
         plan = make_plan(read_source(keys))
         runtime = _SabotagedRuntime()
         runtime.sabotage = sabotage

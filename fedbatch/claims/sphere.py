@@ -11,7 +11,7 @@ from fedbatch.results.summary import MeanCheck, Row
 
 SIZES = (256, 1024, 4096)
 RATE = -0.75
-"""Is the slope along n that an excess risk must reach."""
+"""The slope along n that an excess risk must reach."""
 
 
 def _sphere(
@@ -32,7 +32,7 @@ def _sphere(
 
 
 def minibatch(n: int, b: int, K: int, step: Any, **problem: Any) -> dict[str, Any]:
-    """Each of b clients gives one example a round, so that a control can clone them."""
+    """Return a scenario in which b clients give one example each, so that a control can clone them."""
     return _sphere(n, {"kind": "minibatch", "step": step}, **problem) | {"M": b, "H": 1, "K": K}
 
 
@@ -70,15 +70,13 @@ def risk_rate(
     bound: str,
     keys_at: Callable[[int], dict[str, Any]],
     frozen: str,
-    control_at: Any,
+    control_at: Callable[[int, float], dict[str, Any]],
 ) -> Finding:
+    """Return the test of the excess risk's slope along n. The control gets the first n's step."""
     rows = [runner.row(keys_at(n)) for n in SIZES]
     broken = [runner.row(control_at(n, rows[0].step)) for n in SIZES]
-    checks, measured, sabotaged = (
-        checks_of(rows, bound),
-        slope(excess(rows)),
-        slope(excess(broken)),
-    )
+    checks = checks_of(rows, bound)
+    measured, sabotaged = slope(excess(rows)), slope(excess(broken))
     return Finding(
         all_held(checks_of(rows, "")) and measured <= RATE,
         f"slope {measured:.2f}, where at most {RATE} passes; {bound}'s slack {span([c.slack for c in checks])}",

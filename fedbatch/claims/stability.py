@@ -171,10 +171,8 @@ def strongly_convex_stability(runner: ClaimRunner) -> Finding:
         [(K, mean(row, "stability_l1")) for K, row in zip(rounds, of, strict=True)]
         for of in (rows, plain)
     ]
-    checks, (growth, without) = (
-        checks_of(rows, "Theorem 5"),
-        (line[1][1] / line[0][1] for line in lines),
-    )
+    checks = checks_of(rows, "Theorem 5")
+    growth, without = (line[1][1] / line[0][1] for line in lines)
     return Finding(
         all_held(checks) and growth < 1.5,
         f"it grows {times(growth, 2)} from K = 200 to 800, where under 1.5× passes; slack {slacks(checks[2:])}",

@@ -15,9 +15,9 @@ from fedbatch.experiment.plan import Plan, make_plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.metric import TEST_LOSS
 from fedbatch.planner.answer import Advice, Setting
-from fedbatch.planner.quantiles import TRIALS_REACH, Candidate
+from fedbatch.planner.evaluator import Evaluator
+from fedbatch.planner.quantiles import LEAST_TRIALS_DELTA, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
-from fedbatch.planner.trials import Bench
 from fedbatch.scenario.source import Source
 from strategies.aggregators import Private
 
@@ -46,32 +46,32 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
         raise source.error(
             "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
         )
-    if goal.delta < TRIALS_REACH:
+    if goal.delta < LEAST_TRIALS_DELTA:
         try:
             rare_runs.require_estimable(plan.cells[0].spec.model_copy(update={"K": 0}), 0, "")
         except DataError as error:
             raise _too_rare(str(error)) from None
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
-    bench = Bench(plan.planned_cells[0], goal.delta, watcher)
+    evaluator = Evaluator(plan.planned_cells[0], goal.delta, watcher)
     candidates = _candidates(plan, T)
     doubts = [
         rare_runs.doubt(planned.cell.spec, planned.info.description) for planned in candidates
     ]
-    if goal.delta < TRIALS_REACH and all(doubts):
+    if goal.delta < LEAST_TRIALS_DELTA and all(doubts):
         raise _too_rare(f"further out the quantile is unknown, since {doubts[0]}")
-    search = BudgetSearch(candidates, T, goal, bench)
+    search = BudgetSearch(candidates, T, goal, evaluator)
     meeting = search.cheapest(goal.target) if goal.target else None
     choice = meeting or search.most_accurate()
     if choice.unknown:
         raise _too_rare(f"further out the quantile is unknown, since {choice.unknown}")
-    chosen, warnings = _setting(choice, bench, goal.target), list(bench.quantiles.warnings)
-    theory, keys = _prescribed(plan, T, bench), _scenario(plan, choice, goal, bench)
-    return Advice(goal, T, bench.quantiles.metric.name, warnings, chosen, theory, keys)
+    chosen, warnings = _setting(choice, evaluator, goal.target), list(evaluator.quantiles.warnings)
+    theory, keys = _prescribed(plan, T, evaluator), _scenario(plan, choice, goal, evaluator)
+    return Advice(goal, T, evaluator.quantiles.metric.name, warnings, chosen, theory, keys)
 
 
 def _too_rare(reason: str) -> InputError:
     return InputError(
-        f"no setting can be approved. --delta must be at least {TRIALS_REACH:g} here: {reason}"
+        f"no setting can be approved. --delta must be at least {LEAST_TRIALS_DELTA:g} here: {reason}"
     )
 
 
@@ -95,7 +95,7 @@ def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
 
 
 def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
-    """The scenario's distinct algorithms. Their steps and how often they sync are the search's."""
+    """Return the scenario's distinct algorithms, without the keys that the search chooses."""
     methods: dict[str, Any] = {}
     for planned in plan.planned_cells:
         keys = planned.method.model_dump(
@@ -108,19 +108,19 @@ def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
     return _variant(plan, T, 1, list(methods.values())).planned_cells
 
 
-def _prescribed(plan: Plan, T: int, bench: Bench) -> Setting | None:
+def _prescribed(plan: Plan, T: int, evaluator: Evaluator) -> Setting | None:
     if not plan.planned_cells[0].info.reference.L:
         return None
     prescribed = _variant(plan, T, "theory", [{"kind": "batched_fl", "step": "theory"}])
     (planned,) = prescribed.planned_cells
-    return _setting(bench.confirm(planned, {"step": planned.cell.step}, rough=True), bench)
+    return _setting(evaluator.confirm(planned, {"step": planned.cell.step}, rough=True), evaluator)
 
 
-def _setting(found: Candidate, bench: Bench, target: float | None = None) -> Setting:
-    return Setting(found, bench.costs_of(found), bench.quantiles.bound(found), target)
+def _setting(found: Candidate, evaluator: Evaluator, target: float | None = None) -> Setting:
+    return Setting(found, evaluator.costs_of(found), evaluator.quantiles.bound(found), target)
 
 
-def _scenario(plan: Plan, choice: Candidate, goal: Goal, bench: Bench) -> dict[str, Any]:
+def _scenario(plan: Plan, choice: Candidate, goal: Goal, evaluator: Evaluator) -> dict[str, Any]:
     spec = choice.planned.cell.spec
     method = (
         choice.planned.method.model_dump(exclude_defaults=True)
@@ -132,8 +132,8 @@ def _scenario(plan: Plan, choice: Candidate, goal: Goal, bench: Bench) -> dict[s
         "H": spec.H,
         "K": spec.K,
         "strategies": [method],
-        "tune": {"metric": bench.quantiles.metric.name},
-        "trials": 2 * bench.trials or 1000,
+        "tune": {"metric": evaluator.quantiles.metric.name},
+        "trials": 2 * evaluator.trials or 1000,
         "delta": [goal.delta],
     } | ({"rare_events": True} if choice.means == "subset" else {})
     return keys | {"description": f"The planner's choice for {plan.source.name}."}

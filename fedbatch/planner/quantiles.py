@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,27 +23,27 @@ from fedbatch.tails.rare_events import RareEvents
 from fedbatch.tails.subset_simulation import Effort, trusted
 from fedbatch.tuning.stages import stream_of
 
-TRIALS_REACH = 1e-5
-"""Is the least δ for which the planner runs plain trials."""
+LEAST_TRIALS_DELTA = 1e-5
+"""The least δ for which the planner runs plain trials."""
 _TOO_LONG = "there are too many rounds for subset simulation"
 _ROUGH = Effort(runs=500, moves=1)
 _ROUGH_MARGIN = 1.15
-"""A rough estimate comes out low by up to about this factor."""
+"""The factor by which a rough estimate may come out low."""
 
 
 @dataclass(frozen=True)
 class Candidate:
     planned: PlannedCell
-    """Has the setting's H and K."""
+    """The strategy at the setting's H and K."""
     values: dict[str, Any]
-    """Has the step, and any other tuned key."""
+    """The step, and any other tuned key."""
     value: float
-    """Is the 1 − δ quantile of the error, or without a `means` the median."""
+    """The 1 − δ quantile of the error, or without a `means` its median."""
     low: float = math.nan
     high: float = math.inf
     trials: int = 0
-    means: str = ""
-    """Is "exact", "chernoff", "trials" or "subset"."""
+    means: Literal["", "exact", "chernoff", "trials", "subset"] = ""
+    """How the quantile was found."""
     unknown: str = ""
     """The reason why the quantile is not known, if it is not."""
 
@@ -78,15 +78,17 @@ class Quantiles:
             lambda spec: spec.with_values(values).model_copy(update={"metrics": ()})
         )
         blanks = [Candidate(planned, values | {"step": step}, math.inf) for step in steps]
-        share = 0.05 if rough and self.delta >= TRIALS_REACH else 1  # or else trials are quicker
+        share = (
+            0.05 if rough and self.delta >= LEAST_TRIALS_DELTA else 1
+        )  # or else trials are quicker
         gaussian = is_gaussian(tuned.cell.spec)
-        if gaussian or self.delta < TRIALS_REACH:
+        if gaussian or self.delta < LEAST_TRIALS_DELTA:
             laws = [
                 law_of(tuned, blank.values["step"], self._cohorts(tuned), share) for blank in blanks
             ]
             if all(isinstance(law, Mixture) for law in laws):
                 return [self._from_law(*pair, gaussian) for pair in zip(blanks, laws, strict=True)]
-        if self.delta < TRIALS_REACH:
+        if self.delta < LEAST_TRIALS_DELTA:
             return self._from_subsets(tuned, blanks, purpose, rough)
         return self._from_trials(tuned, blanks, purpose, trials)
 
@@ -106,9 +108,11 @@ class Quantiles:
         return lambda instance: self.runtime.cohort(planned.cell.specs[instance])
 
     def _from_law(self, blank: Candidate, law: Any, gaussian: bool) -> Candidate:
-        value = law.quantile(self.delta) if gaussian else law.chernoff(self.delta)
-        low, means = (value, "exact") if gaussian else (math.nan, "chernoff")
-        return replace(blank, value=value, low=low, high=value, means=means)
+        if gaussian:
+            value = law.quantile(self.delta)
+            return replace(blank, value=value, low=value, high=value, means="exact")
+        value = law.chernoff(self.delta)
+        return replace(blank, value=value, high=value, means="chernoff")
 
     def _from_subsets(
         self, tuned: PlannedCell, blanks: list[Candidate], purpose: str, rough: bool

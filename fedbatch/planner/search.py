@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from fedbatch.base.errors import InputError
 from fedbatch.experiment.planned import PlannedCell
+from fedbatch.planner.evaluator import Evaluator, resized
 from fedbatch.planner.quantiles import Candidate
-from fedbatch.planner.trials import Bench, resized
 
 _RESOLUTION = 1.08
-"""H and K are found to within this factor."""
+"""The factor to within which H and K are found."""
 _MARGIN = 0.98
-"""Each time that a confirmation fails, the search aims this much lower."""
+"""The factor by which the search lowers its aim after each failed confirmation."""
 _ATTEMPTS = 6
 
 
@@ -33,20 +33,24 @@ class Goal:
 
 
 class BudgetSearch:
-    def __init__(self, candidates: list[PlannedCell], T: int, goal: Goal, bench: Bench) -> None:
-        self.candidates, self.T, self.bench = candidates, T, bench
+    def __init__(
+        self, candidates: list[PlannedCell], T: int, goal: Goal, evaluator: Evaluator
+    ) -> None:
+        self.candidates, self.T, self.evaluator = candidates, T, evaluator
         self.most_rounds = min(goal.max_rounds or T, T)
 
     def cheapest(self, target: float) -> Candidate | None:
-        """Return a setting whose quantile is below the target, with its whole interval, twice over."""
-        margin = _MARGIN if self.bench.trials else _MARGIN**4  # subset simulation is rougher
+        """Return a setting whose whole interval is below the target, on fresh trials too."""
+        margin = _MARGIN if self.evaluator.trials else _MARGIN**4  # subset simulation is rougher
         for attempt in range(_ATTEMPTS):
             best = None
             for planned in self.candidates:
                 best = self._cheapest_of(planned, target * margin**attempt, best) or best
             if not best:
                 return None
-            if (confirmed := self.bench.confirm(best.planned, best.values, target)).high <= target:
+            if (
+                confirmed := self.evaluator.confirm(best.planned, best.values, target)
+            ).high <= target:
                 return confirmed
         return None
 
@@ -54,7 +58,7 @@ class BudgetSearch:
         best = None
         for K in reversed(self._ladder(2)):
             for planned in self.candidates:
-                found = self.bench.measure(
+                found = self.evaluator.measure(
                     resized(planned, self.T // K, K), best.value if best else math.inf
                 )
                 # More rounds must earn their place by more than the noise in a quantile.
@@ -68,11 +72,12 @@ class BudgetSearch:
                 elif found.high < math.inf and found.value < (1 - 1e-9) * best.value:
                     best = found
         assert best
-        return self.bench.confirm(best.planned, best.values)
+        return self.evaluator.confirm(best.planned, best.values)
 
     def _lowest(self) -> float:
         return min(
-            (s.value for s in self.bench.measured.values() if s.high < math.inf), default=math.inf
+            (s.value for s in self.evaluator.measured.values() if s.high < math.inf),
+            default=math.inf,
         )
 
     def _ladder(self, ratio: float, start: int = 1) -> list[int]:
@@ -84,14 +89,14 @@ class BudgetSearch:
     def _cheapest_of(
         self, planned: PlannedCell, target: float, rival: Candidate | None
     ) -> Candidate | None:
-        """If it has a setting that meets the target and costs less than the rival."""
+        """Return a strategy's cheapest setting that meets the target and costs less than the rival."""
 
         def meets(H: int, K: int) -> Candidate | None:
-            found = self.bench.measure(resized(planned, H, K), target, target)
+            found = self.evaluator.measure(resized(planned, H, K), target, target)
             return found if found.high <= target else None
 
         def affordable(H: int, K: int) -> bool:
-            return not rival or self.bench.price(resized(planned, H, K)) < self.bench.price(
+            return not rival or self.evaluator.price(resized(planned, H, K)) < self.evaluator.price(
                 rival.planned
             )
 
@@ -121,7 +126,7 @@ class BudgetSearch:
 
 
 def _least(failing: int, passing: int, test: Callable[[int], bool], exactly: bool = False) -> int:
-    """By bisection, about the least number that passes."""
+    """Return about the least number that passes, by bisection."""
     while passing - failing > 1 and (exactly or passing > failing * _RESOLUTION):
         middle = (failing + passing) // 2
         failing, passing = (failing, middle) if test(middle) else (middle, passing)

@@ -1,4 +1,4 @@
-"""How far the high-probability paper's advice reaches: unlike clients, no batching, and few rounds."""
+"""The scope of the high-probability paper's advice: unlike clients, no batching, and few rounds."""
 
 import numpy as np
 

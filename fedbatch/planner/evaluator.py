@@ -11,7 +11,7 @@ from fedbatch.base.progress import Status, Watcher
 from fedbatch.experiment.cells import Job, RunSpec
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.search_space import Axis, Search
-from fedbatch.planner.quantiles import TRIALS_REACH, Candidate, Quantiles
+from fedbatch.planner.quantiles import LEAST_TRIALS_DELTA, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.stages import tune
@@ -24,7 +24,7 @@ _TAIL_OCTAVES = (-0.6, 0.3)
 """Where the best step for the tail is sought first, from the best for the median."""
 _STEPS_BY_LAW, _STEPS_BY_SAMPLING = 20, 5
 _MORE_TRIALS = (1, 4, 16, 64)
-"""A quantile whose interval holds the target is measured again, on so many times the trials."""
+"""The multiples of the trials on which a quantile is measured while its interval holds the target."""
 _MOST_TRIALS = 200_000
 
 
@@ -32,10 +32,10 @@ def resized(planned: PlannedCell, H: int, K: int) -> PlannedCell:
     return planned.with_specs(lambda spec: spec.model_copy(update={"H": H, "K": K}))
 
 
-class Bench:
+class Evaluator:
     def __init__(self, planned: PlannedCell, delta: float, watcher: Watcher) -> None:
         self.delta, self.watcher = delta, watcher
-        self.trials = max(math.ceil(20 / delta), 400) if delta >= TRIALS_REACH else 0
+        self.trials = max(math.ceil(20 / delta), 400) if delta >= LEAST_TRIALS_DELTA else 0
         self.runtime = LocalRuntime()
         self.quantiles = Quantiles(planned, delta, self.runtime)
         self.measured: dict[tuple[str, int, int], Candidate] = {}
@@ -76,13 +76,11 @@ class Bench:
     def measure(
         self, planned: PlannedCell, hopeless_above: float, target: float = math.nan
     ) -> Candidate:
-        """Tune the keys for the median, and then the step for the quantile."""
+        """Return the setting with its keys tuned for the median, and then its step for the quantile."""
         spec = planned.cell.spec
         name = planned.label, spec.H, spec.K
         failed = self._distrusted.get(planned.label)
-        if (
-            failed and spec.K < 2 * failed.planned.cell.spec.K
-        ):  # fewer rounds have fewer draws still
+        if failed and spec.K < 2 * failed.planned.cell.spec.K:  # it has too few draws as well
             return replace(failed, planned=planned)
         known = self.measured.get(name)
         if not known or (not known.means and known.value <= hopeless_above):
@@ -105,7 +103,7 @@ class Bench:
         target: float = math.nan,
         rough: bool = False,
     ) -> Candidate:
-        """Measure a setting on trials that no search has seen."""
+        """Return the setting's quantile on trials that no search has seen."""
         self.watcher(Status("Confirming"))
         for trials in self._more_trials(2 * self.trials):
             self.confirmations += 1
@@ -165,7 +163,7 @@ class Bench:
 
 
 def _quick(planned: PlannedCell) -> PlannedCell:
-    """Return it with the shortcuts that are exact in distribution. Confirmation never uses them."""
+    """Return the cell with fast sampling, which is exact in law. Confirmation never uses it."""
     return planned.with_specs(
         lambda spec: spec.model_copy(
             update={"problem": spec.problem.model_copy(update={"sampling": "fast"})}
