@@ -16,7 +16,7 @@ from fedbatch.base.errors import InputError
 from fedbatch.base.files import become, chown_tree, copy_privately, umask
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.cli import display
-from fedbatch.cli.main import exit_cleanly
+from fedbatch.cli.exits import exit_cleanly
 from fedbatch.cli.progress import log_watcher
 from fedbatch.deploy import layout
 from fedbatch.deploy.credentials import issue_credentials

@@ -1,21 +1,20 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
-import errno
 import json
-import os
 import shlex
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from fedbatch.base.build import __version__
 from fedbatch.base.errors import InputError, RunError, printable
+from fedbatch.cli.exits import exit_cleanly
 from fedbatch.cli.report import report
+
+if TYPE_CHECKING:
+    from fedbatch.scenario.source import Source
 
 app = typer.Typer(
     add_completion=False,
@@ -37,6 +36,12 @@ Runtime = Annotated[str, typer.Option(metavar="NAME", help="local, simulation or
 Nodes = Annotated[
     int | None, typer.Option(metavar="N", help="SuperNodes of a deployment.  [default: up to 4]")
 ]
+
+
+def _source(scenario: str, settings: list[str] | None) -> "Source":
+    from fedbatch.scenario.source import parse_settings, read_source
+
+    return read_source(scenario, parse_settings(settings or []))
 
 
 def _show_version(asked: bool) -> None:
@@ -95,23 +100,22 @@ def run(
         from fedbatch.api.pipeline import Options, run_plan
         from fedbatch.experiment.plan import make_plan
         from fedbatch.results.folder import summary_text
-        from fedbatch.scenario.source import parse_settings, read_source
 
         options = Options(
             runtime,
             jobs,
             out,
-            Path("results"),
-            overwrite,
-            not no_report,
-            watcher,
-            superlink,
-            nodes,
-            deadline,
-            ray,
+            parent=Path("results"),
+            overwrite=overwrite,
+            report=not no_report,
+            watcher=watcher,
+            superlink=superlink,
+            nodes=nodes,
+            deadline=deadline,
+            ray=ray,
             tensorboard=tensorboard,
         )
-        plan = make_plan(read_source(scenario, parse_settings(settings or [])))
+        plan = make_plan(_source(scenario, settings))
         display.tell(plan.notes)
         display.warn(plan.warnings)
         results, folder = run_plan(plan, options)
@@ -158,9 +162,8 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
     from fedbatch.cli import display
     from fedbatch.cli.preview import preview
     from fedbatch.experiment.plan import make_plan
-    from fedbatch.scenario.source import parse_settings, read_source
 
-    plan = make_plan(read_source(scenario, parse_settings(settings or [])))
+    plan = make_plan(_source(scenario, settings))
     display.warn(plan.warnings)
     print(preview(plan))
 
@@ -238,11 +241,10 @@ def plan(
     with progress() as watcher:
         from fedbatch.planner.advice import advise, write_choice
         from fedbatch.planner.search import Goal
-        from fedbatch.scenario.source import parse_settings, read_source
 
         if out and out.exists():
             raise InputError(f"{out} already exists. Choose another --out.")
-        source = read_source(scenario, parse_settings(settings or []))
+        source = _source(scenario, settings)
         advice = advise(source, Goal(delta, target, max_rounds), watcher)
     display.warn(advice.warnings)
     if as_json:
@@ -274,9 +276,8 @@ def deploy(
     """Write a Docker Compose project that runs a scenario on containers."""
     from fedbatch.deploy.project import write_project
     from fedbatch.deploy.tuned import with_tuned_values
-    from fedbatch.scenario.source import parse_settings, read_source
 
-    source = read_source(scenario, parse_settings(settings or []))
+    source = _source(scenario, settings)
     if tuned_from:
         source = with_tuned_values(source, tuned_from)
     print(write_project(source, out or Path(f"deploy-{source.name}"), nodes, server))
@@ -288,38 +289,6 @@ def schema() -> None:
     from fedbatch.scenario.schema import Scenario
 
     print(json.dumps(Scenario.model_json_schema(), indent=1))
-
-
-@contextmanager
-def exit_cleanly() -> Iterator[None]:
-    """Turns each way that a command can end into one message and its exit status."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        encoding = stream.encoding if stream.isatty() else "utf-8"
-        stream.reconfigure(encoding=encoding, errors="replace")  # type: ignore[union-attr]
-    try:
-        try:
-            yield
-        finally:
-            sys.stdout.flush()
-    except (InputError, RunError) as error:
-        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except OSError as error:  # such as a full disk, under the output or the temporary folder
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting flushes again
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(
-            1
-            if error.errno == errno.EPIPE
-            else printable(f"error: {place}{error.strerror or error}")
-        )
-    except MemoryError:
-        sys.exit("error: out of memory. Finished work is kept. Try fewer --jobs.")
-    except (KeyboardInterrupt, SystemExit) as end:
-        if getattr(end, "code", 130) != 130:
-            raise
-        print("Interrupted. The same command resumes.", file=sys.stderr, flush=True)
-        os._exit(130)  # without waiting for threads that are inside a kernel
 
 
 def main() -> None:
