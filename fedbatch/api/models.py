@@ -15,6 +15,7 @@ from fedbatch.scenario.problem import Objective
 
 
 def restored(model: StoredModel) -> tuple[ObjectiveKeys, SavedModel]:
+    """Return a stored model's objective, and the model as that objective takes it."""
     keys = json.loads(model["objective"])
     seed = keys.pop("problem_seed")
     prepared = Preparation.from_text(model["preprocessing"]) if "preprocessing" in model else None

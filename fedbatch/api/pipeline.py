@@ -1,4 +1,4 @@
-"""A plan's way through a runtime to results, a folder and a report."""
+"""Running a plan on a runtime, and storing its results and their report."""
 
 import uuid
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Options:
     jobs: int | None = None
     out: Path | None = None
     parent: Path | None = None
-    """Without `out`, results go to a folder in here, named after the scenario."""
+    """The folder in which results get one named after the scenario, if there is no `out`."""
     overwrite: bool = False
     report: bool = True
     watcher: Watcher = unwatched
@@ -54,7 +54,7 @@ class Options:
     ray: str | None = None
     """The address of a Ray cluster."""
     places: dict[str, str] | None = None
-    """Says how the results folder names each input file, where a container's paths would mislead."""
+    """The input files' paths for the results folder, where a container's own would mislead."""
     callback: watching.Callback | None = None
     tensorboard: Path | None = None
 
@@ -98,12 +98,8 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[ResultData, 
             with blaming(plan.digests):
                 outcomes = executor(options.watcher, cache)
                 options.watcher(Status("Summarizing"))
-                here = (
-                    Cache(cache, "local", plan.reads),
-                    options.watcher,
-                    options.jobs or usable_cores(),
-                )
-                return summarize(plan, outcomes, options.runtime, *here)
+                local, threads = Cache(cache, "local", plan.reads), options.jobs or usable_cores()
+                return summarize(plan, outcomes, options.runtime, local, options.watcher, threads)
         except DataError as error:
             raise RunError(str(error)) from error.__cause__
 
@@ -158,6 +154,7 @@ def _write_report(stored: ResultData, name: str, place: Path) -> None:
 
 
 def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor:
+    """Return the runtime's executor, after refusing whatever that runtime cannot run."""
     if options.runtime == "local" and not options.ray:
         return lambda watcher, cache: tune_and_run(
             plan.cells, LocalRuntime(Cache(cache, "local", plan.reads), watcher, options.jobs)

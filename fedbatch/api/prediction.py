@@ -81,6 +81,7 @@ def _class_predictions(logits: Floats, classes: list[Any]) -> pd.DataFrame:
 
 
 def _chosen(rows: list[Row], choice: str | None) -> int:
+    """Return the best cell of those with this label or number, or of all."""
     cells = [cell for cell, row in enumerate(rows) if choice in (None, row.label)]
     cells = cells or [cell for cell in range(len(rows)) if str(cell) == choice]
     if not cells:

@@ -1,4 +1,4 @@
-"""`fedbatch.run`."""
+"""`fedbatch.run`, which is the `run` command for Python."""
 
 import os
 import warnings
@@ -30,18 +30,21 @@ def run(
     Args:
         scenario: A path, a bundled name, a mapping or a `Scenario`. A mapping may hold arrays,
             DataFrames, Datasets, modules, functions and classes.
-        set: Overrides dotted keys, as in `{"noise.sigma": 1}`.
+        set: New values for dotted keys, as in `{"noise.sigma": 1}`.
         out: The results folder. Without it, nothing is written.
         runtime: `local`, `simulation` or `deployment`.
         jobs: The number of cores, by default all.
         overwrite: Whether to compute anew, and replace other results in `out`.
-        callback: Gets each point of each strategy's first trial as it is measured, with the
-            attributes `label`, `point`, `round` and `metrics`.
+        callback: A function that gets each point of each strategy's first trial as it is
+            measured, with the attributes `label`, `point`, `round` and `metrics`.
         tensorboard: A folder to which the same points go, for TensorBoard.
 
+    Returns:
+        The summary, curves, trials and models, which `fedbatch.load(out)` returns too.
+
     Raises:
-        InputError: Before anything has run.
-        RunError: After that.
+        InputError: If the scenario, its data or an argument is wrong. Nothing has run then.
+        RunError: If the run began and could not finish.
 
     >>> import fedbatch
     >>> rounds = []
@@ -49,6 +52,8 @@ def run(
     >>> results = fedbatch.run(keys, callback=lambda reading: rounds.append(reading.round))
     >>> rounds
     [0, 1, 2, 3, 4]
+    >>> list(results.table["label"])
+    ['fedavg']
     """
     folder, board = (None if path is None else Path(path) for path in (out, tensorboard))
     options = Options(
@@ -60,9 +65,8 @@ def run(
             results, _ = run_plan(make_plan(source), options)
     finally:
         plugins.forget(source.data)
-    if out is not None and (
-        held := list(filter(plugins.is_object, plugins.references(source.data)))
-    ):
+    held = list(filter(plugins.is_object, plugins.references(source.data)))
+    if held and out is not None:
         names = ", ".join(dict.fromkeys(map(plugins.shown, held)))
         warnings.warn(
             f"The saved scenario cannot be run again without these Python objects: {names}.",

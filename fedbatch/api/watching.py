@@ -17,7 +17,7 @@ Callback = Callable[[Reading], object]
 
 
 def labelling(plan: Plan, watcher: Watcher, callbacks: Sequence[Callback] = ()) -> Watcher:
-    """Return a watcher that gives readings the names that the results will have, and passes them on."""
+    """Return a watcher that names readings as the results will, and passes them on."""
 
     def labelled(reading: Reading) -> Reading:
         planned = plan.planned_cells[reading.cell]

@@ -4,7 +4,15 @@ RESUME = "The same command resumes from the last finished round."
 
 
 class InputError(ValueError):
-    """The scenario, its data or an option is wrong. Nothing ran. The command exits with 2."""
+    """The scenario, its data or an option is wrong. Nothing ran. The command exits with 2.
+
+    >>> import fedbatch
+    >>> try:
+    ...     fedbatch.run({"M": 0})
+    ... except fedbatch.InputError as error:
+    ...     print("M:" in str(error))
+    True
+    """
 
 
 class RunError(RuntimeError):

@@ -12,7 +12,7 @@ from scipy import special  # scipy.stats would add most of a second to every com
 Values = NDArray[np.float64]
 
 MISS = 0.05
-"""Is how often an interval may miss: all of them are 95% intervals."""
+"""The chance that an interval misses. All of them are 95% intervals."""
 
 
 def trials_needed(delta: float) -> int:
@@ -69,7 +69,7 @@ def statistic_of(values: Values, statistic: float | str) -> Any:
 
 @np.errstate(all="ignore")
 def standard_error(values: Values, instances: int = 1) -> Any:
-    """Return that of the mean over the last axis. With several instances, they are the units."""
+    """Return the standard error of the mean over the last axis, between instances if several."""
     if instances > 1:
         values = values.reshape(*values.shape[:-1], instances, -1).mean(axis=-1)
     return values.std(axis=-1) / np.sqrt(values.shape[-1] - 1)

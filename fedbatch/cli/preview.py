@@ -13,30 +13,26 @@ from fedbatch.tuning.stages import stage_lengths, tuner_of
 
 _CELLS_SHOWN = 12
 _SECONDS = {"local": (3, 0), "simulation": (12, 0.02), "deployment": (12, 0.7)}
-"""Has each runtime's seconds to start and for a round, on two cores with four deployed nodes."""
+"""Each runtime's seconds to start and for a round, on two cores with four deployed nodes."""
 
 
 def preview(plan: Plan) -> str:
     """Return the resolved scenario, then comments, so that the whole is a scenario file."""
-    for index, planned in enumerate(
-        plan.planned_cells[: len(plan.planned_cells[0].scenario.strategies)]
-    ):
+    first = plan.planned_cells[0]
+    for index, planned in enumerate(plan.planned_cells[: len(first.scenario.strategies)]):
         if planned.method.plugins and (
             fault := probe(planned.cell.spec, planned.info.description, errors=True)
         ):
             raise plan.source.error(("strategies", index), fault)
-    info, reference = plan.planned_cells[0].info, plan.planned_cells[0].info.reference
+    info, reference = first.info, first.info.reference
     lines = [
         f"The scenario is valid: {counted(info.M, 'client')}, dimension {info.dim:,}, "
         f"L {short(reference.L, 6)}, mu {short(reference.mu, 6)}, optimum {short(reference.optimum, 12)}."
     ]
     lines += plan.notes
     for planned in plan.planned_cells[:_CELLS_SHOWN]:
-        spec, search, how = (
-            planned.cell.spec,
-            planned.cell.search,
-            f"step {short(planned.cell.step)}",
-        )
+        spec, search = planned.cell.spec, planned.cell.search
+        how = f"step {short(planned.cell.step)}"
         if search and (tuner := tuner_of(planned.cell)):
             runs = sum(tuner.sizes)
             how = f"{', '.join(axis.name for axis in search.axes)} tuned in up to {counted(runs, 'run')}"

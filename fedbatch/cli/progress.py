@@ -20,19 +20,21 @@ _LEFT_OUT = ("test_error", "validation_error", "gradient_norm2", "mean_gradient_
 _STRATEGIES_SHOWN, _METRICS_SHOWN = 8, 3
 
 
-class _Standings:
+class _Latest:
     """Each strategy's latest round and metrics in the current stage."""
 
     def __init__(self) -> None:
-        self.stage, self.latest = "", dict[int, Reading]()
+        self.stage, self.readings = "", dict[int, Reading]()
 
     def lines(self, status: Status) -> list[str]:
         if status.stage != self.stage:
-            self.stage, self.latest = status.stage, {}
+            self.stage, self.readings = status.stage, {}
         for reading in status.readings:
-            before = self.latest.get(reading.cell, reading)
-            self.latest[reading.cell] = replace(reading, metrics=reading.metrics or before.metrics)
-        shown = sorted(self.latest.values(), key=lambda each: (each.round == each.K, each.cell))
+            before = self.readings.get(reading.cell, reading)
+            self.readings[reading.cell] = replace(
+                reading, metrics=reading.metrics or before.metrics
+            )
+        shown = sorted(self.readings.values(), key=lambda each: (each.round == each.K, each.cell))
         shown = sorted(shown[:_STRATEGIES_SHOWN], key=lambda each: each.cell)
         return [printable(_line(each)) for each in shown]
 
@@ -45,12 +47,12 @@ def _line(reading: Reading) -> str:
 
 
 def log_watcher() -> Watcher:
-    """Return a watcher that prints a line for each stage, and the standings every few seconds."""
-    last, printed_at, listed_at, standings = Status(""), 0.0, time.monotonic(), _Standings()
+    """Return a watcher that prints a line for each stage, and each strategy's progress every few seconds."""
+    last, printed_at, listed_at, latest = Status(""), 0.0, time.monotonic(), _Latest()
 
     def watch(status: Status) -> None:
         nonlocal last, printed_at, listed_at
-        lines, now = standings.lines(status), time.monotonic()
+        lines, now = latest.lines(status), time.monotonic()
         due = now - printed_at > _LOG_SECONDS and (status.done, status.detail) != (
             last.done,
             last.detail,
@@ -76,13 +78,13 @@ def progress() -> Iterator[Watcher]:
         TextColumn(t, markup=False) for t in ("{task.description}", "{task.fields[detail]}")
     )
     bar = Progress(stage, BarColumn(24), TaskProgressColumn(), TimeElapsedColumn(), detail)
-    task, standings = bar.add_task("Preparing", total=1.0001, detail=""), _Standings()
+    task, latest = bar.add_task("Preparing", total=1.0001, detail=""), _Latest()
 
     def watch(status: Status) -> None:
         bar.update(
             task, description=status.stage, completed=status.done, detail=printable(status.detail)
         )
-        live.update(Group(bar, *(Text(line, no_wrap=True) for line in standings.lines(status))))
+        live.update(Group(bar, *(Text(line, no_wrap=True) for line in latest.lines(status))))
 
     with Live(bar, console=Console(stderr=True), transient=True, redirect_stdout=False) as live:
         yield watch
