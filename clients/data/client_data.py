@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from clients.data.splits import Shards
+from clients.data.shards import Shards
 from clients.data.tallies import HeldOut
 from clients.protocol.replies import Description, Evaluation
 from clients.protocol.requests import Evaluate

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from clients.data.dealing import indices_by_client, shuffled
 from clients.data.spellings import plain
-from clients.data.splits import indices_by_client, shuffled
 from clients.support.arrays import Ints
 
 Shares = dict[str, float]

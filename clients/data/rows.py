@@ -1,15 +1,21 @@
 """Rows as they were read, whatever the file's format."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from clients.data.spellings import Spelling
+from clients.support.sections import plainly
 
-ColumnName = str | int
-"""A name, or a position counted from 1."""
+if TYPE_CHECKING:
+    ColumnName = str | int
+else:
+    ColumnName = plainly(
+        Annotated[int, Field(ge=1, strict=True)] | str, "a column's name, or its position from 1"
+    )
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NO_NUMBER = r"[-–—.]{1,3}|[-+]?(?:inf|infinity|∞)|#(?:div/0!|value!|num!|ref!)"

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clients.data.folds import FOLDS
-from clients.data.splits import Shards
+from clients.data.shards import Shards
 from clients.protocol.replies import Tally
 from clients.protocol.requests import Evaluate
 from clients.support.arrays import Arrays, Floats, Ints

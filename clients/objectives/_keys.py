@@ -1,6 +1,5 @@
 """What an objective declares about itself, and what it is told in order to build its clients."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, NamedTuple
 
@@ -8,6 +7,7 @@ from pydantic import Field
 
 from clients.cohorts.cohort import Cohort
 from clients.data.drawing import Batches
+from clients.data.population_keys import PopulationKeys
 from clients.support.arrays import Floats
 from clients.support.noise import Noise
 from clients.support.plugins import split_reference
@@ -16,7 +16,6 @@ from clients.support.streams import problem_stream
 
 if TYPE_CHECKING:
     from clients.data.client_data import ClientData
-    from clients.data.populations import Population
     from clients.data.preparation import Preparation, Standardizing
     from clients.data.rows import Rows
 
@@ -37,22 +36,21 @@ class Federation:
     """The scenario's clients, or one node's share of them, apart from their objective."""
 
     M: int
-    """Is 0 until the data or the objective's file has settled it."""
+    """The number of clients, or 0 where the objective's own keys settle it."""
     part: int
     parts: int
     heterogeneity: float
     seed: int
     noise: Noise
     batches: Batches | None
-    """Is None where each sample is all of a client's rows."""
-    load_rows: Callable[["Federation"], tuple["ClientData", "Preparation"]]
-    """Reads these clients' rows, and settles M."""
-    training_set: int | None = None
-    """With a population, the number of examples that each trial draws from it."""
-    shares_rows: bool = False
-    validation: float = 0.0
+    """How a sample's rows are drawn, or None where it is all of a client's rows."""
+    population: PopulationKeys | None
+    shares_rows: bool
+    validation: float
     """The share of its training rows that a client sets aside, where the objective brings them."""
-    load_population: Callable[[], "Population"] | None = None
+    data: "ClientData | None" = None
+    """The rows of the clients `ids`, where the scenario's `data` names any."""
+    preparation: "Preparation | None" = None
 
     @property
     def stream(self) -> str:

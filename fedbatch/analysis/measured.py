@@ -176,7 +176,7 @@ class Measured:
             return 0.0
         if not isinstance(getattr(data, recorded.rows), float):
             return 0.0
-        training = described.rows[0] if data.split.kind == "shared" else described.rows.sum()
+        training = described.rows[0] if data.split.shares_rows else described.rows.sum()
         return float(described.held_out[recorded.rows].sum() / training)
 
     def _pooled(self, recorded: list[Arrays]) -> Arrays:

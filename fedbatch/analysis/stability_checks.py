@@ -74,7 +74,7 @@ class _Run:
         self.start_risk = cell.start[TEST_LOSS.name]
         self.s = stability_constants(planned.scenario, planned.info, spec.H, spec.K)
         self.local = not spec.algorithm().solver.sends_gradient
-        self.convex = cohort.row_loss.kind != "robust"
+        self.convex = cohort.row_loss.is_convex
         self.b, updates = self.s.batch(self.local), self.s.updates(self.local)
         self.steps = cell.done.step * spec.schedule.factors(0, updates, updates)
         self.losses = totals.losses / planned.cell.trials

@@ -27,6 +27,7 @@ from fedbatch.experiment.problems.problem_info import (
     Weighting,
     learn_problem,
     problem_info,
+    settle,
 )
 from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
 from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells, Terms
@@ -154,7 +155,9 @@ def run_scenario(gateway: Gateway) -> None:
         order = DescribeSites(problem=problem, digests=digests, terms=terms)
         surveys, description = send(order, digests, watcher)
         digests |= surveys.digests
-        return problem_info(problem, weighting, digests, surveys.sites, description)
+        return problem_info(
+            *settle(problem, surveys.sites), weighting, digests, surveys.sites, description
+        )
 
     plan = read_plan(os.environ["SCENARIO"], learn)
     display.tell(plan.notes)

@@ -78,7 +78,7 @@ def _only_problem(plan: Plan) -> Problem:
             "deals the rows out in several ways, so each site would get other sites' rows. "
             "Deploy one at a time.",
         )
-    if problem.population or problem.rows.split.kind == "shared":
+    if problem.population or problem.shares_rows:
         raise source.error(
             "data.population" if problem.population else "data.split",
             "lets every client draw from all rows, so each site would get the whole file. "

@@ -93,6 +93,6 @@ def _rarest_draw(spec: RunSpec, described: Description) -> float:
     present = spec.sampler.least_chance(weights, spec.participation, spec.participants)
     chances = [spec.dropout, 1 - spec.dropout, present, 1 - spec.participation]
     if problem.data and isinstance(problem.batch_size, int):
-        drawers = spec.participants if problem.data.split.kind == "shared" else min(present, 1)
+        drawers = spec.participants if problem.shares_rows else min(present, 1)
         chances.append(drawers * spec.H * problem.batch_size / described.rows.max())
     return float(min(chance for chance in chances if chance))

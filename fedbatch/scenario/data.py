@@ -7,92 +7,61 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import Field, StrictBool, field_validator, model_validator
 
 from clients.data.formats import FORMATS
+from clients.data.population_keys import Pool, PopulationKeys, Sphere
 from clients.data.preparation import Standardizing
-from clients.data.rows import ReadOptions
+from clients.data.rows import ColumnName, ReadOptions
+from clients.data.splits.base import Split
+from clients.data.splits.mixed import MixedSplit
+from clients.data.splits.shared import SharedSplit
 from clients.support.sections import (
     KeyFault,
-    NonNegative,
     Probability,
     Section,
+    defined_in,
     one_kind_of,
     one_or_several,
     plainly,
     word,
 )
 
-MAX_TRAINING_SET = 1_000_000
 BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 _READING_KEYS = ("na_values", "header", "separator", "format")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
 if TYPE_CHECKING:
-    Column = str | int
     Paths = str | tuple[str, ...]
     TestRows = float | str | tuple[str, ...]
+    Population = PopulationKeys
+    AnySplit = Split
+    DataName = str
+    Format = str
+    Missing = str
+    Order = str
+    Columns = tuple[ColumnName, ...]
+    Words = tuple[str, ...]
+    Features = Columns | Literal["all"]
+    Group = bool | ColumnName
+    Verbatim = bool | Columns
+    Standardize = Standardizing
 else:
-    Column = plainly(
-        Annotated[int, Field(ge=1, strict=True)] | str, "a column's name, or its position from 1"
-    )
     Paths = plainly(
         str | Annotated[tuple[str, ...], Field(min_length=1)], "a file, a glob or a list of files"
     )
     TestRows = plainly(
         Probability | str | tuple[str, ...], "a share below 1, a file or a list of files"
     )
-
-
-class Sphere(Section):
-    kind: Literal["sphere"]
-    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
-    dim: Annotated[int, Field(ge=1, le=10_000)] = 5
-    noise: NonNegative = 1.0
-
-
-class Pool(Section):
-    kind: Literal["pool"]
-    n: Annotated[int, Field(ge=1, le=MAX_TRAINING_SET)] = 256
-
-
-class EvenSplit(Section):
-    kind: Literal["mixed", "shared", "files"] = "mixed"
-
-
-class DirichletSplit(Section):
-    kind: Literal["dirichlet"]
-    alpha: Annotated[float, Field(ge=1e-100, le=1e12)] = 0.5
-
-
-class ColumnSplit(Section):
-    kind: Literal["column"]
-    name: Column
-
-
-if TYPE_CHECKING:
-    Population = Sphere | Pool
-    Split = EvenSplit | DirichletSplit | ColumnSplit
-    DataName = str
-    Format = str
-    Columns = tuple[Column, ...]
-    Words = tuple[str, ...]
-    Missing = str
-    Features = Columns | Literal["all"]
-    Group = bool | Column
-    Verbatim = bool | Columns
-    Standardize = Standardizing
-    Order = str
-else:
     Population = one_kind_of(Sphere, Pool)
-    Split = one_kind_of(EvenSplit, DirichletSplit, ColumnSplit)
+    AnySplit = one_kind_of(*defined_in("clients.data.splits", Split))
     DataName = word(*BUNDLED_DATA)
     Missing = word("fill", "mean", "drop")
     Order = word("replacement", "shuffled")
     Format = word(*FORMATS)
-    Columns = one_or_several(Column, tuple[Column, ...])
+    Columns = one_or_several(ColumnName, tuple[ColumnName, ...])
     Features = plainly(
-        Annotated[tuple[Column, ...], Field(min_length=1)] | Literal["all"],
+        Annotated[tuple[ColumnName, ...], Field(min_length=1)] | Literal["all"],
         "a list of columns' names or positions, or all",
     )
-    Group = plainly(StrictBool | Column, "a column's name, its position from 1, or false")
+    Group = plainly(StrictBool | ColumnName, "a column's name, its position from 1, or false")
     Verbatim = plainly(StrictBool | Columns, "a list of columns, true or false")
     Standardize = plainly(Standardizing, "true, false or scale")
     Words = one_or_several(str | float, tuple[str, ...])
@@ -103,7 +72,7 @@ class Data(Section):
     name: DataName | None = None
     test: TestRows | None = None
     validation: TestRows | None = None
-    target: Column | None = None
+    target: ColumnName | None = None
     features: Features | None = None
     exclude: Columns = ()
     categorical: Columns = ()
@@ -118,7 +87,7 @@ class Data(Section):
     missing: Missing | None = None
     standardize: Standardize | None = None
     withhold: bool = True
-    split: Split = EvenSplit()
+    split: AnySplit = MixedSplit()
     population: Population | None = None
     order: Order = "replacement"
 
@@ -129,6 +98,11 @@ class Data(Section):
     @property
     def paths(self) -> tuple[str, ...]:
         return _as_tuple(self.path)
+
+    @property
+    def dealer(self) -> Split:
+        """The split that deals the files' rows. A pool stays whole, and each trial draws from it."""
+        return SharedSplit() if self.population else self.split
 
     @property
     def validation_share(self) -> float:
@@ -146,7 +120,7 @@ class Data(Section):
         return ReadOptions(
             self.target,
             self.features,
-            self.split.name if isinstance(self.split, ColumnSplit) else None,
+            self.split.client_column,
             # Without held-out rows there is no group to look for.
             self.group if self.test or self.validation or self.group is not True else False,
             self.exclude,
@@ -224,14 +198,14 @@ class Data(Section):
         of_datasets = idle | ({"order", "validation"} if self.validation_share else {"order"})
         if self.model_fields_set and self.model_dump(exclude_defaults=True).keys() <= of_datasets:
             return self
-        if isinstance(self.population, Sphere):
+        if self.population and not self.population.uses_rows:
             of_rows = set(Data.model_fields) - {"test", "validation", "split", "population"} - idle
-            self.refuse(sorted(of_rows), "on the sphere population")
+            self.refuse(sorted(of_rows), f"on the {self.population.kind} population")
         elif (self.path is None) == (self.name is None):
             raise ValueError("needs either a path or the name of a bundled data set")
         if self.name:
             self.refuse(["format"], "on a bundled data set")
-        sites = self.split.kind == "files"
+        sites = self.split.per_file
         if sites and not self.path:
             raise KeyFault("split", "files needs data.path to list a file for each client")
         if len(self.paths) > 1 and not sites:
@@ -247,7 +221,7 @@ class Data(Section):
             self.refuse(["test", "validation"], "beside a population, whose risk is exact")
             if self.order != "replacement":
                 raise KeyFault("order", "a population's rows are drawn with replacement")
-            if self.split.kind not in ("mixed", "shared"):
+            if not self.split.splits_populations:
                 raise KeyFault("split", "a population's training set is split mixed or shared")
         return self
 

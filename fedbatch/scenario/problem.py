@@ -92,7 +92,7 @@ class ProblemKeys(Section):
     @property
     def site_files(self) -> list[dict[str, str]]:
         """With `split: files`, has the files that each client alone needs, by their roles."""
-        if not self.data or self.data.split.kind != "files":
+        if not self.data or not self.data.split.per_file:
             return []
         roles = {"training": self.data.paths} | self.data.held_out_paths
         own = {role: paths for role, paths in roles.items() if len(paths) == len(self.data.paths)}
@@ -101,7 +101,17 @@ class ProblemKeys(Section):
     @property
     def has_named_clients(self) -> bool:
         """Whether the data says which client each row belongs to."""
-        return bool(self.data and self.data.split.kind in ("column", "files"))
+        return bool(self.data and self.data.split.names_clients)
+
+    @property
+    def shares_rows(self) -> bool:
+        """Whether every client draws from all the training rows."""
+        return bool(self.data and self.data.split.shares_rows)
+
+    @property
+    def reads_rows(self) -> bool:
+        """Whether `data` names files or a bundled set."""
+        return bool(self.data and (self.data.path or self.data.name))
 
     @property
     def has_rows(self) -> bool:
@@ -164,7 +174,7 @@ class ProblemKeys(Section):
             raise KeyFault("data.order", "has no effect with `batch_size: full`. Remove it.")
         if self.population and not objective.takes_population:
             raise KeyFault("data.population", "is for least_squares, logistic, huber and robust")
-        if self.data and self.data.split.kind != "mixed":
+        if self.data and not self.data.split.uses_heterogeneity:
             self.refuse(["heterogeneity"], f"on the {self.data.split.kind} split")
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 from fedbatch.scenario.conditions import EvenWork
-from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.migration import DEFAULTS
 from fedbatch.scenario.schema import Scenario
 
@@ -48,7 +47,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         for method, label in zip(scenario.strategies, scenario.labels, strict=True)
     ]
 
-    if scenario.data and not isinstance(scenario.population, Sphere):
+    if scenario.reads_rows:
         keys["data"]["missing"] = scenario.missing
         if scenario.standardize is not None:
             keys["data"]["standardize"] = scenario.standardize
@@ -62,11 +61,12 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     keys["defaults"] = DEFAULTS
     objective = scenario.objective
     keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
-    mixed = scenario.data.split.kind == "mixed" if scenario.data else not objective.brings_clients
+    data = scenario.data
+    differ = data.split.uses_heterogeneity if data else not objective.brings_clients
     applies = {
         "description": scenario.description,
         "data": keys["data"],
-        "heterogeneity": mixed,
+        "heterogeneity": differ,
         "batch_size": scenario.has_rows,
         "weights": scenario.has_rows,
         "stability": scenario.population,

@@ -177,9 +177,8 @@ class Scenario(ProblemKeys):
         """Says that another `problem_seed` may give another problem."""
         if not (data := self.data):
             return self.objective.draws_at_random or not self.objective.sets_M
-        shares = any(isinstance(rows, float) for rows in (data.test, data.validation))
-        drawn = data.split.kind in ("mixed", "dirichlet") or self.objective.draws_at_random
-        return shares or drawn or bool(data.population)
+        drawn = data.split.is_random or self.objective.draws_at_random
+        return drawn or bool(data.shares or data.population)
 
     @property
     def problem(self) -> Problem:
@@ -337,7 +336,7 @@ class Scenario(ProblemKeys):
                 raise KeyFault(
                     key, f"must be at least {needed} to see the quantile in tune.statistic"
                 )
-        if self.data and self.data.split.kind == "shared":
+        if self.shares_rows:
             self.refuse(["weights"], "on the shared split")
         if not self.curve_points:
             self.refuse(["curve_trials", "target"], "with `curve_points: 0`")

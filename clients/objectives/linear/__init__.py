@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import model_validator
 
 from clients.cohorts.cohort import Cohort
+from clients.data.population_keys import PopulationKeys
 from clients.kernels.losses import Loss
 from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
 from clients.support.arrays import Floats
@@ -33,29 +34,34 @@ class Linear(ObjectiveKeys):
         from clients.objectives.linear.cohort import LinearCohort
         from clients.objectives.linear.softmax import SoftmaxCohort
 
-        if federation.training_set:
-            return self._on_population(federation, federation.training_set)
-        data, _ = federation.load_rows(federation)
         ids, noise, batches = federation.ids, federation.noise, federation.batches
+        if federation.population:
+            return self._on_population(federation, federation.population)
+        assert federation.data
         if self.kind == "softmax":
-            return SoftmaxCohort(ids, noise, data, self.l2, batches)
-        return LinearCohort(ids, noise, data, Loss(self.kind, self.tau), self.l2, batches)
+            return SoftmaxCohort(ids, noise, federation.data, self.l2, batches)
+        return LinearCohort(
+            ids, noise, federation.data, Loss(self.kind, self.tau), self.l2, batches
+        )
 
-    def _on_population(self, federation: Federation, n: int) -> Cohort:
+    def _on_population(self, federation: Federation, keys: PopulationKeys) -> Cohort:
+        from clients.data.populations import Population
         from clients.objectives.linear.population import PopulationCohort
 
-        assert federation.load_population
-        if not federation.shares_rows and n < federation.M:
-            raise DataError(f"{federation.M} clients are more than a training set's {n} rows", "M")
+        M, pool = federation.M, federation.data
+        if not federation.shares_rows and keys.n < M:
+            raise DataError(f"{M} clients are more than a training set's {keys.n} rows", "M")
         return PopulationCohort(
             federation.ids,
             federation.noise,
-            federation.load_population(),
+            Population(pool.training.features, pool.training.targets)
+            if pool
+            else keys.generate(self.intercept, self.kind, federation.stream),
             Loss(self.kind, self.tau),
             self.l2,
             federation.batches,
-            n=n,
-            M=federation.M,
+            n=keys.n,
+            M=M,
             heterogeneity=None if federation.shares_rows else federation.heterogeneity,
         )
 

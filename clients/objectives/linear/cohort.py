@@ -13,7 +13,7 @@ from clients.cohorts.cohort import Reference
 from clients.cohorts.compiled import CompiledCohort, plain
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
-from clients.data.splits import Shards, shared
+from clients.data.shards import Shards, shared
 from clients.kernels import losses
 from clients.protocol.calls import DescentCall, Sums
 from clients.protocol.replies import Description, Evaluation

@@ -5,7 +5,7 @@ from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from clients.cohorts.cohort import Reference
-from clients.data.splits import Shards
+from clients.data.shards import Shards
 from clients.kernels.losses import Loss
 from clients.support.arrays import Floats
 

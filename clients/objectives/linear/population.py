@@ -11,10 +11,11 @@ from scipy import sparse
 
 from clients.cohorts.cohort import Reference
 from clients.cohorts.compiled import plain
-from clients.data import splits
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.populations import Population
+from clients.data.shards import Shards, shared
+from clients.data.splits.mixed import mixed_partition
 from clients.kernels import linear
 from clients.kernels.losses import Loss
 from clients.objectives.linear.cohort import LinearCohort
@@ -53,7 +54,7 @@ class PopulationCohort(LinearCohort):
     ) -> None:
         """Without a `heterogeneity`, every client samples the whole training set."""
         population = replace(population, targets=loss.coded(population.targets))
-        whole = ClientData(splits.shared(population.features, population.targets, ids))
+        whole = ClientData(shared(population.features, population.targets, ids))
         super().__init__(ids, noise, whole, loss, l2, batches)
         self.population, self.n, self.M, self.heterogeneity = population, n, M, heterogeneity
         self.sizes = np.full(len(ids), n)
@@ -82,7 +83,7 @@ class PopulationCohort(LinearCohort):
         fresh, members = picks[:, 0], picks[:, 1:]  # a larger n keeps a smaller one's examples
         if self.heterogeneity:
             for rows in members:
-                row_indices = splits.mixed_partition(
+                row_indices = mixed_partition(
                     targets[rows], self.M, self.heterogeneity, sets.stream
                 )
                 rows[:] = rows[np.concatenate(row_indices)]
@@ -116,11 +117,11 @@ class PopulationCohort(LinearCohort):
         )
         return replace(self.evaluate_on(own, request.x), risk=super().evaluate(request).loss)
 
-    def training_set(self, stream: str, trial: int) -> splits.Shards:
+    def training_set(self, stream: str, trial: int) -> Shards:
         features, targets, clients = self._draw(
             TrainingSets(stream, np.array([trial]), *np.zeros((2, 1), np.int64))
         )
-        return splits.shared(features[clients.members[0]], targets[clients.members[0]], range(1))
+        return shared(features[clients.members[0]], targets[clients.members[0]], range(1))
 
     def training_reference(self, stream: str, trial: int) -> Reference:
         """Return what is known of one trial's training objective."""
@@ -145,7 +146,7 @@ class PopulationCohort(LinearCohort):
 
         found = super().reference(weights)
         if self.row_loss.kind == "robust":
-            whole = splits.shared(self.shards.features, self.shards.targets, range(1))
+            whole = shared(self.shards.features, self.shards.targets, range(1))
             warning = "The loss is not convex, so excess risk counts from the least risk found by local search."
             found = Reference(*lowest_found(whole, self.row_loss, self.l2), warnings=[warning])
         L = self.row_loss.largest_curvature * self.radius**2 + self.l2

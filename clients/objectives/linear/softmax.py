@@ -11,7 +11,7 @@ from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.compiled import CompiledCohort
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
-from clients.data.splits import Shards
+from clients.data.shards import Shards
 from clients.kernels.losses import Loss
 from clients.objectives.linear.cohort import LinearCohort
 from clients.protocol.calls import DescentCall, Sums

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from clients.data.client_data import ClientData
 from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.preparation import Preparation
-from clients.data.splits import Shards, in_turn
+from clients.data.shards import Shards, in_turn
 from clients.data.tallies import HeldOut
 from clients.objectives._keys import Federation
 from clients.objectives.neural import isolation
@@ -43,7 +43,7 @@ NO_ACCURACY = (
 
 def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
     isolation.use_one_thread()
-    data, prepared = (None, None) if choices.datasets else federation.load_rows(federation)
+    data, prepared = federation.data, federation.preparation
     device = _device(choices.device)
     module, warnings, originals = build_module(choices, prepared, federation.stream, federation.M)
     net = at_rest(module := _on_device(module, device))

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.data import Subset, TensorDataset
 
-from clients.data.splits import Shards, in_turn
+from clients.data.shards import Shards, in_turn
 from clients.objectives.neural.items import Batch, Collator, Ragged
 from clients.support.arrays import Ints
 

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor, nn
 from torch.utils.data import Subset
 
-from clients.data.splits import shuffled
+from clients.data.dealing import shuffled
 from clients.objectives._keys import Federation
 from clients.objectives.neural import isolation
 from clients.objectives.neural.choices import Choices

@@ -7,36 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-from clients.data import holding_out, splits
+from clients.data import holding_out
+from clients.data.dealing import Dealt
 from clients.data.formats import read_bundled, read_rows
 from clients.data.in_memory import rows_from
 from clients.data.repeats import copies_within
 from clients.data.rows import ReadOptions, Rows, TrainingColumns
+from clients.data.splits.base import Clients, Split
 from clients.objectives._keys import MAX_DIM
 from clients.support import plugins
 from clients.support.arrays import Ints
 from clients.support.errors import DataError, listed
 from clients.support.files import digest
 from fedbatch.base.numbers import counted
-from fedbatch.scenario.data import DirichletSplit
+from fedbatch.scenario.data import Data
 from fedbatch.scenario.problem import Problem, files_of
-
-
-@dataclass(frozen=True)
-class Dealt:
-    """Some of a file's rows, and which client holds which.
-
-    Attributes:
-        indices: Each client's rows among them.
-        groups: A number for each row, shared by the rows that belong together, if any do.
-    """
-
-    rows: Rows
-    indices: list[Ints]
-    groups: Ints | None = None
-
-    def held(self, clients: slice = slice(None)) -> Rows:
-        return self.rows.take(np.concatenate(self.indices[clients]))
 
 
 @dataclass(frozen=True)
@@ -66,15 +51,18 @@ def partition(problem: Problem, file: int = 0) -> Partition:
         name = f"{name} ({file + 1})"
     read = read_file(path, data.read_options) if path else read_bundled(name, data.read_options)
     rows, gaps = _usable(read, problem, name)
-    names = _client_names(problem, rows, name)
-    held_out = _with_shares(problem, rows, names, file)
+    names = data.dealer.client_names(rows, name)
+    if rows.client_name and problem.M not in (None, len(names)):
+        raise DataError(f"is {problem.M}, but the column names {len(names)} clients", "M")
+    clients = Clients(problem.M or 1, names, problem.heterogeneity, problem.stream)
+    held_out = _with_shares(data, rows, clients, file)
     training = held_out.pop("training")
     for role, paths in data.held_out_paths.items():
         path = paths[file % len(paths)]
         try:
             holder = name if len(paths) > 1 else _name(path)
             own, more = _usable(read_file(path, like(rows, data.read_options)), problem, holder)
-            indices = _held_out_indices(problem, own, training, names)
+            indices = _deal_held_out(data.dealer, own, training, clients)
         except DataError as error:
             error.key = error.key or f"data.{role}"
             raise
@@ -185,31 +173,16 @@ def _all_dropped(rows: Rows, holder: str) -> DataError:
     return DataError(f"{fault}. Set data.missing: fill, or {cure}.", "data")
 
 
-def _client_names(problem: Problem, rows: Rows, name: str) -> list[str]:
-    if rows.clients is None:
-        return [name] * _is_one_pool(problem)
-    names = np.unique(rows.clients).tolist()
-    if problem.M not in (None, len(names)):
-        raise DataError(f"is {problem.M}, but the column names {len(names)} clients", "M")
-    return names
+def _deal(split: Split, rows: Rows, clients: Clients) -> list[Ints]:
+    if len(rows) < clients.M and not clients.names:
+        raise DataError(f"{clients.M} clients are more than the data's {len(rows)} rows", "M")
+    return split.deal(rows, clients)
 
 
-def _is_one_pool(problem: Problem) -> bool:
-    """Return whether a file's rows stay together."""
-    return problem.rows.split.kind in ("files", "shared") or bool(problem.population)
-
-
-def _deal(problem: Problem, rows: Rows, names: list[str]) -> list[Ints]:
-    split, M, stream = problem.rows.split, problem.M or 1, problem.stream
-    if _is_one_pool(problem):
-        return [np.arange(len(rows))]
-    if rows.clients is not None:
-        return splits.indices_by_client(np.searchsorted(names, rows.clients), len(names))
-    if len(rows) < M:
-        raise DataError(f"{M} clients are more than the data's {len(rows)} rows", "M")
-    if isinstance(split, DirichletSplit):
-        return splits.dirichlet_partition(rows.targets, M, split.alpha, stream)
-    return splits.mixed_partition(rows.targets, M, problem.heterogeneity, stream)
+def _deal_held_out(split: Split, rows: Rows, training: Dealt, clients: Clients) -> list[Ints]:
+    if rows.targets.dtype.kind != training.rows.targets.dtype.kind:
+        raise DataError(f"one of {rows.origin} and {training.rows.origin} has text as its target")
+    return split.deal_held_out(rows, training, clients)
 
 
 def _by_id(rows: Rows) -> Ints | None:
@@ -218,25 +191,23 @@ def _by_id(rows: Rows) -> Ints | None:
     return None if groups is None or len(np.unique(groups)) == len(rows) else groups
 
 
-def _with_shares(problem: Problem, rows: Rows, names: list[str], file: int) -> dict[str, Dealt]:
+def _with_shares(data: Data, rows: Rows, clients: Clients, file: int) -> dict[str, Dealt]:
     """Return the `training` rows, and those that the shares set aside."""
-    data, stream, purpose = problem.rows, problem.stream, f"test {file}"
+    split, names, stream, purpose = data.dealer, clients.names, clients.stream, f"test {file}"
     if not data.shares:
-        return {"training": Dealt(rows, _deal(problem, rows, names))}
+        return {"training": Dealt(rows, _deal(split, rows, clients))}
     groups, copies = _by_id(rows), copies_within(rows) if data.group else None
     by_id = rows.ids is not None and (groups is not None or data.group is not True)
     if copies is not None:
         groups = copies if groups is None else holding_out.joined(groups, copies)
-    if data.split.kind == "files" and by_id:
-        ids = np.asarray(rows.ids)
-        roles = holding_out.by_id(ids, data.shares, stream)[
-            slice(None) if groups is None else groups
-        ]
+    if split.per_file and by_id:
+        roles = holding_out.by_id(rows.ids, data.shares, stream)
+        roles = roles if groups is None else roles[groups]
     elif groups is not None:
         owners = 0 * groups if rows.clients is None else np.searchsorted(names, rows.clients)
         roles = holding_out.by_group(groups, owners, data.shares, stream, purpose)
     else:
-        parts = holding_out.by_row(_deal(problem, rows, names), data.shares, stream, purpose)
+        parts = holding_out.by_row(_deal(split, rows, clients), data.shares, stream, purpose)
         _require_room_for_validation(parts, data.validation_share, names)
         return {role: Dealt(rows, indices) for role, indices in parts.items()}
 
@@ -244,16 +215,16 @@ def _with_shares(problem: Problem, rows: Rows, names: list[str], file: int) -> d
         own = np.flatnonzero(roles == role)
         return Dealt(rows, [own[indices] for indices in deal(rows.take(own))], groups)
 
-    training = dealt("training", lambda own: _deal(problem, own, names))
+    training = dealt("training", lambda own: _deal(split, own, clients))
     whole = f"rows of one {rows.id_name!r}" if by_id else "copies of a row"
     cause = f"since {whole} are held out together (data.group)"
     if emptied := [client for client, own in enumerate(training.indices) if not len(own)]:
         fault = f"leaves {names[emptied[0]]} no row to train on, {cause}. Use a smaller share."
         raise DataError(fault, f"data.{list(data.shares)[-1]}")
-    if data.split.kind != "files" and (unmet := [r for r in data.shares if r not in roles]):
+    if not split.per_file and (unmet := [r for r in data.shares if r not in roles]):
         raise DataError(f"sets no row aside, {cause}. Use a larger share.", f"data.{unmet[0]}")
     return {"training": training} | {
-        role: dealt(role, lambda own: _held_out_indices(problem, own, training, names))
+        role: dealt(role, lambda own: _deal_held_out(split, own, training, clients))
         for role in data.shares
     }
 
@@ -269,25 +240,3 @@ def _require_room_for_validation(
                 "none to train on. Use a smaller share.",
                 "data.validation",
             )
-
-
-def _held_out_indices(
-    problem: Problem, rows: Rows, training: Dealt, names: list[str]
-) -> list[Ints]:
-    """Return each client's share of held-out rows: its own, or else ones like its training rows."""
-    origin, targets = training.rows.origin, training.rows.targets
-    if rows.targets.dtype.kind != targets.dtype.kind:
-        raise DataError(f"one of {rows.origin} and {origin} has text as its target")
-    if problem.rows.split.kind == "files":
-        return [np.arange(len(rows))]
-    if rows.clients is None:
-        usual = rows.spelling.usual(
-            rows.target_name, [*np.unique(targets), *np.unique(rows.targets)]
-        )
-        alike = np.array([usual[label] for label in rows.targets], targets.dtype)
-        return splits.partition_like(alike, targets, training.indices, problem.stream)
-    owners = rows.spelling.codes(rows.client_name, rows.clients, names)
-    if (owners < 0).any():
-        stranger = rows.clients[owners.argmin()]
-        raise DataError(f"{rows.origin} has rows of {stranger!r}, which has no training rows")
-    return splits.indices_by_client(owners, len(names))

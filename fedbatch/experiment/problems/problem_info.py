@@ -13,12 +13,12 @@ from clients.support.errors import DataError, listed
 from clients.support.files import digest, require_unchanged
 from clients.support.user_code import digests_with_dependencies
 from fedbatch.experiment.cells import client_weights
+from fedbatch.experiment.problems.client_rows import Loaded
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.experiment.problems.overlap import require_held_out
 from fedbatch.experiment.problems.partitions import partition
 from fedbatch.experiment.problems.surveys import agree, notes_of, survey_of
 from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
-from fedbatch.scenario.data import Sphere
 from fedbatch.scenario.problem import Problem
 
 
@@ -42,7 +42,7 @@ class ProblemInfo:
     agreed_notes: list[str]
     """What the files settled together."""
     reference: Reference = field(default_factory=Reference)
-    """Only a process that holds all the clients knows this and their `differences`."""
+    """The optimum and the like. Only a holder of all clients knows it, and their `differences`."""
     differences: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -72,13 +72,13 @@ def settle(problem: Problem, surveys: list[Survey]) -> tuple[Problem, Preparatio
 
 def problem_info(
     problem: Problem,
+    prepared: Preparation | None,
     weighting: Weighting,
     digests: dict[str, str],
     surveys: list[Survey],
     description: Description,
 ) -> ProblemInfo:
-    """Return what is known of a problem from what its clients say of themselves."""
-    problem, prepared = settle(problem, surveys)
+    """Return what is known of a settled problem from what its clients say of themselves."""
     names = [name for each in surveys for name in each.clients]
     weights = client_weights(description, *weighting)
     return ProblemInfo(
@@ -93,20 +93,18 @@ def problem_info(
     )
 
 
-def _surveys(problem: Problem) -> list[Survey]:
-    files = range(len(problem.rows.paths) or 1)
-    parts = [partition(problem, file) for file in files]
-    require_held_out(problem, parts, files)
-    return [survey_of(problem, part) for part in parts]
-
-
 def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
     """Return what is known of a problem, its optimum included, by building all its clients here."""
-    digests, data = {path: digest(path, key) for path, key in problem.files.items()}, problem.data
-    surveys = _surveys(problem) if data and not isinstance(problem.population, Sphere) else []
-    settled, prepared = settle(problem, surveys)
+    digests = {path: digest(path, key) for path, key in problem.files.items()}
+    parts = []
+    if problem.reads_rows:
+        files = range(len(problem.rows.paths) or 1)
+        parts = [partition(problem, file) for file in files]
+        require_held_out(problem, parts, files)
+    surveys = [survey_of(problem, part) for part in parts]
+    problem, prepared = settle(problem, surveys)
     try:
-        cohort = whole_cohort(settled)
+        cohort = whole_cohort(problem, Loaded(parts, prepared) if prepared else None)
     except DataError as error:
         if not (error.key == "objective.model" and prepared and prepared.left_out):
             raise
@@ -114,10 +112,9 @@ def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
         cure = f"The inputs lack {left_out}. To pass every column, set data.features: all."
         raise DataError(f"{str(error).rstrip('.')}. {cure}", error.key) from None
     require_unchanged(digests)
-    info = problem_info(
-        problem, weighting, digests | digests_with_dependencies(digests), surveys, cohort.describe()
-    )
+    digests |= digests_with_dependencies(digests)
+    info = problem_info(problem, prepared, weighting, digests, surveys, cohort.describe())
     reference = cohort.reference(info.weights)
-    alike = problem.population or (data and data.split.kind == "shared")
+    alike = problem.population or problem.shares_rows
     differences = {} if alike else client_differences(cohort, info.weights, reference.minimizer)
     return replace(info, reference=reference, differences=differences)

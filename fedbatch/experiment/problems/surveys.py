@@ -39,7 +39,7 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
     training = rows if len(places) == len(rows) else rows.take(np.sort(places))
     # A local run withholds what sites would, so that both give the same numbers. A toy file, in
     # which no two values could pass, would lose every column.
-    as_site = data.split.kind == "files" and data.withhold and len(training) >= 2 * FEWEST_ROWS
+    as_site = data.split.per_file and data.withhold and len(training) >= 2 * FEWEST_ROWS
     fewest = FEWEST_ROWS if at_site or as_site else 1
     needs_scales = problem.standardize or (
         not rows.shape and (problem.standardize is None or not at_site)
@@ -94,7 +94,7 @@ def _note(parted: Partition) -> str:
 
 def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
     data, objective = problem.rows, problem.objective
-    if data.split.kind == "files" and problem.M not in (None, len(surveys)):
+    if data.split.per_file and problem.M not in (None, len(surveys)):
         raise DataError(f"is {problem.M}, but there are {len(surveys)} files", "M")
     agreed = agreement.agree(
         surveys,

@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 from sklearn import datasets, linear_model
 from support import assert_same_numbers, run
 
-from clients.data import splits
+from clients.data.splits.mixed import mixed_partition
 from clients.objectives.linear import optimum
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.cohorts import whole_cohort
@@ -95,7 +95,7 @@ def test_weights_define_the_objective_and_the_average_alike(weights, expected):
 
 @given(st.integers(1, 60), st.integers(1, 12), st.floats(0, 1))
 def test_the_mixed_split_deals_every_row_once_and_evenly(extra, M, level):
-    row_indices = splits.mixed_partition(np.arange(M + extra - 1) % 3.0, M, level, "0")
+    row_indices = mixed_partition(np.arange(M + extra - 1) % 3.0, M, level, "0")
     assert sorted(np.concatenate(row_indices)) == list(range(M + extra - 1))
     assert 1 <= min(map(len, row_indices)) >= max(map(len, row_indices)) - 1
 
@@ -103,7 +103,7 @@ def test_the_mixed_split_deals_every_row_once_and_evenly(extra, M, level):
 @pytest.mark.parametrize(("level", "share"), [(0, 0.5), (0.5, 0.75), (1, 1)])
 def test_heterogeneity_sorts_that_share_of_the_rows(level, share):
     targets = np.arange(20_000) % 2.0
-    last = splits.mixed_partition(targets, 4, level, "0")[-1]
+    last = mixed_partition(targets, 4, level, "0")[-1]
     assert targets[last].mean() == pytest.approx(share, abs=0.02)
 
 

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from support import command, finals, run
 
 import fedbatch
-from clients.data import splits
-from clients.data.formats import read_rows
+from clients.data.formats import from_arrays, read_rows
 from clients.data.rows import ReadOptions
+from clients.data.splits.base import Clients
+from clients.data.splits.dirichlet import DirichletSplit
 from clients.support.errors import DataError
 from fedbatch.api.prediction import predictions
 from fedbatch.experiment.plan import make_plan
@@ -216,9 +217,14 @@ def test_standardizing_uses_training_rows_only():
     assert round(6 * info.preparation.center[0]).bit_count() == info.description.rows.sum() == 6
 
 
+def dirichlet_deal(targets, M, alpha):
+    rows = from_arrays("rows", targets[:, None], targets)
+    return DirichletSplit(kind="dirichlet", alpha=alpha).deal(rows, Clients(M, [], 0, "0"))
+
+
 @given(st.integers(1, 30), st.integers(0, 100), st.sampled_from([1e-100, 1e-4, 0.3, 1e9]))
 def test_a_dirichlet_split_uses_every_row_once_and_leaves_no_client_empty(M, extra, alpha):
-    row_indices = splits.dirichlet_partition(np.arange(M + extra) % 4.0, M, alpha, "0")
+    row_indices = dirichlet_deal(np.arange(M + extra) % 4.0, M, alpha)
     assert (
         sorted(np.concatenate(row_indices)) == list(range(M + extra))
         and min(map(len, row_indices)) >= 1
@@ -229,7 +235,7 @@ def test_dirichlet_shares_have_the_dirichlet_variance():
     targets = np.arange(100_000) % 100.0
     shares = [
         np.bincount(targets[own].astype(int), minlength=100) / 1000
-        for own in splits.dirichlet_partition(targets, 10, 0.3, "0")
+        for own in dirichlet_deal(targets, 10, 0.3)
     ]
     assert np.var(shares) == pytest.approx(0.1 * 0.9 / (10 * 0.3 + 1), rel=0.15)
 

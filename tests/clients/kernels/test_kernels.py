@@ -8,10 +8,10 @@ import pytest
 from scipy import linalg, sparse
 
 from clients.cohorts.cohort import Cohort
-from clients.data import splits
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.populations import sphere_population
+from clients.data.shards import in_turn
 from clients.kernels import losses
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.population import PopulationCohort
@@ -59,10 +59,10 @@ def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
     targets = random.choice([-1.0, 1.0], 40)
     if kind == "softmax":
         client_data = ClientData(
-            splits.in_turn(features[:, :3].tocsr(), np.arange(40.0) % 2, [3, 27, 10]), classes=2
+            in_turn(features[:, :3].tocsr(), np.arange(40.0) % 2, [3, 27, 10]), classes=2
         )
         return SoftmaxCohort(HELD, Noise(), client_data, l2, batch_size and Batches(batch_size))
-    client_data = ClientData(splits.in_turn(features, targets, [3, 27, 10]))
+    client_data = ClientData(in_turn(features, targets, [3, 27, 10]))
     return LinearCohort(
         HELD,
         added or Noise(),
