@@ -16,7 +16,7 @@ _WILD_RATIO = 100
 _NO_VALUES = f"no values, or fewer than {FEWEST_ROWS} alike at any site"
 
 
-def agree(
+def fit_preparation(
     surveys: list[Survey],
     *,
     standardize: Standardizing | None,
@@ -24,10 +24,9 @@ def agree(
     intercept: bool,
     fitting: Standardizing,
 ) -> Preparation:
-    """Return the preparation. Without a word on `standardize`, the `fitting` way is used where needed."""
+    """Return the preparation. If `standardize` is None, tables and odd scales get the `fitting` way."""
     first, total = surveys[0], sum(each.rows for each in surveys)
-    verbatim = first.verbatim if isinstance(first.verbatim, bool) else tuple(first.verbatim)
-    spelling, left_out = Spelling(verbatim), _left_out(surveys)
+    spelling, left_out = Spelling(first.verbatim), _left_out(surveys)
     names, text = _columns(surveys, left_out)
     categories = {name: _categories(surveys, name, spelling, missing) for name in text}
     pooled = _pooled(surveys, names)
@@ -63,6 +62,7 @@ def agree(
         # What centring leaves of a huge constant is rounding error, which must stay small.
         varies, warnings = variance > 1e-24 * mean**2, []
         scale = np.where(varies, np.sqrt(variance), np.maximum(1e-6 * np.abs(mean), 1))
+    marks_gaps = missing == "fill" and not first.shape
     return Preparation(
         names,
         first_index,
@@ -76,9 +76,7 @@ def agree(
         warnings,
         verbatim=first.verbatim,
         target=first.target,
-        indicators=np.flatnonzero(has_gaps).tolist()
-        if missing == "fill" and not first.shape
-        else [],
+        indicators=np.flatnonzero(has_gaps).tolist() if marks_gaps else [],
         standardized=standardize or False,
         left_out=left_out,
     )
@@ -89,10 +87,8 @@ def label_counts(surveys: list[Survey], spelling: Spelling) -> Counter[Any]:
     labels = [pair for each in surveys for pair in each.labels]
     if len({type(label) for label, _ in labels}) > 1:
         raise DataError("some files have numbers as labels, and others text", "data.target")
-    usual, counts = (
-        spelling.usual(surveys[0].target, (label for label, _ in labels)),
-        Counter[Any](),
-    )
+    usual = spelling.usual(surveys[0].target, (label for label, _ in labels))
+    counts = Counter[Any]()
     for label, count in labels:
         counts[usual[label]] += count
     return counts

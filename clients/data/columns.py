@@ -24,19 +24,25 @@ _STAND_INS = {sign * (10**digits - 1) for sign in (1, -1) for digits in range(3,
 """Numbers that loggers and surveys write for a gap, such as -9999."""
 
 
-def plain_numbers(sheet: Sheet, position: int, options: ReadOptions) -> Floats | None:
+def plain_numbers(cells: pd.Series, options: ReadOptions) -> Floats | None:
     """Return the column if the reader found it numeric, and its text need not be looked at."""
-    if (cells := sheet.cells[position]).dtype.kind not in "iuf":
+    if cells.dtype.kind not in "iuf":
         return None
     values = _without_missing(cells.to_numpy(float, na_value=np.nan), options)
     return None if (np.abs(values) >= _LARGEST).any() else values
 
 
+def _factorized(cells: pd.Series) -> tuple[list[str], Ints]:
+    """Return the different cells as stripped text, with "" last, and each cell's place among them."""
+    codes, found = pd.factorize(cells)
+    words = [str(word).strip() for word in (*found.tolist(), "")]
+    return words, codes % len(words)  # an empty cell has the code -1
+
+
 def distinct_words(cells: pd.Series) -> tuple[list[str], Ints]:
     """Return a column's different values, and each cell's place among them, or -1 for a gap."""
-    codes, found = pd.factorize(cells)
+    words, codes = _factorized(cells)
     seen: dict[str, int] = {}
-    words = (str(word).strip() for word in (*found.tolist(), ""))  # an empty cell has the code -1
     places = [-1 if word.lower() in MISSING else seen.setdefault(word, len(seen)) for word in words]
     return list(seen), np.array(places)[codes]
 
@@ -59,25 +65,19 @@ def _with_one_unit(words: pd.Series) -> pd.Series:
 
 
 def text_values(
-    cells: pd.Series, name: str, gaps: set[str], spelling: Spelling
+    cells: pd.Series, name: str, options: ReadOptions, spelling: Spelling, keeps_na: bool = False
 ) -> np.typing.NDArray[Any]:
-    """Return each cell in its commonest spelling, or "" if in lower case it is among `gaps`."""
-    codes, found = pd.factorize(cells)
-    stripped = [
-        str(word).strip() for word in (*found.tolist(), "")
-    ]  # an empty cell has the code -1
-    words = ["" if word.lower() in gaps else word for word in stripped]
+    """Return each cell in its commonest spelling, or "" for a gap. With `keeps_na`, NA is none."""
+    gaps = {word.lower() for word in options.na_values or ()}
+    if gaps or options.na_values is None:
+        gaps |= MISSING - {"na"} if keeps_na else MISSING
+    words, codes = _factorized(cells)
+    words = ["" if word.lower() in gaps else word for word in words]
     counts = Counter[str]()
-    for word, count in zip(words, np.bincount(codes % len(words)).tolist(), strict=False):
+    for word, count in zip(words, np.bincount(codes).tolist(), strict=False):
         counts[word] += count
     usual = spelling.usual(name, sorted(set(words), key=lambda word: (-counts[word], word)))
     return np.array([usual[word] for word in words], object)[codes]
-
-
-def gap_words(options: ReadOptions, na_is_a_value: bool) -> set[str]:
-    """Return the words that mean a gap in a column of text, in lower case."""
-    usual = set() if options.na_values == () else MISSING - ({"na"} if na_is_a_value else set())
-    return {*usual, *(word.lower() for word in options.na_values or ())}
 
 
 def has_na_among_codes(cells: pd.Series) -> bool:
@@ -89,63 +89,60 @@ def has_na_among_codes(cells: pd.Series) -> bool:
     return are_codes and "NO" not in words and any(len(word) == 2 for word in words)
 
 
-def from_text(
-    sheet: Sheet,
-    position: int,
-    name: str,
-    cells: pd.Series,
-    options: ReadOptions,
-    *,
-    must_be_numbers: bool,
-    verbatim: bool,
-    is_target: bool,
-) -> Floats | None:
-    """Return a column's numbers, or None if it holds categories.
+class WrittenColumn:
+    """A column as its file spells it, which may hold numbers or categories.
 
     Where it is `verbatim`, a word such as None is a value like any other.
     """
-    codes, distinct = pd.factorize(cells)
-    words = pd.Series([*distinct, ""], dtype=object).str.strip()  # an empty cell has the code -1
-    words = words.str.replace(r"^−(?=[0-9])", "-", regex=True)  # a typographer's minus
-    counts = np.bincount(codes % len(words), minlength=len(words))
-    lower = words.str.lower()
-    absent = lower.isin(["", *(word.lower() for word in options.na_values or ())])
-    stands_in = lower.str.fullmatch(NO_NUMBER) | (lower.isin(NO_VALUE) & (not verbatim))
-    numeric = words.str.fullmatch(NUMBER) & ~absent
-    given = ~(absent | lower.isin(MISSING) | stands_in)
-    if not must_be_numbers:
-        figures = given & (numeric | words.str.fullmatch(_AMOUNT))
+
+    def __init__(self, cells: pd.Series, options: ReadOptions, verbatim: bool) -> None:
+        self.options, self.verbatim = options, verbatim
+        distinct, self.codes = _factorized(cells)
+        words = pd.Series(distinct, dtype=object)
+        self.words = words.str.replace(r"^−(?=[0-9])", "-", regex=True)  # a typographer's minus
+        lower = self.words.str.lower()
+        absent = lower.isin(["", *(word.lower() for word in options.na_values or ())])
+        self.gap_signs = lower.str.fullmatch(NO_NUMBER) | (lower.isin(NO_VALUE) & (not verbatim))
+        self.numeric = self.words.str.fullmatch(NUMBER) & ~absent
+        self.given = ~(absent | lower.isin(MISSING) | self.gap_signs)
+
+    def holds_categories(self, is_target: bool) -> bool:
+        words, given = self.words, self.given
+        counts = np.bincount(self.codes, minlength=len(words))
+        figures = given & (self.numeric | words.str.fullmatch(_AMOUNT))
         is_text = counts[figures].sum() < counts[given].sum() / 2
-        if not verbatim:  # many different numbers beside a frequent word are still numbers
+        if not self.verbatim:  # many different numbers beside a frequent word are still numbers
             varied = (figures | _with_one_unit(words)).sum()
             is_text = is_text and not varied > max(given.sum() / 2, _MOST_BANDS)
             is_text = is_text or _are_bands(words[given], counts[given].sum())
         # A feature of nothing but dashes is empty, and may hold numbers at another site.
-        if is_text or (not given.any() and stands_in.any() and (verbatim or is_target)):
-            return None
+        only_signs = not given.any() and self.gap_signs.any()
+        return is_text or (only_signs and (self.verbatim or is_target))
 
-    values = pd.to_numeric(words.where(numeric).str.replace(",", "."), errors="coerce").astype(
-        float
-    )
-    with_comma = numeric & words.str.contains(",")
-    cures = "or list it in data.na_values, or the column in data.categorical or data.exclude"
-    faults = {
-        f"is not a plain number. Correct it, {cures}": given & ~numeric,
-        "may have a decimal comma or a thousands separator. Save the column without commas": (
-            with_comma & words[with_comma].str.fullmatch(GROUPED).all()
-        ),
-        "may have a thousands separator, since another column has decimal commas. "
-        "If that one holds no numbers, list it in data.categorical": (
-            numeric & words.str.fullmatch(GROUPED.replace("[,]", "[.]")) & sheet.decimal_commas
-        ),
-        "is beyond 1e100": values.abs() >= _LARGEST,
-    }
-    for fault, culprits in faults.items():
-        if culprits.any():
-            word = words[culprits].iloc[0]
-            place = f"{sheet.origin}, {sheet.locate(position, word)}, column {name!r}: "
-            raise QuotingError(place, repr(word[:40]), f" {fault}.")
-    return _without_missing(values.to_numpy()[codes], options)
+    def numbers(self, sheet: Sheet, position: int, name: str) -> Floats:
+        """Return its numbers. A cell that is none, or is ambiguous, is refused with its place."""
+        words, numeric = self.words, self.numeric
+        with_points = words.where(numeric).str.replace(",", ".")
+        values = pd.to_numeric(with_points, errors="coerce").astype(float)
+        with_comma = numeric & words.str.contains(",")
+        cures = "or list it in data.na_values, or the column in data.categorical or data.exclude"
+        faults = {
+            f"is not a plain number. Correct it, {cures}": self.given & ~numeric,
+            "may have a decimal comma or a thousands separator. Save the column without commas": (
+                with_comma & words[with_comma].str.fullmatch(GROUPED).all()
+            ),
+            "may have a thousands separator, since another column has decimal commas. "
+            "If that one holds no numbers, list it in data.categorical": (
+                numeric & words.str.fullmatch(GROUPED.replace("[,]", "[.]")) & sheet.decimal_commas
+            ),
+            "is beyond 1e100": values.abs() >= _LARGEST,
+        }
+        for fault, culprits in faults.items():
+            if culprits.any():
+                word = words[culprits].iloc[0]
+                place = f"{sheet.origin}, {sheet.locate(position, word)}, column {name!r}: "
+                raise QuotingError(place, repr(word[:40]), f" {fault}.")
+        return _without_missing(values.to_numpy()[self.codes], self.options)
 
 
 def require_no_stand_in(origin: str, name: str, values: Floats) -> None:
@@ -170,10 +167,7 @@ def _are_bands(words: pd.Series, rows: int) -> bool:
 
 
 def _without_missing(values: Any, options: ReadOptions) -> Any:
-    codes = (
-        pd.to_numeric(pd.Series(options.na_values, dtype=object), errors="coerce")
-        if options.na_values
-        else []
-    )
+    listed = options.na_values
+    codes = pd.to_numeric(pd.Series(listed, dtype=object), errors="coerce") if listed else []
     gone = np.isinf(values) | np.isin(values, codes)
     return np.where(gone, np.nan, values) if gone.any() else values

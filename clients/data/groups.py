@@ -11,13 +11,14 @@ from clients.support.errors import DataError
 class IdColumn(NamedTuple):
     """A column that `identifiers` takes for ids or names, with "" for a gap."""
 
+    position: int
     heading: str
     holds: str
     ids: Any
 
 
-def evident_group(origin: str, columns: list[IdColumn], clients: Any) -> IdColumn | None:
-    """Return the column whose values repeat: a person's id before a name, and that before others.
+def evident_group(origin: str, columns: list[IdColumn], clients: Any) -> int | None:
+    """Return the position of a column whose values repeat: a person's id, a name, or another id.
 
     Without repeats a person's id is still of use, to compare files by.
     """
@@ -35,8 +36,8 @@ def evident_group(origin: str, columns: list[IdColumn], clients: Any) -> IdColum
     others = [column for column in columns if column.holds == identifiers.ID]
     for tier in (people, others):
         if repeating := list(filter(_repeats, tier)):
-            return _coarsest(origin, repeating)
-    return next(iter(people), None)
+            return _coarsest(origin, repeating).position
+    return people[0].position if people else None
 
 
 def _repeats(column: IdColumn) -> bool:

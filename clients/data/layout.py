@@ -26,14 +26,21 @@ csv.field_size_limit(2**31 - 1)
 
 @dataclass(frozen=True)
 class Layout:
+    origin: str
+    open_text: Callable[[], TextIO]
     separator: str
     width: int
     header: Cells | None
     skipped: int
-    """Counts the lines before the first row, the header among them."""
+    """The number of lines before the first row, the header among them."""
     titles: int
-    """Counts those of them that hold text and are not the header."""
+    """How many of them hold text and are not the header."""
     first_rows: list[Cells]
+
+    def rows(self) -> Iterator[tuple[int, Cells]]:
+        """Yield the `records` below the header."""
+        with self.open_text() as file:
+            yield from (each for each in records(file, self.separator) if each[0] > self.skipped)
 
 
 def records(file: Iterable[str], separator: str) -> Iterator[tuple[int, Cells]]:
@@ -78,20 +85,16 @@ def find_layout(origin: str, open_text: Callable[[], TextIO], options: ReadOptio
     named = has_header(start) if options.header is None else options.header
     for line, row in zip(lines_at[:start], rows[:start], strict=True):
         filled = [cell for cell in row if cell]
-        like_header = (
-            options.header is not False and len(filled) == used - 1 and not has_header(start)
-        )
-        if (
-            len(filled) > 1
-            and not _is_comment(row)
-            and (all(map(is_number, filled)) or like_header)
-        ):
+        may_head = options.header is not False and len(filled) == used - 1 and not has_header(start)
+        if len(filled) > 1 and not _is_comment(row) and (may_head or all(map(is_number, filled))):
             raise ragged(origin, line, row, separator)
     if not (named or options.labelled):  # a row of one value is then no title
         start = next(i for i in fitting if i == start or not _is_comment(rows[i]))
     if start + named == len(rows):
         raise DataError(f"{origin} has a header and no rows")
     return Layout(
+        origin,
+        open_text,
         separator,
         width,
         (rows[start] + [""] * width)[:width] if named else None,

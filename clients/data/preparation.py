@@ -1,6 +1,7 @@
 """From rows as read to the features and targets that a model sees."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -48,7 +49,7 @@ class Preparation:
     warnings: list[str]
     reading: dict[str, Any] = field(default_factory=dict)
     unseen: list[Any] = field(default_factory=list)
-    verbatim: bool | list[str] = True
+    verbatim: bool | Sequence[str] = True
     target: str = ""
     indicators: list[int] = field(default_factory=list)
     standardized: Standardizing = False
@@ -70,18 +71,17 @@ class Preparation:
 
     @property
     def spelling(self) -> Spelling:
-        return Spelling(self.verbatim if isinstance(self.verbatim, bool) else tuple(self.verbatim))
+        return Spelling(self.verbatim)
 
     @property
     def read_options(self) -> ReadOptions:
         """The columns to read from new rows."""
-        reading: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in self.reading.items()}
         with_na = frozenset(name for name, values in self.categories.items() if "NA" in values)
         return ReadOptions(
             features=(*self.names, *self.categories) or None,
             labelled=False,
             training=TrainingColumns(self.spelling, frozenset(self.categories), with_na),
-            **reading,
+            **self.reading,
         )
 
     def category_codes(self, rows: Rows, name: str) -> Ints:
@@ -112,15 +112,11 @@ class Preparation:
 
     def _columns(self, rows: Rows) -> Any:
         """Return the rows' numbers, in the columns that training had."""
-        numbers, width = rows.numbers, len(self.center)
+        numbers, width, is_named = rows.numbers, len(self.center), self.names or self.categories
         if sparse.issparse(numbers):  # LIBSVM files end at their last non-zero column
             numbers = numbers[:, self.first_index :]
             numbers.resize(len(rows), width)
-        elif (
-            rows.names != self.names
-            and (self.names or self.categories)
-            and set(self.names) <= set(rows.names)
-        ):
+        elif is_named and rows.names != self.names and set(self.names) <= set(rows.names):
             numbers = numbers[:, [rows.names.index(name) for name in self.names]]
         if numbers.shape[1] != width:
             raise DataError(

@@ -1,5 +1,6 @@
 """Rows as they were read, whatever the file's format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -21,7 +22,7 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NO_NUMBER = r"[-–—.]{1,3}|[-+]?(?:inf|infinity|∞)|#(?:div/0!|value!|num!|ref!)"
 """A sign that stands for a gap among numbers, and could be a label elsewhere."""
 NO_VALUE = frozenset({"none", "missing", "unknown", "n.a.", "<na>", "#null!", r"\n"})
-"""Words that do so."""
+"""Words that stand for a gap among numbers, and could be labels elsewhere."""
 NUMBER = r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?"
 GROUPED = r"[-+]?[1-9][0-9]{0,2}[,][0-9]{3}"
 """A number whose comma could mark decimals or thousands."""
@@ -29,7 +30,7 @@ GROUPED = r"[-+]?[1-9][0-9]{0,2}[,][0-9]{3}"
 
 @dataclass(frozen=True)
 class TrainingColumns:
-    """What the training rows have settled about the columns of a later file.
+    """The columns of the training rows, which any later file must match.
 
     Attributes:
         text: The features that hold text. The others hold numbers.
@@ -59,7 +60,7 @@ class ReadOptions:
     exclude: tuple[ColumnName, ...] = ()
     categorical: tuple[ColumnName, ...] = ()
     verbatim: tuple[ColumnName, ...] | bool = ()
-    na_values: tuple[str, ...] | None = None
+    na_values: Sequence[str] | None = None
     header: bool | None = None
     separator: str | None = None
     format: str | None = None

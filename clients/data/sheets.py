@@ -83,11 +83,8 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], options: ReadOp
         return read(dtype=dict.fromkeys(positions, object), na_values=missing(positions))[positions]
 
     def locate(position: int, value: str) -> str:
-        with open_text() as file:
-            for line, row in records(file, layout.separator):
-                if line > layout.skipped and "".join(row[position : position + 1]).strip() == value:
-                    return f"line {line}"
-        return "a line"
+        lines = (n for n, row in layout.rows() if "".join(row[position:][:1]).strip() == value)
+        return next((f"line {line}" for line in lines), "a line")
 
     def missing(as_text: list[int]) -> dict[int, set[str]]:
         return dict.fromkeys(range(layout.width + 1), _SPELLINGS) | {i: {""} for i in as_text}
@@ -99,23 +96,20 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], options: ReadOp
             decimal="," if decimal_commas else ".",
         )
     except ValueError as error:
-        _check_widths(origin, open_text, layout, layout.width)
+        _check_widths(layout, layout.width)
         raise QuotingError(f"cannot read {origin} as a table: ", str(error)) from None
     filled = cells.notna().any().to_numpy()
     used = int(np.flatnonzero(filled).max(initial=0)) + 1
     if used > layout.width or cells[used - 1].isna().any():  # pandas fills short rows in silence
-        _check_widths(origin, open_text, layout, min(used, layout.width))
-    _check_quotes(origin, open_text, layout, cells)
-    _check_one_header(origin, open_text, layout, cells)
+        _check_widths(layout, min(used, layout.width))
+    _check_quotes(layout, cells)
+    _check_one_header(layout, cells)
     for i, found in with_commas.items():
         if cells[i].dtype.kind == "f" and all(re.fullmatch(GROUPED, cell) for cell in found):
-            cells[i] = cells[i].astype(
-                object
-            )  # its commas may group thousands, so look at the text
+            cells[i] = cells[i].astype(object)  # its commas may group thousands: look at the text
     del cells[layout.width]
-    remark = f", below {layout.titles} line{'s' * (layout.titles > 1)} of title" * bool(
-        layout.titles
-    )
+    titles = layout.titles
+    remark = f", below {titles} line{'s' * (titles > 1)} of title" if titles else ""
     return Sheet(
         origin, cells, layout.header, written, locate, remark, layout.separator, decimal_commas
     )
@@ -125,58 +119,44 @@ def _all_numbers(column: list[str]) -> bool:
     return all(is_number(cell) or cell in _SPELLINGS for cell in column[:20])
 
 
-def _check_widths(origin: str, open_text: Callable[[], TextIO], layout: Layout, used: int) -> None:
-    with open_text() as file:
-        for line, cells in records(file, layout.separator):
-            odd = "".join(cells if len(cells) < used else cells[layout.width :]).strip()
-            if odd and line > layout.skipped:
-                raise ragged(origin, line, cells, layout.separator)
+def _check_widths(layout: Layout, used: int) -> None:
+    for line, cells in layout.rows():
+        if "".join(cells if len(cells) < used else cells[layout.width :]).strip():
+            raise ragged(layout.origin, line, cells, layout.separator)
 
 
-def _check_one_header(
-    origin: str, open_text: Callable[[], TextIO], layout: Layout, cells: pd.DataFrame
-) -> None:
+def _check_one_header(layout: Layout, cells: pd.DataFrame) -> None:
     """Refuse a header that comes again, as it does where files were joined end to end."""
     header = layout.header or []
     last = max((i for i, name in enumerate(header) if name and not is_number(name)), default=0)
     if not last or cells[last].dtype.kind != "O" or not cells[last].isin([header[last]]).any():
         return
-    with open_text() as file:
-        for line, row in records(file, layout.separator):
-            names = [name for cell in row if (name := cell.strip('\ufeff" \t'))]
-            if line > layout.skipped and names == list(filter(None, header)):
-                raise DataError(
-                    f"{origin}, line {line}, repeats the header. Remove that line, or if the file "
-                    "joins those of several clients, list them in data.path."
-                )
+    for line, row in layout.rows():
+        if [name for cell in row if (name := cell.strip('\ufeff" \t'))] == [*filter(None, header)]:
+            raise DataError(
+                f"{layout.origin}, line {line}, repeats the header. Remove that line, or if the file "
+                "joins those of several clients, list them in data.path."
+            )
 
 
-def _check_quotes(
-    origin: str, open_text: Callable[[], TextIO], layout: Layout, cells: pd.DataFrame
-) -> None:
+def _check_quotes(layout: Layout, cells: pd.DataFrame) -> None:
     """Refuse a cell that holds whole rows, as two stray quotes make one."""
-    for position in (i for i, kind in cells.dtypes.items() if kind.kind == "O"):
-        for word in (word for word in cells[position].unique() if "\n" in str(word)):
-            if word.count(layout.separator) == word.count("\n") * (layout.width - 1):
-                with open_text() as file:
-                    line = _first_stray_quote(file, layout)
-                if line:
-                    raise DataError(
-                        f'{origin}, line {line}, opens a quote (") that takes in the next rows. '
-                        "Remove it, or quote the whole cell and double the quote."
-                    )
-                return
-
-
-def _first_stray_quote(file: TextIO, layout: Layout) -> int | None:
-    """Return the line of a record that spans lines which would each be a row without their quotes."""
-    lines = file.readlines()
-    starts = [line for line, _ in records(lines, layout.separator)]
+    mark, a_row = layout.separator, layout.width - 1
+    text = (cells[i].unique() for i, kind in cells.dtypes.items() if kind.kind == "O")
+    spanning = (word for words in text for word in words if "\n" in str(word))
+    if not any(word.count(mark) == word.count("\n") * a_row for word in spanning):
+        return
+    with layout.open_text() as file:
+        lines = file.readlines()
+    starts = [line for line, _ in records(lines, mark)]
     for start, end in pairwise([*starts, len(lines) + 1]):
-        own = lines[start - 1 : end - 1]
-        if len(own) > 1 and all(line.count(layout.separator) == layout.width - 1 for line in own):
-            return start
-    return None
+        if end > start + 1 and all(
+            each.count(mark) == a_row for each in lines[start - 1 : end - 1]
+        ):
+            raise DataError(
+                f'{layout.origin}, line {start}, opens a quote (") that takes in the next rows. '
+                "Remove it, or quote the whole cell and double the quote."
+            )
 
 
 def read_workbook(path: Path, options: ReadOptions) -> Sheet:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,7 @@ class Spelling:
             are merged even where their case could carry meaning.
     """
 
-    verbatim: bool | tuple[str, ...] = ()
+    verbatim: bool | Sequence[str] = ()
 
     def keeps(self, column: str) -> bool:
         return self.verbatim if isinstance(self.verbatim, bool) else column in self.verbatim

@@ -4,6 +4,7 @@ Sites agree on a `Preparation` from their surveys, and so keep their data.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +39,15 @@ class Moments:
 
 
 @dataclass(frozen=True)
+class Gaps:
+    """How many of some `rows` were dropped for their gaps, and how many were filled in."""
+
+    dropped: int
+    filled: int
+    rows: int
+
+
+@dataclass(frozen=True)
 class Survey:
     """What one file holds.
 
@@ -49,7 +59,7 @@ class Survey:
         labels: Each class with its count, or with 0 where that is too small to report.
         held_out_labels: The same for the `test` and `validation` rows that lie in other files.
         withholds_labels: Whether some labels are too rare to be named.
-        gaps: By client or file, the rows that were dropped, those filled in, and all.
+        gaps: The rows with gaps, by client or file.
         note: What was read, in a line.
     """
 
@@ -59,7 +69,7 @@ class Survey:
     target: str
     is_sparse: bool
     shape: list[int]
-    verbatim: bool | list[str]
+    verbatim: bool | Sequence[str]
     moments: Moments
     categories: dict[str, list[str]]
     left_out: dict[str, str]
@@ -67,7 +77,7 @@ class Survey:
     held_out_labels: dict[str, list[tuple[Any, int]]] = field(default_factory=dict)
     withholds_labels: bool = False
     clients: list[str] = field(default_factory=list)
-    gaps: dict[str, list[int]] = field(default_factory=dict)
+    gaps: dict[str, Gaps] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     note: str = ""
 
@@ -77,9 +87,8 @@ def survey_features(rows: Rows, fewest: int, means: bool, scatter: bool) -> Surv
     categories = {}
     for name, values in rows.text.items():
         cure = " If it is an id, list it in data.exclude."
-        counts = counted(values, f"column {name!r} of {rows.origin}", MAX_CATEGORIES, cure)
+        counts = value_counts(values, f"column {name!r} of {rows.origin}", MAX_CATEGORIES, cure)
         categories[name] = [value for value, count in counts if count >= fewest or not value]
-    verbatim = rows.spelling.verbatim
     return Survey(
         rows.origin,
         len(rows),
@@ -87,14 +96,14 @@ def survey_features(rows: Rows, fewest: int, means: bool, scatter: bool) -> Surv
         rows.target_name,
         sparse.issparse(rows.numbers),
         list(rows.shape),
-        verbatim if isinstance(verbatim, bool) else list(verbatim),
+        rows.spelling.verbatim,
         _moments(rows.numbers, fewest, means, scatter),
         categories,
         rows.left_out,
     )
 
 
-def counted(values: Any, what: str, most: int, cure: str = "") -> list[tuple[Any, int]]:
+def value_counts(values: Any, what: str, most: int, cure: str = "") -> list[tuple[Any, int]]:
     """Return the different values with their counts, the commonest first."""
     counts = Counter(values.tolist())
     if len(counts) > most:

@@ -1,6 +1,6 @@
 """Choosing a table's target, features, clients and ids among its columns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,82 +15,16 @@ from clients.data.totals import total_rows
 from clients.support.errors import DataError, listed
 
 _SPARE = (identifiers.ID, identifiers.MOSTLY_NEW, identifiers.FREE_TEXT)
-_AS_WRITTEN = Spelling(verbatim=True)
+_AS_WRITTEN, _MERGED = Spelling(verbatim=True), Spelling(verbatim=False)
 
 
 def rows_of(sheet: Sheet, options: ReadOptions) -> Rows:
-    filled = _filled_cells(sheet.cells)
-    headings = Headings(sheet, filled.any(axis=0))
-    _require_columns(sheet, headings, options)
-    target = headings.position(options.target or -1, "data.target") if options.labelled else None
-    client = (
-        None if options.client is None else headings.position(options.client, "data.split.name")
-    )
-    group = _named_group(headings, options)
-    features = headings.features(options, target, {client, group})
-    reader = _Reader(sheet, headings, options, _spelling(headings, options))
-    as_text = {
-        headings.position(column, "data.categorical"): True for column in options.categorical
-    }
-
-    targets, target_name = np.zeros(len(sheet.cells)), ""
-    if target is not None:
-        target_name = headings.unique[target]
-        targets = reader.read({target_name: target}, as_text, is_target=True)[target_name]
-    clients = None if client is None else reader.clients(client)
-    no_features = {}
-    if not options.training and (options.features is None or options.group is True):
-        others = (i for i in headings.used if i not in (target, client))
-        no_features = reader.no_features(others, targets, filled.any(axis=1))
-    if options.group is True:
-        # A column that the user calls a feature is a group only if it names people.
-        meant = {*as_text, *(features.values() if options.listed_features else ())}
-        group = reader.evident_group(no_features, meant, clients)
-
-    left_out: dict[str, str] = {}
-    if options.training:
-        as_text |= {i: name in options.training.text for name, i in features.items()}
-    elif options.features is None:
-        left_out = {
-            name: no_features[i]
-            for name, i in features.items()
-            if i in no_features and i not in as_text
-        }
-        if len(features) == 1 and identifiers.ROW_NUMBERS in left_out.values():
-            left_out = {}  # the only feature is meant as one
-        as_text |= {
-            i: True for name, i in features.items() if identifiers.holds_codes(name, sheet.cells[i])
-        }
-    spare = {name for name, why in left_out.items() if why in _SPARE}
-    spare |= options.training.optional if options.training else set()
-    kept = {name: i for name, i in features.items() if name not in left_out and name not in spare}
-    read = reader.read(kept, as_text)
-    numeric = [name for name, values in read.items() if values.dtype.kind == "f"]
-    rows = Rows(
-        sheet.origin,
-        np.array([read[name] for name in numeric]).reshape(len(numeric), len(targets)).T,
-        targets,
-        numeric,
-        {name: values for name, values in read.items() if values.dtype.kind != "f"},
-        left_out,
-        reader.spare({name: i for name, i in features.items() if name in spare}),
-        clients,
-        "" if client is None else headings.unique[client],
-        None if group is None else reader.ids(group),
-        "" if group is None else headings.unique[group],
-        target_name=target_name,
-        spelling=reader.spelling,
-        warnings=_client_warnings(sheet, clients, options),
-    )
-    index = [] if options.listed_features else [*headings.row_names, *headings.index]
-    row_names = [headings.unique[i] for i in index if i not in (target, client)]
-    rows = replace(rows, layout=_describe(sheet, rows, row_names))
-    return _data_rows(sheet, rows, filled.any(axis=1)) if options.labelled else rows
-
-
-def _data_rows(sheet: Sheet, rows: Rows, has_cells: Any) -> Rows:
-    """Return the rows that are neither empty nor totals of the others."""
-    rows = rows if has_cells.all() else rows.take(has_cells)
+    """Return a table's rows, with the columns that the options ask for or leave to be found."""
+    table = _Table(sheet, options)
+    rows = table.rows()
+    if not options.labelled:
+        return rows
+    rows = rows if table.has_cells.all() else rows.take(table.has_cells)
     count = len(rows)
     while rows.spelling.verbatim is not True and (totals := total_rows(sheet.cells, rows)).any():
         rows = rows.take(~totals)  # a total may have counted the one above it
@@ -98,95 +32,168 @@ def _data_rows(sheet: Sheet, rows: Rows, has_cells: Any) -> Rows:
     return replace(rows, layout=rows.layout + remark * (len(rows) < count))
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Reads the columns of one table."""
+class _Table:
+    """A sheet, with the positions of the columns that the options name.
 
-    sheet: Sheet
-    headings: Headings
-    options: ReadOptions
-    spelling: Spelling
+    Attributes:
+        has_cells: Whether each row has any cell that is not blank.
+        features: The position of each column that may be a feature, by its name.
+        is_text: Whether a column holds text or numbers, where its cells are not to decide that.
+    """
 
-    def read(
-        self, positions: dict[str, int], as_text: dict[int, bool], is_target: bool = False
-    ) -> dict[str, Any]:
-        """Return each column as numbers or as text, by its cells unless `as_text` says which."""
+    def __init__(self, sheet: Sheet, options: ReadOptions) -> None:
+        filled = _filled_cells(sheet.cells)
+        self.sheet, self.options, self.has_cells = sheet, options, filled.any(axis=1)
+        self.headings = headings = Headings(sheet, filled.any(axis=0))
+        _require_columns(sheet, headings, options)
+        find = headings.position
+        self.target = find(options.target or -1, "data.target") if options.labelled else None
+        self.client = None if options.client is None else find(options.client, "data.split.name")
+        self.group = _named_group(headings, options)
+        self.features = headings.features(options, self.target, {self.client, self.group})
+        self.spelling = _spelling(headings, options)
+        self.is_text = {find(column, "data.categorical"): True for column in options.categorical}
+
+    def rows(self) -> Rows:
+        options, target_name = self.options, self._name(self.target)
+        targets = np.zeros(len(self.has_cells))
+        if self.target is not None:
+            targets = self._read({target_name: self.target})[target_name]
+        # NA is a client's name, such as Namibia's or North America's.
+        clients = self._text(self.client, self.spelling, keeps_na=True)
+        unfit = self._unfit_columns(targets)
+        group = self._evident_group(unfit, clients) if options.group is True else self.group
+        left_out = self._left_out(unfit)
+        self.is_text |= self._implied_kinds()
+
+        spare = {name for name, why in left_out.items() if why in _SPARE}
+        spare |= options.training.optional if options.training else set()
+        unused = {*left_out, *spare}
+        read = self._read({name: i for name, i in self.features.items() if name not in unused})
+        numeric = [name for name, values in read.items() if values.dtype.kind == "f"]
+        rows = Rows(
+            self.sheet.origin,
+            np.array([read[name] for name in numeric]).reshape(len(numeric), len(targets)).T,
+            targets,
+            names=numeric,
+            text={name: values for name, values in read.items() if values.dtype.kind != "f"},
+            left_out=left_out,
+            spare=self._as_written({n: i for n, i in self.features.items() if n in spare}),
+            clients=clients,
+            client_name=self._name(self.client),
+            ids=self._text(group, _MERGED),
+            id_name=self._name(group),
+            target_name=target_name,
+            spelling=self.spelling,
+            warnings=_client_warnings(self.sheet, clients, options),
+        )
+        return replace(rows, layout=self._describe(rows))
+
+    def _name(self, position: int | None) -> str:
+        return "" if position is None else self.headings.unique[position]
+
+    def _read(self, positions: dict[str, int]) -> dict[str, Any]:
+        """Return each column as numbers or as text."""
         sheet, options = self.sheet, self.options
         found: dict[str, Any] = {
-            name: None if as_text.get(i) else columns.plain_numbers(sheet, i, options)
+            name: None if self.is_text.get(i) else columns.plain_numbers(sheet.cells[i], options)
             for name, i in positions.items()
         }
         unread = {name: i for name, i in positions.items() if found[name] is None}
-        written = sheet.written(sorted(set(unread.values())))
-        for name, i in unread.items():
-            cells, verbatim = written[i], self.spelling.keeps(name)
-            if not as_text.get(i):
-                found[name] = columns.from_text(
-                    sheet,
-                    i,
-                    name,
-                    cells,
-                    options,
-                    must_be_numbers=i in as_text,
-                    verbatim=verbatim,
-                    is_target=is_target,
-                )
-            if found[name] is None:
-                has_na = (
-                    name in options.training.with_na
-                    if options.training
-                    else not verbatim and columns.has_na_among_codes(cells)
-                )
-                found[name] = self._text(cells, name, has_na, self.spelling)
+        written = sheet.written(sorted(set(unread.values())))  # in one pass over the file
+        found |= {name: self._parse(name, i, written[i]) for name, i in unread.items()}
         for name, values in found.items():
             if options.labelled and values.dtype.kind == "f" and not self.spelling.keeps(name):
                 columns.require_no_stand_in(sheet.origin, name, values)
         return found
 
-    def spare(self, positions: dict[str, int]) -> dict[str, Any]:
+    def _parse(self, name: str, position: int, cells: pd.Series) -> Any:
+        options, verbatim = self.options, self.spelling.keeps(name)
+        if not self.is_text.get(position):
+            column = columns.WrittenColumn(cells, options, verbatim)
+            if position in self.is_text or not column.holds_categories(position == self.target):
+                return column.numbers(self.sheet, position, name)
+        if options.training:
+            keeps_na = name in options.training.with_na
+        else:
+            keeps_na = not verbatim and columns.has_na_among_codes(cells)
+        return columns.text_values(cells, name, options, self.spelling, keeps_na)
+
+    def _as_written(self, positions: dict[str, int]) -> dict[str, Any]:
         written = self.sheet.written(list(positions.values()))
         return {
-            name: self._text(written[i], name, False, _AS_WRITTEN) for name, i in positions.items()
+            name: columns.text_values(written[i], name, self.options, _AS_WRITTEN)
+            for name, i in positions.items()
         }
 
-    def clients(self, position: int) -> Any:
-        """Return each row's client. NA is a name here, such as Namibia's or North America's."""
+    def _text(self, position: int | None, spelling: Spelling, keeps_na: bool = False) -> Any:
+        if position is None:
+            return None
         cells = self.sheet.written([position])[position]
-        return self._text(cells, self.headings.unique[position], True, self.spelling)
+        return columns.text_values(cells, self._name(position), self.options, spelling, keeps_na)
 
-    def ids(self, position: int) -> Any:
-        cells = self.sheet.written([position])[position]
-        return self._text(cells, "", False, Spelling(verbatim=False))
-
-    def _text(self, cells: pd.Series, name: str, na_is_a_value: bool, spelling: Spelling) -> Any:
-        gaps = columns.gap_words(self.options, na_is_a_value)
-        return columns.text_values(cells, name, gaps, spelling)
-
-    def no_features(self, positions: Any, targets: Any, has_cells: Any) -> dict[int, str]:
-        """Return what each of these columns holds, if that is no feature."""
-        cells = self.sheet.cells if has_cells.all() else self.sheet.cells[has_cells]
+    def _unfit_columns(self, targets: Any) -> dict[int, str]:
+        """Return what each column holds that is no feature, such as dates, if that is of use."""
+        options, headings = self.options, self.headings
+        if options.training or not (options.features is None or options.group is True):
+            return {}
+        cells = self.sheet.cells if self.has_cells.all() else self.sheet.cells[self.has_cells]
+        targets = targets[self.has_cells]
         found = {
-            i: identifiers.why_left_out(self.headings.written[i], cells[i], targets[has_cells])
-            for i in positions
+            i: identifiers.why_left_out(headings.written[i], cells[i], targets)
+            for i in headings.used
+            if i not in (self.target, self.client)
         }
-        for i in found.keys() & self.headings.row_names:
-            if not found[i] and identifiers.row_names_are_ids(cells[i], targets[has_cells]):
+        for i in found.keys() & headings.row_names:
+            if not found[i] and identifiers.row_names_are_ids(cells[i], targets):
                 found[i] = identifiers.ID
         return {i: why for i, why in found.items() if why}
 
-    def evident_group(
-        self, no_features: dict[int, str], meant: set[int], clients: Any
-    ) -> int | None:
+    def _evident_group(self, unfit: dict[int, str], clients: Any) -> int | None:
         """Return the position of the id column whose rows belong together, if there is one."""
+        # A column that the user calls a feature is a group only if it names people.
+        meant = {*self.is_text, *(self.features.values() if self.options.listed_features else ())}
         names = self.headings.unique
-        found = {
-            names[i]: (i, groups.IdColumn(names[i], why, self.ids(i)))
-            for i, why in no_features.items()
-            if why in (identifiers.ID, identifiers.NAMES)
-            and (i not in meant or why == identifiers.NAMES or identifiers.names_people(names[i]))
+        candidates = [
+            groups.IdColumn(i, names[i], why, self._text(i, _MERGED))
+            for i, why in unfit.items()
+            if why == identifiers.NAMES
+            or (why == identifiers.ID and (i not in meant or identifiers.names_people(names[i])))
+        ]
+        return groups.evident_group(self.sheet.origin, candidates, clients)
+
+    def _left_out(self, unfit: dict[int, str]) -> dict[str, str]:
+        """Return what each feature holds that is left out by default."""
+        if self.options.features is not None:
+            return {}
+        unasked = unfit.keys() - self.is_text.keys()
+        found = {name: unfit[i] for name, i in self.features.items() if i in unasked}
+        is_meant = len(self.features) == 1 and identifiers.ROW_NUMBERS in found.values()
+        return {} if is_meant else found
+
+    def _implied_kinds(self) -> dict[int, bool]:
+        """Return whether features hold text, as far as the training rows or their names say."""
+        features = self.features.items()
+        if training := self.options.training:
+            return {i: name in training.text for name, i in features}
+        if self.options.features is not None:
+            return {}
+        return {
+            i: True for name, i in features if identifiers.holds_codes(name, self.sheet.cells[i])
         }
-        group = groups.evident_group(self.sheet.origin, [own for _, own in found.values()], clients)
-        return found[group.heading][0] if group else None
+
+    def _describe(self, rows: Rows) -> str:
+        sheet, headings = self.sheet, self.headings
+        index = [] if self.options.listed_features else [*headings.row_names, *headings.index]
+        row_names = [headings.unique[i] for i in index if i not in (self.target, self.client)]
+        unused = {name: "row names" for name in row_names if name not in (*rows.names, *rows.text)}
+        left_out = listed(f"{name!r} ({why})" for name, why in (unused | rows.left_out).items())
+        target = repr(rows.target_name) if sheet.header else rows.target_name
+        return (
+            f"{'a' if sheet.header else 'no'} header{sheet.remark}. The target is the column {target}. "
+            f"Numeric features: {len(rows.names):,}. "
+            f"Text columns: {listed(map(repr, rows.text)) or 'none'}."
+        ) + f" Left out: {left_out}." * bool(left_out)
 
 
 def _filled_cells(cells: pd.DataFrame) -> Any:
@@ -237,16 +244,3 @@ def _client_warnings(sheet: Sheet, clients: Any, options: ReadOptions) -> list[s
     return [
         f"In {sheet.origin}, NA is a client's name. If it means missing, list it in data.na_values."
     ]
-
-
-def _describe(sheet: Sheet, rows: Rows, row_names: list[str]) -> str:
-    target = repr(rows.target_name) if sheet.header else rows.target_name
-    unused = {name: "row names" for name in row_names if name not in (*rows.names, *rows.text)}
-    left_out = listed(f"{name!r} ({why})" for name, why in (unused | rows.left_out).items())
-    return (
-        f"{'a' if sheet.header else 'no'} header{sheet.remark}. The target is the column {target}. "
-        f"Numeric features: {len(rows.names):,}. "
-        f"Text columns: {listed(map(repr, rows.text)) or 'none'}."
-        + f" Left out: {left_out}."
-        * bool(left_out)
-    )

@@ -14,6 +14,7 @@ from clients.data.in_memory import rows_from
 from clients.data.repeats import copies_within
 from clients.data.rows import ReadOptions, Rows, TrainingColumns
 from clients.data.splits.base import Clients, Split
+from clients.data.survey import Gaps
 from clients.objectives._keys import MAX_DIM
 from clients.support import plugins
 from clients.support.arrays import Ints
@@ -31,14 +32,14 @@ class Partition:
     Attributes:
         held_out: The `test` and `validation` rows.
         names: The clients' names, where they have any.
-        gaps: By client or file, the rows that were dropped, those filled in, and all.
+        gaps: The rows with gaps, by client or file.
         dropped: How many of the file's own rows were dropped.
     """
 
     training: Dealt
     held_out: dict[str, Dealt]
     names: list[str]
-    gaps: dict[str, list[int]]
+    gaps: dict[str, Gaps]
     dropped: int
 
 
@@ -116,7 +117,7 @@ def _name(path: str) -> str:
     return Path(plugins.shown(path)).name
 
 
-def _usable(rows: Rows, problem: Problem, name: str) -> tuple[Rows, dict[str, list[int]]]:
+def _usable(rows: Rows, problem: Problem, name: str) -> tuple[Rows, dict[str, Gaps]]:
     """Return the rows that are not dropped, with the threshold applied, and `Partition.gaps`."""
     if not len(rows):
         raise DataError(f"{rows.origin} holds no rows")
@@ -127,11 +128,10 @@ def _usable(rows: Rows, problem: Problem, name: str) -> tuple[Rows, dict[str, li
     names, owners = np.array([name]), np.zeros(len(rows), int)
     if rows.clients is not None:
         names, owners = np.unique(rows.clients, return_inverse=True)
-    counts = np.array(
-        [np.bincount(owners, flags) for flags in (dropped, incomplete & ~dropped, None)], dtype=int
-    ).T
-    for place, (lost, _, total) in enumerate(counts):
-        if lost == total and names[place]:
+    counts = [np.bincount(owners, flags) for flags in (dropped, incomplete & ~dropped, None)]
+    gaps = [Gaps(*map(int, own)) for own in zip(*counts, strict=True)]
+    for place, own in enumerate(gaps):
+        if own.dropped == own.rows and names[place]:
             raise _all_dropped(rows.take(owners == place), names[place])
     rows = rows.take(~dropped) if dropped.any() else rows
     if (threshold := problem.rows.threshold) is not None:
@@ -141,7 +141,7 @@ def _usable(rows: Rows, problem: Problem, name: str) -> tuple[Rows, dict[str, li
             )
         rows = replace(rows, targets=1.0 * (rows.targets > threshold))
     holders = (name or "no client" for name in names.tolist())
-    return rows, dict(zip(holders, counts.tolist(), strict=True))
+    return rows, dict(zip(holders, gaps, strict=True))
 
 
 def _require_clients_and_targets(rows: Rows, may_drop: bool) -> None:
@@ -160,10 +160,8 @@ def _all_dropped(rows: Rows, holder: str) -> DataError:
     """Return the error for a file or a client that has no row left, naming its empty features."""
     if rows.without_target().all():
         return DataError(f"none of the {len(rows):,} rows of {holder} has a target", "data")
-    fault, cure = (
-        f"all {len(rows):,} rows of {holder} have missing values",
-        "list fewer data.features",
-    )
+    fault = f"all {len(rows):,} rows of {holder} have missing values"
+    cure = "list fewer data.features"
     if empty := rows.empty_columns():
         named = listed(map(repr, empty), 5)
         fault += (

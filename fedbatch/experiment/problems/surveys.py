@@ -1,5 +1,6 @@
 """What each file tells of its rows, and the preparation that all of them agree on."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,14 @@ from scipy import sparse
 from clients.data import agreement, labels
 from clients.data.preparation import Preparation
 from clients.data.rows import Rows
-from clients.data.survey import FEWEST_ROWS, MAX_CATEGORIES, Survey, counted, survey_features
+from clients.data.survey import (
+    FEWEST_ROWS,
+    MAX_CATEGORIES,
+    Gaps,
+    Survey,
+    survey_features,
+    value_counts,
+)
 from clients.support.errors import DataError, QuotingError, listed
 from fedbatch.experiment.problems.overlap import require_held_out
 from fedbatch.experiment.problems.partitions import Partition, partition
@@ -65,7 +73,7 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
         most = problem.objective.most_labels or MAX_CATEGORIES
         return [
             (label, count * (count >= fewest))
-            for label, count in counted(own.targets, f"the target of {own.origin}", most)
+            for label, count in value_counts(own.targets, f"the target of {own.origin}", most)
             if count >= FEWEST_ROWS or not at_site or labels.is_yes_or_no(label)
         ]
 
@@ -93,10 +101,11 @@ def _note(parted: Partition) -> str:
 
 
 def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
+    """Return the one preparation of all files, with its classes and warnings."""
     data, objective = problem.rows, problem.objective
     if data.split.per_file and problem.M not in (None, len(surveys)):
         raise DataError(f"is {problem.M}, but there are {len(surveys)} files", "M")
-    agreed = agreement.agree(
+    agreed = agreement.fit_preparation(
         surveys,
         standardize=problem.standardize,
         missing=problem.missing,
@@ -105,7 +114,7 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
     )
     gaps = {name: counts for each in surveys for name, counts in each.gaps.items()}
     warnings = [warning for each in surveys for warning in each.warnings]
-    warnings += _gap_warnings(gaps, problem.missing) + agreed.warnings
+    warnings += [*_gap_warnings(gaps, problem.missing), *agreed.warnings]
     agreed = replace(agreed, warnings=warnings, reading=data.reading)
     if not objective.classifies:
         if data.positive not in (None, labels.LAST):
@@ -165,17 +174,14 @@ def _with_unseen_labels(prepared: Preparation, surveys: list[Survey]) -> Prepara
     return replace(prepared, unseen=sorted(unseen), warnings=prepared.warnings + warnings)
 
 
-def _gap_warnings(gaps: dict[str, list[int]], missing: str) -> list[str]:
-    dropped = "with missing values" if missing == "drop" else "without a target or a client"
-    faults = (
-        f"Rows {dropped} were dropped",
-        "Rows with missing values were filled in",
-    )
-    warnings = []
-    for column, fault in enumerate(faults):
-        counts = [f"{n[column]:,} of {n[2]:,} in {name}" for name, n in gaps.items() if n[column]]
-        warnings += [f"{fault}: {listed(counts, _CLIENTS_NAMED)}."] * bool(counts)
-    return warnings
+def _gap_warnings(gaps: dict[str, Gaps], missing: str) -> Iterator[str]:
+    which = "with missing values" if missing == "drop" else "without a target or a client"
+    if dropped := [
+        f"{n.dropped:,} of {n.rows:,} in {name}" for name, n in gaps.items() if n.dropped
+    ]:
+        yield f"Rows {which} were dropped: {listed(dropped, _CLIENTS_NAMED)}."
+    if filled := [f"{n.filled:,} of {n.rows:,} in {name}" for name, n in gaps.items() if n.filled]:
+        yield f"Rows with missing values were filled in: {listed(filled, _CLIENTS_NAMED)}."
 
 
 def notes_of(surveys: list[Survey], prepared: Preparation) -> list[str]:
