@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clients.data.shards import places_within
 from clients.support import streams
 from clients.support.arrays import Ints
 
@@ -17,7 +18,7 @@ def dealt_folds(sizes: Ints, ids: range, stream: str, fewest: int = 1) -> Ints:
     Each client deals its rows at random into as many folds as it can fill with `fewest` rows.
     """
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    places = np.arange(len(owners)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    places = places_within(sizes)
     draws = streams.fractions(streams.stream_key(stream, "folds"), 0, ids.start + owners, places, 0)
     ranks = np.empty_like(places)
     ranks[np.lexsort((draws, owners))] = places

@@ -40,6 +40,11 @@ def shared(features: Any, targets: Floats, ids: range) -> Shards:
     return Shards(features, targets, np.zeros(len(ids), np.int64), np.full(len(ids), len(targets)))
 
 
-def in_turn(features: Any, targets: Floats, sizes: list[int]) -> Shards:
+def in_turn(features: Any, targets: Floats, sizes: list[int] | Ints) -> Shards:
     """Return shards in which each client's rows follow those of the one before."""
     return Shards(features, targets, np.cumsum(sizes) - np.array(sizes), np.array(sizes))
+
+
+def places_within(sizes: Ints) -> Ints:
+    """Return each item's place in its own run, for runs of these sizes laid end to end."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

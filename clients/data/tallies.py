@@ -148,10 +148,8 @@ class _Rows:
         sums = {"labels": self.sizes, "errors": self.sizes - _totals(self.folds, right, self.count)}
         if not by_class:
             return sums
-        known, shape = (
-            predicted >= 0,
-            (self.count, self.columns, 2) if self.columns else (self.count, -1),
-        )
+        known = predicted >= 0
+        shape = (self.count, self.columns, 2) if self.columns else (self.count, -1)
         counted = {
             "right": (labels, right),
             "actual": (labels, None),

@@ -1,9 +1,7 @@
 """What an objective declares about itself, and what it is told in order to build its clients."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO, ClassVar, NamedTuple
-
-from pydantic import Field
+from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
 
 from clients.cohorts.cohort import Cohort
 from clients.data.drawing import Batches
@@ -11,7 +9,7 @@ from clients.data.population_keys import PopulationKeys
 from clients.support.arrays import Floats
 from clients.support.noise import Noise
 from clients.support.plugins import split_reference
-from clients.support.sections import NonNegative, Section
+from clients.support.sections import Section
 from clients.support.streams import problem_stream
 
 if TYPE_CHECKING:
@@ -193,22 +191,3 @@ class SavedModel(NamedTuple):
     preparation: "Preparation | None"
     M: int = 1
     frozen: Floats | None = None
-
-
-class FamilyKeys(ObjectiveKeys):
-    """A synthetic family, whose clients differ in curvature and in where their minima lie."""
-
-    dim: Annotated[int, Field(ge=1, le=MAX_DIM)] = 20
-    curvature: NonNegative = 0.9
-    shift: NonNegative = 1.0
-    aligned: bool = False
-
-    def spread(self, federation: Federation) -> dict[str, Any]:
-        """Return the arguments that say how far the clients differ."""
-        return {
-            "M": federation.M,
-            "aligned": self.aligned,
-            "stream": federation.stream,
-            "curvature": federation.heterogeneity * self.curvature,
-            "shift": federation.heterogeneity * self.shift,
-        }

@@ -11,8 +11,8 @@ import numpy as np
 from clients import kernels
 from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.compiled import CompiledCohort
-from clients.objectives._deviations import client_deviations, client_shifts
-from clients.objectives._keys import FamilyKeys, Federation
+from clients.objectives._family import FamilyKeys, Spread
+from clients.objectives._keys import Federation
 from clients.protocol.replies import Description
 from clients.protocol.requests import Samples
 from clients.support.arrays import Floats
@@ -25,24 +25,13 @@ _START = {"bump": 1.0, "wiggle": 3.0}  # beyond where each first turns concave
 
 
 class NonConvexFamily(CompiledCohort):
-    def __init__(
-        self,
-        ids: range,
-        noise: Noise,
-        *,
-        kind: str,
-        M: int,
-        dim: int,
-        curvature: float,
-        shift: float,
-        aligned: bool,
-        stream: str,
-    ) -> None:
+    def __init__(self, ids: range, noise: Noise, kind: str, dim: int, spread: Spread) -> None:
         super().__init__(ids, dim, noise)
-        deviations = client_deviations(stream, "curvature", M, dim, aligned)
-        self.kind = kind
-        self.heights = 1 + curvature * deviations[self.held] / (np.abs(deviations).max() or 1)
-        self.tilts = shift * client_shifts(stream, M, dim, aligned)[self.held]
+        deviations = spread.deviations("curvature", dim)
+        self.kind, self.tilts = kind, spread.shifts(dim)[self.held]
+        self.heights = 1 + spread.curvature * deviations[self.held] / (
+            np.abs(deviations).max() or 1
+        )
 
     def loss(self, client: int, x: Floats) -> Floats:
         phi = x**2 + 3 * np.sin(x) ** 2 if self.kind == "wiggle" else x**2 / (1 + x**2)
@@ -81,13 +70,8 @@ class NonConvex(FamilyKeys):
 
     def build(self, federation: Federation) -> Cohort:
         require_memory(48 * federation.M * self.dim, f"{federation.M:,} clients", "objective.dim")
-        return NonConvexFamily(
-            federation.ids,
-            federation.noise,
-            kind=self.kind,
-            dim=self.dim,
-            **self.spread(federation),
-        )
+        spread = self.spread(federation)
+        return NonConvexFamily(federation.ids, federation.noise, self.kind, self.dim, spread)
 
     @property
     def default_metric(self) -> str:

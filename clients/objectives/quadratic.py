@@ -11,8 +11,8 @@ from clients import kernels
 from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.compiled import CompiledCohort, plain
 from clients.data.quadratics import read_quadratics
-from clients.objectives._deviations import client_deviations, client_shifts
-from clients.objectives._keys import FamilyKeys, Federation
+from clients.objectives._family import FamilyKeys, Spread
+from clients.objectives._keys import Federation
 from clients.protocol.calls import DescentCall, Sums
 from clients.protocol.replies import Description
 from clients.protocol.requests import Samples
@@ -94,30 +94,17 @@ class QuadraticFamily(QuadraticCohort):
     average to zero, the largest |Eᵢ| is 1 and the mean |uᵢ|² is 1.
     """
 
-    def __init__(
-        self,
-        ids: range,
-        noise: Noise,
-        *,
-        M: int,
-        spectrum: Floats,
-        curvature: float,
-        shift: float,
-        aligned: bool,
-        stream: str,
-    ) -> None:
-        dim = len(spectrum)
-        E = client_deviations(stream, "curvature", M, dim * dim, aligned).reshape(M, dim, dim)
+    def __init__(self, ids: range, noise: Noise, spectrum: Floats, spread: Spread) -> None:
+        M, dim = spread.M, len(spectrum)
+        E = spread.deviations("curvature", dim * dim).reshape(M, dim, dim)
         E = E + E.transpose(0, 2, 1)
         if M > 1:
             eigenvalues = np.linalg.eigvalsh(E)
             # The extreme eigenvalue becomes -1. Aligned clients have both signs, up to rounding.
             lowest, highest = eigenvalues.min(), eigenvalues.max()
-            E /= -lowest if aligned or -lowest >= highest * (1 - 1e-9) else -highest
-        A = np.diag(spectrum) + curvature * np.sqrt(np.outer(spectrum, spectrum)) * E
-        super().__init__(
-            ids, noise, A, -shift * client_shifts(stream, M, dim, aligned), np.full(dim, dim**-0.5)
-        )
+            E /= -lowest if spread.aligned or -lowest >= highest * (1 - 1e-9) else -highest
+        A = np.diag(spectrum) + spread.curvature * np.sqrt(np.outer(spectrum, spectrum)) * E
+        super().__init__(ids, noise, A, -spread.shifts(dim), np.full(dim, dim**-0.5))
         self.spectrum = spectrum
 
     def reference(self, weights: Floats) -> Reference:
@@ -154,9 +141,7 @@ class Quadratic(FamilyKeys):
         matrices = f"{federation.M:,} matrices of dimension {self.dim:,}"
         require_memory(4 * 8 * federation.M * self.dim**2, matrices, "objective.dim")
         spectrum = np.linspace(self.mu, self.L, self.dim)
-        return QuadraticFamily(
-            federation.ids, federation.noise, spectrum=spectrum, **self.spread(federation)
-        )
+        return QuadraticFamily(federation.ids, federation.noise, spectrum, self.spread(federation))
 
     @property
     def files(self) -> dict[str, str]:

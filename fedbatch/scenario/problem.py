@@ -80,10 +80,8 @@ class ProblemKeys(Section):
     @property
     def files(self) -> dict[str, str]:
         """The user's files, each with the key that names it."""
-        named, data = (
-            {path: f"objective.{key}" for path, key in self.objective.files.items()},
-            self.data,
-        )
+        named = {path: f"objective.{key}" for path, key in self.objective.files.items()}
+        data = self.data
         for name, paths in ({"path": data.paths} | data.held_out_paths).items() if data else ():
             key = f"data.{name}"
             named |= {file: key for path in paths if not is_object(path) for file in files_of(path)}

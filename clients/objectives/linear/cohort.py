@@ -39,10 +39,8 @@ class LinearCohort(CompiledCohort):
         shards = replace(client_data.training, targets=loss.coded(client_data.training.targets))
         super().__init__(ids, shards.features.shape[1], noise)
         self.shards, self.row_loss, self.l2, self.batches = shards, loss, l2, batches
-        self.batch_size, self.has_kernels = (
-            batches and batches.size,
-            not (batches and batches.shuffled),
-        )
+        self.batch_size = batches and batches.size
+        self.has_kernels = not (batches and batches.shuffled)
         self.starts, self.sizes = shards.starts, shards.sizes
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -122,10 +120,8 @@ class LinearCohort(CompiledCohort):
     @property
     def row_sigma(self) -> float | None:
         """Bounds the length of a row's gradient less the mean, anywhere. The ridge cancels."""
-        slope, reach = (
-            self.row_loss.largest_slope,
-            max(norms.max() + norms.mean() for norms in self._row_norms),
-        )
+        slope = self.row_loss.largest_slope
+        reach = max(norms.max() + norms.mean() for norms in self._row_norms)
         return 0.0 if self.batch_size is None else slope and float(slope * reach)
 
     def score(self, rows: Shards, w: Floats) -> tuple[Floats, Floats]:
@@ -159,10 +155,8 @@ class LinearCohort(CompiledCohort):
 
     @cached_property
     def kernel_clients(self) -> Any:
-        rows, batch = (
-            self.kernel_rows(self.shards.features, self.shards.targets),
-            self.batch_size or 0,
-        )
+        rows = self.kernel_rows(self.shards.features, self.shards.targets)
+        batch = self.batch_size or 0
         no_members = np.empty((0, 0), np.uint32)
         return kernels.linear.Clients(
             rows, float(self.l2), self.starts, self.sizes, batch, no_members, np.empty(0, np.int64)

@@ -73,10 +73,8 @@ def _solve(X: sparse.csr_array, row_weights: Floats, l2: float, right: Floats) -
     diagonal = X.power(2).T @ row_weights + l2
     scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     if X.shape[1] > _DENSE_UP_TO:
-        operator, inverse_diagonal = (
-            _gram_operator(X, row_weights, l2),
-            sparse.diags_array(scale**2),
-        )
+        operator = _gram_operator(X, row_weights, l2)
+        inverse_diagonal = sparse.diags_array(scale**2)
         return cg(operator, right, rtol=1e-4, maxiter=500, M=inverse_diagonal)[0]
     hessian = (_gram(X, row_weights) + l2 * np.eye(len(right))) * np.outer(scale, scale)
     return scale * linalg.lstsq(hessian, scale * right, cond=1e-13, lapack_driver="gelsy")[0]

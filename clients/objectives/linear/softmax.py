@@ -82,11 +82,9 @@ class SoftmaxCohort(LinearCohort):
 
         from clients.objectives.linear.optimum import extreme_eigenvalues
 
-        X, y, row_weights = (
-            self.shards.features,
-            self.shards.targets,
-            self.shards.row_weights(weights),
-        )
+        X = self.shards.features
+        y = self.shards.targets
+        row_weights = self.shards.row_weights(weights)
         if X.nnz * self.client_data.classes > _OPTIMUM_BUDGET:
             return Reference(row_sigma=self.row_sigma)
         known = Reference(

@@ -2,27 +2,55 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, BinaryIO, Literal, Self
+from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from clients.cohorts.cohort import Cohort
-from clients.objectives._keys import Federation, SavedModel, Workload
-from clients.objectives.neural.choices import Choices
+from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
 from clients.support import plugins
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
-from clients.support.sections import KeyFault, is_plugin
+from clients.support.sections import (
+    KeyFault,
+    NonNegative,
+    PluginName,
+    is_plugin,
+    one_or_several,
+    word,
+    word_or_plugin,
+)
 
 if TYPE_CHECKING:
     from clients.data.preparation import Preparation
     from clients.data.rows import Rows
 
+    Network = str
+    Criterion = str
+    Device = str
+    Fields = tuple[str, ...]
+else:
+    Network = word_or_plugin("mlp", "cnn")
+    Criterion = word_or_plugin("cross_entropy", "least_squares")
+    Device = word("auto", "cpu", "cuda")
+    Fields = one_or_several(str, Annotated[tuple[str, ...], Field(min_length=1)])
+
 _LARGEST_VOCABULARY = 1_000_000
 
 
-class Torch(Choices):
+class Torch(ObjectiveKeys):
     kind: Literal["torch"]
+    model: Network = "mlp"
+    hidden: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = (200,)
+    initial: str | None = None
+    loss: Criterion = "cross_entropy"
+    classify: bool = True
+    datasets: PluginName | None = None
+    collate: PluginName | None = None
+    inputs: Fields | None = None
+    label: str | None = None
+    device: Device = "auto"
+    l2: NonNegative = 0.0
 
     uses_rows = dense_rows = is_expensive = draws_at_random = exports = True
     measures_gradient = False

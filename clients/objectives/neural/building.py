@@ -1,4 +1,4 @@
-"""A torch cohort from a scenario's choices."""
+"""A torch cohort from a scenario's keys, after trial runs of its model."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from clients.data.client_data import ClientData
 from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from clients.data.preparation import Preparation
-from clients.data.shards import Shards, in_turn
+from clients.data.shards import in_turn
 from clients.data.tallies import HeldOut
 from clients.objectives._keys import Federation
-from clients.objectives.neural import isolation
-from clients.objectives.neural.choices import Choices
+from clients.objectives.neural import Torch, isolation
 from clients.objectives.neural.cohort import TorchCohort
 from clients.objectives.neural.copying import working_copy
 from clients.objectives.neural.evaluation import Evaluator, Scored
@@ -41,64 +40,58 @@ NO_ACCURACY = (
 )
 
 
-def torch_cohort(choices: Choices, federation: Federation) -> TorchCohort:
+def torch_cohort(keys: Torch, federation: Federation) -> TorchCohort:
     isolation.use_one_thread()
-    data, prepared = federation.data, federation.preparation
-    device = _device(choices.device)
-    module, warnings, originals = build_module(choices, prepared, federation.stream, federation.M)
-    net = at_rest(module := _on_device(module, device))
+    data, prepared, device = federation.data, federation.preparation, _device(keys.device)
+    module, warnings, originals = build_module(keys, prepared, federation.stream, federation.M)
+    net = _in_eval_mode(module := _on_device(module, device))
     with isolation.seeded(federation.stream, "trial run"):
         if data and prepared:
             examples = _rows(net, data, prepared)
         else:
-            examples, unused = user_examples(choices, federation, net.module, net.vector)
+            examples, unused = user_examples(keys, federation, net.module, net.vector)
             warnings += unused
         ids, training = federation.ids, examples["training"]
         rows = _first_rows(training, 0, federation)
         seen = _some_targets(training, federation)
         with blaming(ids.start, "tried out"):
-            task = infer_task(choices.loss, net, training.take(rows), seen)
+            task = infer_task(keys.loss, net, training.take(rows), seen)
             if data:
                 task = replace(task, layout=task.layout if data.classes else None, multi_label=None)
             require_path(Flat(module), task, training.take(rows), originals)
             profile = profile_model(module, task, training, rows)
         _try_other_clients(net, task, training, federation)
-    folds = {
-        role: data.held_out[role].folds
-        if data
-        else dealt_folds(own.sizes, ids, federation.stream, ROWS_A_SITES_FOLD)
-        for role, own in examples.items()
-        if role != "training"
-    }
-    unseen = {role: own.unseen for role, own in data.held_out.items()} if data else {}
-    evaluators = {
-        role: Evaluator(own, task, profile, ids.start, folds.get(role), unseen=unseen.get(role))
-        for role, own in examples.items()
-    }
-    if data and data.classes and task.layout and task.layout.classes < data.classes:
-        raise _too_few_outputs(task.width, data.classes)
-    if data and task.layout and any(0 <= n < data.classes for n in task.layout.ignored):
-        kept = {
-            role: _without_ignored(own, evaluators[role]) for role, own in data.held_out.items()
-        }
-        data = replace(data, held_out=kept)
-    data, has_labels = (data, bool(data.classes)) if data else _described(choices, evaluators)
+
+    def evaluator(role: str, own: Examples) -> Evaluator:
+        if role == "training":
+            return Evaluator(own, task, profile, ids.start)
+        if data:
+            held = data.held_out[role]
+            return Evaluator(own, task, profile, ids.start, held.folds, unseen=held.unseen)
+        folds = dealt_folds(own.sizes, ids, federation.stream, ROWS_A_SITES_FOLD)
+        return Evaluator(own, task, profile, ids.start, folds)
+
+    evaluators = {role: evaluator(role, own) for role, own in examples.items()}
+    if data:
+        data, has_labels = _without_ignored(data, evaluators), bool(data.classes)
+    else:
+        data, has_labels = _described(keys, evaluators)
     if has_labels and not ((task.layout or task.multi_label) and data.classes):
         data = replace(data, classes=0)
         warnings += [NO_ACCURACY] * bool(data.held_out)
     if not data.classes:
         task = replace(task, layout=None, multi_label=None)
         evaluators = {role: replace(own, task=task) for role, own in evaluators.items()}
-    for evaluator in evaluators.values():
-        evaluator.reduction  # noqa: B018 - it refuses a loss that needs more memory than there is
-    by_hand = (choices.model, choices.loss) == ("mlp", "cross_entropy")
+    for each in evaluators.values():
+        each.reduction  # noqa: B018 - it refuses a loss that needs more memory than there is
+    by_hand = (keys.model, keys.loss) == ("mlp", "cross_entropy")
     trainer = (PerceptronTrainer if by_hand else Trainer)(
-        module, task, profile, training, ids.start, federation.batches, choices.l2, federation.noise
+        module, task, profile, training, ids.start, federation.batches, keys.l2, federation.noise
     )
     return TorchCohort(ids, trainer, evaluators, data, warnings, federation.parts == 1)
 
 
-def at_rest(module: nn.Module) -> Flat:
+def _in_eval_mode(module: nn.Module) -> Flat:
     net = Flat(module)
     net.load(net.vector, None, training=False)
     return net
@@ -168,17 +161,17 @@ def _too_few_outputs(outputs: int, classes: int) -> DataError:
     return DataError(f"has {outputs} outputs for {classes} classes. {cure}", "objective.model")
 
 
-def with_own_labels(choices: Choices, prepared: Preparation) -> Preparation:
+def with_own_labels(keys: Torch, prepared: Preparation) -> Preparation:
     """Return the preparation with a class for each output, if the labels can be their numbers."""
     assert prepared.classes
     isolation.use_one_thread()
-    net = at_rest(build_module(choices, prepared, "labels").module)
+    net = _in_eval_mode(build_module(keys, prepared, "labels").module)
     with isolation.seeded("labels", "trial run"):
         dtype, outputs = input_type(net, prepared)
         inputs = net.vector.new_zeros(2, *input_shape(prepared), dtype=dtype)
         targets = net.vector.new_zeros(2, dtype=target_type(net, outputs, len(prepared.classes)))
         with blaming(0, "tried out"):
-            layout = infer_task(choices.loss, net, Batch((inputs,), {}, targets)).layout
+            layout = infer_task(keys.loss, net, Batch((inputs,), {}, targets)).layout
     if not layout or layout.classes <= prepared.classes[-1]:
         return prepared
     return replace(prepared, classes=list(map(float, range(layout.classes))))
@@ -186,12 +179,14 @@ def with_own_labels(choices: Choices, prepared: Preparation) -> Preparation:
 
 def _rows(net: Flat, data: ClientData, prepared: Preparation) -> dict[str, Examples]:
     dtype, outputs = input_type(net, prepared)
-    targets = target_type(net, outputs, data.classes)
+    label_type = target_type(net, outputs, data.classes)
     shards = {"training": data.training} | {role: own.shards for role, own in data.held_out.items()}
-    return {
-        role: Tensors.from_rows(own, as_inputs(own.features, prepared, dtype, net.vector), targets)
-        for role, own in shards.items()
-    }
+    examples: dict[str, Examples] = {}
+    for role, own in shards.items():
+        inputs = as_inputs(own.features, prepared, dtype, net.vector)
+        targets = torch.tensor(own.targets).to(inputs.device, label_type)
+        examples[role] = Tensors(own.starts, own.sizes, Batch((inputs,), {}, targets))
+    return examples
 
 
 def _first_rows(examples: Examples, client: int, federation: Federation) -> Ints:
@@ -226,11 +221,11 @@ def _try_other_clients(net: Flat, task: Task, examples: Examples, federation: Fe
             task.loss(net.module, examples.take(_first_rows(examples, client, federation)))
 
 
-def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[ClientData, bool]:
+def _described(keys: Torch, evaluators: dict[str, Evaluator]) -> tuple[ClientData, bool]:
     """Return what can be said of a user's Datasets, and whether their targets look like labels."""
     training = evaluators["training"]
     sizes, layout = training.examples.sizes, training.task.layout
-    counted = ClientData(_shards(np.full(sizes.sum(), -1.0), sizes), labelled=False)
+    counted = ClientData(in_turn(None, np.full(sizes.sum(), -1.0), sizes), labelled=False)
     held = {role: own for role, own in evaluators.items() if role != "training"}
     if not held:
         return replace(counted, classes=layout.classes if layout else 0), False
@@ -243,7 +238,7 @@ def _described(choices: Choices, evaluators: dict[str, Evaluator]) -> tuple[Clie
             for role, own in held.items()
         }
         return replace(counted, held_out=held_out, classes=2), True
-    whole = choices.classifies and bool((labels % 1 == 0).all())
+    whole = keys.classifies and bool((labels % 1 == 0).all())
     numbered = layout and whole and ((labels >= 0) & (labels < layout.classes)).all()
     if layout and not numbered:  # they are targets of some other kind, each row's own
         plain = replace(training.task, layout=None)
@@ -258,18 +253,23 @@ def _are_yes_or_no(labels: Floats, layout: Layout) -> bool:
     return bool(len(known) and np.isin(known, [0, 1, *layout.ignored]).all())
 
 
-def _without_ignored(rows: HeldOut, evaluator: Evaluator) -> HeldOut:
-    kept = _held_out(found := evaluator.targets(), evaluator)
-    unseen = None if rows.unseen is None else rows.unseen[found.rows]
-    return replace(rows, shards=kept.shards, folds=kept.folds, unseen=unseen)
+def _without_ignored(data: ClientData, evaluators: dict[str, Evaluator]) -> ClientData:
+    """Return the data without the held-out rows whose labels the loss ignores."""
+    task = evaluators["training"].task
+    if task.layout and task.layout.classes < data.classes:
+        raise _too_few_outputs(task.width, data.classes)
+    if not (task.layout and any(0 <= label < data.classes for label in task.layout.ignored)):
+        return data
+    held_out = {}
+    for role, rows in data.held_out.items():
+        kept = _held_out(found := evaluators[role].targets(), evaluators[role])
+        unseen = None if rows.unseen is None else rows.unseen[found.rows]
+        held_out[role] = replace(rows, shards=kept.shards, folds=kept.folds, unseen=unseen)
+    return replace(data, held_out=held_out)
 
 
 def _held_out(found: Scored, evaluator: Evaluator) -> HeldOut:
     assert evaluator.folds is not None
     sizes = np.bincount(found.groups, minlength=len(evaluator.examples.sizes))
     targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
-    return HeldOut(_shards(targets, sizes), evaluator.folds[found.rows])
-
-
-def _shards(targets: Floats, sizes: Ints) -> Shards:
-    return in_turn(None, targets, sizes.tolist())
+    return HeldOut(in_turn(None, targets, sizes), evaluator.folds[found.rows])

@@ -19,7 +19,7 @@ from clients.objectives.neural.scores import (
 from clients.support.errors import DataError
 
 Criterion = Callable[[Any, Tensor], Tensor]
-"""Returns the loss of a batch's outputs and targets."""
+"""A function of a batch's outputs and targets that returns its loss."""
 
 OWN_LOSS = "Give your own function as objective.loss."
 
@@ -43,21 +43,16 @@ def cross_entropy_for(
         _require_labels(layout, seen)
         return partial(cross_entropy, layout), layout, None
     place = _place_of_as_many(outputs, targets)
-    scores, layout = (
-        candidates(outputs)[place],
-        Layout(place, None, 2, probabilities=place in bounded),
-    )
+    scores = candidates(outputs)[place]
+    layout = Layout(place, None, 2, probabilities=place in bounded)
     _require_labels(layout, seen)
     for axis in (1, -1) if scores.shape == targets.shape else ():
         one_class_each = not layout.probabilities or _are_shares(scores, axis)
         if one_class_each and all(_are_shares(each, axis) for each in seen):
             shares = replace(layout, axis=axis, classes=scores.shape[axis])
             return partial(_soft_cross_entropy, shares), None, None
-    return (
-        partial(cross_entropy, layout),
-        None,
-        layout if any(multi_label_layouts(scores, targets)) else None,
-    )
+    multi_label = layout if any(multi_label_layouts(scores, targets)) else None
+    return partial(cross_entropy, layout), None, multi_label
 
 
 def _are_shares(values: Tensor, axis: int) -> bool:

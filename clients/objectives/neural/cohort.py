@@ -11,8 +11,9 @@ from torch import Tensor
 from clients.cohorts.cohort import Cohort, Reference
 from clients.data.client_data import ClientData
 from clients.data.folds import FOLDS
+from clients.data.shards import places_within
 from clients.objectives.neural import stacking
-from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored, reading_of
+from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored
 from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.trainer import Trainer, Turn
@@ -27,7 +28,7 @@ _FEWEST_AT_ONCE = 6
 _TURNS_STACKED = 128
 
 Work = Callable[[Flat, Turn, int], tuple[Tensor, Tensor | None]]
-"""Returns the result of a turn of so many samples, and its sum of iterates, if it has one."""
+"""A function that takes a turn of so many samples, and returns its result and any sum of iterates."""
 
 
 class TorchCohort(Cohort):
@@ -84,9 +85,8 @@ class TorchCohort(Cohort):
         turns = call.turns.listed(len(call.x))
         count, lanes = turns.counts.sum(), len(np.unique(turns.lanes))  # type: ignore[arg-type]
         stacks = self.stacks and count >= _FEWEST_AT_ONCE
-        fuses = min(self.batches_fused, count / max(lanes, 1)) >= _FEWEST_AT_ONCE * (
-            4 if stacks else 1
-        )
+        fewest = _FEWEST_AT_ONCE * (4 if stacks else 1)
+        fuses = min(self.batches_fused, count / max(lanes, 1)) >= fewest
         if stacks or fuses:
             try:
                 return Sums(self._at_once(call, fuses))
@@ -116,10 +116,8 @@ class TorchCohort(Cohort):
         diverged = [not np.isfinite(x).all() for x in call.x]
 
         def take(index: int) -> tuple[Tensor, Tensor | None, Floats] | None:
-            net, turn = (
-                self.trainer.net,
-                Turn(call.samples, int(lanes[index]), int(turns.clients[index])),
-            )
+            net = self.trainer.net
+            turn = Turn(call.samples, int(lanes[index]), int(turns.clients[index]))
             if diverged[turn.lane]:
                 return None
             net.load(starts[turn.lane], buffers[turn.lane], training=True)
@@ -130,14 +128,11 @@ class TorchCohort(Cohort):
                 return None
 
         total = torch.zeros(call.x.shape, dtype=torch.float64, device=starts.device)
-        iterates, statistics = (
-            torch.zeros_like(total[: None if averages else 0]),
-            np.zeros(buffers.shape),
-        )
+        iterates = torch.zeros_like(total[: None if averages else 0])
+        statistics = np.zeros(buffers.shape)
         results = self.spread(take, range(len(turns)))
-        for lane, weight, result in zip(
-            lanes.tolist(), turns.weights.tolist(), results, strict=True
-        ):
+        weights = turns.weights.tolist()
+        for lane, weight, result in zip(lanes.tolist(), weights, results, strict=True):
             if result is None:
                 total[lane] = torch.nan
                 continue
@@ -154,27 +149,18 @@ class TorchCohort(Cohort):
         order = np.argsort(turns.lanes, kind="stable")
         counts = turns.counts[order]
         owners = np.repeat(order, counts)
-        indices = (
-            call.samples.first
-            + np.arange(len(owners))
-            - np.repeat(np.cumsum(counts) - counts, counts)
-        )
+        indices = call.samples.first + places_within(counts)
         lanes, scales = turns.lanes[owners], (turns.weights / turns.counts)[owners]
         starts = trainer.net.tensor(call.x)
 
         def gradients(part: slice) -> Tensor:
             net, own = trainer.net, lanes[part]
-            batches = trainer.examples.take(
-                trainer.rows(call.samples, own, turns.clients[owners[part]], indices[part])
-            )
+            rows = trainer.rows(call.samples, own, turns.clients[owners[part]], indices[part])
+            batches, task = trainer.examples.take(rows), trainer.task
             net.load(starts[own[0]], None, training=True)
             if fused:
-                return stacking.fused_gradient(
-                    net, trainer.task, batches, net.tensor(scales[part])
-                )[None]
-            each = stacking.stacked_gradients(
-                net, trainer.task, batches, starts[torch.from_numpy(own)]
-            )
+                return stacking.fused_gradient(net, task, batches, net.tensor(scales[part]))[None]
+            each = stacking.stacked_gradients(net, task, batches, starts[torch.from_numpy(own)])
             return each.mul_(net.tensor(scales[part, None]))
 
         parts = list(
@@ -196,9 +182,7 @@ class TorchCohort(Cohort):
         loss = weights.sum() * self.trainer.l2 / 2 * np.einsum("ij,ij->i", request.x, request.x)
         shares = weights if data.training.starts.any() else weights.sum(keepdims=True)
         for lane in range(len(loss)):
-            if found := self._scored(
-                request, lane, self.evaluators["training"], reading_of(task, False, False)
-            ):
+            if found := self._scored(request, lane, self.evaluators["training"], task.placeholders):
                 sums, labels = found.totals(len(shares))
                 loss[lane] += shares @ (sums / np.maximum(labels, 1))
             else:
@@ -209,7 +193,7 @@ class TorchCohort(Cohort):
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
             evaluator = self.evaluators[role]
             evaluator = evaluator.by_fold if by_fold and task.is_mean else evaluator
-            reading = reading_of(task, True, outputs)
+            reading = task.predictions if outputs else task.likeliest
             found = self._scored(request, lane, evaluator.unseen_apart, reading)
             rows = len(data.held_out[role].shards.targets)
             if found and rows:
@@ -224,7 +208,7 @@ class TorchCohort(Cohort):
 
     def _fold_losses(self, request: Evaluate, lane: int, evaluator: Evaluator) -> Floats:
         """Return a sum for each fold, such that those of all others add up to the loss without it."""
-        reading, others = reading_of(self.trainer.task, False, False), evaluator.without_fold
+        reading, others = self.trainer.task.placeholders, evaluator.without_fold
         whole, rest = (self._scored(request, lane, own, reading) for own in (evaluator, others))
         if not (whole and rest):
             return np.full(FOLDS, np.nan)
@@ -247,10 +231,8 @@ class TorchCohort(Cohort):
         x = self.trainer.net.tensor(request.x[lane])
 
         def score(chunk: Chunk) -> list[Scored]:
-            net = (
-                self.trainer.net
-            )  # a spare core may have served another block since the last chunk
-            net.load(x, buffers, training=False)
+            net = self.trainer.net
+            net.load(x, buffers, training=False)  # this thread may have served another block since
             return evaluator.score(net, chunk, reading)
 
         try:

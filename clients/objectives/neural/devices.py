@@ -14,15 +14,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 _CPU = torch.device("cpu")
-_IN_PLACE = (
-    "__setitem__",
-    "__iadd__",
-    "__isub__",
-    "__imul__",
-    "__itruediv__",
-    "__iand__",
-    "__ior__",
-)
+_IN_PLACE = [
+    f"__{name}__" for name in ("setitem", "iadd", "isub", "imul", "itruediv", "iand", "ior")
+]
 
 
 def guarded(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.func import vmap
 
 from clients.data.folds import FOLDS
+from clients.data.shards import places_within
 from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming, excusing_divergence
@@ -19,7 +20,6 @@ from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.items import Batch, Ragged
 from clients.objectives.neural.profile import Profile
 from clients.objectives.neural.reduction import Forward, Reduction, joined
-from clients.objectives.neural.scores import candidates
 from clients.objectives.neural.task import Task
 from clients.support import streams
 from clients.support.arrays import Floats, Ints
@@ -44,11 +44,11 @@ class Chunk(NamedTuple):
 
     groups: Ints
     rows: Ints
-    """Is [pieces, length]."""
+    """The row numbers, as [pieces, length]."""
 
 
 class Scored(NamedTuple):
-    """Has an entry for each label: one a row, or one for each token that has one."""
+    """Arrays with an entry for each label: one a row, or one for each token that has one."""
 
     groups: Ints
     rows: Ints
@@ -71,7 +71,7 @@ class Scored(NamedTuple):
 
 
 Reading = Callable[[Any, Tensor], Tensor]
-"""Returns what is kept of a batch's outputs and targets, with a row for each label."""
+"""A function of a batch's outputs and targets that returns what is kept, a row for each label."""
 
 
 @dataclass(frozen=True)
@@ -105,21 +105,22 @@ class Evaluator:
     def by_fold(self) -> "Evaluator":
         """The evaluator of each fold of each client."""
         assert self.folds is not None
-        cells = FOLDS * np.repeat(self.groups.clients, self.groups.sizes) + self.folds
-        present, sizes = np.unique(cells, return_counts=True)
-        order = np.argsort(cells, kind="stable")
-        return replace(self, subsets=Groups(present // FOLDS, sizes, order))
+        return self._subdivided(self.folds, FOLDS)
 
     @cached_property
     def unseen_apart(self) -> "Evaluator":
         """The evaluator in which rows with unseen labels add nothing to the others' loss."""
         if self.unseen is None or not self.unseen.any():
             return self
+        return self._subdivided(self.unseen > 0, 2)
+
+    def _subdivided(self, kinds: Any, count: int) -> "Evaluator":
+        """Return the evaluator with each group divided by its rows' kinds, numbered below `count`."""
         clients, sizes, rows = self.groups
-        cells = 2 * np.repeat(np.arange(len(sizes)), sizes) + (self.unseen[rows] > 0)
+        cells = count * np.repeat(np.arange(len(sizes)), sizes) + kinds[rows]
         present, sizes = np.unique(cells, return_counts=True)
         order = rows[np.argsort(cells, kind="stable")]
-        return replace(self, subsets=Groups(clients[present // 2], sizes, order))
+        return replace(self, subsets=Groups(clients[present // count], sizes, order))
 
     @cached_property
     def without_fold(self) -> "Evaluator":
@@ -134,16 +135,16 @@ class Evaluator:
 
     @cached_property
     def chunks(self) -> list[Chunk]:
-        """Cover each group once. Small ones share a chunk, so their number costs nothing."""
+        """The chunks that cover each group once. Small groups share a chunk, so their number costs nothing."""
         (_, sizes, order), most = self.groups, self.profile.rows_evaluated
         if self.profile.splitting.mixes:  # rows that are sorted by class would make odd batches
-            places = np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-            draws = streams.fractions(streams.stream_key("evaluation", "order"), 0, 0, places, 0)
+            key = streams.stream_key("evaluation", "order")
+            draws = streams.fractions(key, 0, 0, places_within(sizes), 0)
             order = order[np.lexsort((draws, np.repeat(np.arange(len(sizes)), sizes)))]
         longest = most if self.reduction is Reduction.AVERAGED else max(sizes.max(initial=0), 1)
         counts, starts = -(-sizes // longest), np.cumsum(sizes) - sizes
         groups = np.repeat(np.arange(len(counts)), counts)
-        offsets = longest * (np.arange(len(groups)) - np.repeat(np.cumsum(counts) - counts, counts))
+        offsets = longest * places_within(counts)
         lengths = np.minimum(sizes[groups] - offsets, longest)
         fuses, chunks = self.profile.fuses_in_eval and isinstance(self.examples, Tensors), []
         for length in np.unique(lengths).tolist():
@@ -272,23 +273,3 @@ class Evaluator:
             return entries
         labelled = layout.labelled(targets).cpu().numpy()
         return Scored(*(field[labelled] for field in entries))
-
-
-def reading_of(task: Task, classes: bool, outputs: bool) -> Reading:
-    """Return the least that will do: all the outputs, each label's likeliest class, or nothing."""
-    layout = task.layout
-
-    def read(found: Any, targets: Tensor) -> Tensor:
-        if not layout:
-            return (
-                candidates(found)[task.place].reshape(len(targets), -1)
-                if outputs
-                else torch.zeros(len(targets))
-            )
-        if outputs:
-            return layout.logits(found)
-        if not classes:
-            return layout.labels(targets)
-        return layout.scores(found).argmax(1) if layout.axis else layout.logits(found)[:, 0] > 0
-
-    return read

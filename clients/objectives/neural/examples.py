@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.data import Subset, TensorDataset
 
-from clients.data.shards import Shards, in_turn
 from clients.objectives.neural.items import Batch, Collator, Ragged
 from clients.support.arrays import Ints
 
@@ -46,11 +45,6 @@ class Tensors(Examples):
         super().__init__(starts, sizes)
         self.whole = whole
 
-    @classmethod
-    def from_rows(cls, shards: Shards, features: Tensor, target_type: torch.dtype) -> "Tensors":
-        targets = torch.tensor(shards.targets).to(features.device, target_type)
-        return cls(shards.starts, shards.sizes, Batch((features,), {}, targets))
-
     def take(self, rows: Ints) -> Batch:
         whole = self.whole
         chosen = torch.from_numpy(rows.reshape(-1)).to(whole.targets.device)
@@ -70,8 +64,8 @@ class Datasets(Examples):
         self, datasets: list[Any], collators: list[Collator], batch_size: int | None
     ) -> None:
         """Each client has a Dataset and a collator."""
-        counted = in_turn(None, np.zeros(0), [len(dataset) for dataset in datasets])
-        super().__init__(counted.starts, counted.sizes)
+        sizes = np.array([len(dataset) for dataset in datasets])
+        super().__init__(np.cumsum(sizes) - sizes, sizes)
         self.datasets, self.collators, self.batch_size = datasets, collators, batch_size
 
     def _items(self, rows: Ints) -> tuple[Collator, list[Any]]:
@@ -115,9 +109,8 @@ class Datasets(Examples):
             return self
         with suppress(Ragged, RuntimeError, ValueError):  # the clients' items differ in form
             each = [self.take(self.starts[i] + np.arange(self.sizes[i])) for i in held]
-            return Tensors(
-                self.starts, self.sizes, tree_map(lambda *parts: torch.cat(parts), *each)
-            )
+            whole = tree_map(lambda *parts: torch.cat(parts), *each)
+            return Tensors(self.starts, self.sizes, whole)
         return self
 
 

@@ -18,7 +18,7 @@ class Flat:
     """
 
     def __init__(self, module: nn.Module, every_buffer: bool = False) -> None:
-        """Buffers count as constants if they are not persistent or their layer rests, unless `every_buffer`."""
+        """Unless `every_buffer`, those that are not stored or lie in `eval_layers` are constants."""
         self.module = module = working_copy(module)
         self.eval_layers = [
             layer for layer in module.modules() if module.training and not layer.training
@@ -66,6 +66,10 @@ class Flat:
         for layer in self.eval_layers:
             layer.training = False
 
+    def gradients(self, loss: Tensor) -> tuple[Tensor, ...]:
+        """Return each parameter's gradient, which is zero if the loss does not use it."""
+        return torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+
     @staticmethod
     def joined(tensors: Sequence[Tensor]) -> Tensor:
         return torch.cat([as_real(tensor).reshape(-1) for tensor in tensors])
@@ -87,7 +91,7 @@ class Flat:
         return bool(self._copied)
 
     def perturbed(self, scale: float) -> Tensor:
-        """Return the vector plus noise of this scale, which is the same at each call."""
+        """Return the vector plus Gaussian noise of this scale, the same at each call."""
         noise = torch.randn(self.vector.shape, generator=torch.Generator().manual_seed(0))
         return self.vector + scale * noise.to(self.vector)
 
@@ -97,33 +101,38 @@ class Flat:
             self.vector, dtype=torch.promote_types(self.vector.dtype, torch.float32)
         )
 
+    def frozen(self) -> dict[str, Tensor]:
+        """Return the tensors of the state_dict that training leaves as they are."""
+        moving = {*map(id, self.parameters), *map(id, self._buffers())}
+        stored = self.module.state_dict(keep_vars=True).items()
+        return {name: v for name, v in stored if torch.is_tensor(v) and id(v) not in moving}
+
+    def _buffers(self) -> list[Tensor]:
+        return [self.module.get_buffer(name) for name in self.buffer_names]
+
     def frozen_summary(self) -> Floats:
-        """Return two numbers for each stored tensor that stays as it is: its length and a projection.
+        """Return two numbers for each frozen tensor: its length and a projection.
 
         Unlike a hash, they survive the rounding of another machine.
         """
-        moving = {
-            id(each) for each in (*self.parameters, *map(self.module.get_buffer, self.buffer_names))
-        }
         summary = []
-        for tensor in self.module.state_dict(keep_vars=True).values():
-            if torch.is_tensor(tensor) and tensor.is_floating_point() and id(tensor) not in moving:
+        for tensor in self.frozen().values():
+            if tensor.is_floating_point():
                 values = tensor.detach().to_dense().reshape(-1).float().nan_to_num(0, 0, 0)
-                signs = (
-                    torch.arange(len(values), device=values.device).mul_(7919).remainder_(13) - 6
-                )
+                signs = torch.arange(len(values), device=values.device)
+                signs.mul_(7919).remainder_(13).sub_(6)
                 summary.append([values.norm().item(), (values * signs).sum().item() / 6])
         return np.array(summary)
 
     @property
     def buffers(self) -> Floats:
-        own = map(as_real, map(self.module.get_buffer, self.buffer_names))
+        own = map(as_real, self._buffers())
         return np.concatenate([np.zeros(0), *(as_numbers(buffer).ravel() for buffer in own)])
 
     @buffers.setter
     def buffers(self, values: Floats) -> None:
         start = 0
-        for buffer in map(as_real, map(self.module.get_buffer, self.buffer_names)):
+        for buffer in map(as_real, self._buffers()):
             piece = torch.tensor(values[start : start + buffer.numel()]).view(buffer.shape)
             buffer.copy_(piece if buffer.is_floating_point() else piece.round())
             start += buffer.numel()

@@ -13,12 +13,12 @@ import torch
 from clients.support import plugins, process_settings, streams
 
 _generators = threading.RLock()
-"""Guards the global random generators, which all threads share."""
+"""The lock on the global random generators, which all threads share."""
 
 
 @contextmanager
 def seeded(stream: str, purpose: str) -> Iterator[None]:
-    """Make torch's, NumPy's and Python's generators follow the name, and leave them as found."""
+    """Make torch's, NumPy's and Python's generators follow the stream, and restore them after."""
     high, low = streams.stream_key(stream, purpose)
     # CUDA's generators are listed once it is in use.
     seed, own = high << 31 ^ low, [torch.default_generator, *torch.cuda.default_generators]
@@ -41,12 +41,8 @@ def generator_states() -> Any:
     """Return a value that changes whenever a generator is drawn from."""
     numpy: Any = np.random.get_state()
     own = (torch.default_generator, *torch.cuda.default_generators)
-    return (
-        [each.get_state().numpy().tobytes() for each in own],
-        numpy[1].tobytes(),
-        numpy[2:],
-        random.getstate(),
-    )
+    states = [each.get_state().numpy().tobytes() for each in own]
+    return states, numpy[1].tobytes(), numpy[2:], random.getstate()
 
 
 def load(reference: str) -> Any:

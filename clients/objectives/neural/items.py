@@ -10,8 +10,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 
-from clients.objectives.neural import devices
-from clients.objectives.neural.choices import Choices
+from clients.objectives.neural import Torch, devices
 from clients.objectives.neural.scores import IGNORED
 from clients.support.errors import DataError, suggestion
 
@@ -43,13 +42,13 @@ class Ragged(DataError):
 class Collator:
     def __init__(
         self,
-        choices: Choices,
+        keys: Torch,
         module: nn.Module,
         like: Tensor,
         collate: Callable[[list[Any]], Any] | None,
     ) -> None:
         """Batches go to the device of `like`."""
-        self.choices, self.dtype, self.device = choices, like.dtype, like.device
+        self.keys, self.dtype, self.device = keys, like.dtype, like.device
         self.collate, parameters = collate, _parameters(module)
         self.named = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
         self.takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters)
@@ -92,24 +91,24 @@ class Collator:
 
     def _fields(self, given: Mapping[str, Any]) -> tuple[Sequence[str], str | None]:
         """Return the names of the inputs, and of the label if there is one."""
-        choices, names = self.choices, list(map(str, given))
-        for key, asked in (("label", [choices.label]), ("inputs", choices.inputs or ())):
+        keys, names = self.keys, list(map(str, given))
+        for key, asked in (("label", [keys.label]), ("inputs", keys.inputs or ())):
             for name in filter(None, asked):
                 if name not in given:
                     hint = suggestion(name, names)
                     raise DataError(f"the items have no {name!r}. {hint}", f"objective.{key}")
-        labels = [choices.label] if choices.label else [n for n in names if n.lower() in _LABELS]
+        labels = [keys.label] if keys.label else [n for n in names if n.lower() in _LABELS]
         numeric = [name for name in names if not _is_text(given[name])]
-        known = choices.inputs or (numeric if len(numeric) == 1 else self.named)
+        known = keys.inputs or (numeric if len(numeric) == 1 else self.named)
         if not labels and numeric and set(numeric) <= set(known):
-            return choices.inputs or numeric, None
+            return keys.inputs or numeric, None
         if len(labels) != 1:
             raise DataError(
                 f"must name the items' label among: {', '.join(names)}", "objective.label"
             )
         others = [name for name in numeric if name != labels[0]]
-        if choices.inputs or len(others) == 1 or (others and self._takes(others)):
-            return choices.inputs or others, labels[0]
+        if keys.inputs or len(others) == 1 or (others and self._takes(others)):
+            return keys.inputs or others, labels[0]
         raise DataError(
             f"must list the model's inputs among: {', '.join(names)}", "objective.inputs"
         )
@@ -121,7 +120,7 @@ class Collator:
     def _from_fields(self, made: Mapping[str, Any]) -> Batch:
         inputs, label = self._fields(made)
         own = {name: made[name] for name in inputs}
-        computes_loss = LABELS_ARGUMENT in self.named and self.choices.loss == "cross_entropy"
+        computes_loss = LABELS_ARGUMENT in self.named and self.keys.loss == "cross_entropy"
         targets = made[label or inputs[0]]
         if not label and not computes_loss:
             self._require_own_loss()
@@ -133,7 +132,7 @@ class Collator:
         return Batch(tuple(own.values()), more, targets)
 
     def _require_own_loss(self) -> None:
-        if self.choices.loss == "cross_entropy":
+        if self.keys.loss == "cross_entropy":
             raise DataError(
                 "the items have no labels, so each input is its own target, and cross_entropy "
                 "needs classes. Use least_squares, or your own function.",
@@ -141,8 +140,8 @@ class Collator:
             )
 
     def _from_parts(self, *parts: Any) -> Batch:
-        if self.choices.inputs or self.choices.label:
-            key = "objective.inputs" if self.choices.inputs else "objective.label"
+        if self.keys.inputs or self.keys.label:
+            key = "objective.inputs" if self.keys.inputs else "objective.label"
             raise DataError("has no effect, since the items are not dicts. Remove it.", key)
         if len(parts) == 1:
             self._require_own_loss()

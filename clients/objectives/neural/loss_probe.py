@@ -42,15 +42,16 @@ class Probe:
 
     def layout(self) -> Layout | None:
         """Return the layout under which the loss rewards each right class, if there is just one."""
-        return self._agreed(layouts(self.outputs, self.targets), multi_label=False)
+        return self._rewarded(layouts(self.outputs, self.targets), multi_label=False)
 
     def multi_label_layout(self) -> Layout | None:
-        """Return the same for rows of several labels. A loss on one class a row is no such loss."""
-        return self._agreed(multi_label_layouts(self.outputs, self.targets), multi_label=True)
+        """Return the layout under which the loss rewards each of a row's several labels, if any."""
+        return self._rewarded(multi_label_layouts(self.outputs, self.targets), multi_label=True)
 
-    def _agreed(self, fitting: Iterable[Layout], multi_label: bool) -> Layout | None:
-        """The loss must prefer sure right scores to unsure right ones, and those to wrong ones."""
-        best: dict[int, tuple[bool, float, Layout]] = {}
+    def _rewarded(self, fitting: Iterable[Layout], multi_label: bool) -> Layout | None:
+        """Return the layout whose loss rises from sure right scores to unsure ones to wrong ones."""
+        best: dict[int, Layout] = {}
+        ranks: dict[int, tuple[bool, float]] = {}
         for layout in (replace(each, probabilities=p) for each in fitting for p in (False, True)):
             first = 0 * self._drawn(layout) if multi_label else self._drawn(layout)
             tried = torch.tensor(
@@ -61,30 +62,18 @@ class Probe:
             )
             tried = tried[~tried.isnan().all(1)]  # as when the loss ignores all those labels
             rising = (tried if multi_label else tried.sum(0)).diff() > 0
-            rank = (
-                layout.probabilities != (layout.place in self.bounded),
-                tried[:, 0].sum().item(),
-                layout,
-            )
-            if (
-                len(tried)
-                and rising.all()
-                and rank[:2] < best.get(layout.place, (True, math.inf))[:2]
-            ):
-                best[layout.place] = rank
-        return self._with_ignored(next(iter(best.values()))[2]) if len(best) == 1 else None
+            rank = layout.probabilities != (layout.place in self.bounded), tried[:, 0].sum().item()
+            if len(tried) and rising.all() and rank < ranks.get(layout.place, (True, math.inf)):
+                best[layout.place], ranks[layout.place] = layout, rank
+        return self._with_ignored(*best.values()) if len(best) == 1 else None
 
     def _with_ignored(self, layout: Layout) -> Layout:
-        values, counts = torch.cat([layout.labels(own) for own in self.seen]).unique(
-            return_counts=True
-        )
+        labels = torch.cat([layout.labels(own) for own in self.seen])
+        values, counts = labels.unique(return_counts=True)
         classes, common = range(layout.classes), values[counts.argsort(descending=True)].tolist()
         outside = [*_USUALLY_IGNORED, layout.classes, *(n for n in common if n not in classes)]
-        inside = (
-            [*classes]
-            if len(classes) <= _MOST_LABELS_TRIED
-            else [*classes[:4], classes[-1], *common[:3]]
-        )
+        some = [*classes[:4], classes[-1], *common[:3]]
+        inside = [*classes] if len(classes) <= _MOST_LABELS_TRIED else some
         tried = {*outside[:_MOST_LABELS_TRIED], *(inside if layout.axis else ())}
         ignored = {label for label in tried if self._ignores(layout, label)}
         if ignored >= set(inside):  # the loss only compares labels with each other
@@ -123,9 +112,8 @@ class Probe:
             scores = margin * (2.0 * favoured - 1)
         else:
             scored = favoured.roll(-1, 1) if layout.shifted else favoured
-            scores = torch.zeros(*labels.shape, layout.classes).scatter_(
-                -1, scored[..., None], margin
-            )
+            scores = torch.zeros(*labels.shape, layout.classes)
+            scores.scatter_(-1, scored[..., None], margin)
         if layout.probabilities:
             scores = scores.sigmoid() if layout.axis is None else scores.softmax(-1)
         scores = scores.movedim(-1, layout.axis or -1).reshape(real.shape).to(real)

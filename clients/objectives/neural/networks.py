@@ -10,8 +10,7 @@ import torch
 from torch import nn
 
 from clients.data.preparation import Preparation
-from clients.objectives.neural import isolation
-from clients.objectives.neural.choices import Choices
+from clients.objectives.neural import Torch, isolation
 from clients.objectives.neural.copying import plain_copy, plain_name
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.user_datasets import first_batch
@@ -56,33 +55,33 @@ class Built(NamedTuple):
     originals: list[nn.Parameter]
 
 
-def build_module(choices: Choices, prepared: Preparation | None, stream: str, M: int = 1) -> Built:
+def build_module(keys: Torch, prepared: Preparation | None, stream: str, M: int = 1) -> Built:
     """Return the module that the keys ask for. This runs a user's factory."""
-    given = isolation.load(choices.model) if is_plugin(choices.model) else None
+    given = isolation.load(keys.model) if is_plugin(keys.model) else None
     module: object = given
     with isolation.seeded(stream, "model"):
         if callable(given) and not isinstance(given, nn.Module):
             module = given()
         elif given is None and prepared:
             shape, outputs = input_shape(prepared), len(prepared.classes or [0])
-            is_mlp = choices.model == "mlp"
-            module = mlp(shape, choices.hidden, outputs) if is_mlp else cnn(shape, outputs)
+            is_mlp = keys.model == "mlp"
+            module = mlp(shape, keys.hidden, outputs) if is_mlp else cnn(shape, outputs)
     if not isinstance(module, nn.Module):
         raise DataError(
-            f"{plugins.shown(choices.model)} must return an nn.Module, not a {type(module).__name__}",
+            f"{plugins.shown(keys.model)} must return an nn.Module, not a {type(module).__name__}",
             "objective.model",
         )
     originals = [p for p in module.parameters() if p.requires_grad and not nn.parameter.is_lazy(p)]
-    module = plain_copy(module, shares_frozen=not (choices.initial and module is given))
+    module = plain_copy(module, shares_frozen=not (keys.initial and module is given))
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
         with isolation.seeded(stream, "lazy layers"), blaming(0, "tried out"):
-            _give_sizes(module, choices, prepared, stream, M)
-    return Built(module, _start_from(choices.initial, module) if choices.initial else [], originals)
+            _give_sizes(module, keys, prepared, stream, M)
+    return Built(module, _start_from(keys.initial, module) if keys.initial else [], originals)
 
 
 @torch.no_grad()
 def _give_sizes(
-    module: nn.Module, choices: Choices, prepared: Preparation | None, stream: str, M: int
+    module: nn.Module, keys: Torch, prepared: Preparation | None, stream: str, M: int
 ) -> None:
     """Call the module once, which gives its lazy layers their sizes."""
     modes = [(layer, layer.training) for layer in module.modules()]
@@ -92,7 +91,7 @@ def _give_sizes(
     if prepared:
         module(like.new_zeros(2, *input_shape(prepared)))
     else:
-        batch = first_batch(choices, M, stream, module, like)
+        batch = first_batch(keys, M, stream, module, like)
         batch.outputs(module)
     for layer, training in modes:
         layer.training = training

@@ -29,22 +29,28 @@ _MOST_STACKED_DIM, _MOST_STACKED_VALUES = 6000, 2**14
 
 @dataclass(frozen=True)
 class Profile:
+    """How a model behaves.
+
+    Attributes:
+        random: Whether a training step draws random numbers, as dropout does.
+        random_in_eval: Whether evaluation draws random numbers.
+        recomputes: Whether the backward pass runs layers again, as checkpointing does.
+        every_buffer: Whether training changes a buffer that would count as a constant.
+        values_a_row: The number of activations of one row.
+        fuses: Whether several batches may be trained on in one call, at the same parameters.
+        stacks: Whether they may each have their own parameters, and that is quicker.
+        fuses_in_eval: Whether several batches may be evaluated in one call.
+    """
+
     random: bool
-    """Says that a training step draws random numbers, as dropout does."""
     random_in_eval: bool
-    """Says that evaluation does."""
     recomputes: bool
-    """Says that the backward pass runs layers again, as checkpointing does."""
     every_buffer: bool
-    """Says that training changes a buffer that would count as a constant."""
     values_a_row: int
-    """Counts the activations."""
     splitting: Splitting
-    fuses: bool = False
-    """Says that several batches may go through one set of parameters at once."""
-    stacks: bool = False
-    """Says that they may each have their own, and that this pays."""
-    fuses_in_eval: bool = False
+    fuses: bool
+    stacks: bool
+    fuses_in_eval: bool
 
     @property
     def rows_fused(self) -> int:
@@ -56,7 +62,7 @@ class Profile:
 
 
 def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints) -> Profile:
-    """Return the module's profile on a batch of these rows. The generators must be seeded."""
+    """Return the module's profile, from a batch of these rows. The generators must be seeded."""
     net, batch, sizes = Flat(module, every_buffer=True), examples.take(rows), list[int]()
     moving, start = Flat(module).buffer_names, net.vector.clone()
     constants = {n: b.clone() for n, b in net.module.named_buffers() if n not in moving}
@@ -71,7 +77,7 @@ def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints)
     loss = task.loss(net.module, batch)
     random, forward = start.is_cuda or before != isolation.generator_states(), len(sizes)
     values = sum(sizes) + sum(leaf.numel() for leaf in tree_leaves(batch) if torch.is_tensor(leaf))
-    torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+    net.gradients(loss)
     recomputes = start.is_cuda or len(sizes) > forward
     for hook in hooks:
         hook.remove()
@@ -106,7 +112,7 @@ def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints)
 
 
 Trial = Callable[[Flat, Task, Examples, Ints], tuple[Tensor, Tensor]]
-"""Returns a fast path's result for each row of row numbers, and the plain one's."""
+"""A function that puts a few batches through a fast path and the plain one, and returns both."""
 
 
 def _agrees(module: nn.Module, task: Task, examples: Examples, rows: Ints, trial: Trial) -> bool:
@@ -123,8 +129,7 @@ def _agrees(module: nn.Module, task: Task, examples: Examples, rows: Ints, trial
 
 def _plain(net: Flat, task: Task, examples: Examples, rows: Ints) -> Tensor:
     losses = (task.loss(net.module, examples.take(own)) for own in rows)
-    each = (torch.autograd.grad(loss, net.parameters, materialize_grads=True) for loss in losses)
-    return torch.stack([net.joined(gradients) for gradients in each])
+    return torch.stack([net.joined(net.gradients(loss)) for loss in losses])
 
 
 def _fused(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:

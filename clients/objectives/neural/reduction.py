@@ -20,7 +20,7 @@ from clients.support.arrays import Ints
 from clients.support.memory import require_memory
 
 _VALUES_HELD = 2**27
-"""Beyond so many numbers, a trial that shows the loss to be a mean is trusted."""
+"""The most numbers held at once for a loss that a trial shows to be a mean."""
 
 
 class Reduction(Enum):
@@ -38,7 +38,7 @@ class Reduction(Enum):
 
 
 class Forward(NamedTuple):
-    """What the model made of a batch."""
+    """A forward pass: a batch's outputs and targets."""
 
     outputs: Any
     targets: Tensor
@@ -70,7 +70,7 @@ class Splitting(NamedTuple):
     outputs_a_row: int = 1
 
     def reduction(self, task: Task, rows: int, values_a_row: int) -> Reduction:
-        """Return the way for clients of up to so many rows."""
+        """Return the reduction for clients of up to so many rows."""
         if task.is_mean and not self.mixes:
             return Reduction.AVERAGED
         if self.mixes and rows * values_a_row <= _VALUES_HELD:
@@ -93,7 +93,7 @@ def joined(passes: Sequence[Forward]) -> Forward | None:
 
 @torch.no_grad()
 def try_splitting(net: Flat, task: Task, examples: Examples, rows: Ints) -> Splitting:
-    """Return what these rows show, of which there must be at least 4."""
+    """Return how the model behaves on these rows in pieces. There must be at least 4."""
     net.load(net.perturbed(0.05), None, training=False)  # a head of zeros gives all rows one loss
     cuts = slice(max(len(rows) // 3, 2)), slice(max(len(rows) // 3, 2), None)
     try:

@@ -7,10 +7,8 @@ import torch
 
 from clients.data.rows import Rows
 from clients.objectives._keys import SavedModel
-from clients.objectives.neural import isolation
+from clients.objectives.neural import Torch, isolation
 from clients.objectives.neural.building import as_inputs, input_type, target_type
-from clients.objectives.neural.choices import Choices
-from clients.objectives.neural.evaluation import reading_of
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.items import Batch
 from clients.objectives.neural.networks import build_module
@@ -22,12 +20,12 @@ from clients.support.streams import problem_stream
 _ROWS_A_BATCH = 256
 
 
-def _restored(choices: Choices, model: SavedModel) -> Flat:
+def _restored(keys: Torch, model: SavedModel) -> Flat:
     """Return the module with the saved numbers in it.
 
     Frozen parameters are as the factory and the seed made them.
     """
-    module = build_module(choices, model.preparation, problem_stream(model.seed), model.M).module
+    module = build_module(keys, model.preparation, problem_stream(model.seed), model.M).module
     net = Flat(module)
     if model.buffers is not None and len(model.buffers) != len(net.buffers):
         net = Flat(module, every_buffer=True)
@@ -45,17 +43,14 @@ def _agree(summary: Floats, stored: Floats) -> bool:
     )
 
 
-def save_state_dict(choices: Choices, model: SavedModel, file: BinaryIO) -> None:
+def save_state_dict(keys: Torch, model: SavedModel, file: BinaryIO) -> None:
     """Write a state_dict, without what the factory gives again, such as frozen pretrained weights."""
-    net = _restored(choices, model)
+    net = _restored(keys, model)
     state = net.module.state_dict(keep_vars=True)
-    moving = {id(each) for each in (*net.parameters, *map(net.module.get_buffer, net.buffer_names))}
     if not all(p.requires_grad for p in net.module.parameters()):
-        again = build_module(
-            choices, model.preparation, "another seed", model.M
-        ).module.state_dict()
-        for name in [name for name, values in state.items() if id(values) not in moving]:
-            if torch.is_tensor(state[name]) and torch.equal(state[name].cpu(), again[name].cpu()):
+        again = build_module(keys, model.preparation, "another seed", model.M).module.state_dict()
+        for name, values in net.frozen().items():
+            if torch.equal(values.cpu(), again[name].cpu()):
                 del state[name]
     plain = {
         n: v.detach().to("cpu", copy=True) if torch.is_tensor(v) else v for n, v in state.items()
@@ -64,9 +59,9 @@ def save_state_dict(choices: Choices, model: SavedModel, file: BinaryIO) -> None
 
 
 @torch.no_grad()
-def outputs(choices: Choices, model: SavedModel, rows: Rows) -> Floats:
+def outputs(keys: Torch, model: SavedModel, rows: Rows) -> Floats:
     """Return logits, or the predicted values."""
-    prepared, net = model.preparation, _restored(choices, model)
+    prepared, net = model.preparation, _restored(keys, model)
     assert prepared
     if model.frozen is not None and not _agree(net.frozen_summary(), model.frozen):
         raise DataError(
@@ -81,9 +76,10 @@ def outputs(choices: Choices, model: SavedModel, rows: Rows) -> Floats:
     if classes:
         tried = torch.arange(_ROWS_A_BATCH // 4) % len(rows)
         with isolation.seeded("prediction", "trial run"):
-            task = infer_task(choices.loss, net, Batch((inputs[tried],), {}, targets[tried]))
+            task = infer_task(keys.loss, net, Batch((inputs[tried],), {}, targets[tried]))
         if not task.layout:
             raise DataError("no one output of the model can be read as scores of its classes")
-    read = reading_of(task, classes=True, outputs=True)
     pieces = zip(inputs.split(_ROWS_A_BATCH), targets.split(_ROWS_A_BATCH), strict=True)
-    return as_numbers(torch.cat([read(net.module(chunk), own) for chunk, own in pieces]))
+    return as_numbers(
+        torch.cat([task.predictions(net.module(chunk), own) for chunk, own in pieces])
+    )

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 IGNORED = -100
-"""Marks a token that has no label, as in torch and Hugging Face."""
+"""The label of a token that has none, as in torch and Hugging Face."""
 
 
 def field_of(outputs: Any, name: str) -> Any:
@@ -18,9 +18,8 @@ def field_of(outputs: Any, name: str) -> Any:
 
 def candidates(outputs: Any) -> list[Tensor]:
     """Return the tensors among a model's outputs that may be its predictions."""
-    if isinstance(
-        named := outputs if torch.is_tensor(outputs) else field_of(outputs, "logits"), Tensor
-    ):
+    named = outputs if torch.is_tensor(outputs) else field_of(outputs, "logits")
+    if isinstance(named, Tensor):
         return [named]
     tensors = filter(torch.is_tensor, tree_leaves(outputs))
     return [tensor for tensor in tensors if tensor.is_floating_point() and tensor.ndim]
@@ -31,18 +30,18 @@ class Layout:
     """One way to read outputs as scores of classes."""
 
     place: int
-    """Is the scores' place among the `candidates`."""
+    """The scores' place among the `candidates`."""
     axis: int | None
-    """Has the classes. None stands for a single score, that of the second of two classes."""
+    """The axis of the classes. None stands for a single score, that of the second of two classes."""
     classes: int
     shifted: bool = False
-    """Says that the scores at each token are for the next one."""
+    """Whether the scores at each token are for the next one."""
     probabilities: bool = False
     ignored: tuple[int, ...] = (IGNORED,)
     """The labels that stand for none."""
 
     def scores(self, outputs: Any) -> Tensor:
-        """Return them as [labels, columns]."""
+        """Return the scores as [labels, columns]."""
         scores = candidates(outputs)[self.place]
         if self.axis is None:
             return scores.reshape(-1, 1)

@@ -4,7 +4,6 @@ Each batch still gets its own call of the user's loss, so nothing is assumed of 
 """
 
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,7 +17,7 @@ from clients.objectives.neural.task import Task
 def fused_gradient(net: Flat, task: Task, batches: Batch, scales: Tensor) -> Tensor:
     """Return the scaled sum of the batches' gradients, all at the module's own parameters."""
     losses = vmap(partial(task.loss, net.module))(batches).reshape(-1)
-    return net.joined(_gradients(losses.to(scales) @ scales, net.parameters))
+    return net.joined(net.gradients(losses.to(scales) @ scales))
 
 
 def stacked_gradients(net: Flat, task: Task, batches: Batch, vectors: Tensor) -> Tensor:
@@ -30,9 +29,6 @@ def stacked_gradients(net: Flat, task: Task, batches: Batch, vectors: Tensor) ->
         return task.criterion_of(net.module)(outputs, batch.targets)
 
     stacks = [view.contiguous().requires_grad_() for view in net.views(vectors)]
-    gradients = _gradients(vmap(loss)(stacks, batches).sum(), stacks)
+    total = vmap(loss)(stacks, batches).sum()
+    gradients = torch.autograd.grad(total, stacks, materialize_grads=True)
     return torch.cat([gradient.reshape(len(vectors), -1) for gradient in gradients], dim=1)
-
-
-def _gradients(loss: Tensor, parameters: list[Any]) -> tuple[Tensor, ...]:
-    return torch.autograd.grad(loss, parameters, materialize_grads=True)

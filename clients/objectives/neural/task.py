@@ -1,4 +1,4 @@
-"""A model's loss on a batch, and the reading of its outputs, both settled on a first batch."""
+"""A model's loss on a batch, and the meaning of its outputs, both inferred from a first batch."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -28,11 +28,11 @@ from clients.support.errors import DataError
 class Task:
     criterion: Criterion
     layout: Layout | None = None
-    """Is None where the outputs cannot be read as scores of classes."""
+    """Where the outputs hold the scores of classes, if they can be read so."""
     multi_label: Layout | None = None
-    """The layout in its place, where each row has several labels of 0 or 1."""
+    """The layout to use instead, where each row has several labels of 0 or 1."""
     width: int = 1
-    """Counts the outputs that metrics get for each label."""
+    """The number of outputs that metrics get for each label."""
     is_mean: bool = True
     """Whether the criterion is known to be a mean over labels, as only the built-in ones are."""
     in_training: Criterion | None = None
@@ -51,6 +51,22 @@ class Task:
 
     def criterion_of(self, module: nn.Module) -> Criterion:
         return self.in_training if self.in_training and module.training else self.criterion
+
+    def predictions(self, outputs: Any, targets: Tensor) -> Tensor:
+        """Return each label's logits, or else each row's predicted values."""
+        if self.layout:
+            return self.layout.logits(outputs)
+        return candidates(outputs)[self.place].reshape(len(targets), -1)
+
+    def likeliest(self, outputs: Any, targets: Tensor) -> Tensor:
+        """Return each label's likeliest class, or `placeholders` without classes."""
+        if not (layout := self.layout):
+            return self.placeholders(outputs, targets)
+        return layout.scores(outputs).argmax(1) if layout.axis else layout.logits(outputs)[:, 0] > 0
+
+    def placeholders(self, outputs: Any, targets: Tensor) -> Tensor:
+        """Return any number for each label, where only the loss is needed."""
+        return self.layout.labels(targets) if self.layout else torch.zeros(len(targets))
 
 
 @torch.no_grad()
@@ -94,10 +110,8 @@ def _task(loss: str, net: Flat, batch: Batch, outputs: Any, seen: list[Tensor]) 
         return Task(_models_loss, _matching_layout(own.item(), outputs, targets), is_mean=False)
     bounded = _bounded(net, batch)
     task = Task(*cross_entropy_for(outputs, targets, seen, bounded))
-    if not task.layout and any(
-        (own == IGNORED).any() for own in seen
-    ):  # rows then differ in weight
-        task = replace(task, is_mean=False)
+    if not task.layout and any((own == IGNORED).any() for own in seen):
+        task = replace(task, is_mean=False)  # rows then differ in weight
     if bounded and _gives_logits_in_training(net, batch):
         return replace(task, in_training=cross_entropy_for(outputs, targets, seen, set())[0])
     return task
@@ -151,7 +165,7 @@ def _on_numbers(criterion: Criterion, outputs: Any, targets: Tensor) -> Tensor:
 
 
 def _bounded(net: Flat, batch: Batch) -> set[int]:
-    """Return the places of the outputs that stay between 0 and 1 under wild parameters."""
+    """Return the places of the outputs that stay between 0 and 1 however the parameters are perturbed."""
     inside, outside = set(), set()
     for found in _perturbed_outputs(net, batch):
         inside |= {place for place, values in enumerate(found) if (values > 0).any()}

@@ -30,7 +30,7 @@ class Turn(NamedTuple):
     samples: Samples
     lane: int
     client: int
-    """Is numbered as in the whole federation."""
+    """The client's number in the whole federation."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Trainer:
 
     @property
     def net(self) -> Flat:
-        """Is this thread's copy of the module."""
+        """This thread's copy of the module."""
         isolation.use_one_thread()
         if (thread := threading.get_ident()) not in self.copies:
             self.copies[thread] = Flat(self.module, self.profile.every_buffer)
@@ -71,9 +71,8 @@ class Trainer:
             if self.batches:
                 yield from self.rows(*turn, indices)
             else:
-                yield from [self.examples.starts[own] + np.arange(self.examples.sizes[own])] * len(
-                    indices
-                )
+                every_row = self.examples.starts[own] + np.arange(self.examples.sizes[own])
+                yield from [every_row] * len(indices)
 
     def add_gradients(self, total: Tensor, scales: Floats, turn: Turn) -> None:
         """Add scales[t] times the gradient of sample t. Added to the module's vector, that is SGD."""
@@ -81,9 +80,8 @@ class Trainer:
         views, trial = net.views(total), samples.trials[turn.lane : turn.lane + 1]
         drawn = zip(scales.tolist(), self.rows_of_each(turn, len(scales)), strict=True)
         for index, (scale, rows) in enumerate(drawn, samples.first):
-            gradients = self._gradients(
-                net, rows, samples.stream, f"torch {trial[0]} {turn.client} {index}"
-            )
+            purpose = f"torch {trial[0]} {turn.client} {index}"
+            gradients = self._gradients(net, rows, samples.stream, purpose)
             if self.l2:
                 gradients = torch._foreach_add(gradients, net.views(net.vector), alpha=self.l2)
             if self.noise.kind != "none":
@@ -106,7 +104,7 @@ class Trainer:
                 loss = self.task.loss(net.module, batch)
                 if not profile.recomputes:
                     generators.close()
-                gradients = torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+                gradients = net.gradients(loss)
         return [as_real(each).to(net.vector) for each in gradients] if net.is_mixed else gradients
 
     def descend(self, call: DescentCall, turn: Turn) -> Tensor | None:

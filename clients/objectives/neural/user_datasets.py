@@ -8,8 +8,7 @@ from torch.utils.data import Subset
 
 from clients.data.dealing import shuffled
 from clients.objectives._keys import Federation
-from clients.objectives.neural import isolation
-from clients.objectives.neural.choices import Choices
+from clients.objectives.neural import Torch, isolation
 from clients.objectives.neural.examples import Datasets, Examples
 from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.items import Batch, Collator
@@ -19,17 +18,15 @@ from clients.support.errors import DataError
 
 
 def user_examples(
-    choices: Choices, federation: Federation, module: nn.Module, like: Tensor
+    keys: Torch, federation: Federation, module: nn.Module, like: Tensor
 ) -> tuple[dict[str, Examples], list[str]]:
     """Return the examples of each role, on the device of `like`, and any warnings."""
-    given = isolation.load(str(choices.datasets))
+    given = isolation.load(str(keys.datasets))
     if isinstance(given, list | tuple):
         if federation.M not in (0, len(given)):
             raise DataError(f"is {federation.M}, but there are {len(given)} Datasets", "M")
         federation.M = len(given)
-    pairs = [
-        _sources(choices, client, federation.M, federation.stream) for client in federation.ids
-    ]
+    pairs = [_sources(keys, client, federation.M, federation.stream) for client in federation.ids]
     roles = {"training": [training for training, _ in pairs]}
     if any(test is not None for _, test in pairs):
         roles["test"] = [test or Source([]) for _, test in pairs]
@@ -41,7 +38,7 @@ def user_examples(
         roles["training"], roles["validation"] = map(list, zip(*parts, strict=True))
     size = federation.batches.size if federation.batches else None
     examples = {
-        role: _datasets(choices, own, module, like, size).in_memory() for role, own in roles.items()
+        role: _datasets(keys, own, module, like, size).in_memory() for role, own in roles.items()
     }
     others = {source.batch_size for source in roles["training"]} - {None, size}
     warnings = [
@@ -53,30 +50,30 @@ def user_examples(
     return examples, warnings
 
 
-def first_batch(choices: Choices, M: int, stream: str, module: nn.Module, like: Tensor) -> Batch:
+def first_batch(keys: Torch, M: int, stream: str, module: nn.Module, like: Tensor) -> Batch:
     """Return a batch of the first client's first item."""
-    training = _sources(choices, 0, M, stream)[0]
-    return _datasets(choices, [training], module, like, 1).take(np.zeros(1, int))
+    training = _sources(keys, 0, M, stream)[0]
+    return _datasets(keys, [training], module, like, 1).take(np.zeros(1, int))
 
 
 def _datasets(
-    choices: Choices, sources: list[Source], module: nn.Module, like: Tensor, size: int | None
+    keys: Torch, sources: list[Source], module: nn.Module, like: Tensor, size: int | None
 ) -> Datasets:
-    named = isolation.load(choices.collate) if choices.collate else None
+    named = isolation.load(keys.collate) if keys.collate else None
     if named and any(source.collate not in (None, named) for source in sources):
         raise DataError(
             "cannot stand beside a DataLoader's collate_fn. Remove one.", "objective.collate"
         )
-    usual = Collator(choices, module, like, named)
+    usual = Collator(keys, module, like, named)
     collators = [
-        Collator(choices, module, like, own.collate) if own.collate else usual for own in sources
+        Collator(keys, module, like, own.collate) if own.collate else usual for own in sources
     ]
     return Datasets([source.dataset for source in sources], collators, size)
 
 
-def _sources(choices: Choices, client: int, M: int, stream: str) -> tuple[Source, Source | None]:
+def _sources(keys: Torch, client: int, M: int, stream: str) -> tuple[Source, Source | None]:
     """Return the items that a client trains on, and those that it tests on, if it has any."""
-    given: Any = isolation.load(str(choices.datasets))
+    given: Any = isolation.load(str(keys.datasets))
     if not (isinstance(given, list | tuple) or callable(given)):
         raise DataError(
             "must be a list with a Dataset for each client, or a function of (client, M)",
@@ -89,7 +86,7 @@ def _sources(choices: Choices, client: int, M: int, stream: str) -> tuple[Source
     own = [source.dataset for source in (training, test) if source]
     if not (all(hasattr(d, "__getitem__") and hasattr(d, "__len__") for d in own) and len(own[0])):
         raise DataError(
-            f"{plugins.shown(str(choices.datasets))} must give client {client} a Dataset or a "
+            f"{plugins.shown(str(keys.datasets))} must give client {client} a Dataset or a "
             "DataLoader with rows",
             "objective.datasets",
         )

@@ -21,7 +21,7 @@ _LARGER_BATCH = 64
 
 
 def require_path(net: Flat, task: Task, batch: Batch, originals: Sequence[Tensor]) -> None:
-    """Refuse a loss with no way back to the parameters, or with one to the `originals` of these."""
+    """Refuse a loss that does not depend on the parameters, or does on their `originals`."""
     net.load(net.vector, None, training=True)
     loss = task.loss(net.module, batch)
     if not loss.requires_grad:
@@ -82,7 +82,7 @@ def _has_gradient(trainer: Trainer, net: Flat, x: Tensor, size: int | None) -> b
                 batch = examples.take(examples.starts[client] + places)
                 with excusing_divergence(net, batch):
                     loss = trainer.task.loss(net.module, batch)
-                    gradients = torch.autograd.grad(loss, net.parameters, materialize_grads=True)
+                    gradients = net.gradients(loss)
         except Ragged:  # there is no larger batch
             return False
         except Diverged:

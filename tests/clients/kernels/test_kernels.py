@@ -13,6 +13,7 @@ from clients.data.drawing import Batches
 from clients.data.populations import sphere_population
 from clients.data.shards import in_turn
 from clients.kernels import losses
+from clients.objectives._family import Spread
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.population import PopulationCohort
 from clients.objectives.linear.softmax import SoftmaxCohort
@@ -34,7 +35,7 @@ HELD = range(1, 4)
 def quadratic(added):
     spectrum = np.linspace(0.1, 1, DIM)
     return QuadraticFamily(
-        HELD, added, M=M, spectrum=spectrum, curvature=0.9, shift=1, aligned=False, stream="0"
+        HELD, added, spectrum, Spread(M, curvature=0.9, shift=1, aligned=False, stream="0")
     )
 
 
@@ -42,13 +43,9 @@ def nonconvex(kind):
     return NonConvexFamily(
         HELD,
         Noise("sphere", 0.3),
-        kind=kind,
-        M=M,
-        dim=DIM,
-        curvature=0.9,
-        shift=1,
-        aligned=False,
-        stream="0",
+        kind,
+        DIM,
+        Spread(M, curvature=0.9, shift=1, aligned=False, stream="0"),
     )
 
 

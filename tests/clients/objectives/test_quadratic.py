@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from clients.objectives._family import Spread
 from clients.objectives.quadratic import QuadraticFamily
 from clients.support.noise import Noise
 
@@ -9,9 +10,11 @@ SPECTRUM = np.linspace(0.1, 1, 6)
 
 def family(M, level, aligned=False, curvature=0.9):
     return QuadraticFamily(
-        range(M), Noise(), M=M, spectrum=SPECTRUM, curvature=level * curvature, shift=level * 2,
-        aligned=aligned, stream="3",
-    )  # fmt: skip
+        range(M),
+        Noise(),
+        SPECTRUM,
+        Spread(M, curvature=level * curvature, shift=level * 2, aligned=aligned, stream="3"),
+    )
 
 
 @pytest.mark.parametrize("aligned", [False, True])

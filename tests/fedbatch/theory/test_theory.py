@@ -11,6 +11,7 @@ from support import SMALL, finals, means, run
 
 from clients.data.populations import sphere_population
 from clients.kernels import losses
+from clients.objectives._family import Spread
 from clients.objectives.nonconvex import NonConvexFamily
 from clients.support import streams
 from clients.support.noise import Noise
@@ -256,15 +257,7 @@ FEATURES /= np.linalg.norm(FEATURES, axis=1, keepdims=True)
 @pytest.mark.parametrize(("step", "holds"), [(1 / 16, True), (3 / 8, False)])
 def test_the_descent_lemma(step, holds):
     f = NonConvexFamily(
-        range(1),
-        Noise(),
-        kind="wiggle",
-        M=1,
-        dim=5,
-        curvature=0,
-        shift=0,
-        aligned=False,
-        stream="0",
+        range(1), Noise(), "wiggle", 5, Spread(1, curvature=0, shift=0, aligned=False, stream="0")
     )
     g, e = f.gradient(0, POINTS), OTHERS
     bound = f.loss(0, POINTS) + np.sum(
