@@ -15,18 +15,18 @@ from clients.support.arrays import Floats
 _CLASSES_DESCRIBED = 50
 
 Scorer = Callable[[str, bool, int], tuple[Floats, Floats]]
-"""A `LaneScorer`, once it has the rows' role and whether their losses will be summed by fold."""
+"""A `LaneScorer` whose first arguments are the rows' role and whether they are summed by fold."""
 
 
 @dataclass(frozen=True)
 class ClientData:
     training: Shards
     held_out: dict[str, HeldOut] = field(default_factory=dict)
-    """Has the `test` and the `validation` rows."""
+    """The `test` and the `validation` rows."""
     classes: int = 0
-    """Counts the classes. If there are any, each target is the number of one."""
+    """The number of classes. If there are any, each target is the number of one."""
     labelled: bool = True
-    """Is false where the training rows lie in a user's Datasets, and the shards only count them."""
+    """Whether `training` has the targets. It only counts the rows of a user's Datasets."""
 
     def describe(self, curvature: Floats, start: Floats) -> Description:
         shards, listed = self.training, self.labelled and 0 < self.classes <= _CLASSES_DESCRIBED
@@ -42,7 +42,7 @@ class ClientData:
     def tested(
         self, found: Evaluation, request: Evaluate, held: slice, score: Scorer
     ) -> Evaluation:
-        """Return the evaluation with what the held-out rows say of each lane's model."""
+        """Return the evaluation with the tallies of each lane's model on the held-out rows."""
         honest = request.weights[held] > 0
         in_all, by_fold = (
             {

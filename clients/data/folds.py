@@ -1,4 +1,4 @@
-"""Dealing held-out rows into folds, which show how much a result owes to the rows at hand."""
+"""Dealing held-out rows into folds, from which a metric's sampling error is estimated."""
 
 import numpy as np
 

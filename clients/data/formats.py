@@ -50,7 +50,7 @@ def read_rows(path: Path, options: ReadOptions) -> Rows:
         X, *y = read_arrays(path, *("Xy" if options.labelled else "X"))
         return without_columns(from_arrays(str(path), X, *y), options)
     if kind == "idx":
-        return without_columns(_read_images(path, read_bytes(path), options.labelled), options)
+        return without_columns(_read_images(path, options.labelled), options)
     if kind == "libsvm":
         from clients.data.libsvm import read_libsvm
 
@@ -79,8 +79,10 @@ def format_of(path: Path, options: ReadOptions) -> str:
     start = first_bytes(path, 10_000)
     if start[:2] == b"\0\0" and start[2:3] and start[2] in _IDX_TYPES:
         return "idx"
-    if start[:4] == b"PAR1" or (start[:4] == b"PK\3\4" and ".xls" in path.suffix.lower()):
-        return "parquet" if start[:4] == b"PAR1" else "xlsx"
+    if start[:4] == b"PAR1":
+        return "parquet"
+    if start[:4] == b"PK\3\4" and ".xls" in path.suffix.lower():
+        return "xlsx"
     for name, pattern in _OTHER_FORMATS.items():
         if re.match(pattern, start.removeprefix(BOM_UTF8), re.IGNORECASE):
             raise DataError(
@@ -91,7 +93,7 @@ def format_of(path: Path, options: ReadOptions) -> str:
 
 
 def _is_table(path: Path) -> bool:
-    """Return false if half of the first lines with several cells are LIBSVM rows."""
+    """Return whether under half of the first lines with several cells are LIBSVM rows."""
     start = first_bytes(path, 100_000).decode(errors="replace").lstrip("\ufeff")
     lines = [line.strip() for line in start.replace("\0", "").splitlines()]
     telling = [line for line in lines if not line.startswith("#") and re.search(r"[\s,;|]", line)]
@@ -102,9 +104,8 @@ def read_bundled(name: str, options: ReadOptions) -> Rows:
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()
-    if name == "digits":
-        return without_columns(from_arrays(name, bunch.images / 16, bunch.target), options)
-    return without_columns(from_arrays(name, bunch.data, bunch.target), options)
+    X = bunch.images / 16 if name == "digits" else bunch.data
+    return without_columns(from_arrays(name, X, bunch.target), options)
 
 
 def bundled_columns(name: str, rows: Rows) -> list[str]:
@@ -138,9 +139,8 @@ def from_arrays(origin: str, X: Any, y: Any = None) -> Rows:
         raise DataError(f"{origin}: X must hold numbers, and y numbers or text")
     for name, array in (("X", X), ("y", y)):
         require_moderate(origin, name, array)
-    numbers = X.reshape(len(X), -1).astype(
-        np.float32 if X.dtype == np.float32 else np.float64, copy=False
-    )
+    precision = np.float32 if X.dtype == np.float32 else np.float64
+    numbers = X.reshape(len(X), -1).astype(precision, copy=False)
     targets = y.astype(str).astype(object) if y.dtype.kind in "US" else y.astype(np.float64)
     return Rows(origin, numbers, targets, shape=X.shape[1:] if X.ndim > 2 else ())
 
@@ -150,29 +150,28 @@ def labels_beside(images: Path) -> Path:
     return images.with_name(images.name.replace("images", "labels").replace("idx3", "idx1"))
 
 
-def _read_images(path: Path, content: bytes, labelled: bool) -> Rows:
-    images, labels = _idx(path, content), labels_beside(path)
+def _read_images(path: Path, labelled: bool) -> Rows:
+    images, labels = _idx(path), labels_beside(path)
     if labelled and (labels == path or not labels.is_file()):
         raise DataError(
             f"{path} needs its labels beside it, named with `labels-idx1` for `images-idx3`"
         )
     scaled = images.astype(np.float32) / (255 if images.dtype == np.uint8 else 1)
-    return from_arrays(str(path), scaled, _idx(labels, read_bytes(labels)) if labelled else None)
+    return from_arrays(str(path), scaled, _idx(labels) if labelled else None)
 
 
-def _idx(path: Path, content: bytes) -> Any:
+def _idx(path: Path) -> Any:
+    content = read_bytes(path)
     try:
         shape = np.frombuffer(content, ">u4", content[3], 4).tolist()
-        values = np.frombuffer(
-            content, _IDX_TYPES[content[2]], math.prod(shape), 4 + 4 * len(shape)
-        )
-        return values.reshape(shape)
+        kind, start = _IDX_TYPES[content[2]], 4 + 4 * len(shape)
+        return np.frombuffer(content, kind, math.prod(shape), start).reshape(shape)
     except (LookupError, ValueError, OverflowError):
         raise DataError(f"{path} is not a whole idx file. Download it again.") from None
 
 
 def without_columns(rows: Rows, options: ReadOptions) -> Rows:
-    """Return the rows, if no key asks for columns, which only tables have."""
+    """Return rows that are no table's, and refuse any key that only a table can follow."""
     for key, choice in (
         ("target", options.target),
         ("features", options.listed_features),

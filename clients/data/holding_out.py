@@ -42,7 +42,7 @@ def by_group(groups: Ints, owners: Ints, shares: Shares, stream: str, purpose: s
 
 
 def by_id(ids: Any, shares: Shares, stream: str) -> Any:
-    """Return each row's role by its id alone, so that sites agree on an id without a word."""
+    """Return each row's role by its id alone, so that sites agree on it without talking."""
     names = [plain(name) or f"\0{row}" for row, name in enumerate(ids.tolist())]
     words = {name: hashlib.sha256(f"{stream} {name}".encode()).digest()[:6] for name in set(names)}
     return _roles(np.array([int.from_bytes(words[name]) / 2**48 for name in names]), shares)

@@ -72,7 +72,7 @@ def holds_codes(heading: str, cells: pd.Series) -> bool:
 
 
 def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
-    """Return what a column holds, if that is no feature. `targets` are those of its rows."""
+    """Return why a column is no feature, such as DATES, or None. `targets` are those of its rows."""
     name = _words(heading)
     if _POSTCODE.fullmatch(name):
         return MOSTLY_NEW if 2 * cells.nunique() > cells.count() > _FEWEST_IDS else None
@@ -103,7 +103,7 @@ def why_left_out(heading: str, cells: pd.Series, targets: Any) -> str | None:
     if _KIND.search(name) or not _most(words, r".*[^\W\d].*"):  # codes, or readings such as 120/80
         return MOSTLY_NEW if mostly_new else None
     if count > _MOST_CODES and (
-        _are_serial(words) or _are_long_codes(words) or _settles_targets(codes, targets)
+        _are_serial(words) or _are_long_codes(words) or _determines_targets(codes, targets)
     ):
         return ID
     return ID if mostly_new else None
@@ -119,7 +119,7 @@ def row_names_are_ids(cells: pd.Series, targets: Any) -> bool:
         return False
     in_runs = 2 * np.sum(codes[1:] == codes[:-1]) >= len(codes) - len(distinct)
     may_count = cells.dtype.kind in "iuf" and cells.min() < len(distinct) and not in_runs
-    return (len(distinct) > _MOST_CODES and not may_count) or _settles_targets(codes, targets)
+    return (len(distinct) > _MOST_CODES and not may_count) or _determines_targets(codes, targets)
 
 
 def _most(words: list[str], pattern: str | re.Pattern[str], lower: bool = False) -> bool:
@@ -163,7 +163,7 @@ def _is_id_by_name(name: str, codes: Any, targets: Any, are_codes: bool) -> bool
         is_id = count > _MOST_CODES
     else:
         return False
-    return is_id or count == given > 2 or _settles_targets(codes, targets)
+    return is_id or count == given > 2 or _determines_targets(codes, targets)
 
 
 def _are_serial(words: list[str]) -> bool:
@@ -182,7 +182,7 @@ def _are_long_codes(words: list[str]) -> bool:
     return length >= 6 and _most(words, rf"(?=.*[0-9])[\w ./-]{{{length}}}")
 
 
-def _settles_targets(codes: Any, targets: Any) -> bool:
+def _determines_targets(codes: Any, targets: Any) -> bool:
     """Return whether the values repeat, and rows of one value all have one target."""
     pairs = pd.DataFrame({"value": codes, "target": targets})[codes >= 0].dropna()
     repeated = pairs[pairs["value"].duplicated(keep=False)].drop_duplicates()

@@ -21,7 +21,7 @@ def _is_frame(value: Any) -> bool:
 
 
 def rows_from(value: Any, options: ReadOptions) -> Rows:
-    """Return them as if they were read from Parquet, or from an .npz."""
+    """Return the rows as if they were read from Parquet, or from an .npz."""
     from clients.data import sheets, tables
 
     if isinstance(value, tuple):

@@ -1,4 +1,4 @@
-"""Labels in words, and which of two is the positive one."""
+"""Labels as text, and which of two is the positive one."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -30,11 +30,8 @@ class Population:
             streams.fractions(key, chunk.reshape(len(chunk), -1), 0, np.arange(count), 0)
             for chunk in _chunks(trials, count)
         ]
-        return (
-            self.features,
-            self.targets,
-            (np.concatenate(picks) * len(self.targets)).astype(np.int64),
-        )
+        places = (np.concatenate(picks) * len(self.targets)).astype(np.int64)
+        return self.features, self.targets, places
 
 
 @dataclass(frozen=True)
@@ -71,13 +68,11 @@ def sphere_population(
     sphere = Sphere(*_label(axes, np.repeat([noise, -noise] * 2, dim), intercept), dim, noise)
     if loss == "least_squares":
         return sphere
-    features, targets, _ = sphere.draw(
-        streams.stream_key(stream, "pool"), np.zeros(1, np.int64), _SPHERE_POOL
-    )
+    key = streams.stream_key(stream, "pool")
+    features, targets, _ = sphere.draw(key, np.zeros(1, np.int64), _SPHERE_POOL)
     if loss == "logistic":  # the noise is two points, so it is spread out before the sign is taken
-        spread = streams.fractions(
-            streams.stream_key(stream, "labels"), 0, 0, np.arange(_SPHERE_POOL), 0
-        )
+        key = streams.stream_key(stream, "labels")
+        spread = streams.fractions(key, 0, 0, np.arange(_SPHERE_POOL), 0)
         clean = features[:, :dim].sum(axis=1) / np.sqrt(dim)
         targets = np.where(clean + (targets - clean) * spread > 0, 1.0, -1.0)
     return Population(features, targets)

@@ -34,7 +34,7 @@ class Preparation:
         verbatim: The columns whose spellings are not merged, as a `Spelling` takes them.
         indicators: The positions of the numeric columns whose gaps are marked.
         positive: Which of two classes is the positive one.
-        left_out: What each column holds that is no feature.
+        left_out: The columns that are no features, each with its reason.
     """
 
     names: list[str]

@@ -87,7 +87,7 @@ class Rows:
         targets: Numbers, or text.
         names: The names of a table's numeric features.
         text: A table's categorical features.
-        left_out: What each column holds that is no feature, such as "dates".
+        left_out: The columns that are no features, each with its reason, such as "dates".
         spare: The text among those columns, which other sites may show to be categories after all.
         clients: Each row's client, from the column `client_name`.
         ids: Each row's patient or the like, from the column `id_name`.

@@ -18,7 +18,7 @@ _INITIALS = ({"y", "n"}, {"m", "f"}, {"t", "f"})
 
 
 def plain(value: str) -> str:
-    """Return what all spellings of a value have in common."""
+    """Return the normal form of a value, which all its spellings share."""
     return _tidy(value).casefold()
 
 

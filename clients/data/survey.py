@@ -1,4 +1,4 @@
-"""What a file's rows say of their columns: counts, moments and names of categories, but no row.
+"""A summary of a file's columns: counts, moments and names of categories, but no row.
 
 Sites agree on a `Preparation` from their surveys, and so keep their data.
 """
@@ -55,7 +55,7 @@ class Survey:
         rows: The number of training rows.
         names: The names of a table's numeric columns.
         categories: Each text column's values, the commonest first, with "" for a gap.
-        left_out: What each column holds that is no feature.
+        left_out: The columns that are no features, each with its reason.
         labels: Each class with its count, or with 0 where that is too small to report.
         held_out_labels: The same for the `test` and `validation` rows that lie in other files.
         withholds_labels: Whether some labels are too rare to be named.

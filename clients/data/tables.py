@@ -133,7 +133,7 @@ class _Table:
         return columns.text_values(cells, self._name(position), self.options, spelling, keeps_na)
 
     def _unfit_columns(self, targets: Any) -> dict[int, str]:
-        """Return what each column holds that is no feature, such as dates, if that is of use."""
+        """Return why each column is no feature, such as dates, unless the options leave no doubt."""
         options, headings = self.options, self.headings
         if options.training or not (options.features is None or options.group is True):
             return {}
@@ -163,7 +163,7 @@ class _Table:
         return groups.evident_group(self.sheet.origin, candidates, clients)
 
     def _left_out(self, unfit: dict[int, str]) -> dict[str, str]:
-        """Return what each feature holds that is left out by default."""
+        """Return the features that are left out by default, each with its reason."""
         if self.options.features is not None:
             return {}
         unasked = unfit.keys() - self.is_text.keys()

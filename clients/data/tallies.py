@@ -1,4 +1,4 @@
-"""Counting what held-out rows say of each lane's model."""
+"""Counting the losses and errors of each lane's model on held-out rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -76,7 +76,9 @@ class HeldOut:
                 predicted = np.where(predicted < 0, -1, 1 - predicted)
             sums.append(rows.losses(losses) | labels.counts(predicted, request.counts))
             if request.by_client and not (lane or by_fold):
-                by_client = rows.losses_by_client(losses) | labels.errors_by_client(predicted)
+                by_client = {"loss": rows.mean_by_client(losses)} | labels.errors_by_client(
+                    predicted
+                )
             if request.counts and predicted is not None:
                 worst.append(labels.worst_errors(predicted))
             if request.outputs:
@@ -105,21 +107,14 @@ class _Rows:
     clients: int
     classes: int
     columns: int = 0
-    """Where these are the labels of rows with several, how many a row has."""
+    """The number of labels in a row, where each entry is one of a row's several labels."""
 
     def label_by_label(self) -> "_Rows":
         """Return each known label as a row of its own. Column c has the classes 2c and 2c + 1."""
         rows, columns = np.nonzero(self._known)[0], self.targets.shape[1]
         targets = self.by_column(self.targets == 1).astype(float)
-        return _Rows(
-            targets,
-            self.owners[rows],
-            self.folds[rows],
-            self.count,
-            self.clients,
-            2 * columns,
-            columns,
-        )
+        owners, folds = self.owners[rows], self.folds[rows]
+        return _Rows(targets, owners, folds, self.count, self.clients, 2 * columns, columns)
 
     def by_column(self, yes: Any) -> Ints:
         return (2 * np.arange(yes.shape[1]) + yes)[self._known]
@@ -159,24 +154,19 @@ class _Rows:
             sums[name] = self._table(kinds, self.classes, weights).T.reshape(shape)
         return sums
 
-    def losses_by_client(self, losses: Floats) -> Arrays:
-        return {"loss": self._mean_by_client(losses)}
-
     def errors_by_client(self, predicted: Ints | None) -> Arrays:
         if predicted is None:
             return {}
-        error = self._mean_by_client(predicted != self.targets)
+        error = self.mean_by_client(predicted != self.targets)
         return {"error": error, "accuracy": 1 - error}
 
-    def _mean_by_client(self, values: Any) -> Floats:
+    def mean_by_client(self, values: Any) -> Floats:
         return _totals(self.owners, values, self.clients) / _totals(self.owners, None, self.clients)
 
     def worst_errors(self, predicted: Ints) -> Floats:
         """Return the largest error of a client: on all its rows, or else without each fold."""
-        errors, rows = (
-            self._table(self.owners, self.clients, each)
-            for each in (predicted != self.targets, None)
-        )
+        errors = self._table(self.owners, self.clients, predicted != self.targets)
+        rows = self._table(self.owners, self.clients, None)
         errors, rows = (
             each.sum(axis=1)[:, None] - each * (self.count > 1) for each in (errors, rows)
         )

@@ -67,7 +67,7 @@ class Workload(NamedTuple):
     dim: int
     H: int
     rows: float
-    """Counts the rows in one sample."""
+    """The number of rows in one sample."""
     draws_at_once: bool
     takes_steps: bool
 
@@ -79,13 +79,14 @@ class ObjectiveKeys(Section):
 
     uses_rows: ClassVar[bool] = False
     dense_rows: ClassVar[bool] = False
+    """Whether it takes its features as a dense array, and not a sparse one."""
     is_expensive: ClassVar[bool] = False
-    """Says that each lane costs so much that there are few, in blocks that the clients size."""
+    """Whether a lane costs so much that there are few, as with a neural network."""
     measures_gradient: ClassVar[bool] = True
     draws_at_random: ClassVar[bool] = False
-    """Says that a gradient can be random even on all rows and without noise."""
+    """Whether a gradient can be random even on all rows and without noise."""
     extra: ClassVar[str] = ""
-    """Names the package's extra that installs what it needs."""
+    """The package's extra that installs what it needs."""
     exports: ClassVar[bool] = False
 
     def build(self, federation: Federation) -> Cohort:
@@ -150,12 +151,12 @@ class ObjectiveKeys(Section):
 
     @property
     def is_quadratic(self) -> bool:
-        """Says that each client's Hessian is the same everywhere."""
+        """Whether each client's Hessian is the same everywhere."""
         return False
 
     @property
     def is_convex(self) -> bool:
-        """Says that the global objective is known to be convex wherever it has a minimum."""
+        """Whether the global objective is known to be convex wherever it has a minimum."""
         return self.is_quadratic
 
     @property

@@ -48,7 +48,7 @@ _UNSEEN = _words(
 
 
 def access_of(source: bytes, own: Collection[str]) -> FileAccess:
-    """Return the access of one file. `own` has the packages whose files are judged beside it."""
+    """Return what one file's code could read. `own` has the packages whose files are judged beside it."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):

@@ -11,7 +11,7 @@ from clients.support.arrays import Floats, Ints
 
 KINDS = ("none", "gaussian", "rademacher", "sphere", "uniform", "student", "pareto")
 HEAVY_TAILED = ("student", "pareto")
-"""They have the variance of Gaussian noise with the same `sigma`, and no finite σ of their own."""
+"""The kinds with no finite σ. They have the variance of Gaussian noise with the same `sigma`."""
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Noise:
     nu: float = 3.0
     """The tail index of heavy-tailed noise."""
     fast: bool = False
-    """Says to draw the mean of many samples at once, where that is exact in distribution."""
+    """Whether to draw the mean of many samples at once, where that is exact in distribution."""
 
     @property
     def averages_at_once(self) -> bool:

@@ -3,4 +3,4 @@
 from contextlib import ExitStack
 
 restore = ExitStack()
-"""Takes a callback for each changed setting. `fedbatch.run` closes it."""
+"""The callbacks that undo each change. `fedbatch.run` closes it."""

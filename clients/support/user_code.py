@@ -13,6 +13,7 @@ from functools import lru_cache
 from importlib import invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from typing import ClassVar
@@ -30,9 +31,9 @@ _loading = threading.RLock()
 class UserFile:
     module: ModuleType
     imports: dict[str, str]
-    """Maps the name of each of the user's own modules that it may import to that module's file."""
+    """The file of each of the user's own modules that it may import, by the module's name."""
     digests: dict[str, str]
-    """Has the SHA-256 of the file, of those modules and of its declared `INPUT_FILES`."""
+    """The SHA-256 of the file, of those modules and of its declared `INPUT_FILES`."""
     access: FileAccess
     """What it and those modules could read."""
     fresh: set[str]
@@ -249,5 +250,4 @@ def _imported_by(path: str, package: str) -> Iterator[str]:
 
 
 def _with_packages(name: str) -> list[str]:
-    words = name.split(".")
-    return [".".join(words[: n + 1]) for n in range(len(words))]
+    return list(accumulate(name.split("."), "{}.{}".format))

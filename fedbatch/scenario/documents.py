@@ -16,12 +16,12 @@ from fedbatch.base.errors import InputError
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
 MAX_VALUES = 100_000
-"""Bounds a document's values, counted with aliases expanded."""
+"""The most values in a document, counted with aliases expanded."""
 
 _TEXT_KEYS = ("description", "label", "path", "file", "na_values", "separator", "positive")
-"""Names the keys whose values are taken as written, even where they look like numbers."""
+"""The keys whose values are taken as written, even where they look like numbers."""
 _OBJECT_KEYS = ("datasets", "initial")
-"""May hold a list of Datasets or a state_dict, which must stay as they are."""
+"""The keys that may hold a list of Datasets or a state_dict, which must stay as they are."""
 
 
 def dotted(path: KeyPath) -> str:

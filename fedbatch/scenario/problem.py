@@ -1,8 +1,9 @@
 """The scenario keys that define the clients."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -32,11 +33,14 @@ MAX_CLIENTS = 1_000_000
 
 class NoNoise(Section):
     kind: Literal["none"] = "none"
+    sigma: ClassVar[float] = 0.0
+    nu: ClassVar[float] = math.inf
 
 
 class LightNoise(Section):
     kind: Literal["gaussian", "rademacher", "sphere", "uniform"]
     sigma: NonNegative = 1.0
+    nu: ClassVar[float] = math.inf
 
 
 class HeavyNoise(Section):
@@ -89,7 +93,7 @@ class ProblemKeys(Section):
 
     @property
     def site_files(self) -> list[dict[str, str]]:
-        """With `split: files`, has the files that each client alone needs, by their roles."""
+        """The files that each client alone needs, by their roles, under `split: files`."""
         if not self.data or not self.data.split.per_file:
             return []
         roles = {"training": self.data.paths} | self.data.held_out_paths
@@ -143,12 +147,9 @@ class ProblemKeys(Section):
 
     @property
     def deterministic(self) -> bool:
-        """Says that every sample of a client gives the same gradient."""
-        quiet = isinstance(self.noise, NoNoise) or self.noise.sigma == 0
-        exact = (
-            not self.has_rows or self.batch_size == "full"
-        ) and not self.objective.draws_at_random
-        return quiet and exact and not self.population
+        """Whether every sample of a client gives the same gradient."""
+        draws_rows = self.population or (self.has_rows and self.batch_size != "full")
+        return not (self.noise.sigma or draws_rows or self.objective.draws_at_random)
 
     @model_validator(mode="after")
     def _checked(self) -> Self:
@@ -180,7 +181,7 @@ class Problem(ProblemKeys):
     """Everything that a node needs to build its clients."""
 
     agreed: str | None = None
-    """Has the preparation of features that all agreed on, where each client has a file of its own."""
+    """The preparation of features that all agreed on, as JSON, where each client has a file of its own."""
 
     @property
     def stream(self) -> str:

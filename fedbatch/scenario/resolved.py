@@ -21,16 +21,8 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     """Return the scenario's keys with their defaults, but for those that have no effect on it."""
     keys = scenario.model_dump(mode="json", exclude_none=True)
     H, K = scenario.budget
-    if (
-        scenario.K != "theory"
-        and not scenario.epochs
-        and not isinstance(scenario.work, tuple)
-        and scenario.T
-        in (
-            None,
-            H * K,
-        )
-    ):  # a T with samples left over stays as it was given
+    is_implied = scenario.K == "theory" or scenario.epochs or isinstance(scenario.work, tuple)
+    if not is_implied and scenario.T in (None, H * K):  # a T with samples left over stays as given
         keys |= {"H": H, "K": K}
         keys.pop("T", None)
     keys["problem_seed"] = scenario.problem.problem_seed

@@ -22,13 +22,13 @@ from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALI
 from fedbatch.scenario.conditions import ClientSampling, EvenWork, Faulty, Work
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
-from fedbatch.scenario.problem import HeavyNoise, Problem, ProblemKeys
+from fedbatch.scenario.problem import Problem, ProblemKeys
 from strategies.samplers.sampling import SAMPLERS
 
 MAX_SAMPLE_INDEX = 2**32
-"""The generator counts a client's samples in one 32-bit word."""
+"""The most samples of a client, which the generator counts in one 32-bit word."""
 _HEAVIEST_WITH_A_MEAN = 4
-"""An error is a square, so at this index of the noise and below, it has no variance."""
+"""The tail index of noise at and below which an error, being a square, has no variance."""
 _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
@@ -116,10 +116,7 @@ class Scenario(ProblemKeys):
 
     @property
     def budget(self) -> tuple[int, int]:
-        """Has H and K.
-
-        The one that T gives is rounded down, and one that needs the data is 1 so far.
-        """
+        """H and K. One that T gives is rounded down, and one that needs the data is 1 so far."""
         T, H, K = self.T or 0, 1 if self.epochs else self.H, 1 if self.K == "theory" else self.K
         if isinstance(self.work, tuple):
             H = round(sum(self.work) / len(self.work))
@@ -145,11 +142,8 @@ class Scenario(ProblemKeys):
             return self.tune.metric
         if data is not None and (data.test or data.validation or data.population):
             return "test_loss"
-        return (
-            None
-            if self.has_rows and self.objective.brings_clients
-            else self.objective.default_metric
-        )
+        has_datasets = self.has_rows and self.objective.brings_clients
+        return None if has_datasets else self.objective.default_metric
 
     @property
     def metric(self) -> Metric:
@@ -158,8 +152,7 @@ class Scenario(ProblemKeys):
 
     @property
     def statistic(self) -> float | str:
-        noise = self.noise
-        heavy = isinstance(noise, HeavyNoise) and noise.sigma and noise.nu <= _HEAVIEST_WITH_A_MEAN
+        heavy = self.noise.sigma and self.noise.nu <= _HEAVIEST_WITH_A_MEAN
         return self.tune.statistic or ("median" if heavy else "mean")
 
     @property
@@ -174,7 +167,7 @@ class Scenario(ProblemKeys):
 
     @property
     def redraws(self) -> bool:
-        """Says that another `problem_seed` may give another problem."""
+        """Whether another `problem_seed` may give another problem."""
         if not (data := self.data):
             return self.objective.draws_at_random or not self.objective.sets_M
         drawn = data.split.is_random or self.objective.draws_at_random
@@ -191,7 +184,7 @@ class Scenario(ProblemKeys):
 
     @property
     def tuning_trials(self) -> int:
-        """Counts those of the best candidates, over all instances."""
+        """The number of trials of the best candidates, over all instances."""
         everyone = self.participation == 1 and self.has_everyone(1)
         quiet = self.deterministic and everyone and not (self.faulty and self.faulty.is_random)
         fewest = self.tune.fewest_trials
@@ -209,10 +202,7 @@ class Scenario(ProblemKeys):
 
     @property
     def labels(self) -> list[str]:
-        """Has each strategy's label.
-
-        Unlabelled strategies go by their kind, and by their keys too where kinds repeat.
-        """
+        """Each strategy's label: by default its kind, with its keys where kinds repeat."""
         unlabelled = [method.name for method in self.strategies if not method.label]
         labels = []
         for method in self.strategies:
@@ -324,11 +314,7 @@ class Scenario(ProblemKeys):
             self.refuse(["metrics"], "without held-out rows, such as data.test")
         if not self.has_rows and self.work == EvenWork(kind="by_size"):
             raise KeyFault("work", "by_size needs data, since all these clients are of one size")
-        if (
-            self.instances > 1
-            and not self.redraws
-            and getattr(self.work, "kind", "") != "lognormal"
-        ):
+        if not (self.redraws or getattr(self.work, "kind", "") == "lognormal"):
             self.refuse(["instances"], "here: problem_seed changes nothing in this problem")
         for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):
             if trials and trials < self.tune.fewest_trials:

@@ -37,7 +37,7 @@ class Source:
     name: str
     origin: str
     folder: Path
-    """Is what relative paths start from."""
+    """The folder that relative paths start from."""
     data: dict[str, Any]
     places: dict[KeyPath, str] = field(default_factory=dict)
     climbs: int = 0
@@ -56,7 +56,7 @@ class Source:
 
     @property
     def labels(self) -> list[str]:
-        """Has the strategies' labels as they were written, before validation."""
+        """The strategies' labels as they were written, before validation."""
         spelt_out = [m if isinstance(m, dict) else {"kind": m} for m in self.methods]
         kinds = [str(method.get("kind")) for method in spelt_out]
         names = [kind.rpartition(":")[2] if is_plugin(kind) else canonical(kind) for kind in kinds]
@@ -89,7 +89,7 @@ class Source:
         raise self.error(path, f"{wanted}, not {str(first['input'])[:60]!r}")
 
     def with_value(self, path: KeyPath, value: Any, place: str, folder: Path) -> "Source":
-        """Return a copy with the key at `path` set. None stands for its default."""
+        """Return a copy with the key at `path` set, or at its default for None."""
         data = copy.deepcopy(self.data)
         if path[0] in _DEFAULTS and len(path) > 1:
             data[str(path[0])] = data.get(str(path[0])) or copy.copy(_DEFAULTS[str(path[0])])

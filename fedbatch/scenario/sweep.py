@@ -21,7 +21,7 @@ _SHAPE = "should map dotted keys to lists of values, or be a list of points such
 @dataclass(frozen=True)
 class Point:
     values: dict[str, Any]
-    """Has the swept values by dotted key. It is empty without a sweep."""
+    """The swept values by dotted key. It is empty without a sweep."""
     source: Source
     scenario: Scenario
 

@@ -85,7 +85,7 @@ class LinearCohort(CompiledCohort):
 
     @cached_property
     def _row_norms(self) -> list[Floats]:
-        """Has the lengths of each client's rows."""
+        """The lengths of each client's rows."""
         norms, shards = np.sqrt(self.shards.features.power(2).sum(axis=1)), self.shards
         return [norms[a : a + n] for a, n in zip(shards.starts, shards.sizes, strict=True)]
 
@@ -103,26 +103,22 @@ class LinearCohort(CompiledCohort):
         return (features.T @ features.multiply(curvatures)).toarray() + self.l2 * np.eye(self.dim)
 
     def client_minimizer(self, client: int) -> Floats | None:
-        from clients.objectives.linear.optimum import linear_reference
-
-        own = shared(*self.shards.of(client), range(1))
-        return linear_reference(own, np.ones(1), self.row_loss, self.l2).minimizer
+        return self._solved(shared(*self.shards.of(client), range(1)), np.ones(1)).minimizer
 
     def reference(self, weights: Floats) -> Reference:
-        from clients.objectives.linear.optimum import (
-            linear_reference,  # nodes never need SciPy's solvers
-        )
+        return replace(self._solved(self.shards, weights), row_sigma=self.row_sigma)
 
-        return replace(
-            linear_reference(self.shards, weights, self.row_loss, self.l2), row_sigma=self.row_sigma
-        )
+    def _solved(self, shards: Shards, weights: Floats) -> Reference:
+        from clients.objectives.linear import optimum  # nodes never need SciPy's solvers
+
+        return optimum.linear_reference(shards, weights, self.row_loss, self.l2)
 
     @property
     def row_sigma(self) -> float | None:
-        """Bounds the length of a row's gradient less the mean, anywhere. The ridge cancels."""
+        """A bound on the length of a row's gradient less the mean, anywhere. The ridge cancels."""
         slope = self.row_loss.largest_slope
-        reach = max(norms.max() + norms.mean() for norms in self._row_norms)
-        return 0.0 if self.batch_size is None else slope and float(slope * reach)
+        length = max(norms.max() + norms.mean() for norms in self._row_norms)
+        return 0.0 if self.batch_size is None else slope and float(slope * length)
 
     def score(self, rows: Shards, w: Floats) -> tuple[Floats, Floats]:
         margins = rows.features @ w

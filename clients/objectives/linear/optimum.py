@@ -10,7 +10,7 @@ from clients.kernels.losses import Loss
 from clients.support.arrays import Floats
 
 _DENSE_UP_TO = 1000
-"""Is the most features for which Hessians are formed. Beyond it, only their products are."""
+"""The most features for which Hessians are formed. Beyond it, only their products are."""
 
 
 def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> Reference:
@@ -19,7 +19,7 @@ def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> 
     L = loss.largest_curvature * highest + l2
     mu = l2 + (lowest if loss.kind == "least_squares" else 0.0)
 
-    if loss.kind == "robust":  # its least value cannot be certified, nor is it strongly convex
+    if not loss.is_convex:  # its least value cannot be certified, nor is it strongly convex
         return Reference(L=L, mu=0.0)
 
     def value(w: Floats) -> float:

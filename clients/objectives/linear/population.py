@@ -30,10 +30,12 @@ _keeping = threading.Lock()
 
 
 class Drawn(NamedTuple):
+    """Some training sets, and the rows that they are made of."""
+
     features: sparse.csr_array
     targets: Floats
     clients: linear.Clients
-    """Its `members` are each set's rows, client after client."""
+    """The kernels' data, whose `members` are each set's rows, client after client."""
 
 
 class PopulationCohort(LinearCohort):
@@ -125,11 +127,7 @@ class PopulationCohort(LinearCohort):
 
     def training_reference(self, stream: str, trial: int) -> Reference:
         """Return what is known of one trial's training objective."""
-        from clients.objectives.linear.optimum import linear_reference
-
-        return linear_reference(
-            self.training_set(stream, trial), np.ones(1), self.row_loss, self.l2
-        )
+        return self._solved(self.training_set(stream, trial), np.ones(1))
 
     @property
     def radius(self) -> float:
@@ -145,10 +143,10 @@ class PopulationCohort(LinearCohort):
         from clients.objectives.linear.optimum import lowest_found
 
         found = super().reference(weights)
-        if self.row_loss.kind == "robust":
+        if not self.row_loss.is_convex:
             whole = shared(self.shards.features, self.shards.targets, range(1))
             warning = "The loss is not convex, so excess risk counts from the least risk found by local search."
             found = Reference(*lowest_found(whole, self.row_loss, self.l2), warnings=[warning])
         L = self.row_loss.largest_curvature * self.radius**2 + self.l2
-        mu = 0.0 if self.row_loss.kind == "robust" else self.l2
+        mu = self.l2 if self.row_loss.is_convex else 0.0
         return replace(found, optimum=None, risk=found.optimum, L=L, mu=mu)

@@ -20,7 +20,7 @@ from clients.support.arrays import Floats
 from clients.support.noise import Noise
 
 _OPTIMUM_BUDGET = 5e7
-"""Bounds the non-zeros times the classes, beyond which the optimum would take minutes."""
+"""The most non-zeros times classes for which the optimum is sought. More would take minutes."""
 
 
 def log_probabilities(logits: Floats) -> Floats:
@@ -33,12 +33,13 @@ class SoftmaxCohort(LinearCohort):
         self, ids: range, noise: Noise, client_data: ClientData, l2: float, batches: Batches | None
     ) -> None:
         super().__init__(ids, noise, client_data, Loss("softmax"), l2, batches)
-        self.dim *= client_data.classes
+        self.classes = client_data.classes
+        self.dim *= self.classes
 
     def _rows(self, features: Any, targets: Floats, w: Floats) -> tuple[Floats, Floats]:
         """Return each row's loss, and its slope in each logit, at one model."""
-        logs = log_probabilities(features @ w.reshape(-1, self.client_data.classes))
-        truth = targets[:, None] == np.arange(self.client_data.classes)
+        logs = log_probabilities(features @ w.reshape(-1, self.classes))
+        truth = targets[:, None] == np.arange(self.classes)
         return -logs[truth], np.exp(logs) - truth
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -56,23 +57,22 @@ class SoftmaxCohort(LinearCohort):
         gradients = []
         for features, targets in self.sample_rows(client, samples, index):
             logits = np.einsum("lj,ljc->lc", features, x.reshape(*features.shape, -1))
-            slopes = np.exp(log_probabilities(logits)) - (
-                targets[:, None] == np.arange(self.client_data.classes)
-            )
+            truth = targets[:, None] == np.arange(self.classes)
+            slopes = np.exp(log_probabilities(logits)) - truth
             gradients.append((features[:, :, None] * slopes[:, None, :]).reshape(x.shape))
         return np.mean(gradients, axis=0) + self.l2 * x
 
     def score(self, rows: Shards, w: Floats) -> tuple[Floats, Floats]:
-        logs = log_probabilities(rows.features @ w.reshape(-1, self.client_data.classes))
+        logs = log_probabilities(rows.features @ w.reshape(-1, self.classes))
         return -logs[np.arange(len(logs)), rows.targets.astype(int)], logs
 
     hessian, client_minimizer = Cohort.hessian, Cohort.client_minimizer
 
     def kernel_data(self, samples: Samples) -> Any:
-        return kernels.softmax.Clients(self.kernel_clients, self.client_data.classes)
+        return kernels.softmax.Clients(self.kernel_clients, self.classes)
 
     def pooled_kernel_data(self, weights: Floats) -> Any:
-        return kernels.softmax.Pool(super().pooled_kernel_data(weights), self.client_data.classes)
+        return kernels.softmax.Pool(super().pooled_kernel_data(weights), self.classes)
 
     def descend(self, call: DescentCall) -> Sums:
         return CompiledCohort.descend(self, call)
@@ -85,7 +85,7 @@ class SoftmaxCohort(LinearCohort):
         X = self.shards.features
         y = self.shards.targets
         row_weights = self.shards.row_weights(weights)
-        if X.nnz * self.client_data.classes > _OPTIMUM_BUDGET:
+        if X.nnz * self.classes > _OPTIMUM_BUDGET:
             return Reference(row_sigma=self.row_sigma)
         known = Reference(
             L=extreme_eigenvalues(X, row_weights)[1] / 2 + self.l2,
@@ -93,17 +93,14 @@ class SoftmaxCohort(LinearCohort):
             row_sigma=self.row_sigma,
         )
         # The search runs on features of equal size, or their units would decide its speed.
-        scale = np.repeat(
-            (X.power(2).T @ row_weights + self.l2 + 1e-300) ** -0.5, self.client_data.classes
-        )
+        scale = np.repeat((X.power(2).T @ row_weights + self.l2 + 1e-300) ** -0.5, self.classes)
         weighted = sparse.csr_array(X.multiply(row_weights[:, None]).T)
 
         def value_and_gradient(v: Floats) -> tuple[float, Floats]:
             w = scale * v
             losses, slopes = self._rows(X, y, w)
-            return row_weights @ losses + self.l2 / 2 * w @ w, scale * (
-                (weighted @ slopes).ravel() + self.l2 * w
-            )
+            gradient = (weighted @ slopes).ravel() + self.l2 * w
+            return row_weights @ losses + self.l2 / 2 * w @ w, scale * gradient
 
         options = {"ftol": 0, "gtol": 1e-10, "maxiter": 3000, "maxcor": 30}
         fit = optimize.minimize(

@@ -222,7 +222,7 @@ def _try_other_clients(net: Flat, task: Task, examples: Examples, federation: Fe
 
 
 def _described(keys: Torch, evaluators: dict[str, Evaluator]) -> tuple[ClientData, bool]:
-    """Return what can be said of a user's Datasets, and whether their targets look like labels."""
+    """Return the sizes and held-out targets of a user's Datasets, and whether their targets look like labels."""
     training = evaluators["training"]
     sizes, layout = training.examples.sizes, training.task.layout
     counted = ClientData(in_turn(None, np.full(sizes.sum(), -1.0), sizes), labelled=False)

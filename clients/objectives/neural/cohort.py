@@ -24,7 +24,7 @@ from clients.protocol.requests import Evaluate, Request, Train
 from clients.support.arrays import Floats, Ints
 
 _FEWEST_AT_ONCE = 6
-"""Fewer batches do not repay the cost of a call through torch.func."""
+"""The fewest batches that repay the cost of a call through torch.func."""
 _TURNS_STACKED = 128
 
 Work = Callable[[Flat, Turn, int], tuple[Tensor, Tensor | None]]
@@ -225,7 +225,7 @@ class TorchCohort(Cohort):
     def _scored(
         self, request: Evaluate, lane: int, evaluator: Evaluator, reading: Reading
     ) -> Scored | None:
-        """Return None if the lane has diverged."""
+        """Return the lane's losses and readings on the evaluator's rows, or None if it diverged."""
         assert request.buffers is not None
         buffers = request.buffers[lane]
         x = self.trainer.net.tensor(request.x[lane])

@@ -203,7 +203,7 @@ class Evaluator:
 
     @torch.no_grad()
     def score(self, net: Flat, chunk: Chunk, reading: Reading) -> list[Scored]:
-        """Return what the module, as it stands, makes of a chunk."""
+        """Return the losses and readings of a chunk, at the module's present parameters."""
         if len(chunk.groups) > 1:
             batches = self.examples.take(chunk.rows)
             try:

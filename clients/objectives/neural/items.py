@@ -16,7 +16,7 @@ from clients.support.errors import DataError, suggestion
 
 _LABELS = ("label", "labels", "target", "y")
 LABELS_ARGUMENT = "labels"
-"""Hugging Face models take their labels under this name, and then work out their own loss."""
+"""The name under which Hugging Face models take labels, to work out their own loss."""
 
 
 class Batch(NamedTuple):

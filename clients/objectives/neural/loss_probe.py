@@ -1,4 +1,4 @@
-"""What a user's loss says of made-up outputs: which are scores of classes, and which labels count."""
+"""Trying a user's loss on made-up outputs, to find the scores of classes and ignored labels."""
 
 import copy
 import math

@@ -1,4 +1,4 @@
-"""What a few trial steps show of a model: its randomness, its size, and the fast paths that it allows."""
+"""Profiling a model on a few trial steps: its randomness, its size, and its fast paths."""
 
 import warnings
 from collections.abc import Callable
@@ -21,7 +21,7 @@ from clients.objectives.neural.task import Task
 from clients.support.arrays import Ints
 
 _VALUES_FUSED = 2**20
-"""Activations beyond this leave the cache, and fusing gains nothing."""
+"""The most activations of fused batches. More would leave the cache, and gain nothing."""
 _VALUES_EVALUATED = 2**24
 _MOST_ROWS_EVALUATED, _MOST_ROWS_SPLIT = 2048, 64
 _MOST_STACKED_DIM, _MOST_STACKED_VALUES = 6000, 2**14

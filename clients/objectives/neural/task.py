@@ -28,7 +28,7 @@ from clients.support.errors import DataError
 class Task:
     criterion: Criterion
     layout: Layout | None = None
-    """Where the outputs hold the scores of classes, if they can be read so."""
+    """The layout of the outputs' scores of classes, if they can be read as such."""
     multi_label: Layout | None = None
     """The layout to use instead, where each row has several labels of 0 or 1."""
     width: int = 1
@@ -40,7 +40,7 @@ class Task:
 
     @property
     def place(self) -> int:
-        """Where there is no `layout`, the place of the output that metrics get."""
+        """The place of the output that metrics get, where there is no `layout`."""
         return self.multi_label.place if self.multi_label else 0
 
     def count_labels(self, targets: Tensor) -> int:

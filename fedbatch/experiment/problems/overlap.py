@@ -62,7 +62,7 @@ def _repeated_rows(held_out: list[Rows], others: list[Rows]) -> str | None:
 
 
 def _shared_ids(held_out: list[Rows], others: list[Rows]) -> str | None:
-    """Say how many ids a file shares with its own counterpart. Sites may number patients alike."""
+    """Return how many ids a file shares with its own site's, in words. Sites may number alike."""
     for rows, other in zip(held_out, others, strict=True):
         if rows.ids is not None and other.ids is not None:
             ours, theirs = ({*map(plain, set(each.ids))} for each in (rows, other))  # type: ignore[arg-type]

@@ -38,9 +38,9 @@ class ProblemInfo:
     preparation: Preparation | None
     client_names: list[str]
     notes: list[str]
-    """What was read from each data file."""
+    """The notes on what was read from each data file."""
     agreed_notes: list[str]
-    """What the files settled together."""
+    """The notes on what the files decided together."""
     reference: Reference = field(default_factory=Reference)
     """The optimum and the like. Only a holder of all clients knows it, and their `differences`."""
     differences: dict[str, Any] = field(default_factory=dict)

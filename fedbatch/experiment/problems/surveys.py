@@ -1,4 +1,4 @@
-"""What each file tells of its rows, and the preparation that all of them agree on."""
+"""The survey of each file, and the preparation that all of them agree on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -185,7 +185,7 @@ def _gap_warnings(gaps: dict[str, Gaps], missing: str) -> Iterator[str]:
 
 
 def notes_of(surveys: list[Survey], prepared: Preparation) -> list[str]:
-    """Return what the agreement settled beyond each file's own note."""
+    """Return notes on what the files decided together, beyond each file's own note."""
     said = {name for each in surveys for name in each.left_out}
     more = listed(f"{n!r} ({why})" for n, why in prepared.left_out.items() if n not in said)
     kept = listed(map(repr, sorted(said - prepared.left_out.keys())))
