@@ -1,7 +1,7 @@
 """What an objective declares about itself, and what it is told in order to build its clients."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, BinaryIO, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from clients.cohorts.cohort import Cohort
 from clients.data.drawing import Batches
@@ -72,22 +72,56 @@ class Workload(NamedTuple):
     takes_steps: bool
 
 
+class Traits(NamedTuple):
+    """What an objective says of itself, given its keys.
+
+    Attributes:
+        uses_rows: Whether its clients hold rows of data.
+        dense_rows: Whether it takes their features as a dense array, and not a sparse one.
+        brings_clients: The key that holds the clients, in place of `data` and `heterogeneity`.
+        sets_M: Whether that key also settles their number.
+        is_expensive: Whether a lane costs so much that there are few, as with a neural network.
+        measures_gradient: Whether evaluation gives the gradient too.
+        draws_at_random: Whether a gradient can be random even on all rows and without noise.
+        most_labels: The most different labels that the rows may have, if not the usual limit.
+        standardizing: The way to standardize features that does not change what the model can fit.
+        is_quadratic: Whether each client's Hessian is the same everywhere.
+        is_convex: Whether the global objective is known to be convex wherever it has a minimum.
+        extra: The package's extra that installs what it needs.
+        exports: Whether it has an `export`.
+    """
+
+    uses_rows: bool = False
+    dense_rows: bool = False
+    brings_clients: str = ""
+    sets_M: bool = False
+    is_expensive: bool = False
+    measures_gradient: bool = True
+    draws_at_random: bool = False
+    is_users_model: bool = False
+    classifies: bool = False
+    most_classes: int | None = None
+    most_labels: int | None = None
+    has_intercept: bool = False
+    standardizing: "Standardizing" = True
+    takes_population: bool = False
+    has_known_optimum: bool = True
+    is_quadratic: bool = False
+    is_convex: bool = False
+    ridge: float = 0.0
+    default_metric: str = "loss"
+    extra: str = ""
+    exports: bool = False
+
+
 class ObjectiveKeys(Section):
-    """An objective's scenario keys, with its traits. `kind` is a literal that names it."""
+    """An objective's scenario keys. A subclass gives `kind`, a literal, and `build`."""
 
     kind: str
 
-    uses_rows: ClassVar[bool] = False
-    dense_rows: ClassVar[bool] = False
-    """Whether it takes its features as a dense array, and not a sparse one."""
-    is_expensive: ClassVar[bool] = False
-    """Whether a lane costs so much that there are few, as with a neural network."""
-    measures_gradient: ClassVar[bool] = True
-    draws_at_random: ClassVar[bool] = False
-    """Whether a gradient can be random even on all rows and without noise."""
-    extra: ClassVar[str] = ""
-    """The package's extra that installs what it needs."""
-    exports: ClassVar[bool] = False
+    @property
+    def traits(self) -> Traits:
+        return Traits()
 
     def build(self, federation: Federation) -> Cohort:
         """Return the clients `federation.ids`."""
@@ -111,67 +145,6 @@ class ObjectiveKeys(Section):
         """The keys that have no effect, given the others."""
         return set()
 
-    @property
-    def brings_clients(self) -> str:
-        """The key that holds the clients themselves, in place of `data` and `heterogeneity`."""
-        return ""
-
-    @property
-    def sets_M(self) -> bool:
-        return False
-
-    @property
-    def classifies(self) -> bool:
-        return False
-
-    @property
-    def is_users_model(self) -> bool:
-        return False
-
-    @property
-    def most_classes(self) -> int | None:
-        return None
-
-    @property
-    def has_intercept(self) -> bool:
-        return False
-
-    @property
-    def standardizing(self) -> "Standardizing":
-        """The way to standardize features that does not change what the model can fit."""
-        return True
-
-    @property
-    def takes_population(self) -> bool:
-        return False
-
-    @property
-    def has_known_optimum(self) -> bool:
-        return True
-
-    @property
-    def is_quadratic(self) -> bool:
-        """Whether each client's Hessian is the same everywhere."""
-        return False
-
-    @property
-    def is_convex(self) -> bool:
-        """Whether the global objective is known to be convex wherever it has a minimum."""
-        return self.is_quadratic
-
-    @property
-    def ridge(self) -> float:
-        return getattr(self, "l2", 0.0)
-
-    @property
-    def default_metric(self) -> str:
-        return "loss"
-
-    @property
-    def most_labels(self) -> int | None:
-        """The most different labels that the rows may have, if that is not the usual limit."""
-        return None
-
     def with_own_labels(self, prepared: "Preparation") -> "Preparation":
         """Return the preparation, with the model's own classes if its labels must not be renumbered."""
         return prepared
@@ -181,7 +154,7 @@ class ObjectiveKeys(Section):
         raise NotImplementedError
 
     def export(self, model: "SavedModel", file: BinaryIO) -> None:
-        """Write a saved model in its library's own format, if `exports` is set."""
+        """Write a saved model in its library's own format."""
         raise NotImplementedError
 
 

@@ -81,7 +81,3 @@ class PluginObjective(ObjectiveKeys):
         }
         made = plugins.create(self.kind, Objective, self.model_extra or {}, **given)
         return PluginCohort(federation.ids, federation.noise, made)
-
-    @property
-    def ridge(self) -> float:
-        return 0.0

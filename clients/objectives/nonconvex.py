@@ -12,7 +12,7 @@ from clients import kernels
 from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.compiled import CompiledCohort
 from clients.objectives._family import FamilyKeys, Spread
-from clients.objectives._keys import Federation
+from clients.objectives._keys import Federation, Traits
 from clients.protocol.replies import Description
 from clients.protocol.requests import Samples
 from clients.support.arrays import Floats
@@ -74,5 +74,5 @@ class NonConvex(FamilyKeys):
         return NonConvexFamily(federation.ids, federation.noise, self.kind, self.dim, spread)
 
     @property
-    def default_metric(self) -> str:
-        return "loss" if _PL_CONSTANT[self.kind] else "mean_gradient_norm2"
+    def traits(self) -> Traits:
+        return Traits(default_metric="loss" if _PL_CONSTANT[self.kind] else "mean_gradient_norm2")

@@ -12,7 +12,7 @@ from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.compiled import CompiledCohort, plain
 from clients.data.quadratics import read_quadratics
 from clients.objectives._family import FamilyKeys, Spread
-from clients.objectives._keys import Federation
+from clients.objectives._keys import Federation, Traits
 from clients.protocol.calls import DescentCall, Sums
 from clients.protocol.replies import Description
 from clients.protocol.requests import Samples
@@ -152,13 +152,6 @@ class Quadratic(FamilyKeys):
         return set(Quadratic.model_fields) - {"kind", "file"} if self.file else set()
 
     @property
-    def brings_clients(self) -> str:
-        return "file" if self.file else ""
-
-    @property
-    def is_quadratic(self) -> bool:
-        return True
-
-    @property
-    def sets_M(self) -> bool:
-        return bool(self.file)
+    def traits(self) -> Traits:
+        key = "file" if self.file else ""
+        return Traits(brings_clients=key, sets_M=bool(key), is_quadratic=True, is_convex=True)

@@ -100,7 +100,7 @@ def _add_batched_bounds(
     if not constants.mu:
         return
     found.bounds["moment"] = constants.moment(updates[-1], np.array(deltas))[updates]
-    if not spec.problem.objective.is_convex:
+    if not spec.problem.objective.traits.is_convex:
         return
     rows = info.description.rows.sum() if spec.problem.has_rows else info.dim
     if updates[-1] * rows * info.dim > _MOST_ANCHOR_VALUES:

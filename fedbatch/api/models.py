@@ -25,7 +25,7 @@ def restored(model: StoredModel) -> tuple[ObjectiveKeys, SavedModel]:
 
 def export_names(plan: Plan) -> dict[int, str]:
     """Return the file of each cell whose model is exported."""
-    cells = (i for i, cell in enumerate(plan.cells) if cell.spec.problem.objective.exports)
+    cells = (i for i, cell in enumerate(plan.cells) if cell.spec.problem.objective.traits.exports)
     return {cell: f"{STATE_DICTS}/{cell}.pt" for cell in cells}
 
 

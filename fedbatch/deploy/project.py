@@ -134,7 +134,7 @@ class _Project:
         self._write_compose(folder, RUN_SERVER, server=True, scenario=scenario, **values)
 
     def _write_compose(self, folder: Path, command: str, **values: Any) -> None:
-        extras = " ".join({each.objective.extra for each in self.shipment.scenarios} - {""})
+        extras = " ".join({each.objective.traits.extra for each in self.shipment.scenarios} - {""})
         values |= {"count": self.count, "deadline": DEFAULT_DEADLINE, "extras": extras}
         text = render("compose.yml", command=command, **values)
         (folder / "docker-compose.yml").write_text(text, encoding="utf-8")

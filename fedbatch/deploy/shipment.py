@@ -60,7 +60,7 @@ def _require_no_shared_rows(source: Source, scenarios: list[Scenario]) -> None:
             raise source.error(
                 "data.path", "a site's images and labels must be in one file. Save them as .npz."
             )
-        if key := scenario.objective.brings_clients:
+        if key := scenario.objective.traits.brings_clients:
             code = split_reference(getattr(scenario.objective, key))
             inputs = digests_with_dependencies(code[:1] if code else [])
             if shipped := [path for path in inputs if not path.endswith(".py")]:

@@ -22,7 +22,7 @@ def check_site_files(problems: Path, node: int, nodes: int) -> list[str]:
                         f"this site's file is missing. Put it at inputs{path} in the site's folder."
                     )
             found = site_survey(problem, client)
-            if (most := problem.objective.most_classes) and len(found.labels) > most:
+            if (most := problem.objective.traits.most_classes) and len(found.labels) > most:
                 raise DataError(
                     f"{problem.objective.kind} needs {most} label values, "
                     f"and {found.origin} has {len(found.labels):,}"

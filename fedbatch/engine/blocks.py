@@ -34,7 +34,7 @@ def nanoseconds_a_round(job: Job) -> float:
 
 def split_into_blocks(job: Job) -> list[Job]:
     """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
-    if job.spec.problem.objective.is_expensive:
+    if job.spec.problem.objective.traits.is_expensive:
         stacked = min(job.description.turns_at_once // job.spec.participants, _PACK)
         return job.split(max(stacked, 1))
     widest = job.lane_width

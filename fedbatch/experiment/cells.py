@@ -300,7 +300,7 @@ class Job:
         if self.scores_only or knows_K or references([spec.kind, spec.options]):
             return None
         if (
-            not spec.problem.objective.is_expensive
+            not spec.problem.objective.traits.is_expensive
             and self.lane_width * self.trials.stop > _MOST_KEPT
         ):
             return None

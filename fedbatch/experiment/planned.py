@@ -92,7 +92,7 @@ def _cell(
     participants = scenario.participants(info.M)
     # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
     lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
-    lanes = 2 if scenario.objective.is_expensive else 32
+    lanes = 2 if scenario.objective.traits.is_expensive else 32
     require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
     per_round = algorithm.samples_per_round(H)
     step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)
@@ -142,7 +142,7 @@ def _algorithm(
     """Return the algorithm, and its keys with those that the problem settles."""
     blueprint, H = method.blueprint, scenario.budget[0]
     values = blueprint.checked()
-    constants = Constants(info.reference.mu, scenario.objective.ridge)
+    constants = Constants(info.reference.mu, scenario.objective.traits.ridge)
     step = method.step if isinstance(method.step, float) and not method.is_tuned else None
     values |= blueprint.build(values, H).for_problem(constants, step)
     shown = {} if method.plugins else method.defaults

@@ -48,7 +48,7 @@ def blocks_of(spec: RunSpec, M: int) -> int:
 
 def require_estimable(spec: RunSpec, M: int, key: str) -> None:
     problem, blocks = spec.problem, blocks_of(spec, M)
-    if problem.objective.is_expensive:
+    if problem.objective.traits.is_expensive:
         raise DataError(
             f"subset simulation takes too many runs for a {problem.objective.kind} model", key
         )
@@ -74,7 +74,7 @@ def doubt(spec: RunSpec, described: Description) -> str | None:
             "under heavy-tailed noise the worst runs come of one huge sample, "
             "which subset simulation cannot lead up to"
         )
-    if not spec.problem.objective.is_convex:
+    if not spec.problem.objective.traits.is_convex:
         return (
             "the objective is not known to be convex, "
             "so subset simulation can miss a second way to fail"

@@ -42,7 +42,7 @@ def search_of(
         budget=tuning_budget(scenario),
         fewest_trials=scenario.tune.fewest_trials,
         instances=scenario.instances,
-        dear=scenario.objective.is_expensive,
+        dear=scenario.objective.traits.is_expensive,
     )
 
 
@@ -50,7 +50,7 @@ def tuning_budget(scenario: Scenario) -> int:
     """Return the most runs that each strategy may spend. A search of one key needs fewer."""
     if scenario.tune.budget:
         return scenario.tune.budget
-    if scenario.objective.is_expensive:
+    if scenario.objective.traits.is_expensive:
         return _DEAR_RUNS_A_TRIAL * scenario.tuning_trials
     return max(_RUNS_A_TRIAL * scenario.tuning_trials, _FEWEST_RUNS)
 

@@ -64,7 +64,7 @@ class Evaluator:
         return spent(planned, spec.K, self._mean_costs(planned, spec, setting.values["step"]))
 
     def _mean_costs(self, planned: PlannedCell, spec: RunSpec, step: float) -> Costs:
-        trials = range(1 if spec.problem.objective.is_expensive else _TRIALS_PRICED)
+        trials = range(1 if spec.problem.objective.traits.is_expensive else _TRIALS_PRICED)
         job = Job(spec, planned.info.description, "price", {"step": (step,)}, trials, roles=())
         return self.runtime.execute("", [job])[0].totals.costs.map(lambda total: total / job.lanes)
 

@@ -52,7 +52,7 @@ def planned_metric(infos: list[ProblemInfo]) -> Metric:
     """Return the error that the planner keeps below its target."""
     if all(info.reference.optimum is not None for info in infos):
         return SUBOPTIMALITY
-    return GRADIENT_NORM if infos[0].problem.objective.measures_gradient else LOSS
+    return GRADIENT_NORM if infos[0].problem.objective.traits.measures_gradient else LOSS
 
 
 class Quantiles:

@@ -117,7 +117,7 @@ class ProblemKeys(Section):
 
     @property
     def has_rows(self) -> bool:
-        return self.objective.uses_rows
+        return self.objective.traits.uses_rows
 
     @property
     def rows(self) -> Data:
@@ -128,14 +128,14 @@ class ProblemKeys(Section):
     @property
     def missing(self) -> str:
         """`data.missing` or its default. A user's own model has no inputs for indicators."""
-        return self.rows.missing or ("mean" if self.objective.is_users_model else "fill")
+        return self.rows.missing or ("mean" if self.objective.traits.is_users_model else "fill")
 
     @property
     def standardize(self) -> Standardizing | None:
         """`data.standardize` or its default. It is None where only the files can settle that."""
-        if self.rows.standardize is not None or self.objective.is_users_model:
+        if self.rows.standardize is not None or self.objective.traits.is_users_model:
             return self.rows.standardize or False
-        return self.objective.standardizing if self.rows.name else None
+        return self.objective.traits.standardizing if self.rows.name else None
 
     @property
     def is_shuffled(self) -> bool:
@@ -149,7 +149,7 @@ class ProblemKeys(Section):
     def deterministic(self) -> bool:
         """Whether every sample of a client gives the same gradient."""
         draws_rows = self.population or (self.has_rows and self.batch_size != "full")
-        return not (self.noise.sigma or draws_rows or self.objective.draws_at_random)
+        return not (self.noise.sigma or draws_rows or self.objective.traits.draws_at_random)
 
     @model_validator(mode="after")
     def _checked(self) -> Self:
@@ -157,21 +157,21 @@ class ProblemKeys(Section):
         return self
 
     def _check(self) -> None:
-        objective = self.objective
-        if self.M is None and not (objective.sets_M or self.has_named_clients):
+        objective, traits = self.objective, self.objective.traits
+        if self.M is None and not (traits.sets_M or self.has_named_clients):
             raise KeyFault("M", "is required: the number of clients")
         if not self.has_rows:
             self.refuse(["data", "batch_size"], f"on the objective {objective.kind}")
-        if objective.brings_clients:
+        if traits.brings_clients:
             idle = ["data", "heterogeneity"] if self.data else ["heterogeneity"]
-            self.refuse(idle, f"beside objective.{objective.brings_clients}")
+            self.refuse(idle, f"beside objective.{traits.brings_clients}")
         elif self.has_rows and not self.data:
             raise KeyFault(
                 "objective", f"{objective.kind} needs data, such as `data: {{path: rows.csv}}`"
             )
         if self.is_shuffled and self.batch_size == "full":
             raise KeyFault("data.order", "has no effect with `batch_size: full`. Remove it.")
-        if self.population and not objective.takes_population:
+        if self.population and not traits.takes_population:
             raise KeyFault("data.population", "is for least_squares, logistic, huber and robust")
         if self.data and not self.data.split.uses_heterogeneity:
             self.refuse(["heterogeneity"], f"on the {self.data.split.kind} split")

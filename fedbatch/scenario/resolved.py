@@ -54,7 +54,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     objective = scenario.objective
     keys["objective"] = {k: v for k, v in keys["objective"].items() if k not in objective.idle_keys}
     data = scenario.data
-    differ = data.split.uses_heterogeneity if data else not objective.brings_clients
+    differ = data.split.uses_heterogeneity if data else not objective.traits.brings_clients
     applies = {
         "description": scenario.description,
         "data": keys["data"],

@@ -142,13 +142,13 @@ class Scenario(ProblemKeys):
             return self.tune.metric
         if data is not None and (data.test or data.validation or data.population):
             return "test_loss"
-        has_datasets = self.has_rows and self.objective.brings_clients
-        return None if has_datasets else self.objective.default_metric
+        has_datasets = self.has_rows and self.objective.traits.brings_clients
+        return None if has_datasets else self.objective.traits.default_metric
 
     @property
     def metric(self) -> Metric:
         """What strategies are ranked by."""
-        return metric_named(self.metric_name or self.objective.default_metric)
+        return metric_named(self.metric_name or self.objective.traits.default_metric)
 
     @property
     def statistic(self) -> float | str:
@@ -169,8 +169,8 @@ class Scenario(ProblemKeys):
     def redraws(self) -> bool:
         """Whether another `problem_seed` may give another problem."""
         if not (data := self.data):
-            return self.objective.draws_at_random or not self.objective.sets_M
-        drawn = data.split.is_random or self.objective.draws_at_random
+            return self.objective.traits.draws_at_random or not self.objective.traits.sets_M
+        drawn = data.split.is_random or self.objective.traits.draws_at_random
         return drawn or bool(data.shares or data.population)
 
     @property
@@ -188,7 +188,7 @@ class Scenario(ProblemKeys):
         everyone = self.participation == 1 and self.has_everyone(1)
         quiet = self.deterministic and everyone and not (self.faulty and self.faulty.is_random)
         fewest = self.tune.fewest_trials
-        if self.objective.is_expensive or (
+        if self.objective.traits.is_expensive or (
             quiet and all(m.is_deterministic for m in self.strategies)
         ):
             return self.tune.trials or max(self.instances, fewest)
@@ -278,19 +278,17 @@ class Scenario(ProblemKeys):
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
 
     def _check_metric(self) -> None:
-        metric, objective = self.metric, self.objective
+        metric, kind, traits = self.metric, self.objective.kind, self.objective.traits
         if metric in (EXCESS_RISK, GENERALIZATION_GAP) and not self.population:
             raise KeyFault("tune.metric", f"{metric.name} {_NEEDS_POPULATION}")
         if metric.needs_twins and (self.rare_events or not self.stability):
             raise KeyFault(
                 "tune.metric", f"{metric.name} needs `stability: true`, and no rare_events"
             )
-        if metric.is_gradient_norm and not objective.measures_gradient:
-            raise KeyFault(
-                "tune.metric", f"gradient norms are not measured for {objective.kind} models"
-            )
+        if metric.is_gradient_norm and not traits.measures_gradient:
+            raise KeyFault("tune.metric", f"gradient norms are not measured for {kind} models")
         if metric == SUBOPTIMALITY and (
-            self.population or (not objective.has_known_optimum and objective.measures_gradient)
+            self.population or (not traits.has_known_optimum and traits.measures_gradient)
         ):
             raise KeyFault("tune.metric", "suboptimality needs a known optimum. Use loss.")
 

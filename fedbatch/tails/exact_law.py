@@ -104,7 +104,7 @@ def _require_law(spec: RunSpec, info: ProblemInfo) -> None:
     """Raise `NoLaw` unless the method is linear, the clients quadratic and the noise light."""
     problem, algorithm = spec.problem, spec.algorithm()
     conditions = {
-        "the clients are not quadratic": not problem.objective.is_quadratic,
+        "the clients are not quadratic": not problem.objective.traits.is_quadratic,
         "rows are drawn at random": problem.population
         or (problem.has_rows and problem.batch_size != "full"),
         "the minimizer is not known": info.reference.minimizer is None,

@@ -7,13 +7,12 @@ from pydantic import model_validator
 from clients.cohorts.cohort import Cohort
 from clients.data.population_keys import PopulationKeys
 from clients.kernels.losses import Loss
-from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
+from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Traits, Workload
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
 from clients.support.sections import NonNegative, Positive
 
 if TYPE_CHECKING:
-    from clients.data.preparation import Standardizing
     from clients.data.rows import Rows
 
 
@@ -22,8 +21,6 @@ class Linear(ObjectiveKeys):
     l2: NonNegative = 0.0
     intercept: bool = True
     tau: Positive = 1.0
-
-    uses_rows = True
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -77,33 +74,16 @@ class Linear(ObjectiveKeys):
         return set() if self.kind == "huber" else {"tau"}
 
     @property
-    def classifies(self) -> bool:
-        return self.kind in ("logistic", "softmax")
-
-    @property
-    def most_classes(self) -> int | None:
-        return 2 if self.kind == "logistic" else None
-
-    @property
-    def has_intercept(self) -> bool:
-        return self.intercept
-
-    @property
-    def standardizing(self) -> "Standardizing":
-        return self.intercept or "scale"  # centring would move a model off the origin
-
-    @property
-    def takes_population(self) -> bool:
-        return self.kind != "softmax"
-
-    @property
-    def has_known_optimum(self) -> bool:
-        return self.kind != "robust"
-
-    @property
-    def is_quadratic(self) -> bool:
-        return self.kind == "least_squares"
-
-    @property
-    def is_convex(self) -> bool:
-        return self.kind != "robust"
+    def traits(self) -> Traits:
+        return Traits(
+            uses_rows=True,
+            classifies=self.kind in ("logistic", "softmax"),
+            most_classes=2 if self.kind == "logistic" else None,
+            has_intercept=self.intercept,
+            standardizing=self.intercept or "scale",  # centring would move a model off the origin
+            takes_population=self.kind != "softmax",
+            has_known_optimum=self.kind != "robust",
+            is_quadratic=self.kind == "least_squares",
+            is_convex=self.kind != "robust",
+            ridge=self.l2,
+        )

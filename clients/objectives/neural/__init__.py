@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO, Literal, Self
 from pydantic import Field, model_validator
 
 from clients.cohorts.cohort import Cohort
-from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Workload
+from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Traits, Workload
 from clients.support import plugins
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
@@ -52,10 +52,6 @@ class Torch(ObjectiveKeys):
     device: Device = "auto"
     l2: NonNegative = 0.0
 
-    uses_rows = dense_rows = is_expensive = draws_at_random = exports = True
-    measures_gradient = False
-    extra = "torch"
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         self.refuse(self.idle_keys, "on a model other than mlp")
@@ -98,28 +94,23 @@ class Torch(ObjectiveKeys):
         return set() if self.model == "mlp" else {"hidden"}
 
     @property
-    def brings_clients(self) -> str:
-        return "datasets" if self.datasets else ""
-
-    @property
-    def sets_M(self) -> bool:
-        return isinstance(plugins.held(self.datasets), list | tuple)
-
-    @property
-    def classifies(self) -> bool:
-        return self.classify and self.loss != "least_squares"
-
-    @property
-    def is_users_model(self) -> bool:
-        return is_plugin(self.model)
-
-    @property
-    def most_labels(self) -> int | None:
-        return _LARGEST_VOCABULARY if is_plugin(self.model) else None
-
-    @property
-    def has_known_optimum(self) -> bool:
-        return False
+    def traits(self) -> Traits:
+        return Traits(
+            uses_rows=True,
+            dense_rows=True,
+            brings_clients="datasets" if self.datasets else "",
+            sets_M=isinstance(plugins.held(self.datasets), list | tuple),
+            is_expensive=True,
+            measures_gradient=False,
+            draws_at_random=True,
+            is_users_model=is_plugin(self.model),
+            classifies=self.classify and self.loss != "least_squares",
+            most_labels=_LARGEST_VOCABULARY if is_plugin(self.model) else None,
+            has_known_optimum=False,
+            ridge=self.l2,
+            extra="torch",
+            exports=True,
+        )
 
 
 def _module(name: str) -> ModuleType:

@@ -238,7 +238,7 @@ def _described(keys: Torch, evaluators: dict[str, Evaluator]) -> tuple[ClientDat
             for role, own in held.items()
         }
         return replace(counted, held_out=held_out, classes=2), True
-    whole = keys.classifies and bool((labels % 1 == 0).all())
+    whole = keys.traits.classifies and bool((labels % 1 == 0).all())
     numbered = layout and whole and ((labels >= 0) & (labels < layout.classes)).all()
     if layout and not numbered:  # they are targets of some other kind, each row's own
         plain = replace(training.task, layout=None)

@@ -46,7 +46,7 @@ def _client_data(
     problem: Problem, parts: list[Partition], prepared: Preparation, ids: range, M: int
 ) -> ClientData:
     """Return the rows of the clients `ids`. With a file a client, `parts` has theirs alone."""
-    split, dense = problem.rows.dealer, problem.objective.dense_rows
+    split, dense = problem.rows.dealer, problem.objective.traits.dense_rows
     ours = slice(None) if split.per_file else slice(ids.start, ids.stop)
 
     def shards(pieces: list[Dealt], clients: slice) -> Shards:

@@ -60,7 +60,7 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
     found = replace(
         found, clients=parted.names, gaps=parted.gaps, warnings=rows.warnings, note=note
     )
-    if not problem.objective.classifies:
+    if not problem.objective.traits.classifies:
         if rows.targets.dtype.kind != "f":
             raise QuotingError(
                 f"the target of {rows.origin} holds text, such as ",
@@ -70,7 +70,7 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
         return found
 
     def told(own: Rows) -> list[tuple[Any, int]]:
-        most = problem.objective.most_labels or MAX_CATEGORIES
+        most = problem.objective.traits.most_labels or MAX_CATEGORIES
         return [
             (label, count * (count >= fewest))
             for label, count in value_counts(own.targets, f"the target of {own.origin}", most)
@@ -109,14 +109,14 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
         surveys,
         standardize=problem.standardize,
         missing=problem.missing,
-        intercept=objective.has_intercept,
-        fitting=objective.standardizing,
+        intercept=objective.traits.has_intercept,
+        fitting=objective.traits.standardizing,
     )
     gaps = {name: counts for each in surveys for name, counts in each.gaps.items()}
     warnings = [warning for each in surveys for warning in each.warnings]
     warnings += [*_gap_warnings(gaps, problem.missing), *agreed.warnings]
     agreed = replace(agreed, warnings=warnings, reading=data.reading)
-    if not objective.classifies:
+    if not objective.traits.classifies:
         if data.positive not in (None, labels.LAST):
             raise DataError(
                 f"has no effect, since {objective.kind} has no classes", "data.positive"
@@ -131,7 +131,7 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
 
 def _require_classes(problem: Problem, classes: list[Any], some_withheld: bool) -> None:
     objective = problem.objective
-    if 2 <= len(classes) <= (objective.most_classes or len(classes)):
+    if 2 <= len(classes) <= (objective.traits.most_classes or len(classes)):
         return
     if len(classes) < 2 and some_withheld:
         raise DataError(
