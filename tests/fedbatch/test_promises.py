@@ -55,11 +55,7 @@ def surface():
     return {
         "names": sorted(fedbatch.__all__),
         "run": list(inspect.signature(fedbatch.run).parameters),
-        "results": sorted(
-            name
-            for name in {*dir(fedbatch.Results), *fedbatch.Results.__dataclass_fields__}
-            if name[0] != "_"
-        ),
+        "results": [name for name in dir(fedbatch.Results) if name[0] != "_"],
         "commands": {
             name: " ".join(flag for p in found.params for flag in p.opts)
             for name, found in commands.items()
