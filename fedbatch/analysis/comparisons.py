@@ -7,7 +7,7 @@ import numpy as np
 
 from fedbatch.analysis.significance import capped, margin, quantile_is_lower
 from fedbatch.analysis.standing import Standing
-from fedbatch.base.statistics import Values, level_of, paired, statistic_of
+from fedbatch.base.statistics import Values, binomial_cdf, level_of, quantile, statistic_of
 from fedbatch.results.summary import FEWEST_TRIALS, LEAST_LEAD, Comparison, Interval
 
 _FEWEST_DIVERGED = 3
@@ -23,10 +23,15 @@ def compare(
     pair = _Pair(ahead, behind, miss)
     verdict = pair.verdict()
     is_open = verdict in ("too_few_trials", "too_few_instances", "within_noise", "within_instances")
+    gaps = np.where(pair.ours == pair.theirs, 0.0, pair.theirs - pair.ours)  # two infinities tie
+    wins, losses = int((gaps > 0).sum()), int((gaps < 0).sum())
     return Comparison(
         cells=cells,
         ratio=behind.score / ahead.score if ahead.score > ahead.rounding else math.nan,
-        **paired(ahead.units, behind.units),
+        difference=Interval(**quantile(np.sort(gaps), 0.5)._asdict()),
+        wins=wins,
+        losses=losses,
+        p=min(1.0, 2 * binomial_cdf(min(wins, losses), wins + losses, 0.5)),
         lead=pair.interval() if ahead.unit_statistic == "mean" else None,
         verdict=verdict,
         needed=pair.needed() if is_open else None,

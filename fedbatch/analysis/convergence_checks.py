@@ -38,7 +38,7 @@ def convergence_bounds(cell: Measured, law: Mixture | str) -> ConvergenceBounds:
     if cell.curves:
         curve.delta, curve.round = max(deltas), rounds
         curve.measured = [
-            quantile(row, curve.delta)["value"] for row in np.sort(cell.curves[metric][1:])
+            quantile(row, curve.delta).value for row in np.sort(cell.curves[metric][1:])
         ]
         for name, values in found.bounds.items():
             unknown = [math.nan] * (len(rounds) - len(values))
@@ -49,7 +49,7 @@ def convergence_bounds(cell: Measured, law: Mixture | str) -> ConvergenceBounds:
 
 
 def _check(name: str, delta: float, bound: float, ordered: Values, floor: float) -> QuantileCheck:
-    measured = quantile(ordered, delta)["value"]
+    measured = quantile(ordered, delta).value
     violations = int((ordered > bound * ROUNDING + floor).sum())
     check = QuantileCheck(
         bound=name,
@@ -57,7 +57,8 @@ def _check(name: str, delta: float, bound: float, ordered: Values, floor: float)
         value=bound,
         quantile=measured,
         slack=bound / measured if measured else math.inf,
-        **violation_rate(violations, len(ordered), delta),
+        violations=violations,
+        **violation_rate(violations, len(ordered), delta)._asdict(),
     )
     if not bound < math.inf:
         return check.replace(verdict=INFINITE, slack=math.nan)

@@ -1,7 +1,7 @@
 """What a run spends, in all and to reach a target."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +12,22 @@ from fedbatch.results.summary import CostToTarget, Target
 from strategies.federation.costs import Costs
 
 
-def spent(planned: PlannedCell, rounds: Any, costs: Costs) -> dict[str, Any]:
-    """Return what one trial spends in so many rounds, over all clients. `seconds` needs a cost model."""
+class Spent(NamedTuple):
+    """What one trial spends over all clients, as numbers or as arrays along the rounds."""
+
+    rounds: Any
+    samples: Any
+    bytes: Any
+    seconds: Any
+    """The modelled time, which is NaN without a cost model."""
+
+
+def spent(planned: PlannedCell, rounds: Any, costs: Costs) -> Spent:
     model = planned.scenario.cost
     seconds = rounds * math.nan
     if model:
         seconds = model.seconds(rounds, costs.slowest_samples, costs.link_bytes)
-    samples, size = whole(costs.samples), whole(costs.bytes_up + costs.bytes_down)
-    return {"rounds": rounds, "samples": samples, "bytes": size, "seconds": seconds}
+    return Spent(rounds, whole(costs.samples), whole(costs.bytes_up + costs.bytes_down), seconds)
 
 
 def whole(counts: Any) -> Any:
@@ -29,7 +37,7 @@ def whole(counts: Any) -> Any:
     return found if found.ndim else found.item()
 
 
-def curve_costs(cell: Measured) -> dict[str, Any]:
+def curve_costs(cell: Measured) -> Spent:
     """Return what the mean trial has spent at each recorded round."""
     return spent(cell.planned, np.array(cell.curve_rounds), cell.curve_costs)
 
@@ -55,7 +63,7 @@ def common_target(cells: list[Measured]) -> float | None:
 
 def to_target(cell: Measured, target: float) -> Target:
     """Return the costs up to the first recorded round that is at least that good."""
-    costs, metric = curve_costs(cell), cell.metric
+    costs, metric = curve_costs(cell)._asdict(), cell.metric
     reached = metric.error(cell.curves[metric.name]) <= metric.error(target)
     needed = np.sort(np.where(reached.any(axis=0), reached.argmax(axis=0), np.inf))
 
@@ -65,7 +73,7 @@ def to_target(cell: Measured, target: float) -> Target:
         return {name: point if np.isfinite(v[-1]) else math.nan for name, v in costs.items()}
 
     tail = [
-        CostToTarget(delta=delta, **at(statistics.quantile(needed, delta)["value"]))
+        CostToTarget(delta=delta, **at(statistics.quantile(needed, delta).value))
         for delta in cell.planned.scenario.delta
     ]
     median = CostToTarget(**at(needed[(len(needed) - 1) // 2]))

@@ -20,7 +20,7 @@ def curves_frame(cells: list[Measured]) -> pd.DataFrame:
         for metric, values in cell.curves.items():
             costs = curve_costs(cell)
             found = {"cell": number, "label": cell.planned.label, "metric": metric}
-            found |= costs | {"round": costs["rounds"]} | _statistics(values, cell.instances)
+            found |= costs._asdict() | {"round": costs.rounds} | _statistics(values, cell.instances)
             for name, column in columns.items():
                 kind = object if isinstance(found[name], str) else None
                 column.append(np.broadcast_to(np.asarray(found[name], kind), len(values)))

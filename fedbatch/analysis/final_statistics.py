@@ -5,7 +5,15 @@ import math
 import numpy as np
 from scipy import special
 
-from fedbatch.base.statistics import MISS, Values, median, quantile, standard_error, trials_needed
+from fedbatch.base.statistics import (
+    MISS,
+    Quantile,
+    Values,
+    median,
+    quantile,
+    standard_error,
+    trials_needed,
+)
 from fedbatch.results.summary import Statistics, Tail
 
 
@@ -37,20 +45,15 @@ def describe(
     return Statistics(mean=values.mean(), stderr=stderr, median=sign * median(ordered), tail=tails)
 
 
-def _across_instances(
-    values: Values, ordered: Values, delta: float, instances: int
-) -> tuple[float, float, float]:
+def _across_instances(values: Values, ordered: Values, delta: float, instances: int) -> Quantile:
     """Return a quantile and its interval, which allows for unlike instances by Woodruff's method."""
-    (value, low, high), n = quantile(ordered, delta).values(), len(values)
+    found, n = quantile(ordered, delta), len(values)
     if instances == 1:
-        return value, low, high
-    if math.isnan(value):
-        return value, -math.inf, high
-    error = standard_error((values >= value).astype(float), instances)
+        return found
+    if math.isnan(found.value):
+        return found._replace(low=-math.inf)
+    error = standard_error((values >= found.value).astype(float), instances)
     share = special.stdtrit(instances - 1, 1 - MISS / 2) * error
     below, above = math.floor(n * (1 - delta - share)), math.ceil(n * (1 - delta + share))
-    return (
-        value,
-        min(low, ordered[below - 1] if below >= 1 else -math.inf),
-        max(high, ordered[above] if above < n else math.inf),
-    )
+    low = min(found.low, ordered[below - 1] if below >= 1 else -math.inf)
+    return Quantile(found.value, low, max(found.high, ordered[above] if above < n else math.inf))

@@ -53,7 +53,7 @@ def cell_row(
         instances=measured.instances,
         diverged=measured.diverged,
         blew_up=measured.blew_up,
-        **spent(planned, spec.K, costs),
+        **spent(planned, spec.K, costs)._asdict(),
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
         discarded=whole(costs.discarded),

@@ -53,7 +53,7 @@ def quantile_is_lower(first: Values, second: Values, level: float, miss: float =
     lie on either side of it with the first below than with the second below.
     """
     ours, theirs = np.sort(first), np.sort(second)
-    high, low = quantile(ours, 1 - level, miss)["high"], quantile(theirs, 1 - level, miss)["low"]
+    high, low = quantile(ours, 1 - level, miss).high, quantile(theirs, 1 - level, miss).low
     if high < low:
         return True
     if not math.isfinite(high - low):

@@ -3,7 +3,7 @@
 import bisect
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,23 @@ Values = NDArray[np.float64]
 
 MISS = 0.05
 """The chance that an interval misses. All of them are 95% intervals."""
+
+
+class Quantile(NamedTuple):
+    """A quantile, with its interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class ViolationRate(NamedTuple):
+    """A rate with its Clopper-Pearson interval, and what that says of a promised δ."""
+
+    rate: float
+    low: float
+    high: float
+    verdict: str
 
 
 def trials_needed(delta: float) -> int:
@@ -33,7 +50,7 @@ def _interval_ranks(n: int, delta: float, miss: float) -> tuple[int, int]:
     return low, high + 1
 
 
-def quantile(ordered: Values, delta: float, miss: float = MISS) -> dict[str, float]:
+def quantile(ordered: Values, delta: float, miss: float = MISS) -> Quantile:
     """Return the 1 − δ quantile of sorted values, as an order statistic with an interval of two more.
 
     With fewer than 1/δ trials the quantile lies beyond what was seen, and its value is NaN.
@@ -45,7 +62,7 @@ def quantile(ordered: Values, delta: float, miss: float = MISS) -> dict[str, flo
     def at(rank: int) -> float:
         return -math.inf if rank < 1 else math.inf if rank > n else float(ordered[rank - 1])
 
-    return {"value": at(n - beyond) if beyond else math.nan, "low": at(low), "high": at(high)}
+    return Quantile(at(n - beyond) if beyond else math.nan, at(low), at(high))
 
 
 def median(ordered: Values) -> Any:
@@ -75,30 +92,9 @@ def standard_error(values: Values, instances: int = 1) -> Any:
     return values.std(axis=-1) / np.sqrt(values.shape[-1] - 1)
 
 
-def paired(first: Values, second: Values) -> dict[str, Any]:
-    """Return the median of second − first, trial by trial, with its interval and the sign test."""
-    with np.errstate(invalid="ignore"):
-        differences = np.where(first == second, 0.0, second - first)  # two infinities tie
-    wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
-    differences.sort()
-    return {
-        "difference": quantile(differences, 0.5),
-        "wins": wins,
-        "losses": losses,
-        "p": min(1.0, 2 * binomial_cdf(min(wins, losses), wins + losses, 0.5)),
-    }
-
-
-def violation_rate(violations: int, trials: int, delta: float) -> dict[str, Any]:
-    """Return the rate with its Clopper-Pearson interval, and whether that confirms at most δ."""
+def violation_rate(violations: int, trials: int, delta: float) -> ViolationRate:
     held = trials - violations
     low = special.betaincinv(violations, held + 1, MISS / 2) if violations else 0.0
     high = special.betaincinv(violations + 1, held, 1 - MISS / 2) if held else 1.0
     verdict = "confirmed" if high <= delta else "refuted" if low > delta else "inconclusive"
-    return {
-        "violations": violations,
-        "rate": violations / trials,
-        "low": low,
-        "high": high,
-        "verdict": verdict,
-    }
+    return ViolationRate(violations / trials, low, high, verdict)

@@ -52,10 +52,10 @@ def _noise_finding(
         for name, r in ratios.items()
     }
     return Finding(
-        {"confirmed": True, "refuted": False}.get(honest["verdict"]),
-        f"violated in {honest['rate']:.2%} of {len(values):,} trials, where {delta:.0%} is allowed",
-        broken["verdict"] == "refuted",
-        f"{control_name}: violated in {broken['rate']:.2%}",
+        {"confirmed": True, "refuted": False}.get(honest.verdict),
+        f"violated in {honest.rate:.2%} of {len(values):,} trials, where {delta:.0%} is allowed",
+        broken.verdict == "refuted",
+        f"{control_name}: violated in {broken.rate:.2%}",
         "share of trials above",
         "squared noise over its bound",
         lines | {"the bound": [(shares[0], 1), (shares[-1], 1)]},

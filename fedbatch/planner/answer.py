@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from fedbatch.analysis.costs import Spent
 from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
 from fedbatch.planner.quantiles import Candidate
 from fedbatch.planner.search import Goal
@@ -21,7 +22,7 @@ class Setting:
     """A confirmed candidate, with its costs and its least proven bound."""
 
     found: Candidate
-    spent: dict[str, Any]
+    spent: Spent
     bound: float | None
     target: float | None = None
 
@@ -38,7 +39,7 @@ class Setting:
         return {"strategy": spec.kind, "label": found.planned.label, "H": spec.H, "K": spec.K} | {
             "step": found.values["step"],
             "tuned": found.values,
-            **self.spent,
+            **self.spent._asdict(),
             "quantile": dict.fromkeys(tail) if found.unknown else tail,
             "trials": found.trials,
             "basis": self.basis,
@@ -60,10 +61,10 @@ class Setting:
         quantile = f"unknown, since {found.unknown}" if found.unknown else known[found.means]
         if self.bound is not None and found.means in ("trials", "subset"):
             quantile += f", and provably at most {short(self.bound)}"
-        costs = [counted(spent["rounds"], "round"), counted(round(spent["samples"]), "sample")]
-        costs.append(byte_size(spent["bytes"]))
-        if not math.isnan(spent["seconds"]):
-            costs.append(duration(spent["seconds"]))
+        costs = [counted(spent.rounds, "round"), counted(round(spent.samples), "sample")]
+        costs.append(byte_size(spent.bytes))
+        if not math.isnan(spent.seconds):
+            costs.append(duration(spent.seconds))
         return [
             f"  {found.planned.label} with H = {spec.H:,}, K = {spec.K:,} and {tuned_text(found.values)}",
             f"  {percent(1 - delta)} quantile {quantile}",

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedbatch.analysis.costs import spent
+from fedbatch.analysis.costs import Spent, spent
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.experiment.cells import Job, RunSpec
 from fedbatch.experiment.planned import PlannedCell
@@ -43,7 +43,7 @@ class Evaluator:
         self._distrusted: dict[str, Candidate] = {}
         self._a_round: dict[str, tuple[int, Costs]] = {}
 
-    def costs(self, planned: PlannedCell) -> dict[str, Any]:
+    def costs(self, planned: PlannedCell) -> Spent:
         """Return what a setting would spend, from one round of it. Only samples grow with H."""
         spec = planned.cell.spec
         if planned.label not in self._a_round:
@@ -57,7 +57,7 @@ class Evaluator:
         )
         return spent(planned, spec.K, costs.map(lambda cost: cost * spec.K))
 
-    def costs_of(self, setting: Candidate) -> dict[str, Any]:
+    def costs_of(self, setting: Candidate) -> Spent:
         """Return what a setting really spends, which depends on its run if its solver stops early."""
         planned = setting.planned
         spec = planned.cell.spec.with_values(setting.values)
@@ -71,7 +71,7 @@ class Evaluator:
     def price(self, planned: PlannedCell) -> tuple[float, float]:
         """Return modelled time, or else rounds. Fewer samples break a tie."""
         costs = self.costs(planned)
-        return costs["seconds" if planned.scenario.cost else "rounds"], costs["samples"]
+        return costs.seconds if planned.scenario.cost else costs.rounds, costs.samples
 
     def measure(
         self, planned: PlannedCell, hopeless_above: float, target: float = math.nan

@@ -161,11 +161,9 @@ class Quantiles:
         errors = np.hstack(
             [outcome.errors(self.recorded) - optimum for outcome, optimum in outcomes]
         )
-        found: Any = (
-            statistics.quantile(np.sort(own), self.delta) for own in self._floored(errors)
-        )
+        found = (statistics.quantile(np.sort(own), self.delta) for own in self._floored(errors))
         return [
-            replace(blank, **quantile, trials=errors.shape[1], means="trials")
+            replace(blank, **quantile._asdict(), trials=errors.shape[1], means="trials")
             for blank, quantile in zip(blanks, found, strict=True)
         ]
 

@@ -42,8 +42,8 @@ def _measured(row: Row, errors: Values) -> Iterator[dict[str, Any]]:
         # The count-th worst trial, and the interval of the quantile that it estimates.
         found = quantile(ordered, (count - 0.5) / n)
         # With several instances the band would take the trials for independent.
-        bounded = n == row.trials and np.isfinite([found["low"], found["high"]]).all()
-        values = sign * ordered[n - count], sign * found["low"], sign * found["high"]
+        bounded = n == row.trials and np.isfinite([found.low, found.high]).all()
+        values = sign * ordered[n - count], sign * found.low, sign * found.high
         yield _record("measured", count / n, *values) | {"bounded": bool(bounded)}
 
 

@@ -7,6 +7,8 @@ import pytest
 from scipy import integrate, stats
 from support import SMALL, exact_law, random_quadratics, run
 
+from fedbatch.analysis.comparisons import compare
+from fedbatch.analysis.standing import Standing
 from fedbatch.base import statistics
 
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 4, "K": 15}
@@ -23,17 +25,17 @@ def test_quantile_intervals_cover_at_their_stated_rate(n, delta):
     samples = np.sort(np.random.default_rng(n).pareto(1, (4000, n)), axis=1)
     truth = 1 / delta - 1
     intervals = [statistics.quantile(sample, delta) for sample in samples]
-    coverage = np.mean([found["low"] <= truth <= found["high"] for found in intervals])
+    coverage = np.mean([found.low <= truth <= found.high for found in intervals])
     assert 0.95 - 3 * np.sqrt(0.05 * 0.95 / 4000) < coverage < 0.985
 
 
 @pytest.mark.parametrize(("delta", "needed"), [(0.05, 72), (0.01, 368), (0.001, 3688)])
 def test_nothing_is_extrapolated(delta, needed):
     assert statistics.trials_needed(delta) == needed
-    assert statistics.quantile(np.arange(needed), delta)["high"] == needed - 1
-    assert statistics.quantile(np.arange(needed - 1), delta)["high"] == np.inf
-    assert np.isnan(statistics.quantile(np.arange(1 / delta - 1), delta)["value"])
-    assert statistics.quantile(np.arange(1, 1001), delta)["value"] == 1000 - 1000 * delta
+    assert statistics.quantile(np.arange(needed), delta).high == needed - 1
+    assert statistics.quantile(np.arange(needed - 1), delta).high == np.inf
+    assert np.isnan(statistics.quantile(np.arange(1 / delta - 1), delta).value)
+    assert statistics.quantile(np.arange(1, 1001), delta).value == 1000 - 1000 * delta
 
 
 @pytest.mark.parametrize("n", [1, 7, 400, 10_000_000])
@@ -41,10 +43,10 @@ def test_intervals_agree_with_scipys_binomial_law(n):
     for delta in (0.5, 0.05, 1e-6):
         low, high = stats.binom.ppf([0.025, 0.975], n, 1 - delta)
         found = statistics.quantile(range(1, n + 1), delta)
-        assert (found["low"], found["high"]) == (low or -np.inf, high + 1 if high < n else np.inf)
+        assert (found.low, found.high) == (low or -np.inf, high + 1 if high < n else np.inf)
     for k in (0, n // 3, n):
         found = statistics.violation_rate(k, n, 0.05)
-        assert (found["low"], found["high"]) == pytest.approx(
+        assert (found.low, found.high) == pytest.approx(
             stats.binomtest(k, n).proportion_ci(), rel=1e-4
         )
 
@@ -96,9 +98,10 @@ def test_too_few_trials_for_a_delta_are_named():
 
 def test_paired_statistics_by_hand():
     first = np.array([1, 1, 1, 1, 1, 1, 1, 5, np.inf])
-    found = statistics.paired(first, np.array([2, 2, 2, 3, 3, 4, np.inf, 4, np.inf]))
-    assert (found["wins"], found["losses"], found["difference"]["value"]) == (7, 1, 1)
-    assert found["p"] == pytest.approx(stats.binomtest(7, 8).pvalue)
+    second = np.array([2, 2, 2, 3, 3, 4, np.inf, 4, np.inf])
+    found = compare(Standing(first[None]), Standing(second[None]), 0.05)
+    assert (found.wins, found.losses, found.difference.value) == (7, 1, 1)
+    assert found.p == pytest.approx(stats.binomtest(7, 8).pvalue)
 
 
 def test_a_gap_that_tuning_cannot_resolve_is_no_clear_difference():
