@@ -56,15 +56,6 @@ def report(
     """Write the report of one run again, or one report that compares several."""
     from fedbatch.report.export import Exports, write_report
 
-    asked = Exports(
-        figures or (),
-        table or (),
-        point,
-        strategy or (),
-        slices or (),
-        metric,
-        columns or (),
-        width,
-    )
+    asked = Exports(figures, table, point, strategy, slices, metric, columns, width)
     for path in write_report(folders, out, asked):
         print(path)

@@ -1,11 +1,8 @@
 """`fedbatch report`: the page, and its figures and table as files for a paper."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-
-import pandas as pd
 
 from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
@@ -15,115 +12,74 @@ from fedbatch.report.latex import latex
 from fedbatch.report.merging import merge, run_names
 from fedbatch.report.page import render_page
 from fedbatch.report.paper_figures import WIDTHS, paper_figures
-from fedbatch.report.paper_table import Entry, chosen_columns, paper_table
+from fedbatch.report.paper_table import paper_table
+from fedbatch.report.plain_tables import csv, markdown
 from fedbatch.report.points import Points
 from fedbatch.results.data import ResultData
 from fedbatch.results.folder import REPORT, load_as_stored
 from fedbatch.results.ownership import write_exports
-from fedbatch.results.table import flat_row, spreadsheet_text
+from fedbatch.results.summary import Row
+
+_SUFFIXES = {"markdown": "md", "latex": "tex", "csv": "csv", "md": "md", "tex": "tex"}
 
 
 @dataclass(frozen=True)
 class Exports:
-    """The flags of `fedbatch report`."""
+    """The flags of `fedbatch report`. One that was not given is None."""
 
-    figures: Sequence[str] = ()
-    tables: Sequence[str] = ()
-    point: int | None = None
-    strategies: Sequence[str] = ()
-    slices: Sequence[str] = ()
-    metric: str | None = None
-    columns: Sequence[str] = ()
-    width: str | None = None
-
-
-def _csv(results: ResultData, columns: list[str], _: str | None) -> str:
-    frame = pd.DataFrame(map(flat_row, results.rows))
-    if columns:  # a quantile is the trials' own here, so what stands in for it comes along
-        chosen = chosen_columns(results.rows, columns)
-        wanted = (name + suffix for name in chosen for suffix in ("", "_exact", "_estimate"))
-        frame = frame[[name for name in dict.fromkeys(wanted) if name in frame]]
-    return (
-        frame.map(spreadsheet_text)
-        .rename(columns=spreadsheet_text)
-        .to_csv(index=False, lineterminator="\n")
-    )
-
-
-def _markdown(results: ResultData, columns: list[str], _: str | None) -> str:
-    def escaped(text: str) -> str:
-        text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        return re.sub(r"[\\`*_\[\]|~$]", r"\\\g<0>", " ".join(text.split()))
-
-    def written(entry: Entry) -> str:
-        text = escaped(entry.text) + f"e{entry.power}" * (entry.power is not None)
-        return (f"**{text}**" if entry.bold else text) + f" {escaped(entry.mark)}" * bool(
-            entry.mark
-        )
-
-    table = paper_table(results.summary.name, results.rows, columns)
-    cells = (
-        [escaped(column.heading), "---" if column.is_text else "--:", *map(written, column.entries)]
-        for column in table.columns
-    )
-    lines = [f"| {' | '.join(line)} |" for line in zip(*cells, strict=True)]
-    return "\n".join([*lines, "", escaped(table.caption), ""])
-
-
-def _latex(results: ResultData, columns: list[str], width: str | None) -> str:
-    return latex(
-        paper_table(results.summary.name, results.rows, columns, width == "column"),
-        width,
-    )
-
-
-_TABLES: dict[str, Callable[[ResultData, list[str], str | None], str]] = {
-    "csv": _csv,
-    "md": _markdown,
-    "tex": _latex,
-}
+    figures: list[str] | None
+    tables: list[str] | None
+    point: int | None
+    strategies: list[str] | None
+    slices: list[str] | None
+    metric: str | None
+    columns: list[str] | None
+    width: str | None
 
 
 def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[Path]:
     """Return the files written. Exports go beside the page, which always has all the results."""
-    formats = _words("--figures", asked.figures, {name: name for name in FORMATS})
-    suffixes = _words(
-        "--table", asked.tables, {"markdown": "md", "latex": "tex"} | {s: s for s in _TABLES}
-    )
-    width = next(
-        iter(_words("--width", [asked.width or ""], {name: name for name in WIDTHS})), None
-    )
+    formats = _choices("--figures", asked.figures, FORMATS)
+    suffixes = [_SUFFIXES[name] for name in _choices("--table", asked.tables, _SUFFIXES)]
+    width = next(iter(_choices("--width", [asked.width or ""], WIDTHS)), None)
     _require_effects(asked, bool(formats), suffixes)
     loaded = [load_as_stored(folder) for folder in folders]
     runs = dict(zip(run_names([folder.resolve().name for folder in folders]), loaded, strict=True))
-    results = merge(runs)
+    results, point = merge(runs), asked.point or 0
     out = out or (folders[0] if len(runs) == 1 else Path("comparison"))
     page = out if out.suffix.lower() == ".html" else out / REPORT
 
-    at = Points(results, asked.point or 0).names[asked.point or 0]
+    at = Points(results, point).names[point]
     results = _selected(results, asked)
     names = list(dict.fromkeys(row.point_name for row in results.rows))
     if asked.point is not None and at not in names:
         raise InputError(
-            f"--point {asked.point} is {at or 'of a run without a sweep'}, which the other choices leave out"
+            f"--point {point} is {at or 'of a run without a sweep'}, which the other choices leave out"
         )
-    tabled = results if asked.point is None else selection.of_point(results, at)
+    rows = [row for row in results.rows if asked.point is None or row.point_name == at]
     files: dict[str, str | bytes] = {}
     for suffix in suffixes:
-        files[f"table.{suffix}"] = _TABLES[suffix](tabled, _items(asked.columns), width)
-    point = names.index(at) if at in names else 0
+        text = _table(suffix, results.summary.name, rows, _items(asked.columns), width)
+        files[f"table.{suffix}"] = text
     if formats:
-        charts = paper_figures(results, point, WIDTHS[width or "column"])
-        files |= drawn(
-            {f"figures/{kind}.{name}": spec for kind, spec in charts for name in formats}
-        )
-    return write_exports(page.parent, {page.name: render_page(runs, asked.point or 0)} | files)
+        shown = names.index(at) if at in names else 0
+        charts = paper_figures(results, shown, WIDTHS[width or "column"])
+        files |= drawn({f"figures/{kind}.{end}": spec for kind, spec in charts for end in formats})
+    return write_exports(page.parent, {page.name: render_page(runs, point)} | files)
+
+
+def _table(suffix: str, name: str, rows: list[Row], columns: list[str], width: str | None) -> str:
+    if suffix == "csv":
+        return csv(rows, columns)
+    if suffix == "md":
+        return markdown(paper_table(name, rows, columns))
+    return latex(paper_table(name, rows, columns, narrow=width == "column"), width)
 
 
 def _selected(results: ResultData, asked: Exports) -> ResultData:
     if asked.strategies:
-        results = selection.of_strategies(results, list(asked.strategies))
-    for setting in asked.slices:
+        results = selection.of_strategies(results, asked.strategies)
+    for setting in asked.slices or ():
         results = selection.of_slice(results, setting)
     return selection.of_metric(results, asked.metric) if asked.metric else results
 
@@ -142,13 +98,14 @@ def _require_effects(asked: Exports, has_figures: bool, tables: list[str]) -> No
             raise InputError(f"{flag} shapes the exports, so it needs {needed}")
 
 
-def _items(given: Sequence[str]) -> list[str]:
-    return [word.strip() for item in given for word in item.split(",") if word.strip()]
+def _items(given: list[str] | None) -> list[str]:
+    """Return the words of a flag that can be repeated, and can have commas."""
+    return [word.strip() for item in given or () for word in item.split(",") if word.strip()]
 
 
-def _words(flag: str, given: Sequence[str], spellings: dict[str, str]) -> list[str]:
+def _choices(flag: str, given: list[str] | None, known: Collection[str]) -> list[str]:
     words = [word.lower() for word in _items(given)]
     for word in words:
-        if word not in spellings:
-            raise InputError(f"{flag} {word}: unknown choice. {suggestion(word, spellings)}")
-    return [spellings[word] for word in words]
+        if word not in known:
+            raise InputError(f"{flag} {word}: unknown choice. {suggestion(word, known)}")
+    return words

@@ -39,30 +39,21 @@ def of_slice(results: ResultData, setting: str) -> ResultData:
     return _kept(results, lambda row: row.point.get(key) in matching)
 
 
-def of_point(results: ResultData, name: str) -> ResultData:
-    return _kept(results, lambda row: row.point_name == name)
-
-
 def of_metric(results: ResultData, metric: str) -> ResultData:
     """Return the results as if they were ranked by the mean of this metric."""
     rows = results.rows
     known = [name for name in rows[0].final if all(name in row.final for row in rows)]
-    metric = metric if metric in known else canonical("_".join(metric.strip().split(" ")))
+    metric = metric if metric in known else canonical(metric.strip().replace(" ", "_"))
     metric = f"test_{metric}" if metric not in known and f"test_{metric}" in known else metric
     if metric not in known:
         raise InputError(f"the metric {metric} was not recorded. {suggestion(metric, known)}")
     if all(row.metric == metric for row in rows):
         return results
     first = results.curves[(results.curves["metric"] == metric) & (results.curves["round"] == 0)]
-    starts = dict(zip(first["cell"], first["median"], strict=True))
+    starts = first.set_index("cell")["median"].reindex(range(len(rows)), fill_value=0.0)
     changed = [
-        row.replace(
-            metric=metric,
-            statistic="mean",
-            score=row.final[metric].mean,
-            start=starts.get(cell, 0.0),
-        )
-        for cell, row in enumerate(rows)
+        row.replace(metric=metric, statistic="mean", score=row.final[metric].mean, start=start)
+        for row, start in zip(rows, starts, strict=True)
     ]
     return results.with_summary(results=changed, verdicts=[], slopes=[])
 
