@@ -1,1 +1,1 @@
-"""From raw outcomes to the summary: statistics, bound checks and verdicts."""
+"""From raw outcomes to the summary: statistics, checks of bounds and verdicts."""

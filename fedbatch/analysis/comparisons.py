@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from fedbatch.analysis.significance import capped, margin, quantile_is_lower
-from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.base.statistics import Values, binomial_cdf, level_of, quantile, statistic_of
 from fedbatch.results.summary import FEWEST_TRIALS, LEAST_LEAD, Comparison, Interval
 
 _FEWEST_DIVERGED = 3
-"""Of two equal methods, one diverges in this many trials and the other in none 1 time in 32."""
+"""The trials in all of which a rival must diverge to lose. Equal methods do so 1 time in 32."""
 _COUNTS_ADVISED = (12, 20, 30, 50, 100, 200, 500, 1000, 2000, 5000)
 
 
 @np.errstate(all="ignore")
 def compare(
-    ahead: Standing, behind: Standing, miss: float, cells: tuple[int, int] = (0, 1)
+    ahead: TrialErrors, behind: TrialErrors, miss: float, cells: tuple[int, int] = (0, 1)
 ) -> Comparison:
     """Return the comparison of two strategies. It is wrongly clear at most `miss` of the time."""
     pair = _Pair(ahead, behind, miss)
@@ -39,7 +39,9 @@ def compare(
 
 
 class _Pair:
-    def __init__(self, ahead: Standing, behind: Standing, miss: float) -> None:
+    """Two strategies' errors. A unit is a trial, or an instance where there are several."""
+
+    def __init__(self, ahead: TrialErrors, behind: TrialErrors, miss: float) -> None:
         self.ahead, self.behind, self.miss = ahead, behind, miss
         self.ours, self.theirs = ahead.units, behind.units
         self.lead, self.exact = behind.score - ahead.score, ahead.is_exact and behind.is_exact
@@ -80,7 +82,7 @@ class _Pair:
         return Interval(value=mean, low=mean - below, high=mean + above)
 
     def needed(self) -> int | None:
-        """Return a count of units, half of which would separate the two if they went on like these."""
+        """Return twice the trials or instances that would separate the two, at the present spread."""
         seen = len(self.ours)
         if seen == 1:  # it shows no spread
             return FEWEST_TRIALS

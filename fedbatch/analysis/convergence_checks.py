@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fedbatch.analysis.guarantees import ROUNDING, guarantees
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.statistics import Values, quantile, violation_rate
 from fedbatch.results.summary import (
     BELOW_ROUNDING,
@@ -20,7 +20,7 @@ _LISTED_FIRST = ("published", "sharp")
 """The bounds whose checks come first. Readers of summary.json rely on that order."""
 
 
-def convergence_bounds(cell: Measured, law: Mixture | str) -> ConvergenceBounds:
+def convergence_bounds(cell: MeasuredCell, law: Mixture | str) -> ConvergenceBounds:
     deltas = cell.planned.scenario.delta
     rounds = cell.curve_rounds[1:] if cell.curves else [cell.planned.cell.spec.K]
     found = guarantees(cell.planned, cell.done.step, law, cell.cohort, rounds, deltas)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base import statistics
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.results.summary import CostToTarget, Target
@@ -37,15 +37,15 @@ def whole(counts: Any) -> Any:
     return found if found.ndim else found.item()
 
 
-def curve_costs(cell: Measured) -> Spent:
+def curve_costs(cell: MeasuredCell) -> Spent:
     """Return what the mean trial has spent at each recorded round."""
     return spent(cell.planned, np.array(cell.curve_rounds), cell.curve_costs)
 
 
-def common_target(cells: list[Measured]) -> float | None:
-    """Return a round number that 95% of trials get past, of the strategies that made progress.
+def common_target(cells: list[MeasuredCell]) -> float | None:
+    """Return a round value of the metric that 95% of trials reach, of each strategy that made progress.
 
-    It is never one that they have at the start.
+    No trial has reached it at the start.
     """
     metric = cells[0].metric
     curves = [metric.error(cell.curves[metric.name]) for cell in cells]
@@ -61,7 +61,7 @@ def common_target(cells: list[Measured]) -> float | None:
     return None
 
 
-def to_target(cell: Measured, target: float) -> Target:
+def to_target(cell: MeasuredCell, target: float) -> Target:
     """Return the costs up to the first recorded round that is at least that good."""
     costs, metric = curve_costs(cell)._asdict(), cell.metric
     reached = metric.error(cell.curves[metric.name]) <= metric.error(target)

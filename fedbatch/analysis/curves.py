@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from fedbatch.analysis.costs import curve_costs
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.statistics import Values, median, standard_error
 
 _NAMES = ["cell", "label", "metric", "round", "samples", "bytes", "seconds", "trials"]
 _STATISTICS = ["mean", "stderr", "median", "low", "high"]
 
 
-def curves_frame(cells: list[Measured]) -> pd.DataFrame:
+def curves_frame(cells: list[MeasuredCell]) -> pd.DataFrame:
     # A frame for each curve would make a large sweep slow.
     columns: dict[str, list[Any]] = {name: [] for name in _NAMES + _STATISTICS}
     for number, cell in enumerate(cells):

@@ -4,7 +4,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.numbers import short
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.base.statistics import Values
@@ -20,14 +20,14 @@ _TOLERANCE = 0.15
 
 
 def add_estimates(
-    row: Row, cell: Measured, cache: Cache, watcher: Watcher, threads: int
+    row: Row, cell: MeasuredCell, cache: Cache, watcher: Watcher, threads: int
 ) -> list[str]:
     """Put each estimate into the row's tails, or else why it is unknown. Return the warnings."""
     planned, metric, deltas = cell.planned, cell.metric, out_of_reach(cell.planned.scenario)
     tails = {tail.delta: tail for tail in row.ranked.tail if tail.delta in deltas}
     if not tails:
         return []
-    least = cell.taken_off(planned.metric)
+    least = cell.offsets(planned.metric)
 
     def compute() -> list[tuple[list[float], ...]]:
         def progress(share: float) -> None:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedbatch.analysis.measured import LEAST_ERROR, Measured
+from fedbatch.analysis.measured import LEAST_ERROR, MeasuredCell
 from fedbatch.metrics.metric import LOSS, SUBOPTIMALITY
 from fedbatch.results.summary import Exact, Statistics
 from fedbatch.tails.exact_law import is_gaussian
@@ -13,7 +13,7 @@ from fedbatch.tails.quadratic_form import Mixture
 _CURVE_POINTS = 12
 
 
-def exact_record(cell: Measured, law: Mixture | str, final: dict[str, Statistics]) -> Exact:
+def exact_record(cell: MeasuredCell, law: Mixture | str, final: dict[str, Statistics]) -> Exact:
     """Return the mean and the survival curve, and put the quantiles into the tails of `final`."""
     planned = cell.planned
     if isinstance(law, Mixture) and law.mean < LEAST_ERROR:

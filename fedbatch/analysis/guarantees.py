@@ -18,22 +18,23 @@ from fedbatch.tails.quadratic_form import Mixture
 from fedbatch.theory.convergence import Constants
 
 ROUNDING = 1 + 1e-12
+"""The factor by which a number may pass its limit through rounding."""
 _MOST_ANCHOR_VALUES = 1e9
-"""Bounds the updates × rows × dimension of the anchored bound's descent without noise."""
+"""The limit on updates × rows × dimension in the anchored bound's descent without noise."""
 
 
 @dataclass
 class Guarantees:
     metric: Metric
     fails: list[str] = field(default_factory=list)
-    """Names the conditions that do not hold."""
+    """The conditions that do not hold."""
     sigma: float | None = None
     bounds: dict[str, Floats] = field(default_factory=dict)
-    """Has each bound as [rounds, deltas]. Chernoff's has the last round alone."""
+    """Each bound as [rounds, deltas]. Chernoff's has the last round alone."""
 
     @property
     def least(self) -> Floats | None:
-        """Has the least bound after the last round, for each δ."""
+        """The least bound after the last round, for each δ."""
         return np.min([b[-1] for b in self.bounds.values()], axis=0) if self.bounds else None
 
 
@@ -148,7 +149,7 @@ def _descent(
 
 
 def _failed_conditions(planned: PlannedCell, step: float) -> list[str]:
-    """Return those that every bound but Chernoff's needs."""
+    """Return the conditions that do not hold, of those that every bound but Chernoff's needs."""
     reference, spec, problem = planned.info.reference, planned.cell.spec, planned.cell.spec.problem
     batch = spec.minibatch_size(planned.info.M)
     if not batch and not spec.is_ideal:

@@ -9,7 +9,7 @@ import numpy as np
 
 from clients.cohorts.cohort import Cohort
 from clients.support.arrays import Arrays
-from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.base.statistics import Values, statistic_of
 from fedbatch.experiment.cells import curve_rounds
 from fedbatch.experiment.planned import PlannedCell
@@ -21,13 +21,14 @@ from fedbatch.tuning.stages import CellOutcome
 from strategies.federation.costs import Costs
 
 LEAST_ERROR = 1e-26
-"""An error is a square, and below this it is that of rounding in the model itself."""
+"""The error of a model that is exact up to rounding. Errors are squares."""
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredCell:
+    """A cell that has been run. Its plan has the values that tuning chose."""
+
     planned: PlannedCell
-    """Has the values that tuning chose."""
     done: CellOutcome
     cohort_of: Callable[[Problem], Cohort]
 
@@ -44,7 +45,7 @@ class Measured:
 
     @cached_property
     def metric(self) -> Metric:
-        """What the verdict ranks by."""
+        """The metric that the verdict ranks by."""
         return self.reported(self.planned.metric)
 
     def reported(self, recorded: Metric) -> Metric:
@@ -52,7 +53,7 @@ class Measured:
         known = all(info.least(recorded) is not None for info in self.planned.infos)
         return EXCESS_OF[recorded] if known else recorded
 
-    def taken_off(self, recorded: Metric) -> list[float]:
+    def offsets(self, recorded: Metric) -> list[float]:
         """Return what `reported` takes off the metric in each instance."""
         is_excess = self.reported(recorded) != recorded
         return [is_excess * (info.least(recorded) or 0.0) for info in self.planned.infos]
@@ -64,11 +65,9 @@ class Measured:
 
     @cached_property
     def final(self) -> Arrays:
-        """Has each metric of every trial, instance after instance."""
-        return {
-            name: rows[0]
-            for name, rows in self._pooled([o.final for o in self.done.outcomes]).items()
-        }
+        """Each metric of every trial, instance after instance."""
+        pooled = self._pooled([outcome.final for outcome in self.done.outcomes])
+        return {name: rows[0] for name, rows in pooled.items()}
 
     @cached_property
     def curves(self) -> Arrays:
@@ -76,11 +75,9 @@ class Measured:
 
     @cached_property
     def start(self) -> dict[str, float]:
-        starts = [
-            {name: np.full((1, 1), v) for name, v in o.first.start.items()}
-            for o in self.done.outcomes
-        ]
-        return {name: float(values.mean()) for name, values in self._pooled(starts).items()}
+        """Each metric of the first model, as a mean over instances."""
+        pooled = self._pooled([outcome.first.start for outcome in self.done.outcomes])
+        return {name: float(np.mean(values)) for name, values in pooled.items()}
 
     @cached_property
     def better_higher(self) -> set[str]:
@@ -89,33 +86,33 @@ class Measured:
 
     @property
     def costs(self) -> Costs:
-        """Are those of the mean trial."""
+        """The costs of the mean trial."""
         total = sum((outcome.totals.costs for outcome in self.done.outcomes), Costs())
-        return total.map(lambda cost: cost / len(self.final["loss"]))
+        return total.map(lambda cost: cost / len(self.final[LOSS.name]))
 
     @property
     def curve_costs(self) -> Costs:
         total = sum((outcome.totals.curve_costs for outcome in self.done.outcomes), Costs())
-        return total.map(lambda cost: cost / self.curves["loss"].shape[1])
+        return total.map(lambda cost: cost / self.curves[LOSS.name].shape[1])
 
     @property
     def diverged(self) -> int:
-        return int(np.isinf(self.final["loss"]).sum())
+        return int(np.isinf(self.final[LOSS.name]).sum())
 
     @property
     def blew_up(self) -> int:
-        """The trials whose loss ran away, but is still finite."""
+        """The number of trials whose loss ran away, but is still finite."""
         return sum(int(outcome.failed.sum()) for outcome in self.done.outcomes) - self.diverged
 
     @property
     def held_out_rows(self) -> int | None:
-        """The rows that the ranking metric is measured on, if they are held-out ones."""
+        """The number of rows that the ranking metric is measured on, if they are held out."""
         rows = self.planned.info.description.held_out.get(self.planned.metric.rows)
         return None if rows is None else int(rows[self.planned.info.weights > 0].sum())
 
     @np.errstate(over="ignore", invalid="ignore")
     def score(self) -> float:
-        """Return the statistic of the ranking metric in its own terms, as a mean over instances."""
+        """Return the statistic of the ranking metric, as a mean over instances."""
         metric = self.metric
         errors = metric.error(self.final[metric.name]).reshape(self.instances, -1)
         errors = np.where(np.isnan(errors), metric.error(metric.measure.worst), errors)
@@ -129,44 +126,41 @@ class Measured:
             return []
 
         def excess(value: float, metric: Metric, instances: int) -> float:
-            least = self.taken_off(metric)[:instances]
+            least = self.offsets(metric)[:instances]
             return max(value - float(np.mean(least)), 0.0) if any(least) else value
 
         found = []
         for each in self.done.tuning.tried:
             seen = cell.search.instances_seen(each.trials)
-            score, loss = (
-                excess(each.score, cell.tuned_for, seen),
-                excess(each.training_loss, LOSS, seen),
-            )
+            score = excess(each.score, cell.tuned_for, seen)
+            loss = excess(each.training_loss, LOSS, seen)
             found.append(replace(each, score=score, training_loss=loss))
         return found
 
-    def standing(self, recorded: Metric, resolution: float = 0.0) -> Standing:
-        """Return how it did on the ranking metric or the training loss."""
+    def trial_errors(self, recorded: Metric, resolution: float = 0.0) -> TrialErrors:
+        """Return its errors in a recorded metric, as a comparison needs them."""
         cell, outcomes = self.planned.cell, self.done.outcomes
         errors = np.vstack([outcome.errors(recorded) for outcome in outcomes])
         if self.reported(recorded) != recorded:
-            errors = np.maximum(errors - np.array(self.taken_off(recorded))[:, None], 0)
+            errors = np.maximum(errors - np.array(self.offsets(recorded))[:, None], 0)
         overlap, size = self._overlap(recorded), cell.spec.minibatch_size(self.planned.info.M)
         without_fold: list[Values] = [
             np.where(np.isinf(own), np.inf, recorded.error(outcome.without_fold[recorded.name]))
             for own, outcome in zip(errors, outcomes, strict=True)
             if recorded.name in outcome.without_fold and not overlap
         ]
-        return Standing(
+        run = size, self.done.step, cell.spec.schedule, cell.spec.output
+        on_validation = cell.tuned_for.rows == recorded.rows == "validation"
+        return TrialErrors(
             errors,
             cell.statistic,
             without_fold,
             overlap,
-            10 * self.rounding,
-            resolution,
-            cell.spec.is_deterministic,
-            tuned_on_these_rows=bool(cell.search)
-            and cell.tuned_for.rows == recorded.rows == "validation",
-            run=(size, self.done.step, cell.spec.schedule, cell.spec.output)
-            if size and self.done.tuned.keys() <= {"step", "schedule"}
-            else None,
+            rounding=10 * self.rounding,
+            resolution=resolution,
+            deterministic=cell.spec.is_deterministic,
+            tuned_on_these_rows=bool(cell.search) and on_validation,
+            run=run if size and self.done.tuned.keys() <= {"step", "schedule"} else None,
         )
 
     def _overlap(self, recorded: Metric) -> float:
@@ -179,20 +173,17 @@ class Measured:
         training = described.rows[0] if data.split.shares_rows else described.rows.sum()
         return float(described.held_out[recorded.rows].sum() / training)
 
-    def _pooled(self, recorded: list[Arrays]) -> Arrays:
-        each = [
-            with_excesses(own, info) for own, info in zip(recorded, self.planned.infos, strict=True)
-        ]
-        shared = [name for name in each[0] if all(name in own for own in each)]
-        return (
-            each[0]
-            if len(each) == 1
-            else {name: np.hstack([own[name] for own in each]) for name in shared}
-        )
+    def _pooled(self, recorded: list[Mapping[str, Any]]) -> Arrays:
+        """Return the metrics that all instances have, with their trials side by side."""
+        first, *others = map(with_excesses, recorded, self.planned.infos)
+        if not others:
+            return first  # spares a copy of millions of trials
+        shared = [name for name in first if all(name in own for own in others)]
+        return {name: np.hstack([own[name] for own in (first, *others)]) for name in shared}
 
 
 def with_excesses(metrics: Mapping[str, Any], info: ProblemInfo) -> dict[str, Any]:
-    """Return recorded metrics after their excesses over the least values that are known."""
+    """Return the recorded metrics, and before them each excess over a known least value."""
     excesses = {
         excess.name: np.maximum(metrics[plain.name] - least, 0)
         for plain, excess in EXCESS_OF.items()

@@ -12,7 +12,7 @@ from fedbatch.analysis.costs import spent, to_target, whole
 from fedbatch.analysis.exact_tails import exact_record
 from fedbatch.analysis.final_statistics import describe
 from fedbatch.analysis.guarantees import law_of
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
 from fedbatch.metrics.metric import SUBOPTIMALITY
@@ -22,7 +22,11 @@ from strategies.aggregators import Private
 
 
 def cell_row(
-    measured: Measured, rivals: list[Measured], cells: int, problem: int, target: float | None
+    measured: MeasuredCell,
+    rivals: list[MeasuredCell],
+    cells: int,
+    problem: int,
+    target: float | None,
 ) -> Row:
     """Return the row of one of so many cells. The rivals share its point of the sweep."""
     planned, outcome, higher = measured.planned, measured.done, measured.better_higher
@@ -89,7 +93,7 @@ def cell_row(
 
 
 @np.errstate(all="ignore")
-def _error_parts(measured: Measured) -> ErrorParts | None:
+def _error_parts(measured: MeasuredCell) -> ErrorParts | None:
     n, errors = measured.planned.cell.trials, measured.final.get(SUBOPTIMALITY.name)
     if errors is None or n < 2 or not np.isfinite(errors).all():
         return None

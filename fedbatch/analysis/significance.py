@@ -11,13 +11,13 @@ from scipy import special
 from fedbatch.base.statistics import MISS, Values, binomial_cdf, quantile
 
 _SKEWNESS_ALLOWED_FOR = math.sqrt(8)
-"""Is the skewness of a squared Gaussian, which is the error along one direction."""
+"""The skewness of a squared Gaussian, which is the error along one direction."""
 _MILD_SKEWNESS = 0.5
 _CAP = 10
 
 
 def capped(theirs: Values, ours: Values) -> Values:
-    """Return the rival's values, at most ten times our worst finite one.
+    """Return the rival's errors, capped at ten times the leader's worst finite one.
 
     One huge or diverged trial would swamp the spread, and the cap can only lower the rival's mean.
     """

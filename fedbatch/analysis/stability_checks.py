@@ -1,4 +1,4 @@
-"""The stability and risk bounds on minibatch and local SGD, held against a cell's trials."""
+"""The stability and risk bounds on minibatch and local SGD, checked against a cell's trials."""
 
 import math
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clients.objectives.linear.population import PopulationCohort
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.numbers import short
 from fedbatch.base.statistics import Values
 from fedbatch.experiment.planned import stability_constants
@@ -24,11 +24,11 @@ from fedbatch.scenario.methods import TheoremStep
 from fedbatch.theory.stability import error_under_pl, gap_from_stability, gap_under_pl
 
 _SETS_SOLVED = 100
-"""Counts the training sets whose own optimum is computed, for the bounds that need it."""
+"""The number of training sets whose own optimum is computed, for the bounds that need it."""
 
 
 @np.errstate(all="ignore")  # a diverging run is a result, not a fault
-def stability_bounds(cell: Measured) -> StabilityBounds | None:
+def stability_bounds(cell: MeasuredCell) -> StabilityBounds | None:
     planned, cohort = cell.planned, cell.cohort(0)
     if not isinstance(cohort, PopulationCohort):
         return None
@@ -68,7 +68,7 @@ def _check(name: str, subject: str, bound: float, values: Values) -> MeanCheck:
 class _Run:
     """A cell in the paper's terms."""
 
-    def __init__(self, cell: Measured, cohort: PopulationCohort) -> None:
+    def __init__(self, cell: MeasuredCell, cohort: PopulationCohort) -> None:
         planned, spec, totals = cell.planned, cell.planned.cell.spec, cell.done.outcome.totals
         self.planned, self.final, self.cohort = planned, cell.final, cohort
         self.start_risk = cell.start[TEST_LOSS.name]

@@ -13,7 +13,7 @@ from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import common_target
 from fedbatch.analysis.curves import curves_frame
 from fedbatch.analysis.estimated_tails import add_estimates
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.overall import overall
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.slopes import fit_slopes
@@ -56,7 +56,7 @@ def summarize(
         for outcome in done.outcomes:
             outcome.require_defined(planned.metric)
         tuned = planned.with_specs(methodcaller("with_values", done.tuned))
-        cells.append(Measured(tuned, done, cohort_of))
+        cells.append(MeasuredCell(tuned, done, cohort_of))
     problems = {id(planned.info): planned.info for planned in plan.planned_cells}
     numbers = {key: place for place, key in enumerate(problems)}
     points = [list(own) for _, own in groupby(cells, key=lambda cell: cell.planned.point)]
@@ -133,14 +133,14 @@ def _problem(info: ProblemInfo) -> Problem:
 
 
 def _judged(
-    rows: dict[int, Row], cells: list[Measured], miss: float
+    rows: dict[int, Row], cells: list[MeasuredCell], miss: float
 ) -> tuple[list[Comparison], Verdict]:
     """Return the comparisons of one point's rows, which are by cell, and its verdict."""
     first, errors = cells[min(rows)], {}
     for number, row in rows.items():
         cell = cells[number]
         resolution = row.tuning.resolution if row.tuning else cell.planned.earlier_resolution
-        errors[number] = cell.standing(first.planned.metric, resolution)
+        errors[number] = cell.trial_errors(first.planned.metric, resolution)
     pairs = combinations(sorted(rows, key=lambda number: rows[number].rank), 2)
     comparisons = [compare(errors[a], errors[b], miss, (a, b)) for a, b in pairs]
     on_training = partial(trains_faster, cells, first.start[first.reported(LOSS).name], miss)

@@ -1,7 +1,7 @@
 """Who trains faster, of strategies that the held-out rows do not rank."""
 
 from fedbatch.analysis.comparisons import compare
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.numbers import short
 from fedbatch.metrics.metric import LOSS, SUBOPTIMALITY
 from fedbatch.results.summary import Row
@@ -16,7 +16,7 @@ _CONVERGED = 1e-3
 
 
 def trains_faster(
-    cells: list[Measured], start: float, miss: float, tied: dict[int, Row]
+    cells: list[MeasuredCell], start: float, miss: float, tied: dict[int, Row]
 ) -> tuple[str | None, str]:
     """Return the label of the one with clearly the lowest training loss, if any, and the sentence.
 
@@ -36,7 +36,7 @@ def trains_faster(
 
     def beats(other: int) -> bool:
         gap = max(apart * abs(least[other]), _CONVERGED * abs(start))
-        ours, theirs = cells[first].standing(LOSS), cells[other].standing(LOSS)
+        ours, theirs = cells[first].trial_errors(LOSS), cells[other].trial_errors(LOSS)
         return least[first] < least[other] - gap and compare(ours, theirs, miss).is_clear
 
     label, second = tied[first].label, tied[others[0]].label

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedbatch.analysis.costs import whole
-from fedbatch.analysis.measured import Measured
+from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.resolution import resolution
 from fedbatch.experiment.search_space import Axis, Configuration
 from fedbatch.metrics.metric import Metric
@@ -16,7 +16,7 @@ from fedbatch.tuning.heat import Tried
 _BINS = 24
 
 
-def tuning_record(cell: Measured, rivals: list[Measured]) -> Tuning | None:
+def tuning_record(cell: MeasuredCell, rivals: list[MeasuredCell]) -> Tuning | None:
     search, tuning, chosen = cell.planned.cell.search, cell.done.tuning, cell.done.tuned
     if not (search and tuning):
         return None
@@ -58,17 +58,17 @@ def _sensitivity(
     kept = [best[place] for place in sorted(best)]
     return Sensitivity(
         values=[each.values[axis.name] for each in kept],
-        scores=[_in_own_terms(each.score, metric) for each in kept],
+        scores=[_as_value(each.score, metric) for each in kept],
         trials=[each.trials for each in kept],
         on_edge=axis.is_edge(chosen[axis.name], [each.values[axis.name] for each in tried]),
     )
 
 
-def _in_own_terms(error: float, metric: Metric) -> float:
+def _as_value(error: float, metric: Metric) -> float:
     return float(metric.error(min(error, metric.error(metric.measure.worst))))
 
 
-def untuned_keys(cell: Measured) -> list[str]:
+def untuned_keys(cell: MeasuredCell) -> list[str]:
     """Return the keys that define a method and were not searched: for a user's, any number of its own."""
     if cell.planned.earlier_resolution:  # its values were tuned, if not in this run
         return []
@@ -83,7 +83,7 @@ def untuned_keys(cell: Measured) -> list[str]:
     return [name for name in ("step", *blueprint.defining, *own) if name not in cell.done.tuned]
 
 
-def became(cell: Measured) -> str | None:
+def became(cell: MeasuredCell) -> str | None:
     """Return the simpler method that tuning has turned this one into, if it has."""
     spec, tuned, described = cell.planned.cell.spec, cell.done.tuned, cell.planned.info.description
     if not tuned.keys() & set(cell.planned.method.blueprint.defining):

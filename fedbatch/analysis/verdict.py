@@ -18,19 +18,19 @@ def judge(
     K: int,
     on_training: Callable[[dict[int, Row]], tuple[str | None, str]],
 ) -> Verdict:
-    """Return the `winner`'s label, if it is clearly ahead of all rivals, and the verdict's `text`.
+    """Return the verdict on one point's rows, by cell. A winner is clearly ahead of all its rivals.
 
-    K is the scenario's. Strategies that buy or save communication are set beside the rivals.
-    `on_training` returns who of some cells trains faster, and the sentence on that.
+    K is the scenario's. Strategies that use other numbers of rounds are reported, but are no rivals.
+    `on_training` returns which of some tied cells trains faster, and a sentence on that.
     """
     ranked = sorted(rows, key=lambda cell: rows[cell].rank)
     first, *rivals = _rivals(rows, ranked, K)
     leader = rows[first]
     pairs = {comparison.cells: comparison for comparison in comparisons}
     versus = {b if a == first else a: pair for (a, b), pair in pairs.items() if first in (a, b)}
-    doubts = [cell for cell in rivals if versus[cell].verdict not in ("clear", "same_algorithm")]
+    undecided = [cell for cell in rivals if versus[cell].verdict not in ("clear", "same_algorithm")]
     beaten = [cell for cell in rivals if versus[cell].is_clear]
-    won = bool(beaten) and not doubts and not leader.has_failed
+    won = bool(beaten) and not undecided and not leader.has_failed
 
     unit = "instance" if leader.instances > 1 else "trial"
     budget, text, faster = f"After {counted(leader.K, 'round')}, ", [], None
@@ -39,14 +39,14 @@ def judge(
         text.append(
             f"{budget}{FAILED if failed else 'no strategy wins: each one diverged or blew up'}."
         )
-    elif doubts:
-        tied, tie, settled = _tie(rows, first, doubts, pairs)
+    elif undecided:
+        tied, tie, settled = _tie(rows, first, undecided, pairs)
         open_pairs = [versus[cell] for cell in tied]
         text += [budget + tie, *remarks.on_more_trials(leader, open_pairs)]
-        sound = {cell: rows[cell] for cell in (first, *tied) if not rows[cell].has_failed}
+        stable = {cell: rows[cell] for cell in (first, *tied) if not rows[cell].has_failed}
         too_few = any(pair.has_too_few for pair in open_pairs)
-        if leader.held_out_rows and len(sound) > 1 and not too_few:
-            faster, sentence = on_training(sound)
+        if leader.held_out_rows and len(stable) > 1 and not too_few:
+            faster, sentence = on_training(stable)
             text.append(sentence)
         text += settled
     elif won:
@@ -57,7 +57,9 @@ def judge(
         )
     if not leader.has_failed:
         reached = f"{leader.label} reaches {score_in_words(leader)}"
-        gaps = [f"{rows[cell].label} {_gap(rows[cell], versus[cell])}" for cell in doubts + beaten]
+        gaps = [
+            f"{rows[cell].label} {_gap(rows[cell], versus[cell])}" for cell in undecided + beaten
+        ]
         text.append("; ".join([reached, *gaps]) + ".")
         if beaten:
             text += remarks.on_bias([*(rows[cell] for cell in beaten[:3]), leader])
@@ -93,12 +95,12 @@ def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
 
 
 def _tie(
-    rows: dict[int, Row], first: int, doubts: list[int], pairs: dict[tuple[int, int], Comparison]
+    rows: dict[int, Row], first: int, undecided: list[int], pairs: dict[tuple[int, int], Comparison]
 ) -> tuple[list[int], str, list[str]]:
-    """Return who ties with the leader, the words for that, and for each doubt that another settles."""
+    """Return the cells that tie with the leader, a sentence on them, and one on each that they beat."""
     tied: list[int] = []
     settled = []
-    for cell in doubts:
+    for cell in undecided:
         if better := [other for other in tied if pairs[other, cell].is_clear]:
             settled.append(f"{rows[better[0]].label} is clearly ahead of {rows[cell].label}.")
         else:

@@ -52,7 +52,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
         found: dict[str, Any] = {"strategies": chosen(point)}
         if share := max(row.validation_share if row else 0 for row in own):
             found["data.validation"] = share
-        found["tune.resolution"] = list(map(_left_open, own))
+        found["tune.resolution"] = list(map(_resolution, own))
         return found
 
     tune = {k: v for k, v in (source.data.get("tune") or {}).items() if k in _OF_THE_VERDICT}
@@ -71,8 +71,8 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     return fixed
 
 
-def _left_open(row: Row | None) -> float:
-    """Return the share of its error by which a rival must lead it, for how it was tuned."""
+def _resolution(row: Row | None) -> float:
+    """Return the share of its error by which a rival must lead it, given how it was tuned."""
     if not (row and (tuning := row.tuning)):
         return 0.0
     selected_on_these_rows = row.held_out_rows and tuning.metric == row.metric

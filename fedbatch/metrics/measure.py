@@ -17,10 +17,10 @@ class Measure:
         name: Its name in the results, without the rows.
         compute: The function that returns each lane's value, from a tally of held-out rows and the
             number of classes. It is None for what clients report of the training objective.
-        needs: What the tally must hold: sums over the rows, counts by class, or each row's outputs.
+        needs: The part of the tally that it reads: sums over the rows, counts by class, or each row's outputs.
         is_share: Whether it lies between 0 and 1.
         can_be_negative: Whether it has no natural zero.
-        undefined_when: What makes it NaN for a sound model.
+        undefined_when: The case in which it is NaN for a model that has not diverged.
     """
 
     name: str

@@ -18,7 +18,7 @@ class Metric:
 
     Attributes:
         kind: A built-in measure's name, or a reference to a user's function.
-        rows: Where it is measured. A population stands for the test rows.
+        rows: The rows that it is measured on. A population stands for the test rows.
         classes: The number of classes, which a user's function must be tried on.
     """
 
@@ -61,9 +61,9 @@ class Metric:
         return replace(self, rows=rows)
 
     def error(self, values: Any) -> Any:
-        """Return values so that lower is better: what a share lacks of 1, or else their negatives.
+        """Return the values as errors, for which lower is better. It is its own inverse.
 
-        Applied to errors, it returns the values.
+        Where higher is better, a share's error is 1 less it, and any other's is its negative.
         """
         measure = self.measure
         return float(measure.is_share) - values if measure.higher_is_better else values
@@ -75,7 +75,7 @@ GRADIENT_NORM, MEAN_GRADIENT_NORM = Metric("gradient_norm2"), Metric("mean_gradi
 GENERALIZATION_GAP = Metric("generalization_gap")
 STABILITY_L1, STABILITY_L2 = Metric("stability_l1"), Metric("stability_l2")
 EXCESS_OF = {LOSS: SUBOPTIMALITY, TEST_LOSS: EXCESS_RISK}
-"""The metrics that become others once their least value, which no server knows, is taken off."""
+"""Each metric's excess over its least value, which no server knows."""
 
 
 def held_out_metric(kind: str, rows: Any, classes: int) -> Metric:

@@ -11,7 +11,7 @@ from clients.support.arrays import Floats
 RowFunction = Callable[[Any, Floats], float]
 
 
-def as_measured(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, Floats]:
+def as_arguments(targets: Floats, outputs: Floats, classes: int) -> tuple[Any, Floats]:
     """Return numbered classes and their probabilities, or else the targets and outputs as they are."""
     if not classes or targets.ndim == 2:
         return targets.copy(), outputs[:, 0].copy() if outputs.shape[1] == 1 else outputs.copy()
@@ -32,7 +32,7 @@ def lane_by_lane(function: RowFunction) -> Callable[[Tally, int], Floats]:
         targets, outputs = tally.by_row["targets"], tally.by_row["outputs"]
         values = np.full(outputs.shape[1], np.nan)
         for lane in np.flatnonzero(np.isfinite(tally.sums["loss"])):
-            values[lane] = function(*as_measured(targets, outputs[:, lane], classes))
+            values[lane] = function(*as_arguments(targets, outputs[:, lane], classes))
         return values
 
     return compute

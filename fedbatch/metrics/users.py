@@ -10,7 +10,7 @@ from clients.support import plugins
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
 from fedbatch.metrics.measure import Measure
-from fedbatch.metrics.rows import as_measured, lane_by_lane
+from fedbatch.metrics.rows import as_arguments, lane_by_lane
 
 
 def users_measure(reference: str, classes: int) -> Measure:
@@ -30,7 +30,7 @@ def name_of(reference: str) -> str:
 
 
 def prefers_higher(reference: str, classes: int) -> bool | None:
-    """Return what the function says in `higher_is_better`, or else how it rates good and bad outputs."""
+    """Return its `higher_is_better`, or else whether it rates good outputs higher, if that shows."""
     function = plugins.load(reference)
     if (declared := getattr(function, "higher_is_better", None)) is not None:
         return bool(declared)
@@ -46,7 +46,7 @@ def _rates_good_higher(function: Callable[..., Any], classes: int) -> bool | Non
     )
     try:
         high, low = (
-            _one_number(function, "", *as_measured(targets, outputs, classes))
+            _one_number(function, "", *as_arguments(targets, outputs, classes))
             for outputs in (good, bad)
         )
     except Exception:  # it may hold for the real rows alone

@@ -1,4 +1,4 @@
-"""Axes that survive zeros, infinities and blow-ups."""
+"""Axes that cope with zeros, infinities and blow-ups."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 from fedbatch.results.summary import Row
 
 COMPACT = "datum.label && format(datum.value, datum.value < 1000 ? '.4~g' : '.4~s')"
-"""Gives axis labels such as 0.5, 20 and 16k."""
+"""The Vega expression for axis labels such as 0.5, 20 and 16k."""
 OFF_SCALE = "Triangles mark values beyond the axis: ▲ infinite or huge, ▼ zero or negligible."
 OFF_SCALE_SIDEWAYS = OFF_SCALE.replace("▲", "▸").replace("▼", "◂")
 _HEADROOM = 1e3
@@ -17,10 +17,13 @@ _JUMP = 1e6
 
 
 class ValueAxis:
-    """A log axis where the values span a range for one. What does not fit is pinned to an edge and marked."""
+    """An axis that is logarithmic if the values span about a factor of ten or more.
+
+    What does not fit is pinned to an edge and marked.
+    """
 
     def __init__(self, values: Any, typical: Any = (), linear: bool = False) -> None:
-        """Values far above all the `typical` ones get no room."""
+        """Fit the axis to the values, but for those far above all the `typical` ones."""
         values, typical = (np.asarray(each, dtype=float).ravel() for each in (values, typical))
         ceiling = _HEADROOM * np.abs(typical[np.isfinite(typical)]).max(initial=0)
         usable = values[np.abs(values) <= min(ceiling or np.inf, 1e300)]
@@ -62,7 +65,7 @@ class ValueAxis:
     def pin(
         self, frame: pd.DataFrame, value: str, *others: str, sideways: bool = False
     ) -> pd.DataFrame:
-        """Clip the columns. `value` keeps its true figure as `figure`, and gets a marker `shape`."""
+        """Return the frame with these columns clipped, the true `value` as `figure`, and its `shape`."""
         true = frame[value]
         ends = ["triangle-right", "triangle-left"] if sideways else ["triangle-up", "triangle-down"]
         shape = np.select([true > self.high, true < self.low], ends, "circle")

@@ -12,7 +12,7 @@ from fedbatch.report.style import COLOURS, DASHES, PINNED_SHAPE, tips
 
 
 def claim_chart(figure: dict[str, Any]) -> Drawing:
-    """`figure` has the axes' titles `x` and `y`, and `lines`: by name, pairs of x and y."""
+    """Return the drawing of a figure in claims.json: axis titles `x` and `y`, and named `lines`."""
     names = list(figure["lines"])
     frame = pd.DataFrame(
         {"line": name, "x": x, "y": number(y)}

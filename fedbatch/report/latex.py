@@ -9,6 +9,7 @@ from fedbatch.base.errors import InputError
 from fedbatch.report.paper_figures import WIDTHS
 from fedbatch.report.paper_table import Column, Entry, PaperTable
 
+# Libraries for this write commands such as \k and \CYRZH, which need a package.
 _SYMBOLS = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "$": r"\symbol{36}",
     "<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "]": "{]}", "*": "{*}", "-": "{-}", "`": r"\`{}",
@@ -21,15 +22,10 @@ _SYMBOLS = {
     **{character: "\\" + character for character in "&%#_{}"},
     **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True)),
 }  # fmt: skip
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
-)
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_COMBINING, "`'^~=u.\"rHvc", strict=True))
 _GAP = 6
-"""Is the space between columns, in points."""
+"""The space between columns, in points."""
 _LINES_A_TABLE = 42
 _OPENING = r"""% \input this file into a paper. It needs no package, and it also compiles on its own.
 \expandafter\ifx\csname @nodocument\endcsname\relax\let\fedbatchend\relax\else
@@ -61,7 +57,7 @@ def _character(character: str) -> str:
 
 
 def latex(table: PaperTable, width: str | None) -> str:
-    """Without a width, the table takes a column if it fits in one, and else the page."""
+    """Return the file's text. Without a width, the table takes a column if it fits, or else the page."""
     natural = sum(_width(column) + _GAP for column in table.columns)
     width = width or ("column" if natural <= WIDTHS["column"] else "page")
     environment, floats = "table" + "*" * (width == "page"), []
@@ -91,7 +87,7 @@ def _bodies(columns: list[Column], room: float) -> Iterator[list[str]]:
         raise InputError(
             "these columns do not fit --width column. Use --width page, or fewer --columns."
         )
-    tabulars = [([*names, *group], _shared_out([*names, *group], room)) for group in groups]
+    tabulars = [([*names, *group], _column_widths([*names, *group], room)) for group in groups]
     lines, first, count = 0, 0, len(names[0].entries)
     for row in range(count):
         lines += sum(
@@ -106,7 +102,7 @@ def _bodies(columns: list[Column], room: float) -> Iterator[list[str]]:
             lines, first = 0, row + 1
 
 
-def _shared_out(columns: list[Column], room: float) -> list[float]:
+def _column_widths(columns: list[Column], room: float) -> list[float]:
     """Return each column's width. Text columns share what the numbers leave, the narrowest first."""
     widths = list(map(_width, columns))
     texts = sorted((place for place, c in enumerate(columns) if c.is_text), key=widths.__getitem__)
@@ -141,17 +137,8 @@ def _tabular(columns: list[Column], widths: list[float], rows: range) -> str:
     formats = "".join(
         f"p{{{math.floor(width)}pt}}" if column.is_text else "r" for column, width in pairs
     )
-    return "\n".join(
-        [
-            rf"\begin{{tabular}}{{{formats}}}",
-            r"\hline",
-            head,
-            r"\hline",
-            *body,
-            r"\hline",
-            r"\end{tabular}",
-        ]
-    )
+    lines = [rf"\begin{{tabular}}{{{formats}}}", r"\hline", head, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}"])
 
 
 def _number(entry: Entry) -> str:

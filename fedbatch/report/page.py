@@ -76,7 +76,7 @@ def render_for_notebook(results: ResultData) -> str:
 
 
 def _chart(figure: Figure) -> dict[str, Any]:
-    """Return what report.js needs to draw a figure at any point, metric and x axis."""
+    """Return what charts.js needs to draw a figure at any point, metric and x axis."""
     return {
         "views": {
             name: _view(draw()) for name, draw in (figure.metrics or {"": figure.draw}).items()

@@ -10,7 +10,7 @@ from fedbatch.report.style import looks, theme
 from fedbatch.results.data import ResultData
 
 WIDTHS = {"column": 228, "page": 467}
-"""In points. They are those of LaTeX's two-column article, and fit the usual conference styles."""
+"""The widths of LaTeX's two-column article in points, which fit the usual conference styles."""
 _FONT = 8
 _CHARACTER = 0.56 * _FONT
 _AXIS, _SYMBOL = 44, 30

@@ -33,7 +33,7 @@ _NOTES = {
 class Entry(NamedTuple):
     text: str
     power: int | None = None
-    """Is that of ten, in scientific notation."""
+    """The power of ten, in scientific notation."""
     mark: str = ""
     bold: bool = False
 
@@ -44,6 +44,7 @@ class Column:
     entries: list[Entry]
     is_text: bool
     names_rows: bool
+    """Whether it says which row is which, and so is repeated where the table is split."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | No
     if is_swept or any(isinstance(value, str) and value != "inf" for value in values):
         texts = [Entry(" ".join(setting_text(value).split())) for value in values]
         return Column(heading, texts, is_text=True, names_rows=is_swept or name == "label")
-    numbers, is_metric = list(map(number, values)), name.startswith("test_")
+    numbers, is_metric = list(map(number, values)), any(name in row.final for row in rows)
     higher = any((name if is_metric else row.metric) in row.better_higher for row in rows)
     entries = _in_one_notation(numbers, name)
     if name in ("mean", "median") or marks or is_metric:

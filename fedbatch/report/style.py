@@ -26,7 +26,7 @@ class Look(NamedTuple):
 
 
 def looks(results: ResultData) -> dict[str, Look]:
-    """Return each strategy's, by label.
+    """Return each strategy's look, by label.
 
     Dashes keep lines apart where they coincide, in grey print, and past eight colours. In a
     comparison they tell the runs apart.
@@ -72,7 +72,7 @@ class Series:
 
 
 def role_dashes(roles: list[str]) -> alt.StrokeDash:
-    """For charts in which one strategy has several lines, told apart by a field `role`."""
+    """Return dashes by the field `role`, for a chart in which one strategy has several lines."""
     legend = alt.Legend(
         title=None,
         columns=1,

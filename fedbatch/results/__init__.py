@@ -1,1 +1,1 @@
-"""The summary's types, its tables, and the folder that stores it. Nothing here computes."""
+"""The summary's records, its tables, and the folder that stores it. Nothing here computes."""

@@ -23,12 +23,12 @@ class Output:
     """What a run is going to write."""
 
     fingerprint: str
-    """Is equal for runs that write the same results."""
+    """A digest that is equal for runs that write the same results."""
     names: list[str]
     overwrite: bool
 
     def may_replace(self, held: Manifest) -> bool:
-        """Return whether the results in a folder, if any, are no loss."""
+        """Return whether it may replace whatever results a folder holds."""
         same = held.fingerprint == self.fingerprint and not held.scenario_was_edited
         return self.overwrite or same or not held.holds_results
 

@@ -15,7 +15,7 @@ from fedbatch.results.folder import FILES, MODELS, REPORT, SCENARIO, STATE_DICTS
 MANIFEST = ".fedbatch.json"
 _OLD_MARKER = ".fingerprint"
 _OLD_EXPORT_SECONDS = 120
-"""The first release wrote its exports within this long of the page."""
+"""The time within which the first release wrote a page and its exports."""
 _OLD_TABLE = re.compile(rb"label,strategy,|strategy [|&] step [|&] rounds")
 _OLD_FIGURE = re.compile(
     r"(rounds|samples|bytes|time|tail|bias|tuning|sweep\w*|winners|paths|clients|holdings|bounds"
@@ -29,9 +29,9 @@ class Manifest:
 
     folder: Path
     fingerprint: str = ""
-    """Identifies the run whose results the folder holds, if it holds any."""
+    """The fingerprint of the run whose results the folder holds, if it holds any."""
     files: dict[str, str] = field(default_factory=dict)
-    """Maps each path within the folder to its SHA-256."""
+    """Each file's SHA-256, by its path within the folder."""
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":

@@ -9,24 +9,26 @@ from scipy import special
 from clients.support.arrays import Floats
 
 _SHARES = special.expit(np.linspace(-30, 12, 400))
-"""Has the values of θ that the moment bound tries, as shares of the largest possible."""
+"""The values of θ that the moment bound tries, as shares of the largest possible."""
 
 
 @dataclass(frozen=True)
 class Constants:
+    """The constants of a run of Batched FL, and the bounds that follow from them."""
+
     L: float
     mu: float
-    """Is 0 without PL. The bounds are then on the mean squared gradient, not on suboptimality."""
+    """The PL constant. At 0, the bounds are on the mean squared gradient, not on suboptimality."""
     step: float
     start: float
-    """Is f(x₀) − inf f, or more."""
+    """An upper bound on f(x₀) − inf f."""
     sigma: float
     dim: int
     H: int
     samples: float
-    """Counts those behind one update: MH, or its equivalent under unequal weights."""
+    """The number of samples behind one update: MH, or its equivalent under unequal weights."""
     variance: float | None = None
-    """Is that of one coordinate of a sample's noise, if it is a built-in light noise alone."""
+    """The variance of one coordinate of a sample's noise, if that is a built-in light one alone."""
 
     def published(self, K: int, delta: float) -> float:
         """Return the paper's bound after K updates, which holds for steps up to 1/(2L)."""

@@ -21,12 +21,12 @@ class StabilityConstants:
     H: int
     K: int
     rows: int
-    """Counts the rows in one sample."""
+    """The number of rows in one sample."""
     L: float
     mu: float
     least_risk: float | None
     distance: float | None
-    """Is the distance from the start to the population's minimizer."""
+    """The distance from the start to the population's minimizer."""
 
     def batch(self, local: bool) -> int:
         """Return the paper's b: the examples behind one update of all clients."""

@@ -12,7 +12,7 @@ from support import SMALL, assert_same_numbers, command, finals, means, run, wri
 import fedbatch
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.final_statistics import describe
-from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
 
@@ -176,7 +176,7 @@ def test_methods_that_are_equal_over_instances_win_at_the_level_and_intervals_co
         first, second = 10 + effect, 10 + random.normal(size=instances) / 10
         overlap = 0 if skewed else 1e-9  # that of held-out rows, whose means are not skewed
         pair = [
-            Standing(10 * (values[:, None] - 9.9), overlap=overlap) for values in (first, second)
+            TrialErrors(10 * (values[:, None] - 9.9), overlap=overlap) for values in (first, second)
         ]
         found = compare(*sorted(pair, key=lambda each: each.score), 0.05)
         wins, lead = wins + found.is_clear, found.lead

@@ -15,7 +15,7 @@ from support import ROOT, SMALL, assert_same_numbers, case, command, means, run,
 import fedbatch
 from clients.data.folds import ROWS_A_SITES_FOLD, dealt_folds
 from fedbatch.analysis.comparisons import compare
-from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.base.progress import unwatched
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.plan import make_plan
@@ -158,7 +158,7 @@ def test_a_site_puts_no_row_into_a_fold_by_itself_and_nodes_agree_on_the_verdict
 
 def test_splits_of_one_data_set_get_nadeau_and_bengios_variance():
     gaps = 1 + np.random.default_rng(0).normal(size=(400, 1))
-    lead = compare(*(Standing(20 + e, overlap=0.25) for e in (0 * gaps, gaps)), 0.05).lead
+    lead = compare(*(TrialErrors(20 + e, overlap=0.25) for e in (0 * gaps, gaps)), 0.05).lead
     expected = stats.t.isf(0.025, 399) * gaps.std(ddof=1) * np.sqrt(1 / 400 + 0.25)
     assert (lead.high - lead.low) / 2 == pytest.approx(expected, rel=0.03)
 

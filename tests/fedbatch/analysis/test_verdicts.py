@@ -7,7 +7,7 @@ from support import SMALL, run
 
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.significance import quantile_is_lower
-from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.analysis.verdict import judge
 from fedbatch.results.summary import Row
 
@@ -34,8 +34,8 @@ def row(values, label):
 
 
 def compared(first, second, statistic="mean"):
-    standings = (Standing(values[None], statistic) for values in (first, second))
-    return compare(*sorted(standings, key=lambda each: each.score), 0.05)
+    errors = (TrialErrors(values[None], statistic) for values in (first, second))
+    return compare(*sorted(errors, key=lambda each: each.score), 0.05)
 
 
 def verdict_of(first, second, statistic="mean"):

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 from support import SMALL, exact_law, random_quadratics, run
 
 from fedbatch.analysis.comparisons import compare
-from fedbatch.analysis.standing import Standing
+from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.base import statistics
 
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 4, "K": 15}
@@ -99,7 +99,7 @@ def test_too_few_trials_for_a_delta_are_named():
 def test_paired_statistics_by_hand():
     first = np.array([1, 1, 1, 1, 1, 1, 1, 5, np.inf])
     second = np.array([2, 2, 2, 3, 3, 4, np.inf, 4, np.inf])
-    found = compare(Standing(first[None]), Standing(second[None]), 0.05)
+    found = compare(TrialErrors(first[None]), TrialErrors(second[None]), 0.05)
     assert (found.wins, found.losses, found.difference.value) == (7, 1, 1)
     assert found.p == pytest.approx(stats.binomtest(7, 8).pvalue)
 

@@ -8,20 +8,20 @@ from fedbatch.base.statistics import Values, statistic_of
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Lower is better here, whatever the metric.
+class TrialErrors:
+    """A metric's values as errors, for which lower is better.
 
     Attributes:
-        errors: Each trial's, as [instances, trials]. It is +∞ where a trial diverged or blew up.
-        statistic: What strategies are ranked by: "mean", "median" or a quantile's level.
-        without_fold: Where held-out rows are the only ones that were seen, the errors without each
-            fold of them, as [folds, trials] for each instance.
-        overlap: Where instances are splits of one data set, the held-out rows over the training rows.
+        errors: Each trial's error, as [instances, trials]. It is +∞ where a trial diverged or blew up.
+        statistic: The statistic that ranks: "mean", "median" or a quantile's level.
+        without_fold: The errors with each fold of the held-out rows left out, as [folds, trials] for
+            each instance. It is empty where instances draw those rows anew.
+        overlap: The held-out rows over the training rows, where instances split one data set.
         rounding: The error below which floating point tells nothing apart.
         resolution: The share of the error that a longer search might have taken off.
         deterministic: Whether all the trials of an instance are the same run.
         tuned_on_these_rows: Whether tuning selected on the rows that measured it.
-        run: What makes it the very same run as another's, if it is minibatch SGD.
+        run: The settings that identify its run, if it is minibatch SGD.
     """
 
     errors: Values
@@ -50,7 +50,7 @@ class Standing:
 
     @cached_property
     def units(self) -> Values:
-        """What is compared in pairs: the trials of one instance, or else each instance's statistic."""
+        """The values that are compared in pairs: the trials of one instance, or else each instance's statistic."""
         return statistic_of(self.errors, self.statistic) if self.by_instance else self.errors[0]
 
     @property
