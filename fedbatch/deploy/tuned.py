@@ -23,11 +23,12 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     if not any(point.scenario.is_tuned for point in points):
         raise InputError(f"--tuned-from has no effect, since {source.name} tunes nothing")
 
+    def written(into: Source, path: tuple[Any, ...], value: Any) -> Source:
+        return into.with_value(path, value, "--tuned-from", source.folder)
+
     def chosen(point: Point) -> list[Any]:
         """Return the point's strategies, under the labels that they have now."""
-        fixed = point.source.with_value(
-            ("strategies",), point.source.methods, "--tuned-from", source.folder
-        )
+        fixed = written(point.source, ("strategies",), point.source.methods)
         for index, label in enumerate(point.scenario.labels):
             method, row = point.scenario.strategies[index], rows.get(_name(label, point.values))
             if method.is_tuned and not row:
@@ -38,12 +39,8 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
                 row.tuned or {"step": row.step} if row and method.is_tuned else {}
             )
             for key, value in values.items():
-                fixed = fixed.with_value(
-                    ("strategies", index, *map(canonical, key.split("."))),
-                    value,
-                    "--tuned-from",
-                    source.folder,
-                )
+                path = ("strategies", index, *map(canonical, key.split(".")))
+                fixed = written(fixed, path, value)
         return fixed.methods
 
     def kept_keys(point: Point) -> dict[str, Any]:
@@ -63,7 +60,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
         data["sweep"] = [_still_swept(point.values) | kept_keys(point) for point in points]
     else:
         for key, value in kept_keys(points[0]).items():
-            fixed = fixed.with_value(tuple(key.split(".")), value, "--tuned-from", source.folder)
+            fixed = written(fixed, tuple(key.split(".")), value)
     if any(point.scenario.is_tuned for point in sweep_points(fixed)[0]):
         raise InputError(
             f"--tuned-from: {folder} did not tune all the keys that {source.name} does"
@@ -75,8 +72,9 @@ def _resolution(row: Row | None) -> float:
     """Return the share of its error by which a rival must lead it, given how it was tuned."""
     if not (row and (tuning := row.tuning)):
         return 0.0
-    selected_on_these_rows = row.held_out_rows and tuning.metric == row.metric
-    return 1.0 if selected_on_these_rows else max(round(tuning.resolution, 4), LEAST_LEAD)
+    if row.held_out_rows and tuning.metric == row.metric:  # it selected on the rows that rank
+        return 1.0
+    return max(round(tuning.resolution, 4), LEAST_LEAD)
 
 
 def _still_swept(values: dict[str, Any]) -> dict[str, Any]:
