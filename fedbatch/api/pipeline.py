@@ -160,21 +160,21 @@ def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor
             plan.cells, LocalRuntime(Cache(cache, "local", plan.reads), watcher, options.jobs)
         )
     from fedbatch.runtimes import ray_cluster
-    from fedbatch.runtimes.flower import launchers
-    from fedbatch.runtimes.flower.orders import Terms
+    from fedbatch.runtimes.flower import checks, launch
 
     if options.ray:
-        launchers.require_ray("--ray")
+        checks.require_ray("--ray")
         ray_cluster.check_address(options.ray)
         return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells)
-    launchers.check_message_size(plan)
+    checks.check_message_size(plan)
     if options.runtime == "simulation":
-        launchers.require_ray("the simulation")
-        return partial(launchers.simulate, plan, options.jobs)
-    launchers.require_deployable(plan.source, plan.scenarios)
-    terms = Terms(options.nodes, options.deadline or launchers.DEFAULT_DEADLINE)
+        checks.require_ray("the simulation")
+        return partial(launch.simulate, plan, options.jobs)
+    checks.require_deployable(plan.source, plan.scenarios)
+    deadline = options.deadline or checks.DEFAULT_DEADLINE
     if options.superlink:
-        launchers.check_connection(options.superlink)
-        return until_stored.enter_context(launchers.running_on(options.superlink, plan, terms))
-    nodes = launchers.node_count(plan.most_clients, options.nodes)
-    return partial(launchers.deploy_here, plan, terms._replace(nodes=nodes))
+        checks.check_connection(options.superlink)
+        running = launch.running_on(options.superlink, plan, options.nodes, deadline)
+        return until_stored.enter_context(running)
+    nodes = checks.node_count(plan.most_clients, options.nodes)
+    return partial(launch.deploy_here, plan, nodes, deadline)

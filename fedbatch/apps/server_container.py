@@ -29,7 +29,7 @@ from fedbatch.experiment.problems.problem_info import (
     problem_info,
     settle,
 )
-from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
+from fedbatch.runtimes.flower.checks import check_message_size, require_deployable
 from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells, Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.submission import submit

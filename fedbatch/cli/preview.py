@@ -8,7 +8,7 @@ from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.probe import probe
 from fedbatch.results.settings import cell_name
 from fedbatch.runtimes.estimate import local_seconds
-from fedbatch.runtimes.flower.launchers import check_message_size
+from fedbatch.runtimes.flower.checks import check_message_size
 from fedbatch.tuning.stages import stage_lengths, tuner_of
 
 _CELLS_SHOWN = 12

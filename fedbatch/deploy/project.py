@@ -19,7 +19,7 @@ from fedbatch.deploy.client_files import with_client_files
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.rendering import render
 from fedbatch.deploy.shipment import Shipment, prepare_shipment
-from fedbatch.runtimes.flower.launchers import DEFAULT_DEADLINE, node_count
+from fedbatch.runtimes.flower.checks import DEFAULT_DEADLINE, node_count
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points

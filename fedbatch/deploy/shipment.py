@@ -11,7 +11,7 @@ from clients.support.user_code import digests_with_dependencies
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.partitions import partition
 from fedbatch.experiment.problems.surveys import agree, require_named_labels, site_survey
-from fedbatch.runtimes.flower.launchers import check_message_size, require_deployable
+from fedbatch.runtimes.flower.checks import check_message_size, require_deployable
 from fedbatch.scenario.problem import files_of
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source

@@ -63,11 +63,11 @@ def start_superlink(
 
 
 def start_supernode(
-    sandbox: Sandbox, link: SuperLink, part: int, parts: int, *flags: str
+    sandbox: Sandbox, link: SuperLink, node: int, nodes: int, *flags: str
 ) -> subprocess.Popen[str]:
     return sandbox.start(
-        *(sys.executable, "-m", "fedbatch.apps.node", link.address, str(part), str(parts)),
+        *(sys.executable, "-m", "fedbatch.apps.node", link.address, str(node), str(nodes)),
         *("--insecure", "--port", "0", *flags),
-        log=sandbox.folder / f"node-{part}.log",
-        FLWR_HOME=str(sandbox.folder / f"node-{part}"),
+        log=sandbox.folder / f"node-{node}.log",
+        FLWR_HOME=str(sandbox.folder / f"node-{node}"),
     )

@@ -10,7 +10,7 @@ from fedbatch.api.results import Results
 from fedbatch.apps import client_app, node
 from fedbatch.engine import codec
 from fedbatch.experiment.plan import make_plan
-from fedbatch.runtimes.flower import host, internals, launchers, orders, owner_only
+from fedbatch.runtimes.flower import host, internals, launch, orders, owner_only
 from fedbatch.runtimes.flower.records import unpack
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink, start_supernode
@@ -121,14 +121,14 @@ def test_large_results_arrive_before_the_checkpoints_go(superlink, monkeypatch):
     checkpoints = orders.checkpoints_on_server(
         make_plan(read_source(keys)).fingerprint("deployment")
     )
-    submit, seen = launchers.submit, []
+    submit, seen = launch.submit, []
 
     def submit_and_look(*arguments):
         outcomes = submit(*arguments)
         seen.append((len(codec.encode(outcomes)), checkpoints.exists()))
         return outcomes
 
-    monkeypatch.setattr(launchers, "submit", submit_and_look)
+    monkeypatch.setattr(launch, "submit", submit_and_look)
     assert_same_numbers(run_there(keys), run(keys))
     ((size, kept),) = seen
     assert size > 144e6 and kept

@@ -20,7 +20,7 @@ from fedbatch.deploy import layout, project
 from fedbatch.deploy.connectivity import Diagnosis, Route
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.site_files import check_site_files
-from fedbatch.runtimes.flower import launchers
+from fedbatch.runtimes.flower import checks
 
 AUTHORITY = Path("site", layout.AUTHORITY)
 
@@ -141,6 +141,6 @@ def test_tuned_from_writes_out_what_a_local_run_chose(sweep):
 
 
 def test_a_missing_ray_is_explained(monkeypatch):
-    monkeypatch.setattr(launchers, "find_spec", lambda _: None)
+    monkeypatch.setattr(checks, "find_spec", lambda _: None)
     with pytest.raises(fedbatch.InputError, match="needs Ray"):
         fedbatch.run(SMALL, runtime="simulation")

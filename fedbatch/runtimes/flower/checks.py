@@ -1,10 +1,8 @@
-"""The places that a plan can run on Flower, and what is checked before it starts."""
+"""What is checked before a plan starts on Flower."""
 
 import os
-import subprocess
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -12,18 +10,12 @@ from clients.support.errors import suggestion
 from clients.support.plugins import is_object, references, shown
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import byte_size
-from fedbatch.base.progress import Status, Watcher
 from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.built_in import HELD_OUT
-from fedbatch.runtimes.flower.orders import Release, RunCells, Terms
-from fedbatch.runtimes.flower.sandbox import Sandbox
-from fedbatch.runtimes.flower.submission import start_run, submit
-from fedbatch.runtimes.flower.superlink import start_superlink, start_supernode
-from fedbatch.runtimes.local import usable_cores
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
-from fedbatch.tuning.stages import CellOutcome, final_job, tuner_of
+from fedbatch.tuning.stages import final_job, tuner_of
 from strategies.aggregators import Private
 
 DEFAULT_NODES = 4
@@ -106,44 +98,12 @@ def node_count(M: int, asked: int | None) -> int:
     return asked or min(DEFAULT_NODES, M)
 
 
-def simulate(
-    plan: Plan, jobs: int | None, watcher: Watcher, cache: Path | None
-) -> list[CellOutcome]:
-    cores = jobs or usable_cores()
-    nodes = min(max(cores, 2), plan.most_clients)
-    watcher(Status("Starting Flower's simulation"))
-    with Sandbox() as sandbox:
-        link = start_superlink(sandbox, "--simulation")
-        resources = f"num-supernodes={nodes} client-resources-num-cpus=1 init-args-num-cpus={cores}"
-        order = RunCells(runtime="simulation", cells=plan.cells, terms=Terms(nodes), cache=cache)
-        return submit(sandbox, order, watcher, link, ["--federation-config", resources])
-
-
-def deploy_here(
-    plan: Plan, terms: Terms, watcher: Watcher, cache: Path | None
-) -> list[CellOutcome]:
-    """Run the plan on a SuperLink and SuperNodes that are processes of this machine."""
-    count = terms.nodes or DEFAULT_NODES
-    watcher(Status("Starting a SuperLink and SuperNodes"))
-    with Sandbox() as sandbox:
-        link = start_superlink(sandbox)
-        nodes = [start_supernode(sandbox, link, part, count) for part in range(count)]
-
-        def restart_dead_nodes() -> None:
-            for part, node in enumerate(nodes):
-                if node.poll() is not None:
-                    nodes[part] = start_supernode(sandbox, link, part, count)
-
-        order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, cache=cache)
-        return submit(sandbox, order, watcher, link, supervise=restart_dead_nodes)
-
-
-def _flower_home() -> Path:
+def flower_home() -> Path:
     return Path(os.environ.get("FLWR_HOME") or Path.home() / ".flwr").absolute()
 
 
 def check_connection(name: str) -> None:
-    config = _flower_home() / "config.toml"
+    config = flower_home() / "config.toml"
     try:
         connections = tomllib.loads(config.read_text(encoding="utf-8")).get("superlink", {})
     except (OSError, ValueError) as error:
@@ -153,22 +113,3 @@ def check_connection(name: str) -> None:
         raise InputError(
             f"--superlink {name}: {config} has no such connection. {suggestion(name, names)}"
         )
-
-
-@contextmanager
-def running_on(
-    connection: str, plan: Plan, terms: Terms
-) -> Iterator[Callable[[Watcher, Path | None], list[CellOutcome]]]:
-    """Yield what runs the plan on a user's SuperLink, which keeps its checkpoints until this ends well."""
-    name = plan.fingerprint("deployment")
-    order = RunCells(runtime="deployment", cells=plan.cells, terms=terms, server_cache=name)
-    with Sandbox() as sandbox:
-        sandbox.environment["FLWR_HOME"] = str(_flower_home())
-
-        def run(watcher: Watcher, _: Path | None) -> list[CellOutcome]:
-            watcher(Status(f"Submitting to {connection}"))
-            return submit(sandbox, order, watcher, connection)
-
-        yield run
-        with suppress(subprocess.TimeoutExpired):
-            start_run(sandbox, Release(server_cache=name), connection).communicate(timeout=60)
