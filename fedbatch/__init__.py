@@ -14,7 +14,7 @@ from fedbatch.base.errors import InputError, RunError
 if TYPE_CHECKING:
     from clients.objectives._plugin import Objective
     from clients.solvers import LocalSolver
-    from clients.support.parts import key
+    from clients.support.keys import key
     from clients.uploads import Upload
     from fedbatch import parts
     from fedbatch.api.results import Results, load
@@ -68,7 +68,7 @@ __all__ = [
 # Imported on first use: `--help` and each deployed message would otherwise pay for all of them.
 _HOMES = {
     "clients.objectives._plugin": "Objective",
-    "clients.support.parts": "key",
+    "clients.support.keys": "key",
     "clients.solvers": "LocalSolver",
     "clients.uploads": "Upload",
     "fedbatch.api.results": "Results load",

@@ -1,8 +1,12 @@
 """The built-in parts, for a `fedbatch.Algorithm` of your own."""
 
 from clients.solvers import AdamW, LocalSGD, MeanGradient
-from clients.uploads import QSGD, Clip, Compressor, RandK, Sign, TopK
-from strategies.aggregators import CenteredClip, GeometricMedian, Krum, Mean, Median, TrimmedMean
+from clients.uploads.clip import Clip
+from clients.uploads.feedback import Compressor
+from clients.uploads.quantized import QSGD, Sign
+from clients.uploads.sparse import RandK, TopK
+from strategies.aggregators.mean import Mean
+from strategies.aggregators.robust import CenteredClip, GeometricMedian, Krum, Median, TrimmedMean
 from strategies.optimizers import SGD, Adagrad, Adam, Momentum, Nesterov, Yogi
 
 __all__ = [

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
@@ -12,27 +13,29 @@ from clients.solvers import LocalSGD, LocalSolver
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats, checked, joined, split_like
 from clients.support.errors import DataError
-from clients.support.parts import NEGLIGIBLE, Part, key
+from clients.support.keys import Key, internal, key
+from clients.support.parts import NEGLIGIBLE, Part
+from clients.support.setting import Setting
 from clients.support.state import call_part, checked_changes, first_state, named
 from clients.uploads import Upload
-from strategies.aggregators import Aggregator, Mean
+from strategies.aggregators import Aggregator
 from strategies.aggregators.last_messages import LastMessages
+from strategies.aggregators.mean import Mean
 from strategies.optimizers import SGD, ServerOptimizer
 from strategies.samplers.base import ClientSampler
 from strategies.schedulers import Scheduler, WaitForAll
 
 UPDATE = "update"
-"""Names the message of a solver that sends a single array."""
+"""The name of the message of a solver that sends a single array."""
 
 _CLIENT_HOOKS = ("client_update", "remember", "init_client")
 _HOOKS = (*_CLIENT_HOOKS, "server_update", "broadcast", "allot")
 
 
-class Constants(NamedTuple):
-    """What is known of a problem before the first round."""
-
-    mu: float | None
-    ridge: float
+_Uploads = Annotated[
+    tuple[Upload, ...],
+    BeforeValidator(lambda given: (given,) if isinstance(given, Upload) else given),
+]
 
 
 class Algorithm(Part):
@@ -56,20 +59,22 @@ class Algorithm(Part):
     ['Lookahead']
     """
 
-    sampler: ClientSampler | None = None
-    solver: LocalSolver = LocalSGD()
-    uploads: tuple[Upload, ...] = ()
-    aggregator: Aggregator = Mean()
-    server: ServerOptimizer = SGD()
-    round_scheduler: Scheduler = WaitForAll()
-    warmup: float = key(0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False)
+    sampler: ClientSampler | None = internal(None)
+    solver: LocalSolver = internal(LocalSGD())
+    uploads: _Uploads = internal(())
+    aggregator: Aggregator = internal(Mean())
+    server: ServerOptimizer = internal(SGD())
+    round_scheduler: Scheduler = internal(WaitForAll())
+    warmup: float = key(
+        0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False, minor=True
+    )
 
     totals: ClassVar[tuple[str, ...]] = ()
-    """Names client state whose weighted sum over all clients is kept, in `round.totals`."""
-    feeds_back: ClassVar[bool] = False
-    """Says that its own state makes up for what compression loses."""
+    """The names of client state whose weighted sum over all clients is kept, in `round.totals`."""
     refuses: ClassVar[Mapping[str, str]] = {}
-    """Has the common keys that make no sense here, each with the reason."""
+    """The common keys that make no sense here, each with the reason."""
+    theorems: ClassVar[str] = ""
+    """`minibatch` or `local`, if the theorems on that kind of SGD can give its step."""
 
     def init_client(self, x: Floats) -> Arrays:
         """Return each client's state before its first turn. `init` returns the server's."""
@@ -107,9 +112,16 @@ class Algorithm(Part):
     def first_client_state(self, x: Floats) -> Arrays:
         """Return a client's state before its first turn: the algorithm's, and that of each part."""
         state = first_state("", self.init_client, x) | first_state("solver.", self.solver.init, x)
-        for position, upload in enumerate(self.uploads):
+        for position, upload in enumerate(self.all_uploads):
             state |= first_state(f"uploads.{position}.", upload.init, self.like_message(x))
         return state
+
+    def client_state_size(self, dim: int) -> int:
+        """Return how many numbers a client keeps between rounds."""
+        try:
+            return sum(v.size for v in self.first_client_state(np.zeros((1, dim))).values())
+        except Exception:  # a user's `init` is blamed when the run calls it
+            return 1
 
     def like_message(self, x: Floats) -> Floats:
         """Return x as wide as a whole message, which is what uploads and aggregators work on."""
@@ -122,10 +134,10 @@ class Algorithm(Part):
 
     def upload(self, message: Arrays, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the uploads on the message, as one vector."""
-        if not self.uploads:
+        if not self.all_uploads:
             return message, {}
         vector, changes = joined(message), Arrays()
-        for position, upload in enumerate(self.uploads):
+        for position, upload in enumerate(self.all_uploads):
             client.draw_for(f"upload {position}")
             sent, own = call_part(
                 f"uploads.{position}.", upload.apply, vector, state=state, context=client
@@ -153,19 +165,62 @@ class Algorithm(Part):
 
     def upload_bytes(self, length: int, itemsize: int) -> float:
         """Return the size of one client's message of so many numbers."""
-        return self._after_uploads(length, itemsize, length * itemsize)
+        sizes = (upload.upload_bytes(length, itemsize) for upload in reversed(self.all_uploads))
+        return next((size for size in sizes if size is not None), length * itemsize)
 
-    def _after_uploads(self, length: int, itemsize: int, unchanged: float) -> float:
-        """Return the size that the last upload to change it gives a message, or else `unchanged`."""
-        sizes = (upload.upload_bytes(length, itemsize) for upload in reversed(self.uploads))
-        return next((size for size in sizes if size is not None), unchanged)
-
-    def samples_per_round(self, H: int) -> int:
+    def samples_per_round(self, H: int, T: float) -> int:
+        """Return a client's samples in one of its rounds, given the scenario's H and its budget T."""
         return H
 
-    def for_problem(self, constants: Constants, step: float | None) -> dict[str, Any]:
-        """Return the keys that the problem settles. A `KeyFault` says what does not fit it."""
-        return {}
+    def without_budget(self, keys: dict[str, Any]) -> dict[str, Any]:
+        """Return its `kind` and other keys in a scenario, for a search that sets H itself."""
+        return keys
+
+    def settled(self, setting: Setting) -> dict[str, Any]:
+        """Return the keys that the setting settles in any of its parts. A `KeyFault` refuses it."""
+        found = ((part, part.settle(setting)) for part in (self, *self.parts))
+        return {part.key_prefix + name: v for part, values in found for name, v in values.items()}
+
+    def refusal(self, name: str) -> str | None:
+        """Return why a key that other strategies take makes no sense for this one, if it does not."""
+        if name == "client_optimizer" and self.solver.sends_gradient:
+            return "its clients take no steps. Use server_optimizer, or fedavg"
+        return self.refuses.get(name)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a user should be told about its keys."""
+        return []
+
+    @cached_property
+    def scenario_keys(self) -> dict[str, Key]:
+        """All the keys that it takes, its own before its parts'. Parts may share one."""
+        return {name: part.own_keys[name] for name, part in self._owners.items()}
+
+    @property
+    def key_values(self) -> dict[str, Any]:
+        """The value of each of the `scenario_keys`."""
+        return {n: getattr(part, part.own_keys[n].attribute) for n, part in self._owners.items()}
+
+    @cached_property
+    def _owners(self) -> dict[str, Part]:
+        owners: dict[str, Part] = dict.fromkeys(self.own_keys, self)
+        for part in self.parts:
+            owners |= {n: part for n in part.own_keys if n not in owners and n not in self.refuses}
+        return owners
+
+    @property
+    def defining_keys(self) -> list[str]:
+        """The keys that make the method what it is, which are tuned along with the step."""
+        # A linear server's step on gradients is one with the step.
+        doubled = (
+            self.server.own_keys if self.solver.sends_gradient and self.server.traits.linear else ()
+        )
+        return [
+            name
+            for name, key in self.scenario_keys.items()
+            if key.defines_method and not (key.rules.scales_step and name in doubled)
+        ]
 
     def likely_step(self, curvature: float) -> float:
         """Return about the step that suits it, on clients with this curvature."""
@@ -197,10 +252,10 @@ class Algorithm(Part):
             return f"Batched FL with {self.server.name} on the server, since its local steps hardly leave x"
         return None
 
-    @property
-    def parts(self) -> list[Part]:
-        own = [self.round_scheduler, self.sampler, self.solver, *self.uploads]
-        return [*filter(None, own), *self.aggregator.parts, self.server]
+    @cached_property
+    def all_uploads(self) -> tuple[Upload, ...]:
+        """Its uploads, and then the client's half of its aggregator."""
+        return (*self.uploads, *self.aggregator.client_half)
 
     def overrides(self, *hooks: str) -> bool:
         return any(getattr(type(self), hook) is not getattr(Algorithm, hook) for hook in hooks)
@@ -212,23 +267,23 @@ class Algorithm(Part):
     def has(self, trait: str) -> bool:
         return self.declares(trait) and all(getattr(part.traits, trait) for part in self.parts)
 
-    @property
+    @cached_property
     def aggregation(self) -> Aggregator:
         """The aggregator, inside the server's half of any upload that has one."""
-        if any(upload.outlasts_round for upload in self.uploads):
+        if any(upload.outlasts_round for upload in self.all_uploads):
             return LastMessages(inner=self.aggregator)
         return self.aggregator
 
     @property
     def is_textbook(self) -> bool:
-        """Says that it is minibatch SGD or local SGD, and no variant of them."""
+        """Whether it is minibatch SGD or local SGD, and no variant of them."""
         return self.has("plain") and all(part.is_neutral for part in (self, *self.parts))
 
     @cached_property
     def fuses(self) -> bool:
-        """Says that the clients' whole work can be summed by a kernel."""
+        """Whether the clients' whole work can be summed by a kernel."""
         own = self.traits.fuses or not self.overrides(*_CLIENT_HOOKS)
-        return own and self.solver.traits.fuses and not self.uploads
+        return own and self.solver.traits.fuses and not self.all_uploads
 
 
 def _by_name(message: Any, x: Floats, what: str) -> Arrays:

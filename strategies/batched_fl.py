@@ -12,3 +12,4 @@ class BatchedFL(Algorithm):
     """
 
     solver = MeanGradient()
+    theorems = "minibatch"

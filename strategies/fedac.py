@@ -9,9 +9,10 @@ from clients.protocol.rounds import Round
 from clients.solvers import LocalSolver
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from clients.support.sections import KeyFault
-from strategies.algorithm import Algorithm, Constants
+from clients.support.setting import Setting
+from strategies.algorithm import Algorithm
 
 
 class AcceleratedSteps(LocalSolver, linear=True, deterministic=True):
@@ -35,6 +36,15 @@ class AcceleratedSteps(LocalSolver, linear=True, deterministic=True):
             y, z = p - step * g, (1 - a) * z + a * p - gamma * g
         return {"x": x - y, "z": client.shared["z"] - z}
 
+    def settle(self, setting: Setting) -> dict[str, Any]:
+        if not (mu := self.mu or setting.mu):
+            raise KeyFault(
+                "mu", "is required, since the objective is not known to be strongly convex"
+            )
+        if setting.step and setting.step * mu > 1:
+            raise KeyFault("step", f"cannot exceed 1/mu = {1 / mu:g} in fedac")
+        return {"mu": mu}
+
 
 class FedAc(Algorithm, linear=True, deterministic=True):
     """Clients take `AcceleratedSteps` from (x, z), and the server averages both.
@@ -42,7 +52,7 @@ class FedAc(Algorithm, linear=True, deterministic=True):
     From Yuan and Ma, "Federated Accelerated Stochastic Gradient Descent".
     """
 
-    solver: AcceleratedSteps = AcceleratedSteps()
+    solver = AcceleratedSteps()
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("client_optimizer", "server_optimizer", "server_step"),
         "it is an optimizer of its own, at both ends",
@@ -56,13 +66,3 @@ class FedAc(Algorithm, linear=True, deterministic=True):
 
     def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
         return {name: state[name] - aggregate[name] for name in ("x", "z")}
-
-    def for_problem(self, constants: Constants, step: float | None) -> dict[str, Any]:
-        mu = self.solver.mu or constants.mu or constants.ridge
-        if not mu:
-            raise KeyFault(
-                "mu", "is required, since the objective is not known to be strongly convex"
-            )
-        if step and step * mu > 1:
-            raise KeyFault("step", f"cannot exceed 1/mu = {1 / mu:g} in fedac")
-        return {"mu": mu}

@@ -12,3 +12,4 @@ class FedAvg(Algorithm):
     """
 
     solver = LocalSGD()
+    theorems = "local"

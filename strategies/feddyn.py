@@ -8,7 +8,7 @@ import numpy as np
 from clients.protocol.rounds import Round
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from strategies.algorithm import UPDATE, Algorithm
 
 

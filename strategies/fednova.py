@@ -9,7 +9,7 @@ from clients.protocol.rounds import Round
 from clients.solvers import LocalSGD
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from strategies.algorithm import UPDATE, Algorithm
 
 
@@ -22,7 +22,7 @@ class FedNova(Algorithm, linear=True, deterministic=True):
     """
 
     solver: LocalSGD = LocalSGD()
-    prox: float = key(0.0, ge=0, tune=(1e-3, 100), unit="curvature", on_request=True)
+    prox: float = key(0.0, ge=0, tune=(1e-3, 100), unit="curvature", on_request=True, minor=True)
 
     refuses: ClassVar[Mapping[str, str]] = {
         "client_optimizer": "it divides by the reach of SGD's steps",

@@ -2,7 +2,8 @@
 
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import NEGLIGIBLE, is_zero, key
+from clients.support.keys import key
+from clients.support.parts import NEGLIGIBLE, is_zero
 from strategies.algorithm import Algorithm
 
 
@@ -24,6 +25,10 @@ class FedProx(Algorithm, plain=True, linear=True, deterministic=True, fuses=True
 
     def is_nearly_neutral(self, travel: float) -> bool:
         return self.prox * travel < NEGLIGIBLE
+
+    @property
+    def flower_config(self) -> dict[str, float]:
+        return {"prox": self.prox}
 
     def minibatch_size(self, H: int, M: int) -> int | None:
         return super().minibatch_size(H, M) if H == 1 else None

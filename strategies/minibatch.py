@@ -1,11 +1,16 @@
 """Minibatch SGD, in the forms that differ from Batched FL."""
 
+from typing import Any
+
 import numpy as np
 
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.solvers import MeanGradient
-from clients.support.parts import key
+from clients.support.keys import key
+from clients.support.sections import KeyFault
+from clients.support.setting import Setting
+from clients.support.streams import MAX_SAMPLE_INDEX
 from strategies.algorithm import Algorithm
 from strategies.samplers.base import count_picks
 
@@ -18,11 +23,36 @@ class Minibatch(Algorithm, plain=True):
     """
 
     solver = MeanGradient()
+    theorems = "minibatch"
     sync_every: int | None = key(None, ge=1, fixed="it sets the number of rounds")
     pooled: bool = False
 
-    def samples_per_round(self, H: int) -> int:
+    def samples_per_round(self, H: int, T: float) -> int:
+        if (self.sync_every or 0) > T:
+            raise KeyFault("sync_every", f"cannot exceed T ({T})")
         return self.sync_every or H
+
+    def without_budget(self, keys: dict[str, Any]) -> dict[str, Any]:
+        others = {
+            name: value for name, value in keys.items() if name not in ("sync_every", "pooled")
+        }
+        return others | ({"pooled": True} if self.pooled else {"kind": "batched_fl"})
+
+    def settle(self, setting: Setting) -> dict[str, Any]:
+        H = self.sync_every or setting.H
+        if H != setting.H and not setting.equal_work:
+            raise KeyFault(
+                "sync_every", "gives every client the same work, so it cannot go with `work`"
+            )
+        ideal = setting.equal_work and setting.fixed_attendance and not setting.faulty
+        if self.pooled and (self.all_uploads or not (ideal and self.aggregator.sums_suffice(True))):
+            raise KeyFault(
+                "pooled",
+                "stands for data in one place, where no client can lag, fail, compress or be private",
+            )
+        if self.pooled and setting.M * H * setting.K > MAX_SAMPLE_INDEX:
+            raise KeyFault("pooled", f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
+        return {}
 
     def allot(self, turns: Turns, round: Round, stride: int) -> tuple[Turns, int]:
         if not self.pooled:

@@ -1,6 +1,7 @@
 """SCAFFOLD, with the paper's option II."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from clients.protocol.rounds import Round
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
+from clients.uploads import Upload
 from strategies.algorithm import UPDATE, Algorithm
 
 
@@ -19,10 +21,18 @@ class Scaffold(Algorithm, linear=True, deterministic=True):
     """
 
     totals = ("variate",)
-    feeds_back = True
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("client_optimizer", "momentum"), "its variates are worked out from plain SGD's steps"
     )
+
+    @cached_property
+    def all_uploads(self) -> tuple[Upload, ...]:
+        return tuple(u.inside_feedback() for u in (*self.uploads, *self.aggregator.client_half))
+
+    @property
+    def remarks(self) -> list[str]:
+        remark = "The variates of scaffold are its error feedback, so `feedback` adds no other."
+        return [remark] * any(upload.has_feedback for upload in self.uploads)
 
     def init_client(self, x: Floats) -> Arrays:
         return {"variate": np.zeros_like(x)}
@@ -34,7 +44,7 @@ class Scaffold(Algorithm, linear=True, deterministic=True):
         c = client.shared["c"]
         client.add_to_gradients(c - state["variate"])
         message, _ = self.solve(x, state, client)
-        if not self.uploads:
+        if not self.all_uploads:
             return message, {}
         # The model's change and δᵢ determine each other, so δᵢ alone is transformed and sent.
         sent, changes = self.upload(
@@ -48,4 +58,4 @@ class Scaffold(Algorithm, linear=True, deterministic=True):
         }
 
     def upload_bytes(self, length: int, itemsize: int) -> float:
-        return super().upload_bytes(length, itemsize) if self.uploads else 2 * length * itemsize
+        return super().upload_bytes(length, itemsize) if self.all_uploads else 2 * length * itemsize

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from strategies import ALIASES, built_in
-from strategies.assembly.blueprint import Blueprint
+from strategies.assembly import assemble
 
 TOP = {
     "description": ["A draw"],
@@ -340,15 +340,15 @@ class Draw(random.Random):
             parts |= {"clip": 1, "aggregate": "mean", "privacy": dict(privacy)}
         refused = {*algorithm.refuses, *["client_optimizer"] * algorithm.solver.sends_gradient}
         parts = {name: part for name, part in parts.items() if name not in refused}
-        blueprint = Blueprint.of(kind, parts)
-        own = {name: OF_PARTS[name] for name in blueprint.keys if name in OF_PARTS}
+        assembly = assemble(kind, parts)
+        own = {name: OF_PARTS[name] for name in assembly.defaults if name in OF_PARTS}
         values = self.some(own, 0.25) | ({"mu": 0.01} if kind == "fedac" else {})
         if is_tuned and values and self.sometimes(0.5):
             name = self.choice(list(values))
             values[name] = self.choice(["tune", {"grid": own[name]}, {"range": [0.1, 0.9]}])
         if "compress.k" in values:
             values.pop("compress.share", None)
-        return parts | blueprint.options(values)
+        return parts | assembly.written(values)
 
 
 def fitted(keys):

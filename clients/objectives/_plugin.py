@@ -1,6 +1,5 @@
 """Users' own objectives."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,33 +11,58 @@ from clients.protocol.replies import Description
 from clients.support import plugins
 from clients.support.arrays import Floats, checked
 from clients.support.errors import DataError
+from clients.support.keys import REQUIRED, Keyed, internal
 from clients.support.noise import Noise
-from clients.support.sections import PluginName
+from clients.support.sections import KeyFault, PluginName
 
 
-@dataclass(kw_only=True)
-class Objective:
-    """A user's objective. Give `dim`, `loss` and `gradient`; x is [lanes, dim], a trial in each lane.
+class Objective(Keyed):
+    """An objective of your own. Give it `dim`, `loss` and `gradient`.
 
-    Annotated attributes are scenario keys. `M`, `heterogeneity` and `seed` come from the scenario.
+    Annotated attributes are its scenario keys, and `__post_init__` may prepare what follows from them.
+
+    Attributes:
+        dim: The model's length.
+        start: The first model, or one number for all its coordinates.
+        optimum: The least mean loss over clients, if it is known.
+        M: The scenario's number of clients.
+        heterogeneity: The scenario's `heterogeneity`.
+        seed: The scenario's `problem_seed`.
+
+    >>> import fedbatch
+    >>> class Spread(fedbatch.Objective):
+    ...     width: float = fedbatch.key(1.0, gt=0)
+    ...     dim = 1
+    ...     def loss(self, client, x):
+    ...         return (x[:, 0] - self.width * client) ** 2 / 2
+    ...     def gradient(self, client, x):
+    ...         return x - self.width * client
+    >>> keys = {"M": 3, "H": 1, "K": 1, "strategies": [{"kind": "batched_fl", "step": 1}]}
+    >>> fedbatch.run(keys | {"objective": {"kind": Spread, "width": 2}}).models[0]["x"]
+    array([2.])
     """
 
-    M: int
-    heterogeneity: float
-    seed: int
+    M: int = internal(REQUIRED)
+    heterogeneity: float = internal(REQUIRED)
+    seed: int = internal(REQUIRED)
 
     dim: ClassVar[int]
     start: ClassVar[Any] = 0.0
     optimum: ClassVar[float | None] = None
-    """The least mean loss over clients, if it is known."""
 
-    def __init_subclass__(cls) -> None:
-        dataclass(kw_only=True)(cls)
+    __setattr__ = object.__setattr__  # it may keep whatever it likes
 
     def loss(self, client: int, x: Floats) -> Floats:
+        """Return a client's loss in each lane, as [lanes].
+
+        Args:
+            client: The client's number, from 0.
+            x: A model in each lane, as [lanes, dim].
+        """
         raise DataError(f"{type(self).__name__} needs a method loss(self, client, x)")
 
     def gradient(self, client: int, x: Floats) -> Floats:
+        """Return the gradient of `loss` in each lane, as [lanes, dim]. The scenario adds the noise."""
         raise DataError(f"{type(self).__name__} needs a method gradient(self, client, x)")
 
 
@@ -74,10 +98,27 @@ class PluginObjective(ObjectiveKeys):
     kind: PluginName
 
     def build(self, federation: Federation) -> Cohort:
-        given = {
+        cls = plugins.load(self.kind)
+        if not (isinstance(cls, type) and issubclass(cls, Objective)):
+            raise DataError(f"{plugins.shown(self.kind)} must be a subclass of fedbatch.Objective")
+        keys, values = cls.declared_keys, {}
+        for name, value in (self.model_extra or {}).items():
+            if not (key := keys.get(name.lower())):
+                raise DataError(
+                    f"{cls.__name__} has no key {name}. It has: {', '.join(keys) or 'none'}."
+                )
+            try:
+                values[key.attribute] = key.check(value)
+            except KeyFault as fault:
+                raise DataError(str(fault), f"objective.{name}") from None
+        for name, key in keys.items():
+            if key.field.default is REQUIRED and key.attribute not in values:
+                raise DataError("is required", f"objective.{name}")
+        given: dict[str, Any] = {
             "M": federation.M,
             "heterogeneity": federation.heterogeneity,
             "seed": federation.seed,
         }
-        made = plugins.create(self.kind, Objective, self.model_extra or {}, **given)
-        return PluginCohort(federation.ids, federation.noise, made)
+        return PluginCohort(
+            federation.ids, federation.noise, cls.model_construct(None, **given, **values)
+        )

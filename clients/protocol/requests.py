@@ -44,13 +44,13 @@ class Samples:
 
 @dataclass(frozen=True)
 class Recipe:
-    """The keys from which a node assembles its own copy of an algorithm."""
+    """What a node needs to assemble its own copy of an algorithm."""
 
     kind: str
     options: dict[str, Any]
-    H: int
-    by_lane: Arrays
-    """The keys that differ by lane, under their dotted names, as [lanes, 1]."""
+    """The strategy's other keys, as its scenario gave them."""
+    values: dict[str, Any]
+    """What planning and tuning have set since. A key that differs by lane is [lanes, 1]."""
 
 
 @dataclass(frozen=True)

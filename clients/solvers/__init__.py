@@ -5,6 +5,4 @@ from clients.solvers.base import LocalSolver
 from clients.solvers.gradient import MeanGradient
 from clients.solvers.sgd import LocalSGD
 
-__all__ = ["CLIENT_OPTIMIZERS", "AdamW", "LocalSGD", "LocalSolver", "MeanGradient"]
-
-CLIENT_OPTIMIZERS: dict[str, type[LocalSolver]] = {"sgd": LocalSGD, "adamw": AdamW}
+__all__ = ["AdamW", "LocalSGD", "LocalSolver", "MeanGradient"]

@@ -5,12 +5,12 @@ import numpy as np
 from clients.solvers.base import LocalSolver
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 
 _EPSILON = 1e-8
 
 
-class AdamW(LocalSolver, deterministic=True):
+class AdamW(LocalSolver, kind="adamw", deterministic=True):
     """Takes H steps y ← (1 − η·weight_decay)·y − η·m̂/(√v̂ + 10⁻⁸), and sends x − y.
 
     m̂ and v̂ are running means of g and g², corrected for their start at zero. They stay with the
@@ -19,7 +19,7 @@ class AdamW(LocalSolver, deterministic=True):
 
     client_beta1: float = key(0.9, ge=0, lt=1, tune=(0, 0.99), on_request=True)
     client_beta2: float = key(0.95, ge=0, lt=1, tune=(0.9, 0.9999), on_request=True)
-    weight_decay: float = key(0.0, ge=0, tune=(1e-4, 1), on_request=True)
+    weight_decay: float = key(0.0, ge=0, tune=(1e-4, 1), on_request=True, minor=True)
 
     def init(self, x: Floats) -> Arrays:
         return {

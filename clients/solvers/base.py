@@ -24,9 +24,9 @@ class LocalSolver(Part):
     """
 
     sends_gradient: ClassVar[bool] = False
-    """Says that the message is a gradient, which the server multiplies by the step."""
+    """Whether the message is a gradient, which the server multiplies by the step."""
     sends: ClassVar[tuple[str, ...]] = ("update",)
-    """Names the message's arrays that are like the model."""
+    """The names of the message's arrays that are like the model."""
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> Any:
         """Return the message, or a pair of it and the state that changed.

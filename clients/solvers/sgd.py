@@ -5,17 +5,18 @@ from typing import Any
 from clients.solvers.base import LocalSolver
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import is_zero, key
+from clients.support.keys import key
+from clients.support.parts import is_zero
 
 
-class LocalSGD(LocalSolver, plain=True, linear=True, deterministic=True, fuses=True):
+class LocalSGD(LocalSolver, kind="sgd", plain=True, linear=True, deterministic=True, fuses=True):
     """Takes H steps v ← momentum·v + g(y) + weight_decay·y and y ← y − η·v, and sends x − y.
 
     The velocity v starts from rest each round.
     """
 
     momentum: float = key(0.0, ge=0, lt=1, tune=(0, 0.99), on_request=True)
-    weight_decay: float = key(0.0, ge=0, tune=(1e-5, 1), on_request=True)
+    weight_decay: float = key(0.0, ge=0, tune=(1e-5, 1), on_request=True, minor=True)
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> Floats:
         if not is_zero(self.weight_decay):
@@ -32,6 +33,10 @@ class LocalSGD(LocalSolver, plain=True, linear=True, deterministic=True, fuses=T
     @property
     def is_neutral(self) -> bool:
         return is_zero(self.momentum) and is_zero(self.weight_decay)
+
+    @property
+    def flower_config(self) -> dict[str, float]:
+        return {"momentum": self.momentum, "weight-decay": self.weight_decay}
 
     def minibatch_size(self, H: int, M: int) -> int | None:
         one_step = H == 1 and is_zero(self.weight_decay)

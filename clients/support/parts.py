@@ -1,118 +1,63 @@
-"""What all the parts of an algorithm share: keys, traits and explicit state."""
+"""What all the parts of an algorithm share: keys, traits, and parts within parts."""
 
-import dataclasses
-import inspect
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import ConfigDict
 
 from clients.support.arrays import Arrays, Floats
-
-REQUIRED: Any = type("Required", (), {"__repr__": lambda _: "required"})()
-"""Is the default of a key that a scenario must give."""
+from clients.support.keys import Key, Keyed, internal
+from clients.support.setting import Setting
 
 NEGLIGIBLE = 0.05
 """The share of a round's move that a key may change, and still be said to do next to nothing."""
 
 
 @dataclass(frozen=True)
-class Rules:
-    """What `key` was told."""
-
-    bounds: Mapping[str, float] = field(default_factory=dict)
-    tune: tuple[float, float] | None = None
-    on_request: bool = False
-    unit: str = ""
-    by_lane: bool = True
-    fixed: str = ""
-    off: float | None = None
-    scales_step: bool = False
-
-
-def key(
-    default: Any = REQUIRED,
-    *,
-    tune: tuple[float, float] | None = None,
-    on_request: bool = False,
-    unit: str = "",
-    by_lane: bool = True,
-    fixed: str = "",
-    off: float | None = None,
-    scales_step: bool = False,
-    **bounds: float,
-) -> Any:
-    """Declare a part's scenario key, with more than a default.
-
-    Args:
-        default: Its value where the scenario gives none.
-        tune: The range in which it is tuned along with the step.
-        on_request: Tune it only where the scenario says `tune`.
-        unit: "curvature" if that range counts in the clients' mean L.
-        by_lane: Whether tuning may pass it as a [lanes, 1] array. Whole numbers never are.
-        fixed: The reason why it cannot be tuned, if it cannot.
-        off: The value at which it does nothing, if that is not its default. Tuning always tries it.
-        scales_step: Whether it multiplies the step's effect, as a server's step does.
-        bounds: Any of `gt`, `ge`, `lt` and `le`.
-
-    Returns:
-        A dataclass field.
-
-    >>> import fedbatch
-    >>> class Shrink(fedbatch.Upload):
-    ...     share: float = fedbatch.key(0.5, gt=0, le=1, tune=(0.01, 1))
-    ...     def apply(self, message, state, client):
-    ...         return self.share * message
-    >>> Shrink()
-    Shrink(share=0.5)
-    """
-    if unknown := set(bounds) - {"gt", "ge", "lt", "le"}:
-        raise TypeError(f"key() got an unexpected keyword argument {unknown.pop()!r}")
-    rules = Rules(bounds, tune, on_request, unit, by_lane, fixed, off, scales_step)
-    return field(default=default, metadata={Rules: rules})
-
-
-@dataclass(frozen=True)
 class Traits:
     """What a part declares beside its base class. A subclass inherits none of it."""
 
+    kind: str = ""
+    """The word that picks a built-in part in a scenario, as in `aggregate: median`."""
+    added_by: str = ""
+    """The scenario key that adds a built-in part to any strategy, as `clip` does."""
     plain: bool = False
-    """Says that it is a textbook step of minibatch or local SGD, when its keys are neutral."""
+    """Whether it is a textbook step of minibatch or local SGD, when its keys are neutral."""
     linear: bool = False
-    """Says that its result is an affine function of its inputs and the noise."""
+    """Whether its result is an affine function of its inputs and the noise."""
     deterministic: bool = False
-    """Says that it draws no random numbers of its own."""
+    """Whether it draws no random numbers of its own."""
     fuses: bool = False
-    """Says that it still holds when all of a lane's clients are summed first, as kernels do."""
+    """Whether it still holds when all of a lane's clients are summed first, as kernels do."""
 
 
-@dataclass_transform(kw_only_default=True, frozen_default=True)
-@dataclass(frozen=True)
-class Part:
-    """A frozen dataclass whose annotated attributes are its scenario keys."""
+class Part(Keyed):
+    """A stage of a round. It never changes: its keys are fixed, and its state is passed to it."""
+
+    model_config = ConfigDict(frozen=True)
 
     traits: ClassVar[Traits] = Traits()
+    key_prefix: str = internal("")
+    """What begins its keys' names where they stand under another key, as in `compress.share`."""
 
-    def __init_subclass__(cls, **traits: bool) -> None:
-        cls.traits, own = Traits(**traits), inspect.get_annotations(cls)
-        for name, inherited in ((f.name, f) for f in dataclasses.fields(cls)):
-            # A new default keeps its key's type and rules.
-            if name in vars(cls) and not isinstance(default := vars(cls)[name], dataclasses.Field):
-                own.setdefault(name, inherited.type)
-                if "ClassVar" not in str(own[name]):
-                    default = tuple(default) if isinstance(default, list) else default
-                    setattr(cls, name, field(default=default, metadata=inherited.metadata))
-        for name, annotation in own.items():
-            if not hasattr(cls, name) and "ClassVar" not in str(annotation):
-                setattr(cls, name, REQUIRED)
-        cls.__annotations__ = own
-        dataclass(kw_only=True, frozen=True)(cls)
+    def __init_subclass__(cls, **traits: Any) -> None:
+        super().__init_subclass__()
+        cls.traits = Traits(**traits)
 
     def init(self, x: Floats) -> Arrays:
-        """Return the part's state before the first round, given the first model."""
+        """Return the part's state before the first round, given the first model as [lanes, dim]."""
         return {}
+
+    def settle(self, setting: Setting) -> dict[str, Any]:
+        """Return the values of its keys that follow from the setting. A `KeyFault` refuses it."""
+        return {}
+
+    def placed_over(self, current: Any, given: Mapping[str, Any]) -> Any:
+        """Return what takes its place in an algorithm, when a scenario's `given` keys bring it in."""
+        return self
 
     @property
     def name(self) -> str:
@@ -120,7 +65,7 @@ class Part:
 
     @property
     def is_neutral(self) -> bool:
-        """Says that its keys leave a `plain` part as the textbook has it."""
+        """Whether its keys leave a `plain` part as the textbook has it."""
         return True
 
     def is_nearly_neutral(self, travel: float) -> bool:
@@ -134,33 +79,63 @@ class Part:
         """
         return scale
 
-    def with_keys(self, values: Mapping[str, Any], by_lane: Mapping[str, Floats]) -> Self:
-        """Return a copy with other values, of which some may be [lanes, 1] arrays."""
-        copy = dataclasses.replace(self, **{**values, **by_lane})
-        vars(copy)["_by_lane"] = (*vars(self).get("_by_lane", ()), *by_lane)
+    @property
+    def flower_config(self) -> dict[str, float]:
+        """What it has a user's own ClientApp add to plain local SGD."""
+        return {}
+
+    @cached_property
+    def parts(self) -> list["Part"]:
+        """All the parts within it, each after those within that one."""
+        inner = (part for held in self._held().values() for part in _each(held))
+        return [each for part in inner for each in (*part.parts, part)]
+
+    @cached_property
+    def own_keys(self) -> dict[str, Key]:
+        """Its keys, by their names in a strategy."""
+        return {self.key_prefix + name: key for name, key in self.declared_keys.items()}
+
+    def with_fields(self, **fields: Any) -> Self:
+        """Return a copy with other values, which are not checked."""
+        copy = self.model_copy(update=fields)
+        for cached in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[cached]
+        copy.__post_init__()
         return copy
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """Return it with these keys set, in all the parts that have them. Any may be [lanes, 1]."""
+        if all(map(values.keys().isdisjoint, [self.own_keys, *(p.own_keys for p in self.parts)])):
+            return self
+        fields = {key.attribute: values[n] for n, key in self.own_keys.items() if n in values}
+        for place, held in self._held().items():
+            changed = tuple(part.with_values(values) for part in _each(held))
+            fields[place] = changed if isinstance(held, tuple) else changed[0]
+        return self.with_fields(**fields)
 
     def at(self, lanes: Any) -> Self:
         """Return the part as these lanes see it."""
-        if not self._varying:
+        if not self._by_lane:
             return self
-
-        def chosen(value: Any) -> Any:
-            if isinstance(value, tuple):
-                return tuple(map(chosen, value))
-            return value.at(lanes) if isinstance(value, Part) else value[lanes]
-
-        return self.with_keys({name: chosen(getattr(self, name)) for name in self._varying}, {})
+        return self.with_values({name: values[lanes] for name, values in self._by_lane.items()})
 
     @cached_property
-    def _varying(self) -> list[str]:
-        def holds_varying(value: Any) -> bool:
-            if isinstance(value, tuple):
-                return any(map(holds_varying, value))
-            return isinstance(value, Part) and bool(value._varying)
+    def _by_lane(self) -> Arrays:
+        return {
+            name: value
+            for part in (self, *self.parts)
+            for name, key in part.own_keys.items()
+            if key.number_type and isinstance(value := getattr(part, key.attribute), np.ndarray)
+        }
 
-        holders = (f.name for f in dataclasses.fields(self) if holds_varying(getattr(self, f.name)))
-        return [*vars(self).get("_by_lane", ()), *holders]
+    def _held(self) -> dict[str, Any]:
+        """Return its internal fields that hold a part, or a tuple of them."""
+        fields = (name for name, field in type(self).model_fields.items() if field.exclude)
+        return {n: held for n in fields if isinstance(held := getattr(self, n), Part | tuple)}
+
+
+def _each(held: Any) -> tuple[Part, ...]:
+    return held if isinstance(held, tuple) else (held,)
 
 
 def is_zero(value: Any) -> bool:

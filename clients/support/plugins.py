@@ -1,6 +1,5 @@
 """Users' own code, named in a scenario as `file.py:Name`."""
 
-import dataclasses
 import re
 import traceback
 import uuid
@@ -77,24 +76,6 @@ def load(reference: str) -> Any:
         ]
         raise DataError(f"{path} defines no {name}. It defines: {', '.join(own) or 'nothing'}.")
     return getattr(module, name)
-
-
-def create(reference: str, base: Any, options: dict[str, Any], **given: Any) -> Any:
-    """Return an instance of a plugin class, whose annotated attributes are its scenario keys."""
-    cls = load(reference)
-    if not (isinstance(cls, type) and issubclass(cls, base)):
-        raise DataError(f"{reference} must be a subclass of fedbatch.{base.__name__}")
-    own = {
-        f.name.lower(): f.name for f in dataclasses.fields(load(reference)) if f.name not in given
-    }
-    if unknown := [key for key in options if key.lower() not in own]:
-        raise DataError(
-            f"{cls.__name__} has no key {unknown[0]}. It has: {', '.join(own.values()) or 'none'}."
-        )
-    try:
-        return cls(**given, **{own[key.lower()]: value for key, value in options.items()})
-    except TypeError as error:
-        raise DataError(f"{reference}: {error}") from None
 
 
 @contextmanager

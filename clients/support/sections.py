@@ -24,11 +24,11 @@ KeyPath = tuple[str | int, ...]
 Kind = TypeVar("Kind")
 
 TAG_MARK = "\0"
-"""Starts the tags that pydantic puts among the keys of an error's location."""
+"""The first character of the tags that pydantic puts among the keys of an error's location."""
 
 
 class KeyFault(ValueError):
-    """Raised by a section about one of its keys."""
+    """A fault in a key, which `path` leads to from the section or part that raises it."""
 
     def __init__(self, key: str | KeyPath, message: str) -> None:
         super().__init__(message)
@@ -104,9 +104,18 @@ def choose_or_plugin(kind: Any, choices: Iterable[str]) -> str:
     return choose(kind, choices, "kind")
 
 
-def expectation(message: str) -> str:
-    """Return the part of pydantic's message that says what a value should be."""
-    return message.removeprefix("Input ").split(", unable to")[0]
+def first_fault(errors: ValidationError) -> KeyFault:
+    """Return the first of pydantic's errors in our own words, with the path of its key."""
+    first = errors.errors()[0]
+    path = tuple(part for part in first["loc"] if not str(part).startswith(TAG_MARK))
+    if (cause := first.get("ctx", {}).get("error")) is not None:
+        return KeyFault(path + (cause.path if isinstance(cause, KeyFault) else ()), str(cause))
+    if first["type"] == "missing":
+        return KeyFault(path, "is required")
+    wanted = first["msg"].removeprefix("Input ").split(", unable to")[0]
+    if first["type"] == "model_type":
+        wanted = "should be a mapping of keys to values"
+    return KeyFault(path, f"{wanted}, not {str(first['input'])[:60]!r}")
 
 
 def word(*choices: str) -> Any:

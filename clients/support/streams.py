@@ -20,6 +20,9 @@ KEY_INCREMENTS = (0x9E3779B9, 0xBB67AE85)
 ROUNDS = 10
 WORD = 0xFFFFFFFF
 
+MAX_SAMPLE_INDEX = 2**32
+"""The most samples of a client, which the generator counts in one 32-bit word."""
+
 
 def problem_stream(seed: int | None) -> str:
     """Return the stream that draws a problem itself: its clients, its split and its first model."""

@@ -1,6 +1,7 @@
 """The interface of upload transforms."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
@@ -40,3 +41,15 @@ class Upload(Part):
     def outlasts_round(self) -> bool:
         """Whether a client's last message still counts in the rounds that it misses."""
         return False
+
+    @property
+    def has_feedback(self) -> bool:
+        """Whether it makes up for its own errors in later rounds."""
+        return False
+
+    def inside_feedback(self) -> Self:
+        """Return it as it works in an algorithm that makes up for its errors, as SCAFFOLD does."""
+        return self
+
+    def placed_over(self, current: Any, given: Mapping[str, Any]) -> Any:
+        return (*current, self)

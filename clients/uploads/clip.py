@@ -7,7 +7,7 @@ import numpy as np
 
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from clients.uploads.base import Upload
 
 
@@ -24,7 +24,7 @@ def clipped_scale(scale: float, bound: float, on_gradients: bool) -> float:
     return max(scale, 1 / bound) if on_gradients else scale
 
 
-class Clip(Upload, deterministic=True):
+class Clip(Upload, added_by="clip", deterministic=True):
     """Sends u·min(1, clip/‖u‖). On unlike clients this moves the fixed point, even without noise."""
 
     clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)

@@ -1,12 +1,13 @@
 """What all compressors share: the two kinds of error feedback."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
 from clients.support.errors import DataError
+from clients.support.keys import internal
 from clients.uploads.base import Upload
 
 
@@ -19,8 +20,8 @@ class Compressor(Upload):
     """
 
     feedback: Literal["none", "ef", "ef21"] = "none"
-    _inside_feedback: bool = False
-    """Says that the algorithm feeds the error back itself, as SCAFFOLD's variates do."""
+    must_contract: bool = internal(False)
+    """Whether the algorithm feeds the error back itself, which needs a contraction too."""
 
     def compress(self, message: Floats, client: Client) -> Floats:
         """Return Q of each lane's message."""
@@ -34,18 +35,24 @@ class Compressor(Upload):
     def outlasts_round(self) -> bool:
         return self.feedback == "ef21"
 
+    @property
+    def has_feedback(self) -> bool:
+        return self.feedback != "none"
+
+    def inside_feedback(self) -> Self:
+        return self.with_fields(feedback="none", must_contract=True)
+
     def init(self, x: Floats) -> Arrays:
         return {} if self.feedback == "none" else {"feedback": np.zeros_like(x)}
 
     def apply(self, message: Floats, state: Arrays, client: Client) -> Any:
         if self.feedback == "none":
-            return (self._contract if self._inside_feedback else self.compress)(message, client)
+            return (self._contract if self.must_contract else self.compress)(message, client)
         if self.feedback == "ef21":
             estimate = state["feedback"] + self._contract(message - state["feedback"], client)
             return estimate, {"feedback": estimate}
-        scale = (
-            client.message_scale
-        )  # what is owed is a change of the model, whatever the schedule does
+        # What is owed is a change of the model, whatever the schedule does.
+        scale = client.message_scale
         owed = message + state["feedback"] / scale
         sent = self._contract(owed, client)
         return sent, {"feedback": (owed - sent) * scale}

@@ -6,11 +6,11 @@ import numpy as np
 
 from clients.solvers.client import Client
 from clients.support.arrays import Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from clients.uploads.feedback import Compressor
 
 
-class QSGD(Compressor):
+class QSGD(Compressor, kind="qsgd"):
     """Rounds each |uⱼ|/‖u‖ at random to a multiple of 1/levels, without bias.
 
     From Alistarh et al., "QSGD: Communication-Efficient SGD via Gradient Quantization and Encoding".
@@ -32,7 +32,7 @@ class QSGD(Compressor):
         return itemsize + math.ceil(dim * (1 + self.levels.bit_length()) / 8)
 
 
-class Sign(Compressor, deterministic=True):
+class Sign(Compressor, kind="sign", deterministic=True):
     """Sends each coordinate's sign, times their mean magnitude. It is biased."""
 
     def compress(self, message: Floats, client: Client) -> Floats:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from clients.solvers.client import Client
 from clients.support.arrays import Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from clients.support.sections import KeyFault
 from clients.uploads.feedback import Compressor
 
@@ -20,14 +20,14 @@ class _Sparse(Compressor):
 
     def __post_init__(self) -> None:
         if self.k and self.share:
-            raise KeyFault("compress.share", "give k or share, and not both")
+            raise KeyFault(f"{self.key_prefix}share", "give k or share, and not both")
 
     def kept(self, dim: int) -> int:
         """Return how many coordinates are sent, by default a tenth."""
         return min(self.k or math.ceil(round((self.share or 0.1) * dim, 9)), dim)
 
 
-class TopK(_Sparse, deterministic=True):
+class TopK(_Sparse, kind="top_k", deterministic=True):
     """Keeps the k largest magnitudes. It is biased, and without feedback it can diverge."""
 
     def compress(self, message: Floats, client: Client) -> Floats:
@@ -37,7 +37,7 @@ class TopK(_Sparse, deterministic=True):
         return min(self.kept(dim) * (itemsize + _INDEX_BYTES), dim * itemsize)
 
 
-class RandK(_Sparse):
+class RandK(_Sparse, kind="rand_k"):
     """Keeps k coordinates at random, times dim/k. It is unbiased, and the seed gives the indices."""
 
     def compress(self, message: Floats, client: Client) -> Floats:

@@ -18,7 +18,6 @@ from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
 from fedbatch.metrics.metric import SUBOPTIMALITY
 from fedbatch.results.summary import ErrorParts, Row
 from fedbatch.tails.exact_law import MOST_CELLS
-from strategies.aggregators import Private
 
 
 def cell_row(
@@ -61,9 +60,7 @@ def cell_row(
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
         discarded=whole(costs.discarded),
-        privacy=spec.options["privacy"]
-        if isinstance(algorithm.aggregator.parts[0], Private)
-        else None,
+        privacy=algorithm.aggregator.privacy,
         dim=planned.info.dim,
         optimum=reference.optimum,
         least_risk=reference.risk,

@@ -72,21 +72,20 @@ def untuned_keys(cell: MeasuredCell) -> list[str]:
     """Return the keys that define a method and were not searched: for a user's, any number of its own."""
     if cell.planned.earlier_resolution:  # its values were tuned, if not in this run
         return []
-    blueprint = cell.planned.method.blueprint
+    method, algorithm = cell.planned.method, cell.planned.cell.spec.algorithm()
+    keys = algorithm.scenario_keys.items() if method.plugins else ()
     own = [
-        name
-        for name, key in blueprint.keys.items()
-        if key.number_type
-        and not (key.rules.tune or key.rules.fixed)
-        and cell.planned.method.plugins
+        name for name, key in keys if key.number_type and not (key.rules.tune or key.rules.fixed)
     ]
-    return [name for name in ("step", *blueprint.defining, *own) if name not in cell.done.tuned]
+    return [
+        name for name in ("step", *algorithm.defining_keys, *own) if name not in cell.done.tuned
+    ]
 
 
 def became(cell: MeasuredCell) -> str | None:
     """Return the simpler method that tuning has turned this one into, if it has."""
     spec, tuned, described = cell.planned.cell.spec, cell.done.tuned, cell.planned.info.description
-    if not tuned.keys() & set(cell.planned.method.blueprint.defining):
+    if not tuned.keys() & set(spec.algorithm().defining_keys):
         return None
     counts = spec.counts(described)
     travel = cell.done.step * (spec.H if counts is None else counts.max())

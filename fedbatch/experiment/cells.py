@@ -24,7 +24,7 @@ from fedbatch.metrics.metric import Metric, held_out_metrics
 from fedbatch.scenario.conditions import EvenWork, Faulty, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
 from strategies.algorithm import Algorithm
-from strategies.assembly.blueprint import assemble, set_option
+from strategies.assembly import assemble
 from strategies.federation.server import Server
 from strategies.samplers.base import ClientSampler
 from strategies.samplers.sampling import SAMPLERS
@@ -49,7 +49,10 @@ class RunSpec(BaseModel):
     weights: str
     x0: float | list[float] | None
     kind: str
-    options: dict[str, Any]
+    given: dict[str, Any]
+    """The strategy's other keys, as the scenario has them."""
+    values: dict[str, Any] = {}
+    """The keys that planning and tuning have set since."""
     schedule: Schedule
     output: str
     participants: int
@@ -116,11 +119,21 @@ class RunSpec(BaseModel):
         """Return the first model, which is the objective's own unless `x0` is given."""
         return np.zeros(len(described.start)) + (described.start if self.x0 is None else self.x0)
 
-    def recipe(self, by_lane: Arrays | None = None) -> Recipe:
-        return Recipe(self.kind, self.options, self.H, by_lane or {})
+    @property
+    def has_plugins(self) -> bool:
+        """Whether the algorithm or one of its parts is a user's."""
+        return bool(references([self.kind, self.given]))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The strategy's other keys as a scenario would have them, with the values that it runs with."""
+        assembly = assemble(self.kind, self.given)
+        now = assembly.algorithm.key_values | self.values
+        names = [*({} if self.has_plugins else assembly.usual), *assembly.given, *self.values]
+        return assembly.written({name: now[name] for name in names})
 
     def algorithm(self) -> Algorithm:
-        return assemble(self.recipe())
+        return assemble(self.kind, self.given).algorithm.with_values(self.values)
 
     def server(
         self,
@@ -131,8 +144,8 @@ class RunSpec(BaseModel):
         training_sets: TrainingSets | None = None,
     ) -> Server:
         """Return the server of some lanes, given each one's trial, `step` and other tuned keys."""
-        recipe = self.recipe({name: v[:, None] for name, v in by_lane.items() if name != "step"})
-        algorithm, sampler = assemble(recipe), self.sampler
+        values = self.values | {name: v[:, None] for name, v in by_lane.items() if name != "step"}
+        algorithm, sampler = self.algorithm().with_values(values), self.sampler
         first = Round(
             0,
             self.K,
@@ -148,7 +161,7 @@ class RunSpec(BaseModel):
         )
         return Server(
             algorithm,
-            recipe,
+            Recipe(self.kind, self.given, values),
             first,
             Availability(algorithm.sampler or sampler, self.dropout, sampler.present_stand_for_all),
             self.fault,
@@ -159,17 +172,12 @@ class RunSpec(BaseModel):
         )
 
     def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
-        """Return it with tuned keys set, by their dotted names. The step is no part of it."""
-        schedule, options = self.schedule, dict(self.options)
-        for name, value in values.items():
-            if name == "schedule":
-                schedule = Schedule(**value, warmup=schedule.warmup)
-            elif name != "step":
-                set_option(options, name, value)
-        spec = self.model_copy(update={"options": options})
-        if "warmup" in values:
-            schedule = replace(schedule, warmup=spec.algorithm().warmup)
-        return spec.model_copy(update={"schedule": schedule})
+        """Return it with these keys set. The step is no part of it."""
+        keys = {name: v for name, v in values.items() if name not in ("step", "schedule")}
+        spec = self.model_copy(update={"values": self.values | keys})
+        schedule = Schedule(**values["schedule"]) if "schedule" in values else self.schedule
+        warmup = spec.algorithm().warmup if keys else self.schedule.warmup
+        return spec.model_copy(update={"schedule": replace(schedule, warmup=warmup)})
 
 
 class Cell(BaseModel):
@@ -297,7 +305,7 @@ class Job:
         """
         spec, schedule = self.spec, self.spec.schedule
         knows_K = schedule.kind not in ("constant", "inverse") or schedule.warmup
-        if self.scores_only or knows_K or references([spec.kind, spec.options]):
+        if self.scores_only or knows_K or spec.has_plugins:
             return None
         if (
             not spec.problem.objective.traits.is_expensive
@@ -332,12 +340,7 @@ class Job:
 
 def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int) -> int:
     """Return about how many numbers the server holds for each lane."""
-    try:
-        state = sum(
-            values.size for values in algorithm.first_client_state(np.zeros((1, dim))).values()
-        )
-    except Exception:  # a user's `init` is blamed when it runs
-        state = 0
+    state = algorithm.client_state_size(dim)
     messages = 0 if algorithm.aggregation.sums_suffice(everyone=False) else dim
     drawn = participants < M or not algorithm.has("deterministic")
     return dim + min(M, participants * K) * state + participants * messages + M * drawn

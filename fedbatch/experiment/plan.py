@@ -26,7 +26,6 @@ from clients.support.user_code import (
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
 from fedbatch.base.numbers import counted
-from fedbatch.experiment import conflicts
 from fedbatch.experiment.cells import Cell, by_content
 from fedbatch.experiment.metric_choice import with_held_out_defaults
 from fedbatch.experiment.planned import PlannedCell, plan_cells
@@ -243,5 +242,5 @@ def _warnings(planned: PlannedCell) -> list[str]:
     return [
         *(w for info in planned.infos for w in info.warnings),
         *([leftover] if used < T else []),
-        *conflicts.warnings(spec, planned.info.description),
+        *spec.algorithm().remarks,
     ]

@@ -12,19 +12,18 @@ from clients.support.files import digest
 from clients.support.memory import require_memory
 from clients.support.sections import KeyFault
 from clients.support.user_code import digests_with_dependencies
-from fedbatch.experiment import conflicts
 from fedbatch.experiment.cells import Cell, RunSpec, lane_width
 from fedbatch.experiment.metric_choice import check_metrics, ranked_by, tuned_for
 from fedbatch.experiment.probe import probe
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.experiment.rare_runs import require_estimable
 from fedbatch.experiment.search import search_of
+from fedbatch.experiment.setting import setting_of
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric
 from fedbatch.scenario.methods import Method, TheoremStep
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
-from strategies.algorithm import Algorithm, Constants
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
     for info in infos:
         _check_start(scenario, info)
         _check_held_out(info)
-        conflicts.check_work(scenario, info.M)
+        _check_work(scenario, info.M)
     check_metrics(scenario, infos[0].description)
     measuring = digests_with_dependencies(scenario.metric_files)
     planned = []
@@ -70,7 +69,6 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
         try:
             own = {file: digest(file) for file in method.files}
             with plugins.blaming(own):
-                method.blueprint.checked()  # loads the files, and says what is wrong with them
                 cell = _cell(method, scenario, infos, measuring | digests_with_dependencies(own))
             if method.plugins and (fault := probe(cell.spec, infos[0].description)):
                 raise DataError(fault)
@@ -88,13 +86,13 @@ def _cell(
     method: Method, scenario: Scenario, infos: list[ProblemInfo], digests: dict[str, str]
 ) -> Cell:
     info, (H, K) = infos[0], scenario.budget
-    algorithm, options = _algorithm(method, scenario, info)
+    algorithm = method.assembly.algorithm
     participants = scenario.participants(info.M)
     # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
     lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
     lanes = 2 if scenario.objective.traits.is_expensive else 32
     require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
-    per_round = algorithm.samples_per_round(H)
+    per_round = algorithm.samples_per_round(H, H * K)
     step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)
     spec = RunSpec(
         problem=info.problem,
@@ -102,7 +100,7 @@ def _cell(
         weights=scenario.weights,
         x0=scenario.x0,
         kind=method.strategy,
-        options=options,
+        given=method.options,
         schedule=replace(schedule, warmup=algorithm.warmup),
         output=method.output or output,
         participants=participants,
@@ -116,14 +114,15 @@ def _cell(
         fault=scenario.faulty if scenario.faulty and scenario.faulty.count else None,
         everyone=not algorithm.sampler and scenario.has_everyone(info.M),
     )
-    spec = conflicts.settled(spec, info.description, scenario)
+    fixed = None if method.is_tuned or not isinstance(method.step, float) else method.step
+    spec = spec.with_values(algorithm.settled(setting_of(spec, info, H, fixed)))
     needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (
         method.step == "theory" and not info.reference.mu
     )
     return Cell(
         specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
         step=step,
-        search=search_of(method, algorithm, scenario, info.description),
+        search=search_of(method, scenario, info.description),
         tuned_for=tuned_for(scenario, info.description),
         metric=ranked_by(scenario, info.description),
         statistic=scenario.statistic,
@@ -134,19 +133,6 @@ def _cell(
         every_gradient=needs_gradients or not scenario.has_rows,
         twins=scenario.stability,
     )
-
-
-def _algorithm(
-    method: Method, scenario: Scenario, info: ProblemInfo
-) -> tuple[Algorithm, dict[str, Any]]:
-    """Return the algorithm, and its keys with those that the problem settles."""
-    blueprint, H = method.blueprint, scenario.budget[0]
-    values = blueprint.checked()
-    constants = Constants(info.reference.mu, scenario.objective.traits.ridge)
-    step = method.step if isinstance(method.step, float) and not method.is_tuned else None
-    values |= blueprint.build(values, H).for_problem(constants, step)
-    shown = {} if method.plugins else method.defaults
-    return blueprint.build(values, H), blueprint.options(shown | values)
 
 
 def _step(
@@ -187,6 +173,13 @@ def _check_start(scenario: Scenario, info: ProblemInfo) -> None:
     if isinstance(scenario.x0, list) and len(scenario.x0) != info.dim:
         last = ", the intercept last" if info.preparation and info.preparation.intercept else ""
         raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
+
+
+def _check_work(scenario: Scenario, M: int) -> None:
+    if isinstance(scenario.work, tuple) and len(scenario.work) != M:
+        raise DataError(
+            f"lists {len(scenario.work):,} sample counts, and there are {M:,} clients", "work"
+        )
 
 
 def _check_held_out(info: ProblemInfo) -> None:

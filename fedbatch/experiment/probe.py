@@ -60,7 +60,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
     for stage, pair in enumerate(zip(together, alone, strict=True)):
         if _differ(*pair):
             parts = (
-                [*algorithm.aggregator.parts, algorithm.server]
+                [*algorithm.aggregator.parts, algorithm.aggregator, algorithm.server]
                 if stage % 2
                 else [algorithm.solver, *algorithm.uploads]
             )

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from clients.protocol.replies import Description
+from clients.support.keys import Key, Tuned, UsualRange
 from fedbatch.experiment.search_space import Axis, Search
-from fedbatch.scenario.methods import Method, StepGrid, StepRange
+from fedbatch.scenario.methods import Method, TunedStep
 from fedbatch.scenario.schema import Scenario
 from strategies.algorithm import Algorithm
-from strategies.assembly.keys import Searched
 
 _STEP_OCTAVES, _LIKELY_OCTAVES = (-18, 9), (-10, 2)
 """The step's range and its likely part, in powers of two from the step that suits the method."""
@@ -18,15 +18,16 @@ _OCTAVES_BEYOND = 20
 _RUNS_A_TRIAL, _FEWEST_RUNS, _DEAR_RUNS_A_TRIAL = 60, 480, 44
 
 
-def search_of(
-    method: Method, algorithm: Algorithm, scenario: Scenario, described: Description
-) -> Search | None:
+def search_of(method: Method, scenario: Scenario, described: Description) -> Search | None:
     """Return the strategy's search, if it has a key to tune."""
+    assembly = method.assembly
+    algorithm = assembly.algorithm
     curvature = float(np.mean(described.curvature))
     curvature = 2.0 ** round(math.log2(curvature)) if 1e-200 < curvature < 1e200 else 1.0
     axes = [_step_axis(method, algorithm, curvature)] if method.tunes_step else []
     axes += [
-        _axis(name, found, curvature) for name, found in method.searched(scenario.tune).items()
+        _axis(name, algorithm.scenario_keys[name], assembly.defaults[name], found, curvature)
+        for name, found in method.searched(scenario.tune).items()
     ]
     if len(method.schedules) > 1:
         grid = tuple(schedule.model_dump() for schedule in method.schedules)
@@ -56,28 +57,28 @@ def tuning_budget(scenario: Scenario) -> int:
 
 
 def _step_axis(method: Method, algorithm: Algorithm, curvature: float) -> Axis:
-    if isinstance(step := method.step, StepGrid):
-        return Axis(name="step", grid=tuple(sorted(set(step.grid))))
-    if isinstance(step, StepRange):
-        return Axis(name="step", low=step.range[0], high=step.range[1])
+    if isinstance(step := method.step, TunedStep):
+        low, high = step.range or (0.0, 0.0)
+        return Axis(name="step", low=low, high=high, grid=tuple(sorted(set(step.grid or ()))))
     unit = round(math.log2(algorithm.likely_step(curvature)))
     low, high, *likely = (2.0 ** (unit + each) for each in (*_STEP_OCTAVES, *_LIKELY_OCTAVES))
     return Axis(name="step", low=low, high=high, likely=tuple(likely), beyond=_OCTAVES_BEYOND)
 
 
-def _axis(name: str, searched: Searched, curvature: float) -> Axis:
-    key, factor = searched.key, curvature if searched.unit == "curvature" else 1
-    bounds, low, high = key.rules.bounds, searched.low * factor, searched.high * factor
-    ends = (searched.grid[0], searched.grid[-1]) if searched.grid else (low, high)
+def _axis(name: str, key: Key, default: Any, tuned: Tuned[Any], curvature: float) -> Axis:
+    is_usual, bounds, grid = isinstance(tuned, UsualRange), key.bounds, tuned.grid or ()
+    unit = curvature if is_usual and key.rules.unit == "curvature" else 1
+    low, high = (end * unit for end in tuned.range or (0.0, 0.0))
+    ends = (grid[0], grid[-1]) if grid else (low, high)
     axis = Axis(
         name=name,
         low=low,
         high=high,
-        grid=searched.grid,
+        grid=grid,
         scale="momentum" if bounds.get("lt") == 1 and low >= 0 else "log" if low > 0 else "linear",
         whole=key.number_type is int,
         by_lane=key.rules.by_lane and key.number_type is float,
-        scales_step=key.rules.scales_step and not searched.grid,
+        scales_step=key.rules.scales_step and not grid,
         open_ends=tuple(
             bool(key.number_type) and end != bounds.get(b)
             for end, b in zip(ends, ("ge", "le"), strict=True)
@@ -88,10 +89,10 @@ def _axis(name: str, searched: Searched, curvature: float) -> Axis:
         """Return the value if the search may take it, and else the nearest that it may."""
         if not (key.number_type and isinstance(value, int | float)):
             return value if value in axis.grid else axis.value(sum(axis.ends) / 2)
-        if searched.usual and math.isfinite(value):
+        if is_usual and math.isfinite(value):
             return key.number_type(value)
         value = min(max(value, ends[0]), ends[1])
         return min(axis.grid, key=lambda item: abs(item - value), default=key.number_type(value))
 
-    plain = key.default if key.rules.off is None else key.rules.off
-    return axis.model_copy(update={"default": nearest(key.default), "plain": nearest(plain)})
+    plain = default if key.rules.off is None else key.rules.off
+    return axis.model_copy(update={"default": nearest(default), "plain": nearest(plain)})

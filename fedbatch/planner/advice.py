@@ -19,7 +19,6 @@ from fedbatch.planner.evaluator import Evaluator
 from fedbatch.planner.quantiles import LEAST_TRIALS_DELTA, Candidate
 from fedbatch.planner.search import BudgetSearch, Goal
 from fedbatch.scenario.source import Source
-from strategies.aggregators import Private
 
 
 def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
@@ -42,7 +41,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
         raise source.error(
             "work", "the planner searches H itself, so it takes no list. Use by_size or lognormal."
         )
-    if any(isinstance(cell.spec.algorithm().aggregator.parts[0], Private) for cell in plan.cells):
+    if any(cell.spec.algorithm().aggregator.privacy for cell in plan.cells):
         raise source.error(
             "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
         )
@@ -98,12 +97,10 @@ def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
     """Return the scenario's distinct algorithms, without the keys that the search chooses."""
     methods: dict[str, Any] = {}
     for planned in plan.planned_cells:
-        keys = planned.method.model_dump(
-            exclude={"label", "step", "sync_every"}, exclude_defaults=True
+        keys = planned.method.model_dump(exclude={"label", "step"}, exclude_defaults=True)
+        keys = planned.cell.spec.algorithm().without_budget(
+            keys | {"kind": planned.method.strategy}
         )
-        keys["kind"] = planned.method.strategy
-        if keys["kind"] == "minibatch" and not keys.get("pooled"):
-            keys["kind"] = "batched_fl"
         methods.setdefault(repr(keys), keys)
     return _variant(plan, T, 1, list(methods.values())).planned_cells
 

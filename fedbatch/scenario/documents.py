@@ -1,6 +1,5 @@
 """YAML text to plain data with canonical keys, remembering the line of each."""
 
-import dataclasses
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from clients.data.in_memory import are_rows
+from clients.support.keys import Keyed
 from clients.support.plugins import register
 from clients.support.sections import KeyPath, canonical
 from fedbatch.base.errors import InputError
@@ -44,7 +44,7 @@ def from_python(value: Any, key: str = "") -> Any:
         return register(value)
     if isinstance(value, Mapping):
         plain = {canonical_key(k): from_python(item, canonical_key(k)) for k, item in value.items()}
-        if dataclasses.is_dataclass(value.get("kind")) and isinstance(plain["kind"], dict):
+        if isinstance(value.get("kind"), Keyed):
             return plain.pop("kind") | plain
         return plain
     if are_rows(value):
@@ -54,20 +54,10 @@ def from_python(value: Any, key: str = "") -> Any:
         return {"path": items} if key == "data" and value and all(map(are_rows, value)) else items
     if hasattr(value, "__fspath__"):
         return str(value)
-    if isinstance(value, type) or (callable(value) and not dataclasses.is_dataclass(value)):
+    if isinstance(value, Keyed):
+        return {"kind": register(value), **from_python(value.changed_keys)}
+    if callable(value):
         return register(value)
-    if dataclasses.is_dataclass(
-        value
-    ):  # a part, whose keys count as given unless they are defaults
-        fields = (
-            f
-            for f in dataclasses.fields(value)
-            if isinstance(getattr(value, f.name), int | float | str)
-        )
-        keys = {
-            f.name: getattr(value, f.name) for f in fields if getattr(value, f.name) != f.default
-        }
-        return {"kind": register(value), **from_python(keys)}
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -11,7 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from clients.support.parts import REQUIRED, Part
+from clients.support.keys import Tuned, is_search
+from clients.support.parts import Part
 from clients.support.plugins import references, split_reference
 from clients.support.sections import (
     TAG_MARK,
@@ -29,12 +30,10 @@ from clients.support.sections import (
 )
 from fedbatch.scenario.metrics import RankingMetric
 from strategies import ALIASES, built_in
-from strategies.assembly.blueprint import ADDITIONS, CHOICES, Blueprint
-from strategies.assembly.keys import Searched, is_search, keys_of
+from strategies.assembly import Assembly, assemble
+from strategies.assembly.places import ADDITIONS, CHOICES
 
 _KINDS = (*built_in(), *ALIASES)
-_RARE = ("warmup", "weight_decay", "server_step", "prox")
-"""Are left out of a scenario that is written out, while they do nothing."""
 
 
 class PlainSchedule(Section):
@@ -65,32 +64,25 @@ class TheoremStep(Section):
         return self
 
 
-class StepRange(Section):
-    range: tuple[Positive, Positive]
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.range[0] >= self.range[1]:
-            raise ValueError(f"the range from {self.range[0]:g} to {self.range[1]:g} is empty")
-        return self
-
-
-class StepGrid(Section):
-    grid: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=1000)]
-
-
-def _form(value: Any) -> str:
-    """Return which member of a union a step or a schedule is."""
-    keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", ())
-    tuned = isinstance(value, str) and is_search(value)
-    forms = (form for form in ("range", "grid", "theorem") if form in keys)
-    return TAG_MARK + next(forms, "tune" if tuned else "theorem" if keys else "plain")
+class TunedStep(Tuned[Positive]):
+    pass
 
 
 def _forms(**members: Any) -> Any:
+    """Return a union whose member is picked by a value's keys: `tuned`, `theorem`, `tune` or `plain`."""
+
     def form(value: Any) -> str:
-        found = _form(value)
-        return found if found.removeprefix(TAG_MARK) in members else TAG_MARK + "plain"
+        keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", {})
+        found = (
+            "tuned"
+            if {"range", "grid"} & keys.keys()
+            else "theorem"
+            if keys
+            else "tune"
+            if is_search(value)
+            else ""
+        )
+        return TAG_MARK + (found if found in members else "plain")
 
     tagged = tuple(Annotated[member, Tag(TAG_MARK + name)] for name, member in members.items())
     return Annotated[Union[tagged], Discriminator(form)]  # noqa: UP007
@@ -121,21 +113,21 @@ else:
     Schedule = one_kind_of(PlainSchedule, InverseSchedule)
 
 
-class ScheduleGrid(Section):
-    grid: Annotated[tuple[Schedule, ...], Field(min_length=1, max_length=20)]
+class TunedSchedule(Tuned[Schedule]):
+    pass
 
 
 if TYPE_CHECKING:
-    Schedules = Schedule | ScheduleGrid | Literal["tune"]
-    Step = float | Literal["tune", "theory"] | TheoremStep | StepRange | StepGrid
+    Schedules = Schedule | TunedSchedule | Literal["tune"]
+    Step = float | Literal["tune", "theory"] | TheoremStep | TunedStep
     Output = str
     Statistic = float | str
     TunedKeys = str
 else:
-    Schedules = _forms(plain=Schedule, grid=ScheduleGrid, tune=word("tune"))
+    Schedules = _forms(plain=Schedule, tuned=TunedSchedule, tune=word("tune"))
     PlainStep = either(Positive | Literal["tune", "theory"], "a positive number, tune or theory")
     Step = Annotated[
-        _forms(plain=PlainStep, theorem=TheoremStep, range=StepRange, grid=StepGrid),
+        _forms(plain=PlainStep, theorem=TheoremStep, tuned=TunedStep),
         BeforeValidator(_bare_theory),
     ]
     Output = word("last", "average", "weighted")
@@ -162,16 +154,17 @@ class Tune(Section):
 
 def _add_keys_of_parts(schema: dict[str, Any]) -> None:
     """Add to a JSON Schema the keys that some built-in strategy takes."""
+    properties = schema["properties"]
     parts: list[Part] = [part for cls in built_in().values() for part in (cls(), *cls().parts)]
     for name, choice in CHOICES.items():
-        schema["properties"][name] = {
-            "anyOf": [{"enum": list(choice.kinds)}, {"type": ["string", "object"]}]
-        }
-        parts += [] if choice.nested else [cls() for cls in choice.kinds.values()]
-    schema["properties"]["privacy"] = {"type": "object"}
-    for part in (*parts, *(added.part for added in ADDITIONS.values() if not added.prefix)):
-        for name, key in keys_of(part).items():
-            schema["properties"].setdefault(name, key.json_schema)
+        properties[name] = {"anyOf": [{"enum": list(choice.kinds)}, {"type": ["string", "object"]}]}
+        parts += [] if choice.place.nested else [cls() for cls in choice.kinds.values()]
+    for name, (_, cls) in ADDITIONS.items():
+        properties[name] = (
+            key.json_schema if (key := cls.declared_keys.get(name)) else {"type": "object"}
+        )
+    for name, key in (item for part in parts for item in part.own_keys.items()):
+        properties.setdefault(name, key.json_schema)
 
 
 class Method(Section):
@@ -209,12 +202,13 @@ class Method(Section):
         return [found[0] for reference in self.plugins if (found := split_reference(reference))]
 
     @property
-    def blueprint(self) -> Blueprint:
-        return Blueprint.of(self.strategy, self.options)
+    def assembly(self) -> Assembly:
+        """Its algorithm and checked keys. This loads a user's code."""
+        return assemble(self.strategy, self.options)
 
     @property
     def tunes_step(self) -> bool:
-        return self.step == "tune" or isinstance(self.step, StepRange | StepGrid)
+        return self.step == "tune" or isinstance(self.step, TunedStep)
 
     @property
     def schedules(self) -> tuple[Schedule, ...]:
@@ -224,7 +218,11 @@ class Method(Section):
                 PlainSchedule(kind=kind)
                 for kind in get_args(PlainSchedule.model_fields["kind"].annotation)
             )
-        return self.schedule.grid if isinstance(self.schedule, ScheduleGrid) else (self.schedule,)
+        return (
+            (self.schedule.grid or ())
+            if isinstance(self.schedule, TunedSchedule)
+            else (self.schedule,)
+        )
 
     @property
     def is_tuned(self) -> bool:
@@ -232,53 +230,35 @@ class Method(Section):
         values += [inner for value in values if isinstance(value, dict) for inner in value.values()]
         return self.tunes_step or len(self.schedules) > 1 or any(map(is_search, values))
 
-    def searched(self, tune: Tune) -> dict[str, Searched]:
+    def searched(self, tune: Tune) -> dict[str, Tuned[Any]]:
         """Return the keys to be tuned, besides the step and the schedule."""
-        return self.blueprint.searched(defining=self.tunes_step and tune.keys == "all")
+        return self.assembly.searched(defining=self.tunes_step and tune.keys == "all")
 
     @property
     def is_deterministic(self) -> bool:
-        """Says that it is known to draw no random numbers of its own."""
-        return not self.plugins and self.blueprint.build(self.blueprint.checked()).has(
-            "deterministic"
-        )
+        """Whether it is known to draw no random numbers of its own."""
+        return not self.plugins and self.assembly.algorithm.has("deterministic")
 
     @property
     def departures(self) -> dict[str, Any]:
         """The other keys that are not at their defaults, for a label."""
         if self.plugins:
             return {name: _in_words(value) for name, value in self.options.items()}
-        blueprint = self.blueprint
-        keys, values = blueprint.keys, self._given
+        assembly = self.assembly
+        given, defaults = assembly.given, assembly.defaults
+        names = sorted(defaults, key="momentum".__ne__)  # the order of labels in stored results
         changed = {
-            name: values[name]
-            for name in sorted(keys, key="momentum".__ne__)
-            if values.get(name, keys[name].default) != keys[name].default
+            name: given[name] for name in names if given.get(name, defaults[name]) != defaults[name]
         }
-        return {name: _in_words(value) for name, value in blueprint.options(changed).items()}
-
-    @property
-    def _given(self) -> dict[str, Any]:
-        blueprint = self.blueprint
-        return blueprint.checked() | {
-            n.lower(): v for n, v in blueprint.given.items() if is_search(v)
-        }
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        """Has the defaults that say something, by their dotted names."""
-        return {
-            name: key.default
-            for name, key in self.blueprint.keys.items()
-            if not (key.rules.on_request and name in _RARE) and key.default not in (None, REQUIRED)
-        }
+        return {name: _in_words(value) for name, value in assembly.written(changed).items()}
 
     def written_out(self, tune: Tune) -> dict[str, Any]:
         """Return the other keys, with their defaults."""
         if self.plugins:
             return self.options
-        return self.blueprint.options(
-            self.defaults | dict.fromkeys(self.searched(tune), "tune") | self._given
+        assembly = self.assembly
+        return assembly.written(
+            assembly.usual | dict.fromkeys(self.searched(tune), "tune") | assembly.given
         )
 
     @model_validator(mode="before")
@@ -293,15 +273,14 @@ class Method(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.plugins:
-            self.blueprint.build(self.blueprint.checked())
+            assemble(self.strategy, self.options)
+        theorems = "" if is_plugin(self.kind) else built_in()[self.strategy].theorems
         if isinstance(self.step, TheoremStep):
             self.refuse(["schedule"], "beside a theorem's step, which brings its own")
-            if self.strategy not in (
-                ("fedavg",) if self.step.is_local else ("batched_fl", "minibatch")
-            ):
-                theorems = "10 and 11 are for local SGD, and 3, 4, 6 and 8 for minibatch SGD"
-                raise KeyFault("step.theorem", f"does not cover {self.kind}: {theorems}")
-        if self.step == "theory" and self.strategy not in ("batched_fl", "minibatch"):
+            if theorems != ("local" if self.step.is_local else "minibatch"):
+                cover = "10 and 11 are for local SGD, and 3, 4, 6 and 8 for minibatch SGD"
+                raise KeyFault("step.theorem", f"does not cover {self.kind}: {cover}")
+        if self.step == "theory" and theorems != "minibatch":
             raise KeyFault(
                 "step",
                 f"the theory gives no step for {self.kind}. Use tune, a number, or {{kind: theory, theorem: 10}}.",

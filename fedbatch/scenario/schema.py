@@ -17,6 +17,7 @@ from clients.support.sections import (
     one_or_several,
     word,
 )
+from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALITY, Metric
 from fedbatch.scenario.conditions import ClientSampling, EvenWork, Faulty, Work
@@ -25,8 +26,6 @@ from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
 from fedbatch.scenario.problem import Problem, ProblemKeys
 from strategies.samplers.sampling import SAMPLERS
 
-MAX_SAMPLE_INDEX = 2**32
-"""The most samples of a client, which the generator counts in one 32-bit word."""
 _HEAVIEST_WITH_A_MEAN = 4
 """The tail index of noise at and below which an error, being a square, has no variance."""
 _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
@@ -254,17 +253,8 @@ class Scenario(ProblemKeys):
             )
         if not H * K:
             raise KeyFault(given[0], f"cannot exceed T ({self.T})")
-        for index, method in enumerate(self.strategies):
-            keys = (
-                method.blueprint.checked()
-                if method.kind == "minibatch" and not method.plugins
-                else {}
-            )
-            pool = self.M if keys.get("pooled") and self.M else 1
-            if H * K * pool > MAX_SAMPLE_INDEX:
-                raise KeyFault(given[0], f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
-            if (keys.get("sync_every") or 0) > H * K:
-                raise KeyFault(("strategies", index, "sync_every"), f"cannot exceed T ({H * K})")
+        if H * K > MAX_SAMPLE_INDEX:
+            raise KeyFault(given[0], f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
 
     def _check_strategies(self) -> None:
         labels = self.labels

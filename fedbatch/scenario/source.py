@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from clients.support.errors import suggestion
 from clients.support.plugins import is_object, split_reference
-from clients.support.sections import TAG_MARK, KeyFault, KeyPath, canonical, expectation, is_plugin
+from clients.support.sections import KeyPath, canonical, first_fault, is_plugin
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
@@ -76,17 +76,8 @@ class Source:
         try:
             return Scenario.model_validate(self.data)
         except ValidationError as errors:
-            first = errors.errors()[0]
-        path = tuple(part for part in first["loc"] if not str(part).startswith(TAG_MARK))
-        cause = first.get("ctx", {}).get("error")
-        if cause is not None:
-            raise self.error(path + (cause.path if isinstance(cause, KeyFault) else ()), str(cause))
-        if first["type"] == "missing":
-            raise self.error(path, "is required")
-        wanted = expectation(first["msg"])
-        if first["type"] == "model_type":
-            wanted = "should be a mapping of keys to values"
-        raise self.error(path, f"{wanted}, not {str(first['input'])[:60]!r}")
+            fault = first_fault(errors)
+        raise self.error(fault.path, str(fault))
 
     def with_value(self, path: KeyPath, value: Any, place: str, folder: Path) -> "Source":
         """Return a copy with the key at `path` set, or at its default for None."""

@@ -14,7 +14,6 @@ from clients.cohorts.cohort import Cohort
 from clients.protocol.turns import Turns
 from clients.support.arrays import Floats
 from clients.support.noise import HEAVY_TAILED
-from clients.support.plugins import references
 from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.cells import Job, RunSpec
 from fedbatch.experiment.problems.problem_info import ProblemInfo
@@ -76,7 +75,7 @@ def final_law(
     alike = (
         spec.schedule.is_constant
         and spec.output != "weighted"
-        and not references([spec.kind, spec.options])  # a user's part may look at the round
+        and not spec.has_plugins  # a user's part may look at the round
     )
     products = 6 * np.log2(spec.K) if alike else 4 * spec.K
     operations = rounds.operations * (1 if alike else spec.K) + products * rounds.size**3 / 8

@@ -1,5 +1,6 @@
 """The interface of aggregators."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import numpy as np
 from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats, checked, rows_of
 from clients.support.errors import DataError
+from clients.support.keys import internal
 from clients.support.parts import Part
 from clients.support.state import call_part, named
+from clients.uploads import Upload
 from strategies.aggregators.inbox import Inbox
 
 
@@ -70,15 +73,23 @@ class Aggregator(Part):
         return scheduled
 
     @property
-    def parts(self) -> list["Aggregator"]:
-        """This aggregator, after any that it wraps."""
-        return [self]
+    def client_half(self) -> tuple[Upload, ...]:
+        """What each client must do to its message for this aggregator, after its other uploads."""
+        return ()
+
+    @property
+    def privacy(self) -> dict[str, Any] | None:
+        """The keys of the differential privacy that it gives, if it gives any."""
+        return None
+
+    def require_keys(self) -> None:
+        """Raise `KeyFault` for a key that it needs where no scenario settles it."""
 
 
 class Wrapper(Aggregator):
     """An aggregator around another. A subclass overrides the stage that it changes."""
 
-    inner: Aggregator = Aggregator()
+    inner: Aggregator = internal(Aggregator())
 
     def init(self, x: Floats) -> Arrays:
         return self.inner.init(x)
@@ -99,5 +110,15 @@ class Wrapper(Aggregator):
         return self.inner.pace(scheduled)
 
     @property
-    def parts(self) -> list[Aggregator]:
-        return [*self.inner.parts, self]
+    def client_half(self) -> tuple[Upload, ...]:
+        return self.inner.client_half
+
+    @property
+    def privacy(self) -> dict[str, Any] | None:
+        return self.inner.privacy
+
+    def require_keys(self) -> None:
+        self.inner.require_keys()
+
+    def placed_over(self, current: Any, given: Mapping[str, Any]) -> Any:
+        return self.with_fields(inner=current)

@@ -5,7 +5,7 @@ from clients.support.arrays import Arrays, Floats
 from strategies.aggregators.base import Aggregator
 
 
-class Mean(Aggregator, plain=True, linear=True, deterministic=True, fuses=True):
+class Mean(Aggregator, kind="mean", plain=True, linear=True, deterministic=True, fuses=True):
     """Returns Σ wᵢuᵢ. Clients usually work it out themselves, and send no single message."""
 
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:

@@ -6,7 +6,9 @@ import numpy as np
 
 from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
+from clients.support.sections import KeyFault
+from clients.support.setting import Setting
 from clients.uploads.clip import clipped
 from strategies.aggregators.screening import Screening
 
@@ -28,26 +30,44 @@ class Robust(Screening):
     def fewest_clients(self, f: int) -> int:
         return 2 * f + 1
 
+    def settle(self, setting: Setting) -> dict[str, Any]:
+        setting.require_equal_weights("aggregate")
+        f = setting.faulty if self.f is None else self.f
+        if setting.participants < (needed := self.fewest_clients(f)):
+            raise KeyFault(
+                "aggregate",
+                f"needs at least {needed} clients in a round to bear f = {f} faulty ones, "
+                f"and has {setting.participants}",
+            )
+        return {"f": f}
+
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Any:
         f = min(self.f or 0, (len(messages) - 1) // 2)
         return self.rule(_mixed(messages, f) if self.nnm else messages, f, state)
 
 
-class Median(Robust, deterministic=True):
+class Median(Robust, kind="median", deterministic=True):
     """Takes each coordinate's median. From Yin et al., "Byzantine-Robust Distributed Learning"."""
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Floats:
         return _trimmed(messages, (len(messages) - 1) // 2)
 
 
-class TrimmedMean(Robust, deterministic=True):
+class TrimmedMean(Robust, kind="trimmed_mean", deterministic=True):
     """Drops each coordinate's f largest and f smallest, and averages the rest. Also from Yin et al."""
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Floats:
         return _trimmed(messages, f)
 
+    def require_keys(self) -> None:
+        if self.f is None:
+            raise KeyFault(
+                "aggregate",
+                "trimmed_mean needs f, the number of faulty nodes to bear, or it trims nothing",
+            )
 
-class Krum(Robust, deterministic=True):
+
+class Krum(Robust, kind="krum", deterministic=True):
     """Takes the message whose n − f − 2 nearest others are the nearest.
 
     From Blanchard et al., "Machine Learning with Adversaries".
@@ -64,7 +84,7 @@ class Krum(Robust, deterministic=True):
         return messages[np.argmin(scores, axis=0), np.arange(messages.shape[1])]
 
 
-class GeometricMedian(Robust, deterministic=True):
+class GeometricMedian(Robust, kind="geometric_median", deterministic=True):
     """Takes 20 of Weiszfeld's steps from the median. From Pillutla et al., "Robust Aggregation"."""
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Floats:
@@ -76,7 +96,7 @@ class GeometricMedian(Robust, deterministic=True):
         return np.where(floor[:, None] > 0, centre, start)
 
 
-class CenteredClip(Robust, deterministic=True):
+class CenteredClip(Robust, kind="centered_clip", deterministic=True):
     """Moves last round's aggregate v by the mean of clip(uᵢ − v, radius).
 
     From Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimization".

@@ -4,13 +4,13 @@ import math
 
 from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from clients.uploads.clip import clipped, clipped_scale
 from strategies.aggregators.base import Wrapper
 from strategies.aggregators.inbox import Inbox
 
 
-class ServerClip(Wrapper, deterministic=True):
+class ServerClip(Wrapper, added_by="server_clip", deterministic=True):
     """Shortens the aggregate to `server_clip`, before any step multiplies it.
 
     This tames heavy tails, and unlike clipping each client it leaves the fixed point where it was.

@@ -11,6 +11,7 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support import streams
 from clients.support.arrays import Floats, rows_of, split_like
+from clients.support.keys import REQUIRED, internal
 from clients.support.sections import NonNegative, Section
 from strategies.aggregators.base import Wrapper
 from strategies.aggregators.inbox import Inbox
@@ -108,7 +109,7 @@ class Alie(Fault):
 class Forged(Wrapper):
     """An aggregator that gets the faulty clients' messages in place of the true ones."""
 
-    fault: Fault
+    fault: Fault = internal(REQUIRED)
 
     def sums_suffice(self, everyone: bool) -> bool:
         return False

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -16,36 +17,19 @@ from clients.protocol.replies import Update
 from clients.protocol.requests import Recipe
 from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
-from clients.solvers import LocalSGD, MeanGradient
 from clients.support import plugins
 from clients.support.arrays import Floats
 from clients.support.sections import KeyFault
-from strategies import ALIASES, built_in, fedprox
-from strategies.aggregators import TrimmedMean
-from strategies.algorithm import UPDATE, Algorithm
-from strategies.assembly.blueprint import Blueprint
+from strategies import ALIASES, built_in
+from strategies.algorithm import UPDATE
+from strategies.assembly import Assembly, assemble, load
 from strategies.federation.server import Asked, Server
 from strategies.flower.conventional import SIZE_KEY, STEPPED_KEY, Layout, fault_of
 from strategies.samplers.sampling import Proportional
 from strategies.schedulers import Availability
 
 
-class TrainingOnly(Strategy):
-    """A Flower Strategy without a separate round of evaluation messages."""
-
-    def configure_evaluate(
-        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
-    ) -> Iterable[Message]:
-        return []
-
-    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
-        return None
-
-    def summary(self) -> None:
-        logging.getLogger("flwr").info("\t└──> %s", self)
-
-
-class FlowerStrategy(TrainingOnly):
+class FlowerStrategy(Strategy):
     """An algorithm as a Flower Strategy. Each node is one client, from the round in which it connects.
 
     Its ClientApp must follow each request, as `fedbatch.reply` does, or `start` raises RuntimeError.
@@ -81,14 +65,24 @@ class FlowerStrategy(TrainingOnly):
         self.step, self.H, self.schedule = step, H, schedule
         self.min_nodes, self.num_rounds, self._keys = min_nodes, num_rounds, keys
         self._kind = kind
-        blueprint, _ = self._assemble()
-        vars(self).update({name: key.default for name, key in blueprint.keys.items()} | keys)
+        vars(self).update(self._assemble().defaults | keys)
 
     def __repr__(self) -> str:
         shown = {"step": self.step, "H": self.H, "schedule": self.schedule, **self._keys}
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in shown.items())})"
 
-    def _assemble(self) -> tuple[Blueprint, Algorithm]:
+    def summary(self) -> None:
+        logging.getLogger("flwr").info("\t└──> %s", self)
+
+    def configure_evaluate(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        return []
+
+    def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> None:
+        return None
+
+    def _assemble(self) -> Assembly:
         def named(value: Any) -> Any:
             return plugins.register(value) if hasattr(value, "traits") else value
 
@@ -97,32 +91,24 @@ class FlowerStrategy(TrainingOnly):
             raise ValueError(
                 f"{kind!r} is neither a fedbatch.Algorithm nor one of: {', '.join(built_in())}"
             )
-        known = Blueprint.of(kind, {}).keys  # any of them may have been set since, as an attribute
-        keys = self._keys | {
-            n: v for n, v in vars(self).items() if n in known and v != known[n].default
-        }
-        keys = {name: named(value) for name, value in keys.items()}
+        defaults = load(kind).key_values  # any of them may have been set since, as an attribute
+        changed = {n: v for n, v in vars(self).items() if n in defaults and v != defaults[n]}
+        keys = {name: named(value) for name, value in (self._keys | changed).items()}
         try:
-            blueprint = Blueprint.of(kind, keys)
-            for name in blueprint.searched(defining=False):
+            assembly = assemble(kind, keys)
+            for name in assembly.searches:
                 raise KeyFault(name, "cannot be tuned here. Tune it in a scenario.")
-            algorithm = blueprint.build(blueprint.checked())
+            assembly.algorithm.aggregator.require_keys()
         except KeyFault as error:
             raise ValueError(f"{'.'.join(map(str, error.path))}: {error}") from None
         finally:
             plugins.forget([kind, keys])
-        carried = type(algorithm.solver) in (LocalSGD, MeanGradient) and not algorithm.uploads
-        own_equations = algorithm.overrides("client_update", "remember", "broadcast")
-        if not carried or (own_equations and type(algorithm) is not fedprox.FedProx):
+        if not assembly.algorithm.fuses or assembly.algorithm.overrides("broadcast"):
             raise ValueError(
-                f"Flower's conventional records cannot carry {blueprint.name} with these keys: they ask "
+                f"Flower's conventional records cannot carry {plugins.shown(kind)} with these keys: they ask "
                 "for a mean gradient or for local SGD, and clients keep no state. Run it in a scenario."
             )
-        if isinstance(rule := algorithm.aggregator.parts[0], TrimmedMean) and rule.f is None:
-            raise ValueError(
-                "aggregate: trimmed_mean needs f, the number of faulty nodes to bear, or it trims nothing"
-            )
-        return blueprint, algorithm
+        return assembly
 
     def start(
         self,
@@ -138,7 +124,7 @@ class FlowerStrategy(TrainingOnly):
     def _set_up(self, arrays: ArrayRecord, grid: Grid) -> None:
         if self.step is None:
             raise ValueError(f"{type(self).__name__} needs a step, such as step=0.1")
-        _, algorithm = self._assemble()
+        algorithm = self._assemble().algorithm
         schedule = Schedule(self.schedule, warmup=algorithm.warmup)
         if not (schedule.is_constant or self.num_rounds):
             raise ValueError(
@@ -150,12 +136,12 @@ class FlowerStrategy(TrainingOnly):
         self._drawn = bool(algorithm.sampler) or (
             not algorithm.declares("deterministic") and algorithm.overrides("allot")
         )
-        H, step = algorithm.samples_per_round(self.H), np.array([float(self.step)])
+        H, step = algorithm.samples_per_round(self.H, math.inf), np.array([float(self.step)])
         trial = np.zeros(1, np.int64)
         first = Round(0, self.num_rounds or 1, H, self._sizes, 0, step, schedule, "flower", trial)
         self._server = Server(
             algorithm,
-            Recipe("", {}, H, {}),
+            Recipe("", {}, {}),
             first,
             Availability(algorithm.sampler or Proportional()),
         )
@@ -220,12 +206,12 @@ class FlowerStrategy(TrainingOnly):
 
     def _request(self) -> dict[str, Any]:
         algorithm, round = self._server.algorithm, self._asked.round
-        if not isinstance(solver := algorithm.solver, LocalSGD):
+        if algorithm.solver.sends_gradient:
             return {"request": "mean_gradient", "step": round.step.item()}
-        steps = round.steps.sizes(round.H).ravel()
-        pulls = {"prox": getattr(algorithm, "prox", 0.0), "weight-decay": solver.weight_decay}
-        asked = {"request": "descend", "steps": steps.tolist(), "momentum": float(solver.momentum)}
-        return asked | {name: float(value) for name, value in pulls.items() if value}
+        steps = round.steps.sizes(round.H).ravel().tolist()
+        terms = algorithm.flower_config | algorithm.solver.flower_config
+        asked = {"request": "descend", "steps": steps, "momentum": 0.0}
+        return asked | {name: float(value) for name, value in terms.items() if value}
 
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
@@ -291,14 +277,11 @@ class _Named(FlowerStrategy):
 
     def __init_subclass__(cls, kind: str = "") -> None:
         if kind:  # so that help() lists its keys
-            cls.kind, (_, _, *common, more) = (
-                kind,
-                inspect.signature(FlowerStrategy.__init__).parameters.values(),
-            )
-            keys = Blueprint.of(kind, {}).keys.items()
+            cls.kind = kind
+            _, _, *common, more = inspect.signature(FlowerStrategy.__init__).parameters.values()
             own = [
-                inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=k.default)
-                for n, k in keys
+                inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+                for name, default in load(kind).key_values.items()
             ]
             cast(Any, cls).__signature__ = inspect.Signature([*common, *own, more])
 

@@ -4,17 +4,4 @@ from strategies.optimizers.adaptive import Adagrad, Adam, Yogi
 from strategies.optimizers.base import ServerOptimizer
 from strategies.optimizers.momentum import SGD, Momentum, Nesterov
 
-__all__ = [
-    "SERVER_OPTIMIZERS",
-    "SGD",
-    "Adagrad",
-    "Adam",
-    "Momentum",
-    "Nesterov",
-    "ServerOptimizer",
-    "Yogi",
-]
-
-SERVER_OPTIMIZERS: dict[str, type[ServerOptimizer]] = {
-    cls.__name__.lower(): cls for cls in (SGD, Momentum, Nesterov, Adam, Yogi, Adagrad)
-}
+__all__ = ["SGD", "Adagrad", "Adam", "Momentum", "Nesterov", "ServerOptimizer", "Yogi"]

@@ -6,11 +6,11 @@ import numpy as np
 
 from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import key
+from clients.support.keys import key
 from strategies.optimizers.base import ServerOptimizer
 
 
-class Adagrad(ServerOptimizer, deterministic=True):
+class Adagrad(ServerOptimizer, kind="adagrad", deterministic=True):
     """m ← beta1·m + (1 − beta1)·G, v ← v + G², and x ← x − server_step·m/(√v + tau)"""
 
     server_step: float = key(0.1, gt=0, tune=(1e-3, 10))
@@ -35,7 +35,7 @@ class Adagrad(ServerOptimizer, deterministic=True):
         return 1.0
 
 
-class Yogi(Adagrad, deterministic=True):
+class Yogi(Adagrad, kind="yogi", deterministic=True):
     """As `Adagrad`, with v ← v − (1 − beta2)·G²·sign(v − G²)."""
 
     server_step = 0.01
@@ -46,7 +46,7 @@ class Yogi(Adagrad, deterministic=True):
         return v - (1 - self.beta2) * square * np.sign(v - square)
 
 
-class Adam(Yogi, deterministic=True):
+class Adam(Yogi, kind="adam", deterministic=True):
     """As `Adagrad`, with v ← beta2·v + (1 − beta2)·G².
 
     The paper corrects no bias. This does as Flower does, which counts the first round as the second.

@@ -4,14 +4,17 @@ import numpy as np
 
 from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats
-from clients.support.parts import NEGLIGIBLE, is_zero, key
+from clients.support.keys import key
+from clients.support.parts import NEGLIGIBLE, is_zero
 from strategies.optimizers.base import ServerOptimizer
 
 
-class SGD(ServerOptimizer, plain=True, linear=True, deterministic=True):
+class SGD(ServerOptimizer, kind="sgd", plain=True, linear=True, deterministic=True):
     """x ← x − server_step·G"""
 
-    server_step: float = key(1.0, gt=0, tune=(0.1, 100), on_request=True, scales_step=True)
+    server_step: float = key(
+        1.0, gt=0, tune=(0.1, 100), on_request=True, minor=True, scales_step=True
+    )
 
     def update(self, x: Floats, aggregate: Floats, state: Arrays, round: Round) -> Floats:
         return x - (aggregate if self.is_neutral else self.server_step * aggregate)
@@ -21,7 +24,7 @@ class SGD(ServerOptimizer, plain=True, linear=True, deterministic=True):
         return is_zero(self.server_step - 1)
 
 
-class Momentum(ServerOptimizer, plain=True, linear=True, deterministic=True):
+class Momentum(ServerOptimizer, kind="momentum", plain=True, linear=True, deterministic=True):
     """m ← server_momentum·m + G, and x ← x − server_step·m"""
 
     server_step: float = key(1.0, gt=0, tune=(0.1, 1000), off=1, scales_step=True)
@@ -44,7 +47,7 @@ class Momentum(ServerOptimizer, plain=True, linear=True, deterministic=True):
         return max(self.server_momentum, abs(self.server_step - 1)) < NEGLIGIBLE
 
 
-class Nesterov(Momentum, plain=True, linear=True, deterministic=True):
+class Nesterov(Momentum, kind="nesterov", plain=True, linear=True, deterministic=True):
     """m ← server_momentum·m + G, and x ← x − server_step·(G + server_momentum·m), as in torch"""
 
     def update(

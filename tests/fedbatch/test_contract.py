@@ -12,7 +12,7 @@ from support import ROOT, SMALL, assert_same_numbers, command, finals, means, ru
 
 import fedbatch
 from strategies import built_in
-from strategies.assembly.blueprint import CHOICES
+from strategies.assembly.places import CHOICES
 
 EXAMPLES = ROOT / "examples"
 WINE = {"name": "wine", "standardize": True, "test": 0.2}

@@ -19,8 +19,7 @@ from fedbatch.report.tables import listings
 from fedbatch.results.summary import Summary
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.source import read_source
-from strategies.assembly.blueprint import ADDITIONS, CHOICES
-from strategies.assembly.keys import keys_of
+from strategies.assembly.places import ADDITIONS, CHOICES
 
 QUICK, SYSTEM, SLOW = range(6), range(6, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}
@@ -118,10 +117,10 @@ def in_the_schema():
     nested = {
         name: [cls() for cls in choice.kinds.values()]
         for name, choice in CHOICES.items()
-        if choice.nested
+        if choice.place.nested
     }
-    for name, parts in (nested | {"privacy": [ADDITIONS["privacy"].part]}).items():
-        for key, own in (item for part in parts for item in keys_of(part).items()):
+    for name, parts in (nested | {"privacy": [ADDITIONS["privacy"][1]()]}).items():
+        for key, own in (item for part in parts for item in part.own_keys.items()):
             words = words_of(own.json_schema) - {"tune"}
             found |= {("Method", f"{name}.{key}"), *(("Method", f"{name}.{key}", w) for w in words)}
     return found
@@ -131,7 +130,7 @@ def given_in(section):
     """Yield the keys and values that a validated section was given, in the same form."""
     given = {key: getattr(section, key) for key in section.model_fields_set}
     if isinstance(section, Method) and not section.plugins:
-        given |= section.blueprint.checked() | section.blueprint.choices
+        given |= section.assembly.given | section.assembly.picked
     for key, value in given.items():
         yield type(section).__name__, key
         for item in value if isinstance(value, list | tuple) else [value]:

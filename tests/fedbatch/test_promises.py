@@ -21,7 +21,7 @@ STORED = ROOT / "tests/stored"
 
 def members(owner, names):
     """Each name with its parameters. One that is gone raises an error."""
-    fields = getattr(owner, "__dataclass_fields__", {})
+    fields = getattr(owner, "model_fields", {})
     found = {name: None if name in fields else getattr(owner, name) for name in names.split()}
     return " ".join(
         f"{name}({', '.join(inspect.signature(value).parameters)})" if callable(value) else name

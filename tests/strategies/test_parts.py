@@ -2,9 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pytest
+from pydantic import Field
 from scripted import ScriptedGrid, deployed
 from support import ROOT, SMALL, assert_same_numbers, command, finals, run, write_scenario
 
@@ -267,3 +269,60 @@ def test_a_part_reads_the_algorithms_state_and_an_algorithm_that_of_its_parts():
 
     run(K=4, strategies={"kind": Watching, "step": 0.1})
     assert seen[-4:] == [(-1, 0), (-1, 2), (-1, 4), (-1, 6)]
+
+
+def test_a_part_may_have_plain_attributes_and_bounds_in_its_annotations():
+    class Shrink(fedbatch.Upload):
+        share: Annotated[float, Field(gt=0, le=1)]
+        TWICE = 2
+        _half = 0.5
+
+        def apply(self, message, state, client):
+            return self.TWICE * self._half * self.share * message
+
+    class Quarter(Shrink):
+        share = 0.25
+
+    def method(part, **keys):
+        return {"kind": "fedavg", "step": 0.1, "compress": {"kind": part, **keys}}
+
+    same = [method(Shrink, share=0.25), method(Quarter), method(Shrink(share=0.25))]
+    same += [{"kind": "fedavg", "step": 0.1, "server_step": 0.25}]
+    first, *others = finals(run(strategies=[m | {"label": str(i)} for i, m in enumerate(same)]))
+    np.testing.assert_allclose(others, [first] * 3, rtol=1e-10)
+    for wrong, message in [
+        (method(Shrink), "compress.share: is required"),
+        (method(Quarter, share=2), "compress.share: should be less than or equal to 1"),
+        (method(Quarter, share={"grid": [1, 2]}), r"compress.share.grid\[1\]: should be less"),
+        (method(Quarter, twice=3), "compress.twice: unknown key"),
+    ]:
+        with pytest.raises(fedbatch.InputError, match=message):
+            run(strategies=wrong)
+
+
+def test_an_objective_declares_its_keys_as_a_part_does():
+    class Spread(fedbatch.Objective):
+        Width: float = fedbatch.key(gt=0)
+        dim: int = 1
+
+        def __post_init__(self):
+            self.centres = self.Width * np.arange(self.M)
+            self.start = 7.0
+
+        def loss(self, client, x):
+            return ((x - self.centres[client]) ** 2).sum(axis=1) / 2
+
+        def gradient(self, client, x):
+            return x - self.centres[client]
+
+    keys = {"M": 3, "H": 1, "K": 1, "strategies": {"kind": "batched_fl", "step": 0.5}}
+    results = run(keys, objective={"kind": Spread, "width": 3, "dim": 2})
+    np.testing.assert_allclose(results.models[0]["x"], [5, 5])
+    for given, message in [
+        ({}, "objective.width: is required"),
+        ({"width": 0}, "objective.width: should be greater than 0"),
+        ({"width": True}, "objective.width: cannot be true"),
+        ({"width": 1, "seed": 2}, "Spread has no key seed. It has: .*width"),
+    ]:
+        with pytest.raises(fedbatch.InputError, match=message):
+            run(keys, objective={"kind": Spread, **given})

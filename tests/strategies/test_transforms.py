@@ -14,7 +14,7 @@ from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
 from clients.protocol.turns import Turns
 from fedbatch import parts
-from fedbatch.experiment import accounting
+from strategies.aggregators import accounting
 from strategies.federation.faults import Alie, Ipm, SignFlip
 
 FIVE = np.array([(1, 2, -1), (2, 0, 1), (0, 3, 4), (4, -2, 3), (-9, 20, 8)], float)

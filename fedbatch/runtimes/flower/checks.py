@@ -16,7 +16,6 @@ from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 from fedbatch.tuning.stages import final_job, tuner_of
-from strategies.aggregators import Private
 
 DEFAULT_NODES = 4
 DEFAULT_DEADLINE = 300
@@ -67,11 +66,7 @@ def require_ray(what: str) -> None:
 def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
     """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
     for scenario in scenarios:
-        blueprints = (method.blueprint for method in scenario.strategies)
-        if any(
-            isinstance(each.build(each.checked()).aggregator.parts[0], Private)
-            for each in blueprints
-        ):
+        if any(method.assembly.algorithm.aggregator.privacy for method in scenario.strategies):
             raise source.error(
                 "strategies",
                 "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "

@@ -26,7 +26,7 @@ from fedbatch.engine import codec
 from fedbatch.experiment.problems.cohorts import build_cohort
 from fedbatch.runtimes.flower.messages import Answers, Batch, NodeFailure
 from fedbatch.scenario.problem import Problem
-from strategies.assembly.blueprint import assemble
+from strategies.assembly import assemble
 
 NodeConfig = Mapping[str, Any]
 """The values of a SuperNode's --node-config."""
@@ -127,9 +127,8 @@ class Host:
             return self._surveys()
         if isinstance(request, Train):
             kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
-            request = replace(
-                request, algorithm=assemble(replace(request.recipe, kind=kind, options=options))
-            )
+            algorithm = assemble(kind, options).algorithm.with_values(request.recipe.values)
+            request = replace(request, algorithm=algorithm)
         if self.cohort is None:
             return None
         self.cohort.short_lived = short_lived

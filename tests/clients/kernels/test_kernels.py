@@ -26,7 +26,7 @@ from clients.protocol.turns import Turns
 from clients.support import noise
 from clients.support.noise import Noise
 from clients.support.streams import stream_key
-from strategies.assembly.blueprint import assemble
+from strategies.assembly import assemble
 
 M, LANES, DIM, H = 5, 45, 6, 6
 HELD = range(1, 4)
@@ -91,9 +91,9 @@ def requests():
 
     def train(kind, turns=even, output="last", **by_lane):
         recipe = Recipe(
-            kind, {}, H, {key: top * random.random((LANES, 1)) for key, top in by_lane.items()}
+            kind, {}, {key: top * random.random((LANES, 1)) for key, top in by_lane.items()}
         )
-        algorithm = assemble(recipe)
+        algorithm = assemble(kind, {}).algorithm.with_values(recipe.values)
         state = {
             name: random.normal(size=(M * LANES, DIM)) for name in algorithm.first_client_state(x)
         }

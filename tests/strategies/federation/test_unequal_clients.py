@@ -79,7 +79,7 @@ def test_over_every_pattern_of_dropouts_the_clients_count_by_their_weights(dropo
 def test_the_model_and_its_buffers_rest_at_the_weighted_mean(sampling, count, dropout):
     own = np.array([0.0, 50, 3, 10, 1])
     clients = Availability(SAMPLERS[sampling], dropout=dropout)
-    server = Server(FedAvg(), Recipe("", {}, 1, {}), round_of(count), clients)
+    server = Server(FedAvg(), Recipe("", {}, {}), round_of(count), clients)
     mean = np.full((LANES, 1), WEIGHTS @ own)
     state = server.begin(mean, mean)
     asked = server.ask(state, 0)

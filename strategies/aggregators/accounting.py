@@ -4,10 +4,10 @@ import json
 import logging
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from clients.support.sections import KeyFault
-from fedbatch.base.files import user_cache, write_atomically
 
 _LEAST_NOISE, _MOST_NOISE = 0.1, 1e6
 _MOST_EPSILON = 1e4
@@ -43,21 +43,19 @@ def epsilon_of(noise: float, q: float, K: int, delta: float) -> float:
 @cache
 def _epsilon(noise: float, q: float, K: int, delta: float) -> float:
     rough = _rough_epsilon(noise, q, K, delta)
-    if (
-        noise < _LEAST_NOISE or rough > _MOST_EPSILON
-    ):  # the PLD would take gigabytes, to say as little
-        return rough
+    if noise < _LEAST_NOISE or rough > _MOST_EPSILON:
+        return rough  # the PLD would take gigabytes, to say as little
     accountant = _library().pld.PLDAccountant(
         value_discretization_interval=1e-4 * max(rough / 50, 1)
     )
     return float(accountant.compose(_event(noise, q, K)).get_epsilon(delta))
 
 
-def noise_for(epsilon: float, q: float, K: int, delta: float) -> float:
+def noise_for(epsilon: float, q: float, K: int, delta: float, cache: Path) -> float:
     """Return about the least noise multiplier that gives this ε. It takes seconds, so it is kept."""
-    dp, kept = _library(), user_cache() / "noise" / f"{epsilon!r}-{q!r}-{K}-{delta!r}.json"
-    with suppress(OSError, ValueError):
-        return float(json.loads(kept.read_bytes()))
+    dp, kept = _library(), cache / "noise" / f"{epsilon!r}-{q!r}-{K}-{delta!r}.json"
+    with suppress(OSError, ValueError, TypeError):  # half a file is no JSON object
+        return float(json.loads(kept.read_bytes())["noise"])
 
     def calibrated(accountant: Any, low: float, high: float) -> float:
         bracket = dp.ExplicitBracketInterval(low, high)
@@ -78,5 +76,6 @@ def noise_for(epsilon: float, q: float, K: int, delta: float) -> float:
             calibrated(dp.pld.PLDAccountant, 0.6 * rough, 1.01 * rough) if epsilon <= 50 else rough
         )
     with suppress(OSError):
-        write_atomically(kept, json.dumps(noise))
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps({"noise": noise}))
     return noise

@@ -1,0 +1,50 @@
+"""What a part may need to know of a run before it starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from clients.support.sections import KeyFault
+
+
+@dataclass(frozen=True)
+class Setting:
+    """The facts by which a part settles its keys, or refuses to run."""
+
+    M: int
+    H: int
+    """The scenario's samples a round. The algorithm may take another number."""
+    K: int
+    """The algorithm's own number of rounds."""
+    step: float | None
+    """The step, unless anything is tuned."""
+    mu: float
+    """The objective's strong convexity, or else its ridge."""
+    has_buffers: bool
+    equal_weights: bool
+    equal_work: bool
+
+    participants: int
+    participation: float
+    everyone: bool
+    """Whether every client answers in every round, at its own weight."""
+    fixed_attendance: bool
+    """Whether each round has `participants` different clients, and none drops out."""
+    poisson: bool
+    """Whether each client joins on its own, with the chance `participation`."""
+    faulty: int
+    faults_read_messages: bool
+    """Whether faulty clients forge their messages from the honest ones."""
+
+    averages_output: bool
+    cache: Path
+    """A folder in which a part may keep what takes long to work out."""
+
+    clients_keep_state: bool
+    clients_stay_at_x: bool
+    """Whether the solver is known to take every gradient at the server's model."""
+
+    def require_equal_weights(self, key: str) -> None:
+        if not self.equal_weights:
+            raise KeyFault(
+                key, "counts every client alike, and these differ in size. Set `weights: uniform`."
+            )

@@ -1,0 +1,45 @@
+"""The facts of a run that its algorithm's parts settle their keys by."""
+
+import numpy as np
+
+from clients.support.sections import KeyFault
+from clients.support.setting import Setting
+from clients.support.streams import MAX_SAMPLE_INDEX
+from fedbatch.base.files import user_cache
+from fedbatch.experiment.cells import RunSpec
+from fedbatch.experiment.problems.problem_info import ProblemInfo
+
+
+def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> Setting:
+    """Return a run's setting, given the scenario's H. A `KeyFault` refuses what no algorithm can run."""
+    algorithm, described = spec.algorithm(), info.description
+    counts, rows = spec.counts(described), described.rows
+    if counts is not None and int(counts.max()) * spec.K > MAX_SAMPLE_INDEX:
+        raise KeyFault(
+            (), f"the busiest client would draw more than the limit of {MAX_SAMPLE_INDEX:,} samples"
+        )
+    if algorithm.sampler and spec.sampler.is_independent:
+        raise KeyFault(
+            (), f"{algorithm.name} has a sampler of its own, so client_sampling has no effect on it"
+        )
+    return Setting(
+        M=info.M,
+        H=H,
+        K=spec.K,
+        step=step,
+        mu=info.reference.mu or spec.problem.objective.traits.ridge,
+        has_buffers=described.buffers is not None and bool(described.buffers.size),
+        equal_weights=spec.weights != "size" or float(np.ptp(rows)) <= max(1, 0.02 * rows.max()),
+        equal_work=counts is None,
+        participants=spec.participants,
+        participation=spec.participation,
+        everyone=spec.everyone,
+        fixed_attendance=not (spec.dropout or spec.sampler.is_independent),
+        poisson=not algorithm.sampler and spec.sampler.is_poisson(spec.participation),
+        faulty=spec.faulty,
+        faults_read_messages=bool(spec.fault and spec.fault.reads_honest_messages),
+        averages_output=spec.output != "last",
+        cache=user_cache(),
+        clients_keep_state=bool(algorithm.client_state_size(info.dim)),
+        clients_stay_at_x=algorithm.solver.sends_gradient and algorithm.solver.traits.plain,
+    )
