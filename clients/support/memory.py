@@ -8,6 +8,7 @@ import psutil
 
 from clients.support.errors import DataError
 
+_NEGLIGIBLE_BYTES = 1e7  # a sweep asks for each cell, and reading the limits takes a millisecond
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current"),
@@ -17,6 +18,8 @@ _CGROUP_FILES = {
 
 
 def require_memory(needed: float, what: str, key: str) -> None:
+    if needed < _NEGLIGIBLE_BYTES:
+        return
     available = min(
         [psutil.virtual_memory().available, *_left_in_containers(), *_left_to_process()]
     )

@@ -143,6 +143,8 @@ def _run(path: str) -> UserFile:
 
 def note_imports(paths: set[str]) -> None:
     """Count these files' modules, whose names were worked out as code ran, among its imports."""
+    if not paths:  # spares a pass over every loaded module
+        return
     with _loading:
         modules = list(sys.modules.items())
         found = {

@@ -34,6 +34,7 @@ from fedbatch.results.summary import Comparison, Problem, Row, Summary, Traffic,
 from fedbatch.tuning.stages import CellOutcome
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
+_version = lru_cache(metadata.version)  # each call parses the package's whole README
 
 
 def summarize(
@@ -78,7 +79,7 @@ def summarize(
         pairs, verdict = _judged(here, cells, MISS / len(points))
         comparisons += pairs
         verdicts.append(verdict)
-    versions = {name: metadata.version(name) for name in _LIBRARIES}
+    versions = {name: _version(name) for name in _LIBRARIES}
     results = list(rows.values())
     summary = Summary(
         format=FORMAT,
