@@ -1,21 +1,33 @@
+import gc
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
+from functools import lru_cache
 from pathlib import Path
 
 import pytest
+import threadpoolctl
 from filelock import FileLock
 from hypothesis import Phase, settings
 
 from fedbatch.runtimes.flower.isolation import SWITCHES
 
 os.environ.update(SWITCHES)
+# Idle threads would spin on the core of the other worker.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="PASSIVE")
 os.environ["PATH"] = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 sys.path.append(str(Path(__file__).parent))  # for `support`
+
+gc.set_threshold(50_000)  # at the usual 700, collecting takes a twentieth of the suite
+os.fsync = lambda _: None  # no test cuts the power
+
+# Each stage of a run looks through all loaded libraries for thread pools. Only imports add any.
+_thread_pools = lru_cache(1)(lambda _, find=threadpoolctl.ThreadpoolController: find())
+threadpoolctl.ThreadpoolController = lambda: _thread_pools(len(sys.modules))
 
 # Shrinking a failed scenario would take minutes of runs.
 settings.register_profile(
@@ -39,6 +51,17 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"browser", "compose", "offline"} & set(item.fixturenames):
             item.add_marker("system")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imported modules
+
+
+@pytest.fixture(autouse=True)
+def _charts_only_where_they_are_read(request, monkeypatch):
+    """Leave the charts out of pages, since they take far longer than a small run."""
+    if not any(map(request.node.get_closest_marker, ("charts", "system", "slow"))):
+        monkeypatch.setattr("fedbatch.report.page.figures", lambda *_: [])
 
 
 @pytest.fixture(autouse=True)

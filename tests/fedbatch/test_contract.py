@@ -51,7 +51,11 @@ CASES = [
 
 
 @pytest.mark.parametrize(("objective", "participation"), CASES)
-def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, participation):
+def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(
+    objective, participation, monkeypatch
+):
+    # Advice on the trials that each of some 400 pairs would need is not read here.
+    monkeypatch.setattr("fedbatch.analysis.comparisons._Pair.needed", lambda _: None)
     keys = (
         SMALL
         | OBJECTIVES[objective]
@@ -70,7 +74,7 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(objective, 
         assert row["final"]["loss"]["mean"] < start and row["samples"] == 18 * K * participation, (
             row["label"]
         )
-    fewer = finals(run(keys, trials=2, strategies=METHODS[::-1]), "loss")
+    fewer = finals(run(keys, trials=2, strategies=METHODS[::-1], curve_points=0), "loss")
     np.testing.assert_allclose(fewer[::-1], np.array(finals(results, "loss"))[:, :2], rtol=1e-12)
     on_flower = deployed(ScriptedGrid(), keys)
     if objective == "torch":  # float32, summed in another order
@@ -171,6 +175,7 @@ def test_error_feedback_lets_top_k_reach_the_optimum():
     )
 
 
+@pytest.mark.charts
 def test_the_example_scenario_tunes_and_reports():
     results = fedbatch.run(EXAMPLES / "plugins.yaml", out="out")
     assert (

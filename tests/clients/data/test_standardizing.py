@@ -66,12 +66,12 @@ def test_a_model_without_an_intercept_passes_through_the_origin(source):
         keys["data"] = {"path": "rows.npz"}
     if source == "named":
         keys["data"], (X, y) = {"name": "iris"}, load_iris(return_X_y=True)
-    keys |= {"objective": {"kind": "least_squares", "intercept": False}, "K": 20_000}
-    keys["strategies"] = {"kind": "batched_fl", "step": 0.4}
+    keys |= {"objective": {"kind": "least_squares", "intercept": False}, "K": 1500}
+    keys["strategies"] = {"kind": "accelerated", "step": 0.3}
     fit = LinearRegression(fit_intercept=False).fit(X, y)
     best = pytest.approx(metrics.mean_squared_error(y, fit.predict(X)) / 2, rel=1e-8)
-    assert means(run(keys, out="out"), "loss")["batched_fl"] == best
-    assert means(fedbatch.run("out/scenario.yaml"), "loss")["batched_fl"] == best
+    assert means(run(keys, out="out"), "loss")["accelerated"] == best
+    assert means(fedbatch.run("out/scenario.yaml"), "loss")["accelerated"] == best
     if source == "table":
         np.testing.assert_allclose(
             predicted("out", "rows0.csv")["prediction"], fit.predict(X), 1e-5

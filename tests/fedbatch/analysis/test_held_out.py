@@ -10,7 +10,7 @@ from sklearn import metrics
 from support import SMALL, assert_same_numbers, command, finals, means, run, write_scenario
 
 import fedbatch
-from fedbatch.analysis.comparisons import compare
+from fedbatch.analysis.comparisons import _Pair
 from fedbatch.analysis.final_statistics import describe
 from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.experiment.problems.cohorts import whole_cohort
@@ -178,8 +178,8 @@ def test_methods_that_are_equal_over_instances_win_at_the_level_and_intervals_co
         pair = [
             TrialErrors(10 * (values[:, None] - 9.9), overlap=overlap) for values in (first, second)
         ]
-        found = compare(*sorted(pair, key=lambda each: each.score), 0.05)
-        wins, lead = wins + found.is_clear, found.lead
+        found = _Pair(*sorted(pair, key=lambda each: each.score), 0.05)
+        wins, lead = wins + (found.verdict() == "clear"), found.interval()
         misses += not lead.low <= 0 <= lead.high
     assert wins <= 100 and misses <= 100
 

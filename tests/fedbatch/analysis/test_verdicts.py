@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from support import SMALL, run
 
-from fedbatch.analysis.comparisons import compare
+from fedbatch.analysis.comparisons import _Pair, compare
 from fedbatch.analysis.significance import quantile_is_lower
 from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.analysis.verdict import judge
@@ -33,13 +33,13 @@ def row(values, label):
     return Row.model_construct(**keys, **nothing)
 
 
-def compared(first, second, statistic="mean"):
+def ranked(first, second, statistic="mean"):
     errors = (TrialErrors(values[None], statistic) for values in (first, second))
-    return compare(*sorted(errors, key=lambda each: each.score), 0.05)
+    return sorted(errors, key=lambda each: each.score)
 
 
 def verdict_of(first, second, statistic="mean"):
-    return compared(first, second, statistic).verdict
+    return _Pair(*ranked(first, second, statistic), 0.05).verdict()
 
 
 @pytest.mark.parametrize("n", [6, 12, 30, 100, 400])
@@ -98,7 +98,8 @@ def test_a_tie_does_not_lump_together_methods_that_are_clearly_apart():
     values = [np.r_[np.zeros(29), 27.0], steady(random, 30), 3 * steady(random, 30)]
     rows = {cell: row(v, "abc"[cell]) for cell, v in enumerate(values)}
     comparisons = [
-        compared(values[a], values[b]).replace(cells=(a, b)) for a, b in ((0, 1), (0, 2), (1, 2))
+        compare(*ranked(values[a], values[b]), 0.05).replace(cells=(a, b))
+        for a, b in ((0, 1), (0, 2), (1, 2))
     ]
     assert [pair.is_clear for pair in comparisons] == [False, False, True]
     headline, *others = judge(rows, comparisons, 5, None).text

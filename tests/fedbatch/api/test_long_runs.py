@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+import time
 from pathlib import Path
 
 import numpy as np
@@ -59,16 +60,22 @@ def test_progress_shows_each_strategys_round_and_latest_metrics(monkeypatch, cap
     assert capsys.readouterr().err.endswith("fedavg: round 2 of 9, test accuracy 0.5\n")
 
 
-def test_an_interrupt_keeps_the_rounds_of_the_trial_in_flight(rounds):
+def test_an_interrupt_keeps_the_rounds_of_the_trial_in_flight(rounds, monkeypatch):
     def interrupt(reading):
         if reading.round:
             raise KeyboardInterrupt
 
-    keys = SMALL | {"K": 6000, "trials": 1, "strategies": SMALL["strategies"][0]}
-    with pytest.raises(KeyboardInterrupt):
+    def slowly(self, replies, advance=Trajectory.advance):
+        time.sleep(0.1)
+        advance(self, replies)
+
+    keys = SMALL | {"K": 200, "trials": 1, "strategies": SMALL["strategies"][0]}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trajectory, "advance", slowly)
         fedbatch.run(keys, out="out", callback=interrupt)
+    assert 0 < len(rounds) < 200
     resumed = fedbatch.run(keys, out="out")
-    assert len(rounds) <= 6002
+    assert len(rounds) <= 202
     assert_same_numbers(resumed, run(keys))
 
 

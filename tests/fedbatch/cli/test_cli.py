@@ -19,6 +19,7 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
+@pytest.mark.charts
 def test_run_writes_a_folder_that_loads_and_reruns_to_the_same_numbers():
     done = command("run", write_scenario(SMALL))
     assert "batched_fl" in done.stdout and "results/small/report.html" in done.stdout
@@ -93,14 +94,21 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "numba", "flwr", "pandas", "pydantic", "altair", "scipy"}
 
 
-@pytest.mark.parametrize("name", ["clients.py", "strategies.py"])
-def test_a_users_file_with_one_of_our_names(name):
-    Path(name).write_text("raise SystemExit('the wrong file ran')")
-    command("check", "drift", env=os.environ | {"PYTHONPATH": "."})
+def test_a_users_files_with_our_names():
+    names = [Path("clients.py"), Path("strategies.py")]
+    for name in names:
+        name.write_text("raise SystemExit('the wrong file ran')")
+    path = os.pathsep.join([".", *os.environ.get("PYTHONPATH", "").split(os.pathsep)])
+    command("check", "drift", env=os.environ | {"PYTHONPATH": path})
     subprocess.run(
         [sys.executable, "-m", "fedbatch", "check", "drift"], check=True, capture_output=True
     )
-    assert f"{name} hides fedbatch's own" in python("import fedbatch").stderr
+    for name in names:
+        name.unlink()
+    for name in names:
+        name.write_text("raise SystemExit('the wrong file ran')")
+        assert f"{name} hides fedbatch's own" in python("import fedbatch").stderr
+        name.unlink()
 
 
 def test_it_runs_read_only_in_an_odd_path_without_a_terminal(offline):

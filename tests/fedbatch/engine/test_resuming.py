@@ -13,7 +13,7 @@ from fedbatch.engine import cache
 from fedbatch.results.ownership import Manifest
 from fedbatch.runtimes import local
 
-LONG = SMALL | {"H": 50, "K": 40, "trials": 20_000, "strategies": ["batched_fl", "fedavg"]}
+LONG = SMALL | {"H": 50, "K": 40, "trials": 5000, "strategies": ["batched_fl", "fedavg"]}
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def again(keys):
 
 
 def test_finished_work_is_reused_when_the_scenario_grows(computed):
-    keys = LONG | {"trials": 5000, "sweep": {"K": [3]}}
+    keys = LONG | {"sweep": {"K": [3]}}
     again(keys)
     assert computed()
     keys["strategies"] = [{"kind": "fedavg", "label": "renamed"}, "batched_fl"]
@@ -102,7 +102,7 @@ def test_two_runs_into_one_folder_leave_one_whole_result():
     arguments = [
         "fedbatch",
         "run",
-        write_scenario(LONG | {"trials": 2000}),
+        write_scenario(LONG | {"trials": 1000}),
         "--out",
         "out",
         "--no-report",

@@ -34,6 +34,7 @@ def texts_of(kind):
     return [" ".join(text.itertext()) for text in root.iter("{http://www.w3.org/2000/svg}text")]
 
 
+@pytest.mark.charts
 def test_labels_stay_text():
     run(out="out", strategies=fedavgs(HOSTILE))
     command(
@@ -181,6 +182,13 @@ def test_the_point_applies_everywhere():
     assert '"point": 4' in Path("out/report.html").read_text("utf-8")
 
 
+@pytest.fixture(scope="module")
+def stored_grid(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grid") / "out"
+    run(out=folder, trials=3, curve_points=0, **GRID)
+    return folder
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -198,8 +206,8 @@ def test_the_point_applies_everywhere():
         ("--metric loss", "needs --figures or --table"),
     ],
 )
-def test_a_choice_that_cannot_apply_is_refused(flags, message):
-    run(out="out", trials=3, curve_points=0, **GRID)
+def test_a_choice_that_cannot_apply_is_refused(flags, message, stored_grid):
+    shutil.copytree(stored_grid, "out")
     assert message in command("report", "out", *flags.split(), status=2).stderr
     assert not list(Path("out").glob("table.*"))
 
@@ -208,6 +216,7 @@ def test_only_a_results_folder_has_a_report():
     assert "not a results folder" in command("report", "nowhere", status=2).stderr
 
 
+@pytest.mark.charts
 def test_a_comparison_names_each_rows_metric_and_knows_which_way_is_better():
     keys = {
         "objective": {"kind": "softmax", "l2": 0.1},
