@@ -32,7 +32,7 @@ _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
 
 
 def _default_trials(keys: dict[str, Any]) -> int:
-    return 1 if getattr(keys.get("objective"), "is_expensive", False) else 100
+    return 1 if "objective" in keys and keys["objective"].traits.is_expensive else 100
 
 
 def _listed(item: Any) -> Any:
