@@ -103,12 +103,12 @@ class Tuned(Section, Generic[Value]):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     range: tuple[Value, Value] | None = None
-    grid: Annotated[tuple[Value, ...], Field(min_length=1, max_length=1000)] | None = None
+    grid: Annotated[tuple[Value, ...], Field(max_length=1000)] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if bool(self.range) == bool(self.grid):
-            raise ValueError("needs either a range or a grid")
+            raise ValueError("needs either a range, or a grid that is a list of at least one value")
         if self.range:
             low, high = typing.cast(Any, self.range)
             if not (isinstance(low, int | float) and isinstance(high, int | float)):

@@ -68,6 +68,8 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
         try:
             own = {file: digest(file) for file in method.files}
+            for reference in method.plugins:  # a file that cannot run gets its message here
+                plugins.load(reference)
             with plugins.blaming(own):
                 cell = _cell(method, scenario, infos, measuring | digests_with_dependencies(own))
             if method.plugins and (fault := probe(cell.spec, infos[0].description)):

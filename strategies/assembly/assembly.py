@@ -158,8 +158,8 @@ def _unknown(name: str, algorithm: Algorithm, kind: str) -> str:
     if is_plugin(kind):
         return f"{owner} has no key {name}. It has: {', '.join(keys)}."
     for choice in CHOICES.values():
-        for word, cls in choice.kinds.items():
-            if name in cls.declared_keys:
-                return f"unknown key for {owner}. It goes with `{choice.name}: {word}`."
+        if words := [word for word, cls in choice.kinds.items() if name in cls.declared_keys]:
+            owners = " or ".join(f"`{choice.name}: {word}`" for word in words)
+            return f"unknown key for {owner}. It goes with {owners}."
     common = ("label", "step", "schedule", "output", *CHOICES, *ADDITIONS)
     return f"unknown key for {owner}. {suggestion(name, [*keys, *common])}"
