@@ -5,11 +5,9 @@ import signal
 import subprocess
 import sys
 import sysconfig
-from functools import lru_cache
 from pathlib import Path
 
 import pytest
-import threadpoolctl
 from filelock import FileLock
 from hypothesis import Phase, settings
 
@@ -24,10 +22,6 @@ sys.path.append(str(Path(__file__).parent))  # for `support`
 
 gc.set_threshold(50_000)  # at the usual 700, collecting takes a twentieth of the suite
 os.fsync = lambda _: None  # no test cuts the power
-
-# Each stage of a run looks through all loaded libraries for thread pools. Only imports add any.
-_thread_pools = lru_cache(1)(lambda _, find=threadpoolctl.ThreadpoolController: find())
-threadpoolctl.ThreadpoolController = lambda: _thread_pools(len(sys.modules))
 
 # Shrinking a failed scenario would take minutes of runs.
 settings.register_profile(

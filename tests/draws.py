@@ -22,6 +22,7 @@ TOP = {
     "work": ["equal", "lognormal", {"kind": "lognormal", "sigma": 1}],
     "faulty": [
         "sign_flip",
+        {"kind": "sign_flip", "count": 2},
         {"kind": "nan", "count": 1},
         {"kind": "gaussian", "scale": 3, "count": 2},
         {"kind": "ipm", "epsilon": 1, "count": 1},

@@ -23,6 +23,7 @@ from strategies.assembly.places import ADDITIONS, CHOICES
 
 QUICK, SYSTEM, SLOW = range(6), range(6, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}
+ALWAYS_REFUSED = {("TunedSchedule", "range")}
 
 
 def by_cell(results):
@@ -165,7 +166,7 @@ def test_every_key_and_every_listed_value_is_in_some_valid_draw():
     drawn |= {
         ("Scenario", *leaf[1 : 1 + n]) for leaf in seen if leaf[1] == "defaults" for n in (1, 2)
     }
-    missing = sorted(in_the_schema() - drawn - NEEDS_A_GPU, key=str)
+    missing = sorted(in_the_schema() - drawn - NEEDS_A_GPU - ALWAYS_REFUSED, key=str)
     assert not missing, f"tests/draws.py never draws {missing}"
 
 

@@ -111,6 +111,7 @@ def test_a_models_own_loss_and_padded_batches_count_all_rows_at_once(small_piece
 
 def test_outputs_too_large_to_hold_are_averaged_only_under_a_mean(small_pieces, monkeypatch):
     monkeypatch.setattr(reduction, "_VALUES_HELD", 10)
+    monkeypatch.setattr("clients.support.memory._NEGLIGIBLE_BYTES", 0)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=100))
     net, items = made(nn.Linear(3, 2)), [TensorDataset(X[SORTED], Y[SORTED])]
     found = evaluated(cohort_of(net, items, loss=nn.CrossEntropyLoss()))
