@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from clients.support.key_types import NonNegative
 from clients.support.memory import require_memory
-from clients.support.sections import NonNegative, Section
+from clients.support.sections import Section
 
 if TYPE_CHECKING:
     from clients.data.populations import Population

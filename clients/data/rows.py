@@ -2,21 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from clients.data.spellings import Spelling
-from clients.support.sections import plainly
+from clients.support.key_types import described
 
-if TYPE_CHECKING:
-    ColumnName = str | int
-else:
-    ColumnName = plainly(
-        Annotated[int, Field(ge=1, strict=True)] | str, "a column's name, or its position from 1"
-    )
+ColumnName = Annotated[
+    Annotated[int, Field(ge=1, strict=True)] | str,
+    described("a column's name, or its position from 1"),
+]
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
 NO_NUMBER = r"[-–—.]{1,3}|[-+]?(?:inf|infinity|∞)|#(?:div/0!|value!|num!|ref!)"

@@ -8,7 +8,7 @@ from pydantic import Field
 from clients.objectives._keys import MAX_DIM, Federation, ObjectiveKeys
 from clients.support import streams
 from clients.support.arrays import Floats
-from clients.support.sections import NonNegative
+from clients.support.key_types import NonNegative
 
 
 class Spread(NamedTuple):

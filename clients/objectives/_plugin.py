@@ -11,9 +11,10 @@ from clients.protocol.replies import Description
 from clients.support import plugins
 from clients.support.arrays import Floats, checked
 from clients.support.errors import DataError
+from clients.support.key_types import PluginName
 from clients.support.keys import REQUIRED, Keyed, internal
 from clients.support.noise import Noise
-from clients.support.sections import KeyFault, PluginName
+from clients.support.sections import KeyFault
 
 
 class Objective(Keyed):

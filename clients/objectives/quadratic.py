@@ -18,9 +18,10 @@ from clients.protocol.replies import Description
 from clients.protocol.requests import Samples
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
+from clients.support.key_types import Positive
 from clients.support.memory import require_memory
 from clients.support.noise import Noise
-from clients.support.sections import KeyFault, Positive
+from clients.support.sections import KeyFault
 
 
 class QuadraticCohort(CompiledCohort):

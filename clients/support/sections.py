@@ -4,17 +4,12 @@ import pkgutil
 import re
 from collections.abc import Iterable
 from importlib import import_module
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
-    Discriminator,
-    Field,
-    Tag,
     ValidationError,
-    WrapValidator,
     model_validator,
 )
 
@@ -23,6 +18,7 @@ from clients.support.errors import suggestion
 KeyPath = tuple[str | int, ...]
 Kind = TypeVar("Kind")
 
+PLUGIN = r"^(.+\.py|<python \w+>):\w+$"
 TAG_MARK = "\0"
 """The first character of the tags that pydantic puts among the keys of an error's location."""
 
@@ -118,97 +114,5 @@ def first_fault(errors: ValidationError) -> KeyFault:
     return KeyFault(path, f"{wanted}, not {str(first['input'])[:60]!r}")
 
 
-def word(*choices: str) -> Any:
-    """Return the type of one of a few words."""
-    return Annotated[Literal[choices], BeforeValidator(lambda v: choose(v, choices, "value"))]
-
-
-def either(types: Any, description: str) -> Any:
-    """Return a type as `plainly` does, for a union whose words ignore letter case."""
-    return Annotated[
-        plainly(types, description),
-        BeforeValidator(lambda v: v.lower() if isinstance(v, str) else v),
-    ]
-
-
-def plainly(types: Any, description: str) -> Any:
-    """Return a union of simple types, with one error message and not one for each member."""
-
-    def validate(value: Any, handler: Any) -> Any:
-        try:
-            return handler(value)
-        except ValidationError:
-            raise ValueError(f"should be {description}, not {str(value)[:40]}") from None
-
-    return Annotated[types, WrapValidator(validate)]
-
-
-def one_or_several(item: Any, several: Any) -> Any:
-    """Return the type `several`, a list or tuple, which may also be written as its one item."""
-    wrap = BeforeValidator(
-        lambda value: value if isinstance(value, list | tuple) else [value],
-        json_schema_input_type=list[item] | item,
-    )
-    return Annotated[several, wrap]
-
-
-PLUGIN = r"^(.+\.py|<python \w+>):\w+$"
-PluginName = Annotated[str, Field(pattern=PLUGIN)]
-
-
 def is_plugin(value: Any) -> bool:
     return isinstance(value, str) and bool(re.match(PLUGIN, value))
-
-
-def word_or_plugin(*choices: str) -> Any:
-    def known(value: Any) -> str:
-        return value if is_plugin(value) else choose(value, (*choices, "file.py:name"), "value")
-
-    return Annotated[Literal[choices] | PluginName, BeforeValidator(known)]
-
-
-def one_kind_of(*sections: type[Section], plugin: type[Section] | None = None) -> Any:
-    """Return the type of a mapping whose `kind` picks the section. The bare kind stands for it too."""
-    by_kind = {
-        kind: section
-        for section in sections
-        for kind in get_args(section.model_fields["kind"].annotation)
-    }
-
-    def known(kind: Any) -> str:
-        return choose_or_plugin(kind, by_kind) if plugin else choose(kind, by_kind, "kind")
-
-    def spell_out(value: Any) -> Any:
-        if isinstance(value, Section):
-            return value
-        if not isinstance(value, dict):
-            return {"kind": known(value)}
-        if "kind" not in value:
-            raise ValueError(f"needs a kind. Choose from: {', '.join(by_kind)}.")
-        try:
-            return value | {"kind": known(value["kind"])}
-        except ValueError as error:
-            raise KeyFault("kind", str(error)) from None
-
-    def tag(value: Any) -> str:
-        section: Any = (
-            type(value) if isinstance(value, Section) else by_kind.get(value["kind"], plugin)
-        )
-        return TAG_MARK + section.__name__
-
-    words = (Literal[tuple(by_kind)], *([PluginName] if plugin else []))
-    sections += (plugin,) if plugin else ()
-    tagged = tuple(Annotated[section, Tag(TAG_MARK + section.__name__)] for section in sections)
-    written: Any = Union[(*sections, *words)]
-    return Annotated[
-        Union[tagged],  # noqa: UP007
-        Discriminator(tag),
-        BeforeValidator(spell_out, json_schema_input_type=written),
-    ]
-
-
-Count = Annotated[int, Field(ge=1, le=10**9)]
-Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Positive = Annotated[float, Field(gt=0, le=1e100)]
-NonNegative = Annotated[float, Field(ge=0, le=1e100)]
-Probability = Annotated[float, Field(ge=1e-12, lt=1)]

@@ -13,7 +13,6 @@ from clients.protocol.replies import Description
 from clients.protocol.requests import Recipe, TrainingSets
 from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
-from clients.support import streams
 from clients.support.arrays import Arrays, Floats, Ints
 from clients.support.errors import DataError
 from clients.support.file_access import FileAccess
@@ -21,8 +20,9 @@ from clients.support.plugins import references
 from fedbatch.base.files import relocated
 from fedbatch.experiment.search_space import Search
 from fedbatch.metrics.metric import Metric, held_out_metrics
-from fedbatch.scenario.conditions import EvenWork, Faulty, LognormalWork, Work
 from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.schema import Faulty
+from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
 from strategies.federation.server import Server
@@ -64,7 +64,7 @@ class RunSpec(BaseModel):
     participation: float = 1.0
     client_sampling: str = "proportional"
     dropout: float = 0.0
-    work: Work = EvenWork()
+    work: AnyWork = EvenWork()
     fault: Faulty | None = None
     everyone: bool = True
     """Says that every client answers in every round, at its own weight."""
@@ -100,20 +100,7 @@ class RunSpec(BaseModel):
 
     def counts(self, described: Description) -> Ints | None:
         """Return each client's samples in a round, unless they are all H."""
-        if isinstance(self.work, tuple):
-            return np.array(self.work)
-        if isinstance(self.work, LognormalWork):
-            key = streams.stream_key(self.problem.stream, "work")
-            shares = np.exp(
-                self.work.sigma
-                * streams.normals(key, 0, np.arange(len(described.rows)), 0, 1)[:, 0]
-            )
-            shares /= np.median(shares)
-        elif self.work.kind == "by_size":
-            shares = described.rows / described.rows.mean()
-        else:
-            return None
-        return np.maximum(np.rint(self.H * shares), 1).astype(np.int64)
+        return self.work.counts(self.H, described.rows, self.problem.stream)
 
     def start(self, described: Description) -> Floats:
         """Return the first model, which is the objective's own unless `x0` is given."""

@@ -178,10 +178,8 @@ def _check_start(scenario: Scenario, info: ProblemInfo) -> None:
 
 
 def _check_work(scenario: Scenario, M: int) -> None:
-    if isinstance(scenario.work, tuple) and len(scenario.work) != M:
-        raise DataError(
-            f"lists {len(scenario.work):,} sample counts, and there are {M:,} clients", "work"
-        )
+    if (listed := len(scenario.work.listed)) not in (0, M):
+        raise DataError(f"lists {listed:,} sample counts, and there are {M:,} clients", "work")
 
 
 def _check_held_out(info: ProblemInfo) -> None:

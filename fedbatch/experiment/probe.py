@@ -11,7 +11,7 @@ from clients.support.arrays import Arrays, Floats, rows_of
 from clients.support.errors import DataError
 from clients.support.noise import Noise
 from fedbatch.experiment.cells import RunSpec
-from fedbatch.scenario.conditions import EvenWork
+from fedbatch.scenario.work import EvenWork
 
 _MOST_CLIENTS, _MOST_DIM, _MOST_SAMPLES = 32, 1024, 32
 _STEPS = (0.05, 0.1, 0.3)

@@ -37,7 +37,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
     own = {"tune": {"metric": "loss"} | _search_keys(source.data), "target": None}
     plan = make_plan(replace(source, data=source.data | own))
     scenario = plan.planned_cells[0].scenario
-    if isinstance(scenario.work, tuple):
+    if scenario.work.listed:
         raise source.error(
             "work", "the planner searches H itself, so it takes no list. Use by_size or lognormal."
         )

@@ -2,7 +2,7 @@
 
 import glob
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
 
@@ -13,83 +13,53 @@ from clients.data.rows import ColumnName, ReadOptions
 from clients.data.splits.base import Split
 from clients.data.splits.mixed import MixedSplit
 from clients.data.splits.shared import SharedSplit
-from clients.support.sections import (
-    KeyFault,
-    Probability,
-    Section,
-    defined_in,
-    one_kind_of,
-    one_or_several,
-    plainly,
-    word,
-)
+from clients.support.key_types import ONE_OR_SEVERAL, Probability, by_kind, described, one_of
+from clients.support.sections import KeyFault, Section, defined_in
 
 BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 _READING_KEYS = ("na_values", "header", "separator", "format")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
-if TYPE_CHECKING:
-    Paths = str | tuple[str, ...]
-    TestRows = float | str | tuple[str, ...]
-    Population = PopulationKeys
-    AnySplit = Split
-    DataName = str
-    Format = str
-    Missing = str
-    Order = str
-    Columns = tuple[ColumnName, ...]
-    Words = tuple[str, ...]
-    Features = Columns | Literal["all"]
-    Group = bool | ColumnName
-    Verbatim = bool | Columns
-    Standardize = Standardizing
-else:
-    Paths = plainly(
-        str | Annotated[tuple[str, ...], Field(min_length=1)], "a file, a glob or a list of files"
-    )
-    TestRows = plainly(
-        Probability | str | tuple[str, ...], "a share below 1, a file or a list of files"
-    )
-    Population = one_kind_of(Sphere, Pool)
-    AnySplit = one_kind_of(*defined_in("clients.data.splits", Split))
-    DataName = word(*BUNDLED_DATA)
-    Missing = word("fill", "mean", "drop")
-    Order = word("replacement", "shuffled")
-    Format = word(*FORMATS)
-    Columns = one_or_several(ColumnName, tuple[ColumnName, ...])
-    Features = plainly(
-        Annotated[tuple[ColumnName, ...], Field(min_length=1)] | Literal["all"],
-        "a list of columns' names or positions, or all",
-    )
-    Group = plainly(StrictBool | ColumnName, "a column's name, its position from 1, or false")
-    Verbatim = plainly(StrictBool | Columns, "a list of columns, true or false")
-    Standardize = plainly(Standardizing, "true, false or scale")
-    Words = one_or_several(str | float, tuple[str, ...])
+Paths = Annotated[
+    str | Annotated[tuple[str, ...], Field(min_length=1)],
+    described("a file, a glob or a list of files"),
+]
+TestRows = Annotated[
+    Probability | str | tuple[str, ...], described("a share below 1, a file or a list of files")
+]
+Columns = Annotated[tuple[ColumnName, ...], ONE_OR_SEVERAL]
+Features = Annotated[
+    Annotated[tuple[ColumnName, ...], Field(min_length=1)] | Literal["all"],
+    described("a list of columns' names or positions, or all"),
+]
+Group = Annotated[
+    StrictBool | ColumnName, described("a column's name, its position from 1, or false")
+]
 
 
 class Data(Section):
     path: Paths | None = None
-    name: DataName | None = None
+    name: Annotated[str, one_of(*BUNDLED_DATA)] | None = None
     test: TestRows | None = None
     validation: TestRows | None = None
     target: ColumnName | None = None
     features: Features | None = None
     exclude: Columns = ()
     categorical: Columns = ()
-    verbatim: Verbatim = ()
+    verbatim: Annotated[StrictBool | Columns, described("a list of columns, true or false")] = ()
     group: Group = True
     positive: str | None = None
-    na_values: Words | None = None
+    na_values: tuple[str, ...] | None = None
     header: bool | None = None
     separator: str | None = None
-    format: Format | None = None
+    format: Annotated[str, one_of(*FORMATS)] | None = None
     threshold: float | None = None
-    missing: Missing | None = None
-    standardize: Standardize | None = None
+    missing: Annotated[str, one_of("fill", "mean", "drop")] | None = None
+    standardize: Annotated[Standardizing, described("true, false or scale")] | None = None
     withhold: bool = True
-    split: AnySplit = MixedSplit()
-    population: Population | None = None
-    order: Order = "replacement"
+    split: Annotated[Split, by_kind(*defined_in("clients.data.splits", Split))] = MixedSplit()
+    population: Annotated[PopulationKeys, by_kind(Sphere, Pool)] | None = None
+    order: Annotated[str, one_of("replacement", "shuffled")] = "replacement"
 
     def __bool__(self) -> bool:
         """Return false if it names no rows, and only says how to use a user's Datasets."""
@@ -134,7 +104,9 @@ class Data(Section):
         """The keys that say how a file is written, where they are given."""
         return {key: value for key in _READING_KEYS if (value := getattr(self, key)) is not None}
 
-    @field_validator("na_values", mode="before")
+    @field_validator(
+        "na_values", mode="before", json_schema_input_type=list[str | float] | str | float | None
+    )
     @classmethod
     def _as_words(cls, given: Any) -> Any:
         return [str(word) for word in (given if isinstance(given, list | tuple) else [given])]

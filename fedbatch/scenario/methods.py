@@ -1,33 +1,28 @@
 """The scenario keys that define a strategy and its step."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Union, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     BeforeValidator,
     ConfigDict,
-    Discriminator,
     Field,
-    Tag,
     model_validator,
 )
 
+from clients.support.key_types import (
+    ANY_CASE,
+    Count,
+    Positive,
+    Probability,
+    by_form,
+    by_kind,
+    described,
+    one_of,
+)
 from clients.support.keys import Tuned, is_search
 from clients.support.parts import Part
 from clients.support.plugins import references, split_reference
-from clients.support.sections import (
-    TAG_MARK,
-    Count,
-    KeyFault,
-    PluginName,
-    Positive,
-    Probability,
-    Section,
-    choose_or_plugin,
-    either,
-    is_plugin,
-    one_kind_of,
-    word,
-)
+from clients.support.sections import KeyFault, Section, choose_or_plugin, is_plugin
 from fedbatch.scenario.metrics import RankingMetric
 from strategies import ALIASES, built_in
 from strategies.assembly import Assembly, assemble
@@ -68,24 +63,14 @@ class TunedStep(Tuned[Positive]):
     pass
 
 
-def _forms(**members: Any) -> Any:
-    """Return a union whose member is picked by a value's keys: `tuned`, `theorem`, `tune` or `plain`."""
+def _form(value: Any) -> str:
+    """Return whether a step or a schedule is a search, a mapping or a single value."""
+    keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", {})
+    return "tuned" if {"range", "grid"} & keys.keys() else "mapping" if keys else "single"
 
-    def form(value: Any) -> str:
-        keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", {})
-        found = (
-            "tuned"
-            if {"range", "grid"} & keys.keys()
-            else "theorem"
-            if keys
-            else "tune"
-            if is_search(value)
-            else ""
-        )
-        return TAG_MARK + (found if found in members else "plain")
 
-    tagged = tuple(Annotated[member, Tag(TAG_MARK + name)] for name, member in members.items())
-    return Annotated[Union[tagged], Discriminator(form)]  # noqa: UP007
+def _schedule_form(value: Any) -> str:
+    return "tuned" if _form(value) == "tuned" else "tune" if is_search(value) else "one"
 
 
 def _known_kind(kind: Any) -> str:
@@ -105,34 +90,29 @@ def _bare_theory(value: Any) -> Any:
     return value["kind"] if is_bare else value
 
 
-if TYPE_CHECKING:
-    Kind = str
-    Schedule = PlainSchedule | InverseSchedule
-else:
-    Kind = Annotated[Literal[_KINDS] | PluginName, BeforeValidator(_known_kind)]
-    Schedule = one_kind_of(PlainSchedule, InverseSchedule)
+Kind = Annotated[str, one_of(*_KINDS, or_plugin=True, known=_known_kind)]
+Schedule = Annotated[PlainSchedule | InverseSchedule, by_kind(PlainSchedule, InverseSchedule)]
 
 
 class TunedSchedule(Tuned[Schedule]):
     pass
 
 
-if TYPE_CHECKING:
-    Schedules = Schedule | TunedSchedule | Literal["tune"]
-    Step = float | Literal["tune", "theory"] | TheoremStep | TunedStep
-    Output = str
-    Statistic = float | str
-    TunedKeys = str
-else:
-    Schedules = _forms(plain=Schedule, tuned=TunedSchedule, tune=word("tune"))
-    PlainStep = either(Positive | Literal["tune", "theory"], "a positive number, tune or theory")
-    Step = Annotated[
-        _forms(plain=PlainStep, theorem=TheoremStep, tuned=TunedStep),
-        BeforeValidator(_bare_theory),
-    ]
-    Output = word("last", "average", "weighted")
-    Statistic = either(Literal["mean", "median"] | Probability, "mean, median or a quantile")
-    TunedKeys = word("all", "step")
+Schedules = Annotated[
+    Schedule | TunedSchedule | Literal["tune"],
+    by_form(_schedule_form, one=Schedule, tuned=TunedSchedule, tune=Annotated[str, one_of("tune")]),
+]
+PlainStep = Annotated[
+    Positive | Literal["tune", "theory"], described("a positive number, tune or theory"), ANY_CASE
+]
+Step = Annotated[
+    PlainStep | TheoremStep | TunedStep,
+    by_form(_form, single=PlainStep, mapping=TheoremStep, tuned=TunedStep),
+    BeforeValidator(_bare_theory),
+]
+Statistic = Annotated[
+    Literal["mean", "median"] | Probability, described("mean, median or a quantile"), ANY_CASE
+]
 
 
 class Tune(Section):
@@ -141,7 +121,7 @@ class Tune(Section):
     metric: RankingMetric | None = None
     statistic: Statistic | None = None
     trials: Count | None = None
-    keys: TunedKeys = "all"
+    keys: Annotated[str, one_of("all", "step")] = "all"
     budget: Count | None = None
     resolution: tuple[Annotated[float, Field(ge=0, le=1)], ...] = ()
     """For each strategy in turn, the share of its error that an earlier run's tuning left open."""
@@ -176,7 +156,7 @@ class Method(Section):
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     step: Step = "tune"
     schedule: Schedules = PlainSchedule()
-    output: Output | None = None
+    output: Annotated[str, one_of("last", "average", "weighted")] | None = None
 
     @property
     def strategy(self) -> str:
@@ -288,9 +268,4 @@ class Method(Section):
         return self
 
 
-if TYPE_CHECKING:
-    AnyMethod = Method
-else:
-    AnyMethod = Annotated[
-        Method, BeforeValidator(lambda given: given, json_schema_input_type=Method | Kind)
-    ]
+AnyMethod = Annotated[Method, BeforeValidator(lambda given: given, Method | Kind)]

@@ -1,11 +1,10 @@
 """The names of metrics in a scenario. It takes each name that the results show."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator
-
-from clients.support.sections import PluginName, canonical, choose, choose_or_plugin, is_plugin
+from clients.support.key_types import one_of
+from clients.support.sections import canonical, choose, choose_or_plugin, is_plugin
 from fedbatch.metrics.built_in import HELD_OUT, OF_TRAINING
 from fedbatch.metrics.metric import Metric
 from fedbatch.metrics.users import name_of
@@ -49,11 +48,5 @@ def _extra_metric(value: Any) -> str:
     return _held_out_kind(value) or choose_or_plugin(value, HELD_OUT)
 
 
-if TYPE_CHECKING:
-    ExtraMetric = str
-    RankingMetric = str
-else:
-    ExtraMetric = Annotated[Literal[tuple(HELD_OUT)] | PluginName, BeforeValidator(_extra_metric)]
-    RankingMetric = Annotated[
-        Literal[tuple(_RANKING)] | PluginName, BeforeValidator(_ranking_metric)
-    ]
+ExtraMetric = Annotated[str, one_of(*HELD_OUT, or_plugin=True, known=_extra_metric)]
+RankingMetric = Annotated[str, one_of(*_RANKING, or_plugin=True, known=_ranking_metric)]

@@ -3,30 +3,23 @@
 import math
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from clients.data.formats import labels_beside
+from clients.data.population_keys import PopulationKeys
 from clients.data.preparation import Standardizing
 from clients.objectives import ObjectiveKeys, built_in
 from clients.objectives._plugin import PluginObjective
 from clients.objectives.quadratic import Quadratic
 from clients.support.errors import DataError
 from clients.support.files import first_bytes
+from clients.support.key_types import ANY_CASE, Count, NonNegative, Seed, by_kind, described, one_of
 from clients.support.plugins import is_object
-from clients.support.sections import (
-    Count,
-    KeyFault,
-    NonNegative,
-    Section,
-    Seed,
-    either,
-    one_kind_of,
-    word,
-)
+from clients.support.sections import KeyFault, Section
 from clients.support.streams import problem_stream
-from fedbatch.scenario.data import Data, Population
+from fedbatch.scenario.data import Data
 
 MAX_CLIENTS = 1_000_000
 
@@ -49,16 +42,8 @@ class HeavyNoise(Section):
     nu: Annotated[float, Field(gt=2, le=1000)] = 3.0
 
 
-if TYPE_CHECKING:
-    Objective = ObjectiveKeys
-    Noise = NoNoise | LightNoise | HeavyNoise
-    Sampling = str
-    BatchSize = int | Literal["full"]
-else:
-    Objective = one_kind_of(*built_in(), plugin=PluginObjective)
-    Noise = one_kind_of(NoNoise, LightNoise, HeavyNoise)
-    Sampling = word("per_sample", "fast")
-    BatchSize = either(Count | Literal["full"], "a number of rows or full")
+Objective = Annotated[ObjectiveKeys, by_kind(*built_in(), plugin=PluginObjective)]
+Noise = Annotated[NoNoise | LightNoise | HeavyNoise, by_kind(NoNoise, LightNoise, HeavyNoise)]
 
 
 def files_of(path: str) -> list[str]:
@@ -77,8 +62,10 @@ class ProblemKeys(Section):
     objective: Objective = Quadratic(kind="quadratic")
     noise: Noise = NoNoise()
     data: Data | None = None
-    batch_size: BatchSize = 1
-    sampling: Sampling = "per_sample"
+    batch_size: Annotated[
+        Count | Literal["full"], described("a number of rows or full"), ANY_CASE
+    ] = 1
+    sampling: Annotated[str, one_of("per_sample", "fast")] = "per_sample"
     problem_seed: Seed | None = None
 
     @property
@@ -142,7 +129,7 @@ class ProblemKeys(Section):
         return self.data is not None and self.data.order == "shuffled"
 
     @property
-    def population(self) -> Population | None:
+    def population(self) -> PopulationKeys | None:
         return self.data.population if self.data else None
 
     @property

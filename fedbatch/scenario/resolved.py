@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fedbatch.scenario.conditions import EvenWork
 from fedbatch.scenario.migration import DEFAULTS
 from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.work import EvenWork
 
 _ORDER = ("description", "M", "H", "K", "T")
 _UNWRITTEN = {
@@ -21,7 +21,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     """Return the scenario's keys with their defaults, but for those that have no effect on it."""
     keys = scenario.model_dump(mode="json", exclude_none=True)
     H, K = scenario.budget
-    is_implied = scenario.K == "theory" or scenario.epochs or isinstance(scenario.work, tuple)
+    is_implied = scenario.K == "theory" or scenario.epochs or scenario.work.listed
     if not is_implied and scenario.T in (None, H * K):  # a T with samples left over stays as given
         keys |= {"H": H, "K": K}
         keys.pop("T", None)

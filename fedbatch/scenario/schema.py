@@ -1,29 +1,31 @@
 """The whole scenario."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from clients.support.plugins import split_reference
-from clients.support.sections import (
+from clients.support.key_types import (
+    ANY_CASE,
+    ONE_OR_SEVERAL,
     Count,
-    KeyFault,
     NonNegative,
     Positive,
     Probability,
-    Section,
     Seed,
-    either,
-    one_or_several,
-    word,
+    by_kind,
+    described,
+    one_of,
 )
+from clients.support.plugins import split_reference
+from clients.support.sections import KeyFault, Section
 from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALITY, Metric
-from fedbatch.scenario.conditions import ClientSampling, EvenWork, Faulty, Work
 from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
 from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
 from fedbatch.scenario.problem import Problem, ProblemKeys
+from fedbatch.scenario.work import AnyWork, EvenWork
+from strategies.federation.faults import Fault
 from strategies.samplers.sampling import SAMPLERS
 
 _HEAVIEST_WITH_A_MEAN = 4
@@ -35,25 +37,10 @@ def _default_trials(keys: dict[str, Any]) -> int:
     return 1 if "objective" in keys and keys["objective"].traits.is_expensive else 100
 
 
-def _listed(item: Any) -> Any:
-    """Return the type of a list that may be written as its one item."""
-    return one_or_several(item, Annotated[list[item], Field(min_length=1, max_length=100)])
-
-
-if TYPE_CHECKING:
-    Weights = str
-    Rounds = int | Literal["theory"]
-    Start = float | list[float]
-    Methods = list[AnyMethod]
-    Deltas = list[float]
-    Metrics = tuple[str, ...]
-else:
-    Rounds = either(Count | Literal["theory"], "a number of rounds, or theory")
-    Weights = word("size", "uniform")
-    Start = either(float | list[float], "a number or a list of numbers")
-    Methods = _listed(AnyMethod)
-    Deltas = _listed(Probability)
-    Metrics = one_or_several(ExtraMetric, tuple[ExtraMetric, ...])
+Faulty = Annotated[Fault, by_kind(*Fault.__subclasses__())]
+Rounds = Annotated[Count | Literal["theory"], described("a number of rounds, or theory"), ANY_CASE]
+Methods = Annotated[list[AnyMethod], Field(min_length=1, max_length=100), ONE_OR_SEVERAL]
+Deltas = Annotated[list[Probability], Field(min_length=1, max_length=100), ONE_OR_SEVERAL]
 
 
 class Cost(Section):
@@ -85,14 +72,14 @@ class Scenario(ProblemKeys):
     T: Count | None = None
     epochs: Positive | None = None
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0
-    client_sampling: ClientSampling = "proportional"
+    client_sampling: Annotated[str, one_of(*SAMPLERS)] = "proportional"
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    work: Work = EvenWork()
+    work: AnyWork = EvenWork()
     faulty: Faulty | None = None
-    weights: Weights = "size"
-    x0: Start | None = None
+    weights: Annotated[str, one_of("size", "uniform")] = "size"
+    x0: Annotated[float | list[float], described("a number or a list of numbers")] | None = None
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
-    metrics: Metrics = ()
+    metrics: Annotated[tuple[ExtraMetric, ...], ONE_OR_SEVERAL] = ()
     tune: Tune = Tune()
     trials: Count = Field(default_factory=_default_trials)
     instances: Annotated[int, Field(ge=1, le=1000)] = 1
@@ -117,8 +104,8 @@ class Scenario(ProblemKeys):
     def budget(self) -> tuple[int, int]:
         """H and K. One that T gives is rounded down, and one that needs the data is 1 so far."""
         T, H, K = self.T or 0, 1 if self.epochs else self.H, 1 if self.K == "theory" else self.K
-        if isinstance(self.work, tuple):
-            H = round(sum(self.work) / len(self.work))
+        if listed := self.work.listed:
+            H = round(sum(listed) / len(listed))
         return H or T // (K or 1), K or T // (H or 1)
 
     def participants(self, M: int) -> int:
@@ -231,7 +218,7 @@ class Scenario(ProblemKeys):
     def _check_budget(self) -> None:
         if self.epochs and (self.H or not self.has_rows):
             raise KeyFault("epochs", "stands in for H, and needs data. Give H or epochs.")
-        listed = isinstance(self.work, tuple)
+        listed = self.work.listed
         if listed and (self.H or self.epochs):
             raise KeyFault("work", "a list of sample counts stands in for H. Remove one of them.")
         given = [
@@ -302,7 +289,7 @@ class Scenario(ProblemKeys):
             self.refuse(["metrics"], "without held-out rows, such as data.test")
         if not self.has_rows and self.work == EvenWork(kind="by_size"):
             raise KeyFault("work", "by_size needs data, since all these clients are of one size")
-        if not (self.redraws or getattr(self.work, "kind", "") == "lognormal"):
+        if not (self.redraws or self.work.is_random):
             self.refuse(["instances"], "here: problem_seed changes nothing in this problem")
         for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):
             if trials and trials < self.tune.fewest_trials:

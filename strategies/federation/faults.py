@@ -11,8 +11,9 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support import streams
 from clients.support.arrays import Floats, rows_of, split_like
+from clients.support.key_types import NonNegative
 from clients.support.keys import REQUIRED, internal
-from clients.support.sections import NonNegative, Section
+from clients.support.sections import Section
 from strategies.aggregators.base import Wrapper
 from strategies.aggregators.inbox import Inbox
 

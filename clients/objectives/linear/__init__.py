@@ -10,7 +10,7 @@ from clients.kernels.losses import Loss
 from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Traits, Workload
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
-from clients.support.sections import NonNegative, Positive
+from clients.support.key_types import NonNegative, Positive
 
 if TYPE_CHECKING:
     from clients.data.rows import Rows

@@ -11,45 +11,28 @@ from clients.objectives._keys import Federation, ObjectiveKeys, SavedModel, Trai
 from clients.support import plugins
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
-from clients.support.sections import (
-    KeyFault,
-    NonNegative,
-    PluginName,
-    is_plugin,
-    one_or_several,
-    word,
-    word_or_plugin,
-)
+from clients.support.key_types import ONE_OR_SEVERAL, NonNegative, PluginName, one_of
+from clients.support.sections import KeyFault, is_plugin
 
 if TYPE_CHECKING:
     from clients.data.preparation import Preparation
     from clients.data.rows import Rows
-
-    Network = str
-    Criterion = str
-    Device = str
-    Fields = tuple[str, ...]
-else:
-    Network = word_or_plugin("mlp", "cnn")
-    Criterion = word_or_plugin("cross_entropy", "least_squares")
-    Device = word("auto", "cpu", "cuda")
-    Fields = one_or_several(str, Annotated[tuple[str, ...], Field(min_length=1)])
 
 _LARGEST_VOCABULARY = 1_000_000
 
 
 class Torch(ObjectiveKeys):
     kind: Literal["torch"]
-    model: Network = "mlp"
+    model: Annotated[str, one_of("mlp", "cnn", or_plugin=True)] = "mlp"
     hidden: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = (200,)
     initial: str | None = None
-    loss: Criterion = "cross_entropy"
+    loss: Annotated[str, one_of("cross_entropy", "least_squares", or_plugin=True)] = "cross_entropy"
     classify: bool = True
     datasets: PluginName | None = None
     collate: PluginName | None = None
-    inputs: Fields | None = None
+    inputs: Annotated[tuple[str, ...], Field(min_length=1), ONE_OR_SEVERAL] | None = None
     label: str | None = None
-    device: Device = "auto"
+    device: Annotated[str, one_of("auto", "cpu", "cuda")] = "auto"
     l2: NonNegative = 0.0
 
     @model_validator(mode="after")
