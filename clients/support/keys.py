@@ -111,9 +111,9 @@ class Tuned(Section, Generic[Value]):
             raise ValueError("needs either a range, or a grid that is a list of at least one value")
         if self.range:
             low, high = typing.cast(Any, self.range)
-            if not (isinstance(low, int | float) and isinstance(high, int | float)):
+            if not isinstance(low, int | float):
                 raise ValueError(
-                    "cannot be tuned: it is not a number. Give it a grid. Or sweep it."
+                    "cannot be tuned over a range: it is not a number. Give it a grid."
                 )
             if low >= high:
                 raise ValueError(f"the range from {low:g} to {high:g} is empty")
@@ -176,7 +176,7 @@ class Key:
             Any,
         ):
             return None
-        if self.rules.fixed or not (self.number_type or isinstance(value, dict)):
+        if self.rules.fixed or not (self.number_type or "grid" in value):
             reason = self.rules.fixed or "it is not a number. Give it a grid"
             raise KeyFault((), f"cannot be tuned: {reason}. Or sweep it.")
         if isinstance(value, str):

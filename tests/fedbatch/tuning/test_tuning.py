@@ -126,6 +126,7 @@ def test_one_key_of_a_torch_model_takes_twelve_runs_and_only_scores_are_cached()
             "cannot be tuned: it sets the number of rounds",
         ),
         ({"kind": "minibatch", "pooled": "tune"}, "cannot be tuned: it is not a number"),
+        ({"kind": "minibatch", "pooled": {"range": [0.1, 1]}}, "it is not a number"),
         ({"kind": "fedavg", "server_optimizer": "tune"}, "cannot be tuned: it picks a part"),
     ],
 )
