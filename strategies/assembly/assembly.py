@@ -27,7 +27,7 @@ class Assembly:
     algorithm: Algorithm
     """The algorithm, in which a key that is to be tuned has some value of its search."""
     defaults: dict[str, Any]
-    """The value that each key has if the scenario gives none."""
+    """The value that each key has if the scenario gives none. Those of the kind itself come first."""
     picked: dict[str, str]
     """The kind that each of the keys such as `aggregate` names."""
     given: dict[str, Any]
@@ -50,7 +50,7 @@ class Assembly:
         for name in set(self.algorithm.defining_keys) - self.given.keys() if defining else ():
             found[name] = keys[name].search("tune", self.defaults[name])
         # The search's path follows this order, so it must not be the one in which they were written.
-        return {name: found[name] for name in keys if name in found}
+        return {name: found[name] for name in self.defaults if name in found}
 
     def written(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Return these values and the picked parts as a scenario has them."""
@@ -69,8 +69,10 @@ class Assembly:
 def assemble(kind: str, options: Mapping[str, Any]) -> Assembly:
     """Return the algorithm of a strategy's kind and keys. A `KeyFault` names the first that is wrong."""
     given = {name.lower(): value for name, value in options.items() if value is not None}
-    algorithm, picked = _with_parts(load(kind), kind, given)
-    keys, defaults = algorithm.scenario_keys, algorithm.key_values
+    algorithm, picked, brought = _with_parts(load(kind), kind, given)
+    keys, usual = algorithm.scenario_keys, algorithm.key_values
+    defaults = {name: v for name, v in usual.items() if name not in brought}
+    defaults |= {name: usual[name] for name in brought if name in usual}
     beside = {name.partition(".")[2]: name for name in keys if "." in name}  # as `k` may `compress`
     read, searches, values = {}, {}, {}
     for written, value in given.items():
@@ -107,12 +109,12 @@ def load(kind: str) -> Algorithm:
 
 def _with_parts(
     algorithm: Algorithm, kind: str, given: dict[str, Any]
-) -> tuple[Algorithm, dict[str, str]]:
-    """Return the algorithm with the parts that the keys pick or add, and the kinds that they pick.
+) -> tuple[Algorithm, dict[str, str], list[str]]:
+    """Return the algorithm with the parts that the keys pick or add, their kinds and their keys.
 
     In `given`, such a key makes way for the keys that stand under it.
     """
-    picked = {}
+    picked, brought = {}, dict[str, list[str]]()
 
     def put(name: str, place: Place, part: Part, keys: dict[str, Any], prefix: str) -> Algorithm:
         current = getattr(algorithm, place.field)
@@ -121,8 +123,10 @@ def _with_parts(
         elif reason := algorithm.refusal(name):
             raise KeyFault(name, f"makes no sense for {kind.rpartition(':')[2]}: {reason}.")
         given.update({prefix + n.lower(): value for n, value in keys.items() if value is not None})
-        placed = part.with_fields(key_prefix=prefix).placed_over(current, given)
-        return algorithm.with_fields(**{place.field: placed})
+        placed = part.with_fields(key_prefix=prefix)
+        if part is not current:
+            brought[name] = [key for each in (placed, *placed.parts) for key in each.own_keys]
+        return algorithm.with_fields(**{place.field: placed.placed_over(current, given)})
 
     for name, choice in CHOICES.items():
         if name in given and name not in algorithm.own_keys:
@@ -139,7 +143,8 @@ def _with_parts(
             raise KeyFault(
                 name, f"should be a mapping, with keys among: {', '.join(cls.declared_keys)}"
             )
-    return algorithm, picked
+    clients_first = (*CHOICES, *reversed(ADDITIONS))
+    return algorithm, picked, [key for name in clients_first for key in brought.get(name, ())]
 
 
 @contextmanager

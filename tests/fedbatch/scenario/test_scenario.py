@@ -163,6 +163,12 @@ def test_labels_are_taken_as_written():
     )
 
 
+def test_a_default_label_lists_the_kinds_own_keys_before_those_of_added_parts():
+    more = "{kind: fedavg, server_clip: 3, clip: 0.5, compress: top_k, server_step: 2}"
+    (_, planned) = plan_of(BASE + f"strategies: [fedavg, {more}]").planned_cells
+    assert planned.label == "fedavg (compress top_k, server_step 2.0, clip 0.5, server_clip 3.0)"
+
+
 def test_paths_are_relative_to_the_scenario_file():
     Path("study").mkdir()
     Path("study/rows").write_text("1 1:1\n0 1:2\n" * 2)
