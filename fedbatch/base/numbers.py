@@ -18,13 +18,9 @@ def strict(value: Any) -> Any:
     return value
 
 
-def number(value: float | str | None) -> float:
-    """Return the number that `strict` wrote as this value."""
-    return math.nan if value is None else float(value)
-
-
-def short(value: float | str | None, digits: int = 3) -> str:
-    x = number(value)
+def short(value: float | None, digits: int = 3) -> str:
+    """Return a number to so many digits, or a dash if it is unknown."""
+    x = math.nan if value is None else float(value)
     if not math.isfinite(x):
         return "–" if math.isnan(x) else "∞" if x > 0 else "−∞"
     if x == 0 or 0.001 <= abs(x) < 10**digits - 0.5:

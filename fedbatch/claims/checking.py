@@ -3,18 +3,17 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from clients.support.errors import suggestion
 from clients.support.sections import canonical
 from fedbatch.base.build import build_id
 from fedbatch.base.errors import InputError
-from fedbatch.base.numbers import strict
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.claims import convergence, generalization, levels, noise, pl_risk, scope, stability
 from fedbatch.claims.claim import Claim, Finding
 from fedbatch.claims.runner import ClaimRunner
 from fedbatch.report.page import render_claims
+from fedbatch.results.findings import CheckedClaim, ClaimFigure, Findings
 from fedbatch.results.folder import REPORT
 from fedbatch.results.ownership import Manifest, write_exports
 
@@ -35,7 +34,7 @@ CLAIMS = {
 }
 
 
-def check_claims(only: list[str], seed: int, watcher: Watcher) -> dict[str, Any]:
+def check_claims(only: list[str], seed: int, watcher: Watcher) -> Findings:
     names = list(dict.fromkeys(map(canonical, only))) or list(CLAIMS)
     for name in names:
         if name not in CLAIMS:
@@ -43,30 +42,31 @@ def check_claims(only: list[str], seed: int, watcher: Watcher) -> dict[str, Any]
     claims = []
     for done, name in enumerate(names):
         watcher(Status("Checking claims", done / len(names), name))
-        paper, claim = CLAIMS[name]
-        words = {"name": name} | asdict(claim)
-        runner = ClaimRunner(seed)
-        found = _finding(claim, runner) | {"scenarios": runner.scenarios}
-        command = f"fedbatch claims --only {name} --seed {seed}"
-        claims.append(words | {"paper": paper, "command": command} | found)
-    passed = all(claim["verdict"] == "held" and claim["control_failed"] for claim in claims)
-    return strict({"seed": seed, "version": build_id(), "passed": passed, "claims": claims})
+        claims.append(_checked(name, seed))
+    passed = all(claim.verdict == "held" and claim.control_failed for claim in claims)
+    return Findings(seed=seed, version=build_id(), passed=passed, claims=claims)
 
 
-def _finding(claim: Claim, runner: ClaimRunner) -> dict[str, Any]:
+def _checked(name: str, seed: int) -> CheckedClaim:
+    (paper, claim), runner = CLAIMS[name], ClaimRunner(seed)
     try:
         found = claim.experiment(runner)
     except (ArithmeticError, LookupError, TypeError, ValueError) as error:
         # Broken code can leave nothing to measure, and the other claims still deserve their turn.
         cause = f"the experiment broke down: {error!r}"
         found = Finding(None, cause, False, "not reached", "", "", {"nothing": [("", 0)]})
-    return {
-        "verdict": "inconclusive" if found.held is None else "held" if found.held else "refuted",
-        "measured": found.measured,
-        "control_failed": bool(found.control_failed),
-        "control": found.control,
-        "figure": {"x": found.x, "y": found.y, "lines": found.lines},
-    }
+    return CheckedClaim(
+        name=name,
+        **asdict(claim),
+        paper=paper,
+        command=f"fedbatch claims --only {name} --seed {seed}",
+        verdict="inconclusive" if found.held is None else "held" if found.held else "refuted",
+        measured=found.measured,
+        control_failed=bool(found.control_failed),
+        control=found.control,
+        figure=ClaimFigure(x=found.x, y=found.y, lines=found.lines),
+        scenarios=runner.scenarios,
+    )
 
 
 def check_destination(folder: Path) -> None:
@@ -77,9 +77,9 @@ def check_destination(folder: Path) -> None:
     held.require_room([_FINDINGS, REPORT])
 
 
-def save_claims(findings: dict[str, Any], folder: Path) -> str:
+def save_claims(findings: Findings, folder: Path) -> str:
     """Write the findings and their page, and return the findings as JSON."""
-    text = json.dumps(findings, indent=1, allow_nan=False) + "\n"
+    text = json.dumps(findings.to_json(), indent=1, allow_nan=False) + "\n"
     write_exports(folder, {_FINDINGS: text})  # first, so that no failure of the page loses them
     write_exports(folder, {REPORT: render_claims(findings)})
     return text

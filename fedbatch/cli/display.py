@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from fedbatch.base.errors import printable
 from fedbatch.results import table
+from fedbatch.results.findings import Findings
 from fedbatch.results.summary import Summary
 
 _CELLS_SHOWN = 100
@@ -74,11 +74,11 @@ def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: lis
     return grid
 
 
-def show_claims(findings: dict[str, Any]) -> None:
+def show_claims(findings: Findings) -> None:
     grid = Table("claim", "verdict", "measured", "control", box=box.SIMPLE_HEAD, pad_edge=False)
-    for claim in findings["claims"]:
-        control = "failed, as it must" if claim["control_failed"] else "DID NOT FAIL"
-        grid.add_row(claim["name"], claim["verdict"], claim["measured"], control)
+    for claim in findings.claims:
+        control = "failed, as it must" if claim.control_failed else "DID NOT FAIL"
+        grid.add_row(claim.name, claim.verdict, claim.measured, control)
     _console().print(grid)
 
 

@@ -212,7 +212,7 @@ def claims(
     else:
         display.show_claims(findings)
     display.show_folder(out, as_json)
-    if not findings["passed"]:
+    if not findings.passed:
         raise RunError("not every claim held with its control failing")
 
 

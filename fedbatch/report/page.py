@@ -13,6 +13,7 @@ from fedbatch.report.points import Points
 from fedbatch.report.style import for_vega, in_words, looks, theme
 from fedbatch.report.tables import listings, results_listing
 from fedbatch.results.data import ResultData
+from fedbatch.results.findings import Findings
 from fedbatch.results.settings import point_name
 from fedbatch.results.table import measured_note
 
@@ -58,10 +59,9 @@ def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
     )
 
 
-def render_claims(findings: dict[str, Any]) -> str:
+def render_claims(findings: Findings) -> str:
     charts = {
-        claim["name"]: {"views": {"": _view(claim_chart(claim["figure"]))}}
-        for claim in findings["claims"]
+        claim.name: {"views": {"": _view(claim_chart(claim.figure))}} for claim in findings.claims
     }
     content = {"point": 0, "strategies": [], "charts": charts, "theme": theme()}
     return _TEMPLATES.get_template("claims.html").render(

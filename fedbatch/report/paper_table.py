@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
-from fedbatch.base.numbers import counted, number, percent
+from fedbatch.base.numbers import counted, percent
 from fedbatch.report.style import in_words
 from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.summary import Row
@@ -133,10 +133,11 @@ def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | No
     """Return one column. Only that of a quantile has `marks`."""
     is_swept = any(name in row.point for row in rows)
     heading = name if is_swept else _HEADINGS.get(name, in_words(name))
-    if is_swept or any(isinstance(value, str) and value != "inf" for value in values):
+    if is_swept or any(isinstance(value, str) for value in values):
         texts = [Entry(" ".join(setting_text(value).split())) for value in values]
         return Column(heading, texts, is_text=True, names_rows=is_swept or name == "label")
-    numbers, is_metric = list(map(number, values)), any(name in row.final for row in rows)
+    numbers = [math.nan if value is None else float(value) for value in values]
+    is_metric = any(name in row.final for row in rows)
     higher = any((name if is_metric else row.metric) in row.better_higher for row in rows)
     entries = _in_one_notation(numbers, name)
     if name in ("mean", "median") or marks or is_metric:

@@ -12,6 +12,7 @@ from support import ROOT, SMALL, assert_same_numbers, command, run, write_scenar
 import fedbatch
 from fedbatch.claims import checking
 from fedbatch.report import page
+from fedbatch.results.findings import Findings
 
 LIMITED = ["sh", "-c", 'ulimit -v 32000000 && ulimit -c 0 && exec "$@"', "limited"]
 
@@ -41,7 +42,7 @@ def test_the_results_are_in_place_before_the_report_is_begun(monkeypatch):
 def test_a_failing_page_loses_no_finding(monkeypatch):
     monkeypatch.setattr(checking, "render_claims", fail)
     with pytest.raises(MemoryError):
-        checking.save_claims({"claims": []}, Path("out"))
+        checking.save_claims(Findings(seed=0, version="", passed=True, claims=[]), Path("out"))
     assert '"claims"' in Path("out/claims.json").read_text()
 
 

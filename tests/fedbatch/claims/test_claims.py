@@ -55,7 +55,7 @@ def test_clients_that_share_noise_are_caught(monkeypatch):
     monkeypatch.setattr(
         cohort, "train", lambda clients, request, size: train(clients, cloned(request), size)
     )
-    assert check_claims(["nonconvex_speedup"], 0, unwatched)["claims"][0]["verdict"] == "refuted"
+    assert check_claims(["nonconvex_speedup"], 0, unwatched).claims[0].verdict == "refuted"
 
 
 def bounds_lose_their_logarithm(monkeypatch):
@@ -116,11 +116,11 @@ def there_is_no_noise(monkeypatch):
 )
 def test_a_planted_bug_is_caught_by_a_claim_about_what_it_breaks(plant, claim, monkeypatch):
     plant(monkeypatch)
-    assert check_claims([claim], 0, unwatched)["claims"][0]["verdict"] == "refuted"
+    assert check_claims([claim], 0, unwatched).claims[0].verdict == "refuted"
 
 
 def test_a_claim_gives_its_command_and_scenarios_that_run():
-    (claim,) = check_claims(["local_schedule"], 7, unwatched)["claims"]
+    (claim,) = check_claims(["local_schedule"], 7, unwatched).to_json()["claims"]
     assert claim["command"] == "fedbatch claims --only local_schedule --seed 7"
     (row,) = fedbatch.run(claim["scenarios"][0]).summary["results"]
     assert ["T = 16", row["final"]["excess_risk"]["mean"]] in claim["figure"]["lines"]["measured"]
