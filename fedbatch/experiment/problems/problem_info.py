@@ -1,10 +1,10 @@
 """What is known about a problem before its first round."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from clients.cohorts.cohort import Reference
-from clients.cohorts.differences import client_differences
+from clients.cohorts.differences import Differences, client_differences
 from clients.data.preparation import Preparation
 from clients.data.survey import Survey
 from clients.protocol.replies import Description
@@ -43,7 +43,7 @@ class ProblemInfo:
     """The notes on what the files decided together."""
     reference: Reference = field(default_factory=Reference)
     """The optimum and the like. Only a holder of all clients knows it, and their `differences`."""
-    differences: dict[str, Any] = field(default_factory=dict)
+    differences: Differences = field(default_factory=lambda: Differences())
 
     @property
     def M(self) -> int:
@@ -116,5 +116,5 @@ def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
     info = problem_info(problem, prepared, weighting, digests, surveys, cohort.describe())
     reference = cohort.reference(info.weights)
     alike = problem.population or problem.shares_rows
-    differences = {} if alike else client_differences(cohort, info.weights, reference.minimizer)
+    differences = client_differences(cohort, info.weights, None if alike else reference.minimizer)
     return replace(info, reference=reference, differences=differences)
