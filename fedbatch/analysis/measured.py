@@ -11,7 +11,7 @@ from clients.cohorts.cohort import Cohort
 from clients.support.arrays import Arrays
 from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.base.statistics import Values, statistic_of
-from fedbatch.experiment.cells import curve_rounds
+from fedbatch.engine.jobs import curve_rounds
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import EXCESS_OF, LOSS, Metric, held_out_metrics

@@ -8,8 +8,8 @@ from typing import Any
 
 from clients.cohorts.cohort import Cohort
 from clients.objectives._keys import Workload
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job
 
 _NANOSECONDS_A_CALL = 4e6
 """Is enough work for each kernel call that Python's share of a round is small."""

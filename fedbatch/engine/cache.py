@@ -10,8 +10,8 @@ from clients.support.file_access import FileAccess
 from fedbatch.base.build import build_id
 from fedbatch.base.files import replacing
 from fedbatch.engine import codec
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job
 from fedbatch.experiment.reads import Reads
 
 _CHECKSUM_BYTES = 32

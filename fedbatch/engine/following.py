@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from fedbatch.base.progress import Reading
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job
 
 
 class Follower:

@@ -9,7 +9,7 @@ import numpy as np
 from clients.protocol.replies import Evaluation, Tally, Update
 from clients.support.arrays import Arrays, Floats
 from clients.support.errors import DataError
-from fedbatch.experiment.cells import Job
+from fedbatch.engine.jobs import Job
 from fedbatch.metrics.metric import Metric
 from strategies.federation.costs import Costs
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from clients.protocol.requests import Evaluate, Request, TrainingSets
 from clients.support.arrays import Floats
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
-from fedbatch.experiment.cells import Job, client_weights
+from fedbatch.experiment.cells import client_weights
 from strategies.federation.server import ServerState
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from fedbatch.analysis.costs import Spent, spent
 from fedbatch.base.progress import Status, Watcher
-from fedbatch.experiment.cells import Job, RunSpec
+from fedbatch.engine.jobs import Job
+from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.search_space import Axis, Search
 from fedbatch.planner.quantiles import LEAST_TRIALS_DELTA, Candidate, Quantiles

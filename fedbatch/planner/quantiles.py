@@ -11,8 +11,8 @@ from clients.cohorts.cohort import Cohort
 from clients.support.arrays import Floats
 from fedbatch.analysis.guarantees import guarantees, law_of
 from fedbatch.base import statistics
+from fedbatch.engine.jobs import Job
 from fedbatch.experiment import rare_runs
-from fedbatch.experiment.cells import Job
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import GRADIENT_NORM, LOSS, SUBOPTIMALITY, Metric

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from clients.cohorts.cohort import Cohort
 from clients.support.plugins import blaming
 from fedbatch.engine.blocks import nanoseconds_a_round, split_into_blocks
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job
 from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.problems.cohorts import whole_cohort

@@ -17,9 +17,10 @@ from fedbatch.base.progress import Reading, Status, Watcher, unwatched
 from fedbatch.engine.blocks import nanoseconds_a_round, run_block, split_into_blocks
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.following import Follower
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Assembly, Outcome
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job, RunSpec
+from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.runtimes.spare_cores import SpareCores
 

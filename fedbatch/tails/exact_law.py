@@ -14,8 +14,9 @@ from clients.cohorts.cohort import Cohort
 from clients.protocol.turns import Turns
 from clients.support.arrays import Floats
 from clients.support.noise import HEAVY_TAILED
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job, RunSpec
+from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.tails.impulses import ImpulseCohort
 from fedbatch.tails.quadratic_form import QuadraticForm

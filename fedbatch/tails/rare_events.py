@@ -12,8 +12,8 @@ from clients.protocol.requests import Request, Train, TrainingSets
 from clients.support import streams
 from clients.support.arrays import Floats, Ints
 from fedbatch.engine.blocks import nanoseconds_a_round, run_block
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Job
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.rare_runs import blocks_of
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric

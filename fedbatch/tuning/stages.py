@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from clients.protocol.replies import Description
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome
-from fedbatch.experiment.cells import Cell, Job, RunSpec
+from fedbatch.experiment.cells import Cell, RunSpec
 from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
 from fedbatch.tuning.heat import Tried

@@ -14,9 +14,10 @@ from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.following import Follower
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome
 from fedbatch.engine.trajectory import Trajectory
-from fedbatch.experiment.cells import Cell, Job, RunSpec
+from fedbatch.experiment.cells import Cell, RunSpec
 from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.messages import Answers, Batch, Work

@@ -1,0 +1,142 @@
+"""A job: some configurations of a run on some trials, with the names that the cache knows it by."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from clients.protocol.replies import Description
+from fedbatch.base.files import relocated
+from fedbatch.experiment.cells import RunSpec, by_content, lane_width
+from fedbatch.metrics.metric import Metric, held_out_metrics
+
+_MOST_KEPT = 2**22
+"""Bounds the numbers that the cache keeps of a cell, in order to go on with more rounds."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """Each configuration on each of `trials`. Lanes run through the trials fastest."""
+
+    spec: RunSpec
+    description: Description
+    stream: str
+    values: dict[str, tuple[float, ...]]
+    """Has each configuration's `step`, and any other key that differs between them."""
+    trials: range
+    curve_points: int = 0
+    curve_trials: int = 0
+    """Trials below this number are recorded along the way."""
+    every_gradient: bool = False
+    """Says that every round is evaluated, for `mean_gradient_norm2`."""
+    twins: bool = False
+    """Says that each lane has a twin, whose training set differs in one example."""
+
+    roles: tuple[str, ...] = ("test", "validation")
+    """Names the held-out rows to evaluate."""
+    by_fold: Metric | None = None
+    """The metric of held-out rows to measure at the end without each fold of them as well."""
+    scores_only: bool = False
+    """Says that no model is to be kept."""
+    offset: int = 0
+    """Counts the configurations before this block's, in the job that it was split from."""
+    cell: int | None = None
+    """Is the cell whose progress this job's first lane stands for."""
+
+    @property
+    def configurations(self) -> int:
+        return len(self.values["step"])
+
+    @property
+    def lanes(self) -> int:
+        return self.configurations * len(self.trials)
+
+    @property
+    def M(self) -> int:
+        return len(self.description.rows)
+
+    @property
+    def dim(self) -> int:
+        return len(self.description.start)
+
+    @cached_property
+    def held_out_metrics(self) -> list[Metric]:
+        recorded = held_out_metrics(self.spec.metrics, self.description)
+        return [metric for metric in recorded if metric.rows in self.roles]
+
+    def needs(self, tallied: str) -> bool:
+        """Return whether one of its metrics needs `counts` by class, or each row's `outputs`."""
+        return any(metric.measure.needs == tallied for metric in self.held_out_metrics)
+
+    @property
+    def lane_width(self) -> int:
+        """Is about how many numbers the server holds for each lane."""
+        spec, described = self.spec, self.description
+        rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
+        width = lane_width(spec.algorithm(), self.dim, self.M, spec.participants, spec.K)
+        width += (0 if spec.is_ideal else self.M) + spec.participants * self.dim * bool(spec.fault)
+        return width + int(rows) * (described.classes or 1)
+
+    @property
+    def curve_lanes(self) -> int:
+        return len(range(self.trials.start, min(self.trials.stop, self.curve_trials)))
+
+    @property
+    def curve_rounds(self) -> list[int]:
+        return curve_rounds(self.spec.K, self.curve_points) if self.curve_lanes else []
+
+    @property
+    def identity(self) -> str:
+        """Is equal for jobs with equal outcomes."""
+        return f"{self._named(self.spec)} {self.curve_rounds}"
+
+    @property
+    def lineage(self) -> str | None:
+        """Is equal for jobs that differ in K alone, if their first rounds are then the same.
+
+        It is None otherwise, and where the last state is too large to be worth keeping.
+        """
+        spec, schedule = self.spec, self.spec.schedule
+        knows_K = schedule.kind not in ("constant", "inverse") or schedule.warmup
+        if self.scores_only or knows_K or spec.has_plugins:
+            return None
+        if (
+            not spec.problem.objective.traits.is_expensive
+            and self.lane_width * self.trials.stop > _MOST_KEPT
+        ):
+            return None
+        return f"any K: {self._named(spec.model_copy(update={'K': 0}))}"
+
+    def _named(self, spec: RunSpec) -> str:
+        keys = relocated(spec.model_dump(mode="json"), by_content(spec.digests))
+        asked = self.stream, self.values, self.trials, self.curve_lanes, self.roles
+        folded = self.by_fold and self.by_fold.name
+        return f"{keys} {asked} {folded} {self.every_gradient} {self.twins} {self.scores_only}"
+
+    def split(self, lanes: int) -> list["Job"]:
+        """Return blocks of about that many lanes. More trials leave the full blocks as they were."""
+        trials = min(lanes, len(self.trials))
+        count = lanes // trials
+        return [
+            replace(
+                self,
+                values={
+                    name: values[start : start + count] for name, values in self.values.items()
+                },
+                trials=self.trials[t : t + trials],
+                offset=start,
+            )
+            for start in range(0, self.configurations, count)
+            for t in range(0, len(self.trials), trials)
+        ]
+
+
+def curve_rounds(K: int, points: int) -> list[int]:
+    """Return round 0 and `points` more: evenly spaced, with a start dense enough for a log axis."""
+    if points >= K:
+        return list(range(K + 1))
+    if not points:
+        return []
+    even = np.linspace(K, 0, points - points // 5, endpoint=False).round()
+    early = np.geomspace(1, even[-1], points // 5, endpoint=False).round()
+    return np.unique([0, *early, *even]).astype(int).tolist()
