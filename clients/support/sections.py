@@ -2,7 +2,7 @@
 
 import pkgutil
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any, TypeVar, get_args
 
@@ -73,15 +73,19 @@ def _admits_bool(annotation: Any) -> bool:
     return annotation is bool or any(map(_admits_bool, get_args(annotation)))
 
 
+def members_of(package: str) -> Iterator[tuple[str, Any]]:
+    """Yield each top-level object of a package's files, with its module's name."""
+    for file in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+        yield from ((file.name, member) for member in vars(import_module(file.name)).values())
+
+
 def defined_in(package: str, base: type[Kind]) -> list[type[Kind]]:
     """Return the subclasses of `base` that a package's files define, so that a new one is one file."""
-    files = [found.name for found in pkgutil.iter_modules(import_module(package).__path__)]
+    classes = ((module, cls) for module, cls in members_of(package) if isinstance(cls, type))
     return [
         cls
-        for module in (import_module(f"{package}.{name}") for name in files)
-        for cls in vars(module).values()
-        if isinstance(cls, type) and issubclass(cls, base) and cls is not base
-        if cls.__module__ == module.__name__
+        for module, cls in classes
+        if issubclass(cls, base) and cls is not base and cls.__module__ == module
     ]
 
 

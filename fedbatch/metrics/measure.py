@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from clients.protocol.replies import Tally
@@ -36,3 +37,7 @@ class Measure:
     def worst(self) -> float:
         """Its value for a model that has diverged."""
         return math.inf if not self.higher_is_better else 0.0 if self.is_share else -math.inf
+
+
+share = partial(Measure, needs_classes=True, higher_is_better=True, is_share=True)
+"""A `Measure` of a classifier that lies from 0 to 1."""
