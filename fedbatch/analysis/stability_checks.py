@@ -45,8 +45,8 @@ def stability_bounds(cell: MeasuredCell) -> StabilityBounds | None:
                 checks.append(run.check(f"Theorem {theorem}", metric, bound[-1]))
                 setattr(curve, metric.name, bound[updates])
         checks += run.lemma_1()
-    if isinstance(planned.method.step, TheoremStep) and run.convex and not planned.method.output:
-        checks += run.risk(planned.method.step)
+    if planned.method.theorem and run.convex and not planned.method.output:
+        checks += run.risk(planned.method.theorem)
     return StabilityBounds(fails=run.notes, checks=checks, curve=curve)
 
 

@@ -20,7 +20,7 @@ from fedbatch.experiment.rare_runs import require_estimable
 from fedbatch.experiment.search import search_of
 from fedbatch.experiment.setting import setting_of
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric
-from fedbatch.scenario.methods import Method, TheoremStep
+from fedbatch.scenario.methods import Method
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
@@ -141,11 +141,9 @@ def _step(
     method: Method, scenario: Scenario, infos: list[ProblemInfo], H: int, K: int
 ) -> tuple[float | None, Schedule, str]:
     """Return the step unless it is tuned, the schedule, and the default output."""
-    if isinstance(method.step, TheoremStep):
+    if asked := method.theorem:
         try:
-            return prescribe(
-                method.step.theorem, method.step.mu, stability_constants(scenario, infos[0], H, K)
-            )
+            return prescribe(asked.theorem, asked.mu, stability_constants(scenario, infos[0], H, K))
         except ValueError as error:
             raise KeyFault("step", str(error)) from None
     schedule = Schedule(**method.schedules[0].model_dump())

@@ -187,6 +187,11 @@ class Method(Section):
         return assemble(self.strategy, self.options)
 
     @property
+    def theorem(self) -> TheoremStep | None:
+        """The theorem that gives its step, if it names one."""
+        return self.step if isinstance(self.step, TheoremStep) else None
+
+    @property
     def tunes_step(self) -> bool:
         return self.step == "tune" or isinstance(self.step, TunedStep)
 
@@ -255,9 +260,9 @@ class Method(Section):
         if not self.plugins:
             assemble(self.strategy, self.options)
         theorems = "" if is_plugin(self.kind) else built_in()[self.strategy].theorems
-        if isinstance(self.step, TheoremStep):
+        if self.theorem:
             self.refuse(["schedule"], "beside a theorem's step, which brings its own")
-            if theorems != ("local" if self.step.is_local else "minibatch"):
+            if theorems != ("local" if self.theorem.is_local else "minibatch"):
                 cover = "10 and 11 are for local SGD, and 3, 4, 6 and 8 for minibatch SGD"
                 raise KeyFault("step.theorem", f"does not cover {self.kind}: {cover}")
         if self.step == "theory" and theorems != "minibatch":

@@ -21,7 +21,7 @@ from clients.support.sections import KeyFault, Section
 from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALITY, Metric
-from fedbatch.scenario.methods import AnyMethod, TheoremStep, Tune
+from fedbatch.scenario.methods import AnyMethod, Tune
 from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
 from fedbatch.scenario.problem import Problem, ProblemKeys
 from fedbatch.scenario.work import AnyWork, EvenWork
@@ -201,8 +201,8 @@ class Scenario(ProblemKeys):
                 )
             if isinstance(keys.get("step"), dict):
                 keys["step"] = " ".join(f"{form} {values}" for form, values in keys["step"].items())
-            if isinstance(method.step, TheoremStep):
-                keys["step"] = f"of theorem {method.step.theorem}"
+            if method.theorem:
+                keys["step"] = f"of theorem {method.theorem.theorem}"
             details = ", ".join(f"{key} {value}" for key, value in keys.items())
             repeated = details and unlabelled.count(method.name) > 1
             labels.append(method.label or method.name + (f" ({details})" if repeated else ""))
@@ -249,7 +249,7 @@ class Scenario(ProblemKeys):
             if labels[index] in labels[:index]:
                 message = f"{labels[index]!r} appears twice. Give each strategy its own label."
                 raise KeyFault(("strategies", index, "label"), message)
-            if isinstance(method.step, TheoremStep) and not self.population:
+            if method.theorem and not self.population:
                 raise KeyFault(("strategies", index, "step"), f"this theorem {_NEEDS_POPULATION}")
             if method.kind == "sgd" and self.M != 1:
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
