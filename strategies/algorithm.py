@@ -42,11 +42,11 @@ class Algorithm(Part):
     """A federated method. A round runs through its parts in this order, and the defaults give FedAvg.
 
     Attributes:
-        sampler: Chooses the clients, in place of the scenario's `client_sampling`.
-        solver: Works out each client's message.
-        uploads: Change it in turn, before it is sent.
-        aggregator: Combines the messages.
-        server: Moves the model.
+        sampler: The part that chooses the clients, in place of the scenario's `client_sampling`.
+        solver: The part that works out each client's message.
+        uploads: The parts that change it in turn, before it is sent.
+        aggregator: The part that combines the messages.
+        server: The part that moves the model.
 
     The keys of the algorithm and of its parts are its scenario keys.
 

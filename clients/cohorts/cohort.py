@@ -41,12 +41,12 @@ class Cohort(ABC):
     """
 
     short_lived = False
-    """Set where the process ends after one message, as on a deployed node."""
+    """Whether the process ends after one message, as on a deployed node."""
 
     values_a_chunk = VALUES_A_CHUNK
-    """Bounds the arrays that a part gets at once."""
+    """The most numbers in an array that a part gets at once."""
     spread: Callable[..., Iterator[Any]] = staticmethod(map)
-    """Is like `map`. A runtime with idle cores sets one that uses them."""
+    """A function like `map`. A runtime with idle cores sets one that uses them."""
 
     def __init__(self, ids: range, dim: int, noise: Noise) -> None:
         self.ids, self.dim, self.noise = ids, dim, noise

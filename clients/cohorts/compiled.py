@@ -23,12 +23,12 @@ _NO_NUMBERS, _NO_LANES, _NO_ROWS = np.empty(0), np.empty(0, np.int64), np.empty(
 
 class CompiledCohort(Cohort):
     has_kernels = True
-    """Is false where clients draw their rows in a way that the training kernels do not know."""
+    """Whether the training kernels know the way in which clients draw their rows."""
     _pooled: tuple[Floats, Any] = (_NO_NUMBERS, None)
 
     @property
     def _kernels_are_free(self) -> bool:
-        """Says that loading the kernels need not be weighed, as it must in a short-lived process."""
+        """Whether the time to load the kernels is of no account. In a short-lived process it counts."""
         return not self.short_lived or self.noise.fast or "numba" in sys.modules
 
     def has_kernel(self, request: Train) -> bool:

@@ -14,7 +14,7 @@ from clients.solvers.client import Client
 from clients.support.arrays import Arrays, read_only
 
 VALUES_A_CHUNK = 2**16
-"""Bounds the numbers in each array that a part gets, so that it stays in the cache."""
+"""The most numbers in each array that a part gets, so that it stays in the cache."""
 _MOST_STEPS_A_CHUNK = 2**22
 
 

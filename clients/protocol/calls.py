@@ -12,7 +12,7 @@ from clients.support.arrays import Floats
 
 @dataclass(frozen=True)
 class GradientCall:
-    """Asks for the mean gradient of each turn's samples, all taken at x."""
+    """A call for the mean gradient of each turn's samples, all taken at x."""
 
     x: Floats
     samples: Samples
@@ -22,7 +22,7 @@ class GradientCall:
 
 @dataclass(frozen=True)
 class DescentCall:
-    """Asks how far local SGD goes downhill from x, with the step `step[lane] * factors[t]`."""
+    """A call for how far local SGD goes downhill from x, with the step `step[lane] * factors[t]`."""
 
     x: Floats
     samples: Samples
@@ -32,15 +32,15 @@ class DescentCall:
     buffers: Floats | None = None
     momentum: Floats | None = None
     prox: Floats | None = None
-    """Adds prox·(y − x) to each gradient. Like `momentum`, it has a number for each lane."""
+    """The weight of y − x in each gradient. Like `momentum`, it has a number for each lane."""
     correction: Floats | None = None
-    """Is added to each gradient."""
+    """A term that is added to each gradient."""
     averaging: Floats | None = None
-    """Asks for Σ averaging[t]·(the iterate before step t) too."""
+    """The weight of the iterate before each step, where their sum is wanted too."""
 
     @property
     def is_plain(self) -> bool:
-        """Says that it asks for plain SGD's message and no more, which has faster kernels."""
+        """Whether it asks for plain SGD's message and no more, which has faster kernels."""
         options = self.momentum, self.prox, self.correction, self.averaging
         return not self.samples.training_sets and all(option is None for option in options)
 
@@ -51,7 +51,7 @@ class Sums(NamedTuple):
     result: Floats
     iterates: Floats = np.empty((0, 0))
     losses: Floats = np.empty((0, 0))
-    """With training sets, has the samples' loss before each update, as [lanes, updates]."""
+    """The samples' loss on training sets before each update, as [lanes, updates]."""
     buffers: Floats = np.empty((0, 0))
 
 

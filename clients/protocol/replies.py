@@ -18,14 +18,14 @@ class Description:
     curvature: Floats
     start: Floats
     held_out: Arrays = field(default_factory=dict)
-    """Counts each client's `test` and `validation` rows."""
+    """Each client's number of `test` and `validation` rows."""
     labels: Floats | None = None
-    """Counts each client's rows of each class."""
+    """Each client's number of rows of each class."""
     buffers: Floats | None = None
     itemsize: int = 8
     classes: int = 0
     turns_at_once: int = 1
-    """Where lanes are dear, says how many turns are worth computing together."""
+    """The number of turns that are worth computing together, where lanes are expensive."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
@@ -51,13 +51,13 @@ class Update:
     """The outcome of a round's turns."""
 
     sums: Arrays = field(default_factory=dict)
-    """Has each lane's weighted sum of the messages, if that will do."""
+    """Each lane's weighted sum of the messages, if that will do."""
     messages: Arrays = field(default_factory=dict)
-    """Has the message of each listed turn otherwise."""
+    """The message of each listed turn, if their sums will not do."""
     state: Arrays = field(default_factory=dict)
-    """Has what each listed turn changed of its client's state."""
+    """What each listed turn changed of its client's state."""
     records: Arrays = field(default_factory=dict)
-    """Has each lane's weighted sums of what `Client.records` holds."""
+    """Each lane's weighted sums of what `Client.records` holds."""
     samples: Any = 0.0
     """The samples that each lane's turns drew, as [lanes, 1] or as one number for all lanes."""
     most_samples: Any = 0.0
@@ -82,13 +82,13 @@ class Tally:
     """
 
     sums: Arrays
-    """Has each lane's sums over the rows, some of them by class."""
+    """Each lane's sums over the rows, some of them by class."""
     largest: Arrays = field(default_factory=dict)
-    """Has each lane's largest value of any client."""
+    """Each lane's largest value of any client."""
     by_client: Arrays = field(default_factory=dict)
-    """Has the first lane's metrics for each client."""
+    """The first lane's metrics for each client."""
     by_row: Arrays = field(default_factory=dict)
-    """Has the `targets`, the `folds`, and the `outputs` as [rows, lanes, outputs]."""
+    """The `targets`, the `folds`, and the `outputs` as [rows, lanes, outputs]."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
@@ -117,7 +117,7 @@ class Evaluation:
     loss: Floats
     gradient: Floats | None = None
     risk: Floats | None = None
-    """Is the exact loss on a population."""
+    """The exact loss on a population."""
     held_out: dict[str, Tally] = field(default_factory=dict)
     by_fold: dict[str, Tally] = field(default_factory=dict)
 

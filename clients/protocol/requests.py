@@ -55,12 +55,12 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Describe:
-    """Asks for a `Description`."""
+    """A request for a `Description`."""
 
 
 @dataclass(frozen=True)
 class SurveySites:
-    """Asks for `Surveys`. It comes first, since sites must agree on their features."""
+    """A request for `Surveys`. It comes first, since sites must agree on their features."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Train:
-    """Asks clients to take their turns at the model x, for an `Update`."""
+    """A request that clients take their turns at the model x, for an `Update`."""
 
     algorithm: Any
     """None on the way to a node, which assembles it from the `recipe`."""
@@ -106,7 +106,7 @@ class Train:
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Asks for an `Evaluation` of x, under the clients' [M] weights."""
+    """A request for an `Evaluation` of x, under the clients' [M] weights."""
 
     x: Floats
     weights: Floats

@@ -16,10 +16,10 @@ class Turns:
 
     clients: Ints
     counts: Ints
-    """Has the number of samples that each turn draws."""
+    """The number of samples that each turn draws."""
     weights: Floats
     lanes: Ints | None = None
-    """Is None where each of the clients has a turn in every lane."""
+    """Each turn's lane, or None where each of the clients has a turn in every lane."""
 
     @classmethod
     def from_weights(cls, weights: Floats, counts: Ints) -> "Turns":

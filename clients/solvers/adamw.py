@@ -11,7 +11,7 @@ _EPSILON = 1e-8
 
 
 class AdamW(LocalSolver, kind="adamw", deterministic=True):
-    """Takes H steps y ← (1 − η·weight_decay)·y − η·m̂/(√v̂ + 10⁻⁸), and sends x − y.
+    """H local steps y ← (1 − η·weight_decay)·y − η·m̂/(√v̂ + 10⁻⁸). The message is x − y.
 
     m̂ and v̂ are running means of g and g², corrected for their start at zero. They stay with the
     client from round to round. From Loshchilov and Hutter, "Decoupled Weight Decay Regularization".

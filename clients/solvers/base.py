@@ -34,7 +34,7 @@ class LocalSolver(Part):
         Args:
             x: The server's model, as [lanes, dim].
             state: The clients' state, by name.
-            client: Gives gradients, step sizes and random numbers.
+            client: The source of gradients, step sizes and random numbers.
 
         Returns:
             A message points uphill, as x − y does. It is an array like x, or a dict of several.

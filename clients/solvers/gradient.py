@@ -6,7 +6,7 @@ from clients.support.arrays import Arrays, Floats
 
 
 class MeanGradient(LocalSolver, plain=True, linear=True, deterministic=True, fuses=True):
-    """Sends the mean of H gradients, all taken at the server's model."""
+    """The mean of H gradients, all taken at the server's model."""
 
     sends_gradient = True
 

@@ -10,7 +10,7 @@ from clients.support.parts import is_zero
 
 
 class LocalSGD(LocalSolver, kind="sgd", plain=True, linear=True, deterministic=True, fuses=True):
-    """Takes H steps v ← momentum·v + g(y) + weight_decay·y and y ← y − η·v, and sends x − y.
+    """H local steps v ← momentum·v + g(y) + weight_decay·y and y ← y − η·v. The message is x − y.
 
     The velocity v starts from rest each round.
     """

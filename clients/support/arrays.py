@@ -10,7 +10,7 @@ from clients.support.errors import DataError
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Arrays = dict[str, Floats]
-"""Messages and state are named arrays, each with a row for every lane."""
+"""A message or a state: named arrays, each with a row for every lane."""
 
 
 def checked(value: Any, shape: tuple[int, ...], what: str) -> Floats:

@@ -45,7 +45,7 @@ _outdated = set[str]()
 
 
 class _Neighbours:
-    """Finds modules beside the user's files. It comes last, so it hides no installed package."""
+    """A finder of modules beside the user's files. It comes last, so it hides no installed package."""
 
     folders: ClassVar[list[str]] = []
 

@@ -10,7 +10,7 @@ from clients.support.parts import Part
 
 
 class Upload(Part):
-    """Changes each client's message. The state from `init` is each client's own, and lasts.
+    """A change to each client's message. The state from `init` is each client's own, and lasts.
 
     >>> import fedbatch, numpy as np
     >>> class Half(fedbatch.Upload):
@@ -29,7 +29,7 @@ class Upload(Part):
         Args:
             message: One vector a lane. A message of several arrays comes joined into one.
             state: The clients' state, by name.
-            client: Gives each lane's client number and random numbers.
+            client: The source of each lane's client number and random numbers.
         """
         raise DataError(f"{self.name} needs a method apply(self, message, state, client)")
 

@@ -25,7 +25,7 @@ def clipped_scale(scale: float, bound: float, on_gradients: bool) -> float:
 
 
 class Clip(Upload, added_by="clip", deterministic=True):
-    """Sends u·min(1, clip/‖u‖). On unlike clients this moves the fixed point, even without noise."""
+    """The message u·min(1, clip/‖u‖). On unlike clients this moves the fixed point, even without noise."""
 
     clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
 

@@ -11,7 +11,7 @@ from clients.uploads.feedback import Compressor
 
 
 class QSGD(Compressor, kind="qsgd"):
-    """Rounds each |uⱼ|/‖u‖ at random to a multiple of 1/levels, without bias.
+    """Each |uⱼ|/‖u‖, rounded at random to a multiple of 1/levels, without bias.
 
     From Alistarh et al., "QSGD: Communication-Efficient SGD via Gradient Quantization and Encoding".
     """
@@ -33,7 +33,7 @@ class QSGD(Compressor, kind="qsgd"):
 
 
 class Sign(Compressor, kind="sign", deterministic=True):
-    """Sends each coordinate's sign, times their mean magnitude. It is biased."""
+    """Each coordinate's sign, times their mean magnitude. It is biased."""
 
     def compress(self, message: Floats, client: Client) -> Floats:
         return np.where(message >= 0, 1, -1) * np.abs(message).mean(axis=1, keepdims=True)

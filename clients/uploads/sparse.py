@@ -28,7 +28,7 @@ class _Sparse(Compressor):
 
 
 class TopK(_Sparse, kind="top_k", deterministic=True):
-    """Keeps the k largest magnitudes. It is biased, and without feedback it can diverge."""
+    """The k coordinates of largest magnitude. It is biased, and without feedback it can diverge."""
 
     def compress(self, message: Floats, client: Client) -> Floats:
         return message * _largest(np.abs(message), self.kept(message.shape[1]))
@@ -38,7 +38,7 @@ class TopK(_Sparse, kind="top_k", deterministic=True):
 
 
 class RandK(_Sparse, kind="rand_k"):
-    """Keeps k coordinates at random, times dim/k. It is unbiased, and the seed gives the indices."""
+    """A random k coordinates, times dim/k. It is unbiased, and the seed gives the indices."""
 
     def compress(self, message: Floats, client: Client) -> Floats:
         dim, k = message.shape[1], self.kept(message.shape[1])

@@ -12,7 +12,7 @@ from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Trajectory
 
 _NANOSECONDS_A_CALL = 4e6
-"""Is enough work for each kernel call that Python's share of a round is small."""
+"""The work for each kernel call at which Python's share of a round is small."""
 _VALUES_IN_CACHE = 2**17
 _MOST_VALUES = 2**22
 _PACK = 32

@@ -11,7 +11,7 @@ from fedbatch.experiment.cells import RunSpec, by_content, lane_width
 from fedbatch.metrics.metric import Metric, held_out_metrics
 
 _MOST_KEPT = 2**22
-"""Bounds the numbers that the cache keeps of a cell, in order to go on with more rounds."""
+"""The most numbers that the cache keeps of a cell, in order to go on with more rounds."""
 
 
 @dataclass(frozen=True)
@@ -22,26 +22,26 @@ class Job:
     description: Description
     stream: str
     values: dict[str, tuple[float, ...]]
-    """Has each configuration's `step`, and any other key that differs between them."""
+    """Each configuration's `step`, and any other key that differs between them."""
     trials: range
     curve_points: int = 0
     curve_trials: int = 0
-    """Trials below this number are recorded along the way."""
+    """The number of trials, from 0, that are recorded along the way."""
     every_gradient: bool = False
-    """Says that every round is evaluated, for `mean_gradient_norm2`."""
+    """Whether every round is evaluated, for `mean_gradient_norm2`."""
     twins: bool = False
-    """Says that each lane has a twin, whose training set differs in one example."""
+    """Whether each lane has a twin, whose training set differs in one example."""
 
     roles: tuple[str, ...] = ("test", "validation")
-    """Names the held-out rows to evaluate."""
+    """The held-out rows to evaluate."""
     by_fold: Metric | None = None
     """The metric of held-out rows to measure at the end without each fold of them as well."""
     scores_only: bool = False
-    """Says that no model is to be kept."""
+    """Whether the models may be thrown away."""
     offset: int = 0
-    """Counts the configurations before this block's, in the job that it was split from."""
+    """The number of configurations before this block's, in the job that it was split from."""
     cell: int | None = None
-    """Is the cell whose progress this job's first lane stands for."""
+    """The cell whose progress this job's first lane stands for."""
 
     @property
     def configurations(self) -> int:
@@ -70,7 +70,7 @@ class Job:
 
     @property
     def lane_width(self) -> int:
-        """Is about how many numbers the server holds for each lane."""
+        """About how many numbers the server holds for each lane."""
         spec, described = self.spec, self.description
         rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
         width = lane_width(spec.algorithm(), self.dim, self.M, spec.participants, spec.K)
@@ -87,12 +87,12 @@ class Job:
 
     @property
     def identity(self) -> str:
-        """Is equal for jobs with equal outcomes."""
+        """A name that jobs with equal outcomes share."""
         return f"{self._named(self.spec)} {self.curve_rounds}"
 
     @property
     def lineage(self) -> str | None:
-        """Is equal for jobs that differ in K alone, if their first rounds are then the same.
+        """A name that jobs share if they differ in K alone, and their first rounds are then the same.
 
         It is None otherwise, and where the last state is too large to be worth keeping.
         """

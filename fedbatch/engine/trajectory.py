@@ -20,13 +20,13 @@ class Checkpoint:
     state: ServerState | None
     round: int = 0
     iterates: Any = 0.0
-    """For an averaged output, has the weighted sum of the iterates so far."""
+    """The weighted sum of the iterates so far, for an averaged output."""
     weight: Any = 0.0
     record: Record = field(default_factory=Record)
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     outcome: Outcome | None = None
     last: "Checkpoint | None" = None
-    """Is how it stood after its last round, until the cache has that for a longer run."""
+    """The checkpoint after its last round, held until the cache has it for a longer run."""
 
 
 class Trajectory:

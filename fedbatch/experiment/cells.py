@@ -36,7 +36,7 @@ class RunSpec(BaseModel):
 
     problem: Problem
     digests: dict[str, str]
-    """Has the digests of the problem's files and the strategy's, by path."""
+    """The digests of the problem's files and the strategy's, by path."""
     access: FileAccess = FileAccess.NONE
     """What the users' code among those files could read."""
     reads: str = ""
@@ -54,7 +54,7 @@ class RunSpec(BaseModel):
     H: int
     K: int
     metrics: tuple[str, ...] = ()
-    """Has the further metrics of held-out rows."""
+    """The further metrics of held-out rows."""
 
     participation: float = 1.0
     client_sampling: str = "proportional"
@@ -62,7 +62,7 @@ class RunSpec(BaseModel):
     work: AnyWork = EvenWork()
     fault: Faulty | None = None
     everyone: bool = True
-    """Says that every client answers in every round, at its own weight."""
+    """Whether every client answers in every round, at its own weight."""
 
     @property
     def sampler(self) -> ClientSampler:
@@ -75,7 +75,7 @@ class RunSpec(BaseModel):
 
     @property
     def is_ideal(self) -> bool:
-        """Says that every client does equal work in every round, and is honest."""
+        """Whether every client does equal work in every round, and is honest."""
         return self.everyone and self.work == EvenWork() and not self.fault
 
     @property
@@ -168,9 +168,9 @@ class Cell(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     specs: list[RunSpec]
-    """Has one for each instance."""
+    """One for each instance."""
     step: float | None
-    """Is None where it is searched for."""
+    """The step, or None where it is tuned."""
     search: Search | None
     tuned_for: Metric
     """What the search selects by. It is never measured on test rows."""

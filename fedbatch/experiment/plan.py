@@ -55,7 +55,7 @@ class Plan:
 
     @property
     def scenarios(self) -> list[Scenario]:
-        """Has one for each point of the sweep."""
+        """The scenario of each point of the sweep."""
         return list({id(each.scenario): each.scenario for each in self.planned_cells}.values())
 
     @property

@@ -35,7 +35,7 @@ class PlannedCell:
     scenario: Scenario
     method: Method
     infos: list[ProblemInfo]
-    """Has one for each instance."""
+    """One for each instance."""
     cell: Cell
 
     @property
@@ -90,7 +90,7 @@ def _cell(
     info, (H, K) = infos[0], scenario.budget
     algorithm = method.assembly.algorithm
     participants = scenario.participants(info.M)
-    # A few dozen lanes run at once, each with a few copies. Dear ones run one a thread.
+    # A few dozen lanes run at once, each with a few copies. Expensive ones run one a thread.
     lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
     lanes = 2 if scenario.objective.traits.is_expensive else 32
     require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")

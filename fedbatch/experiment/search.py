@@ -15,7 +15,7 @@ from strategies.algorithm import Algorithm
 _STEP_OCTAVES, _LIKELY_OCTAVES = (-18, 9), (-10, 2)
 """The step's range and its likely part, in powers of two from the step that suits the method."""
 _OCTAVES_BEYOND = 20
-_RUNS_A_TRIAL, _FEWEST_RUNS, _DEAR_RUNS_A_TRIAL = 60, 480, 44
+_RUNS_A_TRIAL, _FEWEST_RUNS, _EXPENSIVE_RUNS_A_TRIAL = 60, 480, 44
 
 
 def search_of(method: Method, scenario: Scenario, described: Description) -> Search | None:
@@ -43,7 +43,7 @@ def search_of(method: Method, scenario: Scenario, described: Description) -> Sea
         budget=tuning_budget(scenario),
         fewest_trials=scenario.tune.fewest_trials,
         instances=scenario.instances,
-        dear=scenario.objective.traits.is_expensive,
+        is_expensive=scenario.objective.traits.is_expensive,
     )
 
 
@@ -52,7 +52,7 @@ def tuning_budget(scenario: Scenario) -> int:
     if scenario.tune.budget:
         return scenario.tune.budget
     if scenario.objective.traits.is_expensive:
-        return _DEAR_RUNS_A_TRIAL * scenario.tuning_trials
+        return _EXPENSIVE_RUNS_A_TRIAL * scenario.tuning_trials
     return max(_RUNS_A_TRIAL * scenario.tuning_trials, _FEWEST_RUNS)
 
 

@@ -95,7 +95,7 @@ class Search(BaseModel):
         trials: The trials of the finalists, over all instances.
         budget: The most runs to spend.
         fewest_trials: The fewest trials of one instance in which the statistic can be seen.
-        dear: Whether runs cost so much that few candidates must do.
+        is_expensive: Whether runs cost so much that few candidates must do.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -105,7 +105,7 @@ class Search(BaseModel):
     budget: int
     fewest_trials: int = 1
     instances: int = 1
-    dear: bool = False
+    is_expensive: bool = False
 
     def instances_seen(self, trials: int) -> int:
         """Return the number of instances over which so many trials are spread."""

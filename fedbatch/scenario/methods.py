@@ -164,7 +164,7 @@ class Method(Section):
 
     @property
     def name(self) -> str:
-        """Is the kind, and for a plugin its name without its file."""
+        """The kind, or a plugin's name without its file."""
         return self.kind.rpartition(":")[2]
 
     @property
@@ -197,7 +197,7 @@ class Method(Section):
 
     @property
     def schedules(self) -> tuple[Schedule, ...]:
-        """Has the one schedule, or those to choose from."""
+        """The one schedule, or those to choose from."""
         if isinstance(self.schedule, str):
             return tuple(
                 PlainSchedule(kind=kind)

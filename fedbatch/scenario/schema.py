@@ -44,7 +44,7 @@ Deltas = Annotated[list[Probability], Field(min_length=1, max_length=100), ONE_O
 
 
 class Cost(Section):
-    """Clients work at the same time, each on a link of its own."""
+    """A model of time, in which clients work at once, each on a link of its own."""
 
     round_seconds: NonNegative = 0.0
     sample_seconds: NonNegative = 0.0

@@ -30,7 +30,7 @@ _A_ROUND, _A_LOCAL_STEP = 1e7, 1e5
 
 
 class NoLaw(Exception):
-    """Says why the law is not known."""
+    """The reason why the law is not known."""
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ class Response(NamedTuple):
     """How each client's answer depends on what it is given. The first axis counts clients."""
 
     gain: Floats
-    """Multiplies the call's inputs, which end in a constant 1."""
+    """The matrix that multiplies the call's inputs, which end in a constant 1."""
     covariance: Floats
-    """Is what noise of variance 1 in each coordinate of each sample adds."""
+    """The covariance that noise of variance 1 in each coordinate of each sample adds."""
 
 
 class ImpulseCohort(Cohort):
@@ -38,7 +38,7 @@ class ImpulseCohort(Cohort):
         self.A, self.b, self.quiet = A, b, quiet
         self.variables = 0
         self.multiplications = 0.0
-        """Counts about what one lane has cost."""
+        """About what one lane has cost."""
         self._first_variable: dict[Hashable, int] = {}
         self._descents: dict[Hashable, Response] = {}
 

@@ -20,7 +20,7 @@ _WEIGHTS = _SPACING * (1 + np.exp(-_V)) * _NODES
 _STRETCHES = list(zip(np.split(_NODES, [96, 160]), np.split(_WEIGHTS, [96, 160]), strict=True))
 """The first is nearly always enough."""
 _REACH = 30
-"""Bounds the logarithm of a tilt, in either direction."""
+"""The limit on the logarithm of a tilt, in either direction."""
 _LEAST_SCATTER = 1e-12
 """With a standard deviation below this share of the mean, the law is a single value."""
 
@@ -33,7 +33,7 @@ class QuadraticForm:
     """
 
     scale: float
-    """Is the mean, so that the other fields are of order 1."""
+    """The mean, as a unit, so that the other fields are of order 1."""
     constant: float
     squares: Floats
     slopes: Floats
@@ -96,7 +96,7 @@ class QuadraticForm:
 
     @cached_property
     def _saddles(self) -> tuple[Floats, Floats]:
-        """Has rising tilts on both sides of 0, up to where Λ ends, and Λ′ at each."""
+        """Rising tilts on both sides of 0, up to where Λ ends, and Λ′ at each."""
         last = 1 / (2 * self.squares.max())
         near = min(0.5 / math.sqrt(self._curvature(0)), last / 2)
         logits = np.arange(special.logit(near / last), _REACH, 0.2)

@@ -53,13 +53,13 @@ class _Redrawn(Trajectory):
 
 @dataclass(frozen=True)
 class RareEvents:
-    """Estimates the far quantiles of one metric of a cell, over all its instances."""
+    """An estimator of the far quantiles of one metric of a cell, over all its instances."""
 
     planned: PlannedCell
     metric: Metric
     """The metric as runs record it. Its errors are estimated, so that lower is better."""
     optima: Sequence[float]
-    """Has what to take off the metric in each instance."""
+    """What to take off the metric in each instance."""
     cohort: Callable[[int], Cohort]
     threads: int
 

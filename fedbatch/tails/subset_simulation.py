@@ -31,7 +31,7 @@ class Estimate:
 
 
 Repeat = Generator[Counters, Floats, Estimate]
-"""Yields runs, and is sent their errors."""
+"""A generator that yields runs, and is sent their errors."""
 
 
 def repeat(

@@ -38,7 +38,7 @@ _FEWEST_TRIALS = 4
 _RERUN = 3
 """The candidates of a final with more trials than the line had: its winner and two challengers."""
 _FIRST_INSTANCES = 5
-_LINE_RUNS_A_TRIAL, _FEWEST_LINE_RUNS, _DEAR_LINE_RUNS_A_TRIAL = 9, 48, 12
+_LINE_RUNS_A_TRIAL, _FEWEST_LINE_RUNS, _EXPENSIVE_LINE_RUNS_A_TRIAL = 9, 48, 12
 _MOST_CANDIDATES = 1024
 _ENOUGH_FOR_THE_RANGE = 12
 """The candidates needed to cover a key's whole range. Fewer begin among its likely values."""
@@ -50,7 +50,7 @@ _NEAR_THE_LINE = (-5, 4)
 def heats_of(search: Search, stream: str) -> list[Heat]:
     """Return the line, and the field if there are several keys."""
     runs = max(_LINE_RUNS_A_TRIAL * search.trials, _FEWEST_LINE_RUNS)
-    runs = _DEAR_LINE_RUNS_A_TRIAL * search.trials if search.dear else runs
+    runs = _EXPENSIVE_LINE_RUNS_A_TRIAL * search.trials if search.is_expensive else runs
     # The line is the same however many keys follow it, and always leaves them something.
     line = Line(search, min(runs, max(2 * search.budget // 3, 2 * search.fewest_trials)))
     if len(search.axes) == 1:
@@ -149,7 +149,7 @@ class Field(Heat):
     def __init__(self, search: Search, runs: int, line: Line, stream: str) -> None:
         most, enough = line.stages[-1].trials, search.whole(_FEWEST_TRIALS)
         rerun = min(_RERUN, runs // enough - 1)
-        if search.dear and most < enough and rerun > 1:
+        if search.is_expensive and most < enough and rerun > 1:
             # The best of many single trials is often a lucky one at the edge of blowing up.
             stages = _stages(search, _FIELD[:-1], runs - rerun * enough, most)
             stages.append(Stage(rerun, enough))

@@ -16,7 +16,7 @@ from strategies.aggregators.inbox import Inbox
 
 
 class Aggregator(Part):
-    """Combines a round's messages. The state from `init` is the server's.
+    """A rule that combines a round's messages. The state from `init` is the server's.
 
     >>> import fedbatch, numpy as np
     >>> class Midrange(fedbatch.Aggregator):

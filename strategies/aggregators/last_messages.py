@@ -11,7 +11,7 @@ from strategies.aggregators.inbox import Inbox
 
 
 class LastMessages(Wrapper):
-    """Aggregates every client's last message, whether or not it took part in this round."""
+    """The aggregate of every client's last message, whether or not it took part in this round."""
 
     def init_kept(self, x: Floats) -> Arrays:
         return self.inner.init_kept(x) | {"last message": np.zeros_like(x)}

@@ -6,7 +6,7 @@ from strategies.aggregators.base import Aggregator
 
 
 class Mean(Aggregator, kind="mean", plain=True, linear=True, deterministic=True, fuses=True):
-    """Returns Σ wᵢuᵢ. Clients usually work it out themselves, and send no single message."""
+    """The weighted mean Σ wᵢuᵢ. Clients usually work it out themselves, and send no single message."""
 
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:
         return (weights * messages).sum(axis=0)

@@ -19,7 +19,7 @@ _NOT_TUNED = "tuning would switch the noise off"
 
 
 class Private(Screening, added_by="privacy"):
-    """Returns (Σ clip(uᵢ, C) + N(0, z²C²))/(qM), where each client joins with the chance q.
+    """The noisy mean (Σ clip(uᵢ, C) + N(0, z²C²))/(qM), where each client joins with the chance q.
 
     It clips again, since a faulty client need not have. An empty round gets its noise too. From
     McMahan et al., "Learning Differentially Private Recurrent Language Models".

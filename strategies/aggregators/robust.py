@@ -47,14 +47,14 @@ class Robust(Screening):
 
 
 class Median(Robust, kind="median", deterministic=True):
-    """Takes each coordinate's median. From Yin et al., "Byzantine-Robust Distributed Learning"."""
+    """Each coordinate's median. From Yin et al., "Byzantine-Robust Distributed Learning"."""
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Floats:
         return _trimmed(messages, (len(messages) - 1) // 2)
 
 
 class TrimmedMean(Robust, kind="trimmed_mean", deterministic=True):
-    """Drops each coordinate's f largest and f smallest, and averages the rest. Also from Yin et al."""
+    """Each coordinate's mean without its f largest and f smallest. Also from Yin et al."""
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Floats:
         return _trimmed(messages, f)
@@ -68,7 +68,7 @@ class TrimmedMean(Robust, kind="trimmed_mean", deterministic=True):
 
 
 class Krum(Robust, kind="krum", deterministic=True):
-    """Takes the message whose n − f − 2 nearest others are the nearest.
+    """The message whose n − f − 2 nearest others are the nearest.
 
     From Blanchard et al., "Machine Learning with Adversaries".
     """
@@ -85,7 +85,7 @@ class Krum(Robust, kind="krum", deterministic=True):
 
 
 class GeometricMedian(Robust, kind="geometric_median", deterministic=True):
-    """Takes 20 of Weiszfeld's steps from the median. From Pillutla et al., "Robust Aggregation"."""
+    """The point after 20 of Weiszfeld's steps from the median. From Pillutla et al., "Robust Aggregation"."""
 
     def rule(self, messages: Floats, f: int, state: Arrays) -> Floats:
         start = centre = _trimmed(messages, (len(messages) - 1) // 2)
@@ -97,7 +97,7 @@ class GeometricMedian(Robust, kind="geometric_median", deterministic=True):
 
 
 class CenteredClip(Robust, kind="centered_clip", deterministic=True):
-    """Moves last round's aggregate v by the mean of clip(uᵢ − v, radius).
+    """Last round's aggregate v, moved by the mean of clip(uᵢ − v, radius).
 
     From Karimireddy, He and Jaggi, "Learning from History for Byzantine Robust Optimization".
     """

@@ -11,7 +11,7 @@ from strategies.aggregators.inbox import Inbox
 
 
 class ServerClip(Wrapper, added_by="server_clip", deterministic=True):
-    """Shortens the aggregate to `server_clip`, before any step multiplies it.
+    """The aggregate, shortened to `server_clip`, before any step multiplies it.
 
     This tames heavy tails, and unlike clipping each client it leaves the fixed point where it was.
     """

@@ -50,7 +50,7 @@ class Asked:
 
 @dataclass(frozen=True)
 class Server:
-    """Runs an algorithm's rounds: call `begin`, and then `ask` and `update` in turn."""
+    """An algorithm's rounds. Call `begin`, and then `ask` and `update` in turn."""
 
     algorithm: Algorithm
     recipe: Recipe

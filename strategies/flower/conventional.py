@@ -61,7 +61,7 @@ def reply(
 
     Args:
         message: The message that the ClientApp got.
-        gradient: Takes the model as a list of NumPy arrays, and returns its gradient on a fresh sample.
+        gradient: A function that takes the model as a list of NumPy arrays, and returns its gradient on a fresh sample.
         num_examples: The client's number of examples, which is its weight.
     """
     record = message.content.array_records["arrays"]

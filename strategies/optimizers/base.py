@@ -9,7 +9,7 @@ from clients.support.parts import Part
 
 
 class ServerOptimizer(Part):
-    """Moves the server's model. The state from `init` is the server's.
+    """A rule that moves the server's model. The state from `init` is the server's.
 
     >>> import fedbatch, numpy as np
     >>> class Signum(fedbatch.ServerOptimizer):

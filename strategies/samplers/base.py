@@ -14,7 +14,7 @@ from clients.support.parts import Part
 
 
 class ClientSampler(Part):
-    """Chooses each round's clients.
+    """A rule that chooses each round's clients.
 
     >>> import fedbatch, numpy as np
     >>> class InTurn(fedbatch.ClientSampler):

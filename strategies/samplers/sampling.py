@@ -11,7 +11,7 @@ from strategies.samplers.base import ClientSampler, client_draws, count_picks, s
 
 
 class Uniform(ClientSampler):
-    """Draws the participants evenly, and scales their weights to a sum of 1, as Flower does.
+    """An even draw of the participants, with their weights scaled to a sum of 1, as Flower does.
 
     Small clients then count for too much.
     """
@@ -33,7 +33,7 @@ class Uniform(ClientSampler):
 
 
 class Proportional(ClientSampler):
-    """Draws distinct clients with chances in proportion to their weights, as far as 1 allows.
+    """A draw of distinct clients with chances in proportion to their weights, as far as 1 allows.
 
     Each counts for its weight over its chance, which is unbiased and sums to 1 in every round. This
     is Madow's systematic sampling, in a random order.
@@ -55,7 +55,7 @@ class Proportional(ClientSampler):
 
 
 class BySize(ClientSampler):
-    """Draws with replacement, by the clients' weights. One that comes up twice works once, and counts twice."""
+    """A draw with replacement, by weight. A client that comes up twice works once, and counts twice."""
 
     is_independent = True
 
@@ -73,7 +73,7 @@ class BySize(ClientSampler):
 
 
 class Poisson(ClientSampler):
-    """Lets each client join with the chance q, at its weight over q."""
+    """A draw in which each client joins with the chance q, at its weight over q."""
 
     is_independent = True
 

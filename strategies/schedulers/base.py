@@ -36,7 +36,7 @@ class Attendance:
 
 
 class Scheduler(Part):
-    """Decides who works in each round, and what the round waits for."""
+    """A rule for who works in each round, and what the round waits for."""
 
     def attendance(self, clients: Availability, round: Round) -> Attendance:
         """Return who takes part in the round."""

@@ -58,7 +58,7 @@ class Tensors(Examples):
 
 
 class Datasets(Examples):
-    """Items are asked for each time, since a Dataset may load or change them."""
+    """A user's Datasets. Items are asked for each time, since a Dataset may load or change them."""
 
     def __init__(
         self, datasets: list[Any], collators: list[Collator], batch_size: int | None

@@ -36,7 +36,7 @@ class Batch(NamedTuple):
 
 
 class Ragged(DataError):
-    """Items differ in shape, so they make no batch."""
+    """The error for items that differ in shape, and so make no batch."""
 
 
 class Collator:

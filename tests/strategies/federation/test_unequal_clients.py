@@ -130,7 +130,7 @@ def assert_unbiased(results):
 
 
 HUGE, TINY = [90, 4, 3, 2, 1], [1, 50, 50, 50, 50]
-TROUBLES = [{"dropout": 0.5}, {"participation": 0.4, "dropout": 0.5}]
+ABSENCES = [{"dropout": 0.5}, {"participation": 0.4, "dropout": 0.5}]
 METHODS = [
     {"kind": "batched_fl", "step": 0.05},
     {"kind": "fedavg", "step": 0.02, "output": "weighted"},
@@ -144,7 +144,7 @@ METHODS = [
 ]
 
 
-@pytest.mark.parametrize("keys", [{"participation": 0.2}, TROUBLES[1]], ids=str)
+@pytest.mark.parametrize("keys", [{"participation": 0.2}, ABSENCES[1]], ids=str)
 def test_every_kind_of_method_ends_about_the_optimum(keys):
     assert_unbiased(sites(HUGE, METHODS, **keys))
 
@@ -157,7 +157,7 @@ def test_fednova_is_not_pulled_by_a_busy_client_that_is_sampled(sampling):
 
 
 @pytest.mark.parametrize("sizes", [HUGE, TINY], ids=["huge", "tiny"])
-@pytest.mark.parametrize("keys", TROUBLES, ids=str)
+@pytest.mark.parametrize("keys", ABSENCES, ids=str)
 def test_a_step_that_is_sound_with_all_clients_stays_so(sizes, keys):
     methods = [
         {"kind": "batched_fl", "step": 1.9},
