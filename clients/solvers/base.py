@@ -37,7 +37,7 @@ class LocalSolver(Part):
             client: The source of gradients, step sizes and random numbers.
 
         Returns:
-            A message points uphill, as x − y does. It is an array like x, or a dict of several.
+            An array like x, or a dict of several. It points uphill, as x − y does.
         """
         raise DataError(f"{self.name} needs a method solve(self, x, state, client)")
 

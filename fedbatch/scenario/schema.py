@@ -63,7 +63,13 @@ class Cost(Section):
 
 
 class Scenario(ProblemKeys):
-    """A comparison of strategies on one federated problem. docs/scenario.md explains the keys."""
+    """A comparison of strategies on one federated problem. docs/scenario.md explains the keys.
+
+    >>> import fedbatch
+    >>> scenario = fedbatch.Scenario(M=4, T=60, K=6, strategies=["batched_fl", "fedavg"])
+    >>> scenario.budget
+    (10, 6)
+    """
 
     description: str = ""
     defaults: Literal[2] | None = None

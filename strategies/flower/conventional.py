@@ -63,6 +63,14 @@ def reply(
         message: The message that the ClientApp got.
         gradient: A function that takes the model as a list of NumPy arrays, and returns its gradient on a fresh sample.
         num_examples: The client's number of examples, which is its weight.
+
+    Returns:
+        The reply, for the ClientApp's `train` function to return.
+
+    >>> app = ClientApp()  # doctest: +SKIP
+    >>> @app.train()  # doctest: +SKIP
+    ... def train(message, context):
+    ...     return fedbatch.reply(message, lambda arrays: [2 * x for x in arrays], 100)
     """
     record = message.content.array_records["arrays"]
     config = cast(Any, message.content.config_records["config"])

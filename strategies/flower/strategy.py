@@ -287,32 +287,56 @@ class _Named(FlowerStrategy):
 
 
 class BatchedFL(_Named, kind="batched_fl"):
-    """Batched FL, as a `FlowerStrategy`: `BatchedFL(step=0.5, H=20).start(grid, arrays, 50)`."""
+    """Batched FL, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = BatchedFL(step=0.1, H=20)
+    """
 
 
 class Minibatch(_Named, kind="minibatch"):
-    """Minibatch SGD, as a `FlowerStrategy`."""
+    """Minibatch SGD, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = Minibatch(step=0.1, H=20)
+    """
 
 
 class Accelerated(_Named, kind="accelerated"):
-    """Batched FL with Nesterov's momentum, as a `FlowerStrategy`."""
+    """Batched FL with Nesterov's momentum, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = Accelerated(step=0.1, H=20, server_momentum=0.8)
+    """
 
 
 class FedAvg(_Named, kind="fedavg"):
-    """FedAvg, as a `FlowerStrategy`."""
+    """FedAvg, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = FedAvg(step=0.1, H=20)
+    """
 
 
 class FedProx(_Named, kind="fedprox"):
-    """FedProx, as a `FlowerStrategy`."""
+    """FedProx, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = FedProx(step=0.1, H=20, prox=0.1)
+    """
 
 
 class FedAvgM(_Named, kind="fedavgm"):
-    """FedAvg with momentum on the server, as a `FlowerStrategy`."""
+    """FedAvg with momentum on the server, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = FedAvgM(step=0.1, H=20, server_momentum=0.8)
+    """
 
 
 class FedAdam(_Named, kind="fedadam"):
-    """FedAvg with Adam on the server, as a `FlowerStrategy`."""
+    """FedAvg with Adam on the server, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = FedAdam(step=0.1, H=20, server_step=0.01)
+    """
 
 
 class FedYogi(_Named, kind="fedyogi"):
-    """FedAvg with Yogi on the server, as a `FlowerStrategy`."""
+    """FedAvg with Yogi on the server, with the arguments of `FlowerStrategy`.
+
+    >>> strategy = FedYogi(step=0.1, H=20, server_step=0.01)
+    """

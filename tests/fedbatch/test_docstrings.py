@@ -9,7 +9,9 @@ import fedbatch
 EXAMPLES = {
     name: test
     for name in fedbatch.__all__
-    for test in doctest.DocTestFinder(recurse=False).find(getattr(fedbatch, name), name, globs={})
+    for test in doctest.DocTestFinder(recurse=False).find(
+        getattr(fedbatch, name), name, globs={name: getattr(fedbatch, name)}
+    )
     if test.examples
 }
 
@@ -17,3 +19,7 @@ EXAMPLES = {
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_example_runs(name):
     assert not doctest.DocTestRunner().run(EXAMPLES[name]).failed
+
+
+def test_each_public_class_and_function_has_an_example():
+    assert set(fedbatch.__all__) - EXAMPLES.keys() == {"RunError", "parts"}
