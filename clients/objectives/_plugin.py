@@ -99,10 +99,13 @@ class PluginObjective(ObjectiveKeys):
     kind: PluginName
 
     def build(self, federation: Federation) -> Cohort:
-        cls = plugins.load(self.kind)
-        if not (isinstance(cls, type) and issubclass(cls, Objective)):
+        found = plugins.load(self.kind)
+        if not issubclass(cls := found if isinstance(found, type) else type(found), Objective):
             raise DataError(f"{plugins.shown(self.kind)} must be a subclass of fedbatch.Objective")
-        keys, values = cls.declared_keys, {}
+        keys = cls.declared_keys
+        values = {} if found is cls else {n: getattr(found, n) for n in found.model_fields_set}
+        values |= {"M": federation.M, "heterogeneity": federation.heterogeneity}
+        values |= {"seed": federation.seed}
         for name, value in (self.model_extra or {}).items():
             if not (key := keys.get(name.lower())):
                 raise DataError(
@@ -115,11 +118,4 @@ class PluginObjective(ObjectiveKeys):
         for name, key in keys.items():
             if key.field.default is REQUIRED and key.attribute not in values:
                 raise DataError("is required", f"objective.{name}")
-        given: dict[str, Any] = {
-            "M": federation.M,
-            "heterogeneity": federation.heterogeneity,
-            "seed": federation.seed,
-        }
-        return PluginCohort(
-            federation.ids, federation.noise, cls.model_construct(None, **given, **values)
-        )
+        return PluginCohort(federation.ids, federation.noise, cls.model_construct(None, **values))

@@ -80,3 +80,21 @@ def test_lora_fine_tunes_a_pretrained_transformer():
     assert results.trials["test_accuracy"].max() > 0.8
     saved = torch.load("out/state_dicts/0.pt")
     assert sum(map(torch.numel, saved.values())) == 6 * 2 * 2 * 4 * 384 + 4 * 385
+
+
+def test_an_objective_may_be_an_instance_with_its_keys_set():
+    class Spread(fedbatch.Objective):
+        widths: list[float] = fedbatch.key([0.0])
+        scale: float = 1.0
+        dim = 1
+
+        def loss(self, client, x):
+            return self.gradient(client, x)[:, 0] ** 2 / 2
+
+        def gradient(self, client, x):
+            return x - self.scale * self.widths[client]
+
+    method = {"kind": "batched_fl", "step": 1}
+    keys = {"M": 2, "H": 1, "K": 1, "strategies": method}
+    results = fedbatch.run(keys | {"objective": Spread(widths=[1.0, 5.0], scale=2.0)})
+    assert results.models[0]["x"] == [6]
