@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from clients.support.key_types import (
     ANY_CASE,
@@ -67,9 +67,11 @@ class Scenario(ProblemKeys):
 
     >>> import fedbatch
     >>> scenario = fedbatch.Scenario(M=4, T=60, K=6, strategies=["batched_fl", "fedavg"])
-    >>> scenario.budget
-    (10, 6)
+    >>> list(fedbatch.run(scenario).table["H"])
+    [10, 10]
     """
+
+    model_config = ConfigDict(json_schema_extra={"description": "See docs/scenario.md."})
 
     description: str = ""
     defaults: Literal[2] | None = None
