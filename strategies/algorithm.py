@@ -152,7 +152,7 @@ class Algorithm(Part):
         kept = checked_changes(self.remember(message, state, client), state, self.remember)
         return message, changes | kept
 
-    def move(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
+    def state_after(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
         """Return the server's whole state after `server_update`, which gets gradients times the step."""
         if self.solver.sends_gradient:
             aggregate = {name: round.step * values for name, values in aggregate.items()}

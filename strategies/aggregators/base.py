@@ -53,7 +53,7 @@ class Aggregator(Part):
         """Return the messages as the server takes them, before anything is made of them."""
         return inbox
 
-    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+    def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
         """Return what `combine` makes of each lane's messages, and the state that changed."""
         if inbox.summed:
             return inbox.vectors, {}
@@ -68,7 +68,7 @@ class Aggregator(Part):
                 changed.setdefault(name, state[name].copy())[lanes] = values
         return combined, changed
 
-    def pace(self, scheduled: Any) -> Any:
+    def paced(self, scheduled: Any) -> Any:
         """Return the share of its update that each lane takes, given the scheduler's."""
         return scheduled
 
@@ -103,11 +103,11 @@ class Wrapper(Aggregator):
     def admit(self, inbox: Inbox, round: Round) -> Inbox:
         return self.inner.admit(inbox, round)
 
-    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
-        return self.inner.aggregate(inbox, state, round)
+    def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+        return self.inner.combine_inbox(inbox, state, round)
 
-    def pace(self, scheduled: Any) -> Any:
-        return self.inner.pace(scheduled)
+    def paced(self, scheduled: Any) -> Any:
+        return self.inner.paced(scheduled)
 
     @property
     def client_half(self) -> tuple[Upload, ...]:

@@ -19,10 +19,10 @@ class LastMessages(Wrapper):
     def sums_suffice(self, everyone: bool) -> bool:
         return everyone and self.inner.sums_suffice(everyone)
 
-    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+    def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
         if inbox.turns.lanes is not None:
             inbox.kept.store(inbox.turns, {}, {"last message": inbox.vectors}, round.weights)
             everyone = round.everyone
             last = inbox.kept.of(everyone)["last message"]
             inbox = replace(inbox, turns=everyone, messages=split_like(last, inbox.messages))
-        return self.inner.aggregate(inbox, state, round)
+        return self.inner.combine_inbox(inbox, state, round)

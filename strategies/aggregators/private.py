@@ -46,15 +46,15 @@ class Private(Screening, added_by="privacy"):
     def combine(self, messages: Floats, weights: Floats, state: Arrays, round: Round) -> Floats:
         return clipped(messages, self.clipping.clip).sum(axis=0)
 
-    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
-        total, changes = super().aggregate(inbox, state, round)
+    def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+        total, changes = super().combine_inbox(inbox, state, round)
         stream = streams.stream_key(round.stream, "privacy")
         noise = streams.normals(stream, round.trials, 0, round.index, total.shape[1])
         assert self.noise_multiplier
         total = total + self.noise_multiplier * self.clipping.clip * noise
         return total / (round.participation * len(round.weights)), changes
 
-    def pace(self, scheduled: Any) -> Any:
+    def paced(self, scheduled: Any) -> Any:
         return 1.0  # a shorter step would tell who was absent
 
     def placed_over(self, current: Any, given: Mapping[str, Any]) -> Any:

@@ -21,6 +21,6 @@ class ServerClip(Wrapper, added_by="server_clip", deterministic=True):
     def step_scale(self, scale: float, on_gradients: bool) -> float:
         return clipped_scale(scale, self.server_clip, on_gradients)
 
-    def aggregate(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
-        aggregate, changes = self.inner.aggregate(inbox, state, round)
+    def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
+        aggregate, changes = self.inner.combine_inbox(inbox, state, round)
         return clipped(aggregate, self.server_clip), changes

@@ -118,9 +118,9 @@ class Server:
         request, round, aggregator = asked.request, asked.round, self.aggregator
         inbox = aggregator.admit(Inbox.of(request, reply, state.kept), round)
         state.clients.store(request.turns, request.state, inbox.client_changes, round.weights)
-        if np.any(pace := aggregator.pace(asked.attendance.pace)):
-            aggregate, changes = aggregator.aggregate(inbox, state.arrays, round)
-            moved = self.algorithm.move(
+        if np.any(pace := aggregator.paced(asked.attendance.pace)):
+            aggregate, changes = aggregator.combine_inbox(inbox, state.arrays, round)
+            moved = self.algorithm.state_after(
                 split_like(aggregate, inbox.messages), state.arrays | changes, round
             )
             state.arrays = {n: _part_way(old, moved[n], pace) for n, old in state.arrays.items()}
