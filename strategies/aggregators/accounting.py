@@ -53,7 +53,7 @@ def _epsilon(noise: float, q: float, K: int, delta: float) -> float:
 
 def noise_for(epsilon: float, q: float, K: int, delta: float, cache: Path) -> float:
     """Return about the least noise multiplier that gives this ε. It takes seconds, so it is kept."""
-    dp, kept = _library(), cache / "noise" / f"{epsilon!r}-{q!r}-{K}-{delta!r}.json"
+    dp, kept = _library(), cache / "multipliers" / f"{epsilon!r}-{q!r}-{K}-{delta!r}.json"
     with suppress(OSError, ValueError, TypeError):  # half a file is no JSON object
         return float(json.loads(kept.read_bytes())["noise"])
 
