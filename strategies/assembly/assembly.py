@@ -114,7 +114,8 @@ def _with_parts(
 
     In `given`, such a key makes way for the keys that stand under it.
     """
-    picked, brought = {}, dict[str, list[str]]()
+    picked, own = {}, algorithm.scenario_keys
+    brought = {name: [name] for name in ADDITIONS if name not in own}
 
     def put(name: str, place: Place, part: Part, keys: dict[str, Any], prefix: str) -> Algorithm:
         current = getattr(algorithm, place.field)
@@ -125,7 +126,7 @@ def _with_parts(
         given.update({prefix + n.lower(): value for n, value in keys.items() if value is not None})
         placed = part.with_fields(key_prefix=prefix)
         if part is not current:
-            brought[name] = [key for each in (placed, *placed.parts) for key in each.own_keys]
+            brought[name] = list(placed.own_keys)
         return algorithm.with_fields(**{place.field: placed.placed_over(current, given)})
 
     for name, choice in CHOICES.items():
