@@ -118,10 +118,7 @@ class Algorithm(Part):
 
     def client_state_size(self, dim: int) -> int:
         """Return how many numbers a client keeps between rounds."""
-        try:
-            return sum(v.size for v in self.first_client_state(np.zeros((1, dim))).values())
-        except Exception:  # a user's `init` is blamed when the run calls it
-            return 1
+        return sum(v.size for v in self.first_client_state(np.zeros((1, dim))).values())
 
     def like_message(self, x: Floats) -> Floats:
         """Return x as wide as a whole message, which is what uploads and aggregators work on."""
