@@ -1,5 +1,6 @@
 """The local runtime's blocks, run as tasks of a Ray cluster that the user started."""
 
+import copy
 import logging
 import os
 import socket
@@ -48,6 +49,7 @@ def tune_and_run_on(
     address: str, cells: list[Cell], watcher: Watcher, cache: Path | None
 ) -> list[CellOutcome]:
     os.environ.update({key: value for key, value in SWITCHES.items() if "USAGE_STATS" in key})
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a late thread would start a cluster of its own
     import ray
 
     watcher(Status(f"Connecting to Ray at {address}"))
@@ -96,6 +98,7 @@ class _RayRuntime(LocalRuntime):
 def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> Checkpoint:
     if build != build_id():
         raise RunError(f"{socket.gethostname()} runs fedbatch {build_id()}, and this is {build}")
+    trajectory = copy.deepcopy(trajectory)  # Ray delivers arrays read-only
     with threadpool_limits(1):
         run_block(trajectory, cohort, checkpoint=lambda _: None, after_round=lambda: None)
     return trajectory.saved

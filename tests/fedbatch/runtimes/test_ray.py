@@ -76,10 +76,10 @@ def test_blocks_run_on_a_cluster_without_the_data_and_survive_a_killed_worker(of
     assert_same_numbers(fedbatch.load("results/small"), run(keys))
 
 
-def test_workers_see_the_gpu_and_run_a_torch_model(monkeypatch):
+def test_workers_see_the_gpu_and_run_a_torch_model_and_clients_that_keep_state(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7")
     keys = {"M": 2, "H": 2, "K": 2, "trials": 2, "objective": "torch", "data": {"name": "iris"}}
-    keys |= {"strategies": [sees_gpu.STRATEGY]}
+    keys |= {"strategies": [sees_gpu.STRATEGY, {"kind": "scaffold", "step": 0.1}]}
     with Sandbox() as cluster:
         for name in VISIBLE_GPUS:  # a user's cluster does not have it
             del cluster.environment[name]
