@@ -118,4 +118,4 @@ class PluginObjective(ObjectiveKeys):
         for name, key in keys.items():
             if key.field.default is REQUIRED and key.attribute not in values:
                 raise DataError("is required", f"objective.{name}")
-        return PluginCohort(federation.ids, federation.noise, cls.model_construct(None, **values))
+        return PluginCohort(federation.ids, federation.noise, cls(**values))
