@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
+from clients.support.errors import DataError
 from clients.support.sections import KeyFault, Section, first_fault
 
 Value = TypeVar("Value")
@@ -30,7 +31,7 @@ REQUIRED: Any = type("Required", (), {"__repr__": lambda _: "required"})()
 _BOUNDS = ("gt", "ge", "lt", "le")
 
 # A user may annotate these as they set them, which makes them keys.
-warnings.filterwarnings("ignore", 'Field name "(start|optimum|sends_gradient|totals)"')
+warnings.filterwarnings("ignore", 'Field name "(dim|name|start|optimum|sends_gradient|totals)"')
 
 
 @dataclass(frozen=True)
@@ -220,6 +221,14 @@ def _refuse_bool(value: Any) -> Any:
     return value
 
 
+def _is_behaviour(cls: type, name: str) -> bool:
+    """Return whether one of our classes has a method or a property of this name."""
+    is_ours = cls.__module__.startswith(("clients.", "strategies."))
+    return is_ours and isinstance(
+        vars(cls).get(name), types.FunctionType | property | cached_property
+    )
+
+
 class Keyed(BaseModel):
     """A class whose annotated attributes are its scenario keys. Any others are plain attributes."""
 
@@ -241,6 +250,10 @@ class Keyed(BaseModel):
                 field.metadata += inherited.metadata
                 setattr(cls, name, field)
         for name, annotation in inspect.get_annotations(cls).items():
+            if name != "name" and any(_is_behaviour(base, name) for base in cls.__mro__[1:]):
+                raise DataError(
+                    f"{cls.__name__} has a key {name}, a name that is taken. Rename it."
+                )
             # A part is made before a scenario gives its keys, so each needs some default.
             if not (
                 name in cls.model_fields or hasattr(cls, name) or "ClassVar" in str(annotation)

@@ -59,7 +59,7 @@ class Part(Keyed):
         """Return what takes its place in an algorithm, when a scenario's `given` keys bring it in."""
         return self
 
-    @property
+    @cached_property  # unlike a property, it gives way to a key of this name
     def name(self) -> str:
         return type(self).__name__
 

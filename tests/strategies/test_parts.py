@@ -326,3 +326,32 @@ def test_an_objective_declares_its_keys_as_a_part_does():
     ]:
         with pytest.raises(fedbatch.InputError, match=message):
             run(keys, objective={"kind": Spread, **given})
+
+
+def test_an_objectives_own_init_runs():
+    class Shifted(fedbatch.Objective):
+        dim, centre = 1, 1.0
+
+        def __init__(self, **keys):
+            super().__init__(**keys)
+            self.centre = 2.0 * self.M
+
+        def loss(self, client, x):
+            return (x[:, 0] - self.centre) ** 2 / 2
+
+        def gradient(self, client, x):
+            return x - self.centre
+
+    keys = {"M": 3, "H": 1, "K": 1, "strategies": {"kind": "batched_fl", "step": 1}}
+    assert fedbatch.run(keys | {"objective": Shifted}).models[0]["x"] == pytest.approx([6])
+
+
+def test_a_key_may_be_called_name_but_not_after_a_method_of_its_part():
+    class Named(fedbatch.Upload):
+        name: str = "first"
+
+    assert Named().with_values({"name": "second"}).name == "second"
+    with pytest.raises(ValueError, match="Clashing has a key settle, a name that is taken"):
+
+        class Clashing(fedbatch.Upload):
+            settle: float = 1.0
