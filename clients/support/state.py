@@ -26,11 +26,15 @@ def call_part(
 ) -> tuple[Any, Arrays]:
     """Return what a part's method gives, and the changes of its state under its place.
 
-    The part sees its own state, and may read the algorithm's.
+    The part may read the algorithm's state. It changes its own by returning or assigning arrays.
     """
     own = {n.removeprefix(place): v for n, v in state.items() if n.startswith(place)}
-    result = method(*inputs, {n: v for n, v in state.items() if "." not in n} | own, context)
+    seen = {n: v for n, v in state.items() if "." not in n} | own
+    result = method(*inputs, seen, context)
     value, changes = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
+    if isinstance(changes, Mapping):
+        after = {**seen, **changes}.items()
+        changes = {n: v for n, v in after if n in own or v is not state.get(n)}
     return value, {place + n: v for n, v in checked_changes(changes, own, method).items()}
 
 

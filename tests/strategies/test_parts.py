@@ -355,3 +355,28 @@ def test_a_key_may_be_called_name_but_not_after_a_method_of_its_part():
 
         class Clashing(fedbatch.Upload):
             settle: float = 1.0
+
+
+@pytest.mark.parametrize("style", ["assigned", "returned", "returned whole"])
+def test_a_part_may_assign_its_state_or_return_it(style):
+    def keep(result, state, m):
+        if style == "assigned":
+            state["m"] = m
+            return result
+        return result, {"m": m} if style == "returned" else {**state, "m": m}
+
+    class Counting:
+        def init(self, x):
+            return {"m": np.zeros_like(x)}
+
+    class Solver(Counting, fedbatch.LocalSolver):
+        def solve(self, x, state, client):
+            return keep(state["m"] + 1, state, state["m"] + 1)
+
+    class Server(Counting, fedbatch.ServerOptimizer):
+        def update(self, x, aggregate, state, round):
+            return keep(x - state["m"] - aggregate, state, state["m"] + aggregate)
+
+    method = {"kind": "fedavg", "step": 1, "client_optimizer": Solver, "server_optimizer": Server}
+    results = fedbatch.run({"M": 2, "H": 1, "K": 3, "x0": 0, "strategies": method})
+    assert results.models[0]["x"] == pytest.approx(-(1 + (1 + 2) + (1 + 2 + 3)))
