@@ -18,6 +18,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic._internal._model_construction import ModelMetaclass
 from pydantic.fields import FieldInfo
 
 from clients.support.errors import DataError
@@ -29,9 +30,6 @@ REQUIRED: Any = type("Required", (), {"__repr__": lambda _: "required"})()
 """The default of a key that a scenario must give."""
 
 _BOUNDS = ("gt", "ge", "lt", "le")
-
-# A user may annotate these as they set them, which makes them keys.
-warnings.filterwarnings("ignore", 'Field name "(dim|name|start|optimum|sends_gradient|totals)"')
 
 
 @dataclass(frozen=True)
@@ -229,7 +227,20 @@ def _is_behaviour(cls: type, name: str) -> bool:
     )
 
 
-class Keyed(BaseModel):
+class _DefaultsOnClass(ModelMetaclass):
+    """A metaclass under which `Other.solver` is that field's default, as in a plain class."""
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Field name .* shadows")
+            return super().__new__(cls, *args, **keywords)
+
+    def __getattr__(cls, name: str) -> Any:
+        field = vars(cls).get("__pydantic_fields__", {}).get(name)
+        return field.default if field else super().__getattr__(name)  # type: ignore[misc]
+
+
+class Keyed(BaseModel, metaclass=_DefaultsOnClass):
     """A class whose annotated attributes are its scenario keys. Any others are plain attributes."""
 
     model_config = ConfigDict(

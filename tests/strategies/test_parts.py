@@ -380,3 +380,18 @@ def test_a_part_may_assign_its_state_or_return_it(style):
     method = {"kind": "fedavg", "step": 1, "client_optimizer": Solver, "server_optimizer": Server}
     results = fedbatch.run({"M": 2, "H": 1, "K": 3, "x0": 0, "strategies": method})
     assert results.models[0]["x"] == pytest.approx(-(1 + (1 + 2) + (1 + 2 + 3)))
+
+
+def test_a_class_shows_its_parts_and_defaults():
+    class First(fedbatch.Algorithm):
+        uploads = (fedbatch.parts.Sign(),)
+        rate: float = 0.5
+
+    class Second(First):
+        uploads = (*First.uploads, fedbatch.parts.Clip(clip=First.rate))
+
+    class Third(Second):
+        rate: float = 0.25
+
+    assert Third().uploads == (fedbatch.parts.Sign(), fedbatch.parts.Clip(clip=0.5))
+    assert (First.rate, Second.rate, Third.rate) == (0.5, 0.5, 0.25)
