@@ -47,6 +47,11 @@ class Part(Keyed):
         super().__init_subclass__()
         cls.traits = Traits(**traits)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"a part never changes, so {name} must be state or a property")
+        super().__setattr__(name, value)
+
     def init(self, x: Floats) -> Arrays:
         """Return the part's state before the first round, given the first model as [lanes, dim]."""
         return {}

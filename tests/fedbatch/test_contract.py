@@ -203,6 +203,7 @@ def test_the_example_scenario_tunes_and_reports():
             "H = 3 samples",
         ),
         ("def solve(self, x, state, client): x -= 1", 1, "line 3, raised ValueError"),
+        ("def __post_init__(self): self.d = 1", 2, "line 3, raised AttributeError: a part never"),
         ("def solve(:", 2, "cannot load"),
     ],
 )
