@@ -53,6 +53,10 @@ class Objective(Keyed):
 
     __setattr__ = object.__setattr__  # it may keep whatever it likes
 
+    def model_post_init(self, context: Any) -> None:
+        if self.M is not REQUIRED:  # an instance that a user makes only carries its keys
+            self.__post_init__()
+
     def loss(self, client: int, x: Floats) -> Floats:
         """Return a client's loss in each lane, as [lanes].
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Generic, Self, TypeVar
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -201,6 +202,8 @@ class Key:
     @cached_property
     def _type(self) -> Any:
         checked = self.field.rebuild_annotation()
+        if np.ndarray in (checked, *typing.get_args(checked)):  # YAML has only lists
+            return Annotated[checked, BeforeValidator(np.asarray)]
         return Annotated[checked, BeforeValidator(_refuse_bool)] if self.number_type else checked
 
     @cached_property

@@ -84,17 +84,21 @@ def test_lora_fine_tunes_a_pretrained_transformer():
 
 def test_an_objective_may_be_an_instance_with_its_keys_set():
     class Spread(fedbatch.Objective):
-        widths: list[float] = fedbatch.key([0.0])
+        widths: np.ndarray
         scale: float = 1.0
         dim = 1
+
+        def __post_init__(self):
+            self.centres = self.scale * self.widths[: self.M]
 
         def loss(self, client, x):
             return self.gradient(client, x)[:, 0] ** 2 / 2
 
         def gradient(self, client, x):
-            return x - self.scale * self.widths[client]
+            return x - self.centres[client]
 
     method = {"kind": "batched_fl", "step": 1}
     keys = {"M": 2, "H": 1, "K": 1, "strategies": method}
-    results = fedbatch.run(keys | {"objective": Spread(widths=[1.0, 5.0], scale=2.0)})
-    assert results.models[0]["x"] == [6]
+    as_keys = {"kind": Spread, "widths": [1, 5], "scale": 2}
+    for objective in (Spread(widths=np.array([1.0, 5.0]), scale=2.0), as_keys):
+        assert fedbatch.run(keys | {"objective": objective}).models[0]["x"] == [6]
