@@ -157,7 +157,7 @@ def test_weight_decay_under_sgd_is_a_ridge():
         ({"kind": "feddyn", "server_optimizer": "adam"}, "a rule of its own"),
         ({"kind": "fedac", "server_step": 2}, "an optimizer of its own"),
         ({"kind": "fedac", "step": 11}, "cannot exceed 1/mu = 10"),
-        ({"kind": "fedavg", "beta1": 0.5}, "It goes with `server_optimizer: adam`"),
+        ({"kind": "fedavg", "beta1": 0.5}, "It goes with .*`server_optimizer: adam`"),
         ({"kind": "diloco", "momentum": 0.5}, "It goes with `client_optimizer: sgd`"),
         ({"kind": "fedavg", "server_optimizer": "adom"}, "Did you mean adam"),
     ],
