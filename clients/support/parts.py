@@ -103,8 +103,9 @@ class Part(Keyed):
     def with_fields(self, **fields: Any) -> Self:
         """Return a copy with other values, which are not checked."""
         copy = self.model_copy(update=fields)
-        for cached in vars(copy).keys() - type(self).model_fields.keys():
-            del vars(copy)[cached]
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(copy)[name]
         copy.__post_init__()
         return copy
 
