@@ -223,7 +223,7 @@ class Algorithm(Part):
         """Return about the step that suits it, on clients with this curvature."""
         scale = 1 / curvature
         for part in (*self.parts, self):
-            scale = part.step_scale(scale, self.solver.sends_gradient)
+            scale = part.suited_step(scale, self.solver.sends_gradient)
         return scale
 
     def minibatch_size(self, H: int, M: int) -> int | None:

@@ -28,7 +28,7 @@ class AdamW(LocalSolver, kind="adamw", deterministic=True):
             "t": np.zeros((len(x), 1)),
         }
 
-    def step_scale(self, scale: float, on_gradients: bool) -> float:
+    def suited_step(self, scale: float, on_gradients: bool) -> float:
         return 0.25  # a step is a distance, whatever the gradient's size
 
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Floats, Arrays]:

@@ -77,7 +77,7 @@ class Part(Keyed):
         """Return whether it hardly departs from the textbook, if a round's steps add up to `travel`."""
         return self.is_neutral
 
-    def step_scale(self, scale: float, on_gradients: bool) -> float:
+    def suited_step(self, scale: float, on_gradients: bool) -> float:
         """Return about the step that suits a method with this part, given the one without it.
 
         `on_gradients` is whether the method's messages are gradients, and not changes of the model.

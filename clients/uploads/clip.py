@@ -29,7 +29,7 @@ class Clip(Upload, added_by="clip", deterministic=True):
 
     clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
 
-    def step_scale(self, scale: float, on_gradients: bool) -> float:
+    def suited_step(self, scale: float, on_gradients: bool) -> float:
         return clipped_scale(scale, self.clip, on_gradients)
 
     def apply(self, message: Floats, state: Arrays, client: Client) -> Floats:

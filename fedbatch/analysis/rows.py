@@ -60,7 +60,7 @@ def cell_row(
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
         discarded=whole(costs.discarded),
-        privacy=algorithm.aggregator.privacy,
+        privacy=algorithm.aggregator.privacy_keys,
         dim=planned.info.dim,
         optimum=reference.optimum,
         least_risk=reference.risk,

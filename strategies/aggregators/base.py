@@ -49,7 +49,7 @@ class Aggregator(Part):
         """Return whether clients may sum their messages, in a round that all of them attend or not."""
         return self.traits.fuses
 
-    def admit(self, inbox: Inbox, round: Round) -> Inbox:
+    def admit_inbox(self, inbox: Inbox, round: Round) -> Inbox:
         """Return the messages as the server takes them, before anything is made of them."""
         return inbox
 
@@ -78,7 +78,7 @@ class Aggregator(Part):
         return ()
 
     @property
-    def privacy(self) -> dict[str, Any] | None:
+    def privacy_keys(self) -> dict[str, Any] | None:
         """The keys of the differential privacy that it gives, if it gives any."""
         return None
 
@@ -100,8 +100,8 @@ class Wrapper(Aggregator):
     def sums_suffice(self, everyone: bool) -> bool:
         return self.inner.sums_suffice(everyone)
 
-    def admit(self, inbox: Inbox, round: Round) -> Inbox:
-        return self.inner.admit(inbox, round)
+    def admit_inbox(self, inbox: Inbox, round: Round) -> Inbox:
+        return self.inner.admit_inbox(inbox, round)
 
     def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:
         return self.inner.combine_inbox(inbox, state, round)
@@ -114,8 +114,8 @@ class Wrapper(Aggregator):
         return self.inner.client_half
 
     @property
-    def privacy(self) -> dict[str, Any] | None:
-        return self.inner.privacy
+    def privacy_keys(self) -> dict[str, Any] | None:
+        return self.inner.privacy_keys
 
     def require_keys(self) -> None:
         self.inner.require_keys()

@@ -35,10 +35,10 @@ class Private(Screening, added_by="privacy"):
         return (self.clipping,)
 
     @property
-    def privacy(self) -> dict[str, Any] | None:
+    def privacy_keys(self) -> dict[str, Any] | None:
         return self.model_dump()
 
-    def step_scale(self, scale: float, on_gradients: bool) -> float:
+    def suited_step(self, scale: float, on_gradients: bool) -> float:
         # The noise follows the bound, however small the gradients are.
         noise = self.clipping.clip * (self.noise_multiplier or 1)
         return min(scale, 1 / noise) if on_gradients else scale

@@ -13,7 +13,7 @@ from strategies.aggregators.inbox import Inbox
 class Screening(Aggregator):
     """The base of rules that no single client may break. They take a message with NaN or ∞ for zero."""
 
-    def admit(self, inbox: Inbox, round: Round) -> Inbox:
+    def admit_inbox(self, inbox: Inbox, round: Round) -> Inbox:
         if (finite := np.isfinite(inbox.vectors)).all():
             return inbox
         broken: Any = ~finite.all(axis=1)

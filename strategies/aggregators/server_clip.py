@@ -18,7 +18,7 @@ class ServerClip(Wrapper, added_by="server_clip", deterministic=True):
 
     server_clip: float = key(gt=0, tune=(1e-4, 100), on_request=True, off=math.inf)
 
-    def step_scale(self, scale: float, on_gradients: bool) -> float:
+    def suited_step(self, scale: float, on_gradients: bool) -> float:
         return clipped_scale(scale, self.server_clip, on_gradients)
 
     def combine_inbox(self, inbox: Inbox, state: Arrays, round: Round) -> tuple[Floats, Arrays]:

@@ -115,9 +115,11 @@ class Forged(Wrapper):
     def sums_suffice(self, everyone: bool) -> bool:
         return False
 
-    def admit(self, inbox: Inbox, round: Round) -> Inbox:
+    def admit_inbox(self, inbox: Inbox, round: Round) -> Inbox:
         forged = self.fault.forge(inbox.vectors, inbox.turns.listed(len(round.trials)), round)
-        inbox = self.inner.admit(replace(inbox, messages=split_like(forged, inbox.messages)), round)
+        inbox = self.inner.admit_inbox(
+            replace(inbox, messages=split_like(forged, inbox.messages)), round
+        )
         if inbox.request.algorithm.overrides("remember"):  # both ends keep what was really sent
             for rows, algorithm, state, client in chunks(None, inbox.request):
                 remembered = algorithm.remember(rows_of(inbox.messages, rows), state, client)

@@ -116,7 +116,7 @@ class Server:
         a smaller aggregate alone would leave momentum undamped, and a sound step could diverge.
         """
         request, round, aggregator = asked.request, asked.round, self.aggregator
-        inbox = aggregator.admit(Inbox.of(request, reply, state.kept), round)
+        inbox = aggregator.admit_inbox(Inbox.of(request, reply, state.kept), round)
         state.clients.store(request.turns, request.state, inbox.client_changes, round.weights)
         if np.any(pace := aggregator.paced(asked.attendance.pace)):
             aggregate, changes = aggregator.combine_inbox(inbox, state.arrays, round)

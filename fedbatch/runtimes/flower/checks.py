@@ -66,7 +66,7 @@ def require_ray(what: str) -> None:
 def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
     """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
     for scenario in scenarios:
-        if any(method.assembly.algorithm.aggregator.privacy for method in scenario.strategies):
+        if any(method.assembly.algorithm.aggregator.privacy_keys for method in scenario.strategies):
             raise source.error(
                 "strategies",
                 "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
