@@ -10,6 +10,7 @@ from clients.solvers import LocalSGD
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
 from clients.support.keys import key
+from clients.support.parts import is_zero
 from strategies.algorithm import UPDATE, Algorithm
 
 
@@ -48,6 +49,8 @@ class FedNova(Algorithm, linear=True, deterministic=True):
         return super().upload_bytes(length, itemsize) + itemsize  # aᵢ is sent too
 
     def _work(self, steps: Floats) -> Floats:
+        if is_zero(self.solver.momentum) and is_zero(self.prox):
+            return steps.cumsum(axis=0)[-1] / steps[0]  # `sum` would order its terms by the lanes
         moved: Any = np.zeros_like(steps[0])
         velocity: Any = 0.0
         for step in steps:
