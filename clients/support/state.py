@@ -32,16 +32,20 @@ def call_part(
     seen = {n: v for n, v in state.items() if "." not in n} | own
     result = method(*inputs, seen, context)
     value, changes = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
-    if isinstance(changes, Mapping):
-        after = {**seen, **changes}.items()
+    if isinstance(changes, dict):
+        if not (seen or changes):
+            return value, changes
+        after = (seen | changes).items()
         changes = {n: v for n, v in after if n in own or v is not state.get(n)}
     return value, {place + n: v for n, v in checked_changes(changes, own, method).items()}
 
 
 def checked_changes(changes: Any, state: Arrays, method: Callable[..., Any]) -> Arrays:
     """Return the changes of state that a method gave, if they fit the state."""
-    if not isinstance(changes, Mapping):
+    if not isinstance(changes, dict | Mapping):  # a dict is far quicker to recognize
         raise DataError(f"{named(method)} must give its state as a dict of arrays")
+    if not changes:
+        return {}
     for name in changes.keys() - state.keys():
         raise DataError(
             f"{named(method)} returned the state {name!r}, which its `init` has not begun"
