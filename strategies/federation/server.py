@@ -118,7 +118,7 @@ class Server:
         request, round, aggregator = asked.request, asked.round, self.aggregator
         inbox = aggregator.admit_inbox(Inbox.of(request, reply, state.kept), round)
         state.clients.store(request.turns, request.state, inbox.client_changes, round.weights)
-        if np.any(pace := aggregator.paced(asked.attendance.pace)):
+        if np.count_nonzero(pace := aggregator.paced(asked.attendance.pace)):
             aggregate, changes = aggregator.combine_inbox(inbox, state.arrays, round)
             moved = self.algorithm.state_after(
                 split_like(aggregate, inbox.messages), state.arrays | changes, round
@@ -154,7 +154,7 @@ def _averaged_buffers(asked: Asked, reply: Update) -> Floats | None:
 
 def _part_way(old: Floats, new: Floats, share: Any) -> Floats:
     """Return the point that lies each lane's share of the way from `old` to `new`."""
-    if np.all(share == 1):
+    if not np.count_nonzero(share != 1):  # on a plain number, far quicker than `all`
         return new
     share = np.reshape(share, (-1, *[1] * (old.ndim - 1)))
     return np.where(share == 1, new, np.where(share == 0, old, old + share * (new - old)))
