@@ -52,14 +52,6 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(autouse=True)
-def _charts_only_where_they_are_read(request, monkeypatch):
-    """Leave the charts out of pages, since they take far longer than a small run. CI draws all."""
-    is_marked = any(map(request.node.get_closest_marker, ("charts", "system", "slow")))
-    if not (is_marked or "FEDBATCH_TEST_EVERYTHING" in os.environ):
-        monkeypatch.setattr("fedbatch.report.page.figures", lambda *_: [])
-
-
-@pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 

@@ -175,7 +175,6 @@ def test_error_feedback_lets_top_k_reach_the_optimum():
     )
 
 
-@pytest.mark.charts
 def test_the_example_scenario_tunes_and_reports():
     results = fedbatch.run(EXAMPLES / "plugins.yaml", out="out")
     assert (

@@ -91,7 +91,6 @@ def test_the_public_surface_is_pinned():
     assert all(getattr(fedbatch, name) for name in fedbatch.__all__)
 
 
-@pytest.mark.charts
 def test_a_folder_of_format_1_opens_reports_and_predicts():
     shutil.copytree(STORED / "format-1", "old")
     results = fedbatch.load("old/results")
@@ -117,7 +116,6 @@ LAST_RELEASE = ["accuracy", "auc", "hits", "messy", "named", "sweep", "torch"]
 
 
 @pytest.mark.parametrize("name", LAST_RELEASE)
-@pytest.mark.charts
 def test_a_folder_of_711b5d1_opens_reports_and_predicts(name):
     shutil.copytree(STORED / "711b5d1", "old")
     results = fedbatch.load(f"old/{name}")

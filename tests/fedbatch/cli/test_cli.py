@@ -19,7 +19,6 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
 
 
-@pytest.mark.charts
 def test_run_writes_a_folder_that_loads_and_reruns_to_the_same_numbers():
     done = command("run", write_scenario(SMALL))
     assert "batched_fl" in done.stdout and "results/small/report.html" in done.stdout

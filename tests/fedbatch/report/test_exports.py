@@ -34,7 +34,6 @@ def texts_of(kind):
     return [" ".join(text.itertext()) for text in root.iter("{http://www.w3.org/2000/svg}text")]
 
 
-@pytest.mark.charts
 def test_labels_stay_text():
     run(out="out", strategies=fedavgs(HOSTILE))
     command(
@@ -216,7 +215,6 @@ def test_only_a_results_folder_has_a_report():
     assert "not a results folder" in command("report", "nowhere", status=2).stderr
 
 
-@pytest.mark.charts
 def test_a_comparison_names_each_rows_metric_and_knows_which_way_is_better():
     keys = {
         "objective": {"kind": "softmax", "l2": 0.1},

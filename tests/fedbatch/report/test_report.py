@@ -268,7 +268,6 @@ def test_several_runs_are_compared_in_one_report(open_report):
     assert drawing_of(page, "clients") != drawing_of(page, "clients_2") != []
 
 
-@pytest.mark.charts
 def test_a_comparison_captions_its_curves_with_each_runs_trials():
     run(out="few", trials=7)
     run(out="many", trials=30)

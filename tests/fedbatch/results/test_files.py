@@ -180,7 +180,6 @@ def test_a_file_replaced_in_mid_run_stops_it_and_nothing_mixed_is_kept(monkeypat
     assert_same_numbers(run(keys, out="out"), run(keys))
 
 
-@pytest.mark.charts
 def test_a_folder_works_after_it_is_moved_with_its_project(monkeypatch):
     write("old/data/rows.csv", "x,y\n" + "1,a\n-1,b\n" * 4)
     write("old/study/net.py", "import torch\ndef net(): return torch.nn.Linear(1, 2)")

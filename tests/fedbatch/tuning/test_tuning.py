@@ -63,7 +63,6 @@ def test_no_strategy_spends_more_than_the_budget_and_all_it_draws_is_counted(bud
         assert row["tuning"]["samples"] == row["tuning"]["runs"] * row["samples"]
 
 
-@pytest.mark.charts
 def test_every_runtime_picks_the_same_values_and_the_chosen_give_the_same_numbers_written_out():
     methods = [
         {"kind": "fedprox", "schedule": "tune", "prox": {"range": [0.01, 1]}},
