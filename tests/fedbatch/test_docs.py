@@ -35,8 +35,8 @@ def test_a_pages_commands_and_code_run_in_order(page):
 
 def test_the_scenario_reference_names_every_key_and_kind_and_no_other_key():
     text = (ROOT / "docs/scenario.md").read_text()
-    keys = {key for section in SECTIONS for key in section["properties"]}
-    kinds = [section["properties"].get("kind", {}) for section in SECTIONS]
+    keys = {key for section in SECTIONS for key in section.get("properties", {})}
+    kinds = [section.get("properties", {}).get("kind", {}) for section in SECTIONS]
     words = {word for kind in kinds for word in kind.get("enum", [kind.get("const")]) if word}
     assert keys | words <= set(re.findall(r"`(\w+)`", text))
     tables = re.findall(r"\| Key \| Default .*?\n\n", text, re.DOTALL)

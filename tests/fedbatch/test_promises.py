@@ -82,7 +82,9 @@ def surface():
             name: " ".join(sorted(inspect.signature(getattr(fedbatch, name)).parameters))
             for name in ("FlowerStrategy", "BatchedFL", "FedAvg", "Minibatch", "reply")
         },
-        "keys": " ".join(sorted({key for section in sections for key in section["properties"]})),
+        "keys": " ".join(
+            sorted({key for section in sections for key in section.get("properties", {})})
+        ),
     }
 
 
