@@ -143,7 +143,10 @@ def _is_title(row: Cells, used: int) -> bool:
 
 
 def _separator(origin: str, heads: dict[str, list[Cells]]) -> str:
-    """Return the one that gives the most lines equal widths, and among those, the most numbers."""
+    """Return the one that gives the most lines equal widths, and among those, the most numbers.
+
+    `csv.Sniffer` would guess where this refuses, and misreads some files.
+    """
     merits = {}
     for mark, rows in heads.items():
         if (width := _usual_width(rows)) > 1:
