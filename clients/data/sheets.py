@@ -107,6 +107,10 @@ def read_delimited(origin: str, open_text: Callable[[], TextIO], options: ReadOp
     for i, found in with_commas.items():
         if cells[i].dtype.kind == "f" and all(re.fullmatch(GROUPED, cell) for cell in found):
             cells[i] = cells[i].astype(object)  # its commas may group thousands: look at the text
+    for i, column in enumerate(columns if with_commas else ()):
+        dotted = [cell.replace(".", ",") for cell in column if "." in cell]
+        if cells[i].dtype.kind == "f" and dotted and all(re.fullmatch(GROUPED, n) for n in dotted):
+            cells[i], decimal_commas = cells[i].astype(object), True  # so may its points
     del cells[layout.width]
     titles = layout.titles
     remark = f", below {titles} line{'s' * (titles > 1)} of title" if titles else ""

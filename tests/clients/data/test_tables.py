@@ -323,3 +323,10 @@ def test_a_header_as_r_writes_it_names_the_columns_after_the_row_names():
 def test_commas_in_a_column_that_is_set_aside_say_nothing_of_the_others(separator):
     content = 'tags|size|y\n"1,2"|1.250|0\n3|2.500|1\n'.replace("|", separator)
     assert read(content, exclude=("tags",)).numbers.ravel().tolist() == [1.25, 2.5]
+
+
+def test_points_that_may_group_thousands_are_refused_beside_quoted_decimal_commas():
+    content = 'bill,mass,y\n"39,1",3.750,1\n"40,3",950,0\n"36,7",3.450,1\n'
+    with pytest.raises(DataError, match="'3.750' may have a thousands separator"):
+        read(content)
+    assert read(content.replace("3.750", "3.75")).numbers[:, 1].tolist() == [3.75, 950, 3.45]
