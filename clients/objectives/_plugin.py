@@ -54,7 +54,7 @@ class Objective(Keyed):
     __setattr__ = object.__setattr__  # it may keep whatever it likes
 
     def model_post_init(self, context: Any) -> None:
-        if self.M is not REQUIRED:  # an instance that a user makes only carries its keys
+        if self.M is not REQUIRED:  # a user's own instance waits for the scenario's values
             self.__post_init__()
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -106,10 +106,7 @@ class PluginObjective(ObjectiveKeys):
         found = plugins.load(self.kind)
         if not issubclass(cls := found if isinstance(found, type) else type(found), Objective):
             raise DataError(f"{plugins.shown(self.kind)} must be a subclass of fedbatch.Objective")
-        keys = cls.declared_keys
-        values = {} if found is cls else {n: getattr(found, n) for n in found.model_fields_set}
-        values |= {"M": federation.M, "heterogeneity": federation.heterogeneity}
-        values |= {"seed": federation.seed}
+        keys, values = cls.declared_keys, dict[str, Any]()
         for name, value in (self.model_extra or {}).items():
             if not (key := keys.get(name.lower())):
                 raise DataError(
@@ -120,6 +117,8 @@ class PluginObjective(ObjectiveKeys):
             except KeyFault as fault:
                 raise DataError(str(fault), f"objective.{name}") from None
         for name, key in keys.items():
-            if key.field.default is REQUIRED and key.attribute not in values:
+            if getattr(found, key.attribute) is REQUIRED and key.attribute not in values:
                 raise DataError("is required", f"objective.{name}")
-        return PluginCohort(federation.ids, federation.noise, cls(**values))
+        values |= {name: getattr(federation, name) for name in ("M", "heterogeneity", "seed")}
+        objective = cls(**values) if found is cls else found.with_fields(**values)
+        return PluginCohort(federation.ids, federation.noise, objective)

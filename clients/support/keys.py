@@ -292,6 +292,15 @@ class Keyed(BaseModel, metaclass=_DefaultsOnClass):
             if isinstance(v, int | float | str) and v != key.field.default
         }
 
+    def with_fields(self, **fields: Any) -> Self:
+        """Return a copy with other values, which are not checked."""
+        copy = self.model_copy(update=fields)
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            if isinstance(getattr(type(self), name, None), cached_property):
+                del vars(copy)[name]
+        copy.__post_init__()
+        return copy
+
     def model_post_init(self, context: Any) -> None:
         self.__post_init__()
 

@@ -100,15 +100,6 @@ class Part(Keyed):
         """Its keys, by their names in a strategy."""
         return {self.key_prefix + name: key for name, key in self.declared_keys.items()}
 
-    def with_fields(self, **fields: Any) -> Self:
-        """Return a copy with other values, which are not checked."""
-        copy = self.model_copy(update=fields)
-        for name in vars(copy).keys() - type(self).model_fields.keys():
-            if isinstance(getattr(type(self), name, None), cached_property):
-                del vars(copy)[name]
-        copy.__post_init__()
-        return copy
-
     def with_values(self, values: Mapping[str, Any]) -> Self:
         """Return it with these keys set, in all the parts that have them. Any may be [lanes, 1]."""
         if all(map(values.keys().isdisjoint, [self.own_keys, *(p.own_keys for p in self.parts)])):

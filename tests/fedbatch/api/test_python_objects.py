@@ -102,3 +102,7 @@ def test_an_objective_may_be_an_instance_with_its_keys_set():
     as_keys = {"kind": Spread, "widths": [1, 5], "scale": 2}
     for objective in (Spread(widths=np.array([1.0, 5.0]), scale=2.0), as_keys):
         assert fedbatch.run(keys | {"objective": objective}).models[0]["x"] == [6]
+    edited = Spread(widths=np.zeros(2))
+    edited.widths, edited.start = np.array([2.0, 10.0]), 2.0
+    halfway = keys | {"objective": edited, "strategies": method | {"step": 0.5}}
+    assert fedbatch.run(halfway).models[0]["x"] == [4]
