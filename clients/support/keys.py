@@ -144,11 +144,16 @@ class Key:
         return {name: getattr(item, name) for item, name in found if hasattr(item, name)}
 
     @cached_property
-    def number_type(self) -> type | None:
-        """float or int, if the key holds a number of that type."""
+    def _kinds(self) -> set[Any]:
+        """The types that its value may have, besides None."""
         annotation = self.field.annotation
         union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
-        kinds = set(typing.get_args(annotation) if union else [annotation]) - {type(None)}
+        return set(typing.get_args(annotation) if union else [annotation]) - {type(None)}
+
+    @cached_property
+    def number_type(self) -> type | None:
+        """float or int, if the key holds a number of that type."""
+        kinds = self._kinds
         return float if kinds in ({float}, {int, float}) else int if kinds == {int} else None
 
     @property
@@ -202,8 +207,8 @@ class Key:
     @cached_property
     def _type(self) -> Any:
         checked = self.field.rebuild_annotation()
-        if np.ndarray in (checked, *typing.get_args(checked)):  # YAML has only lists
-            return Annotated[checked, BeforeValidator(np.asarray)]
+        if np.ndarray in self._kinds:
+            return Annotated[checked, BeforeValidator(_list_as_array)]
         return Annotated[checked, BeforeValidator(_refuse_bool)] if self.number_type else checked
 
     @cached_property
@@ -214,6 +219,10 @@ class Key:
 
 class UsualRange(Tuned[Any]):
     """The range that a key's own declaration gives, which counts in its `unit`."""
+
+
+def _list_as_array(value: Any) -> Any:
+    return np.array(value) if isinstance(value, list) else value
 
 
 def _refuse_bool(value: Any) -> Any:

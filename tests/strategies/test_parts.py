@@ -395,3 +395,11 @@ def test_a_class_shows_its_parts_and_defaults():
 
     assert Third().uploads == (fedbatch.parts.Sign(), fedbatch.parts.Clip(clip=0.5))
     assert (First.rate, Second.rate, Third.rate) == (0.5, 0.5, 0.25)
+
+
+def test_only_a_list_becomes_an_array():
+    class Scaled(fedbatch.Upload):
+        scale: str | np.ndarray = "auto"
+
+    key = Scaled.declared_keys["scale"]
+    assert type(key.check("none")) is str and key.check([1, 2]).shape == (2,)
