@@ -16,7 +16,7 @@ from clients.support.errors import DataError
 from clients.support.keys import Key, internal, key
 from clients.support.parts import NEGLIGIBLE, Part
 from clients.support.setting import Setting
-from clients.support.state import call_part, checked_changes, first_state, named
+from clients.support.state import call_part, checked_changes, first_state, guarded_state, named
 from clients.uploads import Upload
 from strategies.aggregators import Aggregator
 from strategies.aggregators.last_messages import LastMessages
@@ -146,14 +146,16 @@ class Algorithm(Part):
         """Run all that happens on the clients, and check what comes of it."""
         message, changes = call_part("", self.client_update, client.x, state=state, context=client)
         message = _by_name(message, client.x, named(self.client_update))
-        kept = checked_changes(self.remember(message, state, client), state, self.remember)
+        kept = checked_changes(
+            self.remember(message, guarded_state(state), client), state, self.remember
+        )
         return message, changes | kept
 
     def state_after(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
         """Return the server's whole state after `server_update`, which gets gradients times the step."""
         if self.solver.sends_gradient:
             aggregate = {name: round.step * values for name, values in aggregate.items()}
-        changes = self.server_update(aggregate, state, round)
+        changes = self.server_update(aggregate, state := guarded_state(state), round)
         return state | checked_changes(changes, state, self.server_update)
 
     def allot(self, turns: Turns, round: Round, stride: int) -> tuple[Turns, int]:

@@ -13,6 +13,38 @@ from clients.support.arrays import Arrays, Floats, checked
 from clients.support.errors import DataError
 
 
+class _Guarded(dict[str, Floats]):
+    """State that refuses to be asked for a part's array by its bare name."""
+
+    whole: Arrays
+
+    def __contains__(self, name: Any) -> bool:
+        if super().__contains__(name):
+            return True
+        for full in (each for each in self.whole if each.endswith(f".{name}")):
+            raise DataError(
+                f"the state {name!r} is a part's own. An Algorithm reads it as {full!r}."
+            )
+        return False
+
+    def __missing__(self, name: str) -> Floats:
+        self.__contains__(name)
+        raise KeyError(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+def guarded_state(state: Arrays, whole: Arrays | None = None) -> Arrays:
+    """Return some or all of the state, such that `state.get("m", 0)` cannot miss a part's in silence."""
+    whole = whole or state
+    if not any("." in name for name in whole):
+        return state
+    view = _Guarded(state)
+    view.whole = whole
+    return view
+
+
 def first_state(place: str, init: Callable[[Floats], Arrays], x: Floats) -> Arrays:
     """Return the state that a part's `init` begins, under its place."""
     return {
@@ -29,7 +61,7 @@ def call_part(
     The part may read the algorithm's state. It changes its own by returning or assigning arrays.
     """
     own = {n.removeprefix(place): v for n, v in state.items() if n.startswith(place)}
-    seen = {n: v for n, v in state.items() if "." not in n} | own
+    seen = guarded_state({n: v for n, v in state.items() if "." not in n} | own, state)
     result = method(*inputs, seen, context)
     value, changes = result if isinstance(result, tuple) and len(result) == 2 else (result, {})
     if isinstance(changes, dict):

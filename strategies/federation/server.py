@@ -17,6 +17,7 @@ from clients.protocol.requests import Recipe, Samples, Train, TrainingSets, Want
 from clients.protocol.rounds import Round
 from clients.support.arrays import Arrays, Floats, checked, read_only, split_like
 from clients.support.errors import DataError
+from clients.support.state import guarded_state
 from strategies.aggregators import Aggregator
 from strategies.aggregators.inbox import Inbox
 from strategies.algorithm import Algorithm
@@ -90,7 +91,7 @@ class Server:
             round = replace(round, stand_ins=turns)
         shared = {
             name: checked(values, (len(x), *np.shape(values)[1:2]), f"{algorithm.name}.broadcast")
-            for name, values in algorithm.broadcast(state.arrays, round).items()
+            for name, values in algorithm.broadcast(guarded_state(state.arrays), round).items()
         }
         work = round.work if self.shuffled else None
         request = Train(

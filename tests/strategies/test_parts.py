@@ -403,3 +403,18 @@ def test_only_a_list_becomes_an_array():
 
     key = Scaled.declared_keys["scale"]
     assert type(key.check("none")) is str and key.check([1, 2]).shape == (2,)
+
+
+@pytest.mark.parametrize("read", [lambda s: s["m"], lambda s: s.get("m", 0), lambda s: "m" in s])
+@pytest.mark.parametrize("hook", ["server_update", "broadcast"])
+def test_a_parts_state_under_its_bare_name_is_refused_with_its_place(hook, read):
+    def reading(self, *arguments):
+        read(arguments[-2])
+        return getattr(fedbatch.Algorithm, hook)(self, *arguments)
+
+    class Reader(fedbatch.Algorithm):
+        server = fedbatch.parts.Momentum()
+
+    setattr(Reader, hook, reading)
+    with pytest.raises(fedbatch.RunError, match="An Algorithm reads it as 'server.m'"):
+        run(strategies=[{"kind": Reader, "step": 0.1}])
