@@ -1,8 +1,10 @@
 """Sorting a strategy's flat keys into the parts that own them."""
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from pydantic import ValidationError
@@ -98,13 +100,30 @@ def load(kind: str) -> Algorithm:
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise DataError(f"{plugins.shown(kind)} must be a subclass of fedbatch.Algorithm")
     try:
-        return found()
+        return _without_strays(found())
     except ValidationError as errors:
         first = errors.errors()[0]
         raise DataError(
             f"the {first['loc'][0]} of {plugins.shown(kind)} must be an instance of "
             f"fedbatch.{first.get('ctx', {}).get('class_name', 'parts')}, not {first['input']!r}"
         ) from None
+
+
+def _without_strays(algorithm: Algorithm) -> Algorithm:
+    """Refuse a part under a name that is no place, where no method of the class could use it."""
+    classes = takewhile(
+        lambda cls: cls not in (Algorithm, *built_in().values()), type(algorithm).__mro__
+    )
+    own = {name: value for cls in classes for name, value in vars(cls).items()}
+    if any(inspect.isfunction(value) and not name.startswith("__") for name, value in own.items()):
+        return algorithm
+    for name, value in own.items():
+        if isinstance(value, Part) and not any(type(value) is type(p) for p in algorithm.parts):
+            raise DataError(
+                f"{algorithm.name}.{name} would never run. "
+                "Name it sampler, solver, uploads, aggregator or server."
+            )
+    return algorithm
 
 
 def _with_parts(

@@ -418,3 +418,16 @@ def test_a_parts_state_under_its_bare_name_is_refused_with_its_place(hook, read)
     setattr(Reader, hook, reading)
     with pytest.raises(fedbatch.RunError, match="An Algorithm reads it as 'server.m'"):
         run(strategies=[{"kind": Reader, "step": 0.1}])
+
+
+def test_a_part_under_a_name_that_is_no_place_is_refused():
+    class Misnamed(fedbatch.Algorithm):
+        server_optimizer = fedbatch.parts.Momentum()
+
+    class Aliased(fedbatch.Algorithm):
+        sign = fedbatch.parts.Sign()
+        uploads = (sign,)
+
+    with pytest.raises(fedbatch.InputError, match="Misnamed.server_optimizer would never run"):
+        run(strategies=[{"kind": Misnamed, "step": 0.1}])
+    assert len(run(strategies=[{"kind": Aliased, "step": 0.1}]).table) == 1
