@@ -201,3 +201,9 @@ def test_the_json_schema_accepts_what_we_ship_and_rejects_a_typo():
     for path in [*bundled_scenarios().values(), ROOT / "fedbatch/cli/starter.yaml"]:
         validator.validate(YAML(typ="safe").load(path))
     assert not validator.is_valid(SMALL | {"noise": {"kind": "gaussian", "sgima": 1}})
+
+
+def test_a_torch_model_has_one_trial_by_default_and_others_a_hundred():
+    keys = {"M": 2, "H": 1, "K": 1, "data": {"name": "iris"}}
+    trials = [read_source(keys | {"objective": o}).validate().trials for o in ("torch", "softmax")]
+    assert trials == [1, 100]
