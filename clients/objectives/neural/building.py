@@ -32,6 +32,7 @@ from clients.objectives.neural.zero_gradients import require_path
 from clients.support import plugins
 from clients.support.arrays import Floats, Ints
 from clients.support.errors import DataError
+from clients.support.global_generators import seeded
 
 _CLIENTS_TRIED, _ROWS_TRIED = 8, 64
 NO_ACCURACY = (
@@ -45,7 +46,7 @@ def torch_cohort(keys: Torch, federation: Federation) -> TorchCohort:
     data, prepared, device = federation.data, federation.preparation, _device(keys.device)
     module, warnings, originals = build_module(keys, prepared, federation.stream, federation.M)
     net = _in_eval_mode(module := _on_device(module, device))
-    with isolation.seeded(federation.stream, "trial run"):
+    with seeded(federation.stream, "trial run"):
         if data and prepared:
             examples = _rows(net, data, prepared)
         else:
@@ -166,7 +167,7 @@ def with_own_labels(keys: Torch, prepared: Preparation) -> Preparation:
     assert prepared.classes
     isolation.use_one_thread()
     net = _in_eval_mode(build_module(keys, prepared, "labels").module)
-    with isolation.seeded("labels", "trial run"):
+    with seeded("labels", "trial run"):
         dtype, outputs = input_type(net, prepared)
         inputs = net.vector.new_zeros(2, *input_shape(prepared), dtype=dtype)
         targets = net.vector.new_zeros(2, dtype=target_type(net, outputs, len(prepared.classes)))

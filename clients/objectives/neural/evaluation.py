@@ -13,7 +13,6 @@ from torch.func import vmap
 
 from clients.data.folds import FOLDS
 from clients.data.shards import places_within
-from clients.objectives.neural import isolation
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import blaming, excusing_divergence
 from clients.objectives.neural.flat import Flat, as_numbers
@@ -23,6 +22,7 @@ from clients.objectives.neural.reduction import Forward, Reduction, joined
 from clients.objectives.neural.task import Task
 from clients.support import streams
 from clients.support.arrays import Floats, Ints
+from clients.support.global_generators import seeded
 
 
 class Groups(NamedTuple):
@@ -176,7 +176,7 @@ class Evaluator:
     def _seeded(self, group: int, rows: Ints, needed: bool) -> Any:
         place = rows[0] - self.examples.starts[self.groups.clients[group]]
         purpose = f"torch {self._client(group)} {place}"
-        return isolation.seeded("evaluation", purpose) if needed else nullcontext()
+        return seeded("evaluation", purpose) if needed else nullcontext()
 
     def targets(self) -> Scored:
         """Return the labels as its `values`, and no losses."""

@@ -16,6 +16,7 @@ from clients.objectives.neural.faults import blaming
 from clients.objectives.neural.user_datasets import first_batch
 from clients.support import plugins
 from clients.support.errors import DataError, listed, suggestion
+from clients.support.global_generators import seeded
 from clients.support.sections import is_plugin
 
 
@@ -59,7 +60,7 @@ def build_module(keys: Torch, prepared: Preparation | None, stream: str, M: int 
     """Return the module that the keys ask for. This runs a user's factory."""
     given = isolation.load(keys.model) if is_plugin(keys.model) else None
     module: object = given
-    with isolation.seeded(stream, "model"):
+    with seeded(stream, "model"):
         if callable(given) and not isinstance(given, nn.Module):
             module = given()
         elif given is None and prepared:
@@ -74,7 +75,7 @@ def build_module(keys: Torch, prepared: Preparation | None, stream: str, M: int 
     originals = [p for p in module.parameters() if p.requires_grad and not nn.parameter.is_lazy(p)]
     module = plain_copy(module, shares_frozen=not (keys.initial and module is given))
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
-        with isolation.seeded(stream, "lazy layers"), blaming(0, "tried out"):
+        with seeded(stream, "lazy layers"), blaming(0, "tried out"):
             _give_sizes(module, keys, prepared, stream, M)
     return Built(module, _start_from(keys.initial, module) if keys.initial else [], originals)
 

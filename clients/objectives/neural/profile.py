@@ -12,13 +12,14 @@ from torch import Tensor, nn
 from torch.func import vmap
 from torch.utils._pytree import tree_leaves
 
-from clients.objectives.neural import isolation, stacking
+from clients.objectives.neural import stacking
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import watch_outputs
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.reduction import Splitting, try_splitting
 from clients.objectives.neural.task import Task
 from clients.support.arrays import Ints
+from clients.support.global_generators import generator_states
 
 _VALUES_FUSED = 2**20
 """The most activations of fused batches. More would leave the cache, and gain nothing."""
@@ -73,9 +74,9 @@ def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints)
     leaves = (layer for layer in net.module.modules() if not any(layer.children()))
     hooks = watch_outputs(leaves, count)
     net.load(start, None, training=True)
-    before = isolation.generator_states()
+    before = generator_states()
     loss = task.loss(net.module, batch)
-    random, forward = start.is_cuda or before != isolation.generator_states(), len(sizes)
+    random, forward = start.is_cuda or before != generator_states(), len(sizes)
     values = sum(sizes) + sum(leaf.numel() for leaf in tree_leaves(batch) if torch.is_tensor(leaf))
     net.gradients(loss)
     recomputes = start.is_cuda or len(sizes) > forward
@@ -86,10 +87,10 @@ def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints)
     keeps_parameters = torch.equal(net.vector, start)
 
     net.load(start, None, training=False)
-    before = isolation.generator_states()
+    before = generator_states()
     with torch.no_grad():
         task.loss(net.module, batch)
-    random_in_eval = before != isolation.generator_states()
+    random_in_eval = before != generator_states()
 
     # Half precision rounds too coarsely for two paths to agree.
     able = isinstance(examples, Tensors) and start.element_size() >= 4 and keeps_parameters

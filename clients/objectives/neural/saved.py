@@ -7,7 +7,7 @@ import torch
 
 from clients.data.rows import Rows
 from clients.objectives._keys import SavedModel
-from clients.objectives.neural import Torch, isolation
+from clients.objectives.neural import Torch
 from clients.objectives.neural.building import as_inputs, input_type, target_type
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.items import Batch
@@ -15,6 +15,7 @@ from clients.objectives.neural.networks import build_module
 from clients.objectives.neural.task import Task, infer_task
 from clients.support.arrays import Floats
 from clients.support.errors import DataError
+from clients.support.global_generators import seeded
 from clients.support.streams import problem_stream
 
 _ROWS_A_BATCH = 256
@@ -75,7 +76,7 @@ def outputs(keys: Torch, model: SavedModel, rows: Rows) -> Floats:
     task = Task(torch.dist)
     if classes:
         tried = torch.arange(_ROWS_A_BATCH // 4) % len(rows)
-        with isolation.seeded("prediction", "trial run"):
+        with seeded("prediction", "trial run"):
             task = infer_task(keys.loss, net, Batch((inputs[tried],), {}, targets[tried]))
         if not task.layout:
             raise DataError("no one output of the model can be read as scores of its classes")

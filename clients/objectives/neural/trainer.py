@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from clients.data.drawing import Batches
 from clients.objectives.neural import isolation
+from clients.objectives.neural.descent import descent, step_sizes
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import excusing_divergence
 from clients.objectives.neural.flat import Flat, as_real
@@ -21,6 +22,7 @@ from clients.protocol.calls import DescentCall
 from clients.protocol.requests import Samples
 from clients.support import streams
 from clients.support.arrays import Floats, Ints
+from clients.support.global_generators import seeded
 from clients.support.noise import Noise
 
 _SAMPLES_DRAWN_AT_ONCE = 256
@@ -98,7 +100,7 @@ class Trainer:
         profile = self.profile
         with ExitStack() as generators:
             if profile.random or not isinstance(self.examples, Tensors):
-                generators.enter_context(isolation.seeded(stream, purpose))
+                generators.enter_context(seeded(stream, purpose))
             batch = self.examples.take(rows)
             with excusing_divergence(net, batch):
                 loss = self.task.loss(net.module, batch)
@@ -110,23 +112,13 @@ class Trainer:
     def descend(self, call: DescentCall, turn: Turn) -> Tensor | None:
         """Move the module by the call's steps, and return the weighted sum of its iterates if asked."""
         net, lane = self.net, turn.lane
-        steps = call.step[lane] * call.factors
-        steps[steps > torch.finfo(net.vector.dtype).max] = np.inf  # torch would raise, not diverge
         if call.is_plain:
-            self.add_gradients(net.vector, -steps, turn)
+            self.add_gradients(net.vector, -step_sizes(call, lane, net.vector), turn)
             return None
-        momentum, prox = (
-            0.0 if key is None else float(key[lane]) for key in (call.momentum, call.prox)
-        )
-        velocity, pull = net.zero_sum(), net.zero_sum().sub_(net.vector, alpha=prox)
         iterates = None if call.averaging is None else net.zero_sum().double()
-        if call.correction is not None:
-            pull += torch.tensor(call.correction[lane]).to(pull)
-        for t, step in enumerate(steps.tolist()):
+        for t, (total, factor) in enumerate(descent(call, lane, net.vector)):
             if iterates is not None and call.averaging is not None:
                 iterates.add_(net.vector, alpha=call.averaging[t])
-            velocity.mul_(momentum).add_(pull).add_(net.vector, alpha=prox)
             samples = replace(call.samples, first=call.samples.first + t)
-            self.add_gradients(velocity, np.ones(1), turn._replace(samples=samples))
-            net.vector.sub_(velocity, alpha=step)
+            self.add_gradients(total, np.full(1, factor), turn._replace(samples=samples))
         return iterates

@@ -15,6 +15,7 @@ from clients.objectives.neural.items import Batch, Collator
 from clients.objectives.neural.loaders import Source, source_of
 from clients.support import plugins
 from clients.support.errors import DataError
+from clients.support.global_generators import seeded
 
 
 def user_examples(
@@ -79,7 +80,7 @@ def _sources(keys: Torch, client: int, M: int, stream: str) -> tuple[Source, Sou
             "must be a list with a Dataset for each client, or a function of (client, M)",
             "objective.datasets",
         )
-    with isolation.seeded(stream, f"dataset {client}"), blaming(client, "making its Dataset"):
+    with seeded(stream, f"dataset {client}"), blaming(client, "making its Dataset"):
         made = given(client, M) if callable(given) else given[client]
         pair = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
         training, test = source_of(pair[0]), None if pair[1] is None else source_of(pair[1])

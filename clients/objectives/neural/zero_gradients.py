@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from clients.objectives.neural import isolation
 from clients.objectives.neural.faults import Diverged, blaming, excusing_divergence
 from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.items import Batch, Ragged
@@ -15,6 +14,7 @@ from clients.objectives.neural.task import Task
 from clients.objectives.neural.trainer import Trainer
 from clients.support import streams
 from clients.support.errors import DataError
+from clients.support.global_generators import seeded
 
 _BATCHES_TRIED = 200
 _LARGER_BATCH = 64
@@ -76,7 +76,7 @@ def _has_gradient(trainer: Trainer, net: Flat, x: Tensor, size: int | None) -> b
         net.load(x, None, training=True)
         try:
             with (
-                isolation.seeded("standstill", str(index)),
+                seeded("standstill", str(index)),
                 blaming(trainer.first_client + client, "tried out"),
             ):
                 batch = examples.take(examples.starts[client] + places)
