@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from fedbatch.scenario.schema import Scenario
     from strategies.aggregators import Aggregator
     from strategies.algorithm import Algorithm
-    from strategies.flower.conventional import reply
-    from strategies.flower.strategy import (
+    from strategies.flower.exported.named import (
         Accelerated,
         BatchedFL,
         FedAdam,
@@ -31,9 +30,10 @@ if TYPE_CHECKING:
         FedAvgM,
         FedProx,
         FedYogi,
-        FlowerStrategy,
         Minibatch,
     )
+    from strategies.flower.exported.reply import reply
+    from strategies.flower.exported.strategy import FlowerStrategy
     from strategies.optimizers import ServerOptimizer
     from strategies.samplers.base import ClientSampler
 
@@ -76,10 +76,9 @@ _HOMES = {
     "fedbatch.scenario.schema": "Scenario",
     "strategies.aggregators": "Aggregator",
     "strategies.algorithm": "Algorithm",
-    "strategies.flower.conventional": "reply",
-    "strategies.flower.strategy": (
-        "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi FlowerStrategy Minibatch"
-    ),
+    "strategies.flower.exported.named": "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi Minibatch",
+    "strategies.flower.exported.reply": "reply",
+    "strategies.flower.exported.strategy": "FlowerStrategy",
     "strategies.optimizers": "ServerOptimizer",
     "strategies.samplers.base": "ClientSampler",
 }

@@ -82,6 +82,11 @@ class Aggregator(Part):
         """The keys of the differential privacy that it gives, if it gives any."""
         return None
 
+    @property
+    def is_robust(self) -> bool:
+        """Whether it is there to bear faulty clients, and so trusts no weight that they claim."""
+        return False
+
     def require_keys(self) -> None:
         """Raise `KeyFault` for a key that it needs where no scenario settles it."""
 
@@ -116,6 +121,10 @@ class Wrapper(Aggregator):
     @property
     def privacy_keys(self) -> dict[str, Any] | None:
         return self.inner.privacy_keys
+
+    @property
+    def is_robust(self) -> bool:
+        return self.inner.is_robust
 
     def require_keys(self) -> None:
         self.inner.require_keys()

@@ -30,6 +30,10 @@ class Robust(Screening):
     def fewest_clients(self, f: int) -> int:
         return 2 * f + 1
 
+    @property
+    def is_robust(self) -> bool:
+        return True
+
     def settle(self, setting: Setting) -> dict[str, Any]:
         setting.require_equal_weights("aggregate")
         f = setting.faulty if self.f is None else self.f
