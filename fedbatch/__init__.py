@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     )
     from strategies.flower.exported.reply import reply
     from strategies.flower.exported.strategy import FlowerStrategy
+    from strategies.flower.exported.torch_app import batches, follow
     from strategies.optimizers import ServerOptimizer
     from strategies.samplers.base import ClientSampler
 
@@ -58,6 +59,8 @@ __all__ = [
     "Scenario",
     "ServerOptimizer",
     "Upload",
+    "batches",
+    "follow",
     "key",
     "load",
     "parts",
@@ -79,6 +82,7 @@ _HOMES = {
     "strategies.flower.exported.named": "Accelerated BatchedFL FedAdam FedAvg FedAvgM FedProx FedYogi Minibatch",
     "strategies.flower.exported.reply": "reply",
     "strategies.flower.exported.strategy": "FlowerStrategy",
+    "strategies.flower.exported.torch_app": "batches follow",
     "strategies.optimizers": "ServerOptimizer",
     "strategies.samplers.base": "ClientSampler",
 }

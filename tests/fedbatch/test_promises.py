@@ -80,7 +80,15 @@ def surface():
         },
         "flower": {
             name: " ".join(sorted(inspect.signature(getattr(fedbatch, name)).parameters))
-            for name in ("FlowerStrategy", "BatchedFL", "FedAvg", "Minibatch", "reply")
+            for name in (
+                "FlowerStrategy",
+                "BatchedFL",
+                "FedAvg",
+                "Minibatch",
+                "reply",
+                "follow",
+                "batches",
+            )
         },
         "keys": " ".join(
             sorted({key for section in sections for key in section.get("properties", {})})
