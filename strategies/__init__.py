@@ -11,9 +11,8 @@ ALIASES = {"batched_sgd": "batched_fl", "local_sgd": "fedavg", "sgd": "fedavg"}
 
 @cache
 def built_in() -> dict[str, type[Algorithm]]:
-    """Return each algorithm that is named like its file, by that name."""
-    files = (found.name for found in pkgutil.iter_modules(__path__) if not found.ispkg)
-    modules = (name for name in files if name != "algorithm")
+    """Return each algorithm that is named like its file or package, by that name."""
+    modules = (found.name for found in pkgutil.iter_modules(__path__) if found.name != "algorithm")
     return {
         module: cls
         for module in modules

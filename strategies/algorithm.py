@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import BeforeValidator
 
+from clients.protocol.replies import Description
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.solvers import LocalSGD, LocalSolver
@@ -75,6 +76,10 @@ class Algorithm(Part):
     """The common keys that make no sense here, each with the reason."""
     theorems: ClassVar[str] = ""
     """`minibatch` or `local`, if the theorems on that kind of SGD can give its step."""
+    can_resume: ClassVar[bool] = True
+    """Whether all of a run's state is arrays, so that it can be saved between rounds."""
+    on_shared_state: ClassVar[str] = ""
+    """What to say if one run changes another, where chance and NumPy's axes cannot be the cause."""
 
     def init_client(self, x: Floats) -> Arrays:
         """Return each client's state before its first turn. `init` returns the server's."""
@@ -174,6 +179,19 @@ class Algorithm(Part):
     def without_budget(self, keys: dict[str, Any]) -> dict[str, Any]:
         """Return its `kind` and other keys in a scenario, for a search that sets H itself."""
         return keys
+
+    @staticmethod
+    def title(kind: str, keys: Mapping[str, Any]) -> str:
+        """Return what results call a strategy of this kind that has no label."""
+        return kind
+
+    def for_keys(self, given: dict[str, Any]) -> Self:
+        """Return it ready for a scenario's keys, where one of them decides which others it takes."""
+        return self
+
+    def serving(self, server: Any, described: Description) -> Any:
+        """Return what runs its rounds, given the usual `Server` of some lanes."""
+        return server
 
     def settled(self, setting: Setting) -> dict[str, Any]:
         """Return the keys that the setting settles in any of its parts. A `KeyFault` refuses it."""

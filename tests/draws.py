@@ -96,6 +96,13 @@ PARTS = {
     "clip": [0.5, 1e-9],
     "server_clip": [0.5],
 }
+OF_FLOWER = [
+    {
+        "strategy": "FedMedian",
+        "options": {"min_train_nodes": 1, "min_available_nodes": 1, "fraction_evaluate": 0},
+    },
+    {"strategy": "FedAvgM", "options": {"fraction_train": 0.7, "server_momentum": 0.5}},
+]
 OF_PARTS = {
     "warmup": [0.5, 1],
     "momentum": [0, 0.5],
@@ -341,6 +348,8 @@ class Draw(random.Random):
             parts |= {"clip": 1, "aggregate": "mean", "privacy": dict(privacy)}
         refused = {*algorithm.refuses, *["client_optimizer"] * algorithm.solver.sends_gradient}
         parts = {name: part for name, part in parts.items() if name not in refused}
+        if kind == "flower":
+            parts |= self.choice(OF_FLOWER)
         assembly = assemble(kind, parts)
         own = {name: OF_PARTS[name] for name in assembly.defaults if name in OF_PARTS}
         values = self.some(own, 0.25) | ({"mu": 0.01} if kind == "fedac" else {})

@@ -74,6 +74,10 @@ class Cohort(ABC):
     def sample_loss(self, client: int, x: Floats, samples: Samples, index: int) -> Floats:
         return self.loss(client, x)
 
+    def own_loss(self, number: int, x: Floats, buffers: Floats | None, samples: Samples) -> Floats:
+        """Return the training loss that a client would report, given its number in the whole federation."""
+        return self.loss(number - self.ids.start, x)
+
     def hessian(self, client: int, x: Floats) -> Floats | None:
         """Return the client's Hessian at the one point x, if it is known and affordable."""
         return None

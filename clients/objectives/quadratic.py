@@ -37,6 +37,19 @@ class QuadraticCohort(CompiledCohort):
     def gradient(self, client: int, x: Floats) -> Floats:
         return x @ self.A[client] - self.b[client]
 
+    def own_loss(self, number: int, x: Floats, buffers: Floats | None, samples: Samples) -> Floats:
+        """Return it above the client's least, as least squares has it. Strategies take powers of it."""
+        loss, least = (
+            super().own_loss(number, x, buffers, samples),
+            self._least_losses[number - self.ids.start],
+        )
+        return loss if least is None else np.maximum(loss - least, 0)
+
+    @cached_property
+    def _least_losses(self) -> list[float | None]:
+        best = map(self.client_minimizer, range(len(self.ids)))
+        return [None if x is None else -b @ x / 2 for b, x in zip(self.b, best, strict=True)]
+
     def hessian(self, client: int, x: Floats) -> Floats:
         return self.A[client]
 

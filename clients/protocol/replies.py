@@ -26,6 +26,8 @@ class Description:
     classes: int = 0
     turns_at_once: int = 1
     """The number of turns that are worth computing together, where lanes are expensive."""
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+    """The shape of each of the model's named parameters, in the vector's order, if it has names."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -78,6 +78,16 @@ class Client:
             else self._turns
         )
         return self._gradient(y, left, self.H - self._used)
+
+    def training_loss(self) -> Floats:
+        """Return each lane's loss at the server's model on all of its client's rows, as [lanes, 1]."""
+        losses, buffers = np.zeros((len(self.x), 1)), self._kept.get("buffers")
+        for client, lanes in self._turns.by_client():
+            own = None if buffers is None else buffers[lanes]
+            losses[lanes, 0] = cast(Any, self._cohort).own_loss(
+                client, self.x[lanes], own, self._samples.at(lanes)
+            )
+        return losses
 
     def add_to_gradients(self, correction: Floats | None = None, prox: Any = 0.0) -> None:
         """Add `correction` + prox·(y − x) to every gradient from now on."""

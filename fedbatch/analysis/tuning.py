@@ -75,7 +75,9 @@ def untuned_keys(cell: MeasuredCell) -> list[str]:
     method, algorithm = cell.planned.method, cell.planned.cell.spec.algorithm()
     keys = algorithm.scenario_keys.items() if method.plugins else ()
     own = [
-        name for name, key in keys if key.number_type and not (key.rules.tune or key.rules.fixed)
+        name
+        for name, key in keys
+        if key.number_type and not (key.rules.tune or key.rules.fixed or key.rules.minor)
     ]
     return [
         name for name in ("step", *algorithm.defining_keys, *own) if name not in cell.done.tuned

@@ -54,7 +54,7 @@ class Cache:
     def save(self, trajectory: Trajectory) -> None:
         job, saved = trajectory.job, trajectory.saved
         last, saved.last = saved.last, None
-        if self._knows_inputs(job):
+        if self._knows_inputs(job) and (trajectory.done or trajectory.server.algorithm.can_resume):
             if last:
                 self._write(self._path(str(job.lineage)), last)
             self._write(self._path(job.identity), saved)

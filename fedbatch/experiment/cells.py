@@ -141,7 +141,7 @@ class RunSpec(BaseModel):
             self.participation,
             work=self.counts(described),
         )
-        return Server(
+        server = Server(
             algorithm,
             Recipe(self.kind, self.given, values),
             first,
@@ -152,6 +152,7 @@ class RunSpec(BaseModel):
             training_sets,
             self.problem.is_shuffled,
         )
+        return algorithm.serving(server, described)
 
     def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
         """Return it with these keys set. The step is no part of it."""

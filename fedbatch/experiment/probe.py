@@ -18,6 +18,8 @@ _STEPS = (0.05, 0.1, 0.3)
 
 
 class _Bowls(Cohort):
+    shapes: dict[str, list[int]]
+
     def loss(self, client: int, x: Floats) -> Floats:
         return np.zeros(len(x))
 
@@ -25,7 +27,9 @@ class _Bowls(Cohort):
         return x - np.cos(client + np.arange(self.dim))
 
     def describe(self) -> Description:
-        return Description(np.ones(len(self.ids)), np.ones(len(self.ids)), np.ones(self.dim))
+        return Description(
+            np.ones(len(self.ids)), np.ones(len(self.ids)), np.ones(self.dim), shapes=self.shapes
+        )
 
 
 def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | None:
@@ -36,6 +40,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
     algorithm = spec.algorithm()
     M, dim = min(len(described.rows), _MOST_CLIENTS), min(len(described.start), _MOST_DIM)
     cohort = _Bowls(range(M), dim, Noise("gaussian", 1.0))
+    cohort.shapes = described.shapes if dim == len(described.start) else {}
     problem = spec.problem.model_copy(update={"data": None})
     sizes = {
         "H": min(spec.H, _MOST_SAMPLES),
@@ -56,7 +61,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
         whole = (M, dim, sizes["H"]) == (len(described.rows), len(described.start), spec.H)
         return str(error) if errors and whole and isinstance(error, DataError) else None
     if any(_differ(*pair) for pair in zip(together, again, strict=True)):
-        return None  # it has random numbers of its own
+        return algorithm.on_shared_state or None  # it may have random numbers of its own
     for stage, pair in enumerate(zip(together, alone, strict=True)):
         if _differ(*pair):
             parts = (
@@ -69,7 +74,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
                 for p in parts
                 if not type(p).__module__.startswith(("clients.", "strategies."))
             ]
-            return (
+            return algorithm.on_shared_state or (
                 f"{' or '.join(users) or algorithm.name} mixes lanes: a trial's result depends on the trials "
                 "beside it. Each row of a [lanes, dim] array is a run of its own, so reduce over axis 1, "
                 "with keepdims. Only an aggregator's messages have clients as their axis 0."

@@ -1,5 +1,6 @@
 """The scenario keys that define a strategy and its step."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -22,9 +23,10 @@ from clients.support.key_types import (
 from clients.support.keys import Tuned, is_search
 from clients.support.parts import Part
 from clients.support.plugins import references, split_reference
-from clients.support.sections import KeyFault, Section, choose_or_plugin, is_plugin
+from clients.support.sections import KeyFault, Section, canonical, choose_or_plugin, is_plugin
 from fedbatch.scenario.metrics import RankingMetric
 from strategies import ALIASES, built_in
+from strategies.algorithm import Algorithm
 from strategies.assembly import Assembly, assemble
 from strategies.assembly.places import ADDITIONS, CHOICES
 
@@ -75,6 +77,13 @@ def _schedule_form(value: Any) -> str:
 
 def _known_kind(kind: Any) -> str:
     return choose_or_plugin(kind, _KINDS)
+
+
+def default_label(kind: str, keys: Mapping[str, Any]) -> str:
+    """Return a strategy's kind, a plugin's name without its file, or the title that its algorithm gives it."""
+    if is_plugin(kind):
+        return kind.rpartition(":")[2]
+    return built_in().get(word := canonical(kind), Algorithm).title(word, keys)
 
 
 def _in_words(value: Any) -> str:
@@ -143,6 +152,7 @@ def _add_keys_of_parts(schema: dict[str, Any]) -> None:
         properties[name] = (
             key.json_schema if (key := cls.declared_keys.get(name)) else {"type": "object"}
         )
+    properties["options"] = {"type": "object"}
     for name, key in (item for part in parts for item in part.own_keys.items()):
         properties.setdefault(name, key.json_schema)
 
@@ -164,8 +174,7 @@ class Method(Section):
 
     @property
     def name(self) -> str:
-        """The kind, or a plugin's name without its file."""
-        return self.kind.rpartition(":")[2]
+        return default_label(self.kind, self.options)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -175,7 +184,9 @@ class Method(Section):
     @property
     def plugins(self) -> list[str]:
         """The references to users' code, which is not loaded until a run is planned."""
-        return references([self.kind, [self.options.get(name) for name in CHOICES]])
+        return references(
+            [self.kind, [self.options.get(name) for name in (*CHOICES, "strategy", "options")]]
+        )
 
     @property
     def files(self) -> list[str]:

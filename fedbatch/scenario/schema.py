@@ -201,7 +201,9 @@ class Scenario(ProblemKeys):
         labels = []
         for method in self.strategies:
             keys = method.model_dump(exclude={"kind", *method.options}, exclude_defaults=True)
-            keys |= method.departures
+            keys |= {
+                key: v for key, v in method.departures.items() if key != "strategy"
+            }  # it is in the name
             if "schedule" in keys:
                 only, *others = method.schedules
                 keys["schedule"] = (

@@ -12,11 +12,12 @@ from pydantic import ValidationError
 
 from clients.support.errors import suggestion
 from clients.support.plugins import is_object, split_reference
-from clients.support.sections import KeyPath, canonical, first_fault, is_plugin
+from clients.support.sections import KeyPath, canonical, first_fault
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.documents import MAX_BYTES, Document, canonical_key, dotted, from_python
+from fedbatch.scenario.methods import default_label
 from fedbatch.scenario.migration import with_its_own_defaults
 from fedbatch.scenario.schema import Scenario
 
@@ -58,11 +59,7 @@ class Source:
     def labels(self) -> list[str]:
         """The strategies' labels as they were written, before validation."""
         spelt_out = [m if isinstance(m, dict) else {"kind": m} for m in self.methods]
-        kinds = [str(method.get("kind")) for method in spelt_out]
-        names = [kind.rpartition(":")[2] if is_plugin(kind) else canonical(kind) for kind in kinds]
-        return [
-            str(method.get("label") or name) for method, name in zip(spelt_out, names, strict=True)
-        ]
+        return [str(m.get("label") or default_label(str(m.get("kind")), m)) for m in spelt_out]
 
     def place(self, path: KeyPath) -> str:
         prefixes = (path[:length] for length in range(len(path), 0, -1))

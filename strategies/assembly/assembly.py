@@ -71,7 +71,7 @@ class Assembly:
 def assemble(kind: str, options: Mapping[str, Any]) -> Assembly:
     """Return the algorithm of a strategy's kind and keys. A `KeyFault` names the first that is wrong."""
     given = {name.lower(): value for name, value in options.items() if value is not None}
-    algorithm, picked, brought = _with_parts(load(kind), kind, given)
+    algorithm, picked, brought = _with_parts(load(kind).for_keys(given), kind, given)
     keys, usual = algorithm.scenario_keys, algorithm.key_values
     defaults = {name: v for name, v in usual.items() if name not in brought}
     defaults |= {name: usual[name] for name in brought if name in usual}

@@ -85,7 +85,7 @@ class Server:
         """Return round number `index`, with the request for its clients."""
         algorithm, x = self.algorithm, state.arrays["x"]
         round = replace(self.first, index=index, totals=state.clients.totals)
-        attendance = algorithm.round_scheduler.attendance(self.availability, round)
+        attendance = self.attendance(round)
         turns, stride = algorithm.allot(attendance.answering, round, round.most_samples)
         if self.availability.present_stand_for_all:
             round = replace(round, stand_ins=turns)
@@ -116,19 +116,27 @@ class Server:
         A lane that lacks heavy clients goes part of the way, and so does its optimizer's state:
         a smaller aggregate alone would leave momentum undamped, and a sound step could diverge.
         """
-        request, round, aggregator = asked.request, asked.round, self.aggregator
-        inbox = aggregator.admit_inbox(Inbox.of(request, reply, state.kept), round)
-        state.clients.store(request.turns, request.state, inbox.client_changes, round.weights)
+        inbox, round, aggregator = self.admit(state, asked, reply), asked.round, self.aggregator
         if np.count_nonzero(pace := aggregator.paced(asked.attendance.pace)):
             aggregate, changes = aggregator.combine_inbox(inbox, state.arrays, round)
             moved = self.algorithm.state_after(
                 split_like(aggregate, inbox.messages), state.arrays | changes, round
             )
             state.arrays = {n: _part_way(old, moved[n], pace) for n, old in state.arrays.items()}
-        state.buffers = _averaged_buffers(asked, reply)
-        return self._costs(asked, reply, inbox)
+        return self.costs(asked, reply, inbox)
 
-    def _costs(self, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
+    def attendance(self, round: Round) -> Attendance:
+        return self.algorithm.round_scheduler.attendance(self.availability, round)
+
+    def admit(self, state: ServerState, asked: Asked, reply: Update) -> Inbox:
+        """Return a reply's messages as the server takes them. Keep its clients' state and its buffers."""
+        request, round = asked.request, asked.round
+        inbox = self.aggregator.admit_inbox(Inbox.of(request, reply, state.kept), round)
+        state.clients.store(request.turns, request.state, inbox.client_changes, round.weights)
+        state.buffers = _averaged_buffers(asked, reply)
+        return inbox
+
+    def costs(self, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
         request, attendance, lanes = asked.request, asked.attendance, len(asked.request.x)
         buffers = 0 if request.buffers is None else request.buffers.shape[1] * self.itemsize
         up = buffers + math.ceil(self.algorithm.upload_bytes(inbox.width, self.itemsize))

@@ -28,9 +28,14 @@ OBJECTIVES = {
     "torch": {"objective": {"kind": "torch", "hidden": [4]}, "data": WINE},
     "plugin": {"objective": f"{EXAMPLES}/valley.py:Valley"},
 }
-SMALL_STEPS = {"fedadam": {"server_step": 0.02}, "fedac": {"mu": 0.1}, "diloco": {"step": 0.002}}
+NEEDED_KEYS = {
+    "flower": {"strategy": "FedAvg"},
+    "fedadam": {"server_step": 0.02},
+    "fedac": {"mu": 0.1},
+    "diloco": {"step": 0.002},
+}
 METHODS = [
-    *({"kind": kind} | SMALL_STEPS.get(kind, {}) for kind in built_in()),
+    *({"kind": kind} | NEEDED_KEYS.get(kind, {}) for kind in built_in()),
     {"kind": f"{EXAMPLES}/clipped.py:Clipped"},
     {"kind": f"{ROOT}/tests/own_top_k.py:TopK"},
     {"kind": "minibatch", "pooled": True},
@@ -99,6 +104,11 @@ FIXED_POINTS = [
     ({"kind": "fedavg"}, {"work": WORK}, partial(drifted, steps=WORK)),
     ({"kind": "fednova"}, {"work": WORK}, partial(drifted, steps=WORK, normalized=True)),
     ({"kind": "fedprox", "prox": 0.5}, {}, partial(drifted, prox=0.5)),
+    (
+        {"kind": "flower", "strategy": "FedProx", "options": {"proximal_mu": 0.4}},
+        {},
+        partial(drifted, prox=0.4),
+    ),
     ({"kind": "fedac", "mu": 0.2}, {}, partial(of_fedac, mu=0.2)),
     ({"kind": "fedavgm"} | MOMENTUM, {}, drifted),
     ({"kind": "fedadam"} | ADAM, {}, drifted),

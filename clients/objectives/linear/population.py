@@ -119,6 +119,10 @@ class PopulationCohort(LinearCohort):
         )
         return replace(self.evaluate_on(own, request.x), risk=super().evaluate(request).loss)
 
+    def own_loss(self, number: int, x: Floats, buffers: Floats | None, samples: Samples) -> Floats:
+        alone = (np.arange(self.M) == number).astype(float)
+        return self.evaluate(Evaluate(x, alone, samples.training_sets)).loss
+
     def training_set(self, stream: str, trial: int) -> Shards:
         features, targets, clients = self._draw(
             TrainingSets(stream, np.array([trial]), *np.zeros((2, 1), np.int64))

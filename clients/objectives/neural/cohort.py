@@ -13,14 +13,14 @@ from clients.data.client_data import ClientData
 from clients.data.folds import FOLDS
 from clients.data.shards import places_within
 from clients.objectives.neural import stacking
-from clients.objectives.neural.evaluation import Chunk, Evaluator, Reading, Scored
+from clients.objectives.neural.evaluation import Chunk, Evaluator, Groups, Reading, Scored
 from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.trainer import Trainer, Turn
 from clients.objectives.neural.zero_gradients import require_gradient
 from clients.protocol.calls import DescentCall, GradientCall, Sums
 from clients.protocol.replies import Description, Evaluation, Reply
-from clients.protocol.requests import Evaluate, Request, Train
+from clients.protocol.requests import Evaluate, Request, Samples, Train
 from clients.support.arrays import Floats, Ints
 
 _FEWEST_AT_ONCE = 6
@@ -56,10 +56,14 @@ class TorchCohort(Cohort):
             self.values_a_chunk = _TURNS_STACKED * self.dim
 
     def describe(self) -> Description:
+        net = self.trainer.net
         return replace(
             self.client_data.describe(np.ones(len(self.ids)), self.start),
             buffers=self.start_buffers,
-            itemsize=self.trainer.net.vector.element_size(),
+            shapes=dict(
+                zip(net.names, (list(view.shape) for view in net.views(net.vector)), strict=True)
+            ),
+            itemsize=net.vector.element_size(),
             turns_at_once=_TURNS_STACKED if self.stacks else 1,
         )
 
@@ -205,6 +209,17 @@ class TorchCohort(Cohort):
             for lane in range(len(loss)):
                 tally.sums["loss"][lane] = self._fold_losses(request, lane, self.evaluators[role])
         return evaluation
+
+    def own_loss(self, number: int, x: Floats, buffers: Floats | None, samples: Samples) -> Floats:
+        examples, client = self.trainer.examples, np.array([number - self.ids.start])
+        rows = examples.starts[client] + np.arange(examples.sizes[client].item())
+        own = replace(
+            self.evaluators["training"], subsets=Groups(client, examples.sizes[client], rows)
+        )
+        request, reading = Evaluate(x, np.ones(0), buffers=buffers), self.trainer.task.placeholders
+        scored = (self._scored(request, lane, own, reading) for lane in range(len(x)))
+        losses = np.array([found.losses.mean() if found else np.nan for found in scored])
+        return losses + self.trainer.l2 / 2 * np.einsum("ij,ij->i", x, x)
 
     def _fold_losses(self, request: Evaluate, lane: int, evaluator: Evaluator) -> Floats:
         """Return a sum for each fold, such that those of all others add up to the loss without it."""

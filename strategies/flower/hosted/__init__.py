@@ -1,0 +1,1 @@
+"""Any Flower Strategy, run unchanged against our clients."""
