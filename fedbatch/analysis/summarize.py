@@ -16,9 +16,10 @@ from fedbatch.analysis.estimated_tails import add_estimates
 from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.overall import overall
 from fedbatch.analysis.rows import cell_row
+from fedbatch.analysis.server_app import server_app_lines
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.training import trains_faster
-from fedbatch.analysis.verdict import judge
+from fedbatch.analysis.verdict import judge, rivals_in_order
 from fedbatch.base.build import build_id
 from fedbatch.base.numbers import short, strict
 from fedbatch.base.progress import Watcher
@@ -145,7 +146,11 @@ def _judged(
     pairs = combinations(sorted(rows, key=lambda number: rows[number].rank), 2)
     comparisons = [compare(errors[a], errors[b], miss, (a, b)) for a, b in pairs]
     on_training = partial(trains_faster, cells, first.start[first.reported(LOSS).name], miss)
-    return comparisons, judge(rows, comparisons, first.planned.scenario.budget[1], on_training)
+    K = first.planned.scenario.budget[1]
+    verdict, ahead = judge(rows, comparisons, K, on_training), rivals_in_order(rows, K)[0]
+    if not rows[ahead].has_failed:
+        verdict.server_app = server_app_lines(rows[ahead], cells[ahead].planned)
+    return comparisons, verdict
 
 
 def _warnings(row: Row, rounding: float) -> list[str]:

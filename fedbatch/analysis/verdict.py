@@ -24,7 +24,7 @@ def judge(
     `on_training` returns which of some tied cells trains faster, and a sentence on that.
     """
     ranked = sorted(rows, key=lambda cell: rows[cell].rank)
-    first, *rivals = _rivals(rows, ranked, K)
+    first, *rivals = rivals_in_order(rows, K)
     leader = rows[first]
     pairs = {comparison.cells: comparison for comparison in comparisons}
     versus = {b if a == first else a: pair for (a, b), pair in pairs.items() if first in (a, b)}
@@ -82,11 +82,12 @@ def judge(
     )
 
 
-def _rivals(rows: dict[int, Row], ranked: list[int], K: int) -> list[int]:
+def rivals_in_order(rows: dict[int, Row], K: int) -> list[int]:
     """Return the cells that compete, the best first.
 
     They are those with equal rounds, or else the best of all and any that use more.
     """
+    ranked = sorted(rows, key=lambda cell: rows[cell].rank)
     counts = Counter(row.K for row in rows.values())
     rounds = K if counts[K] > 1 else counts.most_common(1)[0][0]
     if counts[rounds] > 1:

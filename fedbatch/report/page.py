@@ -45,6 +45,11 @@ def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
         tables=tables,
         looks=by_label,
         points=points,
+        in_server_app=[
+            verdict
+            for verdict in results.summary.verdicts
+            if verdict.server_app and point_name(verdict.point) in points.names.values()
+        ],
         sweep_figures=[figure for figure in shown if figure.shows_sweep],
         figures=[figure for figure in shown if not figure.shows_sweep],
         content={

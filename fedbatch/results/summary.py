@@ -374,6 +374,14 @@ class Comparison(Record):
         return self.verdict in ("too_few_trials", "too_few_instances")
 
 
+class ServerAppLines(Record):
+    """The code that runs a strategy in a Flower app of one's own. It is empty if none can."""
+
+    label: str
+    code: str
+    notes: list[str]
+
+
 class Verdict(Record):
     point: Keys
     winner: str | None
@@ -383,6 +391,8 @@ class Verdict(Record):
     trains_faster: str | None = None
     """Of strategies that tie on held-out rows, the one with the clearly lowest training loss."""
     text: list[str]
+    server_app: ServerAppLines | None = None
+    """The lines for the winner, or else for the strategy that is ahead."""
 
 
 class Slope(Record):

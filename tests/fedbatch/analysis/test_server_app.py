@@ -1,0 +1,111 @@
+"""The lines on a run's page, run as they stand, give the run's own model."""
+
+import html
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from flower_nodes import Nodes, app_of, client_of, quadratic_nodes
+from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
+from support import HOSTILE, SMALL, random_quadratics, run
+
+import fedbatch
+
+EXACT = {"H": 3, "K": 5, "objective": {"kind": "quadratic", "file": "clients.npz"}}
+
+
+class Shrunk(fedbatch.Algorithm):
+    server = fedbatch.parts.SGD(server_step=0.5)
+
+
+def lines_of(results):
+    return results.summary["verdicts"][0]["server_app"]
+
+
+def started(code, grid):
+    names = {"grid": grid, "arrays": ArrayRecord([np.zeros(3)]), "Shrunk": Shrunk}
+    exec(code, names)
+    return names["result"].arrays["0"].numpy()
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"kind": "batched_fl", "schedule": "tune", "warmup": 0.4},
+        {"kind": "minibatch", "sync_every": 5, "schedule": {"kind": "inverse", "offset": 4}},
+        {"kind": "fedadam"},
+        {"kind": "scaffold", "compress": {"kind": "top_k", "k": {"grid": [1, 2]}}},
+        {"kind": "fedavg", "aggregate": {"kind": "trimmed_mean", "f": 1}, "clip": "tune"},
+        {"kind": Shrunk, "client_optimizer": "adamw"},
+    ],
+    ids=str,
+)
+def test_the_lines_of_our_methods_give_the_tuned_model(method):
+    grid = quadratic_nodes(*random_quadratics())
+    results = run(EXACT, tune={"budget": 40}, strategies=[method])
+    np.testing.assert_allclose(
+        started(lines_of(results)["code"], grid), results.models[0]["x"], 1e-9
+    )
+
+
+PRIVATE = {
+    "strategy": "FedAvg",
+    "noise_multiplier": 0,
+    "clipping_norm": 0.1,
+    "num_sampled_clients": 4,
+}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"strategy": "FedAvgM"},
+        {"strategy": "DifferentialPrivacyServerSideFixedClipping", "options": PRIVATE},
+    ],
+)
+def test_the_lines_of_flowers_strategies_do_so_with_an_ordinary_app(method):
+    A, b = random_quadratics()
+
+    def train(message, context):
+        x, client = message.content["arrays"]["0"].numpy(), client_of(context)
+        for _ in range(3):
+            x = x - message.content["config"]["lr"] * (A[client] @ x - b[client])
+        content = {"arrays": ArrayRecord([x]), "metrics": MetricRecord({"num-examples": 1})}
+        return Message(RecordDict(content), reply_to=message)
+
+    results = run(EXACT, tune={"budget": 30}, strategies=[{"kind": "flower"} | method])
+    lines = lines_of(results)
+    np.testing.assert_allclose(
+        started(lines["code"], Nodes(app_of(train), 4)), results.models[0]["x"], 1e-9
+    )
+    assert "3 steps of plain SGD" in lines["notes"][0]
+
+
+@pytest.mark.parametrize(("M", "participants"), [(49, 1), (49, 2), (10, 3), (1, 1)])
+def test_the_lines_train_as_many_nodes_as_the_scenario(M, participants):
+    results = run(M=M, participation=participants / M, trials=1, heterogeneity=0)
+    started(lines_of(results)["code"], grid := quadratic_nodes([np.eye(3)] * M, np.ones((M, 3))))
+    assert set(map(len, grid.asked["train"])) == {participants}
+
+
+def test_the_page_has_the_winners_lines_or_says_why_there_are_none():
+    methods = [
+        {"kind": "fedavg", "step": 1e-4},
+        {"kind": "batched_fl", "step": 0.5, "label": HOSTILE[0]},
+    ]
+    results = run(out="out", strategies=methods)
+    (section,) = re.findall(
+        'id="server-app">(.*?)</section>', Path("out/report.html").read_text(), re.DOTALL
+    )
+    assert f"<strong>{html.escape(HOSTILE[0])}</strong>, the winner" in section
+    assert (
+        lines_of(results)["code"] in html.unescape(section)
+        and "BatchedFL(\n    step=0.5" in section
+    )
+    lines = lines_of(run(strategies=[{"kind": "fedac", "step": 0.1}]))
+    assert not lines["code"] and "a reply holds one model" in lines["notes"][0]
+    assert (
+        "server_app"
+        not in run(SMALL, strategies=[{"kind": "fedavg", "step": 1e9}]).summary["verdicts"][0]
+    )
