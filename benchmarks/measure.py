@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import statistics
 import subprocess
@@ -86,6 +87,34 @@ def flower_app(folder: Path, module: str, **config: str) -> str:
     )
     shutil.copy(Path(__file__).with_name(f"{module}.py"), app)
     return str(app)
+
+
+def in_simulation(sandbox: Any, app: str, nodes: int) -> str:
+    """The log of an app's run in Flower's simulation."""
+    from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink
+
+    start_superlink(sandbox, "--simulation")
+    federation = f"num-supernodes={nodes} client-resources-num-cpus=1"
+    command = "flwr", "run", app, CONNECTION, "--stream", "--federation-config", federation
+    return sandbox.start(*command).communicate()[0]
+
+
+def trial_in_flower(clients: Any) -> tuple[float, float]:
+    """The seconds and the loss of a trial of QUADRATIC under Flower's FedAvg, without its start-up."""
+    import numpy as np
+
+    from fedbatch.runtimes.flower.sandbox import Sandbox
+
+    with Sandbox() as sandbox:
+        problem = sandbox.folder / "problem.npz"
+        np.savez(
+            problem, A=clients.A, b=clients.b, start=clients.start, scale=clients.noise.scale(20)
+        )
+        log = in_simulation(
+            sandbox, flower_app(sandbox.folder, "flower_fedavg", problem=str(problem)), 16
+        )
+    took, loss = re.findall(r"trial took (\S+) for (\S+)", log)[0]
+    return float(took), float(loss)
 
 
 def row(job: str, ours: str, beside: str, result: str, target: str) -> None:

@@ -2,19 +2,16 @@
 
 import contextlib
 import io
-import re
 import time
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import QUADRATIC, best_time, flower_app, row
+from benchmarks.measure import QUADRATIC, best_time, row, trial_in_flower
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.cohorts import whole_cohort
-from fedbatch.runtimes.flower.sandbox import Sandbox
-from fedbatch.runtimes.flower.superlink import CONNECTION, start_superlink
 from fedbatch.scenario.source import read_source
 
 plan = make_plan(read_source(QUADRATIC))
@@ -36,21 +33,6 @@ def report(name: str, theirs: float, loss: float) -> None:
         f"{theirs / ours:,.0f}× faster",
         "",
     )
-
-
-def in_flower() -> tuple[float, float]:
-    """Its start-up is not counted."""
-    with Sandbox() as sandbox:
-        problem = sandbox.folder / "problem.npz"
-        np.savez(problem, A=clients.A, b=clients.b, start=clients.start, scale=scale)
-        start_superlink(sandbox, "--simulation")
-        app = flower_app(sandbox.folder, "flower_fedavg", problem=str(problem))
-        nodes = "num-supernodes=16 client-resources-num-cpus=1"
-        log = sandbox.start(
-            "flwr", "run", app, CONNECTION, "--stream", "--federation-config", nodes
-        ).communicate()[0]
-    took, loss = re.findall(r"trial took (\S+) for (\S+)", log)[0]
-    return float(took), float(loss)
 
 
 def in_pfl() -> tuple[float, float]:
@@ -105,7 +87,7 @@ def in_pfl() -> tuple[float, float]:
     return time.perf_counter() - start, x @ clients.A.mean(axis=0) @ x / 2
 
 
-report("Flower's FedAvg", *in_flower())
+report("Flower's FedAvg", *trial_in_flower(clients))
 if find_spec("pfl"):
     report("pfl", *in_pfl())
 else:
