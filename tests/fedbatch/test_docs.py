@@ -18,7 +18,9 @@ SECTIONS = [SCHEMA, *SCHEMA["$defs"].values()]
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/extending.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/tutorial.md", "docs/extending.md", "docs/flower.md"]
+)
 def test_a_pages_commands_and_code_run_in_order(page):
     ran = 0
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
