@@ -184,6 +184,8 @@ def _unknown(name: str, algorithm: Algorithm, kind: str) -> str:
         return f"{owner} has no key {name}. It has: {', '.join(keys)}."
     for choice in CHOICES.values():
         if words := [word for word, cls in choice.kinds.items() if name in cls.declared_keys]:
+            if reason := algorithm.refusal(choice.name):
+                return f"makes no sense for {owner}: {reason}."
             owners = " or ".join(f"`{choice.name}: {word}`" for word in words)
             return f"unknown key for {owner}. It goes with {owners}."
     common = ("label", "step", "schedule", "output", *CHOICES, *ADDITIONS)

@@ -64,10 +64,14 @@ class Layout:
         return ArrayRecord({name: Array(values) for name, values in self.split(x).items()})
 
     def difference(self, arrays: ArrayRecord) -> str | None:
-        """Return how these arrays differ from the model's in their names or shapes."""
+        """Return how these arrays differ from the model's in their names, shapes or kinds."""
         for name in dict.fromkeys([*self.shapes, *arrays]):
-            found = f"the shape {tuple(arrays[name].shape)}" if name in arrays else "no place"
-            own = f"the shape {self.shapes[name]}" if name in self.shapes else "no place"
-            if found != own:
-                return f"the array {name!r} has {found} in it, and {own} in the model"
+            if name not in arrays:
+                return f"the model's array {name!r} is missing"
+            if name not in self.shapes:
+                return f"the array {name!r} is none of the model's"
+            if (shape := tuple(arrays[name].shape)) != self.shapes[name]:
+                return f"the array {name!r} has the shape {shape}, and not the model's {self.shapes[name]}"
+            if not arrays[name].dtype.startswith(("float", "int", "uint", "bool")):
+                return f"the array {name!r} holds no real numbers"
         return None

@@ -20,7 +20,8 @@ def set_up(message, context):
 def train(message, context):
     model, loader, _ = set_up(message, context)
     epochs, lr = context.run_config["local-epochs"], message.content["config"]["lr"]
-    loss = fit(model, fedbatch.batches(model, loader, epochs), epochs, lr)
+    loader = fedbatch.batches(model, loader, epochs)
+    loss = fit(model, loader, epochs, lr)
     metrics = MetricRecord({"train_loss": loss, "num-examples": len(loader.dataset)})
     content = RecordDict({"arrays": ArrayRecord(model.state_dict()), "metrics": metrics})
     return Message(content, reply_to=message)

@@ -57,10 +57,10 @@ class OpenFederation:
 
     def update(
         self, sizes: dict[int, float], models: Floats, is_buffer: NDArray[np.bool_], anew: list[int]
-    ) -> None:
+    ) -> Floats:
         """Move the model, given the size of each node that has answered and the model that it reached.
 
-        Those that began `anew` had no state, or had lost it.
+        Those that began `anew` had no state, or had lost it. It returns the weight that each node got.
         """
         asked, turns, algorithm = self._asked, self._answering(sizes), self.server.algorithm
         if anew or not sizes.items() <= self.sizes.items():
@@ -76,14 +76,18 @@ class OpenFederation:
         else:
             buffers = turns.weights @ models[:, is_buffer] / turns.weights.sum()
         request = replace(asked.request, turns=turns, state=self.state.clients.of(turns))
-        round = replace(
-            asked.round, weights=self._shares(self.nodes), totals=self.state.clients.totals
-        )
+        round = replace(asked.round, weights=self.shares, totals=self.state.clients.totals)
         reply = Update(messages={UPDATE: messages}, state=_remembered(request, messages))
         self.server.update(self.state, Asked(round, request, Attendance(turns, turns)), reply)
         self.state.arrays["x"] = x = self.state.arrays["x"].copy()
         x[0, is_buffer] = buffers
         self.last_counted |= dict.fromkeys(sizes, round.index)
+        return turns.weights
+
+    @property
+    def shares(self) -> Floats:
+        """Each connected node's weight in the objective."""
+        return self._shares(self.nodes)
 
     def _answering(self, sizes: dict[int, float]) -> Turns:
         """Return these nodes' turns. Their weights follow their true sizes, and make up for the absent."""

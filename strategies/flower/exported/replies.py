@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
-from flwr.app import Message, RecordDict
+import numpy as np
+from flwr.app import Message, MetricRecord, RecordDict
 from flwr.serverapp.strategy import FedAvg
 
-from strategies.flower.exported.instruction import CANNOT_FOLLOW, FOLLOWED_KEY
+from clients.support.arrays import Floats
+from strategies.flower.exported.instruction import CANNOT_FOLLOW, FOLLOWED_KEY, ROWS_KEY
 from strategies.flower.exported.protocol import fault_of
+from strategies.flower.exported.wrappers import VARIATES_ESCAPE
 from strategies.flower.layout import Layout
 
 
@@ -49,9 +52,46 @@ def accepted(
     return contents
 
 
-def size_in(content: RecordDict, key: str) -> float:
-    (metrics,) = content.metric_records.values()
-    return cast(float, metrics[key])
+def sizes_in(contents: list[RecordDict], key: str) -> list[float]:
+    """Return each node's weight: what it reports, unless the app counts the round's batches or rows there.
+
+    Such a count is about the same at all nodes, so their loaders' rows take its place. One node's true
+    size can equal that count by chance, so it takes all of them to tell.
+    """
+    rows = [content.config_records[FOLLOWED_KEY].get(ROWS_KEY) for content in contents]
+    if not all(isinstance(each, int) for each in rows):
+        return [cast(float, _metrics_in(content)[key]) for content in contents]
+    if 0 in rows:
+        raise RuntimeError(
+            f'the nodes\' "{key}" counts the batches or rows of one round, and their loaders have no length. '
+            "Give each node's number of examples there, which is its weight."
+        )
+    return cast(list[float], rows)
+
+
+def weighed_as(weights: Floats, contents: list[RecordDict], key: str) -> list[RecordDict]:
+    """Return the replies such that their metrics count as their models did."""
+    sizes = np.array([_metrics_in(content)[key] for content in contents], float)
+    wanted = weights / weights.sum() * (sizes.sum() or 1)
+    for content, size in (
+        () if np.allclose(sizes, wanted) else zip(contents, wanted.tolist(), strict=True)
+    ):
+        _metrics_in(content)[key] = size
+    return contents
+
+
+def mean_metrics(contents: list[RecordDict], key: str) -> MetricRecord:
+    """Return each metric's weighted mean over the nodes that sent it, in its most common shape."""
+    records, means = list(map(_metrics_in, contents)), MetricRecord()
+    for name in dict.fromkeys(name for record in records for name in record if name != key):
+        sent = [record for record in records if name in record and record[key]]
+        for shape, _ in Counter(np.shape(record[name]) for record in sent).most_common(1):
+            alike = [
+                (record[name], record[key]) for record in sent if np.shape(record[name]) == shape
+            ]
+            values, sizes = zip(*alike, strict=True)
+            means[name] = np.average(np.array(values, float), 0, sizes).tolist()
+    return means
 
 
 def began_anew(content: RecordDict) -> bool:
@@ -65,7 +105,14 @@ def named_buffers(contents: list[RecordDict]) -> set[str]:
     return {name for name, count in votes.items() if 2 * count > len(contents)}
 
 
+def _metrics_in(content: RecordDict) -> MetricRecord:
+    (metrics,) = content.metric_records.values()
+    return metrics
+
+
 def _refusal_in(reason: str) -> str | None:
     """Return the words of a `CannotFollow`, which Flower wraps in quotes and a traceback."""
+    if "expects exactly one ArrayRecord" in reason:  # from one of Flower's mods
+        return f"this method {VARIATES_ESCAPE}"
     _, found, rest = reason.rpartition(CANNOT_FOLLOW)
     return rest.partition("\n")[0].removesuffix("'>") if found else None

@@ -5,7 +5,7 @@ import logging
 import math
 import random
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -16,11 +16,8 @@ from flwr.serverapp.strategy.strategy_utils import sample_nodes
 from clients.protocol.requests import Recipe
 from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
-from clients.support import plugins
 from clients.support.arrays import Floats
-from clients.support.sections import KeyFault
-from strategies import ALIASES, built_in
-from strategies.assembly import Assembly, assemble, load
+from strategies.assembly import Assembly
 from strategies.federation.server import Asked, Server
 from strategies.flower.exported.federation import OpenFederation
 from strategies.flower.exported.instruction import (
@@ -29,9 +26,21 @@ from strategies.flower.exported.instruction import (
     ClientHalf,
     Instruction,
 )
-from strategies.flower.exported.limits import why_not_exported
+from strategies.flower.exported.keys import assembled
 from strategies.flower.exported.protocol import in_plain_terms
-from strategies.flower.exported.replies import accepted, began_anew, named_buffers, size_in
+from strategies.flower.exported.replies import (
+    accepted,
+    began_anew,
+    mean_metrics,
+    named_buffers,
+    sizes_in,
+    weighed_as,
+)
+from strategies.flower.exported.wrappers import (
+    VARIATES_ESCAPE,
+    sends_more_than_model,
+    warn_of_sensitivity,
+)
 from strategies.flower.layout import Layout
 from strategies.samplers.sampling import Proportional
 from strategies.schedulers import Availability
@@ -78,7 +87,9 @@ class FlowerStrategy(stock.FedAvg):
         **keys: Any,
     ) -> None:
         flowers = {name: keys.pop(name) for name in keys.keys() & _FLOWERS_OWN}
-        super().__init__(**cast(Any, dict.fromkeys(_MINIMUMS, min_nodes) | flowers))
+        usual: dict[str, Any] = dict.fromkeys(_MINIMUMS, min_nodes)
+        usual["train_metrics_aggr_fn"] = mean_metrics
+        super().__init__(**usual | flowers)
         self.step, self.H, self.schedule, self.weights = step, H, schedule, weights
         self.num_rounds, self._kind, self._keys = num_rounds, kind, keys
         vars(self).update(self._assemble().defaults | keys)
@@ -107,7 +118,7 @@ class FlowerStrategy(stock.FedAvg):
     ) -> Iterable[Message]:
         if server_round == 1 or not hasattr(self, "_federation"):
             self._set_up(arrays)
-        self._go_on_from(sent := self._layout.flatten(arrays))
+        self._go_on_from(sent := self._layout.flatten(arrays), server_round)
         self._requests = dict[int, dict[str, Any]]()
         if not self.fraction_train:
             return []
@@ -117,15 +128,18 @@ class FlowerStrategy(stock.FedAvg):
         self._requests = self._requests_of(asked)
         _log.info("configure_train: Sampled %s nodes (out of %s)", len(self._requests), len(nodes))
         records: dict[str, Any] = {self.arrayrecord_key: arrays}
-        # Flower's mods refuse a second ArrayRecord. Their noise would set `totals` apart from the nodes' state.
-        if (shared := asked.request.shared) or self._algorithm.totals:
+        if sends_more_than_model(self._algorithm):
+            if "clipping_norm" in config:  # from a wrapper that has the nodes clip
+                raise RuntimeError(f"{self._algorithm.name} {VARIATES_ESCAPE}")
+            # Even an empty record is sent, since it makes Flower's mods refuse.
             dtype = np.float64 if "float64" in self._layout.types.values() else np.float32
-            records[SHARED_KEY] = ArrayRecord(
-                {n: Array(v.astype(dtype)) for n, v in shared.items()}
-            )
+            shared = {name: Array(v.astype(dtype)) for name, v in asked.request.shared.items()}
+            records[SHARED_KEY] = ArrayRecord(shared)
+        # An app that was written for Flower's FedAvg reads "lr", though its optimizer now takes no step.
+        common = {"lr": asked.round.base_step.item(), **config}
         return [
             Message(
-                RecordDict(records | {self.configrecord_key: ConfigRecord({**config, **request})}),
+                RecordDict(records | {self.configrecord_key: ConfigRecord(common | request)}),
                 node,
                 "train",
             )
@@ -135,32 +149,28 @@ class FlowerStrategy(stock.FedAvg):
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
-        federation, layout, is_robust = (
-            self._federation,
-            self._layout,
-            self._algorithm.aggregator.is_robust,
+        federation, layout, key = self._federation, self._layout, self.weighted_by_key
+        is_robust = self._algorithm.aggregator.is_robust
+        by_node = accepted(replies, self._requests, self, layout, is_robust)
+        contents = list(by_node.values())
+        sizes = (
+            [1.0] * len(contents)
+            if is_robust or self.weights == "uniform"
+            else sizes_in(contents, key)
         )
-        contents = accepted(replies, self._requests, self, layout, is_robust)
-        uniform = is_robust or self.weights == "uniform"
-        sizes = {
-            n: 1.0 if uniform else size_in(each, self.weighted_by_key)
-            for n, each in contents.items()
-        }
-        if not any(sizes.values()):
+        if not any(sizes):
             if len(sizes) < max(len(federation.nodes), 1):
                 return None, None
-            raise RuntimeError(
-                f'every node reports 0 as its "{self.weighted_by_key}", which is its weight'
-            )
-        models = np.concatenate(
-            [layout.flatten(*each.array_records.values()) for each in contents.values()]
+            raise RuntimeError(f'every node reports 0 as its "{key}", which is its weight')
+        weights = federation.update(
+            sizes=dict(zip(by_node, sizes, strict=True)),
+            models=np.concatenate(
+                [layout.flatten(*each.array_records.values()) for each in contents]
+            ),
+            is_buffer=layout.entries_of(layout.evident_buffers | named_buffers(contents)),
+            anew=[node for node, content in by_node.items() if began_anew(content)],
         )
-        is_buffer = layout.entries_of(
-            layout.evident_buffers | named_buffers(list(contents.values()))
-        )
-        anew = [node for node, content in contents.items() if began_anew(content)]
-        federation.update(sizes, models, is_buffer, anew)
-        metrics = self.train_metrics_aggr_fn(list(contents.values()), self.weighted_by_key)
+        metrics = self.train_metrics_aggr_fn(weighed_as(weights, contents, key), key)
         return layout.unflatten(federation.state.arrays["x"]), metrics
 
     def configure_evaluate(
@@ -181,29 +191,7 @@ class FlowerStrategy(stock.FedAvg):
         return super().aggregate_evaluate(server_round, replies)
 
     def _assemble(self) -> Assembly:
-        def named(value: Any) -> Any:
-            return plugins.register(value) if hasattr(value, "traits") else value
-
-        kind = named(self._kind)
-        if not plugins.references(kind) and kind not in (*built_in(), *ALIASES):
-            raise ValueError(
-                f"{kind!r} is neither a fedbatch.Algorithm nor one of: {', '.join(built_in())}"
-            )
-        defaults = load(kind).key_values  # any of them may have been set since, as an attribute
-        changed = {n: v for n, v in vars(self).items() if n in defaults and v != defaults[n]}
-        keys = {name: named(value) for name, value in (self._keys | changed).items()}
-        try:
-            assembly = assemble(kind, keys)
-            for name in assembly.searches:
-                raise KeyFault(name, "cannot be tuned here. Tune it in a scenario.")
-            assembly.algorithm.aggregator.require_keys()
-        except KeyFault as error:
-            raise ValueError(f"{'.'.join(map(str, error.path))}: {error}") from None
-        finally:
-            plugins.forget([kind, keys])
-        if reason := why_not_exported(assembly.algorithm):
-            raise ValueError(f"{plugins.shown(kind)} cannot run in an app of your own: {reason}.")
-        return assembly
+        return assembled(self._kind, self._keys, vars(self))
 
     def _set_up(self, arrays: ArrayRecord) -> None:
         if not (self.step and 0 < self.step < math.inf):
@@ -238,16 +226,15 @@ class FlowerStrategy(stock.FedAvg):
         )
         self._federation = OpenFederation(server, self._layout.flatten(arrays))
 
-    def _go_on_from(self, sent: Floats) -> None:
+    def _go_on_from(self, sent: Floats, server_round: int) -> None:
         """Keep the server's model, which has more digits than the arrays, unless a wrapper changed them."""
         state = self._federation.state
         if np.array_equal(sent, self._layout.rounded(state.arrays["x"]), equal_nan=True):
             return
-        if self._algorithm.overrides("broadcast") or self._algorithm.totals:
-            raise RuntimeError(
-                f"{self._algorithm.name} cannot run inside a wrapper that changes the model. What it keeps "
-                "besides comes of the nodes' own replies, and would reach others without the wrapper's noise."
-            )
+        if sends_more_than_model(self._algorithm):
+            raise RuntimeError(f"{self._algorithm.name} {VARIATES_ESCAPE}")
+        if server_round == 2 and self._federation.nodes:
+            warn_of_sensitivity(self._algorithm, self._federation.shares)
         state.arrays["x"] = sent
 
     def _requests_of(self, asked: Asked) -> dict[int, dict[str, Any]]:

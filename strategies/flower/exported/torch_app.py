@@ -25,7 +25,7 @@ class _Call:
     batches: "Batches | None" = None
 
 
-_in_hand: ContextVar[_Call] = ContextVar("call")
+_current_call: ContextVar[_Call] = ContextVar("call")
 
 
 def follow(train: TrainFunction) -> TrainFunction:
@@ -60,7 +60,7 @@ def batches(model: Any, loader: Any, epochs: int = 1) -> Any:
 
     >>> loss = train(model, fedbatch.batches(model, loader), lr=0.1)  # doctest: +SKIP
     """
-    if (call := _in_hand.get(None)) is None:
+    if (call := _current_call.get(None)) is None:
         raise CannotFollow("put @fedbatch.follow on its train function, below @app.train().")
     if call.turn is None:
         return loader
@@ -74,11 +74,11 @@ def batches(model: Any, loader: Any, epochs: int = 1) -> Any:
 
 def _answer(train: TrainFunction, message: Message, context: Context) -> Message:
     call = _Call(NodeTurn(message, context) if instruction_in(message) else None)
-    token = _in_hand.set(call)
+    token = _current_call.set(call)
     try:
         reply = train(message, context)
     finally:
-        _in_hand.reset(token)
+        _current_call.reset(token)
         if call.batches is not None:
             call.batches.close()
     if call.turn is None or reply.has_error():

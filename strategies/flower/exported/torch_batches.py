@@ -1,41 +1,36 @@
 """A round's H batches, from a user's own loader."""
 
-import copy
-from collections.abc import Generator, Iterable, Iterator, Sized
-from contextlib import suppress
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any, cast
+from typing import Any, NoReturn
 
-from flwr.app import ConfigRecord, RecordDict
+from flwr.app import RecordDict
 from torch import nn
-from torch.utils.data import DataLoader, IterableDataset, Subset
 
-from strategies.flower.exported.instruction import CannotFollow
+from strategies.flower.exported.instruction import ROWS_KEY, CannotFollow
 from strategies.flower.exported.node import NodeTurn
+from strategies.flower.exported.torch_loaders import next_batches, rows_in
 from strategies.flower.exported.torch_steps import Steps
-
-_PLACE = "fedbatch place in the loader"
 
 
 class Batches:
-    """It stands in for the loader. Each round goes on from the batch at which the last one stopped.
-
-    Starting over would train on the first H batches alone, if the order is the same in each round.
-    """
+    """The loader's stand-in for one round."""
 
     def __init__(self, turn: NodeTurn, model: nn.Module, loader: Any, epochs: int) -> None:
         if not isinstance(model, nn.Module):
             raise CannotFollow("fedbatch.batches takes the model first, and then the loader.")
-        self._turn, self._model, self._loader, self._epochs = turn, model, loader, epochs
-        self._H, self._given, self._in_pass = turn.instruction.samples, 0, False
+        self._turn, self._model, self._loader = turn, model, loader
+        self._H, self._epochs = turn.instruction.samples, epochs
         if epochs < 1 or self._H % epochs:
             raise CannotFollow(
                 f"its {epochs} epochs cannot share H = {self._H} batches equally. "
                 "Run one epoch, or choose a multiple of them as H."
             )
-        self._rows: list[list[int]] = []  # of each batch, where the loader tells them
+        assert turn.context
+        self._batches = next_batches(loader, self._H, turn.context)
+        self._rows: list[int] = []  # in each batch so far
         self._steps: Steps | None = None
-        self._batches = self._drawn()
+        self._in_pass = self._gave_dataset = False
 
     def __len__(self) -> int:
         return self._H // self._epochs
@@ -43,22 +38,24 @@ class Batches:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name == "dataset" and self._last_pass and not self._in_pass:
-            return Subset(self._loader.dataset, self._last_pass)  # a loop divides its sums by this
-        return getattr(self._loader, name)
+        found = getattr(self._loader, name)
+        if name in ("dataset", "sampler") and self._rows_of_pass and not self._in_pass:
+            self._gave_dataset |= name == "dataset"
+            return _RowsOfPass(found, self._rows_of_pass)
+        return found
 
     def __iter__(self) -> Iterator[Any]:
-        if self._given == self._H:
+        if len(self._rows) == self._H:
             raise CannotFollow(
                 f"its loop wants more than the H = {self._H} batches of a round. If it runs N epochs, pass "
                 "fedbatch.batches epochs=N. To score the model, use the loader itself."
             )
         self._steps = self._steps or Steps(self._turn, self._model)
         self._in_pass = True
-        for batch in islice(self._batches, len(self)):
+        for batch, rows in islice(self._batches, len(self)):
             if self._steps.is_done:  # a solver may stop early
                 break
-            self._given += 1
+            self._rows.append(rows)
             yield batch
         self._in_pass = False
 
@@ -68,71 +65,61 @@ class Batches:
             self._steps.close()
 
     def finish(self, reply: RecordDict) -> None:
-        """Check the loop's work and its reply, and give the node the weight of all its rows."""
-        taken = self._steps.taken if self._steps else 0
+        """Check the loop's work and its reply."""
         if not (self._steps and self._steps.is_done):
-            raise CannotFollow(
-                f"its loop took {self._given} of the H = {self._H} batches, and called optimizer.step() on the "
-                f"model's gradients {taken} times. It must take them all, with a step after each. For larger "
-                "batches, enlarge the loader's, and do not accumulate gradients."
-            )
+            raise CannotFollow(self._shortfall())
         for arrays in reply.array_records.values():
             self._steps.require_result(arrays)
-        for metrics in reply.metric_records.values():
-            if isinstance(size := metrics.get(key := self._turn.instruction.size_key), int | float):
-                metrics[key] = self._in_whole_epochs(size)
-
-    def _in_whole_epochs(self, size: float) -> float:
-        """Return the weight that the app gave when it ran whole epochs. A count of H is alike at all nodes."""
-        loader = self._loader
-        if size == 1 or not self._rows:
-            return size
-        batches, rows = len(loader), len(loader.sampler)
-        if size in (batches, rows, len(loader.dataset)):
-            return size
-        return {
-            self._H: batches * self._epochs,
-            len(self): batches,
-            sum(map(len, self._rows)): rows * self._epochs,
-            len(self._last_pass): rows,
-        }.get(cast(int, size), size)
+        key = self._turn.instruction.size_key
+        if any(
+            self._counts_the_round(metrics.get(key)) for metrics in reply.metric_records.values()
+        ):
+            self._turn.followed[ROWS_KEY] = rows_in(self._loader, whole_dataset=self._gave_dataset)
 
     @property
-    def _last_pass(self) -> list[int]:
-        batches = self._rows[max(self._given - len(self), 0) : self._given]
-        return [row for batch in batches for row in batch]
+    def _rows_of_pass(self) -> int:
+        return sum(self._rows[-len(self) :])
 
-    def _drawn(self) -> Generator[Any, None, None]:
-        loader = self._loader
-        by_rows = isinstance(loader, DataLoader) and not isinstance(loader.dataset, IterableDataset)
-        if not (by_rows and loader.batch_sampler is not None):
-            yield from self._next_of(loader)
-            return
-        own = copy.copy(loader)  # with other row numbers, so that skipped batches are never loaded
-        vars(own).update(batch_sampler=self._noted(loader.batch_sampler), _iterator=None)
-        yield from own
-
-    def _noted(self, sampler: Iterable[Any]) -> Iterator[Any]:
-        for rows in self._next_of(sampler):
-            self._rows.append(list(rows))
-            yield rows
-
-    def _next_of(self, items: Iterable[Any]) -> Iterator[Any]:
-        """Yield the next H items, through as many passes as that takes."""
-        assert self._turn.context
-        place = self._turn.context.state.config_records.setdefault(
-            _PLACE, ConfigRecord({"next": 0})
+    def _counts_the_round(self, size: Any) -> bool:
+        batches = [
+            count for count in (self._H, len(self)) if count > 1
+        ]  # 1 may stand for equal weights
+        batch_size = getattr(self._loader, "batch_size", None) or max(self._rows)
+        return size in (
+            *batches,
+            sum(self._rows),
+            self._rows_of_pass,
+            self._H * batch_size,
+            len(self) * batch_size,
         )
-        skipped, left = cast(int, place["next"]), self._H
-        with suppress(TypeError, ZeroDivisionError):  # it may have no length
-            skipped %= len(cast(Sized, items))
-        while left:
-            before = left
-            for number, item in enumerate(islice(items, skipped, skipped + left), skipped):
-                place["next"], left = number + 1, left - 1
-                yield item
-            if left == before and not skipped:
-                raise CannotFollow(
-                    f"its loader ran out after {self._H - left} of the H = {self._H} batches."
-                )
-            skipped = 0
+
+    def _shortfall(self) -> str:
+        given, taken = len(self._rows), self._steps.taken if self._steps else 0
+        if given < self._H:
+            return f"its loop took {given} of the H = {self._H} batches. It must take all that fedbatch.batches gives."
+        if not taken:
+            return "its loop never called optimizer.step() on gradients of the model that fedbatch.batches was given."
+        return (
+            f"its loop stepped after only {taken} of the H = {self._H} batches, and each needs a step of its own. Use "
+            "larger batches in place of accumulation, drop_last in place of skipping, and the loader itself to peek."
+        )
+
+
+class _RowsOfPass:
+    """A loader's dataset or sampler after a pass, whose length is what a loop divides its sums by."""
+
+    def __init__(self, whole: Any, rows: int) -> None:
+        self._whole, self._rows = whole, rows
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._whole, name)
+
+    def __getitem__(self, row: Any) -> NoReturn:
+        raise CannotFollow(
+            "after the loop, it reads rows through fedbatch.batches. Use the loader itself for that."
+        )

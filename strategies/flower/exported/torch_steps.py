@@ -8,7 +8,11 @@ from typing import Any
 import torch
 from flwr.app import ArrayRecord
 from torch import Tensor, nn
-from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    Optimizer,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from clients.objectives.neural.descent import descent
 from clients.protocol.calls import DescentCall, GradientCall, Sums
@@ -19,7 +23,7 @@ from strategies.flower.suspended import suspended
 
 
 class Steps:
-    """A hook on `optimizer.step()`. It takes each gradient away, so the optimizer moves nothing.
+    """A hook on `optimizer.step()`. It hides each gradient from the optimizer, which so moves nothing.
 
     Attributes:
         taken: The number of steps so far.
@@ -38,13 +42,18 @@ class Steps:
             sum(p.numel() for p in self._parameters), dtype=torch.float64 if wide else torch.float32
         )
         self._weights = self._views(self._vector)
-        self.taken, self.is_done, self._hooks = 0, False, self._run()
-        next(self._hooks, None)
-        self._handle = register_optimizer_step_pre_hook(self._before_step)
+        self.taken, self.is_done, self._depth = 0, False, 0
+        self._progress = self._run()
+        next(self._progress, None)
+        self._handles = (
+            register_optimizer_step_pre_hook(self._before_step),
+            register_optimizer_step_post_hook(self._after_step),
+        )
 
     def close(self) -> None:
-        self._handle.remove()
-        self._hooks.close()
+        for handle in self._handles:
+            handle.remove()
+        self._progress.close()
 
     def require_result(self, reply: ArrayRecord) -> None:
         for name, weights in zip(self._names, self._weights, strict=True):
@@ -93,22 +102,37 @@ class Steps:
         return start.sub_(self._vector)
 
     def _before_step(self, optimizer: Optimizer, args: Any, keywords: dict[str, Any]) -> Any:
-        held = {id(p) for group in optimizer.param_groups for p in group["params"]}
-        if held.isdisjoint(map(id, self._parameters)):  # the hook sees every optimizer
+        if not self._is_ours(optimizer):
+            return None
+        self._depth += 1
+        if self._depth > 1:  # the same step, in a base class or an optimizer within
             return None
         closure, loss = args[1] if args[1:] else keywords.get("closure"), None
         if closure:
             with torch.enable_grad():
                 loss = closure()
-        if any(
-            p.grad is not None for p in self._parameters
-        ):  # or this is the same step's base class
-            self._check(optimizer, held)
+        self._gradients = [parameter.grad for parameter in self._parameters]
+        if any(gradient is not None for gradient in self._gradients):
+            self._check(optimizer)
             self.taken += 1
-            next(self._hooks, None)
+            next(self._progress, None)
+        for parameter in self._parameters:
+            parameter.grad = None
         return (args[:1], keywords | {"closure": lambda: loss}) if closure else None
 
-    def _check(self, optimizer: Optimizer, held: set[int]) -> None:
+    def _after_step(self, optimizer: Optimizer, *_: Any) -> None:
+        if not self._is_ours(optimizer):
+            return
+        self._depth -= 1
+        if not self._depth:  # the loop may still look at its gradients
+            for parameter, gradient in zip(self._parameters, self._gradients, strict=True):
+                parameter.grad = gradient
+
+    def _is_ours(self, optimizer: Optimizer) -> bool:
+        """Return whether it holds any of the model's parameters. The hooks see every optimizer."""
+        return not _held_by(optimizer.param_groups).isdisjoint(map(id, self._parameters))
+
+    def _check(self, optimizer: Optimizer) -> None:
         H = self._turn.instruction.samples
         if self.is_done:
             raise CannotFollow(
@@ -118,10 +142,14 @@ class Steps:
             raise CannotFollow(
                 "its fused optimizer gets scaled gradients. Call scaler.unscale_ before the step."
             )
+        # A group whose lr alone is 0 is one that the app means to freeze.
+        held = _held_by(
+            [g for g in optimizer.param_groups if g.get("lr") != 0] or optimizer.param_groups
+        )
         for name, parameter in self._named.items():
             if parameter.grad is not None and id(parameter) not in held:
                 raise CannotFollow(
-                    f"{name!r} has a gradient, and is not in the optimizer. Use one optimizer for all "
+                    f"{name!r} has a gradient, and the optimizer leaves it out. Use one optimizer for all "
                     "that is trained, and freeze the rest with requires_grad_(False)."
                 )
         if self.taken in (1, H - 1):  # a look at every step would slow the loop
@@ -145,8 +173,6 @@ class Steps:
         ]
         gradients = [gradient.to_dense().to(view.device) for view, gradient in pairs]
         torch._foreach_add_([view for view, _ in pairs], gradients, alpha=factor)
-        for parameter in self._parameters:
-            parameter.grad = None
 
     @torch.no_grad()
     def _load(self) -> None:
@@ -171,6 +197,10 @@ class _Asking:
 
     def mean_gradient(self, call: GradientCall) -> Sums:
         return self.ask(call)
+
+
+def _held_by(groups: list[dict[str, Any]]) -> set[int]:
+    return {id(parameter) for group in groups for parameter in group["params"]}
 
 
 def _trained_by_name(arrays: ArrayRecord, model: nn.Module) -> dict[str, Any]:

@@ -79,9 +79,40 @@ def test_sampling_does_not_lean_to_small_nodes():
     assert (abs(np.mean(models[-500:], axis=0) - expected) < 3.5 * spread).all()
 
 
+def reporting(metrics_of):
+    def mod(message, context, app):
+        reply = app(message, context)
+        reply.content["metrics"].update(metrics_of(client_of(context)))
+        return reply
+
+    return mod
+
+
+def test_train_metrics_count_as_the_models_do_under_sampling():
+    b = np.outer(range(4), np.ones(3))
+    grid = quadratic_nodes([np.eye(3)] * 4, b, SIZES, reporting(lambda client: {"b": client}))
+    result = BatchedFL(step=1, fraction_train=0.5).start(
+        grid,
+        ArrayRecord([np.zeros(3)]),
+        20,
+        evaluate_fn=lambda _, x: MetricRecord({"b": x["0"].numpy()[0].item()}),
+    )
+    for round, metrics in result.train_metrics_clientapp.items():
+        assert metrics["b"] == pytest.approx(result.evaluate_metrics_serverapp[round]["b"])
+
+
+def test_a_metric_is_averaged_over_the_nodes_that_send_it():
+    sent = [{"some": 1.0, "all": [7.0]}, {"some": 2.0, "all": 1}, {"all": 1}, {"all": 1}]
+    grid = quadratic_nodes(*random_quadratics(), SIZES, reporting(sent.__getitem__))
+    result = BatchedFL(step=0.1).start(grid, ArrayRecord([np.zeros(3)]), 1)
+    assert dict(result.train_metrics_clientapp[1]) == pytest.approx({"some": 41 / 21, "all": 1})
+
+
 def test_uniform_weights_pass_over_the_sizes():
     A, b = random_quadratics()
-    reached = trained(BatchedFL(step=0.5, weights="uniform"), quadratic_nodes(A, b, SIZES), 150)
+    reached = trained(
+        BatchedFL(step=0.5, weights="uniform"), quadratic_nodes(A, b, [0, 0, 0, 9]), 150
+    )
     np.testing.assert_allclose(reached, optimum(A, b), atol=1e-9)
 
 

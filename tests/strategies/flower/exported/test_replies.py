@@ -144,9 +144,34 @@ def test_scaffolds_variates_never_get_around_a_wrappers_noise():
     private = stock.DifferentialPrivacyServerSideFixedClipping(
         FlowerStrategy("scaffold", step=STEP), 1, 1, 4
     )
-    with pytest.raises(RuntimeError, match="without the wrapper's noise"):
+    with pytest.raises(RuntimeError, match="Scaffold cannot run .* get around the noise"):
         trained(private, grid)
     assert len(grid.asked["train"]) == 1
+    on_nodes = stock.DifferentialPrivacyClientSideFixedClipping
+    for kind in ("scaffold", "feddyn"):
+        for server, mod in [
+            (on_nodes(FlowerStrategy(kind, step=STEP), 1, 1, 4), fixedclipping_mod),
+            (FlowerStrategy(kind, step=STEP), LocalDpMod(1, 1, 1, 0.1)),
+        ]:
+            with pytest.raises(RuntimeError, match="get around the noise"):
+                trained(server, helped(mod))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "sizes", "is_covered"),
+    [
+        (BatchedFL(step=STEP), [5] * 4, True),
+        (FedAvg(step=STEP, weights="uniform"), [1, 2, 3, 4], True),
+        (FedAvg(step=STEP), [1, 2, 3, 4], False),
+        (fedbatch.FedAdam(step=STEP), [5] * 4, False),
+        (FedAvg(step=STEP, aggregate="median"), [5] * 4, False),
+    ],
+)
+def test_a_wrapper_whose_noise_assumes_another_method_gets_a_warning(
+    strategy, sizes, is_covered, caplog
+):
+    trained(stock.DifferentialPrivacyServerSideFixedClipping(strategy, 1, 1, 4), by_hand(sizes))
+    assert caplog.text.count("its noise is too little") == (not is_covered)
 
 
 def ordinary(message, context):
@@ -200,8 +225,9 @@ def changed(record, name, value):
         (changed("followed", "samples", 32), '"samples" was 4, and it followed 32'),
         (changed("followed", "step", None), '"step" was 0.2, and it does not list that'),
         (changed("followed", "request", "descend"), "was 'mean_gradient', and it followed"),
-        (changed("", "arrays", ArrayRecord([np.ones((3, 1))])), r"the shape \(3, 1\) in it"),
-        (changed("", "arrays", ArrayRecord([np.ones(3)] * 2)), "'1' .* no place in the model"),
+        (changed("", "arrays", ArrayRecord([np.ones((3, 1))])), r"the shape \(3, 1\), and not"),
+        (changed("", "arrays", ArrayRecord([np.ones(3)] * 2)), "'1' is none of the model's"),
+        (changed("", "arrays", ArrayRecord([np.array(["a"] * 3)])), "holds no real numbers"),
         (changed("", "arrays", None), "one ArrayRecord, and has 0"),
         (changed("", "more", MetricRecord()), "one MetricRecord, and has 2"),
         (changed("metrics", "num-examples", None), '"num-examples" is None'),
@@ -254,6 +280,10 @@ def test_the_strategy_goes_on_from_the_arrays_that_it_is_given():
         ({"kind": "fedac"}, "a reply holds one model"),
         ({"privacy": {"epsilon": 1}, "clip": 1}, "Use Flower's DP wrappers"),
         ({"aggregate": "trimmed_mean"}, "trimmed_mean needs f"),
+        ({"kind": "flower", "strategy": "FedAvg"}, "a Flower strategy already"),
+        ({"kind": "fedadam", "eta": 0.1}, "eta: that is called server_step here"),
+        ({"kind": "batched_fl", "momentum": 0.9}, "its clients take no steps"),
+        ({"output": "average"}, "Flower returns the last model"),
         ({"step": 0}, "needs a positive step"),
         ({"H": 0.5}, "H counts samples"),
         ({"weights": "equal"}, "uniform"),

@@ -3,6 +3,7 @@
 import copy
 import sys
 import threading
+from collections import Counter
 from itertools import cycle, islice
 
 import numpy as np
@@ -169,6 +170,11 @@ def with_closure(net, loader):
     return np.mean(losses)
 
 
+class Nested(torch.optim.SGD):
+    def step(self, closure=None):
+        return super().step(closure)
+
+
 def a_batch_at_a_time(net, loader):
     return np.mean([usual_loop(net, [next(iter(loader))]) for _ in range(H)])
 
@@ -187,8 +193,20 @@ def a_batch_at_a_time(net, loader):
         {"loop": a_batch_at_a_time},
         {"loader": lambda client: list(loader_of(client))},
         {"size": lambda batches: len(batches.dataset)},
+        {"size": lambda batches: len(batches) * batches.batch_size},
+        {"loop": lambda net, loader: usual_loop(net, loader, optimizer=Nested(net.parameters()))},
     ],
-    ids=["epochs", "adamw", "listed", "closure", "next", "no DataLoader", "the batches' size"],
+    ids=[
+        "epochs",
+        "adamw",
+        "listed",
+        "closure",
+        "next",
+        "no DataLoader",
+        "rows",
+        "batches",
+        "nested",
+    ],
 )
 def test_other_loops_reach_them_too(app):
     assert_same(federate(fedbatch.BatchedFL(step=STEP, H=H), **app), *plain())
@@ -206,17 +224,89 @@ def test_a_mean_over_the_datasets_length_is_one_over_the_rounds_rows():
     ] == pytest.approx([1] * K)
 
 
-def test_a_fixed_shuffle_and_a_small_H_still_reach_every_row():
-    seen = set()
+@pytest.mark.parametrize("batches_a_round", [1, 4, 7])
+def test_under_a_fixed_shuffle_all_rows_are_seen_equally_often(batches_a_round):
+    seen = Counter()
 
     def loop(net, loader):
-        seen.update(x[:, 0].sum().item() for x, y in loader if usual_loop(net, [(x, y)]))
+        seen.update(row for x, y in loader if usual_loop(net, [(x, y)]) for row in x[:, 0].tolist())
         return 0.0
 
-    federate(
-        fedbatch.BatchedFL(step=STEP), loop, loader=lambda c: loader_of(c, shuffle=True), rounds=10
+    strategy = fedbatch.BatchedFL(step=1e-3, H=batches_a_round)
+    federate(strategy, loop, loader=lambda client: loader_of(client, shuffle=True), rounds=10)
+    for client in range(3):
+        counts = [seen[row] for row in loader_of(client).dataset.tensors[0][:, 0].tolist()]
+        assert min(counts) > 0 and np.ptp(counts) <= 1
+
+
+class Stream(torch.utils.data.IterableDataset):
+    def __init__(self, rows):
+        self.rows = rows
+
+    def __iter__(self):
+        return iter(self.rows)
+
+
+def weighted_mean(sizes, H, size_of, loader_from=lambda rows: DataLoader(rows, 32)):
+    """Returns the models of 3 rounds, each of which is the second node's share of the weight."""
+
+    @fedbatch.follow
+    def train(message, context):
+        net, client, seen = nn.Linear(1, 1, bias=False), client_of(context), 0
+        net.load_state_dict(message.content["arrays"].to_torch_state_dict())
+        loader = fedbatch.batches(net, loader_from(torch.full((sizes[client], 1), 1.0 * client)))
+        optimizer = torch.optim.SGD(net.parameters(), message.content["config"]["lr"])
+        for rows in loader:
+            optimizer.zero_grad()
+            ((net.weight - rows) ** 2 / 2).mean().backward()
+            optimizer.step()
+            seen += len(rows)
+            assert net.weight.grad is not None
+        metrics = MetricRecord({"num-examples": size_of(loader, seen, sizes[client])})
+        return Message(
+            RecordDict({"arrays": ArrayRecord(net.state_dict()), "metrics": metrics}),
+            reply_to=message,
+        )
+
+    models, start = [], ArrayRecord({"weight": torch.zeros(1, 1)})
+    fedbatch.BatchedFL(step=1, H=H).start(
+        Nodes(app_of(train), 2),
+        start,
+        3,
+        evaluate_fn=lambda _, x: models.append(x["weight"].numpy().item()),
     )
-    assert len(seen) == sum(-(-size // 4) for size in SIZES)
+    return models[1:]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "H"), [((1000, 1100), 1), ((4090, 4200), 4), ((65, 100), 1), ((64, 200), 2)]
+)
+@pytest.mark.parametrize(
+    "size_of",
+    [
+        lambda loader, seen, rows: rows,
+        lambda loader, seen, rows: seen,
+        lambda loader, seen, rows: len(loader.dataset),
+        lambda loader, seen, rows: len(loader.sampler),
+        lambda loader, seen, rows: len(loader) * loader.batch_size,
+    ],
+)
+def test_a_node_keeps_the_weight_of_all_its_rows_however_the_app_counts_them(sizes, H, size_of):
+    assert weighted_mean(sizes, H, size_of) == pytest.approx([sizes[1] / sum(sizes)] * 3)
+
+
+def test_other_weights_stay_as_given_and_a_rounds_count_needs_a_loader_with_a_length():
+    sizes, streamed = (64, 192), lambda rows: DataLoader(Stream(rows), 32)
+    assert weighted_mean(sizes, 1, lambda *_: 1) == pytest.approx([0.5] * 3)
+    assert weighted_mean(sizes, 2, lambda _, seen, rows: rows // 32) == pytest.approx([0.75] * 3)
+    assert weighted_mean(sizes, 2, lambda _, seen, rows: rows, streamed) == pytest.approx(
+        [0.75] * 3
+    )
+    assert weighted_mean(
+        sizes, 2, lambda _, seen, rows: seen, lambda r: r.split(32)
+    ) == pytest.approx([0.75] * 3)
+    with pytest.raises(RuntimeError, match="counts the batches or rows of one round"):
+        weighted_mean(sizes, 2, lambda _, seen, rows: seen, streamed)
 
 
 def test_arrays_without_names_are_matched_by_their_order():
@@ -256,6 +346,13 @@ def accumulating(net, loader):
     return 0.0
 
 
+def frozen_by_lr(net, loader):
+    *others, bias = net.parameters()
+    return usual_loop(
+        net, loader, 1, torch.optim.SGD([{"params": others}, {"params": bias, "lr": 0}])
+    )
+
+
 def after_each_step(change):
     def loop(net, loader):
         for batch in loader:
@@ -289,8 +386,11 @@ def halve(net):
             "took 2 of the H = 4",
         ),
         ({"loop": lambda net, _: usual_loop(net, loader_of(0))}, "took 0 of the H = 4"),
-        ({"loop": lambda net, loader: usual_loop(copy.deepcopy(net), loader)}, "gradients 0 times"),
-        ({"loop": accumulating}, "2 times.* do not accumulate"),
+        (
+            {"loop": lambda net, loader: usual_loop(copy.deepcopy(net), loader)},
+            "never called optimizer.step",
+        ),
+        ({"loop": accumulating}, "only 2 of .* in place of accumulation"),
         (
             {"loop": lambda net, loader: usual_loop(net, 2 * list(loader))},
             "more than once for each",
@@ -301,7 +401,12 @@ def halve(net):
                     net, loader, 1, torch.optim.SGD(net.last.parameters())
                 )
             },
-            "'norm.weight' has a gradient, and is not in the optimizer",
+            "'norm.weight' has a gradient, and the optimizer leaves it out",
+        ),
+        ({"loop": frozen_by_lr}, "'last.bias' has a gradient, and the optimizer leaves it out"),
+        (
+            {"loop": lambda net, loader: [usual_loop(net, loader), *DataLoader(loader.dataset)]},
+            "Use the loader itself",
         ),
         ({"loop": after_each_step(halve)}, "changes 'last.bias' itself"),
         ({"loop": then(halve)}, "does not hold the 'last.bias' that the round reached"),
