@@ -76,8 +76,8 @@ class Algorithm(Part):
     """The common keys that make no sense here, each with the reason."""
     theorems: ClassVar[str] = ""
     """`minibatch` or `local`, if the theorems on that kind of SGD can give its step."""
-    can_resume: ClassVar[bool] = True
-    """Whether all of a run's state is arrays, so that it can be saved between rounds."""
+    runs_lane_by_lane: ClassVar[bool] = False
+    """Whether each lane is a Python object of its own, which is slow and cannot be saved between rounds."""
     on_shared_state: ClassVar[str] = ""
     """What to say if one run changes another, where chance and NumPy's axes cannot be the cause."""
 

@@ -28,6 +28,7 @@ _COMPUTING = _words(
     "functools heapq itertools math numbers operator random re statistics string time typing "
     "warnings fedbatch numpy scipy sklearn torch"
 )
+_FLOWERS_RECORDS_AND_STRATEGIES = ("flwr.app.", "flwr.serverapp.")
 _READING = _words("bz2 csv glob gzip io json lzma os pandas pathlib struct zipfile PIL")
 _READER_PREFIXES = ("open", "load", "read", "fromfile", "fromregex", "genfromtxt", "memmap")
 _NO_READERS = _words("load_state_dict loader loaders")
@@ -86,7 +87,7 @@ def _accesses(node: ast.AST, own: Collection[str]) -> Iterator[FileAccess]:
 
 def _of_module(name: str, own: Collection[str]) -> FileAccess:
     package, *parts = name.split(".")
-    if package in own:
+    if package in own or name.startswith(_FLOWERS_RECORDS_AND_STRATEGIES):
         return FileAccess.NONE
     if package not in _COMPUTING | _READING or name in ("fedbatch.load", "fedbatch.run"):
         return FileAccess.UNKNOWN

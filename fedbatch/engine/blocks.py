@@ -37,6 +37,8 @@ def split_into_blocks(job: Job) -> list[Job]:
     if job.spec.problem.objective.traits.is_expensive:
         stacked = min(job.description.turns_at_once // job.spec.participants, _PACK)
         return job.split(max(stacked, 1))
+    if job.spec.algorithm().runs_lane_by_lane:  # each has a thread
+        return job.split(_PACK)
     widest = job.lane_width
     if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)

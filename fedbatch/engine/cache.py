@@ -54,7 +54,9 @@ class Cache:
     def save(self, trajectory: Trajectory) -> None:
         job, saved = trajectory.job, trajectory.saved
         last, saved.last = saved.last, None
-        if self._knows_inputs(job) and (trajectory.done or trajectory.server.algorithm.can_resume):
+        if self._knows_inputs(job) and (
+            trajectory.done or not trajectory.server.algorithm.runs_lane_by_lane
+        ):
             if last:
                 self._write(self._path(str(job.lineage)), last)
             self._write(self._path(job.identity), saved)

@@ -98,7 +98,7 @@ class Job:
         """
         spec, schedule = self.spec, self.spec.schedule
         knows_K = schedule.kind not in ("constant", "inverse") or schedule.warmup
-        if self.scores_only or knows_K or spec.has_plugins or not spec.algorithm().can_resume:
+        if self.scores_only or knows_K or spec.has_plugins or spec.algorithm().runs_lane_by_lane:
             return None
         if (
             not spec.problem.objective.traits.is_expensive

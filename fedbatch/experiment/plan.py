@@ -160,7 +160,7 @@ def _with_reads(planned_cells: list[PlannedCell], reads: Reads) -> list[PlannedC
 def _versions() -> str:
     """Return the versions of the libraries that cached code may use."""
     found = [platform.python_version()]
-    for name in ("numpy", "scipy", "scikit-learn", "pandas", "pillow", "torch"):
+    for name in ("numpy", "scipy", "scikit-learn", "pandas", "pillow", "torch", "flwr"):
         with suppress(metadata.PackageNotFoundError):
             found.append(metadata.version(name))
     return " ".join(found)

@@ -52,8 +52,8 @@ def require_estimable(spec: RunSpec, M: int, key: str) -> None:
         raise DataError(
             f"subset simulation takes too many runs for a {problem.objective.kind} model", key
         )
-    if not spec.algorithm().can_resume:
-        raise DataError("subset simulation takes too many runs for a Flower strategy", key)
+    if spec.algorithm().runs_lane_by_lane:
+        raise DataError(f"subset simulation takes too many runs for `kind: {spec.kind}`", key)
     if problem.is_shuffled:
         raise DataError(
             "subset simulation redraws single rounds, which `order: shuffled` ties together", key

@@ -201,9 +201,8 @@ class Scenario(ProblemKeys):
         labels = []
         for method in self.strategies:
             keys = method.model_dump(exclude={"kind", *method.options}, exclude_defaults=True)
-            keys |= {
-                key: v for key, v in method.departures.items() if key != "strategy"
-            }  # it is in the name
+            keys |= method.departures
+            keys.pop("strategy", None)  # which is in the name
             if "schedule" in keys:
                 only, *others = method.schedules
                 keys["schedule"] = (

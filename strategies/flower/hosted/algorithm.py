@@ -15,7 +15,7 @@ from strategies.algorithm import Algorithm
 
 OPTIONS = "options."
 """What begins the key of each argument of the strategy."""
-THE_STEP = "client_learning_rate"
+STEP_ARGUMENT = "client_learning_rate"
 """An argument that tells the server the clients' step, which it gets unless it is given."""
 LOSS, PROX = "train_loss", "prox"
 
@@ -31,7 +31,7 @@ class Flower(Algorithm):
     sends_loss: bool = internal(True)
     aggregator = Aggregator()  # under which clients send their messages one by one
 
-    can_resume = False
+    runs_lane_by_lane = True
     on_shared_state = (
         "a run of the strategy depends on other runs in this process. Each trial has an instance of its own, "
         "so keep all that changes in `self`, and none of it in the class, a global or a file."
@@ -69,7 +69,9 @@ class Flower(Algorithm):
         given = {
             key.attribute.removeprefix(OPTIONS): v for key, v in found if v is not key.field.default
         }
-        return ({THE_STEP: step} if OPTIONS + THE_STEP in self.option_keys else {}) | given
+        return (
+            {STEP_ARGUMENT: step} if OPTIONS + STEP_ARGUMENT in self.option_keys else {}
+        ) | given
 
     def settle(self, setting: Setting) -> dict[str, Any]:
         if any(upload.outlasts_round for upload in self.uploads):

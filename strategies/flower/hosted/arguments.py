@@ -13,7 +13,8 @@ from clients.support.errors import DataError, suggestion
 from clients.support.keys import REQUIRED, Key, is_search, key
 from clients.support.sections import KeyFault, is_plugin
 from strategies.fedprox import FedProx
-from strategies.flower.hosted.algorithm import OPTIONS, THE_STEP
+from strategies.flower.counterparts import OUR_KEYS
+from strategies.flower.hosted.algorithm import OPTIONS, STEP_ARGUMENT
 from strategies.optimizers import Adam, Momentum
 
 Maker = Callable[..., stock.Strategy]
@@ -21,14 +22,10 @@ Maker = Callable[..., stock.Strategy]
 
 _STOCK = {name.lower(): name for name in stock.__all__ if name not in ("Result", "Strategy")}
 _TYPES = {"float": float, "int": int, "bool": bool, "str": str}
-_RULES = {
-    "proximal_mu": FedProx.model_fields["prox"].metadata,
+_OURS = FedProx.model_fields | Adam.model_fields
+_RULES = {name: _OURS[ours].metadata for name, ours in OUR_KEYS.items() if ours in _OURS} | {
     "server_learning_rate": Momentum.model_fields["server_step"].metadata,
     "server_momentum": Momentum.model_fields["server_momentum"].metadata,
-    "eta": Adam.model_fields["server_step"].metadata,
-    "beta_1": Adam.model_fields["beta1"].metadata,
-    "beta_2": Adam.model_fields["beta2"].metadata,
-    "tau": Adam.model_fields["tau"].metadata,
     "beta": key(ge=0, lt=0.5, tune=(0, 0.49), on_request=True).metadata,
     "q": key(ge=0, tune=(0.01, 10), on_request=True).metadata,
     "fraction_train": key(gt=0, le=1, tune=(0.1, 1), on_request=True, minor=True).metadata,
@@ -79,16 +76,16 @@ def keys_of(maker: Maker, given: Mapping[str, Any]) -> dict[str, Key]:
     """Return a key for each argument, by its name in a scenario. Its attribute has the argument's own case."""
     classes = getattr(maker, "__mro__", ())
     flowers = {each.name for cls in classes if is_stock(cls) for each in _parameters(cls)}
-    preset = {name for cls in classes if not is_stock(cls) for name in _names_in(cls.__init__)}
+    own = inspect.signature(maker).parameters  # its `__init__` may set the others itself
     keys: dict[str, Key] = {}
     for parameter in _parameters(maker):
         name, default = parameter.name, parameter.default
         if default is parameter.empty:
-            default = None if name == THE_STEP else REQUIRED
+            default = None if name == STEP_ARGUMENT else REQUIRED
         annotation = _type_of(parameter, given.get(name.lower()))
         # A number without a type may count something, and must then stay whole.
         metadata = key(minor=name in flowers, by_lane=annotation is float).metadata
-        if name in flowers and (name not in preset or name in inspect.signature(maker).parameters):
+        if name in flowers and name in own:
             metadata = _RULES.get(name, metadata)
         field = FieldInfo(annotation=annotation, default=default)
         field.metadata += metadata
@@ -105,7 +102,7 @@ def make(maker: Maker, given: Mapping[str, Any]) -> stock.Strategy:
     arguments = {}
     for name, value in given.items():
         if name == "strategy" and isinstance(value, str):  # the one that a wrapper wraps
-            arguments[name] = find(value)[1]()
+            arguments[name] = _with_defaults(find(value)[1])
         else:
             arguments[name] = plugins.load(value) if is_plugin(value) else copy.deepcopy(value)
     if not isinstance(made := maker(**arguments), stock.Strategy):
@@ -113,15 +110,21 @@ def make(maker: Maker, given: Mapping[str, Any]) -> stock.Strategy:
     return made
 
 
+def _with_defaults(maker: Maker) -> stock.Strategy:
+    if any(parameter.default is parameter.empty for parameter in _parameters(maker)):
+        raise DataError(
+            f"{maker.__name__} needs arguments, and gets none inside a wrapper. "
+            "Name a function that returns the whole, as `strategy: file.py:function`."
+        )
+    return maker()
+
+
 def _parameters(maker: Maker) -> Iterator[inspect.Parameter]:
     """Yield its named arguments, and those of its base classes where it passes `**kwargs` on."""
     is_class, seen = isinstance(maker, type), set[str]()
+    classes = inspect.getmro(cast(type, maker))[:-1] if is_class else ()
     functions = (
-        [
-            vars(c)["__init__"]
-            for c in inspect.getmro(cast(type, maker))[:-1]
-            if "__init__" in vars(c)
-        ]
+        [vars(cls)["__init__"] for cls in classes if "__init__" in vars(cls)]
         if is_class
         else [maker]
     )
@@ -134,12 +137,6 @@ def _parameters(maker: Maker) -> Iterator[inspect.Parameter]:
                 yield parameter
         if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
             return
-
-
-def _names_in(function: Any) -> set[Any]:
-    """Return the constants in a function. Those of an `__init__` have the keywords that it sets itself."""
-    constants = function.__code__.co_consts if inspect.isfunction(function) else ()
-    return {name for each in constants for name in (each if isinstance(each, tuple) else [each])}
 
 
 def _type_of(parameter: inspect.Parameter, given: Any) -> Any:

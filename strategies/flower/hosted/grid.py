@@ -7,7 +7,7 @@ from typing import Any, NoReturn, cast
 from flwr.app import ArrayRecord, Message, RecordDict
 from flwr.serverapp import Grid
 
-from strategies.flower.hosted.records import Unmet
+from strategies.flower.hosted.records import UnmetNeed
 
 _POLLS, _IDLE_SECONDS, _BUSY_POLLS = 5, 2.5, 10**6
 """A strategy that asks for the nodes this often, and sleeps this long or asks that often, waits for more."""
@@ -22,11 +22,15 @@ class ClientGrid(Grid):
     """
 
     def __init__(self, M: int, exchange: Callable[[list[Message]], list[Message]]) -> None:
-        self._M, self._exchange, self._polls, self._first_poll = M, exchange, 0, 0.0
+        self._M, self._exchange = M, exchange
+        self._rounds, self._polls, self._first_poll = 0, 0, 0.0
         self.model: ArrayRecord | None = None
         self.watches_evaluation = False
 
     def note_model(self, server_round: int, arrays: ArrayRecord) -> None:
+        """Serve as `evaluate_fn`. A round in which no one was asked to train passes here."""
+        while self._rounds < server_round:
+            self._pass_round([])
         self.model = arrays.copy()
 
     def get_node_ids(self) -> list[int]:
@@ -35,7 +39,7 @@ class ClientGrid(Grid):
         if self._polls > _BUSY_POLLS or (
             self._polls >= _POLLS and idle - self._first_poll > _IDLE_SECONDS
         ):
-            raise Unmet(
+            raise UnmetNeed(
                 f"waits for more nodes than the scenario's {self._M}. "
                 "Lower min_available_nodes, min_train_nodes and min_evaluate_nodes under `options`."
             )
@@ -49,10 +53,16 @@ class ClientGrid(Grid):
         if not kinds or kinds == {"evaluate"}:
             return _NoEvaluation() if kinds and self.watches_evaluation else []
         for kind in kinds - {"train"}:
-            raise Unmet(f'sends messages of the type "{kind}". Our clients answer "train" alone.')
+            raise UnmetNeed(
+                f'sends messages of the type "{kind}". Our clients answer "train" alone.'
+            )
         for node in {message.metadata.dst_node_id for message in messages} - set(range(self._M)):
-            raise Unmet(f"sends a message to the node {node}, which the grid does not list.")
-        replies, self.model = self._exchange(messages), None
+            raise UnmetNeed(f"sends a message to the node {node}, which the grid does not list.")
+        return self._pass_round(messages)
+
+    def _pass_round(self, messages: list[Message]) -> list[Message]:
+        replies = self._exchange(messages)
+        self._rounds, self.model = self._rounds + 1, None
         return replies
 
     def create_message(
@@ -66,7 +76,7 @@ class ClientGrid(Grid):
         return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def _absent(self, *_: Any) -> NoReturn:
-        raise Unmet(
+        raise UnmetNeed(
             "uses more of the Grid than get_node_ids and send_and_receive, which are all that a scenario has."
         )
 
@@ -78,7 +88,7 @@ class _NoEvaluation(list[Message]):
     """Replies that refuse to be read. A strategy that steers by them would quietly be another without them."""
 
     def __len__(self) -> NoReturn:
-        raise Unmet(
+        raise UnmetNeed(
             "reads the replies to its evaluate messages, which our clients do not send. If it only reports them, "
             "set `options: {fraction_evaluate: 0}`, or have configure_evaluate return no messages."
         )

@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 from flwr.app import ArrayRecord, ConfigRecord, Message
-from flwr.serverapp.strategy import Strategy
+from flwr.serverapp.strategy import FedAvg, Strategy
 from flwr.supercore.task_identity import TaskIdentity
 
 from clients.support import global_generators, plugins
@@ -19,39 +19,77 @@ from clients.support.arrays import Floats
 from clients.support.errors import DataError
 from strategies.flower.hosted.arguments import is_stock
 from strategies.flower.hosted.grid import ClientGrid
-from strategies.flower.hosted.records import WHAT_CLIENTS_SEND, Order, Unmet
+from strategies.flower.hosted.records import (
+    WHAT_CLIENTS_SEND,
+    StrictMetrics,
+    TrainRequest,
+    UnmetNeed,
+)
 from strategies.flower.layout import Layout
 from strategies.flower.suspended import suspended
 
 
-class Guest:
-    """Call `go_on` with None, and then with the replies to each `order`, all while `hosting`.
+class StrategyLane:
+    """Call `go_on` with None, and then with the replies to each `request`, all while `hosting`.
 
     Attributes:
         x: The strategy's model, as [1, dim].
-        order: What it asks for now. It is None once the strategy has ended.
+        request: What it asks for now. It is None once the strategy has ended.
     """
 
     def __init__(
         self, make: Callable[[], Strategy], layout: Layout, x: Floats, step: float, M: int, K: int
     ) -> None:
         self.x, self._layout, self._step = x, layout, step
-        self.order: Order | None = None
+        self.request: TrainRequest | None = None
         self._rounds = suspended(partial(_run, make, layout.unflatten(x), step, M, K))
 
     def go_on(self, replies: list[Message] | None) -> None:
-        self.order = None
+        self.request = None
         try:
             messages, model = self._rounds.send(replies)
         except StopIteration as end:
             model = end.value
+        except (UnmetNeed, DataError):
+            raise
+        except (Exception, SystemExit) as error:
+            raise UnmetNeed(_in_words(error, replies)) from error
         else:
-            self.order = Order.of(messages, self._layout, self._step)
-            self.x = self.order.x
+            idle = TrainRequest({}, self.x, self._step, 0.0)
+            self.request = TrainRequest.of(messages, self._layout, self._step) if messages else idle
+            self.x = self.request.x
         if model:  # which need not be the one that it sends
             if difference := self._layout.difference(model):
-                raise Unmet(f"returns a result in which {difference}.")
+                raise UnmetNeed(f"returns a result in which {difference}.")
             self.x = self._layout.flatten(model)
+
+    def go_on_or_diverge(self, replies: list[Message]) -> None:
+        """Go on from replies that have blown up, on which an error is no fault of the strategy."""
+        try:
+            self.go_on(replies)
+        except UnmetNeed:
+            self.x = np.full_like(self.x, np.nan)
+
+    @property
+    def has_diverged(self) -> bool:
+        return not np.isfinite(self.x).all()
+
+
+def _in_words(error: BaseException, replies: list[Message] | None) -> str:
+    """Return a strategy's error, with what about a scenario may have caused it."""
+    place = f" at {line}" if (line := plugins.users_line(error)) else ""
+    cause, hint = " ".join(str(error).split()).rstrip("."), ""
+    if "Missing key(s) in state_dict" in cause:
+        hint = (
+            " In a scenario it gets the trained parameters alone, so load them with strict=False."
+        )
+    elif isinstance(error, AttributeError):
+        hint = " If it must be set up first, name a function that returns it, as `strategy: file.py:function`."
+    elif replies == []:
+        hint = " No node answered in that round."
+    elif replies:
+        hint = f" {WHAT_CLIENTS_SEND}"
+    return f"raised {type(error).__name__}{place}: {cause}.{hint}"
 
 
 @np.errstate(all="ignore")  # a diverging lane is a result, not a fault
@@ -65,6 +103,11 @@ def _run(
 ) -> ArrayRecord | None:
     strategy, grid = make(), ClientGrid(M, lambda messages: ask((messages, grid.model)))
     grid.watches_evaluation = not is_stock(type(strategy).aggregate_evaluate)
+    if isinstance(strategy, FedAvg):
+        if not grid.watches_evaluation:
+            strategy.fraction_evaluate = 0.0  # no one would answer
+        aggregate = strategy.train_metrics_aggr_fn
+        strategy.train_metrics_aggr_fn = lambda *given: StrictMetrics(dict(aggregate(*given)))
     result = strategy.start(
         grid=grid,
         initial_arrays=start,
@@ -73,7 +116,7 @@ def _run(
         evaluate_fn=grid.note_model,
     )
     if not isinstance(getattr(result, "arrays", None), ArrayRecord):
-        raise Unmet("returns no Result from its `start`.")
+        raise UnmetNeed("returns no Result from its `start`.")
     return result.arrays or grid.model
 
 
@@ -81,11 +124,8 @@ def _run(
 def hosting(name: str) -> Iterator[None]:
     """Make this process fit for running strategies, and turn their errors into one message."""
     log = logging.getLogger("flwr")
-    for attribute in (
-        "task_id",
-        "run_id",
-        "node_id",
-    ):  # private to Flower, but no Message can be made without
+    # This is private to Flower, but no Message can be made without it.
+    for attribute in ("task_id", "run_id", "node_id"):
         try:
             getattr(TaskIdentity, attribute)
         except RuntimeError:
@@ -99,13 +139,5 @@ def hosting(name: str) -> Iterator[None]:
     ):
         try:
             yield
-        except Unmet as need:
-            raise DataError(f"{name} {need}") from None
-        except (Exception, SystemExit) as error:
-            if isinstance(error, DataError):
-                raise
-            place = f", at {line}," if (line := plugins.users_line(error)) else ""
-            cause = " ".join(str(error).split()).rstrip(".")
-            raise DataError(
-                f"{name}{place} raised {type(error).__name__}: {cause}. {WHAT_CLIENTS_SEND}"
-            ) from error
+        except UnmetNeed as need:
+            raise DataError(f"{name} {need}") from need.__cause__

@@ -16,11 +16,11 @@ WHAT_CLIENTS_SEND = (
 _UNDERSTOOD = ("server-round", "lr", "proximal-mu")
 
 
-class Unmet(Exception):
+class UnmetNeed(Exception):
     """A need of the strategy that our clients cannot meet. Its words follow the strategy's name."""
 
 
-class Order(NamedTuple):
+class TrainRequest(NamedTuple):
     """A round's train messages by client, and what they all ask for."""
 
     messages: dict[int, Message]
@@ -29,28 +29,29 @@ class Order(NamedTuple):
     prox: float
 
     @classmethod
-    def of(cls, messages: list[Message], layout: Layout, step: float) -> "Order":
+    def of(cls, messages: list[Message], layout: Layout, step: float) -> "TrainRequest":
         by_client = {message.metadata.dst_node_id: message for message in messages}
         if len(by_client) < len(messages):
-            raise Unmet("sends a node two messages at once, and a client has one turn in a round.")
+            raise UnmetNeed(
+                "sends a node two messages at once, and a client has one turn in a round."
+            )
         first = messages[0].content
         if len(first.array_records) != 1 or first.metric_records:
-            raise Unmet(
+            raise UnmetNeed(
                 f"sends the records {', '.join(first)}. Our clients take one ArrayRecord and a config."
             )
         (arrays,) = first.array_records.values()
         if difference := layout.difference(arrays):
-            raise Unmet(f"sends a message in which {difference}.")
+            raise UnmetNeed(f"sends a message in which {difference}.")
         config = _config_of(first)
         for other in (message.content for message in messages if message.content is not first):
-            if _config_of(other) != config or dict(other.array_records) != dict(
-                first.array_records
-            ):
-                raise Unmet(
+            same_model = other.array_records == first.array_records
+            if not (same_model and _config_of(other) == config):
+                raise UnmetNeed(
                     "sends nodes different models or configs. Our clients all get the same in a round."
                 )
         for name in config.keys() - set(_UNDERSTOOD):
-            raise Unmet(
+            raise UnmetNeed(
                 f'sends the config "{name}". Our clients act on "lr" and "proximal-mu" alone.'
             )
         return cls(
@@ -63,20 +64,24 @@ class Order(NamedTuple):
     def reply(self, client: int, model: dict[str, Floats], metrics: dict[str, Any]) -> Message:
         message = self.messages[client]
         (name,) = message.content.array_records
-        arrays = ArrayRecord({name: _Unpacked(values) for name, values in model.items()})
-        return Message(RecordDict({name: arrays, "metrics": _Metrics(metrics)}), reply_to=message)
+        arrays = ArrayRecord()
+        for array_name, values in model.items():  # its constructor would pack them
+            arrays[array_name] = _Unpacked(values)
+        return Message(
+            RecordDict({name: arrays, "metrics": StrictMetrics(metrics)}), reply_to=message
+        )
 
 
 def _config_of(content: RecordDict) -> dict[str, Any]:
     return {name: v for record in content.config_records.values() for name, v in record.items()}
 
 
-class _Metrics(MetricRecord):
+class StrictMetrics(MetricRecord):
     """Metrics that refuse a name they lack. A strategy that took a default instead would be another method."""
 
     def __contains__(self, name: object) -> bool:
         if not super().__contains__(name):
-            raise Unmet(f'needs the metric "{name}". {WHAT_CLIENTS_SEND}')
+            raise UnmetNeed(f'needs the metric "{name}". {WHAT_CLIENTS_SEND}')
         return True
 
     def __getitem__(self, name: str) -> Any:

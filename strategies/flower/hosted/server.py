@@ -1,8 +1,11 @@
 """Rounds whose server is a Flower Strategy, with an instance of its own in each lane."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 
@@ -11,13 +14,14 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support import global_generators
 from clients.support.arrays import Floats
+from clients.support.errors import DataError
 from strategies.aggregators.inbox import Inbox
 from strategies.federation.costs import Costs
 from strategies.federation.server import Asked, Server, ServerState
 from strategies.flower.hosted import arguments
 from strategies.flower.hosted.algorithm import LOSS, PROX, Flower
-from strategies.flower.hosted.guest import Guest, hosting
-from strategies.flower.hosted.records import Unmet
+from strategies.flower.hosted.lane import StrategyLane, hosting
+from strategies.flower.hosted.records import TrainRequest, UnmetNeed
 from strategies.flower.layout import SIZE_KEY, Layout
 from strategies.schedulers import Attendance
 
@@ -35,7 +39,7 @@ class HostingServer(Server):
     """The number of all the clients' rows."""
     scale: float
     """The size of the first model, and at least 1."""
-    guests: list[Guest] = field(default_factory=list)
+    strategies: list[StrategyLane] = field(default_factory=list)
     """Each lane's strategy, from the first round on."""
 
     @classmethod
@@ -51,25 +55,29 @@ class HostingServer(Server):
 
     def ask(self, state: ServerState, index: int) -> Asked:
         if index == 0:
-            self._invite(state.arrays["x"])
-        asked, orders = super().ask(state, index), [guest.order for guest in self.guests]
-        x = np.concatenate([(guest.order or guest).x for guest in self.guests])
-        step, prox = np.array(
-            [(order.step, order.prox) if order else (0, 0) for order in orders], float
-        ).T
-        steps, shared = (
-            replace(asked.request.steps, base=step),
-            {PROX: prox[:, None]} if prox.any() else {},
+            self._start(state.arrays["x"])
+        asked = super().ask(state, index)
+        requests = [
+            strategy.request or TrainRequest({}, strategy.x, 0.0, 0.0)
+            for strategy in self.strategies
+        ]
+        prox = np.array([[each.prox] for each in requests])
+        request = replace(
+            asked.request,
+            x=np.concatenate([each.x for each in requests]),
+            steps=replace(asked.request.steps, base=np.array([each.step for each in requests])),
+            shared={PROX: prox} if prox.any() else {},
         )
-        return replace(asked, request=replace(asked.request, x=x, steps=steps, shared=shared))
+        return replace(asked, request=request)
 
     def attendance(self, round: Round) -> Attendance:
-        available, lanes = super().attendance(round), len(self.guests)
+        available, lanes = super().attendance(round), len(self.strategies)
         is_asked = np.zeros((lanes, len(round.weights)), bool)
-        for own, guest in zip(is_asked, self.guests, strict=True):
-            own[list(guest.order.messages) if guest.order else slice(None)] = (
-                guest.order is not None or _diverged(guest)
-            )
+        for own, strategy in zip(is_asked, self.strategies, strict=True):
+            if strategy.request:
+                own[list(strategy.request.messages)] = True
+            elif strategy.has_diverged:  # it is billed to the end, as ours are
+                own[:] = True
 
         def asked_of(turns: Turns) -> Turns:
             turns = turns.listed(lanes)
@@ -87,80 +95,77 @@ class HostingServer(Server):
         losses, request = reply.messages.pop(LOSS, None), replace(asked.request, shared={})
         inbox = self.admit(state, asked, reply)
         self._answer(asked, inbox, losses)
-        state.arrays = {"x": np.concatenate([guest.x for guest in self.guests])}
+        state.arrays = {"x": np.concatenate([strategy.x for strategy in self.strategies])}
         return self.costs(replace(asked, request=request), reply, inbox)
 
     def _answer(self, asked: Asked, inbox: Inbox, losses: Floats | None) -> None:
         """Give each strategy its replies, and let it run until it asks again."""
-        round, turns = asked.round, inbox.turns
-        models, sizes = asked.request.x[turns.lanes] - inbox.vectors, self._sizes(asked)
-        with hosting(self._name):
-            for lane, guest in enumerate(self.guests):
-                if not (order := guest.order):
+        round, turns, sizes = asked.round, inbox.turns, self._sizes(asked)
+        models = asked.request.x[turns.lanes] - inbox.vectors
+        with self._hosting():
+            for lane, strategy in enumerate(self.strategies):
+                if not strategy.request:
                     continue
                 rows, replies = np.flatnonzero(turns.lanes == lane), []
                 for row, client in zip(rows.tolist(), turns.clients[rows].tolist(), strict=True):
-                    metrics = {SIZE_KEY: sizes[lane, client]} | (
-                        {} if losses is None else {LOSS: losses[row].item()}
-                    )
+                    metrics = {SIZE_KEY: _whole_if_near(sizes[lane, client].item())}
+                    if losses is not None:
+                        metrics[LOSS] = losses[row].item()
                     replies.append(
-                        order.reply(client, self.layout.split(models[row, None]), metrics)
+                        strategy.request.reply(
+                            client, self.layout.split(models[row, None]), metrics
+                        )
                     )
                 global_generators.seed(round.stream, f"flower {round.trials[lane]} {round.index}")
-                is_tame = np.abs(models[rows]).max(initial=0) < _BLOWN_UP * self.scale
-                try:
-                    guest.go_on(replies)
-                except Exception:
-                    if is_tame:
-                        raise
-                    guest.x = np.full_like(guest.x, np.nan)
-                if is_tame and _diverged(guest) and losses is not None and (losses[rows] < 0).any():
-                    raise Unmet("gives NaN, perhaps since this objective's losses can be negative.")
-                if guest.order and round.index + 1 == round.K:
-                    raise Unmet(
+                if np.abs(models[rows]).max(initial=0) < _BLOWN_UP * self.scale:
+                    strategy.go_on(replies)
+                    if strategy.has_diverged and losses is not None and (losses[rows] < 0).any():
+                        raise UnmetNeed(
+                            "gives NaN, perhaps since this objective's losses can be negative."
+                        )
+                else:
+                    strategy.go_on_or_diverge(replies)
+                if strategy.request and round.index + 1 == round.K:
+                    raise UnmetNeed(
                         "has its clients train more than once in a round, and the others may not."
                     )
 
-    @property
-    def _name(self) -> str:
-        return self.algorithm.strategy.rpartition(":")[2]
-
-    def _invite(self, x: Floats) -> None:
-        algorithm, first, (_, maker) = (
-            self.algorithm,
-            self.first,
-            arguments.find(self.algorithm.strategy),
-        )
-        given = algorithm.key_values.items()
-        by_lane = {name: v[:, 0].tolist() for name, v in given if isinstance(v, np.ndarray)}
-        with hosting(self._name):
+    def _start(self, x: Floats) -> None:
+        algorithm, first = self.algorithm, self.first
+        _, maker = arguments.find(algorithm.strategy)
+        by_lane = {
+            n: v[:, 0].tolist()
+            for n, v in algorithm.key_values.items()
+            if isinstance(v, np.ndarray)
+        }
+        with self._hosting():
             for lane, step in enumerate(first.base_step.tolist()):
-                own = algorithm.with_values(
-                    {name: values[lane] for name, values in by_lane.items()}
-                )
+                own = algorithm.with_values({name: v[lane] for name, v in by_lane.items()})
                 make = partial(arguments.make, maker, own.arguments(step))
-                self.guests.append(
-                    Guest(make, self.layout, x[lane, None], step, len(first.weights), first.K)
+                self.strategies.append(
+                    StrategyLane(
+                        make, self.layout, x[lane, None], step, len(first.weights), first.K
+                    )
                 )
                 global_generators.seed(first.stream, f"flower {first.trials[lane]} start")
-                self.guests[lane].go_on(None)
+                self.strategies[lane].go_on(None)
 
-    def _sizes(self, asked: Asked) -> dict[tuple[int, int], float]:
-        """Return "num-examples" by lane and client: its rows, or its weight on that scale where a draw changes it."""
-        invited, round = asked.attendance.invited, asked.round
-        sizes = invited.weights * self.rows * round.participants / len(round.weights)
-        whole = (
-            int(n) if abs(n - size) < 1e-9 * size else size
-            for size, n in zip(sizes.tolist(), np.rint(sizes), strict=True)
-        )
-        return dict(
-            zip(
-                zip(cast(Floats, invited.lanes).tolist(), invited.clients.tolist(), strict=True),
-                whole,
-                strict=True,
-            )
-        )
+    @contextmanager
+    def _hosting(self) -> Iterator[None]:
+        try:
+            with hosting(self.algorithm.strategy.rpartition(":")[2]):
+                yield
+        except DataError:
+            self.strategies.clear()  # which ends their threads
+            raise
+
+    def _sizes(self, asked: Asked) -> Floats:
+        """Return "num-examples" as [lanes, M]: a client's rows, or on that scale the weight that a draw gave it."""
+        invited, M = asked.attendance.invited, len(asked.round.weights)
+        sizes = np.zeros((len(self.strategies), M))
+        sizes[invited.lanes, invited.clients] = invited.weights
+        return sizes * self.rows * asked.round.participants / M
 
 
-def _diverged(guest: Guest) -> bool:
-    return not np.isfinite(guest.x).all()
+def _whole_if_near(size: float) -> float:
+    return round(size) if math.isclose(size, round(size)) else size

@@ -198,7 +198,7 @@ def test_a_subclass_keeps_what_it_presets_and_its_own_numbers_are_tuned_on_reque
     (row,) = run(FEW, M=2, K=2, tune={"trials": 1, "budget": 30}, strategies=[method]).summary[
         "results"
     ]
-    assert set(row["tuned"]) == {"step", "options.rounds", "options.server_learning_rate"}
+    assert set(row["tuned"]) == {"step", "options.rounds"}
     assert row["untuned"] == ["options.shrink"]
 
 
@@ -223,6 +223,16 @@ def test_its_random_choices_follow_the_seed_and_the_trial_and_leave_the_process_
     assert len({*first, *losses(seed=1, problem_seed=0)}) == 6
     np.testing.assert_array_equal(losses(trials=40)[:3], first)
     wait_until(lambda: threading.active_count() <= threads)
+
+
+def test_a_round_in_which_it_asks_no_one_passes_all_the_same():
+    def configure_train(self, server_round, *given):
+        return [] if server_round % 2 else stock.FedAvg.configure_train(self, server_round, *given)
+
+    methods = [{"kind": "fedavg", "step": 0.2}, flower(overriding(configure_train=configure_train))]
+    curves = run(FEW, noise="none", strategies=methods).curves.query("metric == 'loss'")
+    ours, skipping = (curve["mean"].to_numpy() for _, curve in curves.groupby("cell"))
+    np.testing.assert_allclose(skipping, ours[[0, 0, 1, 1, 2, 2, 3]])
 
 
 def test_only_the_nodes_that_it_samples_are_billed():
@@ -313,12 +323,12 @@ class Twice(stock.FedAvg):
         ),
         (
             flower(after_aggregating(lambda c: c["variates"])),
-            "test_hosted.py, line .* KeyError: 'variates'",
+            "KeyError at .*test_hosted.py, line .*'variates'. Our clients reply",
         ),
         (flower(sending(lambda x, _: {"arrays": x, "c": x})), "sends the records arrays, c"),
         (
             flower(sending(lambda x, _: {"arrays": ArrayRecord({**x, "c": x["0"]})})),
-            "'c' .* no place in the model",
+            "'c' is none of the model's",
         ),
         (
             flower(sending(lambda x, _: {"arrays": x, "config": ConfigRecord({"epochs": 2})})),
@@ -340,6 +350,25 @@ class Twice(stock.FedAvg):
         (
             flower(overriding(configure_train=lambda self, *given: given[-1].run)),
             "more of the Grid",
+        ),
+        (
+            flower(
+                overriding(
+                    aggregate_train=lambda self, *given: stock.FedAvg.aggregate_train(self, *given)[
+                        1
+                    ].get("acc")
+                )
+            ),
+            'needs the metric "acc"',
+        ),
+        (
+            flower(overriding(summary=lambda self: self.save_path)),
+            "name a function that returns it",
+        ),
+        (
+            flower("DifferentialPrivacyServerSideAdaptiveClipping")
+            | {"options": {"strategy": "QFedAvg", "noise_multiplier": 0, "num_sampled_clients": 7}},
+            "QFedAvg needs arguments",
         ),
         (flower(Twice), "more than once in a round"),
         (flower(Counting), "keep all that changes in `self`"),
@@ -380,7 +409,8 @@ def test_a_scenario_with_a_file_is_checked_run_stored_and_rerun():
         flower("FedAdam"),
     ]
     name = write_scenario(FEW | {"strategies": methods})
-    assert "The scenario is valid" in command("check", name).stdout
+    checked = command("check", name).stdout
+    assert "The scenario is valid" in checked and "not cached" not in checked
     command("run", name, "--out", "out")
     stored = fedbatch.load("out")
     assert_same_numbers(stored, fedbatch.run("out/scenario.yaml"))
