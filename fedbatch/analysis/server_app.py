@@ -1,91 +1,153 @@
 """The lines that put a strategy, with its tuned values, into a ServerApp of one's own."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-import fedbatch
+from clients.support.plugins import references
 from clients.support.sections import is_plugin
+from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.results.summary import Row, ServerAppLines
 from strategies.flower import Flower
+from strategies.flower.counterparts import (
+    NAMED_STRATEGIES,
+    ONLY_AVERAGING,
+    OUR_KEYS,
+    SERVER_OPTIMIZERS,
+)
 from strategies.flower.exported.limits import why_not_exported
+from strategies.flower.hosted.algorithm import OPTIONS
+
+_FOLLOWS = "The ClientApp needs @fedbatch.follow and fedbatch.batches, or else fedbatch.reply."
+_SAME_METHOD = (
+    "This is the same method as fedbatch has it. Flower's own class would step the model's buffers too, "
+    "which the scenario did not, and can make BatchNorm's variances negative."
+)
+_BUFFERS_APART = (
+    "In the scenario, the model's buffers were averaged apart from the strategy. In an app it gets them too, "
+    "so make sure that it only averages them."
+)
 
 
 def server_app_lines(row: Row, planned: PlannedCell) -> ServerAppLines:
     spec, algorithm = planned.cell.spec, planned.cell.spec.algorithm()
-    if reason := why_not_exported(algorithm):
-        return ServerAppLines(
-            label=row.label, code="", notes=[f"It cannot run in a ServerApp: {reason}."]
+    buffers = planned.info.description.buffers
+    has_buffers = buffers is not None and bool(buffers.size)
+    if not isinstance(algorithm, Flower):
+        if reason := why_not_exported(algorithm):
+            return ServerAppLines(
+                label=row.label, code="", notes=[f"It cannot run in a ServerApp: {reason}."]
+            )
+        is_named = not is_plugin(spec.kind) and algorithm.name in NAMED_STRATEGIES
+        code, notes = (
+            _of_ours(algorithm.name if is_named else None, spec.options, row, spec),
+            [_FOLLOWS],
         )
-    notes = list(_conditions(row, planned))
-    if isinstance(algorithm, Flower):
-        return _of_flower(row, planned, algorithm, notes)
-    keys: dict[str, Any] = {"step": row.step, "H": row.H}
-    if spec.schedule.kind != "constant":
-        offset = {"kind": spec.schedule.kind, "offset": spec.schedule.offset}
-        keys["schedule"] = spec.schedule.kind if spec.schedule.offset == 1 else offset
-    keys |= spec.options | ({"weights": "uniform"} if spec.weights == "uniform" else {})
-    if is_plugin(spec.kind) or algorithm.name not in fedbatch.__all__:
-        made = _call("fedbatch.FlowerStrategy", keys | _nodes(row), spec.kind)
+    elif has_buffers and algorithm.strategy in SERVER_OPTIMIZERS:
+        code, notes = (
+            _of_ours("FedAvg", _in_our_keys(algorithm, row, spec), row, spec),
+            [_SAME_METHOD, _FOLLOWS],
+        )
     else:
-        made = _call(f"fedbatch.{algorithm.name}", keys | _nodes(row))
-    code = f"import fedbatch\n\n{made}\nresult = strategy.start(grid, arrays, num_rounds={row.K})"
-    follows = "The ClientApp needs @fedbatch.follow and fedbatch.batches, or else fedbatch.reply."
-    return ServerAppLines(label=row.label, code=code, notes=[follows, *notes])
+        code, notes = _of_flower(algorithm, row), [_own_training(row, spec)]
+        notes += [_BUFFERS_APART] * (has_buffers and algorithm.strategy not in ONLY_AVERAGING)
+    imports = "".join(map(_import_of, dict.fromkeys(references([spec.kind, spec.given]))))
+    return ServerAppLines(
+        label=row.label, code=imports + code, notes=[*notes, *_conditions(row, planned)]
+    )
 
 
-def _of_flower(
-    row: Row, planned: PlannedCell, algorithm: Flower, notes: list[str]
-) -> ServerAppLines:
-    arguments, name = algorithm.arguments(row.step), algorithm.strategy.rpartition(":")[2]
-    nodes = {
-        key: value
-        for key, value in _nodes(row).items()
-        if f"options.{key}" in algorithm.option_keys
+def _of_ours(name: str | None, options: dict[str, Any], row: Row, spec: RunSpec) -> str:
+    keys: dict[str, Any] = {"step": row.step, "H": row.H}
+    if (schedule := spec.schedule).kind != "constant":
+        whole = {"kind": schedule.kind, "offset": schedule.offset}
+        keys["schedule"] = schedule.kind if schedule.offset == 1 else whole
+    if spec.weights == "uniform":
+        keys["weights"] = "uniform"
+    keys = _with_nodes(keys | options, row)
+    made = (
+        _call(f"fedbatch.{name}", keys)
+        if name
+        else _call("fedbatch.FlowerStrategy", keys, spec.kind)
+    )
+    return f"import fedbatch\n\n{made}\nresult = strategy.start(grid, arrays, num_rounds={row.K})"
+
+
+def _in_our_keys(algorithm: Flower, row: Row, spec: RunSpec) -> dict[str, Any]:
+    """Return the keys under which our FedAvg is this strategy."""
+    keys = _of_clients(spec) | {"server_optimizer": SERVER_OPTIMIZERS[algorithm.strategy]}
+    for name, ours in OUR_KEYS.items():
+        if OPTIONS + name in algorithm.option_keys and ours != "step":
+            keys[ours] = algorithm.key_values[OPTIONS + name]
+    return keys | {
+        name: v for name, v in algorithm.arguments(row.step).items() if name not in OUR_KEYS
     }
-    if (
-        "fraction_train" in nodes and "fraction_train" in arguments
-    ):  # the two draws came on top of each other
-        arguments["fraction_train"] *= nodes["fraction_train"]
-    imported = [] if is_plugin(algorithm.strategy) else [name]
-    if isinstance(wrapped := arguments.get("strategy"), str):
-        arguments["strategy"] = _Code(f"{wrapped.rpartition(':')[2]}()")
-        imported += [] if is_plugin(wrapped) else [wrapped]
-    imports = f"from flwr.serverapp.strategy import {', '.join(imported)}\n" * bool(imported)
-    code = (
-        f"from flwr.app import ConfigRecord\n{imports}\n{_call(name, nodes | arguments)}\n"
+
+
+def _of_flower(algorithm: Flower, row: Row) -> str:
+    given = algorithm.arguments(row.step)
+    keys = {
+        n: v
+        for n, v in _with_nodes(given, row).items()
+        if n in given or OPTIONS + n in algorithm.option_keys
+    }
+    named = [algorithm.strategy]
+    if isinstance(wrapped := keys.get("strategy"), str):
+        keys["strategy"] = _Code(f"{wrapped.rpartition(':')[2]}()")
+        named.append(wrapped)
+    stock = ", ".join(name for name in named if not is_plugin(name))
+    return (
+        "from flwr.app import ConfigRecord\n"
+        + f"from flwr.serverapp.strategy import {stock}\n" * bool(stock)
+        + f"\n{_call(algorithm.strategy.rpartition(':')[2], keys)}\n"
         f'config = ConfigRecord({{"lr": {row.step!r}}})\n'
         f"result = strategy.start(grid, arrays, num_rounds={row.K}, train_config=config)"
     )
-    keys = {
-        key: v
-        for key, v in planned.cell.spec.options.items()
-        if v and key not in ("strategy", "options")
+
+
+def _of_clients(spec: RunSpec) -> dict[str, Any]:
+    """Return the keys of a Flower strategy's clients that do something."""
+    return {
+        name: v for name, v in spec.options.items() if v and name not in ("strategy", "options")
     }
-    keys |= (
-        {}
-        if planned.cell.spec.schedule.kind == "constant"
-        else {"schedule": planned.cell.spec.schedule.kind}
-    )
-    local = (
-        f"local steps with {', '.join(f'{key}={_literal(v)}' for key, v in keys.items())}"
-        if keys
-        else "steps of plain SGD"
-    )
-    own = f"The ClientApp must itself take {row.H:,} {local} in a round, "
-    own += 'at the config\'s "lr" and with any "proximal-mu".'
-    return ServerAppLines(label=row.label, code=code, notes=[own, *notes])
 
 
-def _nodes(row: Row) -> dict[str, Any]:
-    """Return the arguments under which Flower waits for all M nodes, and trains as many as the scenario did."""
+def _own_training(row: Row, spec: RunSpec) -> str:
+    keys = _of_clients(spec)
+    if spec.schedule.kind != "constant":
+        keys["schedule"] = spec.schedule.kind
+    how = "".join(f", {name}={_literal(value)}" for name, value in keys.items())
+    return (
+        f"The ClientApp must itself take {row.H:,} {'local steps' if keys else 'steps of plain SGD'} in a round, "
+        f'with the config\'s "lr" and any "proximal-mu"{how}.'
+    )
+
+
+def _import_of(reference: str) -> str:
+    file, _, name = reference.rpartition(":")
+    module = Path(file).stem
+    return (
+        f"from {module} import {name}\n"
+        if module.isidentifier()
+        else f"# Import your own {name} here.\n"
+    )
+
+
+def _with_nodes(given: dict[str, Any], row: Row) -> dict[str, Any]:
+    """Add the arguments under which Flower waits for all M nodes, and trains as many as the scenario did."""
     keys: dict[str, Any] = {"min_available_nodes": row.M}
+    if row.participants == 1:
+        keys["min_train_nodes"] = 1
+    if row.M == 1:
+        keys["min_evaluate_nodes"] = 1
+    keys = given | keys | given
     if row.participants < row.M:
         share = row.participants / row.M
-        is_exact = int(row.M * share) == row.participants  # Flower rounds down
-        keys["fraction_train"] = share if is_exact else (row.participants + 0.5) / row.M
-    keys |= {"min_train_nodes": 1} if row.participants == 1 else {}
-    return keys | ({"min_evaluate_nodes": 1} if row.M == 1 else {})
+        if int(row.M * share) < row.participants:  # Flower rounds down
+            share = (row.participants + 0.5) / row.M
+        keys["fraction_train"] = share * given.get("fraction_train", 1)
+    return keys
 
 
 def _conditions(row: Row, planned: PlannedCell) -> Iterator[str]:
@@ -118,7 +180,7 @@ def _call(function: str, keys: dict[str, Any], *first: Any) -> str:
 
 
 def _literal(value: Any) -> str:
-    """Return a value as Python. A user's class goes by its name, for the user to import."""
+    """Return a value as Python. A user's class goes by its name."""
     if isinstance(value, dict):
         return f"{{{', '.join(f'{name!r}: {_literal(each)}' for name, each in value.items())}}}"
     if isinstance(value, _Code) or is_plugin(value):

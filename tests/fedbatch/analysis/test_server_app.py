@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from flower_nodes import Nodes, app_of, client_of, quadratic_nodes
 from flwr.app import ArrayRecord, Message, MetricRecord, RecordDict
-from support import HOSTILE, SMALL, random_quadratics, run
+from support import HOSTILE, ROOT, SMALL, random_quadratics, run
 
 import fedbatch
+from strategies.flower.counterparts import NAMED_STRATEGIES
 
 EXACT = {"H": 3, "K": 5, "objective": {"kind": "quadratic", "file": "clients.npz"}}
 
@@ -87,6 +88,41 @@ def test_the_lines_train_as_many_nodes_as_the_scenario(M, participants):
     results = run(M=M, participation=participants / M, trials=1, heterogeneity=0)
     started(lines_of(results)["code"], grid := quadratic_nodes([np.eye(3)] * M, np.ones((M, 3))))
     assert set(map(len, grid.asked["train"])) == {participants}
+
+
+@pytest.mark.parametrize("name", ["FedAvgM", "FedAdagrad", "FedAdam", "FedYogi"])
+def test_for_a_model_with_buffers_a_stock_server_optimizer_becomes_ours_which_never_steps_them(
+    name,
+):
+    pytest.importorskip("torch")
+    task = ROOT / "examples/torch_app/before/task.py"
+    method = {"kind": "flower", "strategy": name, "step": 0.05, "momentum": 0.5}
+    method["options"] = (
+        {"server_momentum": 0.6} if name == "FedAvgM" else {"eta": 0.03, "tau": 0.01}
+    )
+    objective = {"kind": "torch", "model": f"{task}:Net", "datasets": f"{task}:load_data"}
+    results = run(
+        {"M": 4, "H": 3, "K": 5, "batch_size": 32, "objective": objective}, strategies=[method]
+    )
+    code, grid = lines_of(results)["code"], quadratic_nodes(*random_quadratics())
+    assert "fedbatch.FedAvg(" in code
+    np.testing.assert_allclose(
+        started(code, grid), run(EXACT, strategies=[method]).models[0]["x"], 1e-9
+    )
+
+
+def test_the_lines_import_a_users_own_class(monkeypatch):
+    Path("own_rule.py").write_text("import fedbatch\nclass Own(fedbatch.Algorithm):\n    pass\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    grid = quadratic_nodes(*random_quadratics())
+    results = run(EXACT, strategies=[{"kind": "own_rule.py:Own", "step": 0.1}])
+    np.testing.assert_allclose(started(lines_of(results)["code"], grid), results.models[0]["x"])
+    named = {
+        name
+        for name in fedbatch.__all__
+        if fedbatch.FlowerStrategy in getattr(getattr(fedbatch, name), "__mro__", ())[1:]
+    }
+    assert named == set(NAMED_STRATEGIES)
 
 
 def test_the_page_has_the_winners_lines_or_says_why_there_are_none():
