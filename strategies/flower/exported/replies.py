@@ -1,6 +1,7 @@
 """Which of a round's replies count, and what they say besides their models."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
@@ -70,13 +71,10 @@ def sizes_in(contents: list[RecordDict], key: str) -> list[float]:
 
 
 def weighed_as(weights: Floats, contents: list[RecordDict], key: str) -> list[RecordDict]:
-    """Return the replies such that their metrics count as their models did."""
-    sizes = np.array([_metrics_in(content)[key] for content in contents], float)
-    wanted = weights / weights.sum() * (sizes.sum() or 1)
-    for content, size in (
-        () if np.allclose(sizes, wanted) else zip(contents, wanted.tolist(), strict=True)
-    ):
-        _metrics_in(content)[key] = size
+    """Return the replies with these as their sizes, so that metrics count as the models did."""
+    for metrics, weight in zip(map(_metrics_in, contents), weights.tolist(), strict=True):
+        if not math.isclose(cast(float, metrics[key]), weight):
+            metrics[key] = weight
     return contents
 
 

@@ -170,7 +170,9 @@ class FlowerStrategy(stock.FedAvg):
             is_buffer=layout.entries_of(layout.evident_buffers | named_buffers(contents)),
             anew=[node for node, content in by_node.items() if began_anew(content)],
         )
-        metrics = self.train_metrics_aggr_fn(weighed_as(weights, contents, key), key)
+        metrics = self.train_metrics_aggr_fn(
+            weighed_as(weights / weights.sum() * sum(sizes), contents, key), key
+        )
         return layout.unflatten(federation.state.arrays["x"]), metrics
 
     def configure_evaluate(

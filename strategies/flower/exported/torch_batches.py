@@ -71,10 +71,13 @@ class Batches:
         for arrays in reply.array_records.values():
             self._steps.require_result(arrays)
         key = self._turn.instruction.size_key
-        if any(
-            self._counts_the_round(metrics.get(key)) for metrics in reply.metric_records.values()
-        ):
-            self._turn.followed[ROWS_KEY] = rows_in(self._loader, whole_dataset=self._gave_dataset)
+        for metrics in reply.metric_records.values():
+            if self._counts_the_round(size := metrics.get(key)):
+                rows = self._turn.followed[ROWS_KEY] = rows_in(self._loader, self._gave_dataset)
+                if (
+                    self._gave_dataset and size == self._rows_of_pass and rows
+                ):  # it meant the whole dataset
+                    metrics[key] = rows
 
     @property
     def _rows_of_pass(self) -> int:

@@ -212,6 +212,15 @@ def test_other_loops_reach_them_too(app):
     assert_same(federate(fedbatch.BatchedFL(step=STEP, H=H), **app), *plain())
 
 
+def test_the_server_is_told_the_whole_datasets_length():
+    def sizes(contents, key):
+        return MetricRecord({"sizes": [content["metrics"][key] for content in contents]})
+
+    strategy = fedbatch.BatchedFL(step=STEP, H=H, train_metrics_aggr_fn=sizes)
+    result = federate(strategy, size=lambda batches: len(batches.dataset))
+    assert result.train_metrics_clientapp[K]["sizes"] == SIZES
+
+
 def test_a_mean_over_the_datasets_length_is_one_over_the_rounds_rows():
     def loop(net, loader):
         assert len(loader.dataset) in SIZES
