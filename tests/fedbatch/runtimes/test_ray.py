@@ -93,3 +93,15 @@ def test_a_wrong_address_fails_at_once():
         in command("run", "drift", "--ray", f"127.0.0.1:{free_port()}", status=1).stderr
     )
     assert "HOST:PORT" in command("run", "drift", "--ray", "local", status=2).stderr
+
+
+def test_a_users_flower_strategy_runs_on_a_cluster(offline):
+    Path("own.py").write_text(
+        "from flwr.serverapp.strategy import FedAvgM\nclass Own(FedAvgM):\n    pass\n"
+    )
+    method = {"kind": "flower", "strategy": "own.py:Own", "step": 0.2}
+    keys = SMALL | {"strategies": [method | {"options": {"fraction_train": 0.5}}]}
+    with Sandbox() as cluster:
+        arguments = "run", write_scenario(keys), "--ray", start_head(cluster), "--out", "out"
+        command(*arguments, env=cluster.environment)
+    assert_same_numbers(fedbatch.load("out"), run(keys))
