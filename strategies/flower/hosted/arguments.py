@@ -81,7 +81,7 @@ def keys_of(maker: Maker, given: Mapping[str, Any]) -> dict[str, Key]:
     for parameter in _parameters(maker):
         name, default = parameter.name, parameter.default
         if default is parameter.empty:
-            default = None if name == STEP_ARGUMENT else REQUIRED
+            default = REQUIRED if name in own and name != STEP_ARGUMENT else None
         annotation = _type_of(parameter, given.get(name.lower()))
         # A number without a type may count something, and must then stay whole.
         metadata = key(minor=name in flowers, by_lane=annotation is float).metadata

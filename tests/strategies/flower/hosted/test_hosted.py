@@ -240,7 +240,12 @@ def test_only_the_nodes_that_it_samples_are_billed():
     assert (row["samples"], row["bytes"]) == (3 * 3 * 6, 2 * 3 * 5 * 8 * 6)
 
 
-def test_a_privacy_wrapper_runs_around_a_named_strategy():
+class Clipping(stock.DifferentialPrivacyServerSideFixedClipping):
+    def __init__(self, **more):
+        super().__init__(stock.FedAvg(), 0, num_sampled_clients=4, **more)
+
+
+def test_a_privacy_wrapper_runs_around_a_named_strategy_or_as_a_subclass():
     _, b = random_quadratics()
     keys = {
         "strategy": "FedAvg",
@@ -250,7 +255,10 @@ def test_a_privacy_wrapper_runs_around_a_named_strategy():
     }
     method = flower("DifferentialPrivacyServerSideFixedClipping") | {"options": keys}
     expected = 1e-3 * (b / np.linalg.norm(b, axis=1, keepdims=True)).mean(axis=0)
-    np.testing.assert_allclose(run(EXACT, H=1, K=1, strategies=[method]).models[0]["x"], expected)
+    for model in run(
+        EXACT, H=1, K=1, strategies=[method, flower(Clipping, clipping_norm=1e-3)]
+    ).models:
+        np.testing.assert_allclose(model["x"], expected)
 
 
 def overriding(**methods):
@@ -401,6 +409,7 @@ class Half(FedAvg):
 """
 
 
+@pytest.mark.system
 def test_a_scenario_with_a_file_is_checked_run_stored_and_rerun():
     Path("own.py").write_text(OWN)
     methods = [
