@@ -105,9 +105,8 @@ strategies = {
     "FedAvg with momentum": fedbatch.FedAvg(step=0.01, H=100, momentum=0.9),
 }
 for case in ("", ", if malloc keeps its memory"):
-    if (
-        case
-    ):  # glibc otherwise returns pages between batches, more or less of them by the heap's layout
+    # Otherwise glibc returns pages between batches, more or fewer by the heap's layout.
+    if case:
         for option in (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, 2**25)
     times = zip(*(map(seconds_of, strategies.values()) for _ in range(21)), strict=True)

@@ -43,10 +43,8 @@ class NodeTurn:
         records = dict(message.content.array_records)
         self._shared = records.pop(SHARED_KEY, ArrayRecord())
         self.arrays, self.context = next(iter(records.values())), context
-        self.layout, self.instruction = (
-            Layout.of(self.arrays),
-            Instruction.model_validate_json(text),
-        )
+        self.layout = Layout.of(self.arrays)
+        self.instruction = Instruction.model_validate_json(text)
         self.followed = ConfigRecord({INSTRUCTION_KEY: text})
 
     @np.errstate(all="ignore")  # a model that diverges is a result, not a fault

@@ -118,7 +118,7 @@ class FlowerStrategy(stock.FedAvg):
     ) -> Iterable[Message]:
         if server_round == 1 or not hasattr(self, "_federation"):
             self._set_up(arrays)
-        self._go_on_from(sent := self._layout.flatten(arrays), server_round)
+        self._go_on_from(sent := self._layout.flatten(arrays))
         self._requests = dict[int, dict[str, Any]]()
         if not self.fraction_train:
             return []
@@ -209,7 +209,7 @@ class FlowerStrategy(stock.FedAvg):
             raise ValueError(
                 "a schedule or a warm-up needs num_rounds, where a wrapper starts the strategy"
             )
-        self._layout = Layout.of(arrays)
+        self._layout, self._is_wrapped = Layout.of(arrays), False
         if self._layout.evident_buffers == set(arrays):
             raise ValueError("the model has no array of floats to train")
         first = Round(
@@ -228,14 +228,15 @@ class FlowerStrategy(stock.FedAvg):
         )
         self._federation = OpenFederation(server, self._layout.flatten(arrays))
 
-    def _go_on_from(self, sent: Floats, server_round: int) -> None:
+    def _go_on_from(self, sent: Floats) -> None:
         """Keep the server's model, which has more digits than the arrays, unless a wrapper changed them."""
         state = self._federation.state
         if np.array_equal(sent, self._layout.rounded(state.arrays["x"]), equal_nan=True):
             return
         if sends_more_than_model(self._algorithm):
             raise RuntimeError(f"{self._algorithm.name} {VARIATES_ESCAPE}")
-        if server_round == 2 and self._federation.nodes:
+        if self._federation.nodes and not self._is_wrapped:
+            self._is_wrapped = True
             warn_of_sensitivity(self._algorithm, self._federation.shares)
         state.arrays["x"] = sent
 

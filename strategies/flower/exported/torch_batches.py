@@ -74,9 +74,8 @@ class Batches:
         for metrics in reply.metric_records.values():
             if self._counts_the_round(size := metrics.get(key)):
                 rows = self._turn.followed[ROWS_KEY] = rows_in(self._loader, self._gave_dataset)
-                if (
-                    self._gave_dataset and size == self._rows_of_pass and rows
-                ):  # it meant the whole dataset
+                # What it took for the dataset's length was the stand-in's.
+                if self._gave_dataset and size == self._rows_of_pass and rows:
                     metrics[key] = rows
 
     @property
@@ -84,9 +83,8 @@ class Batches:
         return sum(self._rows[-len(self) :])
 
     def _counts_the_round(self, size: Any) -> bool:
-        batches = [
-            count for count in (self._H, len(self)) if count > 1
-        ]  # 1 may stand for equal weights
+        # A size of 1 more likely stands for equal weights.
+        batches = [count for count in (self._H, len(self)) if count > 1]
         batch_size = getattr(self._loader, "batch_size", None) or max(self._rows)
         return size in (
             *batches,

@@ -22,10 +22,8 @@ def next_batches(loader: Any, H: int, context: Context) -> Generator[tuple[Any, 
     if not _picks_rows(loader):
         yield from ((batch, _rows_of(batch)) for batch in _by_skipping(loader, H, place))
         return
-    own, sizes = (
-        copy.copy(loader),
-        list[int](),
-    )  # with other row numbers, so no skipped batch is loaded
+    # A copy with other row numbers, so that no skipped batch is loaded.
+    own, sizes = copy.copy(loader), list[int]()
     vars(own).update(
         batch_sampler=_row_numbers(loader.batch_sampler, H, place, sizes), _iterator=None
     )

@@ -23,7 +23,7 @@ from strategies.flower.suspended import suspended
 
 
 class Steps:
-    """A hook on `optimizer.step()`. It hides each gradient from the optimizer, which so moves nothing.
+    """A hook on `optimizer.step()`. It hides each gradient from the optimizer, so that one moves nothing.
 
     Attributes:
         taken: The number of steps so far.
@@ -142,7 +142,7 @@ class Steps:
             raise CannotFollow(
                 "its fused optimizer gets scaled gradients. Call scaler.unscale_ before the step."
             )
-        # A group whose lr alone is 0 is one that the app means to freeze.
+        # An lr of 0 beside other rates is a way to freeze a group.
         held = _held_by(
             [g for g in optimizer.param_groups if g.get("lr") != 0] or optimizer.param_groups
         )
