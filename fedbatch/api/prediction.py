@@ -32,7 +32,8 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     objective, saved = restored(model)
     if not (prepared := saved.preparation):
         raise InputError(
-            f"{folder} was not trained on rows under `data`, so there is nothing to apply it to"
+            f"{folder} was not trained on rows under `data`, so there is nothing to apply it to. "
+            "Its models are in the folder, a torch model's under state_dicts."
         )
     if not np.isfinite(model["x"]).all():
         raise InputError(f"{row.label} diverged in trial 0. Choose another --model.")

@@ -1,5 +1,6 @@
 """The examples of each role, from a user's Datasets or DataLoaders."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,11 @@ def user_examples(
         if federation.M not in (0, len(given)):
             raise DataError(f"is {federation.M}, but there are {len(given)} Datasets", "M")
         federation.M = len(given)
-    pairs = [_sources(keys, client, federation.M, federation.stream) for client in federation.ids]
+    size = federation.batches.size if federation.batches else None
+    pairs = [
+        _sources(keys, client, federation.M, federation.stream, size or 1)
+        for client in federation.ids
+    ]
     roles = {"training": [training for training, _ in pairs]}
     if any(test is not None for _, test in pairs):
         roles["test"] = [test or Source([]) for _, test in pairs]
@@ -37,7 +42,6 @@ def user_examples(
             for client, own in zip(federation.ids, roles["training"], strict=True)
         ]
         roles["training"], roles["validation"] = map(list, zip(*parts, strict=True))
-    size = federation.batches.size if federation.batches else None
     examples = {
         role: _datasets(keys, own, module, like, size).in_memory() for role, own in roles.items()
     }
@@ -53,7 +57,7 @@ def user_examples(
 
 def first_batch(keys: Torch, M: int, stream: str, module: nn.Module, like: Tensor) -> Batch:
     """Return a batch of the first client's first item."""
-    training = _sources(keys, 0, M, stream)[0]
+    training = _sources(keys, 0, M, stream, 1)[0]
     return _datasets(keys, [training], module, like, 1).take(np.zeros(1, int))
 
 
@@ -72,7 +76,24 @@ def _datasets(
     return Datasets([source.dataset for source in sources], collators, size)
 
 
-def _sources(keys: Torch, client: int, M: int, stream: str) -> tuple[Source, Source | None]:
+def _called(function: Any, client: int, M: int, batch_size: int) -> Any:
+    """Call a user's function. That of Flower's quickstart requires a `batch_size` too."""
+    signature = inspect.signature(function)
+    for more in ({}, {"batch_size": batch_size}):
+        try:
+            signature.bind(client, M, **more)
+        except TypeError:
+            continue
+        return function(client, M, **more)
+    raise DataError(
+        f"is called with (client, M) and any batch_size, but takes {signature}. Give the other arguments defaults.",
+        "objective.datasets",
+    )
+
+
+def _sources(
+    keys: Torch, client: int, M: int, stream: str, batch_size: int
+) -> tuple[Source, Source | None]:
     """Return the items that a client trains on, and those that it tests on, if it has any."""
     given: Any = isolation.load(str(keys.datasets))
     if not (isinstance(given, list | tuple) or callable(given)):
@@ -81,7 +102,7 @@ def _sources(keys: Torch, client: int, M: int, stream: str) -> tuple[Source, Sou
             "objective.datasets",
         )
     with seeded(stream, f"dataset {client}"), blaming(client, "making its Dataset"):
-        made = given(client, M) if callable(given) else given[client]
+        made = _called(given, client, M, batch_size) if callable(given) else given[client]
         pair = made if isinstance(made, tuple) and len(made) == 2 else (made, None)
         training, test = source_of(pair[0]), None if pair[1] is None else source_of(pair[1])
     own = [source.dataset for source in (training, test) if source]

@@ -8,8 +8,9 @@ from itertools import cycle, islice
 
 import numpy as np
 import pytest
-from support import ROOT, command
+from support import ROOT, command, run
 
+import fedbatch
 from fedbatch.runtimes.flower.sandbox import Sandbox
 
 EXAMPLE = ROOT / "examples/torch_app"
@@ -96,6 +97,28 @@ def test_after_it_reaches_the_numbers_of_batched_fl_and_reports_its_evaluation(o
             parameter.data -= 1.0 * parameter.grad / 4
 
     assert_same(found, plain_loop(train))
+
+
+def test_a_load_data_that_requires_a_batch_size_gets_the_scenarios():
+    pytest.importorskip("torch")
+    task, sizes = runpy.run_path(str(EXAMPLE / "before/task.py")), []
+
+    def load_data(partition_id, num_partitions, batch_size):
+        sizes.append(batch_size)
+        return task["load_data"](partition_id, num_partitions, batch_size)
+
+    keys = {
+        "M": 2,
+        "H": 1,
+        "K": 1,
+        "batch_size": 7,
+        "strategies": [{"kind": "fedavg", "step": 0.1}],
+    }
+    objective = {"kind": "torch", "model": task["Net"], "datasets": load_data}
+    run(keys, objective=objective)
+    assert sizes[-2:] == [7, 7]
+    with pytest.raises(fedbatch.InputError, match="Give the other arguments defaults"):
+        run(keys, objective=objective | {"datasets": lambda client, M, name: None})
 
 
 def test_its_scenario_runs_the_apps_own_model_and_data():
