@@ -1,6 +1,7 @@
 """An algorithm's server, for nodes that come and go and tell their sizes only as they reply."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -18,6 +19,9 @@ from strategies.algorithm import UPDATE
 from strategies.federation.server import Asked, Server
 from strategies.schedulers import Attendance
 
+_MOST_MISSES = 10
+"""A node that fails so many turns in a row counts as gone, or its last variate would bias all later rounds."""
+
 
 class OpenFederation:
     """Call `ask` and `update` in turn. The connected nodes are the clients, in the order of their ids.
@@ -32,6 +36,7 @@ class OpenFederation:
     def __init__(self, server: Server, x: Floats) -> None:
         self.server, self.state, self.nodes = server, server.begin(x), list[int]()
         self.sizes, self.last_counted = dict[int, float](), dict[int, int]()
+        self._misses = Counter[int]()
         first = self.state.clients.rows
         self._first_copied = {name: first[name] for name in server.algorithm.totals}
         self._first_kept = self.state.kept.rows
@@ -63,6 +68,7 @@ class OpenFederation:
         Those that began `anew` had no state, or had lost it. It returns the weight that each node got.
         """
         asked, turns, algorithm = self._asked, self._answering(sizes), self.server.algorithm
+        anew = anew + self._newly_gone(sizes)
         if anew or not sizes.items() <= self.sizes.items():
             self.sizes |= sizes
             self._regroup(self.nodes, anew)
@@ -88,6 +94,12 @@ class OpenFederation:
     def shares(self) -> Floats:
         """Each connected node's weight in the objective."""
         return self._shares(self.nodes)
+
+    def _newly_gone(self, answered: Collection[int]) -> list[int]:
+        invited = [self.nodes[client] for client in self._asked.request.turns.clients]
+        for node in invited:
+            self._misses[node] = 0 if node in answered else self._misses[node] + 1
+        return [node for node in invited if self._misses[node] == _MOST_MISSES]
 
     def _answering(self, sizes: dict[int, float]) -> Turns:
         """Return these nodes' turns. Their weights follow their true sizes, and make up for the absent."""

@@ -155,6 +155,10 @@ class TestMethodsWithStateReachTheOptimum:
         lossy = failing(lambda client, round: round % 5 == client and round < 30, after_work=True)
         self.reaches(method, quadratic_nodes(*random_quadratics(), SIZES, lossy))
 
+    def test_of_the_others_when_a_node_stays_and_always_fails(self, method):
+        broken = failing(lambda client, round: client == 3 and round > 1)
+        self.reaches(method, quadratic_nodes(*random_quadratics(), SIZES, broken), slice(3))
+
     def test_when_nodes_join_restart_and_leave(self, method):
         grid = quadratic_nodes(*random_quadratics(), SIZES)
         del grid.connected[FIRST_ID + 1]
