@@ -60,8 +60,14 @@ def sizes_in(contents: list[RecordDict], key: str) -> list[float]:
     size can equal that count by chance, so it takes all of them to tell.
     """
     rows = [content.config_records[FOLLOWED_KEY].get(ROWS_KEY) for content in contents]
+    sizes = [cast(float, _metrics_in(content)[key]) for content in contents]
     if not all(isinstance(each, int) for each in rows):
-        return [cast(float, _metrics_in(content)[key]) for content in contents]
+        return sizes
+    if set(sizes) == {1} and (len(set(rows)) > 1 or 0 in rows):
+        raise RuntimeError(
+            f'every node\'s "{key}" is 1, which may count the one batch of a round, or ask for equal weights. '
+            'Give its number of examples there, or give the strategy weights="uniform".'
+        )
     if 0 in rows:
         raise RuntimeError(
             f'the nodes\' "{key}" counts the batches or rows of one round, and their loaders have no length. '

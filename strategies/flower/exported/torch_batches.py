@@ -9,7 +9,7 @@ from torch import nn
 
 from strategies.flower.exported.instruction import ROWS_KEY, CannotFollow
 from strategies.flower.exported.node import NodeTurn
-from strategies.flower.exported.torch_loaders import next_batches, rows_in
+from strategies.flower.exported.torch_loaders import batches_in, next_batches, rows_in
 from strategies.flower.exported.torch_steps import Steps
 
 
@@ -74,8 +74,12 @@ class Batches:
         for metrics in reply.metric_records.values():
             if self._counts_the_round(size := metrics.get(key)):
                 rows = self._turn.followed[ROWS_KEY] = rows_in(self._loader, self._gave_dataset)
-                # What it took for the dataset's length was the stand-in's.
-                if self._gave_dataset and size == self._rows_of_pass and rows:
+                # What it took for the dataset's length was the stand-in's, unless it counted batches.
+                if (
+                    self._gave_dataset
+                    and rows
+                    and size == self._rows_of_pass != batches_in(self._loader)
+                ):
                     metrics[key] = rows
 
     @property
@@ -83,16 +87,9 @@ class Batches:
         return sum(self._rows[-len(self) :])
 
     def _counts_the_round(self, size: Any) -> bool:
-        # A size of 1 more likely stands for equal weights.
-        batches = [count for count in (self._H, len(self)) if count > 1]
         batch_size = getattr(self._loader, "batch_size", None) or max(self._rows)
-        return size in (
-            *batches,
-            sum(self._rows),
-            self._rows_of_pass,
-            self._H * batch_size,
-            len(self) * batch_size,
-        )
+        of_pass = len(self), self._rows_of_pass, len(self) * batch_size
+        return size in (*of_pass, *(self._epochs * count for count in of_pass), sum(self._rows))
 
     def _shortfall(self) -> str:
         given, taken = len(self._rows), self._steps.taken if self._steps else 0

@@ -192,6 +192,11 @@ def a_batch_at_a_time(net, loader):
         {"loop": with_closure},
         {"loop": a_batch_at_a_time},
         {"loader": lambda client: list(loader_of(client))},
+        {
+            "loop": lambda net, loader: usual_loop(net, loader, 2),
+            "epochs": 2,
+            "size": lambda batches: 2 * len(batches.dataset),
+        },
         {"size": lambda batches: len(batches.dataset)},
         {"size": lambda batches: len(batches) * batches.batch_size},
         {"loop": lambda net, loader: usual_loop(net, loader, optimizer=Nested(net.parameters()))},
@@ -203,6 +208,7 @@ def a_batch_at_a_time(net, loader):
         "closure",
         "next",
         "no DataLoader",
+        "rows of two epochs",
         "rows",
         "batches",
         "nested",
@@ -306,7 +312,17 @@ def test_a_node_keeps_the_weight_of_all_its_rows_however_the_app_counts_them(siz
 
 def test_other_weights_stay_as_given_and_a_rounds_count_needs_a_loader_with_a_length():
     sizes, streamed = (64, 192), lambda rows: DataLoader(Stream(rows), 32)
-    assert weighted_mean(sizes, 1, lambda *_: 1) == pytest.approx([0.5] * 3)
+    assert weighted_mean(sizes, 2, lambda *_: 1) == pytest.approx([0.5] * 3)
+    with pytest.raises(
+        RuntimeError, match="may count the one batch of a round, or ask for equal weights"
+    ):
+        weighted_mean(sizes, 1, lambda loader, *_: len(loader))
+    in_batches = weighted_mean(
+        (4096, 4000), 4, lambda loader, _, rows: 0 * len(loader.dataset) + rows // 32
+    )
+    assert in_batches == pytest.approx(
+        [4000 / 8096] * 3
+    )  # though the first node's 128 is the round's rows
     assert weighted_mean(sizes, 2, lambda _, seen, rows: rows // 32) == pytest.approx([0.75] * 3)
     assert weighted_mean(sizes, 2, lambda _, seen, rows: rows, streamed) == pytest.approx(
         [0.75] * 3
