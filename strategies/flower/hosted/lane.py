@@ -108,6 +108,8 @@ def _run(
             strategy.fraction_evaluate = 0.0  # no one would answer
         aggregate = strategy.train_metrics_aggr_fn
         strategy.train_metrics_aggr_fn = lambda *given: StrictMetrics(dict(aggregate(*given)))
+    # A user's own rule may reject every update of a step that tuning tries, and is right to.
+    aggregated = _note_aggregates(strategy) if is_stock(type(strategy).aggregate_train) else []
     result = strategy.start(
         grid=grid,
         initial_arrays=start,
@@ -117,13 +119,33 @@ def _run(
     )
     if not isinstance(getattr(result, "arrays", None), ArrayRecord):
         raise UnmetNeed("returns no Result from its `start`.")
+    if aggregated and not any(aggregated) and not result.arrays:
+        raise _NeverAggregates("returns no model from aggregate_train in any round.")
     return result.arrays or grid.model
+
+
+def _note_aggregates(strategy: Any) -> list[bool]:
+    """Return a list that will say, for each round with replies, whether the strategy made a model of them."""
+    aggregate, made = strategy.aggregate_train, []
+
+    def noting(server_round: int, replies: Any) -> Any:
+        result = aggregate(server_round, replies)
+        if replies:
+            made.append(result[0] is not None)
+        return result
+
+    strategy.aggregate_train = noting
+    return made
+
+
+class _NeverAggregates(UnmetNeed):
+    """Flower's strategies say why in a warning, as Bulyan does with too few nodes."""
 
 
 @contextmanager
 def hosting(name: str) -> Iterator[None]:
     """Make this process fit for running strategies, and turn their errors into one message."""
-    log = logging.getLogger("flwr")
+    log, warnings = logging.getLogger("flwr"), list[logging.LogRecord]()
     # This is private to Flower, but no Message can be made without it.
     for attribute in ("task_id", "run_id", "node_id"):
         try:
@@ -132,7 +154,9 @@ def hosting(name: str) -> Iterator[None]:
             setattr(TaskIdentity, attribute, 1)
     with (
         global_generators.held(),
-        mock.patch.object(log, "disabled", True),  # a dozen lines for each round of each trial
+        # Flower logs a dozen lines for each round of each trial.
+        mock.patch.object(log, "isEnabledFor", lambda level: level >= logging.WARNING),
+        mock.patch.object(log, "handle", warnings.append),
         mock.patch.object(gc, "collect", lambda *_: 0),  # QFedAvg has it called for each reply
         # A generator that is made without a seed takes one from here.
         mock.patch.object(np.random.bit_generator, "randbits", random.getrandbits, create=True),
@@ -140,4 +164,7 @@ def hosting(name: str) -> Iterator[None]:
         try:
             yield
         except UnmetNeed as need:
-            raise DataError(f"{name} {need}") from need.__cause__
+            why = warnings[-1:] if isinstance(need, _NeverAggregates) else []
+            raise DataError(
+                " ".join([name, str(need), *(each.getMessage() for each in why)])
+            ) from need.__cause__

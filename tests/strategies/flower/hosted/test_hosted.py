@@ -378,6 +378,7 @@ class Twice(stock.FedAvg):
             | {"options": {"strategy": "QFedAvg", "noise_multiplier": 0, "num_sampled_clients": 7}},
             "QFedAvg needs arguments",
         ),
+        (flower("Bulyan", num_malicious_nodes=2), "returns no model .* 11"),
         (flower(Twice), "more than once in a round"),
         (flower(Counting), "keep all that changes in `self`"),
     ],
