@@ -50,7 +50,10 @@ def server_app_lines(row: Row, planned: PlannedCell) -> ServerAppLines:
             [_SAME_METHOD, _FOLLOWS],
         )
     else:
-        code, notes = _of_flower(algorithm, row), [_own_training(row, spec)]
+        code, notes = (
+            _of_flower(algorithm, row),
+            [_own_training(row, spec), *_flowers_weights(planned)],
+        )
         notes += [_BUFFERS_APART] * (has_buffers and algorithm.strategy not in ONLY_AVERAGING)
     imports = "".join(map(_import_of, dict.fromkeys(references([spec.kind, spec.given]))))
     return ServerAppLines(
@@ -117,11 +120,23 @@ def _own_training(row: Row, spec: RunSpec) -> str:
     keys = _of_clients(spec)
     if spec.schedule.kind != "constant":
         keys["schedule"] = spec.schedule.kind
-    how = "".join(f", {name}={_literal(value)}" for name, value in keys.items())
+    how = " and ".join(f"{name} {_literal(value)}" for name, value in keys.items())
+    steps = f"local steps with {how}" if keys else "steps of plain SGD"
     return (
-        f"The ClientApp must itself take {row.H:,} {'local steps' if keys else 'steps of plain SGD'} in a round, "
-        f'with the config\'s "lr" and any "proximal-mu"{how}.'
+        f"Under this strategy, fedbatch.follow changes nothing, so the ClientApp must itself take {row.H:,} {steps} "
+        'in a round. It must act on the config\'s "lr", and on any "proximal-mu".'
     )
+
+
+def _flowers_weights(planned: PlannedCell) -> Iterator[str]:
+    """Yield how Flower would weigh unequal nodes otherwise than the scenario did."""
+    spec, rows = planned.cell.spec, planned.info.description.rows
+    if rows.min() == rows.max():
+        return
+    if spec.weights == "uniform":
+        yield 'The clients counted alike, so every node must report the same "num-examples".'
+    elif spec.participants < len(rows) and not spec.sampler.present_stand_for_all:
+        yield "The scenario drew clients without a bias. Flower draws them evenly, which favours small ones."
 
 
 def _import_of(reference: str) -> str:

@@ -111,6 +111,18 @@ def test_for_a_model_with_buffers_a_stock_server_optimizer_becomes_ours_which_ne
     )
 
 
+@pytest.mark.parametrize(
+    ("keys", "note"),
+    [({"weights": "uniform"}, "report the same"), ({"participation": 0.5}, "favours small ones")],
+)
+def test_the_notes_say_where_flower_would_weigh_nodes_otherwise(keys, note):
+    data = {"name": "breast_cancer", "split": {"kind": "dirichlet", "alpha": 0.5}}
+    scenario = {"M": 4, "H": 1, "K": 2, "trials": 1, "objective": "logistic", "data": data}
+    scenario["strategies"] = [{"kind": "flower", "strategy": "FedAvg", "step": 0.1}]
+    assert note in str(lines_of(run(scenario | keys))["notes"])
+    assert note not in str(lines_of(run(scenario))["notes"])
+
+
 def test_the_lines_import_a_users_own_class(monkeypatch):
     Path("own_rule.py").write_text("import fedbatch\nclass Own(fedbatch.Algorithm):\n    pass\n")
     monkeypatch.syspath_prepend(Path.cwd())
