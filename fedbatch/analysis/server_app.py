@@ -32,32 +32,40 @@ _BUFFERS_APART = (
 
 def server_app_lines(row: Row, planned: PlannedCell) -> ServerAppLines:
     spec, algorithm = planned.cell.spec, planned.cell.spec.algorithm()
-    buffers = planned.info.description.buffers
-    has_buffers = buffers is not None and bool(buffers.size)
-    if not isinstance(algorithm, Flower):
-        if reason := why_not_exported(algorithm):
-            return ServerAppLines(
-                label=row.label, code="", notes=[f"It cannot run in a ServerApp: {reason}."]
-            )
-        is_named = not is_plugin(spec.kind) and algorithm.name in NAMED_STRATEGIES
-        code, notes = (
-            _of_ours(algorithm.name if is_named else None, spec.options, row, spec),
-            [_FOLLOWS],
-        )
-    elif has_buffers and algorithm.strategy in SERVER_OPTIMIZERS:
-        code, notes = (
-            _of_ours("FedAvg", _in_our_keys(algorithm, row, spec), row, spec),
-            [_SAME_METHOD, _FOLLOWS],
+    if isinstance(algorithm, Flower):
+        lines = _of_hosted(algorithm, row, planned)
+    elif reason := why_not_exported(algorithm):
+        return ServerAppLines(
+            label=row.label, code="", notes=[f"It cannot run in a ServerApp: {reason}."]
         )
     else:
-        code, notes = (
-            _of_flower(algorithm, row),
-            [_own_training(row, spec), *_flowers_weights(planned)],
-        )
-        notes += [_BUFFERS_APART] * (has_buffers and algorithm.strategy not in ONLY_AVERAGING)
+        is_named = not is_plugin(spec.kind) and algorithm.name in NAMED_STRATEGIES
+        code = _of_ours(algorithm.name if is_named else None, spec.options, row, spec)
+        lines = ServerAppLines(label=row.label, code=code, notes=[_FOLLOWS])
     imports = "".join(map(_import_of, dict.fromkeys(references([spec.kind, spec.given]))))
+    return lines.replace(
+        code=imports + lines.code, notes=[*lines.notes, *_conditions(row, planned)]
+    )
+
+
+def _of_hosted(algorithm: Flower, row: Row, planned: PlannedCell) -> ServerAppLines:
+    """Return Flower's own lines, and those of our class where we have the same method."""
+    spec, buffers, ours = planned.cell.spec, planned.info.description.buffers, ""
+    steps_buffers = (
+        buffers is not None and buffers.size and algorithm.strategy not in ONLY_AVERAGING
+    )
+    if algorithm.strategy in SERVER_OPTIMIZERS:
+        name = "FedProx" if algorithm.strategy == "FedProx" else "FedAvg"
+        ours = _of_ours(name, _in_our_keys(algorithm, row, spec), row, spec)
+        if steps_buffers:
+            return ServerAppLines(label=row.label, code=ours, notes=[_SAME_METHOD, _FOLLOWS])
+    notes = [
+        _own_training(row, spec),
+        *_flowers_weights(planned),
+        *[_BUFFERS_APART] * bool(steps_buffers),
+    ]
     return ServerAppLines(
-        label=row.label, code=imports + code, notes=[*notes, *_conditions(row, planned)]
+        label=row.label, code=_of_flower(algorithm, row), notes=notes, in_our_class=ours
     )
 
 
@@ -78,8 +86,10 @@ def _of_ours(name: str | None, options: dict[str, Any], row: Row, spec: RunSpec)
 
 
 def _in_our_keys(algorithm: Flower, row: Row, spec: RunSpec) -> dict[str, Any]:
-    """Return the keys under which our FedAvg is this strategy."""
-    keys = _of_clients(spec) | {"server_optimizer": SERVER_OPTIMIZERS[algorithm.strategy]}
+    """Return the keys under which our FedAvg or FedProx is this strategy."""
+    keys = _of_clients(spec)
+    if (optimizer := SERVER_OPTIMIZERS[algorithm.strategy]) != "sgd":
+        keys["server_optimizer"] = optimizer
     for name, ours in OUR_KEYS.items():
         if OPTIONS + name in algorithm.option_keys and ours != "step":
             keys[ours] = algorithm.key_values[OPTIONS + name]

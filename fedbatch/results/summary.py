@@ -380,6 +380,8 @@ class ServerAppLines(Record):
     label: str
     code: str
     notes: list[str]
+    in_our_class: str = ""
+    """The code for our class of the same method, beside that for one of Flower's strategies."""
 
 
 class Verdict(Record):

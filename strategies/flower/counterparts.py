@@ -13,12 +13,14 @@ OUR_KEYS = {
 """Our key for each argument of Flower's strategies."""
 
 SERVER_OPTIMIZERS = {
+    "FedAvg": "sgd",
+    "FedProx": "sgd",
     "FedAvgM": "momentum",
     "FedAdagrad": "adagrad",
     "FedAdam": "adam",
     "FedYogi": "yogi",
 }
-"""Flower's strategies that are FedAvg with one of our server optimizers."""
+"""Flower's strategies that we have too, each with its server optimizer."""
 
 ONLY_AVERAGING = ("Bulyan", "FedAvg", "FedMedian", "FedProx", "FedTrimmedAvg", "Krum", "MultiKrum")
 """Flower's strategies whose model is some average of the nodes', and so is sound for buffers."""

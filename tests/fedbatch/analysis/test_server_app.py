@@ -123,6 +123,19 @@ def test_the_notes_say_where_flower_would_weigh_nodes_otherwise(keys, note):
     assert note not in str(lines_of(run(scenario))["notes"])
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("FedAvg", {}), ("FedProx", {"proximal_mu": 2}), ("FedYogi", {"beta_1": 0.5})],
+)
+def test_our_class_of_a_stock_method_is_offered_too_and_sets_its_local_steps(name, options):
+    grid = quadratic_nodes(*random_quadratics())
+    method = {"kind": "flower", "strategy": name, "options": options, "step": 0.1}
+    results = run(EXACT, out="out", strategies=[method | {"momentum": 0.5, "schedule": "linear"}])
+    code = lines_of(results)["in_our_class"]
+    np.testing.assert_allclose(started(code, grid), results.models[0]["x"], 1e-9)
+    assert code in html.unescape(Path("out/report.html").read_text())
+
+
 def test_the_lines_import_a_users_own_class(monkeypatch):
     Path("own_rule.py").write_text("import fedbatch\nclass Own(fedbatch.Algorithm):\n    pass\n")
     monkeypatch.syspath_prepend(Path.cwd())
