@@ -44,7 +44,9 @@ def server_app_lines(row: Row, planned: PlannedCell) -> ServerAppLines:
         lines = ServerAppLines(label=row.label, code=code, notes=[_FOLLOWS])
     imports = "".join(map(_import_of, dict.fromkeys(references([spec.kind, spec.given]))))
     return lines.replace(
-        code=imports + lines.code, notes=[*lines.notes, *_conditions(row, planned)]
+        code=imports + lines.code,
+        in_our_class=lines.in_our_class and imports + lines.in_our_class,
+        notes=[*lines.notes, *_conditions(row, planned)],
     )
 
 
@@ -120,10 +122,9 @@ def _of_flower(algorithm: Flower, row: Row) -> str:
 
 
 def _of_clients(spec: RunSpec) -> dict[str, Any]:
-    """Return the keys of a Flower strategy's clients that do something."""
-    return {
-        name: v for name, v in spec.options.items() if v and name not in ("strategy", "options")
-    }
+    """Return the keys of a Flower strategy's clients, but for a momentum of 0."""
+    keys = {name: v for name, v in spec.options.items() if name not in ("strategy", "options")}
+    return {name: v for name, v in keys.items() if v or name != "momentum"}
 
 
 def _own_training(row: Row, spec: RunSpec) -> str:
@@ -166,7 +167,7 @@ def _with_nodes(given: dict[str, Any], row: Row) -> dict[str, Any]:
         keys["min_train_nodes"] = 1
     if row.M == 1:
         keys["min_evaluate_nodes"] = 1
-    keys = given | keys | given
+    keys = given | {name: value for name, value in keys.items() if name not in given}
     if row.participants < row.M:
         share = row.participants / row.M
         if int(row.M * share) < row.participants:  # Flower rounds down

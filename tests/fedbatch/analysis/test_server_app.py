@@ -127,10 +127,13 @@ def test_the_notes_say_where_flower_would_weigh_nodes_otherwise(keys, note):
     ("name", "options"),
     [("FedAvg", {}), ("FedProx", {"proximal_mu": 2}), ("FedYogi", {"beta_1": 0.5})],
 )
-def test_our_class_of_a_stock_method_is_offered_too_and_sets_its_local_steps(name, options):
+@pytest.mark.parametrize(
+    "local", [{"momentum": 0.5}, {"client_optimizer": "adamw", "client_beta1": 0}]
+)
+def test_our_class_of_a_stock_method_is_offered_too_and_sets_its_local_steps(name, options, local):
     grid = quadratic_nodes(*random_quadratics())
     method = {"kind": "flower", "strategy": name, "options": options, "step": 0.1}
-    results = run(EXACT, out="out", strategies=[method | {"momentum": 0.5, "schedule": "linear"}])
+    results = run(EXACT, out="out", strategies=[method | local | {"schedule": "linear"}])
     code = lines_of(results)["in_our_class"]
     np.testing.assert_allclose(started(code, grid), results.models[0]["x"], 1e-9)
     assert code in html.unescape(Path("out/report.html").read_text())
