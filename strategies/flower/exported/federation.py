@@ -82,18 +82,15 @@ class OpenFederation:
         else:
             buffers = turns.weights @ models[:, is_buffer] / turns.weights.sum()
         request = replace(asked.request, turns=turns, state=self.state.clients.of(turns))
-        round = replace(asked.round, weights=self.shares, totals=self.state.clients.totals)
+        round = replace(
+            asked.round, weights=self._shares(self.nodes), totals=self.state.clients.totals
+        )
         reply = Update(messages={UPDATE: messages}, state=_remembered(request, messages))
         self.server.update(self.state, Asked(round, request, Attendance(turns, turns)), reply)
         self.state.arrays["x"] = x = self.state.arrays["x"].copy()
         x[0, is_buffer] = buffers
         self.last_counted |= dict.fromkeys(sizes, round.index)
         return turns.weights
-
-    @property
-    def shares(self) -> Floats:
-        """Each connected node's weight in the objective."""
-        return self._shares(self.nodes)
 
     def _newly_gone(self, answered: Collection[int]) -> list[int]:
         invited = [self.nodes[client] for client in self._asked.request.turns.clients]

@@ -38,8 +38,9 @@ from strategies.flower.exported.replies import (
 )
 from strategies.flower.exported.wrappers import (
     VARIATES_ESCAPE,
+    calling_wrapper,
+    require_covered,
     sends_more_than_model,
-    warn_of_sensitivity,
 )
 from strategies.flower.layout import Layout
 from strategies.samplers.sampling import Proportional
@@ -129,8 +130,6 @@ class FlowerStrategy(stock.FedAvg):
         _log.info("configure_train: Sampled %s nodes (out of %s)", len(self._requests), len(nodes))
         records: dict[str, Any] = {self.arrayrecord_key: arrays}
         if sends_more_than_model(self._algorithm):
-            if "clipping_norm" in config:  # from a wrapper that has the nodes clip
-                raise RuntimeError(f"{self._algorithm.name} {VARIATES_ESCAPE}")
             # Even an empty record is sent, since it makes Flower's mods refuse.
             dtype = np.float64 if "float64" in self._layout.types.values() else np.float32
             shared = {name: Array(v.astype(dtype)) for name, v in asked.request.shared.items()}
@@ -153,11 +152,7 @@ class FlowerStrategy(stock.FedAvg):
         is_robust = self._algorithm.aggregator.is_robust
         by_node = accepted(replies, self._requests, self, layout, is_robust)
         contents = list(by_node.values())
-        sizes = (
-            [1.0] * len(contents)
-            if is_robust or self.weights == "uniform"
-            else sizes_in(contents, key)
-        )
+        sizes = [1.0] * len(contents) if self._counts_alike else sizes_in(contents, key)
         if not any(sizes):
             if len(sizes) < max(len(federation.nodes), 1):
                 return None, None
@@ -209,7 +204,14 @@ class FlowerStrategy(stock.FedAvg):
             raise ValueError(
                 "a schedule or a warm-up needs num_rounds, where a wrapper starts the strategy"
             )
-        self._layout, self._is_wrapped = Layout.of(arrays), False
+        if wrapper := calling_wrapper():
+            require_covered(algorithm, wrapper)
+        # A wrapper's noise would not hide a node that counts for more than the others.
+        is_private = bool(wrapper and wrapper.noise_multiplier)
+        self._counts_alike = (
+            self.weights == "uniform" or is_private or algorithm.aggregator.is_robust
+        )
+        self._layout = Layout.of(arrays)
         if self._layout.evident_buffers == set(arrays):
             raise ValueError("the model has no array of floats to train")
         first = Round(
@@ -235,9 +237,6 @@ class FlowerStrategy(stock.FedAvg):
             return
         if sends_more_than_model(self._algorithm):
             raise RuntimeError(f"{self._algorithm.name} {VARIATES_ESCAPE}")
-        if self._federation.nodes and not self._is_wrapped:
-            self._is_wrapped = True
-            warn_of_sensitivity(self._algorithm, self._federation.shares)
         state.arrays["x"] = sent
 
     def _requests_of(self, asked: Asked) -> dict[int, dict[str, Any]]:

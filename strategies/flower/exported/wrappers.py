@@ -1,12 +1,16 @@
 """Where a wrapper's or a mod's noise would not cover what an algorithm does."""
 
-import logging
+import inspect
+import traceback
+from typing import Any
 
-import numpy as np
+from flwr.serverapp import strategy as stock
 
-from clients.support.arrays import Floats
 from strategies.algorithm import Algorithm
 
+_PRIVACY_WRAPPERS = tuple(
+    getattr(stock, name) for name in stock.__all__ if name.startswith("DifferentialPrivacy")
+)
 VARIATES_ESCAPE = (
     "cannot run under a wrapper or a mod that changes the model, as those for privacy do. Its variates come "
     "of the nodes' own models, and would get around the noise. Use Batched FL or FedAvg."
@@ -17,13 +21,31 @@ def sends_more_than_model(algorithm: Algorithm) -> bool:
     return algorithm.overrides("broadcast") or bool(algorithm.totals)
 
 
-def warn_of_sensitivity(algorithm: Algorithm, weights: Floats) -> None:
-    """Say so if one node can move the model further than Flower's DP wrappers size their noise for."""
+def calling_wrapper() -> Any:
+    """Return the one of Flower's DP wrappers that is calling the strategy, if any is.
+
+    Nothing else tells a strategy that it is wrapped before its first model is released.
+    """
+    callers = (
+        frame.f_locals.get("self") for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return next((caller for caller in callers if isinstance(caller, _PRIVACY_WRAPPERS)), None)
+
+
+def require_covered(algorithm: Algorithm, wrapper: Any) -> None:
+    """Refuse an algorithm in which one node can move the model further than the wrapper's noise assumes."""
+    if sends_more_than_model(algorithm):
+        raise RuntimeError(f"{algorithm.name} {VARIATES_ESCAPE}")
     is_mean = all(
         p.traits.plain and p.is_neutral for p in (algorithm.server, algorithm.aggregation)
     )
-    if not is_mean or np.ptp(weights) > 0.02 * weights.max():
-        logging.getLogger("flwr").warning(
-            "A wrapper changes the model. If it is for privacy, its noise is too little: it assumes a plain mean "
-            'of equal weights. Use BatchedFL, FedAvg or FedProx, with weights="uniform" and no robust rule.'
+    draws_weights = algorithm.sampler or (
+        algorithm.overrides("allot") and not algorithm.declares("deterministic")
+    )
+    reweighs = draws_weights or algorithm.overrides("server_update")
+    if wrapper.noise_multiplier and (reweighs or not is_mean):
+        raise RuntimeError(
+            f"{type(wrapper).__name__} sizes its noise for a plain mean of the nodes' models, and {algorithm.name} "
+            "with these keys is none, so the noise would be too little. Wrap BatchedFL, FedAvg or FedProx, "
+            "without a server optimizer, a robust rule or ef21."
         )

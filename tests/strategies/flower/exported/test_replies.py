@@ -146,6 +146,15 @@ def test_scaffolds_variates_never_get_around_a_wrappers_noise():
     )
     with pytest.raises(RuntimeError, match="Scaffold cannot run .* get around the noise"):
         trained(private, grid)
+    assert not grid.asked["train"]
+
+    class Noisy(FlowerStrategy):
+        def aggregate_train(self, server_round, replies):
+            arrays, metrics = super().aggregate_train(server_round, replies)
+            return ArrayRecord([arrays["0"].numpy() + 1]), metrics
+
+    with pytest.raises(RuntimeError, match="get around the noise"):
+        trained(Noisy("scaffold", step=STEP), grid)
     assert len(grid.asked["train"]) == 1
     on_nodes = stock.DifferentialPrivacyClientSideFixedClipping
     for kind in ("scaffold", "feddyn"):
@@ -157,21 +166,43 @@ def test_scaffolds_variates_never_get_around_a_wrappers_noise():
                 trained(server, helped(mod))
 
 
+@pytest.mark.parametrize("name", ["BatchedFL", "Minibatch", "FedAvg", "FedProx"])
+def test_under_a_wrappers_noise_no_node_moves_the_model_further_than_it_assumes(name):
+    def reached(pull):
+        b = np.outer([1, 1, 1, pull], [1, 0, 0])
+        np.random.seed(0)  # the same noise
+        private = stock.DifferentialPrivacyServerSideFixedClipping(
+            getattr(fedbatch, name)(step=STEP), 1, 0.5, 4
+        )
+        return trained(private, quadratic_nodes([np.eye(3)] * 4, b, [1, 1, 1, 100]), 1)
+
+    np.testing.assert_allclose(reached(1e3) - reached(-1e3), [2 * 0.5 / 4, 0, 0], atol=1e-12)
+
+
 @pytest.mark.parametrize(
-    ("strategy", "sizes", "is_covered"),
+    "method",
     [
-        (BatchedFL(step=STEP), [5] * 4, True),
-        (FedAvg(step=STEP, weights="uniform"), [1, 2, 3, 4], True),
-        (FedAvg(step=STEP), [1, 2, 3, 4], False),
-        (fedbatch.FedAdam(step=STEP), [5] * 4, False),
-        (FedAvg(step=STEP, aggregate="median"), [5] * 4, False),
+        *({"kind": kind} for kind in ("fedadam", "fedavgm", "accelerated", "fednova")),
+        {"kind": "fedavg", "server_step": 2},
+        {"kind": "fedavg", "aggregate": "median"},
+        {"kind": "fedavg", "compress": {"kind": "sign", "feedback": "ef21"}},
+        {"kind": "minibatch", "pooled": True},
     ],
+    ids=str,
 )
-def test_a_wrapper_whose_noise_assumes_another_method_gets_a_warning(
-    strategy, sizes, is_covered, caplog
-):
-    trained(stock.DifferentialPrivacyServerSideFixedClipping(strategy, 1, 1, 4), by_hand(sizes))
-    assert caplog.text.count("its noise is too little") == (not is_covered)
+def test_what_a_wrappers_noise_would_not_cover_is_refused_before_the_first_round(method):
+    grid = helped()
+    for wrapper in (
+        stock.DifferentialPrivacyServerSideFixedClipping(
+            FlowerStrategy(step=STEP, **method), 1, 1, 4
+        ),
+        stock.DifferentialPrivacyClientSideAdaptiveClipping(
+            FlowerStrategy(step=STEP, **method), 0.1, 4
+        ),
+    ):
+        with pytest.raises(RuntimeError, match="the noise would be too little"):
+            trained(wrapper, grid)
+    assert not grid.asked["train"]
 
 
 def ordinary(message, context):
