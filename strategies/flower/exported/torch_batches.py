@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from operator import length_hint
 from typing import Any, NoReturn
 
-from flwr.app import RecordDict
+from flwr.app import ConfigRecord, RecordDict
 from torch import nn
 
 from strategies.flower.exported.instruction import ROWS_KEY, CannotFollow
 from strategies.flower.exported.node import NodeTurn
-from strategies.flower.exported.torch_loaders import batches_in, next_batches, rows_in
+from strategies.flower.exported.torch_loaders import next_batches, rows_in
 from strategies.flower.exported.torch_steps import Steps
+
+_LAST_WEIGHT = "fedbatch last weight"
 
 
 class Batches:
@@ -78,9 +81,26 @@ class Batches:
                 if (
                     self._gave_dataset
                     and rows
-                    and size == self._rows_of_pass != batches_in(self._loader)
+                    and size == self._rows_of_pass != length_hint(self._loader)
                 ):
                     metrics[key] = rows
+            elif size is not None:
+                self._require_steady(key, size)
+
+    def _require_steady(self, key: str, size: Any) -> None:
+        """Refuse a weight that changes while the loader does not, as a count of the round's tokens would."""
+        assert self._turn.context
+        state, now = (
+            self._turn.context.state,
+            {"rows": rows_in(self._loader, whole_dataset=True), "size": size},
+        )
+        last = state.config_records.get(_LAST_WEIGHT, now)
+        if now["rows"] and last["rows"] == now["rows"] and last["size"] != size:
+            raise CannotFollow(
+                f'its "{key}" went from {last["size"]!r} to {size} on the same rows, so it counts one round\'s '
+                "work. Give the node's number of examples there, which is its weight."
+            )
+        state[_LAST_WEIGHT] = ConfigRecord(now)
 
     @property
     def _rows_of_pass(self) -> int:

@@ -41,14 +41,6 @@ def rows_in(loader: Any, whole_dataset: bool) -> int:
     return len(dataset) if isinstance(dataset, Sized) else 0
 
 
-def batches_in(loader: Any) -> int:
-    """Return the batches of one epoch, or 0 if that is unknown."""
-    try:
-        return len(loader)
-    except TypeError:
-        return 0
-
-
 def _picks_rows(loader: Any) -> bool:
     if not isinstance(loader, DataLoader) or isinstance(loader.dataset, IterableDataset):
         return False
