@@ -29,6 +29,10 @@ class Description:
     shapes: dict[str, list[int]] = field(default_factory=dict)
     """The shape of each of the model's named parameters, in the vector's order, if it has names."""
 
+    @property
+    def has_buffers(self) -> bool:
+        return self.buffers is not None and bool(self.buffers.size)
+
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
         names = "rows", "curvature", "held_out", "labels"

@@ -24,6 +24,10 @@ _SAME_METHOD = (
     "This is the same method as fedbatch has it. Flower's own class would step the model's buffers too, "
     "which the scenario did not, and can make BatchNorm's variances negative."
 )
+_SPOILS_BUFFERS = (
+    "In an app it would not be the method that was measured: it would change the model's buffers too, "
+    "which the scenario averaged. Use a model without them, as with GroupNorm."
+)
 _BUFFERS_APART = (
     "In the scenario, the model's buffers were averaged apart from the strategy. In an app it gets them too, "
     "so make sure that it only averages them."
@@ -52,19 +56,21 @@ def server_app_lines(row: Row, planned: PlannedCell) -> ServerAppLines:
 
 def _of_hosted(algorithm: Flower, row: Row, planned: PlannedCell) -> ServerAppLines:
     """Return Flower's own lines, and those of our class where we have the same method."""
-    spec, buffers, ours = planned.cell.spec, planned.info.description.buffers, ""
+    spec, ours = planned.cell.spec, ""
     steps_buffers = (
-        buffers is not None and buffers.size and algorithm.strategy not in ONLY_AVERAGING
+        planned.info.description.has_buffers and algorithm.strategy not in ONLY_AVERAGING
     )
     if algorithm.strategy in SERVER_OPTIMIZERS:
         name = "FedProx" if algorithm.strategy == "FedProx" else "FedAvg"
         ours = _of_ours(name, _in_our_keys(algorithm, row, spec), row, spec)
         if steps_buffers:
             return ServerAppLines(label=row.label, code=ours, notes=[_SAME_METHOD, _FOLLOWS])
+    if steps_buffers and not is_plugin(algorithm.strategy):
+        return ServerAppLines(label=row.label, code="", notes=[_SPOILS_BUFFERS])
     notes = [
         _own_training(row, spec),
         *_flowers_weights(planned),
-        *[_BUFFERS_APART] * bool(steps_buffers),
+        *[_BUFFERS_APART] * steps_buffers,
     ]
     return ServerAppLines(
         label=row.label, code=_of_flower(algorithm, row), notes=notes, in_our_class=ours

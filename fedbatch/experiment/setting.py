@@ -28,7 +28,7 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         K=spec.K,
         step=step,
         mu=info.reference.mu or spec.problem.objective.traits.ridge,
-        has_buffers=described.buffers is not None and bool(described.buffers.size),
+        has_buffers=described.has_buffers,
         equal_weights=spec.weights != "size" or float(np.ptp(rows)) <= max(1, 0.02 * rows.max()),
         equal_work=counts is None,
         participants=spec.participants,

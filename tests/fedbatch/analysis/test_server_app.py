@@ -101,11 +101,13 @@ def test_for_a_model_with_buffers_a_stock_server_optimizer_becomes_ours_which_ne
         {"server_momentum": 0.6} if name == "FedAvgM" else {"eta": 0.03, "tau": 0.01}
     )
     objective = {"kind": "torch", "model": f"{task}:Net", "datasets": f"{task}:load_data"}
-    results = run(
-        {"M": 4, "H": 3, "K": 5, "batch_size": 32, "objective": objective}, strategies=[method]
-    )
+    scenario = {"M": 4, "H": 3, "K": 5, "batch_size": 32, "objective": objective}
+    results = run(scenario, strategies=[method])
     code, grid = lines_of(results)["code"], quadratic_nodes(*random_quadratics())
     assert "fedbatch.FedAvg(" in code
+    if name == "FedAdam":  # one that has no class of ours gets no lines
+        other = run(scenario, strategies=[{"kind": "flower", "strategy": "QFedAvg", "step": 0.05}])
+        assert not lines_of(other)["code"] and "buffers" in lines_of(other)["notes"][0]
     np.testing.assert_allclose(
         started(code, grid), run(EXACT, strategies=[method]).models[0]["x"], 1e-9
     )
