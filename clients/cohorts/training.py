@@ -11,7 +11,7 @@ from clients.protocol.replies import Update
 from clients.protocol.requests import Train
 from clients.protocol.turns import Turns
 from clients.solvers.client import Client
-from clients.support.arrays import Arrays, read_only
+from clients.support.arrays import Arrays, Ints, read_only
 
 VALUES_A_CHUNK = 2**16
 """The most numbers in each array that a part gets, so that it stays in the cache."""
@@ -33,10 +33,10 @@ def train(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
                 totals[name] = np.zeros((len(request.x), values.shape[1]))
             own.add_weighted(totals[name], values)
 
-    drawn = np.zeros_like(turns.counts)
+    spent = np.zeros((2, len(turns)), np.int64)
     for rows, algorithm, state, client in chunks(cohort, request, values_a_chunk):
         message, changes = algorithm.take_turns(state, client)
-        own, drawn[rows] = turns.take(rows), client.spent().counts
+        own, spent[:, rows] = turns.take(rows), client.spent()
         add(update.records, own, client.records)
         if request.wanted.summed:
             add(update.sums, own, message)
@@ -48,12 +48,12 @@ def train(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
             if name not in update.state:
                 update.state[name] = np.empty_like(request.state[name])
             update.state[name][rows] = changes.get(name, state[name])
-    return _billed(update, replace(turns, counts=drawn), len(request.x))
+    return _billed(update, turns, spent, len(request.x))
 
 
-def _billed(update: Update, spent: Turns, lanes: int) -> Update:
-    update.samples = spent.totals(spent.counts, lanes)
-    update.most_samples = spent.largest_count(lanes)
+def _billed(update: Update, turns: Turns, spent: Ints, lanes: int) -> Update:
+    update.samples, update.gradients = (turns.totals(counts, lanes) for counts in spent)
+    update.most_samples = replace(turns, counts=spent[0]).largest_count(lanes)
     return update
 
 
@@ -103,5 +103,5 @@ def _fused(cohort: Gradients, request: Train) -> Update:
         turns = request.turns if rows is None else request.turns.take(rows)
         client = Client(cohort, request, turns, slice(None))
         update = Update(request.algorithm.take_turns({}, client)[0], records=client.records)
-        updates.append(_billed(update, client.spent(), len(request.x)))
+        updates.append(_billed(update, turns, client.spent(), len(request.x)))
     return updates[0] if len(updates) == 1 else Update.merge(updates or [Update()])

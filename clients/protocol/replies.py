@@ -68,6 +68,8 @@ class Update:
     """The samples that each lane's turns drew, as [lanes, 1] or as one number for all lanes."""
     most_samples: Any = 0.0
     """The most that one turn of each lane drew, likewise."""
+    gradients: Any = 0.0
+    """The gradients that each lane's turns took on those samples, likewise."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
@@ -75,6 +77,7 @@ class Update:
             **_merged(replies, _add, "sums", "records"),
             **_merged(replies, _join, "messages", "state"),
             samples=sum(reply.samples for reply in replies),
+            gradients=sum(reply.gradients for reply in replies),
             most_samples=reduce(np.maximum, (reply.most_samples for reply in replies)),
         )
 

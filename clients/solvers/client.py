@@ -10,7 +10,7 @@ from clients.protocol.calls import DescentCall, GradientCall, Gradients, Sums
 from clients.protocol.requests import Train
 from clients.protocol.turns import Turns
 from clients.support import streams
-from clients.support.arrays import Arrays, Floats, checked, read_only, rows_of
+from clients.support.arrays import Arrays, Floats, Ints, checked, read_only, rows_of
 from clients.support.errors import DataError
 from clients.support.parts import is_zero
 
@@ -27,7 +27,8 @@ class Client:
 
     def __init__(self, cohort: Gradients, request: Train, turns: Turns, lanes: Any) -> None:
         """`lanes` picks the request's lanes, and the `turns` number them anew."""
-        self._cohort, self._request, self._turns = cohort, request, turns
+        self._cohort, self._request, self._turns, self._lanes = cohort, request, turns, lanes
+        self._passes: list[Client] = []
         self._samples, self._step = request.samples.at(lanes), request.steps.base[lanes]
         self._trials = self._samples.trials
         if (redrawn := request.samples.client_trials) is not None:
@@ -65,7 +66,10 @@ class Client:
     def gradient(self, y: Floats) -> Floats:
         """Return the gradient at y, on the next of this round's H samples."""
         if self._used == self.H:
-            raise ValueError(f"a round has H = {self.H} samples, and each gradient uses one")
+            raise ValueError(
+                f"a round has H = {self.H} samples, and each gradient uses one. "
+                "`client.again()` goes through the same ones once more."
+            )
         return self._gradient(y, self._one_sample_each, 1)
 
     def mean_gradient(self, y: Floats) -> Floats:
@@ -78,6 +82,12 @@ class Client:
             else self._turns
         )
         return self._gradient(y, left, self.H - self._used)
+
+    def again(self) -> "Client":
+        """Return the same clients back at their first sample, with nothing added to their gradients."""
+        other = Client(self._cohort, self._request, self._turns, self._lanes)
+        self._passes.append(other)
+        return other
 
     def training_loss(self) -> Floats:
         """Return each lane's loss at the server's model on all of its client's rows, as [lanes, 1]."""
@@ -105,11 +115,10 @@ class Client:
         key = streams.stream_key(samples.stream, f"{self._drawer} {self._draws} {shared}")
         return streams.uniforms(key, self._trials, clients, samples.first, size)
 
-    def spent(self) -> Turns:
-        """Return the turns with the samples that they have drawn so far."""
-        if self._used == self.H:
-            return self._turns
-        return replace(self._turns, counts=np.minimum(self._turns.counts, self._used))
+    def spent(self) -> Ints:
+        """Return the samples that each turn has drawn so far and its gradients on them, as [2, turns]."""
+        each = np.minimum(self._turns.counts, [[own._used] for own in self._every_pass()])
+        return np.stack([each.max(axis=0), each.sum(axis=0)])
 
     def draw_for(self, part: str) -> None:
         """Give the next part a random stream of its own."""
@@ -160,6 +169,9 @@ class Client:
             weight = shares * request.steps.output_weights(request.wanted.output)
             records |= {"iterates": weight * self.x, "weight": weight}
         return records
+
+    def _every_pass(self) -> list["Client"]:
+        return [self, *(each for other in self._passes for each in other._every_pass())]
 
     def _gradient(self, y: Floats, turns: Turns, count: int) -> Floats:
         if np.shape(y) != self.x.shape:

@@ -59,6 +59,7 @@ def cell_row(
         **spent(planned, spec.K, costs)._asdict(),
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
+        gradients=whole(costs.gradients),
         discarded=whole(costs.discarded),
         privacy=algorithm.aggregator.privacy_keys,
         dim=planned.info.dim,

@@ -259,6 +259,7 @@ class Row(Record):
     seconds: Number
     bytes_up: Count | None = None
     bytes_down: Count | None = None
+    gradients: Count | None = None
     discarded: Count = 0
     privacy: Privacy | None = None
     dim: int

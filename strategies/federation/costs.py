@@ -14,11 +14,13 @@ class Costs:
     bytes_up: Any = 0.0
     bytes_down: Any = 0.0
     slowest_samples: Any = 0.0
-    """The samples of each round's slowest client, which the others wait for."""
+    """The gradients of each round's slowest client, which the others wait for."""
     link_bytes: Any = 0.0
     """The bytes on one client's link, both ways."""
     discarded: Any = 0.0
     """The number of messages that were not finite, and were taken for zero."""
+    gradients: Any = 0.0
+    """The gradients that were taken, which may be several on a sample."""
 
     def __iter__(self) -> Any:
         return iter(vars(self).values())

@@ -149,7 +149,9 @@ class Server:
         )
         samples, slowest = self.algorithm.round_scheduler.samples(attendance, reply, lanes)
         link = (served > 0) * float(down) + (heard > 0) * float(up)
-        return Costs(samples, heard * up, served * down, slowest, link, inbox.discarded)
+        a_sample = np.maximum(reply.gradients, 1) / np.maximum(reply.samples, 1)
+        gradients, slowest = np.rint(a_sample * samples), a_sample * slowest
+        return Costs(samples, heard * up, served * down, slowest, link, inbox.discarded, gradients)
 
 
 def _averaged_buffers(asked: Asked, reply: Update) -> Floats | None:
