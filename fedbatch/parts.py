@@ -1,5 +1,8 @@
 """The built-in parts, for a `fedbatch.Algorithm` of your own."""
 
+from clients.personal.ditto import Ditto
+from clients.personal.fine_tune import FineTune
+from clients.personal.layers import Layers
 from clients.solvers import AdamW, LocalSGD, MeanGradient
 from clients.uploads.clip import Clip
 from clients.uploads.feedback import Compressor
@@ -18,8 +21,11 @@ __all__ = [
     "CenteredClip",
     "Clip",
     "Compressor",
+    "Ditto",
+    "FineTune",
     "GeometricMedian",
     "Krum",
+    "Layers",
     "LocalSGD",
     "Mean",
     "MeanGradient",

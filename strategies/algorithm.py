@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BeforeValidator
 
+from clients.personal.base import OWN_BUFFERS, Personal, require_last_iterate
 from clients.protocol.replies import Description
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
@@ -30,7 +31,7 @@ UPDATE = "update"
 """The name of the message of a solver that sends a single array."""
 
 _CLIENT_HOOKS = ("client_update", "remember", "init_client")
-_HOOKS = (*_CLIENT_HOOKS, "server_update", "broadcast", "allot")
+_HOOKS = (*_CLIENT_HOOKS, "server_update", "broadcast", "allot", "client_model")
 
 
 _Uploads = Annotated[
@@ -48,6 +49,7 @@ class Algorithm(Part):
         uploads: The parts that change it in turn, before it is sent.
         aggregator: The part that combines the messages.
         server: The part that moves the model.
+        personal: The part that gives each client a model of its own.
 
     The keys of the algorithm and of its parts are its scenario keys.
 
@@ -65,6 +67,7 @@ class Algorithm(Part):
     uploads: _Uploads = internal(())
     aggregator: Aggregator = internal(Mean())
     server: ServerOptimizer = internal(SGD())
+    personal: Personal = internal(Personal())
     round_scheduler: Scheduler = internal(WaitForAll())
     warmup: float = key(
         0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False, minor=True
@@ -107,6 +110,10 @@ class Algorithm(Part):
         )
         return changes | {"x": checked(moved, x.shape, named(update))}
 
+    def client_model(self, x: Floats, state: Arrays, client: Client) -> Floats:
+        """Return the model that each client is scored with, given the server's."""
+        return self.personal.model(x, state, client)
+
     def first_server_state(self, x: Floats) -> Arrays:
         """Return the server's state before the first round: the model `x`, and that of each part."""
         if "x" in (own := first_state("", self.init, x)):
@@ -114,16 +121,43 @@ class Algorithm(Part):
         own |= first_state("aggregator.", self.aggregator.init, self.like_message(x))
         return {"x": x} | own | first_state("server.", self.server.init, x)
 
-    def first_client_state(self, x: Floats) -> Arrays:
+    def first_client_state(self, x: Floats, buffers: Floats | None = None) -> Arrays:
         """Return a client's state before its first turn: the algorithm's, and that of each part."""
         state = first_state("", self.init_client, x) | first_state("solver.", self.solver.init, x)
+        sent = self.like_message(self.personal.sent_part({"x": x})["x"])
         for position, upload in enumerate(self.all_uploads):
-            state |= first_state(f"uploads.{position}.", upload.init, self.like_message(x))
-        return state
+            state |= first_state(f"uploads.{position}.", upload.init, sent)
+        if (
+            self.has_own_models
+            and buffers is not None
+            and buffers[:, self.personal.kept_buffers].size
+        ):
+            state[OWN_BUFFERS] = buffers[:, self.personal.kept_buffers]
+        return state | first_state("personal.", self.personal.init, x)
 
     def client_state_size(self, dim: int) -> int:
         """Return how many numbers a client keeps between rounds."""
         return sum(v.size for v in self.first_client_state(np.zeros((1, dim))).values())
+
+    @property
+    def messages_have_memory(self) -> bool:
+        """Whether a client's message can depend on its earlier turns."""
+        plain = self.with_fields(personal=Personal())
+        return self.personal.changes_messages or bool(plain.client_state_size(1))
+
+    @cached_property
+    def has_own_models(self) -> bool:
+        return self.personal.gives_own_models or self.overrides("client_model")
+
+    @property
+    def trains_whole_model(self) -> bool:
+        """Whether the server's model is one that a new client could use."""
+        return not self.personal.changes_messages
+
+    def for_model(self, described: Description) -> Self:
+        """Return it ready for this model, whose layers a key may name."""
+        ready = self.personal.for_model(described)
+        return self if ready is self.personal else self.with_fields(personal=ready)
 
     def like_message(self, x: Floats) -> Floats:
         """Return x as wide as a whole message, which is what uploads and aggregators work on."""
@@ -132,23 +166,35 @@ class Algorithm(Part):
     def solve(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the solver, and return its message by name."""
         message, changes = call_part("solver.", self.solver.solve, x, state=state, context=client)
-        return _by_name(message, x, named(self.solver.solve)), changes
+        message = _by_name(message, x, named(self.solver.solve))
+        return self.personal.keep_back(message, client), changes
 
     def upload(self, message: Arrays, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run the uploads on the message, as one vector."""
         if not self.all_uploads:
             return message, {}
-        vector, changes = joined(message), Arrays()
+        travelling = self.personal.sent_part(message)
+        vector, changes = joined(travelling), Arrays()
         for position, upload in enumerate(self.all_uploads):
             client.draw_for(f"upload {position}")
             sent, own = call_part(
                 f"uploads.{position}.", upload.apply, vector, state=state, context=client
             )
             vector, changes = checked(sent, vector.shape, named(upload.apply)), changes | own
-        return split_like(vector, message), changes
+        return self.personal.whole(split_like(vector, travelling), message), changes
 
     def take_turns(self, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         """Run all that happens on the clients, and check what comes of it."""
+        return self.personal.take_turns(self._take_turns, state, client)
+
+    def own_models(self, state: Arrays, client: Client) -> Floats:
+        """Run `client_model`, and check what comes of it. The client is left with that model's buffers."""
+        self.personal.recall_buffers(state, client)
+        client.start_from(client.x)
+        own = self.client_model(client.x, guarded_state(state), client)
+        return checked(own, client.x.shape, named(self.client_model))
+
+    def _take_turns(self, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         message, changes = call_part("", self.client_update, client.x, state=state, context=client)
         message = _by_name(message, client.x, named(self.client_update))
         kept = checked_changes(
@@ -195,6 +241,8 @@ class Algorithm(Part):
 
     def settled(self, setting: Setting) -> dict[str, Any]:
         """Return the keys that the setting settles in any of its parts. A `KeyFault` refuses it."""
+        if self.overrides("client_model"):
+            require_last_iterate(setting)
         found = ((part, part.settle(setting)) for part in (self, *self.parts))
         return {part.key_prefix + name: v for part, values in found for name, v in values.items()}
 
@@ -202,6 +250,8 @@ class Algorithm(Part):
         """Return why a key that other strategies take makes no sense for this one, if it does not."""
         if name == "client_optimizer" and self.solver.sends_gradient:
             return "its clients take no steps. Use server_optimizer, or fedavg"
+        if name == "personal" and self.overrides("client_model"):
+            return "its clients have models of their own already"
         return self.refuses.get(name)
 
     @property
@@ -300,7 +350,9 @@ class Algorithm(Part):
     def fuses(self) -> bool:
         """Whether the clients' whole work can be summed by a kernel."""
         own = self.traits.fuses or not self.overrides(*_CLIENT_HOOKS)
-        return own and self.solver.traits.fuses and not self.all_uploads
+        return (
+            own and self.solver.traits.fuses and self.personal.traits.fuses and not self.all_uploads
+        )
 
 
 def _by_name(message: Any, x: Floats, what: str) -> Arrays:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 LINEAR = {"kind": "least_squares", "intercept": False}
 TORCH = {"kind": "torch", "model": "line.py:line", "loss": "least_squares"}
 ROUNDS = (1, 2, 200)
@@ -27,6 +29,23 @@ UNEQUAL_WORK = [
     ({"kind": "fedavg"}, (0.481263060762, 0.711965397683, 0.924383239735)),
     ({"kind": "fednova"}, (0.480757836457, 0.442115041633, 0.444990020025)),
     ({"kind": "batched_fl"}, (0.1, 0.1775, 4 / 9)),
+]
+DITTO = {"kind": "ditto", "pull": 1}
+OWN_MODELS = [  # both clients' own models after 2 rounds, and after 200
+    ({"kind": "mr_mtl", "pull": 0}, [(1.283028155183, 0.249990859604), (2, 1 / 4)]),
+    (
+        {"kind": "batched_fl", "personal": {"kind": "fine_tune", "steps": 5}},
+        [(0.589784241406, 0.244362400000), (0.796340763889, 0.265120000000)],
+    ),
+    (
+        {"kind": "batched_fl", "personal": DITTO},
+        [(0.694368685654, 0.219980278015), (26 / 27, 13 / 45)],
+    ),
+    (
+        {"kind": "fedavg", "personal": DITTO},
+        [(0.922192519262, 0.304998617846), (1.168865673029, 0.350659701909)],
+    ),
+    ({"kind": "mr_mtl", "pull": 1}, [(0.837652114921, 0.273450185393), (20 / 17, 6 / 17)]),
 ]
 
 
@@ -59,3 +78,10 @@ def assert_by_hand(results, cases=BY_HAND):
     for index, (method, expected) in enumerate(cases):
         own = reached[index :: len(cases)]
         assert max(abs(a - b) for a, b in zip(own, expected, strict=True)) < 1e-10, (method, own)
+
+
+def assert_own_by_hand(results, rounds=2):
+    """For a sweep of `OWN_MODELS` over K = 2 and 200, or over the first of those `rounds`."""
+    for place, (method, expected) in enumerate(OWN_MODELS):
+        reached = [model["own"][:, 0] for model in results.models[place :: len(OWN_MODELS)]]
+        assert np.abs(np.subtract(reached[:rounds], expected[:rounds])).max() < 1e-10, method

@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from clients.cohorts.own_models import own_models
 from clients.cohorts.training import VALUES_A_CHUNK, train
 from clients.protocol.calls import DescentCall, GradientCall, Sums
-from clients.protocol.replies import Description, Evaluation, Reply
+from clients.protocol.replies import Description, Evaluation, OwnModels, Reply
 from clients.protocol.requests import Describe, Evaluate, Request, Samples, Train
 from clients.support import streams
 from clients.support.arrays import Floats
@@ -97,6 +98,13 @@ class Cohort(ABC):
                     return self.describe()
                 case Train():
                     return train(self, request.for_clients(self.ids), self.values_a_chunk)
+                case Evaluate(own=Train() as turns):
+                    turns = turns.for_clients(self.ids)
+                    models, samples = own_models(self, turns, self.values_a_chunk)
+                    first = models.of_lane(0) if request.sends_models else None
+                    return replace(
+                        self.evaluate_own(request, models), models=first, samples=samples
+                    )
                 case Evaluate():
                     return self.evaluate(request)
         raise TypeError(f"clients cannot answer {type(request).__name__}")
@@ -136,3 +144,15 @@ class Cohort(ABC):
             loss += request.weights[number] * self.loss(client, request.x)
             gradient += request.weights[number] * self.gradient(client, request.x)
         return Evaluation(loss, gradient)
+
+    def evaluate_own(self, request: Evaluate, models: OwnModels) -> Evaluation:
+        """Return Σ wᵢfᵢ(vᵢ), and any tallies of each client's rows under its own model vᵢ."""
+        assert request.own
+        loss = np.zeros(len(request.x))
+        for client, number in enumerate(self.ids):
+            if weight := request.weights[number]:
+                buffers = None if models.buffers is None else models.buffers[client]
+                loss += weight * self.own_loss(
+                    number, models.x[client], buffers, request.own.samples
+                )
+        return Evaluation(loss)

@@ -1,6 +1,7 @@
 """Clients' features and targets, in one pair of arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ class Shards:
         if not self.starts.any():
             return np.full(len(self.targets), weights.sum() / len(self.targets))
         return np.repeat(weights / self.sizes, self.sizes)
+
+    @cached_property
+    def apart(self) -> "Shards":
+        """The same sparse rows with columns of their own for each client, for all models end to end."""
+        rows, width = self.features.shape
+        shifts = np.repeat(width * np.arange(len(self.sizes)), self.sizes)
+        columns = self.features.indices + np.repeat(shifts, np.diff(self.features.indptr))
+        arrays = self.features.data, columns, self.features.indptr
+        return replace(self, features=type(self.features)(arrays, (rows, width * len(self.sizes))))
 
     def sums(self, values: Floats) -> Floats:
         """Return each client's sum, given a value for each row."""

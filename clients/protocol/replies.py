@@ -28,6 +28,10 @@ class Description:
     """The number of turns that are worth computing together, where lanes are expensive."""
     shapes: dict[str, list[int]] = field(default_factory=dict)
     """The shape of each of the model's named parameters, in the vector's order, if it has names."""
+    tensors: list[int] = field(default_factory=list)
+    """The size of each parameter and then of each buffer."""
+    layers: dict[str, list[int]] = field(default_factory=dict)
+    """The places among `tensors` of each named part of the model, and of `norm` and `intercept`."""
 
     @property
     def has_buffers(self) -> bool:
@@ -120,6 +124,23 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class OwnModels:
+    """Each client's own model, with the clients as the first axis."""
+
+    x: Floats
+    buffers: Floats | None
+
+    def of_lane(self, lane: int) -> "OwnModels":
+        """Return one lane's, where the lanes are the second axis."""
+        buffers = None if self.buffers is None else self.buffers[:, lane].copy()
+        return OwnModels(self.x[:, lane].copy(), buffers)
+
+    @classmethod
+    def merge(cls, replies: Sequence[Self]) -> Self:
+        return cls(**_merged(replies, _join, "x", "buffers"))
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Each lane's exact training loss, and what else the objective measures."""
 
@@ -129,11 +150,16 @@ class Evaluation:
     """The exact loss on a population."""
     held_out: dict[str, Tally] = field(default_factory=dict)
     by_fold: dict[str, Tally] = field(default_factory=dict)
+    models: OwnModels | None = None
+    """The clients' own models in the first lane, if they were asked for."""
+    samples: float = 0.0
+    """The samples that a lane's clients drew to make their own models."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
-        sums = _merged(replies, _add, "loss", "gradient", "risk")
-        return cls(**sums, **_merged(replies, Tally.merge, "held_out", "by_fold"))
+        sums = _merged(replies, _add, "loss", "gradient", "risk", "samples")
+        tallies = _merged(replies, Tally.merge, "held_out", "by_fold")
+        return cls(**sums, **tallies, **_merged(replies, OwnModels.merge, "models"))
 
 
 Reply = Description | Surveys | Update | Evaluation

@@ -1,6 +1,6 @@
 """What a server can ask of clients. Models are [lanes, dim] arrays, and `replies` has the answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -121,6 +121,17 @@ class Evaluate:
     """Whether to count by class, and to give the worst client's error."""
     outputs: bool = False
     """Whether to give each held-out row's outputs and target."""
+    own: Train | None = None
+    """A turn for each client in each lane, if each is to be scored with its own model."""
+    sends_models: bool = False
+    """Whether to give those models, for the first lane."""
 
 
 Request = Describe | SurveySites | Train | Evaluate
+
+
+def with_turns(request: Request, change: Callable[[Train], Train]) -> Request:
+    """Return the request with a change to the turns that it holds, if it holds any."""
+    if isinstance(request, Evaluate) and request.own:
+        return replace(request, own=change(request.own))
+    return change(request) if isinstance(request, Train) else request

@@ -23,6 +23,8 @@ class Client:
         H: The number of samples that each lane may draw.
         x: The server's model.
         shared: What else the server sent, by name.
+        own_buffers: The buffers of each client's own model, if it keeps any.
+        unsent: How far the solver has moved the layers that stay with the client.
     """
 
     def __init__(self, cohort: Gradients, request: Train, turns: Turns, lanes: Any) -> None:
@@ -40,6 +42,8 @@ class Client:
         self.round, self.H = request.steps.round, int(turns.counts.max())
         self.x, self.shared = read_only(request.x[lanes]), rows_of(request.shared, lanes)
         self._kept: Arrays = {} if request.buffers is None else {"buffers": request.buffers[lanes]}
+        self.own_buffers: Any = None
+        self.unsent: Any = 0.0
 
     @property
     def number(self) -> Any:
@@ -62,6 +66,12 @@ class Client:
         request = self._request
         is_gradient = request.algorithm.solver.sends_gradient
         return float(request.steps.factors()[0]) if is_gradient else 1.0
+
+    @property
+    def server_factor(self) -> Any:
+        """The factor that makes a change of the model of the solver's message."""
+        is_gradient = self._request.algorithm.solver.sends_gradient
+        return self.message_scale * self._step[:, None] if is_gradient else 1.0
 
     def gradient(self, y: Floats) -> Floats:
         """Return the gradient at y, on the next of this round's H samples."""
@@ -86,12 +96,36 @@ class Client:
     def again(self) -> "Client":
         """Return the same clients back at their first sample, with nothing added to their gradients."""
         other = Client(self._cohort, self._request, self._turns, self._lanes)
+        other.own_buffers = self.own_buffers
         self._passes.append(other)
         return other
 
+    def start_from(self, own: Floats, step: Any = None) -> None:
+        """Take the client's own model for `x` from now on, with its own buffers and any other step."""
+        self.x = read_only(checked(own, self.x.shape, "the model to start from"))
+        if self.own_buffers is not None:
+            self.buffers = self.own_buffers
+        if step is not None:
+            self._step = np.broadcast_to(step, (len(own), 1))[:, 0]
+            vars(self).pop("steps", None)
+
+    @property
+    def buffers(self) -> Any:
+        """The model's buffers as they are now, or None."""
+        return self._kept.get("buffers")
+
+    @buffers.setter
+    def buffers(self, values: Floats) -> None:
+        self._kept["buffers"] = values
+
+    @property
+    def last_buffers(self) -> Any:
+        """The buffers that the last pass through the samples has left."""
+        return self._every_pass()[-1].buffers
+
     def training_loss(self) -> Floats:
         """Return each lane's loss at the server's model on all of its client's rows, as [lanes, 1]."""
-        losses, buffers = np.zeros((len(self.x), 1)), self._kept.get("buffers")
+        losses, buffers = np.zeros((len(self.x), 1)), self.buffers
         for client, lanes in self._turns.by_client():
             own = None if buffers is None else buffers[lanes]
             losses[lanes, 0] = cast(Any, self._cohort).own_loss(
@@ -136,7 +170,7 @@ class Client:
 
         call = DescentCall(
             *(self.x, self._samples, self._turns, self._step, self._factors),
-            buffers=self._kept.get("buffers"),
+            buffers=self.buffers,
             momentum=by_lane(momentum),
             prox=by_lane(self._prox),
             correction=self._correction,
@@ -180,7 +214,7 @@ class Client:
             )
         samples, kept, used = self._samples, self._kept, self._used
         samples = replace(samples, first=samples.first + used) if used else samples
-        sums = self._cohort.mean_gradient(GradientCall(y, samples, turns, kept.get("buffers")))
+        sums = self._cohort.mean_gradient(GradientCall(y, samples, turns, self.buffers))
         self._used += count
         if len(sums.buffers):
             kept["buffers"] = sums.buffers

@@ -66,7 +66,7 @@ def key(
         default: Its value where the scenario gives none.
         tune: The range in which a part's key is tuned along with the step.
         on_request: Tune it only where the scenario says `tune`.
-        unit: "curvature" if that range counts in the clients' mean L.
+        unit: "curvature" if that range counts in the clients' mean L, or "step" if in 1/L.
         by_lane: Whether tuning may pass it as a [lanes, 1] array. Whole numbers never are.
         fixed: The reason why it cannot be tuned, if it cannot.
         off: The value at which it does nothing, if that is not its default. Tuning always tries it.

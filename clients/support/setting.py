@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from clients.support.sections import KeyFault
 
@@ -19,7 +20,6 @@ class Setting:
     """The step, unless anything is tuned."""
     mu: float
     """The objective's strong convexity, or else its ridge."""
-    has_buffers: bool
     equal_weights: bool
     equal_work: bool
 
@@ -42,6 +42,10 @@ class Setting:
     clients_keep_state: bool
     clients_stay_at_x: bool
     """Whether the solver is known to take every gradient at the server's model."""
+    vectors_sent: int
+    """The number of arrays like the model in a message."""
+    described: Any
+    """The clients' `Description`."""
 
     def require_equal_weights(self, key: str) -> None:
         if not self.equal_weights:

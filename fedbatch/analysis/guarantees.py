@@ -156,6 +156,8 @@ def _failed_conditions(planned: PlannedCell, step: float) -> list[str]:
         return ["the paper's bounds need equal work by honest clients in every round"]
     if not batch or (batch != spec.H and not reference.mu):
         return ["the paper's bounds are for Batched FL, and this is another algorithm"]
+    if planned.has_own_loss:
+        return ["beside models of the clients' own, no error is counted from the optimum"]
     if len(planned.infos) > 1:
         return ["the paper's bounds are for one problem, and there are several instances"]
     if problem.population:

@@ -13,7 +13,6 @@ from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.base.statistics import Values, statistic_of
 from fedbatch.engine.jobs import curve_rounds
 from fedbatch.experiment.planned import PlannedCell
-from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import EXCESS_OF, LOSS, Metric, held_out_metrics
 from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.heat import Tried
@@ -50,7 +49,7 @@ class MeasuredCell:
 
     def reported(self, recorded: Metric) -> Metric:
         """Return the metric as an excess over its least value, where that is known."""
-        known = all(info.least(recorded) is not None for info in self.planned.infos)
+        known = all(self.planned.least(recorded, i) is not None for i in range(self.instances))
         return EXCESS_OF[recorded] if known else recorded
 
     def offsets(self, recorded: Metric) -> list[float]:
@@ -175,18 +174,20 @@ class MeasuredCell:
 
     def _pooled(self, recorded: list[Mapping[str, Any]]) -> Arrays:
         """Return the metrics that all instances have, with their trials side by side."""
-        first, *others = map(with_excesses, recorded, self.planned.infos)
+        first, *others = (with_excesses(own, self.planned, i) for i, own in enumerate(recorded))
         if not others:
             return first  # spares a copy of millions of trials
         shared = [name for name in first if all(name in own for own in others)]
         return {name: np.hstack([own[name] for own in (first, *others)]) for name in shared}
 
 
-def with_excesses(metrics: Mapping[str, Any], info: ProblemInfo) -> dict[str, Any]:
+def with_excesses(
+    metrics: Mapping[str, Any], planned: PlannedCell, instance: int = 0
+) -> dict[str, Any]:
     """Return the recorded metrics, and before them each excess over a known least value."""
     excesses = {
         excess.name: np.maximum(metrics[plain.name] - least, 0)
         for plain, excess in EXCESS_OF.items()
-        if plain.name in metrics and (least := info.least(plain)) is not None
+        if plain.name in metrics and (least := planned.least(plain, instance)) is not None
     }
     return excesses | dict(metrics)

@@ -118,6 +118,16 @@ def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
         model["preprocessing"] = prepared.text
     if len(first.path):
         model["path"] = first.path
+    if first.own:
+        model["own"] = first.own.x
+        if first.own.buffers is not None:
+            model["own_buffers"] = first.own.buffers
+        clients = {
+            "names": planned.info.client_names or list(map(str, range(planned.info.M))),
+            "column": problem.data.split.client_column if problem.data else None,
+            "serves_others": planned.cell.spec.algorithm().trains_whole_model,
+        }
+        model["clients"] = json.dumps(clients)
     return model
 
 

@@ -21,9 +21,7 @@ def labelling(plan: Plan, watcher: Watcher, callbacks: Sequence[Callback] = ()) 
 
     def labelled(reading: Reading) -> Reading:
         planned = plan.planned_cells[reading.cell]
-        metrics = {
-            name: float(v) for name, v in with_excesses(reading.metrics, planned.info).items()
-        }
+        metrics = {name: float(v) for name, v in with_excesses(reading.metrics, planned).items()}
         return replace(reading, label=planned.label, point=planned.point, metrics=metrics)
 
     def watch(status: Status) -> None:

@@ -45,7 +45,8 @@ def split_into_blocks(job: Job) -> list[Job]:
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
     # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
     filling = min(_PACK * job.M / job.spec.participants, _MOST_VALUES / widest)
-    return job.split(2 ** int(math.log2(max(lanes, filling, _PACK))))
+    fewest = 1 if job.spec.algorithm().has_own_models else _PACK  # those are M models a lane
+    return job.split(2 ** int(math.log2(max(lanes, filling, fewest))))
 
 
 def run_block(

@@ -15,6 +15,7 @@ _MODULES = (
     "clients.protocol.turns",
     "fedbatch.base.progress",
     "fedbatch.engine.outcomes",
+    "fedbatch.engine.snapshots",
     "fedbatch.engine.trajectory",
     "fedbatch.runtimes.flower.events",
     "fedbatch.runtimes.flower.messages",

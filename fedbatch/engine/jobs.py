@@ -73,7 +73,7 @@ class Job:
         """About how many numbers the server holds for each lane."""
         spec, described = self.spec, self.description
         rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
-        width = lane_width(spec.algorithm(), self.dim, self.M, spec.participants, spec.K)
+        width = lane_width(spec.algorithm(), described, spec.participants, spec.K)
         width += (0 if spec.is_ideal else self.M) + spec.participants * self.dim * bool(spec.fault)
         return width + int(rows) * (described.classes or 1)
 
@@ -98,7 +98,9 @@ class Job:
         """
         spec, schedule = self.spec, self.spec.schedule
         knows_K = schedule.kind not in ("constant", "inverse") or schedule.warmup
-        if self.scores_only or knows_K or spec.has_plugins or spec.algorithm().runs_lane_by_lane:
+        algorithm = spec.algorithm()
+        knows_K = knows_K or spec.has_plugins or algorithm.personal.final_samples
+        if self.scores_only or knows_K or algorithm.runs_lane_by_lane:
             return None
         if (
             not spec.problem.objective.traits.is_expensive

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clients.protocol.replies import Evaluation, Tally, Update
+from clients.protocol.replies import Evaluation, OwnModels, Tally, Update
 from clients.support.arrays import Arrays, Floats
 from clients.support.errors import DataError
 from fedbatch.engine.jobs import Job
@@ -28,6 +28,7 @@ class FirstLane:
     by_client: Arrays
     path: Floats
     """The output at each curve round, if it has two dimensions."""
+    own: OwnModels | None = None
 
 
 @dataclass(frozen=True)
@@ -172,11 +173,13 @@ class Recorder:
             replace(tally, sums=tally.sums | {"loss": loss}), self.job.description.classes
         )
 
-    def add_to_curves(self, index: int, metrics: Arrays, output: Floats) -> None:
+    def add_to_curves(
+        self, index: int, metrics: Arrays, output: Floats, evaluation: Evaluation
+    ) -> None:
         self.record.rounds.append(index)
         for name, values in metrics.items():
             self.record.curves.setdefault(name, []).append(values[: self.job.curve_lanes].copy())
-        self.record.curve_costs.append(self._costs(self.job.curve_lanes))
+        self.record.curve_costs.append(self._costs(self.job.curve_lanes, evaluation))
         if self.job.dim == 2:
             self.record.path.append(output[0].copy())
 
@@ -198,21 +201,31 @@ class Recorder:
         return Outcome(
             {name: values.reshape(self.job.configurations, -1) for name, values in metrics.items()},
             {name: np.array(rows) for name, rows in record.curves.items()},
-            FirstLane(record.start, own[0].copy(), kept, by_client, np.array(record.path)),
+            FirstLane(
+                record.start,
+                own[0].copy(),
+                kept,
+                by_client,
+                np.array(record.path),
+                evaluation.models,
+            ),
             Totals(
                 own.sum(axis=0),
                 np.ravel(record.losses),
-                self._costs(self.job.lanes),
+                self._costs(self.job.lanes, evaluation),
                 Costs.stack(record.curve_costs),
                 np.sqrt(_norms2(own).max()),
             ),
             without_fold,
         )
 
-    def _costs(self, lanes: int) -> Costs:
-        return self.record.costs.map(
-            lambda cost: cost[:lanes].sum() if np.ndim(cost) else cost * lanes
+    def _costs(self, lanes: int, evaluation: Evaluation) -> Costs:
+        """Return the first lanes' costs so far, and that of making the clients' own models once."""
+        drawn = evaluation.samples
+        costs = self.record.costs + Costs(
+            drawn, slowest_samples=drawn / self.job.M, gradients=drawn
         )
+        return costs.map(lambda cost: cost[:lanes].sum() if np.ndim(cost) else cost * lanes)
 
 
 class Assembly:

@@ -9,6 +9,7 @@ from clients.protocol.requests import Evaluate, Request, TrainingSets
 from clients.support.arrays import Floats
 from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
+from fedbatch.engine.snapshots import Snapshot
 from fedbatch.experiment.cells import client_weights
 from strategies.federation.server import ServerState
 
@@ -100,10 +101,10 @@ class Trajectory:
         last = index == job.spec.K
         requests: dict[str, Request] = {}
         if job.every_gradient:
-            requests["iterate"] = self.evaluation(self.state.arrays["x"], job.lanes)
+            requests["iterate"] = self.evaluation(self.snapshot(self.state.arrays["x"], job.lanes))
         if self._is_measured(index) and not (job.every_gradient and job.spec.output == "last"):
             requests["output"] = self.evaluation(
-                self._output(), job.lanes if last else job.curve_lanes or 1
+                self.snapshot(self._output(), job.lanes if last else job.curve_lanes or 1)
             )
         if not last:
             self._asked = self.server.ask(self.state, index)
@@ -116,9 +117,11 @@ class Trajectory:
         recorder = Recorder(self.job, saved.record)
         if self._is_measured(index):
             evaluation, output = replies.get("output") or replies["iterate"], self._output()
+            if self.server.algorithm.has_own_models:
+                evaluation = replace(evaluation, gradient=None)
             metrics = recorder.metrics(index, output, evaluation, replies.get("iterate"))
             if index in self.curve_rounds:
-                recorder.add_to_curves(index, metrics, output)
+                recorder.add_to_curves(index, metrics, output, evaluation)
             if index == self.job.spec.K:
                 outcome = recorder.outcome(metrics, output, self.state.buffers, evaluation)
                 last = saved if self.job.lineage else None
@@ -143,16 +146,24 @@ class Trajectory:
         each = np.arange(lanes)
         return TrainingSets(self.job.stream, self.trials[:lanes], each // self.job.lanes, each)
 
-    def evaluation(self, x: Floats, lanes: int) -> Evaluate:
-        buffers, last = self.state.buffers, self.saved.round == self.job.spec.K
-        buffers = None if buffers is None else buffers[:lanes]
-        job = self.job
+    def snapshot(self, x: Floats, lanes: int) -> Snapshot:
+        """Return the first lanes as they are now. Before the first round, no model is a client's own."""
+        own = self.server.algorithm.has_own_models and self.saved.round
+        return Snapshot.of(x[:lanes], self.state, self.server.first.everyone if own else None)
+
+    def evaluation(self, models: Snapshot) -> Evaluate:
+        job, last, own = self.job, self.saved.round == self.job.spec.K, None
+        if self.server.algorithm.has_own_models and self.saved.round:
+            own = self.server.ask_for_own_models(models.x, models.buffers, models.by_turn)
         return Evaluate(
-            *(x[:lanes], self.honest_weights, self._training_sets(lanes), buffers, job.roles),
+            *(models.x, self.honest_weights, self._training_sets(len(models.x)), models.buffers),
+            job.roles,
             roles_by_fold=job.by_fold.roles if last and job.by_fold else (),
             by_client=last,
             counts=job.needs("counts"),
             outputs=job.needs("outputs"),
+            own=own,
+            sends_models=last and not (job.scores_only or job.trials.start),
         )
 
     def _output(self) -> Floats:

@@ -127,7 +127,7 @@ class RunSpec(BaseModel):
     ) -> Server:
         """Return the server of some lanes, given each one's trial, `step` and other tuned keys."""
         values = self.values | {name: v[:, None] for name, v in by_lane.items() if name != "step"}
-        algorithm, sampler = self.algorithm().with_values(values), self.sampler
+        algorithm, sampler = self.algorithm().for_model(described).with_values(values), self.sampler
         first = Round(
             0,
             self.K,
@@ -204,9 +204,11 @@ def client_weights(description: Description, weights: str, faulty: int = 0) -> F
     return sizes / sizes.sum()
 
 
-def lane_width(algorithm: Algorithm, dim: int, M: int, participants: int, K: int) -> int:
+def lane_width(algorithm: Algorithm, described: Description, participants: int, K: int) -> int:
     """Return about how many numbers the server holds for each lane."""
-    state = algorithm.client_state_size(dim)
+    dim, M = len(described.start), len(described.rows)
+    state = algorithm.for_model(described).client_state_size(dim)
     messages = 0 if algorithm.aggregation.sums_suffice(everyone=False) else dim
     drawn = participants < M or not algorithm.has("deterministic")
-    return dim + min(M, participants * K) * state + participants * messages + M * drawn
+    held = M * max(state, dim) if algorithm.has_own_models else min(M, participants * K) * state
+    return dim + held + participants * messages + M * drawn

@@ -37,6 +37,8 @@ class PlannedCell:
     infos: list[ProblemInfo]
     """One for each instance."""
     cell: Cell
+    has_own_loss: bool = False
+    """Whether its training loss, or a rival's, is not that of one model on the global objective."""
 
     @property
     def info(self) -> ProblemInfo:
@@ -51,6 +53,10 @@ class PlannedCell:
         """What the tuning of an earlier run left open, if the scenario says so, or else 0."""
         given = self.scenario.tune.resolution
         return given[self.scenario.labels.index(self.label)] if given else 0.0
+
+    def least(self, metric: Metric, instance: int = 0) -> float | None:
+        """Return the metric's least value, if it is known. Clients' own models can go below the optimum."""
+        return None if self.has_own_loss else self.infos[instance].least(metric)
 
     def with_specs(self, change: Any) -> "PlannedCell":
         specs = [change(spec) for spec in self.cell.specs]
@@ -81,7 +87,8 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
         if scenario.rare_events:
             require_estimable(cell.spec, infos[0].M, "rare_events")
         planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
-    return planned
+    has_own = any(each.cell.spec.algorithm().has_own_models for each in planned)
+    return [replace(each, has_own_loss=has_own) for each in planned]
 
 
 def _cell(
@@ -91,8 +98,8 @@ def _cell(
     algorithm = method.assembly.algorithm
     participants = scenario.participants(info.M)
     # A few dozen lanes run at once, each with a few copies. Expensive ones run one a thread.
-    lane = 12 * info.dim + 4 * lane_width(algorithm, info.dim, info.M, participants, K)
-    lanes = 2 if scenario.objective.traits.is_expensive else 32
+    lane = 12 * info.dim + 4 * lane_width(algorithm, info.description, participants, K)
+    lanes = 2 if scenario.objective.traits.is_expensive or algorithm.has_own_models else 32
     require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
     per_round = algorithm.samples_per_round(H, H * K)
     step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)
@@ -121,6 +128,12 @@ def _cell(
     needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (
         method.step == "theory" and not info.reference.mu
     )
+    if algorithm.has_own_models and scenario.metric.needs_one_model:
+        raise KeyFault(
+            (),
+            f"gives each client a model of its own, and {scenario.metric.name} is for one that all share. "
+            "Set tune.metric: loss.",
+        )
     return Cell(
         specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
         step=step,
@@ -132,7 +145,7 @@ def _cell(
         seed=scenario.seed,
         curve_points=scenario.curve_points,
         curve_trials=-(-scenario.trials_on_curves // len(infos)) if scenario.curve_points else 0,
-        every_gradient=needs_gradients or not scenario.has_rows,
+        every_gradient=(needs_gradients or not scenario.has_rows) and not algorithm.has_own_models,
         twins=scenario.stability,
     )
 

@@ -54,6 +54,8 @@ def require_estimable(spec: RunSpec, M: int, key: str) -> None:
         )
     if spec.algorithm().runs_lane_by_lane:
         raise DataError(f"subset simulation takes too many runs for `kind: {spec.kind}`", key)
+    if spec.algorithm().has_own_models:
+        raise DataError("subset simulation follows one model, and not each client's own", key)
     if problem.is_shuffled:
         raise DataError(
             "subset simulation redraws single rounds, which `order: shuffled` ties together", key

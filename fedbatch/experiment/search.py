@@ -67,7 +67,7 @@ def _step_axis(method: Method, algorithm: Algorithm, curvature: float) -> Axis:
 
 def _axis(name: str, key: Key, default: Any, tuned: Tuned[Any], curvature: float) -> Axis:
     is_usual, bounds, grid = isinstance(tuned, UsualRange), key.bounds, tuned.grid or ()
-    unit = curvature if is_usual and key.rules.unit == "curvature" else 1
+    unit = {"curvature": curvature, "step": 1 / curvature}.get(key.rules.unit, 1) if is_usual else 1
     low, high = (end * unit for end in tuned.range or (0.0, 0.0))
     ends = (grid[0], grid[-1]) if grid else (low, high)
     axis = Axis(

@@ -22,13 +22,16 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         raise KeyFault(
             (), f"{algorithm.name} has a sampler of its own, so client_sampling has no effect on it"
         )
+    if algorithm.has_own_models and spec.problem.population:
+        raise KeyFault(
+            (), "gives each client a model of its own, and a population has one risk for them all"
+        )
     return Setting(
         M=info.M,
         H=H,
         K=spec.K,
         step=step,
         mu=info.reference.mu or spec.problem.objective.traits.ridge,
-        has_buffers=described.has_buffers,
         equal_weights=spec.weights != "size" or float(np.ptp(rows)) <= max(1, 0.02 * rows.max()),
         equal_work=counts is None,
         participants=spec.participants,
@@ -40,6 +43,8 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         faults_read_messages=bool(spec.fault and spec.fault.reads_honest_messages),
         averages_output=spec.output != "last",
         cache=user_cache(),
-        clients_keep_state=bool(algorithm.client_state_size(info.dim)),
+        clients_keep_state=algorithm.messages_have_memory,
+        vectors_sent=len(algorithm.solver.sends),
+        described=described,
         clients_stay_at_x=algorithm.solver.sends_gradient and algorithm.solver.traits.plain,
     )

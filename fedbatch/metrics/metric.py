@@ -54,6 +54,10 @@ class Metric:
         return self in (GRADIENT_NORM, MEAN_GRADIENT_NORM)
 
     @property
+    def needs_one_model(self) -> bool:
+        return self.is_gradient_norm or self == SUBOPTIMALITY
+
+    @property
     def needs_twins(self) -> bool:
         return self in (STABILITY_L1, STABILITY_L2)
 

@@ -45,6 +45,11 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
         raise source.error(
             "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
         )
+    if any(cell.spec.algorithm().has_own_models for cell in plan.cells):
+        raise source.error(
+            "strategies",
+            "the planner's error is that of one model, and not of each client's own. Sweep K in a run instead.",
+        )
     if goal.delta < LEAST_TRIALS_DELTA:
         try:
             rare_runs.require_estimable(plan.cells[0].spec.model_copy(update={"K": 0}), 0, "")

@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 class StoredModel(TypedDict):
-    """A cell's model from trial 0, as models.npz has it. The two strings are JSON."""
+    """A cell's model from trial 0, as models.npz has it. The strings are JSON."""
 
     x: Values
     objective: str
@@ -20,6 +20,11 @@ class StoredModel(TypedDict):
     buffers: NotRequired[Values]
     frozen: NotRequired[Values]
     path: NotRequired[Values]
+    own: NotRequired[Values]
+    """Each client's own model, as [M, dim]."""
+    own_buffers: NotRequired[Values]
+    clients: NotRequired[str]
+    """Their `names`, the `column` that has them, and whether x `serves_others`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

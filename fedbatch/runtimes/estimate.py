@@ -77,7 +77,9 @@ def _seconds(block: Job, cohort: Cohort) -> float:
         )
         times.append(time.perf_counter() - start)
     lanes, start = min(block.lanes, 32), time.perf_counter()
-    evaluation: Any = trajectory.evaluation(trajectory.state.arrays["x"], lanes)
+    evaluation: Any = trajectory.evaluation(
+        trajectory.snapshot(trajectory.state.arrays["x"], lanes)
+    )
     cohort.answer(evaluation)
     a_lane = (time.perf_counter() - start) / lanes
     evaluated = (

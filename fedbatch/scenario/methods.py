@@ -91,6 +91,8 @@ def _in_words(value: Any) -> str:
         return " ".join(
             _in_words(v) if k == "kind" else f"{k} {_in_words(v)}" for k, v in value.items()
         )
+    if isinstance(value, list | tuple):
+        return " ".join(map(_in_words, value))
     return value.rpartition(":")[2] if is_plugin(value) else str(value)
 
 

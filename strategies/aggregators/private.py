@@ -89,7 +89,7 @@ def _leak(setting: Setting) -> str | None:
         return "needs `client_sampling: poisson`, for which alone its accounting holds"
     if setting.clients_keep_state:
         return "cannot cover state that clients keep between rounds, as feedback, AdamW and variates do"
-    if setting.has_buffers:
+    if setting.described.has_buffers:
         return "cannot cover a model's buffers, such as BatchNorm's statistics. Use GroupNorm or LayerNorm"
     if setting.averages_output and not setting.clients_stay_at_x:
         return "cannot cover an output that averages the clients' own iterates"

@@ -121,7 +121,7 @@ def _without_strays(algorithm: Algorithm) -> Algorithm:
         if isinstance(value, Part) and not any(type(value) is type(p) for p in algorithm.parts):
             raise DataError(
                 f"{algorithm.name}.{name} would never run. "
-                "Name it sampler, solver, uploads, aggregator or server."
+                "Name it sampler, solver, uploads, aggregator, server or personal."
             )
     return algorithm
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from clients.personal.base import Personal
 from clients.solvers import LocalSolver
 from clients.support import plugins
 from clients.support.errors import suggestion
@@ -21,6 +22,7 @@ class Place(NamedTuple):
     base: type[Part]
     nested: bool = False
     """Whether the keys of a part that is picked for it stand under the key that picks it."""
+    takes_plugins: bool = True
 
     @property
     def built_in(self) -> list[type[Part]]:
@@ -43,7 +45,7 @@ class Choice(NamedTuple):
         keys = dict(given) if isinstance(given, dict) else {"kind": given}
         if (kind := keys.pop("kind", None)) is None:
             raise self._fault(f"needs a kind. Choose from: {', '.join(self.kinds)}.")
-        if is_plugin(kind):
+        if is_plugin(kind) and self.place.takes_plugins:
             found, base = plugins.load(kind), self.place.base
             if not issubclass(found if isinstance(found, type) else type(found), base):
                 raise self._fault(
@@ -51,9 +53,8 @@ class Choice(NamedTuple):
                 )
             return kind, found() if isinstance(found, type) else found, keys
         if (word := canonical(str(kind))) not in self.kinds:
-            raise self._fault(
-                f"unknown kind {kind!r}. {suggestion(word, [*self.kinds, 'file.py:Name'])}"
-            )
+            known = [*self.kinds, *["file.py:Name"] * self.place.takes_plugins]
+            raise self._fault(f"unknown kind {kind!r}. {suggestion(word, known)}")
         return word, self.kinds[word](), keys
 
     def _fault(self, message: str) -> KeyFault:
@@ -65,6 +66,7 @@ _PICKED_BY = {
     "compress": Place("uploads", Upload, nested=True),
     "aggregate": Place("aggregator", Aggregator, nested=True),
     "server_optimizer": Place("server", ServerOptimizer),
+    "personal": Place("personal", Personal, nested=True, takes_plugins=False),
 }
 
 CHOICES = {

@@ -15,7 +15,8 @@ from clients.protocol.client_states import ClientStates
 from clients.protocol.replies import Update
 from clients.protocol.requests import Recipe, Samples, Train, TrainingSets, Wanted
 from clients.protocol.rounds import Round
-from clients.support.arrays import Arrays, Floats, checked, read_only, split_like
+from clients.protocol.schedules import Schedule, StepSizes
+from clients.support.arrays import Arrays, Floats, checked, read_only, rows_of, split_like
 from clients.support.errors import DataError
 from clients.support.state import guarded_state
 from strategies.aggregators import Aggregator
@@ -74,7 +75,7 @@ class Server:
     def begin(self, x: Floats, buffers: Floats | None = None) -> ServerState:
         """Return the state before the first round, given each lane's first model."""
         algorithm, x, M = self.algorithm, read_only(x), len(self.first.weights)
-        arrays, first = algorithm.first_server_state(x), algorithm.first_client_state(x)
+        arrays, first = algorithm.first_server_state(x), algorithm.first_client_state(x, buffers)
         if missing := set(algorithm.totals) - set(first):
             raise DataError(f"{algorithm.name}.totals names {missing.pop()!r}, which no client has")
         clients = ClientStates.begin(first, M, len(x), algorithm.totals)
@@ -110,6 +111,25 @@ class Server:
         )
         return Asked(round, request, attendance)
 
+    def ask_for_own_models(self, x: Floats, buffers: Floats | None, clients: Arrays) -> Train:
+        """Return a turn for each client in the first lanes, in which it makes its own model of x."""
+        round, lanes = self.first, slice(len(x))
+        turns = round.everyone
+        if count := self.algorithm.personal.final_samples:
+            turns = replace(turns, counts=np.full(len(turns), count))
+        return Train(
+            self.algorithm,
+            self.recipe,
+            x,
+            buffers,
+            {},
+            clients,
+            turns,
+            Samples(round.stream, round.trials[lanes], round.K * round.most_samples),
+            StepSizes(round.base_step[lanes], Schedule(), round.K, round.K),
+            Wanted(summed=False),
+        )
+
     def update(self, state: ServerState, asked: Asked, reply: Update) -> Costs:
         """Move the state on by a round, and return each lane's costs of it.
 
@@ -138,11 +158,18 @@ class Server:
 
     def costs(self, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
         request, attendance, lanes = asked.request, asked.attendance, len(asked.request.x)
-        buffers = 0 if request.buffers is None else request.buffers.shape[1] * self.itemsize
-        up = buffers + math.ceil(self.algorithm.upload_bytes(inbox.width, self.itemsize))
-        down = (
-            buffers + sum(v[0].size for v in (request.x, *request.shared.values())) * self.itemsize
+        personal = self.algorithm.personal
+        buffers = (
+            0 if request.buffers is None else request.buffers.shape[1] - personal.unsent_buffers
         )
+        sent, received = (
+            sum(
+                math.prod(v.shape[1:]) for v in personal.sent_part(rows_of(each, slice(0))).values()
+            )
+            for each in (inbox.messages, request.shared | {"": request.x})
+        )
+        up = buffers * self.itemsize + math.ceil(self.algorithm.upload_bytes(sent, self.itemsize))
+        down = (buffers + received) * self.itemsize
         served, heard = (
             attendance.invited.totals(None, lanes),
             attendance.answering.totals(None, lanes),

@@ -35,11 +35,15 @@ class Linear(ObjectiveKeys):
         if federation.population:
             return self._on_population(federation, federation.population)
         assert federation.data
-        if self.kind == "softmax":
-            return SoftmaxCohort(ids, noise, federation.data, self.l2, batches)
-        return LinearCohort(
-            ids, noise, federation.data, Loss(self.kind, self.tau), self.l2, batches
+        cohort = (
+            SoftmaxCohort(ids, noise, federation.data, self.l2, batches)
+            if self.kind == "softmax"
+            else LinearCohort(
+                ids, noise, federation.data, Loss(self.kind, self.tau), self.l2, batches
+            )
         )
+        cohort.has_intercept = self.intercept
+        return cohort
 
     def _on_population(self, federation: Federation, keys: PopulationKeys) -> Cohort:
         from clients.data.populations import Population

@@ -16,7 +16,7 @@ from clients.data.drawing import Batches
 from clients.data.shards import Shards, shared
 from clients.kernels import losses
 from clients.protocol.calls import DescentCall, Sums
-from clients.protocol.replies import Description, Evaluation
+from clients.protocol.replies import Description, Evaluation, OwnModels
 from clients.protocol.requests import Evaluate, Samples
 from clients.support.arrays import Floats, Ints
 from clients.support.noise import Noise
@@ -25,6 +25,8 @@ _HESSIAN_BUDGET = 1e9
 
 
 class LinearCohort(CompiledCohort):
+    has_intercept = False
+
     def __init__(
         self,
         ids: range,
@@ -93,7 +95,13 @@ class LinearCohort(CompiledCohort):
         means = np.array([np.mean(norms**2) for norms in self._row_norms])
         curvature = self.row_loss.largest_curvature * means + self.l2
         described = self.client_data.describe(curvature, np.zeros(self.dim))
-        return replace(described, rows=self.sizes.astype(np.float64))
+        intercepts = self.has_intercept * self.dim // self.shards.features.shape[1]
+        return replace(
+            described,
+            rows=self.sizes.astype(np.float64),
+            tensors=[self.dim - intercepts, intercepts],
+            layers={"intercept": [1]} if intercepts else {},
+        )
 
     def hessian(self, client: int, x: Floats) -> Floats | None:
         if len(self.ids) * self.dim**3 > _HESSIAN_BUDGET:
@@ -129,6 +137,26 @@ class LinearCohort(CompiledCohort):
             return self.score(self.client_data.held_out[role].shards, request.x[lane])
 
         return self.client_data.tested(super().evaluate(request), request, self.held, score)
+
+    def evaluate_own(self, request: Evaluate, models: OwnModels) -> Evaluation:
+        training, weights = self.client_data.training, request.weights[self.held]
+        if training.sizes.sum() > len(training.targets):  # the clients share their rows
+            found = super().evaluate_own(request, models)
+        else:
+            shares, honest = training.row_weights(weights), weights > 0
+            loss = (
+                self.l2 / 2 * weights[honest] @ np.einsum("clj,clj->cl", models.x, models.x)[honest]
+            )
+            for lane in range(len(loss)):
+                losses = self.score(training.apart, models.x[:, lane].ravel())[0]
+                loss[lane] += shares[shares > 0] @ losses[shares > 0]
+            found = Evaluation(loss)
+
+        def score(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
+            rows = self.client_data.held_out[role].shards.apart
+            return self.score(rows, models.x[:, lane].ravel())
+
+        return self.client_data.tested(found, request, self.held, score)
 
     @property
     def values_held(self) -> float:

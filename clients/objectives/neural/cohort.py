@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache, partial
 from itertools import pairwise
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,11 +17,12 @@ from clients.data.shards import places_within
 from clients.objectives.neural import stacking
 from clients.objectives.neural.evaluation import Chunk, Evaluator, Groups, Reading, Scored
 from clients.objectives.neural.faults import Diverged, blaming
-from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.flat import Flat, as_numbers, as_real
+from clients.objectives.neural.layers import named_layers
 from clients.objectives.neural.trainer import Trainer, Turn
 from clients.objectives.neural.zero_gradients import require_gradient
 from clients.protocol.calls import DescentCall, GradientCall, Sums
-from clients.protocol.replies import Description, Evaluation, Reply
+from clients.protocol.replies import Description, Evaluation, OwnModels, Reply
 from clients.protocol.requests import Evaluate, Request, Samples, Train
 from clients.support.arrays import Floats, Ints
 
@@ -63,6 +66,8 @@ class TorchCohort(Cohort):
             shapes=dict(
                 zip(net.names, (list(view.shape) for view in net.views(net.vector)), strict=True)
             ),
+            tensors=[as_real(tensor).numel() for tensor in net.tensors],
+            layers=named_layers(net),
             itemsize=net.vector.element_size(),
             turns_at_once=_TURNS_STACKED if self.stacks else 1,
         )
@@ -177,28 +182,21 @@ class TorchCohort(Cohort):
             return total.numpy()
         return total.numpy() + trainer.l2 * turns.totals(turns.weights, len(call.x)) * call.x
 
-    def evaluate(self, request: Evaluate) -> Evaluation:
+    def evaluate(self, request: Evaluate, models: OwnModels | None = None) -> Evaluation:
         """Return each lane's loss and held-out tallies.
 
         The gradient is left out, as it would cost more than the training does.
         """
-        task, data, weights = self.trainer.task, self.client_data, request.weights[self.held]
-        loss = weights.sum() * self.trainer.l2 / 2 * np.einsum("ij,ij->i", request.x, request.x)
-        shares = weights if data.training.starts.any() else weights.sum(keepdims=True)
-        for lane in range(len(loss)):
-            if found := self._scored(request, lane, self.evaluators["training"], task.placeholders):
-                sums, labels = found.totals(len(shares))
-                loss[lane] += shares @ (sums / np.maximum(labels, 1))
-            else:
-                loss[lane] = np.nan
-
+        task, data = self.trainer.task, self.client_data
+        loss = super().evaluate_own(request, models).loss if models else self._loss(request)
+        scored = partial(self._scored, request, models=models)
         outputs = request.outputs or bool(task.multi_label)
 
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
             evaluator = self.evaluators[role]
             evaluator = evaluator.by_fold if by_fold and task.is_mean else evaluator
             reading = task.predictions if outputs else task.likeliest
-            found = self._scored(request, lane, evaluator.unseen_apart, reading)
+            found = scored(lane, evaluator.unseen_apart, reading)
             rows = len(data.held_out[role].shards.targets)
             if found and rows:
                 return found.losses, found.values
@@ -207,8 +205,24 @@ class TorchCohort(Cohort):
         evaluation = data.tested(Evaluation(loss), request, self.held, held_out)
         for role, tally in () if task.is_mean else evaluation.by_fold.items():
             for lane in range(len(loss)):
-                tally.sums["loss"][lane] = self._fold_losses(request, lane, self.evaluators[role])
+                each = self._fold_losses(partial(scored, lane), self.evaluators[role])
+                tally.sums["loss"][lane] = each[request.weights[self.held] > 0].sum(axis=0)
         return evaluation
+
+    def evaluate_own(self, request: Evaluate, models: OwnModels) -> Evaluation:
+        return self.evaluate(request, models)
+
+    def _loss(self, request: Evaluate) -> Floats:
+        weights, reading = request.weights[self.held], self.trainer.task.placeholders
+        loss = weights.sum() * self.trainer.l2 / 2 * np.einsum("ij,ij->i", request.x, request.x)
+        shares = weights if self.client_data.training.starts.any() else weights.sum(keepdims=True)
+        for lane in range(len(loss)):
+            if found := self._scored(request, lane, self.evaluators["training"], reading):
+                sums, labels = found.totals(len(shares))
+                loss[lane] += shares @ (sums / np.maximum(labels, 1))
+            else:
+                loss[lane] = np.nan
+        return loss
 
     def own_loss(self, number: int, x: Floats, buffers: Floats | None, samples: Samples) -> Floats:
         examples, client = self.trainer.examples, np.array([number - self.ids.start])
@@ -221,12 +235,12 @@ class TorchCohort(Cohort):
         losses = np.array([found.losses.mean() if found else np.nan for found in scored])
         return losses + self.trainer.l2 / 2 * np.einsum("ij,ij->i", x, x)
 
-    def _fold_losses(self, request: Evaluate, lane: int, evaluator: Evaluator) -> Floats:
-        """Return a sum for each fold, such that those of all others add up to the loss without it."""
+    def _fold_losses(self, scored: Callable[..., Scored | None], evaluator: Evaluator) -> Floats:
+        """Return a sum for each client and fold, such that those of all others add up to the loss without it."""
         reading, others = self.trainer.task.placeholders, evaluator.without_fold
-        whole, rest = (self._scored(request, lane, own, reading) for own in (evaluator, others))
+        whole, rest = (scored(own, reading) for own in (evaluator, others))
         if not (whole and rest):
-            return np.full(FOLDS, np.nan)
+            return np.full((len(self.ids), FOLDS), np.nan)
         assert evaluator.folds is not None
         clients, sizes, rows = evaluator.by_fold.groups
         (sums, labels), (left, labels_left) = whole.totals(len(self.ids)), rest.totals(len(clients))
@@ -234,20 +248,28 @@ class TorchCohort(Cohort):
         left = np.where(np.isnan(left), (sums / labels)[clients] * labels_left, left)
         without = np.repeat(sums[:, None], FOLDS, axis=1)
         without[clients, evaluator.folds[rows[np.cumsum(sizes) - 1]]] = left
-        totals = without[request.weights[self.held] > 0].sum(axis=0)
-        return totals.sum() / (FOLDS - 1) - totals
+        return without.sum(axis=1, keepdims=True) / (FOLDS - 1) - without
 
     def _scored(
-        self, request: Evaluate, lane: int, evaluator: Evaluator, reading: Reading
+        self,
+        request: Evaluate,
+        lane: int,
+        evaluator: Evaluator,
+        reading: Reading,
+        models: OwnModels | None = None,
     ) -> Scored | None:
         """Return the lane's losses and readings on the evaluator's rows, or None if it diverged."""
-        assert request.buffers is not None
-        buffers = request.buffers[lane]
-        x = self.trainer.net.tensor(request.x[lane])
+        evaluator = evaluator.one_by_one if models else evaluator
+        every: Any = models or OwnModels(request.x[None], cast(Floats, request.buffers)[None])
+
+        @lru_cache(maxsize=2)
+        def tensor(client: int) -> Tensor:
+            return self.trainer.net.tensor(every.x[client, lane])
 
         def score(chunk: Chunk) -> list[Scored]:
-            net = self.trainer.net
-            net.load(x, buffers, training=False)  # this thread may have served another block since
+            net, own = self.trainer.net, evaluator.groups.clients[chunk.groups[0]] if models else 0
+            # This thread may have served another block since.
+            net.load(tensor(own), every.buffers[own, lane], training=False)
             return evaluator.score(net, chunk, reading)
 
         try:

@@ -108,6 +108,11 @@ class Evaluator:
         return self._subdivided(self.folds, FOLDS)
 
     @cached_property
+    def one_by_one(self) -> "Evaluator":
+        """The evaluator whose chunks are each of one client, for clients with models of their own."""
+        return replace(self, profile=replace(self.profile, fuses_in_eval=False))
+
+    @cached_property
     def unseen_apart(self) -> "Evaluator":
         """The evaluator in which rows with unseen labels add nothing to the others' loss."""
         if self.unseen is None or not self.unseen.any():

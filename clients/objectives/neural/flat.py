@@ -107,6 +107,11 @@ class Flat:
         stored = self.module.state_dict(keep_vars=True).items()
         return {name: v for name, v in stored if torch.is_tensor(v) and id(v) not in moving}
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        """The trained parameters, and then the buffers."""
+        return [*self.parameters, *self._buffers()]
+
     def _buffers(self) -> list[Tensor]:
         return [self.module.get_buffer(name) for name in self.buffer_names]
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from clients.cohorts.cohort import Cohort
 from clients.objectives._keys import hosted
 from clients.protocol.replies import Description, Surveys
-from clients.protocol.requests import Request, SurveySites, Train
+from clients.protocol.requests import Request, SurveySites, Train, with_turns
 from clients.support import plugins
 from clients.support.errors import DataError, QuotingError
 from clients.support.files import digest, require_unchanged
@@ -125,17 +125,25 @@ class Host:
     def answer(self, request: Request, short_lived: bool) -> Any:
         if isinstance(request, SurveySites):
             return self._surveys()
-        if isinstance(request, Train):
-            kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
-            algorithm = assemble(kind, options).algorithm.with_values(request.recipe.values)
-            request = replace(request, algorithm=algorithm)
         if self.cohort is None:
             return None
         self.cohort.short_lived = short_lived
-        reply = self.cohort.answer(request)
+        reply = self.cohort.answer(with_turns(request, self._with_algorithm))
         if self.sites and isinstance(reply, Description):
             return replace(reply, labels=None)  # a small count by label tells of single rows
         return reply
+
+    def _with_algorithm(self, request: Train) -> Train:
+        kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
+        algorithm = assemble(kind, options).algorithm.with_values(request.recipe.values)
+        if algorithm.has_own_models:
+            algorithm = algorithm.for_model(self._description)
+        return replace(request, algorithm=algorithm)
+
+    @cached_property
+    def _description(self) -> Description:
+        assert self.cohort
+        return self.cohort.describe()
 
     def _surveys(self) -> Surveys:
         from fedbatch.experiment.problems.surveys import site_survey

@@ -3,13 +3,14 @@
 import statistics
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from flwr.serverapp import Grid
 
 from clients.objectives._keys import hosted
 from clients.protocol.replies import Description, Surveys
-from clients.protocol.requests import Describe, Request, SurveySites, Train
+from clients.protocol.requests import Describe, Request, SurveySites, Train, with_turns
 from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Reading, Status, Watcher
 from fedbatch.engine.cache import Cache
@@ -96,10 +97,8 @@ class FlowerRuntime:
             for partition, by_problem in enumerate(batches):
                 work = by_problem.setdefault(text, Work(text, {}, {}))
                 work.digests.update(digests)
-                work.requests[str(index)] = (
-                    replace(request.for_clients(hosted(M, partition, nodes)), algorithm=None)
-                    if isinstance(request, Train)
-                    else request
+                work.requests[str(index)] = with_turns(
+                    request, partial(_for_node, hosted(M, partition, nodes))
                 )
         return [Batch(list(by_problem.values()), self.deployed) for by_problem in batches]
 
@@ -118,6 +117,10 @@ class FlowerRuntime:
     def _new_readings(self) -> list[Reading]:
         followed = ((name, self.trajectories[name]) for name in self.follower.cells)
         return [reading for pair in followed for reading in self.follower.new_readings(*pair)]
+
+
+def _for_node(clients: range, request: Train) -> Train:
+    return replace(request.for_clients(clients), algorithm=None)
 
 
 def _merged(asks: list[_Ask], answers: list[Answers]) -> list[Any]:
