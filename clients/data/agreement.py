@@ -79,6 +79,7 @@ def fit_preparation(
         indicators=np.flatnonzero(has_gaps).tolist() if marks_gaps else [],
         standardized=standardize or False,
         left_out=left_out,
+        client=first.client,
     )
 
 

@@ -108,9 +108,14 @@ def read_bundled(name: str, options: ReadOptions) -> Rows:
     return without_columns(from_arrays(name, X, bunch.target), options)
 
 
+def bundled_features(name: str) -> list[str]:
+    from sklearn import datasets
+
+    return list(map(str, getattr(datasets, f"load_{name}")().feature_names))
+
+
 def bundled_columns(name: str, rows: Rows) -> list[str]:
     """Return the headings of new rows in a bundled set's order, or none if they go by position."""
-    from sklearn import datasets
 
     def letters(heading: str) -> str:
         return re.sub(r"\(cm\)|[\W_]", "", heading.lower())
@@ -120,7 +125,7 @@ def bundled_columns(name: str, rows: Rows) -> list[str]:
             f"{rows.origin} has pixels far above 1, and the model knows them from 0 to 1. "
             "Divide scikit-learn's by 16."
         )
-    features = {letters(each): each for each in getattr(datasets, f"load_{name}")().feature_names}
+    features = {letters(each): each for each in bundled_features(name)}
     found = {letters(heading): heading for heading in rows.names}
     if not (absent := [features[each] for each in features if each not in found]):
         return [found[each] for each in features]

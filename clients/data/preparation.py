@@ -35,6 +35,7 @@ class Preparation:
         indicators: The positions of the numeric columns whose gaps are marked.
         positive: Which of two classes is the positive one.
         left_out: The columns that are no features, each with its reason.
+        client: The column that names each row's client.
     """
 
     names: list[str]
@@ -55,6 +56,7 @@ class Preparation:
     standardized: Standardizing = False
     positive: int = 1
     left_out: dict[str, str] = field(default_factory=dict)
+    client: str = ""
 
     @classmethod
     def from_text(cls, text: str) -> "Preparation":
@@ -68,6 +70,19 @@ class Preparation:
     def width(self) -> int:
         categories = sum(map(len, self.categories.values()))
         return len(self.center) + len(self.indicators) + categories + self.intercept
+
+    @property
+    def has_header(self) -> bool:
+        """Whether the columns have names, and not their positions from 1, which years or codes outrun."""
+        names = [
+            *self.names,
+            *self.categories,
+            *self.left_out,
+            *filter(None, [self.target, self.client]),
+        ]
+        if (given := self.reading.get("header")) is not None:
+            return given
+        return not all(name.isdecimal() and 0 < int(name) <= 100 + len(names) for name in names)
 
     @property
     def spelling(self) -> Spelling:

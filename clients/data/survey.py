@@ -61,6 +61,7 @@ class Survey:
         withholds_labels: Whether some labels are too rare to be named.
         gaps: The rows with gaps, by client or file.
         note: What was read, in a line.
+        client: The column that names each row's client.
     """
 
     origin: str
@@ -80,6 +81,7 @@ class Survey:
     gaps: dict[str, Gaps] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     note: str = ""
+    client: str = ""
 
 
 def survey_features(rows: Rows, fewest: int, means: bool, scatter: bool) -> Survey:

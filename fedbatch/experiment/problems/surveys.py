@@ -58,7 +58,12 @@ def survey_of(problem: Problem, parted: Partition, at_site: bool = False) -> Sur
     withheld = f" Values of fewer than {fewest} rows are withheld in {listed(map(repr, rare))}."
     note = _note(parted) + withheld * bool(rare)
     found = replace(
-        found, clients=parted.names, gaps=parted.gaps, warnings=rows.warnings, note=note
+        found,
+        client=rows.client_name,
+        clients=parted.names,
+        gaps=parted.gaps,
+        warnings=rows.warnings,
+        note=note,
     )
     if not problem.objective.traits.classifies:
         if rows.targets.dtype.kind != "f":
