@@ -35,6 +35,12 @@ def drifted(A, b, steps=H, prox=0, normalized=False):
     return optimum(S @ A, np.einsum("mij,mj->mi", S, b))
 
 
+def of_mr_mtl(A, b, pull):
+    """Return the mean x of the vᵢ = (Aᵢ + pull·I)⁻¹(bᵢ + pull·x)."""
+    inverses = np.linalg.inv(A + pull * np.eye(b.shape[1]))
+    return optimum(inverses @ A, np.einsum("mij,mj->mi", inverses, b))
+
+
 def of_fedac(A, b, mu):
     """Return the x of the (x, z) that a round leaves in place. A step is affine in the pair."""
     dim = b.shape[1]

@@ -68,7 +68,7 @@ class ScriptedGrid:
 
 
 def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None):
-    plan = make_plan(read_source(keys))
+    plan = make_plan(read_source(keys)).deployed()
     before()
     cache = Cache(Path("cache"), "deployment")
     runtime = FlowerRuntime(grid, plan.cells, fleet.Terms(nodes, deadline), cache, lambda _: None)

@@ -47,11 +47,19 @@ class ClientData:
         in_all, by_fold = (
             {
                 role: rows.tally(
-                    request, honest, self.classes, partial(score, role, folded), folded
+                    request,
+                    honest,
+                    self.classes,
+                    partial(score, role, folded),
+                    folded,
+                    apart and role == "test",
                 )
                 for role, rows in self.held_out.items()
                 if role in roles
             }
-            for roles, folded in ((request.roles, False), (request.roles_by_fold, True))
+            for roles, folded, apart in (
+                (request.roles, False, request.by_client),
+                (request.roles_by_fold, True, request.by_client_and_fold),
+            )
         )
         return replace(found, held_out=in_all, by_fold=by_fold)

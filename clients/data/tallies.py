@@ -1,7 +1,7 @@
 """Counting the losses and errors of each lane's model on held-out rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -46,7 +46,13 @@ class HeldOut:
     threshold: float | None = None
 
     def tally(
-        self, request: Evaluate, honest: Any, classes: int, score: LaneScorer, by_fold: bool
+        self,
+        request: Evaluate,
+        honest: Any,
+        classes: int,
+        score: LaneScorer,
+        by_fold: bool,
+        by_client: bool,
     ) -> Tally:
         """Return the tally of the honest clients' rows, in all or else fold by fold."""
         counted, sizes = np.repeat(honest, self.shards.sizes), self.shards.sizes * honest
@@ -62,8 +68,13 @@ class HeldOut:
             len(sizes),
             classes + self.unseen_labels,
         )
-        labels = rows if self.threshold is None else rows.label_by_label()
-        sums, worst, by_client, kept = list[Arrays](), [], Arrays(), []
+        apart = replace(
+            rows, folds=rows.owners * rows.count + rows.folds, count=rows.clients * rows.count
+        )
+        labels, labels_apart = (
+            own if self.threshold is None else own.label_by_label() for own in (rows, apart)
+        )
+        sums, each, worst, kept = list[Arrays](), list[Arrays](), [], []
         for lane in range(len(request.x)):
             losses, outputs = (values[counted] for values in score(lane))
             if unseen is not None:
@@ -75,10 +86,8 @@ class HeldOut:
             if swapped and predicted is not None:
                 predicted = np.where(predicted < 0, -1, 1 - predicted)
             sums.append(rows.losses(losses) | labels.counts(predicted, request.counts))
-            if request.by_client and not (lane or by_fold):
-                by_client = {"loss": rows.mean_by_client(losses)} | labels.errors_by_client(
-                    predicted
-                )
+            if by_client:
+                each.append(apart.losses(losses) | labels_apart.counts(predicted, request.counts))
             if request.counts and predicted is not None:
                 worst.append(labels.worst_errors(predicted))
             if request.outputs:
@@ -87,11 +96,16 @@ class HeldOut:
         def stacked(lanes: list[Floats]) -> Floats:
             return np.array(lanes, float) if by_fold else np.array(lanes, float)[:, 0]
 
+        def clients_first(name: str) -> Floats:
+            lanes = np.array([own[name] for own in each], float)
+            shape = len(lanes), rows.clients, *[FOLDS] * by_fold, *lanes.shape[2:]
+            return lanes.reshape(shape).swapaxes(0, 1)
+
         by_row: dict[str, Any] = {"targets": rows.targets, "folds": rows.folds}
         return Tally(
             {name: stacked([own[name] for own in sums]) for name in sums[0]},
             {"error": stacked(worst)} if worst else {},
-            by_client,
+            {name: clients_first(name) for name in sums[0] if by_client},
             by_row | {"outputs": np.stack(kept, axis=1)} if kept else {},
         )
 
@@ -153,15 +167,6 @@ class _Rows:
         for name, (kinds, weights) in counted.items():
             sums[name] = self._table(kinds, self.classes, weights).T.reshape(shape)
         return sums
-
-    def errors_by_client(self, predicted: Ints | None) -> Arrays:
-        if predicted is None:
-            return {}
-        error = self.mean_by_client(predicted != self.targets)
-        return {"error": error, "accuracy": 1 - error}
-
-    def mean_by_client(self, values: Any) -> Floats:
-        return _totals(self.owners, values, self.clients) / _totals(self.owners, None, self.clients)
 
     def worst_errors(self, predicted: Ints) -> Floats:
         """Return the largest error of a client: on all its rows, or else without each fold."""

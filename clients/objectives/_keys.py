@@ -87,6 +87,7 @@ class Traits(NamedTuple):
         standardizing: The way to standardize features that does not change what the model can fit.
         is_quadratic: Whether each client's Hessian is the same everywhere.
         is_convex: Whether the global objective is known to be convex wherever it has a minimum.
+        is_linear: Whether it is a linear model, with a coefficient for each feature and class.
         extra: The package's extra that installs what it needs.
         exports: Whether it has an `export`.
     """
@@ -108,6 +109,7 @@ class Traits(NamedTuple):
     has_known_optimum: bool = True
     is_quadratic: bool = False
     is_convex: bool = False
+    is_linear: bool = False
     ridge: float = 0.0
     default_metric: str = "loss"
     extra: str = ""

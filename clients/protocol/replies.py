@@ -99,7 +99,7 @@ class Tally:
     largest: Arrays = field(default_factory=dict)
     """Each lane's largest value of any client."""
     by_client: Arrays = field(default_factory=dict)
-    """The first lane's metrics for each client."""
+    """The `sums` of each client, with the clients as a new first axis."""
     by_row: Arrays = field(default_factory=dict)
     """The `targets`, the `folds`, and the `outputs` as [rows, lanes, outputs]."""
 

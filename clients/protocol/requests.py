@@ -117,6 +117,8 @@ class Evaluate:
     roles_by_fold: Sequence[str] = ()
     """The held-out rows to tally fold by fold as well."""
     by_client: bool = False
+    """Whether to tally each client's test rows apart too."""
+    by_client_and_fold: bool = False
     counts: bool = False
     """Whether to count by class, and to give the worst client's error."""
     outputs: bool = False

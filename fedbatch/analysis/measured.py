@@ -87,12 +87,19 @@ class MeasuredCell:
     def costs(self) -> Costs:
         """The costs of the mean trial."""
         total = sum((outcome.totals.costs for outcome in self.done.outcomes), Costs())
-        return total.map(lambda cost: cost / len(self.final[LOSS.name]))
+        return self._per_trial(total, len(self.final[LOSS.name]))
 
     @property
     def curve_costs(self) -> Costs:
         total = sum((outcome.totals.curve_costs for outcome in self.done.outcomes), Costs())
-        return total.map(lambda cost: cost / self.curves[LOSS.name].shape[1])
+        return self._per_trial(total, self.curves[LOSS.name].shape[1])
+
+    def _per_trial(self, total: Costs, trials: int) -> Costs:
+        costs, batches = (
+            total.map(lambda cost: cost / trials),
+            self.planned.cell.spec.problem.pooled or 1,
+        )
+        return replace(costs, samples=batches * costs.samples, gradients=batches * costs.gradients)
 
     @property
     def diverged(self) -> int:
@@ -149,7 +156,7 @@ class MeasuredCell:
             if recorded.name in outcome.without_fold and not overlap
         ]
         run = size, self.done.step, cell.spec.schedule, cell.spec.output
-        on_validation = cell.tuned_for.rows == recorded.rows == "validation"
+        on_validation = recorded.rows == "validation"
         return TrialErrors(
             errors,
             cell.statistic,
@@ -158,7 +165,7 @@ class MeasuredCell:
             rounding=10 * self.rounding,
             resolution=resolution,
             deterministic=cell.spec.is_deterministic,
-            tuned_on_these_rows=bool(cell.search) and on_validation,
+            tuned_on_these_rows=bool(cell.search or cell.spec.stopping) and on_validation,
             run=run if size and self.done.tuned.keys() <= {"step", "schedule"} else None,
         )
 

@@ -34,6 +34,8 @@ def on_lead(leader: Row, rival: Row, comparison: Comparison) -> Iterator[str]:
 
 def on_more_trials(row: Row, comparisons: list[Comparison]) -> Iterator[str]:
     """Yield how many trials or instances would settle these comparisons, if some number may."""
+    if row.leaves_out:  # there are no more clients to be had
+        return
     unit, count = ("instance", row.instances) if row.instances > 1 else ("trial", row.trials)
     needed = [comparison.needed for comparison in comparisons if comparison.needed]
     if any(comparison.has_too_few for comparison in comparisons):

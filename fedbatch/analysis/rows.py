@@ -7,6 +7,7 @@ import numpy as np
 
 from clients.protocol.requests import Evaluate
 from clients.support.plugins import shown
+from fedbatch.analysis.client_scores import by_client
 from fedbatch.analysis.convergence_checks import convergence_bounds
 from fedbatch.analysis.costs import spent, to_target, whole
 from fedbatch.analysis.exact_tails import exact_record
@@ -70,7 +71,8 @@ def cell_row(
         minibatch_size=spec.minibatch_size(planned.info.M),
         deterministic=spec.is_deterministic,
         participants=spec.participants,
-        by_client=outcome.outcome.first.by_client,
+        by_client=by_client(measured),
+        leaves_out=planned.scenario.leaves_out,
         metric=metric,
         better_higher=sorted(higher),
         statistic=cell.statistic,
@@ -93,7 +95,7 @@ def cell_row(
 @np.errstate(all="ignore")
 def _error_parts(measured: MeasuredCell) -> ErrorParts | None:
     n, errors = measured.planned.cell.trials, measured.final.get(SUBOPTIMALITY.name)
-    if errors is None or n < 2 or not np.isfinite(errors).all():
+    if errors is None or measured.planned.baseline or n < 2 or not np.isfinite(errors).all():
         return None
     centres = []
     for instance, (info, outcome) in enumerate(

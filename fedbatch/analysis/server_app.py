@@ -197,7 +197,8 @@ def _conditions(row: Row, planned: PlannedCell) -> Iterator[str]:
     if ridge := scenario.objective.traits.ridge:
         yield f"The loss included {ridge:g}/2 times the squared norm of the weights."
     if row.output != "last":
-        yield "The score is that of an averaged model, and Flower returns the last one."
+        model = "the best round's model" if row.output == "best" else "an averaged model"
+        yield f"The score is that of {model}, and Flower returns the last one."
     if planned.cell.spec.counts(planned.info.description) is not None:
         yield "The clients' work was unequal, and here every node draws H samples."
 

@@ -4,7 +4,7 @@ import json
 import platform
 from functools import lru_cache, partial
 from importlib import metadata
-from itertools import combinations, groupby
+from itertools import combinations
 from operator import methodcaller
 
 import numpy as np
@@ -13,25 +13,26 @@ from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import common_target
 from fedbatch.analysis.curves import curves_frame
 from fedbatch.analysis.estimated_tails import add_estimates
+from fedbatch.analysis.gains import gains_of
 from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.overall import overall
+from fedbatch.analysis.problems import problem_record
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.server_app import server_app_lines
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.training import trains_faster
 from fedbatch.analysis.verdict import judge, rivals_in_order
 from fedbatch.base.build import build_id
-from fedbatch.base.numbers import short, strict
+from fedbatch.base.numbers import short
 from fedbatch.base.progress import Watcher
 from fedbatch.base.statistics import MISS
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.problems.cohorts import verified_cohort
-from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import LOSS, SUBOPTIMALITY
-from fedbatch.results.data import FORMAT, ResultData, StoredModel
-from fedbatch.results.summary import Comparison, Problem, Row, Summary, Traffic, Verdict
+from fedbatch.results.data import FORMAT, Cells, ResultData, SavedClients, StoredModel
+from fedbatch.results.summary import Comparison, Row, Summary, Traffic, Verdict
 from fedbatch.tuning.stages import CellOutcome
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
@@ -59,29 +60,39 @@ def summarize(
             outcome.require_defined(planned.metric)
         tuned = planned.with_specs(methodcaller("with_values", done.tuned))
         cells.append(MeasuredCell(tuned, done, cohort_of))
-    problems = {id(planned.info): planned.info for planned in plan.planned_cells}
+    problems = {id(planned.info): planned for planned in plan.planned_cells}
     numbers = {key: place for place, key in enumerate(problems)}
-    points = [list(own) for _, own in groupby(cells, key=lambda cell: cell.planned.point)]
-
+    points: dict[int, list[int]] = {}
+    for number, cell in enumerate(cells):
+        points.setdefault(id(cell.planned.scenario), []).append(number)
     rows: dict[int, Row] = {}
-    warnings, comparisons, verdicts = list(plan.warnings), list[Comparison](), []
-    for point in points:
-        scenario, here = point[0].planned.scenario, {}
+    warnings, comparisons, verdicts, gains = list(plan.warnings), list[Comparison](), [], []
+    # Each point gets its share of the level, so that no point has a false finding at that level.
+    miss = MISS / len(points)
+    for point in points.values():
+        racing = {number: cells[number] for number in point if not cells[number].planned.baseline}
+        scenario = cells[point[0]].planned.scenario
         target = scenario.target
         if target is None and scenario.curve_points:
-            target = common_target(point)
-        for number, cell in enumerate(point, len(rows)):
-            rivals = [other for other in point if other is not cell]
-            row = cell_row(cell, rivals, len(cells), numbers[id(cell.planned.info)], target)
+            target = common_target(list(racing.values()))
+        for number, cell in ((number, cells[number]) for number in point):
+            rivals = [other for other in racing.values() if other is not cell]
+            own = target if cell.metric == cells[point[0]].metric else None
+            row = rows[number] = cell_row(
+                cell, rivals, len(cells), numbers[id(cell.planned.info)], own
+            )
             warnings += _warnings(row, cell.rounding)
-            warnings += add_estimates(row, cell, cache, watcher, threads)
-            rows[number] = here[number] = row
-        # Each point gets its share of the level, so that no point has a false winner at that level.
-        pairs, verdict = _judged(here, cells, MISS / len(points))
+            warnings += (
+                add_estimates(row, cell, cache, watcher, threads) if number in racing else []
+            )
+        pairs, verdict, ahead = _judged({number: rows[number] for number in racing}, cells, miss)
         comparisons += pairs
         verdicts.append(verdict)
+        baselines = [(rows[number], cells[number]) for number in point if number not in racing]
+        gains.append(gains_of((rows[ahead], cells[ahead]), len(racing), baselines, miss))
+    count = sum(not cell.planned.baseline for cell in cells)
     versions = {name: _version(name) for name in _LIBRARIES}
-    results = list(rows.values())
+    results, others = [rows[n] for n in range(count)], [rows[n] for n in range(count, len(cells))]
     summary = Summary(
         format=FORMAT,
         name=plan.source.name,
@@ -94,18 +105,24 @@ def summarize(
         verdict=overall(verdicts, results, comparisons),
         verdicts=verdicts,
         results=results,
+        baselines=others,
+        gains=list(filter(None, gains)),
         comparisons=comparisons,
         slopes=fit_slopes(results),
-        problems=list(map(_problem, problems.values())),
+        problems=list(map(problem_record, problems.values())),
     )
     if traffic := max((done.outcome.traffic for done in outcomes), key=len):
         nodes, seconds, size = np.median(traffic, axis=0)
         summary.measured = Traffic(nodes=int(nodes), round_seconds=seconds, round_bytes=int(size))
-    models = [stored_model(cell.planned, cell.done) for cell in cells]
-    return ResultData(summary, curves_frame(cells), [cell.final for cell in cells], models)
+
+    def arrays(own: list[MeasuredCell]) -> Cells:
+        models = [stored_model(cell.planned, cell.done, runtime) for cell in own]
+        return Cells(curves_frame(own), [cell.final for cell in own], models)
+
+    return ResultData(summary, *arrays(cells[:count]), arrays(cells[count:]) if others else None)
 
 
-def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
+def stored_model(planned: PlannedCell, outcome: CellOutcome, runtime: str) -> StoredModel:
     problem, prepared = planned.info.problem, planned.info.preparation
     objective = problem.objective.model_dump(mode="json") | {"problem_seed": problem.problem_seed}
     first = outcome.outcome.first
@@ -118,36 +135,23 @@ def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
         model["preprocessing"] = prepared.text
     if len(first.path):
         model["path"] = first.path
-    if first.own:
+    if planned.cell.spec.algorithm().has_own_models and not planned.saves_own_models(runtime):
+        model["x"] = np.nan * first.x
+    elif first.own:
         model["own"] = first.own.x
         if first.own.buffers is not None:
             model["own_buffers"] = first.own.buffers
-        clients = {
-            "names": planned.info.client_names or list(map(str, range(planned.info.M))),
-            "column": problem.data.split.client_column if problem.data else None,
-            "serves_others": planned.cell.spec.algorithm().trains_whole_model,
-        }
-        model["clients"] = json.dumps(clients)
+        names = planned.info.client_names or list(map(str, range(planned.info.M)))
+        model["clients"] = json.dumps(
+            SavedClients(names, planned.cell.spec.algorithm().trains_whole_model)._asdict()
+        )
     return model
-
-
-def _problem(info: ProblemInfo) -> Problem:
-    found = {"minimizer": info.reference.minimizer if info.dim == 2 else None, **info.differences}
-    if info.problem.has_rows and not info.problem.population:
-        found |= {
-            "rows": info.description.rows,
-            "test_rows": info.description.held_out.get("test"),
-            "labels": info.description.labels,
-            "names": info.client_names,
-            "classes": info.preparation and info.preparation.classes,
-        }
-    return Problem.model_validate(strict(found))
 
 
 def _judged(
     rows: dict[int, Row], cells: list[MeasuredCell], miss: float
-) -> tuple[list[Comparison], Verdict]:
-    """Return the comparisons of one point's rows, which are by cell, and its verdict."""
+) -> tuple[list[Comparison], Verdict, int]:
+    """Return the comparisons of one point's rows, which are by cell, its verdict, and who is ahead."""
     first, errors = cells[min(rows)], {}
     for number, row in rows.items():
         cell = cells[number]
@@ -160,7 +164,7 @@ def _judged(
     verdict, ahead = judge(rows, comparisons, K, on_training), rivals_in_order(rows, K)[0]
     if not rows[ahead].has_failed:
         verdict.server_app = server_app_lines(rows[ahead], cells[ahead].planned)
-    return comparisons, verdict
+    return comparisons, verdict, ahead
 
 
 def _warnings(row: Row, rounding: float) -> list[str]:

@@ -35,12 +35,12 @@ def tuning_record(cell: MeasuredCell, rivals: list[MeasuredCell]) -> Tuning | No
         keys=keys,
         metric=cell.reported(recorded).name,
         validation_rows=None if aside is None else int(aside.sum()),
-        resolution=resolution(cell, rivals),
+        resolution=math.nan if cell.planned.baseline else resolution(cell, rivals),
         least_training_loss=min(each.training_loss for each in tried),
         trials=max(each.trials for each in tried),
         budget=search.budget,
         runs=tuning.runs,
-        samples=whole(costs.samples),
+        samples=whole(costs.samples * (cell.planned.cell.spec.problem.pooled or 1)),
         bytes=whole(costs.bytes_up + costs.bytes_down),
         rounds=tuning.stages * cell.planned.cell.spec.K,  # a stage's runs share their rounds
     )

@@ -114,6 +114,8 @@ def _tie(
 
 
 def scope(row: Row) -> str:
+    if row.leaves_out:
+        return f"over {row.instances:,} clients, each left out in turn"
     return f"over {row.instances:,} instances" if row.instances > 1 else "on this split"
 
 

@@ -11,22 +11,27 @@ from scipy import special
 
 from clients.data.formats import bundled_columns, read_rows
 from clients.data.labels import shown
-from clients.support.arrays import Floats
-from clients.support.errors import DataError, suggestion
+from clients.data.preparation import Preparation
+from clients.data.rows import Rows
+from clients.support.arrays import Floats, Ints
+from clients.support.errors import DataError, listed
 from clients.support.plugins import blaming
-from fedbatch.api.models import restored
+from fedbatch.api.models import bundled_set, chosen_cell, chosen_client, of_client, restored
 from fedbatch.api.stored_code import require_unchanged_code
 from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted
+from fedbatch.results.data import SavedClients, StoredModel
 from fedbatch.results.folder import load_with_absolute_paths
-from fedbatch.results.summary import Keys, Row
+from fedbatch.results.summary import Row
 from fedbatch.results.table import spreadsheet_text
 
 
-def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
+def predictions(
+    folder: Path, file: Path, choice: str | None, client: str | None = None
+) -> pd.DataFrame:
     """Return a prediction for each row of the file. If training dropped rows with gaps, theirs stay blank."""
-    results = load_with_absolute_paths(folder)
-    cell = _chosen(results.rows, choice)
+    results = load_with_absolute_paths(folder).with_baselines()
+    cell = chosen_cell(results, choice, "--model")
     model, row = results.models[cell], results.rows[cell]
     require_unchanged_code(results.summary, model)
     objective, saved = restored(model)
@@ -35,14 +40,19 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
             f"{folder} was not trained on rows under `data`, so there is nothing to apply it to. "
             "Its models are in the folder, a torch model's under state_dicts."
         )
-    if not np.isfinite(model["x"]).all():
-        raise InputError(f"{row.label} diverged in trial 0. Choose another --model.")
+    notes = [f"Predicting with {row.name}."]
+    by_column = "own" in model and client is None and prepared.client
     try:
-        rows = read_rows(file, prepared.read_options)
-        if name := _bundled_set(results.summary.scenario | row.point):
+        rows = _read(file, prepared, row) if by_column else read_rows(file, prepared.read_options)
+        if name := bundled_set(results, cell):
             prepared = replace(prepared, names=bundled_columns(name, rows))
+        owners = _owners(model, prepared, rows, client or None, notes)
+        saved, parts = saved._replace(preparation=prepared), []
         with blaming(results.summary.files):
-            scores = objective.outputs(saved._replace(preparation=prepared), rows)
+            for owner in np.unique(owners).tolist() or [-1]:
+                own = of_client(saved, model, None if owner < 0 else owner)
+                parts.append(objective.outputs(own, rows.take(owners == owner)))
+        scores = np.vstack(parts)[np.argsort(np.argsort(owners, kind="stable"))]
     except DataError as error:
         raise InputError(str(error)) from None
 
@@ -50,7 +60,8 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     if prepared.classes:
         frame = _class_predictions(scores, prepared.classes)
     blank = rows.incomplete() & (prepared.fill is None)
-    notes = [f"Predicting with {row.name}."]
+    if row.leaves_out:
+        notes.append("It was trained without the first client, which its instance was tested on.")
     if rows.names and not (prepared.names or prepared.categories):
         notes.append("The columns are taken in their order, since the model knows no such names.")
     if blank.any():
@@ -66,8 +77,43 @@ def predictions(folder: Path, file: Path, choice: str | None) -> pd.DataFrame:
     return frame.mask(pd.Series(blank), axis=0)
 
 
-def _bundled_set(keys: Keys) -> str | None:
-    return keys.get("data.name") or (keys.get("data") or {}).get("name")
+def _read(file: Path, prepared: Preparation, row: Row) -> Rows:
+    """Return the rows with their clients."""
+    read_rows(file, prepared.read_options)  # any other fault gets its own message
+    try:
+        return read_rows(file, replace(prepared.read_options, client=prepared.client))
+    except DataError as error:
+        raise DataError(
+            f"{row.label} has a model for each client, and {error} Or name one with --client."
+        ) from None
+
+
+def _owners(
+    model: StoredModel, prepared: Preparation, rows: Rows, client: str | None, notes: list[str]
+) -> Ints:
+    """Return the client whose model each row gets, or -1 for the server's. It adds to the notes."""
+    clients, file = SavedClients.of(model), Path(rows.origin).name
+    if client or (clients and rows.clients is None and file in clients.names):
+        owner = chosen_client(model, client or file, "--client")
+        assert clients
+        notes.append(f"Every row gets the model of {clients.names[owner]}.")
+        return np.full(len(rows), owner)
+    if not clients:
+        return np.full(len(rows), -1)
+    if rows.clients is None:
+        raise DataError(
+            f"each client has a model of its own. Name one with --client: {listed(clients.names)}."
+        )
+    owners = prepared.spelling.codes(prepared.client, rows.clients, clients.names)
+    if strangers := listed(map(repr, sorted(set(rows.clients[owners < 0]))), 5):
+        if not clients.serves_others:
+            raise DataError(
+                f"{prepared.client} {strangers} took no part, and so has no model. Choose another --model."
+            )
+        notes.append(
+            f"warning: {prepared.client} {strangers} took no part, and gets the server's model."
+        )
+    return owners
 
 
 def _class_predictions(logits: Floats, classes: list[Any]) -> pd.DataFrame:
@@ -79,14 +125,3 @@ def _class_predictions(logits: Floats, classes: list[Any]) -> pd.DataFrame:
     frame = pd.DataFrame(chances, columns=[f"probability_{name}" for name in names])
     frame.insert(0, "prediction", np.array(cells)[chances.argmax(axis=1)])
     return frame
-
-
-def _chosen(rows: list[Row], choice: str | None) -> int:
-    """Return the best cell of those with this label or number, or of all."""
-    cells = [cell for cell, row in enumerate(rows) if choice in (None, row.label)]
-    cells = cells or [cell for cell in range(len(rows)) if str(cell) == choice]
-    if not cells:
-        raise InputError(
-            f"--model {choice}: no such label. {suggestion(choice or '', [r.label for r in rows])}"
-        )
-    return min(cells, key=lambda cell: rows[cell].rank)

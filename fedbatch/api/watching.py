@@ -27,7 +27,9 @@ def labelling(plan: Plan, watcher: Watcher, callbacks: Sequence[Callback] = ()) 
     def watch(status: Status) -> None:
         readings = list(map(labelled, status.readings))
         watcher(replace(status, readings=readings))
-        for reading in (each for each in readings if each.metrics):
+        for reading in (
+            each for each in readings if each.metrics and not plan.planned_cells[each.cell].baseline
+        ):
             for callback in callbacks:
                 callback(reading)
 

@@ -159,7 +159,7 @@ def run_scenario(gateway: Gateway) -> None:
             *settle(problem, surveys.sites), weighting, digests, surveys.sites, description
         )
 
-    plan = read_plan(os.environ["SCENARIO"], learn)
+    plan = read_plan(os.environ["SCENARIO"], learn).deployed()
     display.tell(plan.notes)
     display.warn(plan.warnings)
 

@@ -38,7 +38,12 @@ def warn(warnings: list[str]) -> None:
 
 def show_results(summary: Summary) -> None:
     console = _console()
-    headings, rows = table.display_rows(summary.results[:_CELLS_SHOWN])
+    shown = summary.results[:_CELLS_SHOWN]
+    points = {row.point_name for row in shown}
+    shown += [
+        row.replace(is_baseline=True) for row in summary.baselines if row.point_name in points
+    ]
+    headings, rows = table.display_rows(shown)
     cells = [
         [_text(f.text) + (Text(f"\n{f.note}", "dim") if f.note else "") for f in row]
         for row in rows
@@ -61,6 +66,8 @@ def show_results(summary: Summary) -> None:
     console.print()
     for index, sentence in enumerate(summary.verdict):
         console.print(_text(sentence, "" if index else "bold"))
+    for index, sentence in enumerate(table.gains_text(summary)):
+        console.print(_text(sentence if index else f"\n{sentence}", "" if index else "bold"))
 
 
 def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: list[int]) -> Table:

@@ -179,11 +179,17 @@ def predict(
         str | None,
         typer.Option(metavar="LABEL", help="A label, or a cell's number.  [default: the best]"),
     ] = None,
+    client: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The client whose own model to use.  [default: each row's]"
+        ),
+    ] = None,
 ) -> None:
     """Apply a saved model to new rows, and print the predictions as CSV."""
     from fedbatch.api.prediction import predictions
 
-    predictions(folder, file, model).to_csv(sys.stdout, index=False, lineterminator="\n")
+    predictions(folder, file, model, client).to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
 @app.command()

@@ -18,7 +18,8 @@ _OF_THE_VERDICT = ("metric", "statistic")
 
 def with_tuned_values(source: Source, folder: Path) -> Source:
     """Return the scenario with nothing left to tune. A sweep becomes a list of its points."""
-    rows = {_name(row.label, row.point): row for row in load_as_stored(folder).rows}
+    summary = load_as_stored(folder).summary
+    rows = {_name(row.label, row.point): row for row in summary.results}
     points, _ = sweep_points(source)
     if not any(point.scenario.is_tuned for point in points):
         raise InputError(f"--tuned-from has no effect, since {source.name} tunes nothing")
@@ -47,6 +48,8 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
         """Return the keys that keep the point's rows and its verdict as tuning left them."""
         own = [rows.get(_name(label, point.values)) for label in point.scenario.labels]
         found: dict[str, Any] = {"strategies": chosen(point)}
+        if point.scenario.chosen_baselines:
+            found["baselines"] = _tuned_baselines(point, summary.baselines)
         if share := max(row.validation_share if row else 0 for row in own):
             found["data.validation"] = share
         found["tune.resolution"] = list(map(_resolution, own))
@@ -68,6 +71,25 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     return fixed
 
 
+def _tuned_baselines(point: Point, rows: list[Row]) -> list[dict[str, Any]]:
+    """Return the point's baselines with their tuned values, but none that the earlier run did not tune."""
+    found, own = (
+        [],
+        {row.label.removesuffix(" (baseline)"): row for row in rows if row.point == point.values},
+    )
+    for baseline in point.scenario.chosen_baselines:
+        keys, row = (
+            baseline.model_dump(exclude_unset=True),
+            own.get(baseline.label or baseline.kind),
+        )
+        if row or not baseline.is_tuned:
+            found.append(
+                keys
+                | baseline.assembly.written(baseline.assembly.given | (row.tuned if row else {}))
+            )
+    return found
+
+
 def _resolution(row: Row | None) -> float:
     """Return the share of its error by which a rival must lead it, given how it was tuned."""
     if not (row and (tuning := row.tuning)):
@@ -84,7 +106,9 @@ def _still_swept(values: dict[str, Any]) -> dict[str, Any]:
         head, _, rest = key.partition(".")
         if key == "tune":
             kept[key] = {name: v for name, v in (value or {}).items() if name in _OF_THE_VERDICT}
-        elif head != "strategies" and (head != "tune" or rest in _OF_THE_VERDICT):
+        elif head not in ("strategies", "baselines") and (
+            head != "tune" or rest in _OF_THE_VERDICT
+        ):
             kept[key] = value
     return kept
 

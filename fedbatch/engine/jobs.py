@@ -36,6 +36,8 @@ class Job:
     """The held-out rows to evaluate."""
     by_fold: Metric | None = None
     """The metric of held-out rows to measure at the end without each fold of them as well."""
+    judged_by: Metric | None = None
+    """The metric to measure for each client without each fold of its test rows as well."""
     scores_only: bool = False
     """Whether the models may be thrown away."""
     offset: int = 0
@@ -63,6 +65,10 @@ class Job:
     def held_out_metrics(self) -> list[Metric]:
         recorded = held_out_metrics(self.spec.metrics, self.description)
         return [metric for metric in recorded if metric.rows in self.roles]
+
+    @property
+    def is_by_client(self) -> bool:
+        return bool(self.judged_by) or (self.spec.problem.tests_own_rows and not self.scores_only)
 
     def needs(self, tallied: str) -> bool:
         """Return whether one of its metrics needs `counts` by class, or each row's `outputs`."""
@@ -99,8 +105,14 @@ class Job:
         spec, schedule = self.spec, self.spec.schedule
         knows_K = schedule.kind not in ("constant", "inverse") or schedule.warmup
         algorithm = spec.algorithm()
-        knows_K = knows_K or spec.has_plugins or algorithm.personal.final_samples
-        if self.scores_only or knows_K or algorithm.runs_lane_by_lane:
+        ends_otherwise = spec.stopping or algorithm.personal.final_samples
+        if (
+            self.scores_only
+            or knows_K
+            or ends_otherwise
+            or spec.has_plugins
+            or algorithm.runs_lane_by_lane
+        ):
             return None
         if (
             not spec.problem.objective.traits.is_expensive
@@ -112,7 +124,7 @@ class Job:
     def _named(self, spec: RunSpec) -> str:
         keys = relocated(spec.model_dump(mode="json"), by_content(spec.digests))
         asked = self.stream, self.values, self.trials, self.curve_lanes, self.roles
-        folded = self.by_fold and self.by_fold.name
+        folded = [metric and metric.name for metric in (self.by_fold, self.judged_by)]
         return f"{keys} {asked} {folded} {self.every_gradient} {self.twins} {self.scores_only}"
 
     def split(self, lanes: int) -> list["Job"]:

@@ -9,6 +9,7 @@ import numpy as np
 from clients.protocol.replies import Evaluation, OwnModels, Tally, Update
 from clients.support.arrays import Arrays, Floats
 from clients.support.errors import DataError
+from fedbatch.engine.by_client import summed_by_client, summed_without_each_fold
 from fedbatch.engine.jobs import Job
 from fedbatch.metrics.metric import Metric
 from strategies.federation.costs import Costs
@@ -25,7 +26,6 @@ class FirstLane:
     """Each metric before the first round."""
     x: Floats
     buffers: Floats | None
-    by_client: Arrays
     path: Floats
     """The output at each curve round, if it has two dimensions."""
     own: OwnModels | None = None
@@ -68,6 +68,10 @@ class Outcome:
     totals: Totals
     without_fold: Arrays = field(default_factory=dict)
     """The job's `by_fold` metric on the rows outside each fold, as [folds, trials]."""
+    by_client: Arrays = field(default_factory=dict)
+    """Each test metric of each client, as `summed_by_client` has it."""
+    by_client_without_fold: Arrays = field(default_factory=dict)
+    """The job's `judged_by` metric, as `summed_without_each_fold` has it."""
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     """On Flower, the nodes, seconds and bytes of each round."""
 
@@ -190,12 +194,19 @@ class Recorder:
         if self.job.scores_only:
             own, buffers = own[:, :0], None
         kept = None if buffers is None else buffers[0].copy()
-        tested = evaluation.held_out.get("test")
-        own_rows = tested.by_client if tested else {}
-        by_client = {f"test_{name}": values for name, values in own_rows.items()}
+        job, finite = self.job, np.isfinite(metrics["loss"])
+        by_client = {
+            metric.name: summed_by_client(job, metric, evaluation.held_out["test"], finite)
+            for metric in job.held_out_metrics
+            if job.is_by_client and metric.is_by_client
+        }
+        judged = {
+            metric.name: summed_without_each_fold(job, metric, evaluation.by_fold["test"], finite)
+            for metric in filter(None, [job.judged_by])
+        }
         without_fold = {}
         if metric := self.job.by_fold:
-            tallies, finite = evaluation.by_fold[metric.rows], np.isfinite(metrics["loss"])
+            tallies = evaluation.by_fold[metric.rows]
             each = [self._computed(metric, own, finite) for own in tallies.without_each_fold()]
             without_fold[metric.name] = np.array(each)
         return Outcome(
@@ -205,7 +216,6 @@ class Recorder:
                 record.start,
                 own[0].copy(),
                 kept,
-                by_client,
                 np.array(record.path),
                 evaluation.models,
             ),
@@ -217,6 +227,8 @@ class Recorder:
                 np.sqrt(_norms2(own).max()),
             ),
             without_fold,
+            by_client,
+            judged,
         )
 
     def _costs(self, lanes: int, evaluation: Evaluation) -> Costs:
@@ -237,6 +249,7 @@ class Assembly:
         self.curves: Arrays = {}
         self.without_fold: Arrays = {}
         self.totals: dict[tuple[int, int], Totals] = {}
+        self.by_client: dict[tuple[int, int], tuple[Arrays, Arrays]] = {}
 
     @property
     def outcome(self) -> Outcome:
@@ -247,7 +260,21 @@ class Assembly:
             curves=self.curves,
             without_fold=self.without_fold,
             totals=totals,
+            by_client=self._summed(0),
+            by_client_without_fold=self._summed(1),
         )
+
+    @np.errstate(all="ignore")
+    def _summed(self, kind: int) -> Arrays:
+        """Return the blocks' sums over all trials, in an order that no thread changes."""
+        found = Arrays()
+        for (row, _), parts in sorted(self.by_client.items()):
+            for name, values in parts[kind].items():
+                whole = found.setdefault(
+                    name, np.zeros((self.job.configurations, *values.shape[1:]))
+                )
+                whole[row : row + len(values)] += values
+        return found
 
     def add(self, block: Job, part: Outcome) -> None:
         job, row, column = self.job, block.offset, block.trials.start - self.job.trials.start
@@ -261,5 +288,6 @@ class Assembly:
                     whole[name] = np.empty((rows or len(values), columns))
                 whole[name][row : row + len(values), column : column + values.shape[1]] = values
         self.totals[row, column] = part.totals
+        self.by_client[row, column] = part.by_client, part.by_client_without_fold
         if row == column == 0:
             self.leading = part

@@ -1,9 +1,13 @@
 """The models of some lanes at one round, and the best of them so far."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from clients.protocol.turns import Turns
 from clients.support.arrays import Arrays, Floats
+from fedbatch.metrics.metric import Metric
 from strategies.federation.server import ServerState
 
 
@@ -32,3 +36,28 @@ class Snapshot:
             name: rows.swapaxes(0, 1).reshape(len(rows) * rows.shape[1], *rows.shape[2:])
             for name, rows in self.clients.items()
         }
+
+    def where(self, kept: Any, other: "Snapshot") -> "Snapshot":
+        """Return it in the lanes that are `kept`, and the other in the rest."""
+        buffers = None if self.buffers is None else _where(kept, self.buffers, other.buffers)
+        clients = {name: _where(kept, v, other.clients[name]) for name, v in self.clients.items()}
+        return Snapshot(_where(kept, self.x, other.x), buffers, clients)
+
+
+@dataclass(frozen=True)
+class Best:
+    """Each lane's models and metrics at its best round so far."""
+
+    models: Snapshot
+    metrics: Arrays
+
+    def or_later(self, later: "Best", metric: Metric) -> "Best":
+        """Return in each lane the one that is better by this metric, and the earlier in a tie."""
+        ours, theirs = (metric.error(each.metrics[metric.name]) for each in (self, later))
+        kept = ~(theirs + 1e-12 * abs(theirs) < ours)  # so that rounding decides on no runtime
+        metrics = {name: _where(kept, v, later.metrics[name]) for name, v in self.metrics.items()}
+        return Best(self.models.where(kept, later.models), metrics)
+
+
+def _where(lanes: Any, first: Any, second: Any) -> Floats:
+    return np.where(lanes.reshape(-1, *[1] * (first.ndim - 1)), first, second)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from clients.protocol.replies import Evaluation
 from clients.protocol.requests import Evaluate, Request, TrainingSets
 from clients.support.arrays import Floats
-from fedbatch.engine.jobs import Job
+from fedbatch.engine.jobs import Job, curve_rounds
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
-from fedbatch.engine.snapshots import Snapshot
+from fedbatch.engine.snapshots import Best, Snapshot
 from fedbatch.experiment.cells import client_weights
 from strategies.federation.server import ServerState
 
@@ -23,6 +24,7 @@ class Checkpoint:
     iterates: Any = 0.0
     """The weighted sum of the iterates so far, for an averaged output."""
     weight: Any = 0.0
+    best: Best | None = None
     record: Record = field(default_factory=Record)
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     outcome: Outcome | None = None
@@ -34,7 +36,7 @@ class Trajectory:
     """Call `requests` and `advance` in turn until `done`.
 
     The evaluation of a round's starting point rides along with the round's own request, so K rounds
-    take K + 1 exchanges. Twins are a second half of the lanes, and are never evaluated.
+    take K + 1 exchanges, and one more for a best round. Twins are a second half of the lanes, and are never evaluated.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Trajectory:
             name: np.tile(np.repeat(v, len(job.trials)), copies) for name, v in job.values.items()
         }
         self.job, self.curve_rounds = job, set(job.curve_rounds)
+        self.stops = set(curve_rounds(spec.K, spec.stopping.points) if spec.stopping else ())
         self.trials = np.tile(
             np.arange(job.trials.start, job.trials.stop), job.configurations * copies
         )
@@ -79,7 +82,7 @@ class Trajectory:
 
     @property
     def exchanges_left(self) -> int:
-        return self.job.spec.K + 1 - self.saved.round
+        return self.job.spec.exchanges - self.saved.round
 
     @property
     def done(self) -> bool:
@@ -98,15 +101,12 @@ class Trajectory:
     @np.errstate(all="ignore")  # a diverging lane is a result, not a fault
     def requests(self) -> dict[str, Request]:
         job, index = self.job, self.saved.round
-        last = index == job.spec.K
         requests: dict[str, Request] = {}
         if job.every_gradient:
             requests["iterate"] = self.evaluation(self.snapshot(self.state.arrays["x"], job.lanes))
         if self._is_measured(index) and not (job.every_gradient and job.spec.output == "last"):
-            requests["output"] = self.evaluation(
-                self.snapshot(self._output(), job.lanes if last else job.curve_lanes or 1)
-            )
-        if not last:
+            requests["output"] = self.evaluation(self._measured())
+        if index < job.spec.K:
             self._asked = self.server.ask(self.state, index)
             requests["train"] = self._asked.request
         return requests
@@ -116,16 +116,9 @@ class Trajectory:
         saved, index = self.saved, self.saved.round
         recorder = Recorder(self.job, saved.record)
         if self._is_measured(index):
-            evaluation, output = replies.get("output") or replies["iterate"], self._output()
-            if self.server.algorithm.has_own_models:
-                evaluation = replace(evaluation, gradient=None)
-            metrics = recorder.metrics(index, output, evaluation, replies.get("iterate"))
-            if index in self.curve_rounds:
-                recorder.add_to_curves(index, metrics, output, evaluation)
-            if index == self.job.spec.K:
-                outcome = recorder.outcome(metrics, output, self.state.buffers, evaluation)
-                last = saved if self.job.lineage else None
-                self.saved = Checkpoint(None, traffic=saved.traffic, outcome=outcome, last=last)
+            self._record(
+                recorder, replies.get("output") or replies["iterate"], replies.get("iterate")
+            )
         if update := replies.get("train"):
             recorder.add_round(
                 update, self.server.update(self.state, self._asked, update), replies.get("iterate")
@@ -137,8 +130,48 @@ class Trajectory:
         self.saved.round = index + 1
         self._skip_ahead()
 
+    def _record(
+        self, recorder: Recorder, evaluation: Evaluation, iterate: Evaluation | None
+    ) -> None:
+        saved, spec, output, buffers = self.saved, self.job.spec, self._output(), self.state.buffers
+        if self.server.algorithm.has_own_models:
+            evaluation = replace(evaluation, gradient=None)
+        metrics = recorder.metrics(saved.round, output, evaluation, iterate)
+        if spec.stopping:
+            if saved.round <= spec.K:
+                now = Best(
+                    self._measured(),
+                    metrics | {"best_round": np.full(len(output), float(saved.round))},
+                )
+                # The untrained model is no candidate, so that a run that only diverges is seen to.
+                saved.best = (
+                    now
+                    if not saved.best or not saved.best.metrics["best_round"].any()
+                    else saved.best.or_later(now, spec.stopping.metric)
+                )
+            assert saved.best
+            output, buffers, metrics = (
+                saved.best.models.x,
+                saved.best.models.buffers,
+                saved.best.metrics,
+            )
+        if saved.round in self.curve_rounds:
+            recorder.add_to_curves(saved.round, metrics, output, evaluation)
+        if self.exchanges_left == 1:
+            outcome = recorder.outcome(metrics, output, buffers, evaluation)
+            last = saved if self.job.lineage else None
+            self.saved = Checkpoint(None, traffic=saved.traffic, outcome=outcome, last=last)
+
     def _is_measured(self, index: int) -> bool:
-        return index in self.curve_rounds or index in (0, self.job.spec.K)
+        return index in self.curve_rounds or index in self.stops or not 0 < index < self.job.spec.K
+
+    def _measured(self) -> Snapshot:
+        """Return the models to evaluate now. Along the way, only the curves' lanes need it."""
+        saved, job = self.saved, self.job
+        if saved.best and saved.round > job.spec.K:
+            return saved.best.models
+        is_whole = job.spec.stopping or saved.round == job.spec.K
+        return self.snapshot(self._output(), job.lanes if is_whole else job.curve_lanes or 1)
 
     def _training_sets(self, lanes: int) -> TrainingSets | None:
         if not self.job.spec.problem.population:
@@ -147,19 +180,23 @@ class Trajectory:
         return TrainingSets(self.job.stream, self.trials[:lanes], each // self.job.lanes, each)
 
     def snapshot(self, x: Floats, lanes: int) -> Snapshot:
-        """Return the first lanes as they are now. Before the first round, no model is a client's own."""
-        own = self.server.algorithm.has_own_models and self.saved.round
+        own = self.server.algorithm.has_own_models
         return Snapshot.of(x[:lanes], self.state, self.server.first.everyone if own else None)
 
     def evaluation(self, models: Snapshot) -> Evaluate:
-        job, last, own = self.job, self.saved.round == self.job.spec.K, None
-        if self.server.algorithm.has_own_models and self.saved.round:
+        job, last, own = self.job, self.exchanges_left == 1, None
+        if (
+            self.server.algorithm.has_own_models and self.saved.round
+        ):  # all begin with the first model
             own = self.server.ask_for_own_models(models.x, models.buffers, models.by_turn)
         return Evaluate(
             *(models.x, self.honest_weights, self._training_sets(len(models.x)), models.buffers),
             job.roles,
-            roles_by_fold=job.by_fold.roles if last and job.by_fold else (),
-            by_client=last,
+            roles_by_fold=[
+                metric.rows for metric in (job.by_fold, job.judged_by) if metric and last
+            ],
+            by_client=last and job.is_by_client,
+            by_client_and_fold=bool(job.judged_by),
             counts=job.needs("counts"),
             outputs=job.needs("outputs"),
             own=own,

@@ -1,7 +1,7 @@
 """Runs and cells. They are plain data, so they can be sent to a server and key a cache."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,17 @@ from strategies.federation.server import Server
 from strategies.samplers.base import ClientSampler
 from strategies.samplers.sampling import SAMPLERS
 from strategies.schedulers import Availability
+
+OTHER_STEPS = (1 / 16, 1 / 4, 4, 16)
+"""The factors on its step at which `alone` runs too."""
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """What `output: best` goes by: a metric of the validation rows, at so many rounds."""
+
+    metric: Metric
+    points: int
 
 
 class RunSpec(BaseModel):
@@ -63,6 +74,12 @@ class RunSpec(BaseModel):
     fault: Faulty | None = None
     everyone: bool = True
     """Whether every client answers in every round, at its own weight."""
+    stopping: Stopping | None = None
+
+    @property
+    def exchanges(self) -> int:
+        """The requests to each client: the rounds, an evaluation, and another of a best round."""
+        return self.K + 1 + bool(self.stopping)
 
     @property
     def sampler(self) -> ClientSampler:
@@ -147,7 +164,7 @@ class RunSpec(BaseModel):
             first,
             Availability(algorithm.sampler or sampler, self.dropout, sampler.present_stand_for_all),
             self.fault,
-            self.output,
+            "last" if self.stopping else self.output,
             described.itemsize,
             training_sets,
             self.problem.is_shuffled,
@@ -184,6 +201,12 @@ class Cell(BaseModel):
     curve_trials: int
     every_gradient: bool
     twins: bool
+    specs_to_tune: list[RunSpec] = []
+    """The runs that tuning uses, where they alone set validation rows aside."""
+    judged_by: Metric | None = None
+    """The metric in which each client's gain over training alone is told."""
+    trials_at_other_steps: int = 0
+    """The trials at each of `OTHER_STEPS`, which show if a client would do better at another."""
 
     @property
     def spec(self) -> RunSpec:

@@ -11,22 +11,39 @@ from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import EXCESS_OF, LOSS, TEST_LOSS, Metric, held_out_metric
 from fedbatch.metrics.users import name_of, prefers_higher
-from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.schema import MAX_INSTANCES, Scenario
 from fedbatch.scenario.sweep import Point
 
 _VALIDATION_SHARE = 0.2
 """The share of the training rows that tuning sets aside, where the scenario has no validation rows."""
 
 
+def with_instance_for_each_client(point: Point, learn: Callable[[Point], ProblemInfo]) -> Point:
+    """Return the point with as many instances as there are clients, if each is left out in turn."""
+    if not point.scenario.leaves_out:
+        return point
+    M = learn(point).M + 1
+    if point.scenario.instances not in (1, M):
+        raise point.source.error(
+            "instances",
+            f"is set by data.leave_out, to one for each of the {M:,} clients. Remove it.",
+        )
+    if M > MAX_INSTANCES:
+        raise point.source.error(
+            "data.leave_out", f"takes a run for each client, and the limit is {MAX_INSTANCES:,}"
+        )
+    return point.with_key("instances", M)
+
+
 def with_held_out_defaults(
     points: list[Point], learn: Callable[[Point], ProblemInfo]
 ) -> list[Point]:
-    """Return the points with their default metric, and with validation rows if tuning needs them.
+    """Return the points with their default metric, and with validation rows if tuning or stopping needs them.
 
     If one point needs those, all set them aside, so that all train on the same rows.
     """
     points = [_with_metric(point, learn) for point in points]
-    if not any(point.scenario.is_tuned and point.scenario.metric.is_held_out for point in points):
+    if not any(point.scenario.selects_on_rows for point in points):
         return points
     return [_with_validation(point, learn) for point in points]
 
@@ -43,15 +60,20 @@ def _with_validation(point: Point, learn: Callable[[Point], ProblemInfo]) -> Poi
     scenario, data = point.scenario, point.scenario.data
     if not scenario.has_rows or (data is not None and data.validation):
         return point
-    if not (data.test if data else learn(point).description.held_out):
+    if not (data.has_test_rows if data else learn(point).description.held_out):
         return point
-    tested = data.test if data and isinstance(data.test, float) else 0
-    aside = point.with_key("data.validation", float(f"{_VALIDATION_SHARE * (1 - tested):.2g}"))
+    aside = with_rows_aside(point)
     info = learn(aside)
     rows = info.description.held_out["validation"][info.weights > 0]
     # A site's sums over a handful of rows would give those rows away.
     fewest = ROWS_A_SITES_FOLD if scenario.site_files or not data else 1
     return aside if rows.any() and rows[rows > 0].min() >= fewest else point
+
+
+def with_rows_aside(point: Point) -> Point:
+    data = point.scenario.data
+    tested = data.test if data and isinstance(data.test, float) else 0
+    return point.with_key("data.validation", float(f"{_VALIDATION_SHARE * (1 - tested):.2g}"))
 
 
 def ranked_by(scenario: Scenario, described: Description) -> Metric:
@@ -82,6 +104,12 @@ def check_metrics(scenario: Scenario, described: Description) -> None:
         if not described.held_out or (needs_classes and not described.classes):
             needs = "data.test" + ", and classes" * needs_classes
             raise DataError(f"{name} is not measured here. It needs {needs}.", key)
+        if kind == "worst_client_accuracy" and (
+            scenario.shares_held_out_file or scenario.leaves_out
+        ):
+            raise DataError(
+                f"{name} needs held-out rows of each client's own, and these have none", key
+            )
         if not is_plugin(kind):
             continue
         if not callable(plugins.load(kind)):

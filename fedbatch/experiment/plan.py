@@ -26,8 +26,9 @@ from clients.support.user_code import (
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
 from fedbatch.base.numbers import counted
+from fedbatch.experiment.baselines import judging_clients, plan_baselines, with_affordable_baselines
 from fedbatch.experiment.cells import Cell, by_content
-from fedbatch.experiment.metric_choice import with_held_out_defaults
+from fedbatch.experiment.metric_choice import with_held_out_defaults, with_instance_for_each_client
 from fedbatch.experiment.planned import PlannedCell, plan_cells
 from fedbatch.experiment.problems.problem_info import ProblemInfo, Weighting, learn_problem
 from fedbatch.experiment.reads import Reads
@@ -38,6 +39,7 @@ from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import Point, sweep_points
 from fedbatch.theory.prescriptions import theory_rounds
 
+_NOT_POOLED = "The baseline pooled is left out, since the sites keep their data."
 _NOT_CACHED = "Your code may read files in ways that cannot be seen, so its work is not cached and cannot resume."
 
 
@@ -46,8 +48,21 @@ class Plan:
     source: Source
     resolved: dict[str, Any]
     planned_cells: list[PlannedCell]
+    """The strategies' cells, and then the baselines'."""
     warnings: list[str]
     reads: Reads
+    further_notes: tuple[str, ...] = ()
+
+    def deployed(self) -> "Plan":
+        """Return the plan without the baseline that would gather the rows of sites that keep them."""
+        kept = [
+            each
+            for each in self.planned_cells
+            if not (each.baseline == "pooled" and each.scenario.site_files)
+        ]
+        if len(kept) == len(self.planned_cells):
+            return self
+        return replace(self, planned_cells=kept, further_notes=(_NOT_POOLED,))
 
     @property
     def cells(self) -> list[Cell]:
@@ -74,8 +89,12 @@ class Plan:
         )
         notes = notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
         notes += self.planned_cells[0].info.agreed_notes
-        notes += list(dict.fromkeys(filter(None, map(_aside, self.planned_cells))))[:1]
-        return notes + [_NOT_CACHED] * (not self.knows_inputs)
+        notes += list(
+            dict.fromkeys(
+                filter(None, (_aside(each) for each in self.planned_cells if not each.baseline))
+            )
+        )[:1]
+        return [*notes, *self.further_notes] + [_NOT_CACHED] * (not self.knows_inputs)
 
     @property
     def knows_inputs(self) -> bool:
@@ -112,14 +131,18 @@ def make_plan(
 
     def settle(points: list[Point]) -> list[Point]:
         _check_memory(points)  # before the clients are built, which can take a while
-        return with_held_out_defaults(points, info)
+        points = [with_instance_for_each_client(point, info) for point in points]
+        points = with_held_out_defaults(points, info)
+        return [with_affordable_baselines(point, info(point)) for point in points]
 
     points, keys = sweep_points(source, settle)
     planned_cells, warnings = list[PlannedCell](), list[str]()
     for point in points:
         infos = [info(point, instance) for instance in range(point.scenario.instances)]
         with _located(point):
-            planned_cells += plan_cells(point, _with_budget(point, infos[0], warnings), infos)
+            own = plan_cells(point, _with_budget(point, infos[0], warnings), infos)
+            planned_cells += judging_clients([*own, *plan_baselines(point, own)])
+    planned_cells.sort(key=lambda planned: bool(planned.baseline))
     warnings += [warning for planned in planned_cells for warning in _warnings(planned)]
     try:
         digests_with_dependencies(_plugin_files(planned_cells))
@@ -230,9 +253,15 @@ def _check_memory(points: list[Point]) -> None:
 
 def _aside(planned: PlannedCell) -> str | None:
     data, rows = planned.scenario.data, planned.info.description.held_out.get("validation")
-    if not planned.cell.search or rows is None or data is None or not data.validation_share:
+    if (
+        not (planned.cell.search or planned.cell.spec.stopping)
+        or rows is None
+        or data is None
+        or not data.validation_share
+    ):
         return None
-    return f"Set aside {counted(int(rows.sum()), 'validation row')} to tune on. No strategy trains on them."
+    purpose = "tune" if planned.cell.search else "stop"
+    return f"Set aside {counted(int(rows.sum()), 'validation row')} to {purpose} on. No strategy trains on them."
 
 
 def _warnings(planned: PlannedCell) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clients.protocol.replies import Description
 from clients.protocol.schedules import Schedule
 from clients.support import plugins
 from clients.support.errors import DataError
@@ -12,14 +13,14 @@ from clients.support.files import digest
 from clients.support.memory import require_memory
 from clients.support.sections import KeyFault
 from clients.support.user_code import digests_with_dependencies
-from fedbatch.experiment.cells import Cell, RunSpec, lane_width
+from fedbatch.experiment.cells import Cell, RunSpec, Stopping, lane_width
 from fedbatch.experiment.metric_choice import check_metrics, ranked_by, tuned_for
 from fedbatch.experiment.probe import probe
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.experiment.rare_runs import require_estimable
 from fedbatch.experiment.search import search_of
 from fedbatch.experiment.setting import setting_of
-from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, Metric
+from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, TEST_LOSS, Metric
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
@@ -39,6 +40,8 @@ class PlannedCell:
     cell: Cell
     has_own_loss: bool = False
     """Whether its training loss, or a rival's, is not that of one model on the global objective."""
+    baseline: str = ""
+    """Its kind, if it is a baseline and so runs in no race."""
 
     @property
     def info(self) -> ProblemInfo:
@@ -52,15 +55,22 @@ class PlannedCell:
     def earlier_resolution(self) -> float:
         """What the tuning of an earlier run left open, if the scenario says so, or else 0."""
         given = self.scenario.tune.resolution
-        return given[self.scenario.labels.index(self.label)] if given else 0.0
+        return given[self.scenario.labels.index(self.label)] if given and not self.baseline else 0.0
 
     def least(self, metric: Metric, instance: int = 0) -> float | None:
         """Return the metric's least value, if it is known. Clients' own models can go below the optimum."""
         return None if self.has_own_loss else self.infos[instance].least(metric)
 
+    def saves_own_models(self, runtime: str) -> bool:
+        """Return whether the results get each client's model. What a real site trained alone is its own."""
+        is_sites = self.baseline and self.scenario.site_files and runtime == "deployment"
+        return self.cell.spec.algorithm().has_own_models and not is_sites
+
     def with_specs(self, change: Any) -> "PlannedCell":
-        specs = [change(spec) for spec in self.cell.specs]
-        return replace(self, cell=self.cell.model_copy(update={"specs": specs}))
+        specs = {
+            name: list(map(change, getattr(self.cell, name))) for name in ("specs", "specs_to_tune")
+        }
+        return replace(self, cell=self.cell.model_copy(update=specs))
 
 
 def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> list[PlannedCell]:
@@ -69,26 +79,38 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
         _check_held_out(info)
         _check_work(scenario, info.M)
     check_metrics(scenario, infos[0].description)
-    measuring = digests_with_dependencies(scenario.metric_files)
     planned = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
-        try:
-            own = {file: digest(file) for file in method.files}
-            for reference in method.plugins:  # a file that cannot run gets its message here
-                plugins.load(reference)
-            with plugins.blaming(own):
-                cell = _cell(method, scenario, infos, measuring | digests_with_dependencies(own))
-            if method.plugins and (fault := probe(cell.spec, infos[0].description)):
-                raise DataError(fault)
-        except DataError as error:
-            raise point.source.error(("strategies", index), str(error)) from None
-        except KeyFault as error:
-            raise point.source.error(("strategies", index, *error.path), str(error)) from None
+        cell = planned_cell(point, ("strategies", index), method, scenario, infos)
         if scenario.rare_events:
             require_estimable(cell.spec, infos[0].M, "rare_events")
         planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
     has_own = any(each.cell.spec.algorithm().has_own_models for each in planned)
     return [replace(each, has_own_loss=has_own) for each in planned]
+
+
+def planned_cell(
+    point: Point,
+    place: tuple[str, int],
+    method: Method,
+    scenario: Scenario,
+    infos: list[ProblemInfo],
+) -> Cell:
+    """Return a method's cell. A fault is reported at its `place` in the scenario."""
+    measuring = digests_with_dependencies(scenario.metric_files)
+    try:
+        own = {file: digest(file) for file in method.files}
+        for reference in method.plugins:  # a file that cannot run gets its message here
+            plugins.load(reference)
+        with plugins.blaming(own):
+            cell = _cell(method, scenario, infos, measuring | digests_with_dependencies(own))
+        if method.plugins and (fault := probe(cell.spec, infos[0].description)):
+            raise DataError(fault)
+    except DataError as error:
+        raise point.source.error(place, str(error)) from None
+    except KeyFault as error:
+        raise point.source.error((*place, *error.path), str(error)) from None
+    return cell
 
 
 def _cell(
@@ -121,6 +143,7 @@ def _cell(
         dropout=scenario.dropout,
         work=scenario.work,
         fault=scenario.faulty if scenario.faulty and scenario.faulty.count else None,
+        stopping=_stopping(scenario, info.description) if method.output == "best" else None,
         everyone=not algorithm.sampler and scenario.has_everyone(info.M),
     )
     fixed = None if method.is_tuned or not isinstance(method.step, float) else method.step
@@ -148,6 +171,22 @@ def _cell(
         every_gradient=(needs_gradients or not scenario.has_rows) and not algorithm.has_own_models,
         twins=scenario.stability,
     )
+
+
+def _stopping(scenario: Scenario, described: Description) -> Stopping:
+    if "validation" not in described.held_out:
+        lack = (
+            "the clients have too few rows to set some aside"
+            if described.held_out
+            else "no rows are held out"
+        )
+        raise KeyFault(
+            "output",
+            f"best stops on validation rows, and {lack}. Give data.validation, or use last.",
+        )
+    metric = tuned_for(scenario, described)
+    points = scenario.curve_points or Scenario.model_fields["curve_points"].default
+    return Stopping(metric if metric.is_held_out else TEST_LOSS.on("validation"), points)
 
 
 def _step(

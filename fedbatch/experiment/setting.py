@@ -26,6 +26,10 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         raise KeyFault(
             (), "gives each client a model of its own, and a population has one risk for them all"
         )
+    if algorithm.has_own_models and spec.problem.left_out is not None:
+        raise KeyFault(
+            (), "gives each client a model of its own, and one that is left out has none"
+        )
     return Setting(
         M=info.M,
         H=H,
@@ -41,7 +45,7 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         poisson=not algorithm.sampler and spec.sampler.is_poisson(spec.participation),
         faulty=spec.faulty,
         faults_read_messages=bool(spec.fault and spec.fault.reads_honest_messages),
-        averages_output=spec.output != "last",
+        averages_output=spec.output not in ("last", "best"),
         cache=user_cache(),
         clients_keep_state=algorithm.messages_have_memory,
         vectors_sent=len(algorithm.solver.sends),

@@ -58,6 +58,11 @@ class Metric:
         return self.is_gradient_norm or self == SUBOPTIMALITY
 
     @property
+    def is_by_client(self) -> bool:
+        """Whether each client has a value of it on its own rows."""
+        return self.rows == "test" and self.kind != "worst_client_accuracy"
+
+    @property
     def needs_twins(self) -> bool:
         return self in (STABILITY_L1, STABILITY_L2)
 

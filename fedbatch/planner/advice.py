@@ -34,7 +34,11 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
             "If that is what you mean, add --set tune.metric=loss.",
         )
     # The planner's error is one of training, so it has no use for validation rows, or for a target.
-    own = {"tune": {"metric": "loss"} | _search_keys(source.data), "target": None}
+    own: dict[str, Any] = {
+        "tune": {"metric": "loss"} | _search_keys(source.data),
+        "target": None,
+        "baselines": [],
+    }
     plan = make_plan(replace(source, data=source.data | own))
     scenario = plan.planned_cells[0].scenario
     if scenario.work.listed:
@@ -50,6 +54,8 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
             "strategies",
             "the planner's error is that of one model, and not of each client's own. Sweep K in a run instead.",
         )
+    if any(cell.spec.stopping for cell in plan.cells):
+        raise source.error("strategies", "the planner chooses K itself. Remove `output: best`.")
     if goal.delta < LEAST_TRIALS_DELTA:
         try:
             rare_runs.require_estimable(plan.cells[0].spec.model_copy(update={"K": 0}), 0, "")

@@ -45,7 +45,8 @@ def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[
     _require_effects(asked, bool(formats), suffixes)
     loaded = [load_as_stored(folder) for folder in folders]
     runs = dict(zip(run_names([folder.resolve().name for folder in folders]), loaded, strict=True))
-    results, point = merge(runs), asked.point or 0
+    results = merge({name: run.with_baselines() for name, run in runs.items()})
+    point = asked.point or 0
     out = out or (folders[0] if len(runs) == 1 else Path("comparison"))
     page = out if out.suffix.lower() == ".html" else out / REPORT
 
@@ -57,6 +58,7 @@ def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[
             f"--point {point} is {at or 'of a run without a sweep'}, which the other choices leave out"
         )
     rows = [row for row in results.rows if asked.point is None or row.point_name == at]
+    rows = [row for row in rows if asked.strategies or not row.is_baseline]
     files: dict[str, str | bytes] = {}
     for suffix in suffixes:
         text = _table(suffix, results.summary.name, rows, _items(asked.columns), width)

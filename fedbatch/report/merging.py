@@ -11,7 +11,7 @@ from fedbatch.report.listing import Listing
 from fedbatch.results.data import ResultData
 from fedbatch.results.settings import setting_text
 from fedbatch.results.summary import Summary
-from fedbatch.results.table import text_field
+from fedbatch.results.table import gains_text, text_field
 
 _PROBLEM_KEYS = ("objective", "data", "weights", "x0", "files")
 
@@ -34,7 +34,16 @@ def merge(runs: dict[str, ResultData]) -> ResultData:
         verdict=[_headline(runs)],
         warnings=_mismatches(runs),
         **{
-            key: [] for key in ("results", "comparisons", "slopes", "problems", "verdicts", "notes")
+            key: []
+            for key in (
+                "results",
+                "comparisons",
+                "slopes",
+                "problems",
+                "verdicts",
+                "gains",
+                "notes",
+            )
         },
     )
     curves = []
@@ -50,7 +59,7 @@ def merge(runs: dict[str, ResultData]) -> ResultData:
         summary.slopes += [fit.replace(label=f"{fit.label} · {name}") for fit in own.slopes]
         summary.problems += own.problems
         summary.warnings += [f"{name}: {warning}" for warning in own.warnings]
-        summary.verdict.append(f"{name}: {' '.join(own.verdict)}")
+        summary.verdict.append(f"{name}: {' '.join([*own.verdict, *gains_text(own)])}")
         labels = [summary.results[cells + cell].label for cell in run.curves["cell"]]
         curves.append(run.curves.assign(cell=run.curves["cell"] + cells, label=labels))
     finals = [final for run in runs.values() for final in run.finals]
@@ -91,7 +100,14 @@ def _headline(runs: dict[str, ResultData]) -> str:
         listed = ", ".join(differing[:6]) + (" and more" if len(differing) > 6 else "")
         return f"These {len(runs)} runs differ in {listed}."
     first, *others = (
-        np.concatenate([final["loss"] for final in run.finals]) for run in runs.values()
+        np.concatenate(
+            [
+                final["loss"]
+                for final, row in zip(run.finals, run.rows, strict=True)
+                if not row.is_baseline
+            ]
+        )
+        for run in runs.values()
     )
     with np.errstate(all="ignore"):
         gap = max(
@@ -105,7 +121,8 @@ def _mismatches(runs: dict[str, ResultData]) -> list[str]:
     warnings = []
     for unit in ("samples", "rounds"):
         budgets = {
-            name: sorted({getattr(row, unit) for row in run.rows}) for name, run in runs.items()
+            name: sorted({getattr(row, unit) for row in run.rows if not row.is_baseline})
+            for name, run in runs.items()
         }
         if len(set(map(tuple, budgets.values()))) > 1:
             spans = [

@@ -15,7 +15,7 @@ from fedbatch.report.tables import listings, results_listing
 from fedbatch.results.data import ResultData
 from fedbatch.results.findings import Findings
 from fedbatch.results.settings import point_name
-from fedbatch.results.table import measured_note
+from fedbatch.results.table import gains_text, measured_note
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -34,7 +34,7 @@ _TEMPLATES.filters |= {
 
 def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
     """Return the page of one run, or of several compared, by name. It opens at this point of the sweep."""
-    results = merge(runs)
+    results = merge({name: run.with_baselines() for name, run in runs.items()})
     points, tables, by_label = Points(results, point), listings(results.summary), looks(results)
     shown = figures(points)
     settings = [settings_listing(runs)] if len(runs) > 1 else []
@@ -44,6 +44,7 @@ def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
         settings=[listing for listing in settings if listing.rows],
         tables=tables,
         looks=by_label,
+        has_rivals=len({row.label for row in results.rows if not row.is_baseline}) > 1,
         points=points,
         in_server_app=[
             verdict
@@ -51,7 +52,8 @@ def render_page(runs: dict[str, ResultData], point: int = 0) -> str:
             if verdict.server_app and point_name(verdict.point) in points.names.values()
         ],
         sweep_figures=[figure for figure in shown if figure.shows_sweep],
-        figures=[figure for figure in shown if not figure.shows_sweep],
+        figures=[figure for figure in shown if not figure.shows_sweep and figure.kind != "gains"],
+        gains_figures=[figure for figure in shown if figure.kind == "gains"],
         content={
             "point": point,
             "strategies": [
@@ -76,7 +78,10 @@ def render_claims(findings: Findings) -> str:
 
 def render_for_notebook(results: ResultData) -> str:
     return _TEMPLATES.get_template("notebook.html").render(
-        summary=results.summary, listing=results_listing(results.rows), looks=looks(results)
+        summary=results.summary,
+        gains=gains_text(results.summary),
+        listing=results_listing(results.with_baselines().rows),
+        looks=looks(results.with_baselines()),
     )
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from fedbatch.base.errors import InputError
 from fedbatch.report.axes import stable_cells
 from fedbatch.results.data import ResultData
+from fedbatch.results.settings import point_name
 from fedbatch.results.summary import Row
 
 MAX_POINTS = 100
@@ -48,9 +49,10 @@ class Points:
             raise InputError(f"there is no point {chosen}. {known}.")
         spread = np.linspace(0, self.total - 1, 0 if alone else MAX_POINTS).round().astype(int)
         self.names = {number: distinct[number] for number in sorted({chosen, *spread.tolist()})}
-        numbers = {name: number for number, name in self.names.items()}
+        numbers = self._numbers = {name: number for number, name in self.names.items()}
         self.of_cell = {cell: numbers[name] for cell, name in enumerate(names) if name in numbers}
         self.rows = {cell: results.rows[cell] for cell in self.of_cell}
+        self._ranking = {row.metric for row in results.rows if not row.is_baseline}
         self.stable = stable_cells(self.rows)
         self.slices = Slices("point", self.names, {number: number for number in self.names})
 
@@ -58,6 +60,14 @@ class Points:
     def curves(self) -> pd.DataFrame:
         curves = self.results.curves[self.results.curves["cell"].isin(list(self.rows))]
         return curves.assign(point=curves["cell"].map(self.of_cell))
+
+    def is_on_scale(self, row: Row) -> bool:
+        """Return whether its score is in a metric that strategies are ranked by. A baseline's may not be."""
+        return row.metric in self._ranking or not self._ranking
+
+    def number_of(self, point: dict[str, Any]) -> int | None:
+        """Return the number of the point with these swept values, if charts can show it."""
+        return self._numbers.get(point_name(point))
 
     def frame(self, records: Callable[[int, Row], Iterable[dict[str, Any]]]) -> pd.DataFrame:
         """Return the records of every cell and its row, each with its `point`, `cell` and `label`."""

@@ -21,7 +21,7 @@ def of_strategies(results: ResultData, labels: list[str]) -> ResultData:
                 f"--strategy {label}: no strategy has this label. {suggestion(label, known)}"
             )
     # A verdict is among all the strategies, so it does not hold for fewer.
-    return _kept(results, lambda row: row.label in labels).with_summary(verdicts=[])
+    return _kept(results, lambda row: row.label in labels).with_summary(verdicts=[], gains=[])
 
 
 def of_slice(results: ResultData, setting: str) -> ResultData:
@@ -42,11 +42,14 @@ def of_slice(results: ResultData, setting: str) -> ResultData:
 def of_metric(results: ResultData, metric: str) -> ResultData:
     """Return the results as if they were ranked by the mean of this metric."""
     rows = results.rows
-    known = [name for name in rows[0].final if all(name in row.final for row in rows)]
+    racing = [row for row in rows if not row.is_baseline] or rows
+    known = [name for name in racing[0].final if all(name in row.final for row in racing)]
     metric = metric if metric in known else canonical(metric.strip().replace(" ", "_"))
     metric = f"test_{metric}" if metric not in known and f"test_{metric}" in known else metric
     if metric not in known:
         raise InputError(f"the metric {metric} was not recorded. {suggestion(metric, known)}")
+    if not all(metric in row.final for row in rows):  # as `alone` has no suboptimality
+        rows = (results := _kept(results, lambda row: metric in row.final)).rows
     if all(row.metric == metric for row in rows):
         return results
     first = results.curves[(results.curves["metric"] == metric) & (results.curves["round"] == 0)]
@@ -55,7 +58,7 @@ def of_metric(results: ResultData, metric: str) -> ResultData:
         row.replace(metric=metric, statistic="mean", score=row.final[metric].mean, start=start)
         for row, start in zip(rows, starts, strict=True)
     ]
-    return results.with_summary(results=changed, verdicts=[], slopes=[])
+    return results.with_summary(results=changed, verdicts=[], gains=[], slopes=[])
 
 
 def _is_same(text: str, wanted: str) -> bool:
@@ -76,9 +79,10 @@ def _kept(results: ResultData, is_wanted: Callable[[Row], bool]) -> ResultData:
     kept = [rows[cell].replace(place=places[rows[cell].label]) for cell in numbers]
     names = {rows[cell].point_name for cell in numbers}
     verdicts = [each for each in results.summary.verdicts if point_name(each.point) in names]
+    gains = [each for each in results.summary.gains if point_name(each.point) in names]
     curves = results.curves[results.curves["cell"].isin(list(numbers))]
     return replace(
-        results.with_summary(results=kept, verdicts=verdicts, comparisons=[]),
+        results.with_summary(results=kept, verdicts=verdicts, gains=gains, comparisons=[]),
         curves=curves.assign(cell=curves["cell"].map(numbers)),
         finals=[results.finals[cell] for cell in numbers],
         models=[results.models[cell] for cell in numbers],

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Iterator
 
 from fedbatch.base.numbers import byte_size, duration, percent, short, times
+from fedbatch.report.client_tables import by_client_listing, gains_listing
 from fedbatch.report.listing import MAX_ROWS, Listing, by_cell
 from fedbatch.report.style import in_words
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
 from fedbatch.results.settings import point_name
-from fedbatch.results.summary import DOUBTS, Comparison, Interval, Row, Slope, Summary, Target
-from fedbatch.results.table import Field, count_field, number_field, text_field
+from fedbatch.results.summary import DOUBTS, Comparison, Row, Slope, Summary, Target
+from fedbatch.results.table import Field, count_field, interval_field, number_field, text_field
 
 
 def results_listing(rows: list[Row]) -> Listing:
@@ -22,11 +23,12 @@ def listings(summary: Summary) -> list[Listing]:
     """Return the table of results, and then each other table that has any rows."""
     every = (
         results_listing(summary.results),
+        gains_listing(summary),
         _differences(summary),
         _to_target(summary.results),
         _slopes(summary.slopes),
-        _by_client(summary),
-        *theory_listings(summary.results),
+        by_client_listing(summary),
+        *theory_listings([row for row in summary.results if not row.is_baseline]),
         _heterogeneity(summary),
     )
     return [listing for listing in every if listing.rows]
@@ -41,8 +43,8 @@ def _differences(summary: Summary) -> Listing:
         return rows[pair.cells[0]], [
             text_field(rows[pair.cells[1]].label),
             Field("–" if math.isnan(pair.ratio) else times(pair.ratio), pair.ratio),
-            _with_interval(pair.lead) if pair.lead else number_field(),
-            _with_interval(pair.difference),
+            interval_field(pair.lead) if pair.lead else number_field(),
+            interval_field(pair.difference),
             Field(f"{pair.wins:,} to {pair.losses:,}", pair.p, p),
             text_field(finding, DOUBTS.get(pair.verdict, "")),
         ]
@@ -55,11 +57,6 @@ def _differences(summary: Summary) -> Listing:
     )
     body = by_cell(rows, [*headings, "finding"], map(line, summary.comparisons))
     return Listing("differences", "Paired differences", caption, *body)
-
-
-def _with_interval(found: Interval) -> Field:
-    interval = f"[{short(found.low)}, {short(found.high)}]"
-    return number_field(found.value, "no interval" if math.isnan(found.low) else interval)
 
 
 def _to_target(rows: list[Row]) -> Listing:
@@ -102,23 +99,6 @@ def _slopes(slopes: list[Slope]) -> Listing:
     headings = ["strategy", "along", "slope", "points"]
     caption = "Log error against the log of the key, where that is positive. −1 along M is linear speedup."
     return Listing("slopes", "Fitted slopes", caption, headings, body)
-
-
-def _by_client(summary: Summary) -> Listing:
-    def lines() -> Iterator[tuple[Row, list[Field]]]:
-        for row in summary.results:
-            problem, accuracies = summary.problems[row.problem], row.by_client.get("test_accuracy")
-            for client, loss in enumerate(row.by_client.get("test_loss", [])):
-                assert problem.test_rows
-                name = problem.client_name(client)
-                counts = count_field(problem.rows[client]), count_field(problem.test_rows[client])
-                scores = map(number_field, (loss, accuracies[client] if accuracies else math.nan))
-                yield row, [Field(name, name if problem.names else client), *counts, *scores]
-
-    headings = ["client", "training rows", "test rows", "test loss", "test accuracy"]
-    caption = "Of trial 0's model, on the client's own test rows."
-    body = by_cell(summary.results, headings, lines())
-    return Listing("by-client", "Each client's test metrics", caption, *body)
 
 
 def _heterogeneity(summary: Summary) -> Listing:

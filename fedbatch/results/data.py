@@ -1,7 +1,8 @@
 """All that a results folder holds, in memory."""
 
+import json
 from dataclasses import dataclass, replace
-from typing import Any, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import pandas as pd
 
@@ -24,7 +25,27 @@ class StoredModel(TypedDict):
     """Each client's own model, as [M, dim]."""
     own_buffers: NotRequired[Values]
     clients: NotRequired[str]
-    """Their `names`, the `column` that has them, and whether x `serves_others`."""
+    """Their `SavedClients`."""
+
+
+class SavedClients(NamedTuple):
+    """The clients that have models of their own."""
+
+    names: list[str]
+    serves_others: bool
+    """Whether the server's model is one that any other client could use."""
+
+    @classmethod
+    def of(cls, model: StoredModel) -> "SavedClients | None":
+        return cls(**json.loads(model["clients"])) if "clients" in model else None
+
+
+class Cells(NamedTuple):
+    """What `ResultData` has of its cells besides their rows."""
+
+    curves: pd.DataFrame
+    finals: list[dict[str, Values]]
+    models: list[StoredModel]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +58,30 @@ class ResultData:
     finals: list[dict[str, Values]]
     """Each cell's final metrics, with a value for each trial."""
     models: list[StoredModel]
+    baselines: Cells | None = None
+    """The same of the summary's `baselines`, which are numbered from 0 too."""
+
+    def baselines_alone(self) -> "ResultData":
+        """Return the baselines in the place of the strategies."""
+        rows = [row.replace(is_baseline=True) for row in self.summary.baselines]
+        cells = self.baselines or Cells(self.curves[:0], [], [])
+        summary = self.summary.replace(
+            results=rows, baselines=[], comparisons=[], slopes=[], verdicts=[]
+        )
+        return ResultData(summary, *cells)
+
+    def with_baselines(self) -> "ResultData":
+        """Return the results with the baselines as further cells, for charts and tables."""
+        if not self.baselines:
+            return self
+        more = self.baselines_alone()
+        curves = [self.curves, more.curves.assign(cell=more.curves["cell"] + len(self.rows))]
+        return ResultData(
+            self.summary.replace(results=self.rows + more.rows, baselines=[]),
+            pd.concat(curves, ignore_index=True),
+            self.finals + more.finals,
+            self.models + more.models,
+        )
 
     @property
     def rows(self) -> list[Row]:

@@ -15,15 +15,16 @@ from pydantic import ValidationError
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import path_from, relocated, replacing, write_atomically
 from fedbatch.base.yaml_text import to_yaml
-from fedbatch.results.data import FORMAT, ResultData
+from fedbatch.results.data import FORMAT, Cells, ResultData, StoredModel
 from fedbatch.results.migration import migrated
-from fedbatch.results.summary import Summary
+from fedbatch.results.summary import Row, Summary
 from fedbatch.results.table import spreadsheet_text
 
 SUMMARY, SCENARIO, CURVES, REPORT = "summary.json", "scenario.yaml", "curves.csv", "report.html"
 TRIALS, MODELS = "trials.npz", "models.npz"
-STATE_DICTS = "state_dicts"
+STATE_DICTS, BASELINES, COEFFICIENTS = "state_dicts", "baselines", "coefficients.csv"
 FILES = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, REPORT)
+BASELINE_FILES = tuple(f"{BASELINES}/{name}" for name in (CURVES, TRIALS, MODELS))
 
 
 def summary_text(results: ResultData) -> str:
@@ -32,11 +33,17 @@ def summary_text(results: ResultData) -> str:
 
 def save(results: ResultData, folder: Path) -> None:
     write_atomically(folder / SCENARIO, to_yaml(results.summary.scenario))
-    curves = results.curves.assign(label=results.curves["label"].map(spreadsheet_text))
-    write_atomically(folder / CURVES, curves.to_csv(index=False, lineterminator="\n"))
-    _save_arrays(folder / TRIALS, results.finals)
-    _save_arrays(folder / MODELS, results.models)
+    _save_cells(Cells(results.curves, results.finals, results.models), folder)
+    if results.baselines:
+        _save_cells(results.baselines, folder / BASELINES)
     write_atomically(folder / SUMMARY, summary_text(results))
+
+
+def _save_cells(cells: Cells, folder: Path) -> None:
+    curves = cells.curves.assign(label=cells.curves["label"].map(spreadsheet_text))
+    write_atomically(folder / CURVES, curves.to_csv(index=False, lineterminator="\n"))
+    _save_arrays(folder / TRIALS, cells.finals)
+    _save_arrays(folder / MODELS, cells.models)
 
 
 def with_paths(results: ResultData, places: Mapping[str, str]) -> ResultData:
@@ -44,11 +51,17 @@ def with_paths(results: ResultData, places: Mapping[str, str]) -> ResultData:
     if not places:
         return results
     summary = Summary.model_validate(relocated(results.summary.to_json(), places))
-    models = [
-        model | {"objective": json.dumps(relocated(json.loads(model["objective"]), places))}
-        for model in results.models
-    ]
-    return replace(results, summary=summary, models=models)
+
+    def moved(models: list[StoredModel]) -> list[StoredModel]:
+        return [
+            model | {"objective": json.dumps(relocated(json.loads(model["objective"]), places))}
+            for model in models
+        ]
+
+    baselines = results.baselines and results.baselines._replace(
+        models=moved(results.baselines.models)
+    )
+    return replace(results, summary=summary, models=moved(results.models), baselines=baselines)
 
 
 def load_with_absolute_paths(folder: Path) -> ResultData:
@@ -69,10 +82,9 @@ def load_as_stored(folder: Path) -> ResultData:
                 "Upgrade fedbatch."
             )
         summary = Summary.model_validate(stored)
-        labels = [row.label for row in summary.results]
-        curves = _load_curves(folder / CURVES, summary)
-        curves["label"] = [labels[cell] for cell in curves["cell"]]
-        finals, models = (_load_arrays(folder / name, len(labels)) for name in (TRIALS, MODELS))
+        cells = _load_cells(folder, summary.results, summary)
+        rows = summary.baselines
+        baselines = _load_cells(folder / BASELINES, rows, summary) if rows else None
     except InputError:
         raise
     except ValidationError as errors:
@@ -82,10 +94,16 @@ def load_as_stored(folder: Path) -> ResultData:
         ) from None
     except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{folder} is damaged ({error}). Run its {SCENARIO} again.") from None
-    return migrated(ResultData(summary, curves, finals, models))
+    return migrated(ResultData(summary, *cells, baselines))
 
 
-def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:
+def _load_cells(folder: Path, rows: list[Row], summary: Summary) -> Cells:
+    curves = _load_curves(folder / CURVES, rows, summary)
+    curves["label"] = [rows[cell].label for cell in curves["cell"]]
+    return Cells(curves, *(_load_arrays(folder / name, len(rows)) for name in (TRIALS, MODELS)))
+
+
+def _load_curves(path: Path, rows: list[Row], summary: Summary) -> pd.DataFrame:
     """Return the curves of a results folder.
 
     A cut CSV file still parses, so this checks that each curve reaches its last round.
@@ -96,7 +114,7 @@ def _load_curves(path: Path, summary: Summary) -> pd.DataFrame:
     points = summary.scenario.get("curve_points", True)
     expected = {
         (cell, metric, row.K)
-        for cell, row in enumerate(summary.results)
+        for cell, row in enumerate(rows)
         if row.point.get("curve_points", points) != 0
         for metric in row.final
     }

@@ -10,7 +10,15 @@ from pathlib import Path
 from clients.support.files import digest
 from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
-from fedbatch.results.folder import FILES, MODELS, REPORT, SCENARIO, STATE_DICTS, SUMMARY
+from fedbatch.results.folder import (
+    BASELINE_FILES,
+    FILES,
+    MODELS,
+    REPORT,
+    SCENARIO,
+    STATE_DICTS,
+    SUMMARY,
+)
 
 MANIFEST = ".fedbatch.json"
 _OLD_MARKER = ".fingerprint"
@@ -108,7 +116,7 @@ def write_exports(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
     return [folder / name for name in files]
 
 
-_RUN_DATA = [name for name in FILES if name != REPORT]
+_RUN_DATA = [name for name in (*FILES, *BASELINE_FILES) if name != REPORT]
 
 
 def _stamp(folder: Path, name: str) -> str:

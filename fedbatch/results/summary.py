@@ -38,6 +38,8 @@ DOUBTS = {
     "within_tuning": "the gap is within what tuning can resolve",
 }
 """The verdicts of a comparison other than "clear", in words."""
+VERDICTS = ("gains", "loses", "cannot tell")
+"""What federating can do for a client."""
 _BLOWN_UP = 10
 
 
@@ -271,6 +273,9 @@ class Row(Record):
     deterministic: bool
     participants: int
     by_client: dict[str, list[Number]]
+    """Each client's mean test metrics. The first release had those of trial 0."""
+    leaves_out: bool = False
+    """Whether each instance is tested on one client, which took no part in it."""
     metric: str
     better_higher: list[str] = ["test_accuracy"]
     """The metrics for which higher is better. The first release had only this one."""
@@ -296,6 +301,7 @@ class Row(Record):
     run_name: str = ""
     place: int | None = None
     """The strategy's position before the selection, which gives its colour."""
+    is_baseline: bool = False
 
     @property
     def point_name(self) -> str:
@@ -398,6 +404,30 @@ class Verdict(Record):
     """The lines for the winner, or else for the strategy that is ahead."""
 
 
+class ClientGain(Record):
+    """One client's mean test metric under each way to train, and its gain from federating."""
+
+    client: str
+    test_rows: Count
+    alone: Number
+    federated: Number
+    pooled: Number
+    gain: Interval
+    """How much better it does than alone. The intervals of all the clients hold together."""
+    verdict: str
+    """One of `VERDICTS`."""
+
+
+class Gains(Record):
+    """How the strategy that is ahead at a point compares with the baselines."""
+
+    point: Keys
+    label: str
+    metric: str
+    text: list[str]
+    clients: list[ClientGain]
+
+
 class Slope(Record):
     """A straight line through one strategy's scores along a swept key, on log-log axes."""
 
@@ -461,6 +491,8 @@ class Summary(Record):
     verdict: list[str]
     verdicts: list[Verdict]
     results: list[Row]
+    baselines: list[Row] = []
+    gains: list[Gains] = []
     comparisons: list[Comparison]
     slopes: list[Slope]
     problems: list[Problem]

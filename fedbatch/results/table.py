@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from fedbatch.base.numbers import byte_size, counted, counted_any, duration, percent, short
-from fedbatch.results.settings import setting_text, tuned_text
-from fedbatch.results.summary import Row, Summary
+from fedbatch.results.settings import point_name, setting_text, tuned_text
+from fedbatch.results.summary import Interval, Row, Summary
 from fedbatch.results.sweep import swept_keys
 
+_POINTS_TOLD = 12
 _ACCURACIES = ("test_accuracy", "test_balanced_accuracy", "test_worst_client_accuracy")
 
 
@@ -37,11 +38,16 @@ def count_field(count: float) -> Field:
     return Field(f"{count:,.0f}", count)
 
 
+def interval_field(found: Interval) -> Field:
+    interval = f"[{short(found.low)}, {short(found.high)}]"
+    return number_field(found.value, "no interval" if math.isnan(found.low) else interval)
+
+
 def name_fields(row: Row, keys: list[str]) -> list[Field]:
     """Return the row's values of these swept keys, and its label."""
     values = [row.point.get(key) for key in keys]
     settings = (Field(setting_text(v), v if isinstance(v, int | float) else str(v)) for v in values)
-    return [*settings, text_field(row.label)]
+    return [*settings, text_field(row.label, "baseline" * row.is_baseline)]
 
 
 def flat_row(row: Row) -> dict[str, Any]:
@@ -66,6 +72,11 @@ def flat_row(row: Row) -> dict[str, Any]:
 
 
 def display_rows(rows: list[Row]) -> Table:
+    places = {
+        name: place for place, name in enumerate(dict.fromkeys(row.point_name for row in rows))
+    }
+    if any(row.is_baseline for row in rows):  # each goes below its point's strategies
+        rows = sorted(rows, key=lambda row: (row.run or 0, places[row.point_name]))
     keys = swept_keys(rows)
     table = Table([*keys, "strategy"], [name_fields(row, keys) for row in rows])
 
@@ -84,6 +95,8 @@ def display_rows(rows: list[Row]) -> Table:
         add("δ", (number_field(row.privacy.delta if row.privacy else math.nan) for row in rows))
     add("rounds", (count_field(row.rounds) for row in rows))
     add("samples", (count_field(row.samples) for row in rows))
+    if any((row.gradients or 0) > row.samples for row in rows):
+        add("gradients", (count_field(row.gradients or row.samples) for row in rows))
     add("bytes", (Field(byte_size(row.bytes), row.bytes) for row in rows))
     add("mean", map(_mean, rows))
     add("median", (number_field(row.ranked.median) for row in rows))
@@ -114,6 +127,8 @@ def caption(rows: list[Row]) -> str:
         f"Final {metrics} over {trials_text(rows)}, with the mean's standard error and the "
         "quantiles' 95% intervals. Samples and bytes are one trial's, over all clients, without tuning."
     ]
+    if any(row.is_baseline for row in rows):
+        sentences.append("A baseline is there to compare with, and cannot win.")
     tails = [(row, tail) for row in rows for tail in row.ranked.tail]
     if {row.statistic for row in rows} == {"median"}:
         sentences.append("Strategies are ranked by the median.")
@@ -129,6 +144,13 @@ def caption(rows: list[Row]) -> str:
     if any(not math.isnan(row.guarantee(tail)) for row, tail in tails):
         sentences.append("A bound is a proven upper limit of the quantile.")
     return " ".join(dict.fromkeys(sentences))
+
+
+def gains_text(summary: Summary) -> list[str]:
+    """Return whether federating is worth it: in full without a sweep, and else in a sentence a point."""
+    if len(summary.verdicts) == 1:
+        return [sentence for each in summary.gains for sentence in each.text]
+    return [f"At {point_name(each.point)}: {each.text[0]}" for each in summary.gains[:_POINTS_TOLD]]
 
 
 def measured_note(summary: Summary) -> str:

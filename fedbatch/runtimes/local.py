@@ -84,7 +84,7 @@ class LocalRuntime:
                 leading[name] = running
 
             def after_round() -> None:
-                shares_done[index] = 1 - trajectory.exchanges_left / (block.spec.K + 1)
+                shares_done[index] = 1 - trajectory.exchanges_left / block.spec.exchanges
                 if stopping.is_set():
                     raise CancelledError
 

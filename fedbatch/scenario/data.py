@@ -42,6 +42,7 @@ class Data(Section):
     name: Annotated[str, one_of(*BUNDLED_DATA)] | None = None
     test: TestRows | None = None
     validation: TestRows | None = None
+    leave_out: Annotated[str, one_of("each")] | None = None
     target: ColumnName | None = None
     features: Features | None = None
     exclude: Columns = ()
@@ -75,6 +76,18 @@ class Data(Section):
         return SharedSplit() if self.population else self.split
 
     @property
+    def has_test_rows(self) -> bool:
+        return bool(self.test or self.leave_out)
+
+    def without_file(self, file: int) -> "Data":
+        """Return the keys under which the other files train, and this one is the test file."""
+        keys: dict[str, Any] = {"test": self.paths[file], "leave_out": None}
+        for key, paths in ({"path": self.paths} | self.held_out_paths).items():
+            if len(paths) == len(self.paths):
+                keys[key] = paths[:file] + paths[file + 1 :]
+        return self.model_copy(update=keys)
+
+    @property
     def validation_share(self) -> float:
         return self.validation if isinstance(self.validation, float) else 0.0
 
@@ -92,7 +105,9 @@ class Data(Section):
             self.features,
             self.split.client_column,
             # Without held-out rows there is no group to look for.
-            self.group if self.test or self.validation or self.group is not True else False,
+            self.group
+            if self.has_test_rows or self.validation or self.group is not True
+            else False,
             self.exclude,
             self.categorical,
             self.verbatim,
@@ -187,6 +202,14 @@ class Data(Section):
                 raise KeyFault(
                     name, f"give one file, or one for each of the {len(self.paths)} clients"
                 )
+        if self.leave_out and self.test:
+            raise KeyFault(
+                "test", "cannot stand beside leave_out, which tests on the client that is left out"
+            )
+        if self.leave_out and (
+            self.population or self.split.shares_rows or (sites and not self.paths[1:])
+        ):
+            raise KeyFault("leave_out", "needs several clients, each with rows of its own")
         if sum(self.shares.values()) >= 1:
             raise KeyFault("validation", "and data.test together leave no rows to train on")
         if self.population:

@@ -168,7 +168,7 @@ class Method(Section):
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     step: Step = "tune"
     schedule: Schedules = PlainSchedule()
-    output: Annotated[str, one_of("last", "average", "weighted")] | None = None
+    output: Annotated[str, one_of("last", "average", "weighted", "best")] | None = None
 
     @property
     def strategy(self) -> str:
@@ -272,7 +272,7 @@ class Method(Section):
     def _check(self) -> Self:
         if not self.plugins:
             assemble(self.strategy, self.options)
-        theorems = "" if is_plugin(self.kind) else built_in()[self.strategy].theorems
+        theorems = "" if is_plugin(self.kind) else built_in().get(self.strategy, Algorithm).theorems
         if self.theorem:
             self.refuse(["schedule"], "beside a theorem's step, which brings its own")
             if theorems != ("local" if self.theorem.is_local else "minibatch"):

@@ -23,7 +23,7 @@ def with_its_own_defaults(keys: dict[str, Any]) -> dict[str, Any]:
     if "defaults" in keys or not _was_stored(keys):
         return keys
     sweep: Any = keys.get("sweep")
-    keys = {"client_sampling": "uniform", "defaults": DEFAULTS, **keys}
+    keys = {"client_sampling": "uniform", "baselines": [], "defaults": DEFAULTS, **keys}
     swept = {key: str(value) for point in _points(sweep) for key, value in point.items()}
     if "data" in keys or any(key.startswith("data.") for key in swept):
         is_sphere = "sphere" in swept.get("data.population", "")

@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -98,6 +98,18 @@ class ProblemKeys(Section):
         return bool(self.data and self.data.split.shares_rows)
 
     @property
+    def shares_held_out_file(self) -> bool:
+        """Whether sites with files of their own have one file of test or validation rows between them."""
+        data = self.data
+        return bool(
+            data and any(len(own) < len(data.paths) for own in data.held_out_paths.values())
+        )
+
+    @property
+    def leaves_out(self) -> bool:
+        return bool(self.data and self.data.leave_out)
+
+    @property
     def reads_rows(self) -> bool:
         """Whether `data` names files or a bundled set."""
         return bool(self.data and (self.data.path or self.data.name))
@@ -169,6 +181,27 @@ class Problem(ProblemKeys):
 
     agreed: str | None = None
     """The preparation of features that all agreed on, as JSON, where each client has a file of its own."""
+    left_out: int | None = None
+    """The client that takes no part, and whose rows are the test rows."""
+    pooled: int = 0
+    """If each client holds all the training rows, the samples of a federation that one of its stands for."""
+
+    @property
+    def tests_own_rows(self) -> bool:
+        """Whether any test rows that a client holds are its own, and not its share of common ones."""
+        data = self.data
+        common = data and 0 < len(data.held_out_paths.get("test", ())) < len(data.paths)
+        return not (common or self.shares_rows or self.left_out is not None)
+
+    def with_rows_pooled(self, samples: int) -> "Problem":
+        keys: dict[str, Any] = {"pooled": samples}
+        if self.batch_size != "full":
+            keys["batch_size"] = self.batch_size * samples
+        if self.noise.sigma:
+            keys["noise"] = self.noise.model_copy(
+                update={"sigma": self.noise.sigma / math.sqrt(samples)}
+            )
+        return self.model_copy(update=keys)
 
     @property
     def stream(self) -> str:

@@ -39,6 +39,12 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         for method, label in zip(scenario.strategies, scenario.labels, strict=True)
     ]
 
+    keys["baselines"] = [
+        each.model_dump(mode="json", exclude_unset=True)
+        if len(each.model_fields_set) > 1
+        else each.kind
+        for each in scenario.chosen_baselines
+    ]
     if scenario.reads_rows:
         keys["data"]["missing"] = scenario.missing
         if scenario.standardize is not None:
@@ -67,6 +73,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "work": scenario.work != EvenWork(),
         "rare_events": scenario.rare_events,
         "metrics": scenario.metrics,
+        "baselines": keys["baselines"] or scenario.default_baselines,
         "instances": scenario.instances > 1,
     }
     return {key: value for key, value in in_order(keys).items() if applies.get(key, True)}

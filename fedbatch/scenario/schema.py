@@ -21,6 +21,7 @@ from clients.support.sections import KeyFault, Section
 from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALITY, Metric
+from fedbatch.scenario.baselines import Baseline, Baselines
 from fedbatch.scenario.methods import AnyMethod, Tune
 from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
 from fedbatch.scenario.problem import Problem, ProblemKeys
@@ -28,6 +29,7 @@ from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.federation.faults import Fault
 from strategies.samplers.sampling import SAMPLERS
 
+MAX_INSTANCES = 1000
 _HEAVIEST_WITH_A_MEAN = 4
 """The tail index of noise at and below which an error, being a square, has no variance."""
 _NEEDS_POPULATION = "needs data.population, such as {kind: pool, n: 200}"
@@ -87,10 +89,11 @@ class Scenario(ProblemKeys):
     weights: Annotated[str, one_of("size", "uniform")] = "size"
     x0: Annotated[float | list[float], described("a number or a list of numbers")] | None = None
     strategies: Methods = Field(["batched_fl", "fedavg"], validate_default=True)
+    baselines: Baselines | None = None
     metrics: Annotated[tuple[ExtraMetric, ...], ONE_OR_SEVERAL] = ()
     tune: Tune = Tune()
     trials: Count = Field(default_factory=_default_trials)
-    instances: Annotated[int, Field(ge=1, le=1000)] = 1
+    instances: Annotated[int, Field(ge=1, le=MAX_INSTANCES)] = 1
     seed: Seed = 0
     delta: Deltas = Field([0.05, 0.01])
     rare_events: bool = False
@@ -129,12 +132,30 @@ class Scenario(ProblemKeys):
         return any(method.is_tuned for method in self.strategies)
 
     @property
+    def selects_on_rows(self) -> bool:
+        """Whether tuning or `output: best` makes a choice that the test rows must not."""
+        stops = any(each.output == "best" for each in (*self.strategies, *self.chosen_baselines))
+        return stops or (self.is_tuned and self.metric.is_held_out)
+
+    @property
+    def default_baselines(self) -> list[str]:
+        if not (self.objective.traits.is_linear and self.data and self.data.has_test_rows):
+            return []
+        return ["pooled"] if self.leaves_out else ["alone", "pooled"]
+
+    @property
+    def chosen_baselines(self) -> tuple[Baseline, ...]:
+        if self.baselines is None:
+            return tuple(Baseline(kind=kind) for kind in self.default_baselines)
+        return self.baselines
+
+    @property
     def metric_name(self) -> str | None:
         """`tune.metric` or its default. It is None where only a user's Datasets can settle that."""
         data = self.data
         if self.tune.metric:
             return self.tune.metric
-        if data is not None and (data.test or data.validation or data.population):
+        if data is not None and (data.has_test_rows or data.validation or data.population):
             return "test_loss"
         has_datasets = self.has_rows and self.objective.traits.brings_clients
         return None if has_datasets else self.objective.traits.default_metric
@@ -165,7 +186,7 @@ class Scenario(ProblemKeys):
         if not (data := self.data):
             return self.objective.traits.draws_at_random or not self.objective.traits.sets_M
         drawn = data.split.is_random or self.objective.traits.draws_at_random
-        return drawn or bool(data.shares or data.population)
+        return drawn or bool(data.shares or data.population or data.leave_out)
 
     @property
     def problem(self) -> Problem:
@@ -174,7 +195,11 @@ class Scenario(ProblemKeys):
     def instance(self, number: int) -> Problem:
         keys = {key: getattr(self, key) for key in ProblemKeys.model_fields}
         seed = self.seed if self.problem_seed is None else self.problem_seed
-        return Problem(**keys | {"problem_seed": (seed + number) % 2**63})
+        if not self.leaves_out:
+            return Problem(**keys | {"problem_seed": (seed + number) % 2**63})
+        if self.site_files:
+            keys |= {"data": self.rows.without_file(number), "M": self.M and self.M - 1}
+        return Problem(**keys | {"problem_seed": seed, "left_out": number})
 
     @property
     def tuning_trials(self) -> int:
@@ -263,6 +288,10 @@ class Scenario(ProblemKeys):
             if method.kind == "sgd" and self.M != 1:
                 raise KeyFault(("strategies", index), "sgd is for M: 1. Use fedavg or minibatch.")
 
+        kinds = [baseline.kind for baseline in self.baselines or ()]
+        if len(set(kinds)) < len(kinds):
+            raise KeyFault("baselines", "lists a baseline twice")
+
     def _check_metric(self) -> None:
         metric, kind, traits = self.metric, self.objective.kind, self.objective.traits
         if metric in (EXCESS_RISK, GENERALIZATION_GAP) and not self.population:
@@ -286,7 +315,7 @@ class Scenario(ProblemKeys):
             raise KeyFault(
                 "stability", f"replaces an example by a fresh one, so it {_NEEDS_POPULATION}"
             )
-        if not self.is_tuned:
+        if not (self.is_tuned or any(each.is_tuned for each in self.baselines or ())):
             for key in ("trials", "keys", "budget"):
                 if getattr(self.tune, key) != getattr(Tune(), key):
                     raise KeyFault(("tune", key), "has no effect when nothing is tuned. Remove it.")

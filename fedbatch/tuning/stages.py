@@ -6,7 +6,7 @@ from typing import Protocol
 from clients.protocol.replies import Description
 from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome
-from fedbatch.experiment.cells import Cell, RunSpec
+from fedbatch.experiment.cells import OTHER_STEPS, Cell, RunSpec
 from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
 from fedbatch.tuning.heat import Tried
@@ -32,6 +32,8 @@ class CellOutcome:
     """The outcome on each instance."""
     step: float
     tuning: Tuning | None
+    at_other_steps: list[Outcome] = field(default_factory=list)
+    """The outcome of `OTHER_STEPS` on each instance, where the cell asks for them."""
 
     @property
     def tuned(self) -> Configuration:
@@ -52,22 +54,35 @@ class Runtime(Protocol):
 
 def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     """Return each cell's outcome, with the values that it ran at."""
-    problems = {spec.problem: spec for cell in cells for spec in cell.specs}
+    problems = {spec.problem: spec for cell in cells for spec in (*cell.specs, *cell.specs_to_tune)}
     described = dict(zip(problems, runtime.describe(list(problems.values())), strict=True))
-    descriptions = [[described[spec.problem] for spec in cell.specs] for cell in cells]
-    tunings = tune(cells, descriptions, runtime)
-    finals = {
-        i: [
-            final_job(cell, own, tunings[i].chosen if i in tunings else {}, instance)
-            for instance, own in enumerate(descriptions[i])
-        ]
-        for i, cell in enumerate(cells)
-    }
-    outcomes = iter(runtime.execute("Running trials", _followed(finals)))
-    return [
-        CellOutcome([next(outcomes) for _ in jobs], jobs[0].values["step"][0], tunings.get(i))
-        for i, jobs in finals.items()
+    to_tune = [
+        [described[spec.problem] for spec in cell.specs_to_tune or cell.specs] for cell in cells
     ]
+    tunings, finals = tune(cells, to_tune, runtime), {}
+    for i, cell in enumerate(cells):
+        chosen = tunings[i].chosen if i in tunings else {}
+        jobs = [
+            final_job(cell, described[spec.problem], chosen, n) for n, spec in enumerate(cell.specs)
+        ]
+        finals[i] = jobs + [
+            _at_other_steps(job, cell) for job in jobs if cell.trials_at_other_steps
+        ]
+    outcomes, found = iter(runtime.execute("Running trials", _followed(finals))), []
+    for i, jobs in finals.items():
+        own, count = [next(outcomes) for _ in jobs], len(cells[i].specs)
+        found.append(
+            CellOutcome(own[:count], jobs[0].values["step"][0], tunings.get(i), own[count:])
+        )
+    return found
+
+
+def _at_other_steps(job: Job, cell: Cell) -> Job:
+    steps = tuple(factor * job.values["step"][0] for factor in OTHER_STEPS)
+    trials = range(cell.trials_at_other_steps)
+    return replace(
+        job, values={"step": steps}, trials=trials, curve_trials=0, by_fold=None, scores_only=True
+    )
 
 
 def tune(
@@ -110,10 +125,10 @@ def tuner_of(cell: Cell) -> Tuner | None:
 
 def stage_lengths(cells: list[Cell]) -> list[int]:
     """Return the exchanges with clients in each call to `execute`, when all cells share them."""
-    tuned = [(tuner.stages, cell.spec.K + 1) for cell in cells if (tuner := tuner_of(cell))]
+    tuned = [(tuner.stages, cell.spec.exchanges) for cell in cells if (tuner := tuner_of(cell))]
     stages = range(max((count for count, _ in tuned), default=0))
     lengths = [max(length for count, length in tuned if stage < count) for stage in stages]
-    return [*lengths, max(cell.spec.K + 1 for cell in cells)]
+    return [*lengths, max(cell.spec.exchanges for cell in cells)]
 
 
 class _EntryJobs:
@@ -138,7 +153,7 @@ class _EntryJobs:
         for members in self.groups.values():
             lanes = {"step": (cell.step or 0.0,) * len(members)}
             lanes |= {name: tuple(float(values[name]) for values in members) for name in by_lane}
-            for instance, spec in enumerate(cell.specs[: self.instances]):
+            for instance, spec in enumerate((cell.specs_to_tune or cell.specs)[: self.instances]):
                 spec = spec.with_values(shared(members[0]))
                 job = Job(
                     spec.model_copy(update={"metrics": metric.kinds_to_ask}),
@@ -148,7 +163,7 @@ class _EntryJobs:
                     range(entry.trials // self.instances),
                     every_gradient=metric == MEAN_GRADIENT_NORM,
                     twins=metric.needs_twins,
-                    roles=metric.roles,
+                    roles=spec.stopping.metric.roles if spec.stopping else metric.roles,
                     scores_only=True,
                 )
                 self.jobs.append(job)
@@ -174,6 +189,7 @@ def final_job(cell: Cell, description: Description, tuned: Configuration, instan
         cell.every_gradient,
         cell.twins,
         by_fold=cell.metric if cell.metric.rows in description.held_out else None,
+        judged_by=cell.judged_by,
     )
 
 

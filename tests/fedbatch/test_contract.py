@@ -6,7 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from fixed_points import STEP, WORK, H, drifted, of_adamw, of_fedac, optimum, unlike_clients
+from fixed_points import (
+    STEP,
+    WORK,
+    H,
+    drifted,
+    of_adamw,
+    of_fedac,
+    of_mr_mtl,
+    optimum,
+    unlike_clients,
+)
 from scripted import ScriptedGrid, deployed
 from support import ROOT, SMALL, assert_same_numbers, command, finals, means, run, write_scenario
 
@@ -43,6 +53,7 @@ METHODS = [
         {"kind": "fedavg", key: kind} | ({"server_step": 0.02} if key == "server_optimizer" else {})
         for key, choice in CHOICES.items()
         for kind in choice.kinds
+        if kind not in ("layers", "fine_tune")  # which need named parts, and draw more samples
     ),
 ]
 METHODS = [{"step": 0.01, "label": str(method)[-200:]} | method for method in METHODS]
@@ -65,6 +76,7 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(
         SMALL
         | OBJECTIVES[objective]
         | {"strategies": METHODS, "trials": 3, "participation": participation}
+        | {"tune": {"metric": "loss"}, "baselines": []}
     )
     keys |= {
         "heterogeneity": 0.1,
@@ -110,6 +122,7 @@ FIXED_POINTS = [
         partial(drifted, prox=0.4),
     ),
     ({"kind": "fedac", "mu": 0.2}, {}, partial(of_fedac, mu=0.2)),
+    ({"kind": "mr_mtl", "pull": 2, "step": 0.1}, {}, partial(of_mr_mtl, pull=2)),
     ({"kind": "fedavgm"} | MOMENTUM, {}, drifted),
     ({"kind": "fedadam"} | ADAM, {}, drifted),
     ({"kind": "fedyogi"} | ADAM, {}, drifted),

@@ -89,5 +89,6 @@ class Linear(ObjectiveKeys):
             has_known_optimum=self.kind != "robust",
             is_quadratic=self.kind == "least_squares",
             is_convex=self.kind != "robust",
+            is_linear=True,
             ridge=self.l2,
         )

@@ -207,6 +207,8 @@ class TorchCohort(Cohort):
             for lane in range(len(loss)):
                 each = self._fold_losses(partial(scored, lane), self.evaluators[role])
                 tally.sums["loss"][lane] = each[request.weights[self.held] > 0].sum(axis=0)
+                if tally.by_client:
+                    tally.by_client["loss"][:, lane] = each
         return evaluation
 
     def evaluate_own(self, request: Evaluate, models: OwnModels) -> Evaluation:

@@ -36,7 +36,8 @@ def with_rows(federation: Federation, problem: Problem, loaded: Loaded | None) -
 
 def _load(problem: Problem, federation: Federation) -> Loaded:
     if problem.agreed:  # a site reads its own files and no others
-        parts = [partition(problem, file) for file in federation.ids]
+        files = range(federation.M) if problem.pooled else federation.ids
+        parts = [partition(problem, file) for file in files]
         return Loaded(parts, Preparation.from_text(problem.agreed))
     whole = partition(problem)
     return Loaded([whole], agree(problem, [survey_of(problem, whole)]))
@@ -57,11 +58,13 @@ def _client_data(
         sizes = [len(own) for piece in pieces for own in piece.indices[clients]]
         return in_turn(stack(features) if len(features) > 1 else features[0], targets, sizes)
 
-    training = shards([part.training for part in parts], slice(None) if split.shares_rows else ours)
+    has_all = split.shares_rows or problem.pooled
+    training = shards([part.training for part in parts], slice(None) if has_all else ours)
     for part in parts if split.per_file else ():
         require_named_labels(part.training.held(), prepared)
-    if split.shares_rows:
+    if has_all:
         training = shared(training.features, training.targets, ids)
+        parts = parts[ids.start : ids.stop] if split.per_file else parts
     held_out = {}
     for role in parts[0].held_out:
         pieces = [part.held_out[role] for part in parts]

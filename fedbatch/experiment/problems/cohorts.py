@@ -37,7 +37,9 @@ def verified_cohort(problem: Problem, digests: Mapping[str, str]) -> Cohort:
 def _federation(problem: Problem, part: int, parts: int, loaded: "Loaded | None") -> Federation:
     size = problem.batch_size
     federation = Federation(
-        M=len(problem.site_files) if problem.agreed else problem.M or 0,
+        M=len(problem.site_files)
+        if problem.agreed
+        else (problem.M or 0) * (not problem.leaves_out),
         part=part,
         parts=parts,
         heterogeneity=problem.heterogeneity,

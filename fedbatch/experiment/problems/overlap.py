@@ -45,7 +45,10 @@ def require_held_out(problem: Problem, parts: list[Partition], files: range) -> 
                 f"Give a share such as 0.2 instead. {_IF_MEANT}",
                 f"data.{role}",
             )
-        if fault := _repeated_rows(rows[role], rows[known]) or _shared_ids(rows[role], rows[known]):
+        fault = _repeated_rows(rows[role], rows[known])
+        if problem.left_out is None or "test" not in (role, known):  # another site may number alike
+            fault = fault or _shared_ids(rows[role], rows[known])
+        if fault:
             raise DataError(
                 f"{fault} among the {known} rows too, so they are not held out. "
                 f"Remove them from one side. {_IF_MEANT}",

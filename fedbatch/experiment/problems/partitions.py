@@ -1,9 +1,11 @@
 """From the keys under `data` to the rows of each client."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,9 +49,7 @@ def partition(problem: Problem, file: int = 0) -> Partition:
     """Read the bundled set or one of the files, and deal its rows to its clients."""
     data = problem.rows
     path = data.paths[file] if data.paths else ""
-    name = data.name or _name(path)
-    if [_name(other) for other in data.paths].count(name) > 1:
-        name = f"{name} ({file + 1})"
+    name = data.name or file_names(data.paths)[file]
     read = read_file(path, data.read_options) if path else read_bundled(name, data.read_options)
     rows, gaps = _usable(read, problem, name)
     names = data.dealer.client_names(rows, name)
@@ -71,7 +71,41 @@ def partition(problem: Problem, file: int = 0) -> Partition:
             indices = [indices[0][file :: len(data.paths)]]
         held_out[role] = Dealt(own, indices, _by_id(own))
         gaps |= {f"{holder} ({role})": counts for holder, counts in more.items()}
-    return Partition(training, held_out, names, gaps, len(read) - len(rows))
+    parted = Partition(training, held_out, names, gaps, len(read) - len(rows))
+    return _without_client(parted, problem.left_out or 0, data) if data.leave_out else parted
+
+
+def _without_client(parted: Partition, client: int, data: Data) -> Partition:
+    """Return the partition in which this client's rows are the test rows, which the others hold in parts."""
+    training, rows = parted.training, parted.training.rows
+    if len(training.indices) < 2:
+        raise DataError("needs several clients, each with rows of its own", "data.leave_out")
+    groups = _by_id(rows)
+    if not parted.names and (
+        groups is not None or (data.group and copies_within(rows) is not None)
+    ):
+        raise DataError(
+            "would test on rows whose patient or copy another client trains on, since this split deals rows "
+            "one by one. Name the clients with a column, or if that is meant, set data.group: false.",
+            "data.leave_out",
+        )
+    own = [
+        dealt.indices[client]
+        for dealt in (training, *parted.held_out.values())
+        if dealt.rows is rows
+    ]
+    test = Dealt(
+        rows, np.array_split(np.sort(np.concatenate(own)), len(training.indices) - 1), groups
+    )
+
+    def others(items: list[Any]) -> list[Any]:
+        return items[:client] + items[client + 1 :]
+
+    held_out = {role: replace(d, indices=others(d.indices)) for role, d in parted.held_out.items()}
+    training = replace(training, indices=others(training.indices))
+    return replace(
+        parted, training=training, held_out={"test": test} | held_out, names=others(parted.names)
+    )
 
 
 def like(rows: Rows, options: ReadOptions) -> ReadOptions:
@@ -111,6 +145,13 @@ def _read_once(path: str, content: str, options: ReadOptions) -> Rows:
             f"{rows.origin} has {rows.numbers.shape[1]:,} features; the limit is {MAX_DIM:,}"
         )
     return rows
+
+
+@lru_cache(maxsize=4)
+def file_names(paths: tuple[str, ...]) -> list[str]:
+    """Return each file's name, with its number where several have that name."""
+    counts = Counter(map(_name, paths))
+    return [name + f" ({n})" * (counts[name] > 1) for n, name in enumerate(map(_name, paths), 1)]
 
 
 def _name(path: str) -> str:

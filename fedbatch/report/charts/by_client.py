@@ -9,6 +9,7 @@ import altair as alt
 import pandas as pd
 
 from fedbatch.report.axes import OFF_SCALE, ValueAxis, client_axis
+from fedbatch.report.client_tables import by_client_caption
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, in_words, markers
@@ -31,7 +32,9 @@ def figures(points: Points) -> Iterator[Figure]:
     ranking = {row.metric for row in points.rows.values()}
     names = sorted(set(frame["metric"]), key=lambda name: (name not in ranking, name))
     metrics = {name: partial(_draw, points, frame, name) for name in names}
-    caption = f"Trial 0's model on each client's own test rows, for up to {_CLIENTS_DRAWN} clients. {OFF_SCALE}"
+    caption = (
+        f"{by_client_caption(points.results.rows)} For up to {_CLIENTS_DRAWN} clients. {OFF_SCALE}"
+    )
     title = "Each client's results"
     yield Figure("by_client", title, caption, metrics[names[0]], 38, metrics, dashed=False)
 

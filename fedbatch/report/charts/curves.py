@@ -24,8 +24,9 @@ _AXES = {
 def figures(points: Points) -> Iterator[Figure]:
     if (curves := points.curves).empty:
         return
-    cells = curves.groupby("metric", sort=False)["cell"].nunique()
-    ranking = {row.metric for row in points.rows.values()}
+    racing = [cell for cell, row in points.rows.items() if not row.is_baseline] or list(points.rows)
+    cells = curves[curves["cell"].isin(racing)].groupby("metric", sort=False)["cell"].nunique()
+    ranking = {row.metric for row in points.rows.values() if points.is_on_scale(row)}
     names = sorted(cells.index, key=lambda name: (-cells[name], name not in ranking))
     kinds = tuple(kind for kind, (spent, _) in _AXES.items() if curves[spent].notna().any())
     metrics = {name: partial(_draw, points, curves, name, kinds) for name in names}
@@ -42,7 +43,7 @@ def _draw(points: Points, curves: pd.DataFrame, metric: str, kinds: tuple[str, .
     x_axes, spent = {}, {}
     for kind in kinds:
         column, spent[column] = _AXES[kind]
-        ends = curves.groupby(["point", "cell"])[column].max().groupby("point")
+        ends = curves[curves[column] > 0].groupby(["point", "cell"])[column].max().groupby("point")
         uneven = bool((ends.max() > 4 * ends.min()).any())  # the cheapest would be a sliver
         x_axes[kind] = counting_axis(column, spent[column], logarithmic=uneven)
     series, title = Series(points.results, curves), in_words(metric)

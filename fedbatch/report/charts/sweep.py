@@ -22,7 +22,7 @@ _CAPTION = (
 
 
 def figures(points: Points) -> Iterator[Figure]:
-    rows = points.results.rows
+    rows = list(filter(points.is_on_scale, points.results.rows))
     for position, key in enumerate(swept_keys(rows)):
         if len({repr(row.point[key]) for row in rows if key in row.point}) > 1:
             every = lines_along(rows, key)

@@ -27,7 +27,11 @@ _CAPTIONS = {
 
 def figures(points: Points) -> Iterator[Figure]:
     finals = points.results.finals
-    frame = points.frame(lambda cell, r: [*_measured(r, finals[cell][r.metric]), *_computed(r)])
+    frame = points.frame(
+        lambda cell, r: (
+            [*_measured(r, finals[cell][r.metric]), *_computed(r)] * points.is_on_scale(r)
+        )
+    )
     if not frame.empty:
         roles = [_CAPTIONS[role] for role in frame["role"].unique()]
         caption = " ".join([*roles, OFF_SCALE_SIDEWAYS])
@@ -65,7 +69,7 @@ def _record(role: str, share: float, value: float, low: float, high: float) -> d
 def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
     series, shares = Series(points.results, frame), ValueAxis(frame["share"])
     axis = ValueAxis(frame["value"], typical_errors(points.rows))
-    title = final_title(row.metric for row in points.rows.values())
+    title = final_title(row.metric for row in points.rows.values() if points.is_on_scale(row))
     y = shares.y("share", "share of runs at least this bad")
     base = series.chart(x=axis.x("value", title), y=y)
     measured, exact, estimate = (

@@ -32,7 +32,7 @@ def figures(points: Points) -> Iterator[Figure]:
 
 def _draw(points: Points, down: str, across: str) -> Drawing:
     results, numbers = points.results, {name: number for number, name in points.names.items()}
-    stable = {row.point_name for row in results.rows if not row.has_failed}
+    stable = {row.point_name for row in results.rows if not (row.has_failed or row.is_baseline)}
     frame = pd.DataFrame(
         {
             "x": setting_text(verdict.point.get(across)),

@@ -90,6 +90,8 @@ function update() {
     const wanted = choices().get(name) ?? (name === "point" ? `${content.point}` : null);
     menu.selectedIndex = Math.max([...menu.options].findIndex((option) => option.value === wanted), 0);
   }
+  const point = menus.get("point")?.value ?? `${content.point}`;
+  for (const text of document.querySelectorAll("[data-point]")) text.hidden = text.dataset.point !== point;
   document.body.classList.remove("drawn");
   const latest = (drawing = drawing.then(async () => {
     const all = Object.entries(content.charts).map((entry) => draw(...entry).catch(console.error));

@@ -72,6 +72,11 @@ def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
                 "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
                 "are drawn from the scenario's seed, so they protect no one. Run it locally or in the simulation.",
             )
+        if scenario.leaves_out and scenario.site_files:
+            raise source.error(
+                "data.leave_out",
+                "has the other sites hold the rows of the one that is left out, and these sites keep their data.",
+            )
         if scenario.rare_events and scenario.site_files:
             raise source.error(
                 "rare_events",

@@ -114,7 +114,7 @@ def test_the_rows_that_tuning_selected_on_name_no_winner():
 @pytest.mark.parametrize("metric", ["loss", "accuracy", "f1", "auc", "worst_client_accuracy"])
 def test_each_fold_is_left_out_as_if_its_rows_were_not_there(metric, objective):
     keys = CANCER | {"objective": objective, "tune": {"metric": f"test_{metric}"}, "trials": 1}
-    plan = make_plan(read_source(keys | {"strategies": FIXED[0], "K": 1}))
+    plan = make_plan(read_source(keys | {"strategies": FIXED[0], "K": 1, "baselines": []}))
     (done,) = tune_and_run(plan.cells, LocalRuntime(Cache(None, "local"), unwatched, 1))
     held, x = (
         whole_cohort(plan.cells[0].spec.problem).client_data.held_out["test"],

@@ -68,7 +68,9 @@ def test_each_clients_loss_is_one_call_on_all_its_rows(name, kind, small_pieces)
     each, labels = by_hand(rows)
     assert found.loss[0] == pytest.approx(np.average(each, weights=[24, 16]), rel=1e-5)
     tally = found.held_out["test"]
-    assert tally.by_client["loss"] == pytest.approx(each, rel=1e-5)
+    assert (tally.by_client["loss"] / tally.by_client["rows"])[:, 0] == pytest.approx(
+        each, rel=1e-5
+    )
     assert tally.sums["loss"][0] == pytest.approx(np.dot(each, labels), rel=1e-5)
     folds = np.split(cohort.evaluators["test"].folds, [24])
     present = np.flatnonzero(found.by_fold["test"].sums["rows"][0])

@@ -1,0 +1,135 @@
+"""Whether federating is worth it, client by client."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from clients.support.errors import listed
+from fedbatch.analysis.client_intervals import Chance, gain_intervals
+from fedbatch.analysis.client_scores import ClientScores
+from fedbatch.analysis.costs import whole
+from fedbatch.analysis.measured import MeasuredCell
+from fedbatch.base.numbers import counted, short
+from fedbatch.experiment.cells import OTHER_STEPS
+from fedbatch.metrics.metric import TEST_LOSS, Metric
+from fedbatch.results.summary import FEWEST_TRIALS, VERDICTS, ClientGain, Gains, Interval, Row
+from fedbatch.tuning.scoring import one_rows_worth
+
+_NAMED = 8
+
+
+def gains_of(
+    leader: tuple[Row, MeasuredCell],
+    rivals: int,
+    baselines: list[tuple[Row, MeasuredCell]],
+    miss: float,
+) -> Gains | None:
+    """Return how the best of so many rivals compares with one point's baselines, if it has test rows.
+
+    Any of its findings about a client is false at most `miss` of the time.
+    """
+    row, cell = leader
+    if not (baselines and "test" in cell.planned.info.description.held_out):
+        return None
+    metric = cell.planned.cell.judged_by or (
+        cell.planned.metric if row.measured_on == "test" else TEST_LOSS
+    )
+    rows = {"federated": row} | {own.planned.baseline: each for each, own in baselines}
+    alone = next((own for _, own in baselines if own.planned.baseline == "alone"), None)
+    clients, text = [], [_in_all(rows, metric)]
+    if alone and (obstacle := _obstacle(cell, rows)):
+        text = [f"No client gets a verdict, since {obstacle}.", *text]
+    elif alone:
+        clients = _clients(cell, alone, rows, metric, miss / rivals)
+        text = [*_in_words(clients, row, cell), *text]
+    return Gains(point=row.point, label=row.label, metric=metric.name, text=text, clients=clients)
+
+
+def _obstacle(cell: MeasuredCell, rows: dict[str, Row]) -> str | None:
+    if not cell.planned.cell.judged_by:
+        return "none has test rows of its own"
+    if failed := [rows[role].label for role in ("federated", "alone") if rows[role].has_failed]:
+        return f"{failed[0]} diverged or blew up"
+    if rows["alone"].all_trials < FEWEST_TRIALS and not (
+        rows["alone"].deterministic and rows["federated"].deterministic
+    ):
+        return f"it takes at least {FEWEST_TRIALS} trials to tell. Set `trials: {FEWEST_TRIALS}` or more"
+    return None
+
+
+@np.errstate(all="ignore")
+def _clients(
+    cell: MeasuredCell, alone: MeasuredCell, rows: dict[str, Row], metric: Metric, miss: float
+) -> list[ClientGain]:
+    infos, data = cell.planned.infos, cell.planned.scenario.data
+    tested, trained = np.mean(
+        [(i.description.held_out["test"], i.description.rows) for i in infos], axis=0
+    )
+    chance = Chance(
+        miss / max(int(np.count_nonzero(tested)), 1),
+        tested / trained if data is not None and isinstance(data.test, float) else None,
+        one_rows_worth(metric, infos[0].description, cell.start["loss"]) * tested.sum() / tested,
+    )
+    ours = ClientScores.of(cell.done.outcomes, metric)
+    others = (
+        ClientScores.of(alone.done.at_other_steps, metric, place)
+        for place in range(len(OTHER_STEPS))
+    )
+    found = np.array(
+        [
+            gain_intervals(ours, theirs, chance)
+            for theirs in (ClientScores.of(alone.done.outcomes, metric), *others)
+        ]
+    )
+    # A client may do better alone at another step than the one that suits them all.
+    closest = np.where(np.isfinite(found[:, :2]).all(axis=1), found[:, 0], np.inf).argmin(axis=0)
+    gain, low, high = found[0]
+    low = np.minimum(low, found[closest, 1, np.arange(len(low))])
+    names = infos[0].client_names or list(map(str, range(len(gain))))
+    scores = {role: row.by_client[metric.name] for role, row in rows.items()}
+    return [
+        ClientGain(
+            client=names[i],
+            test_rows=whole(tested[i]),
+            **{"pooled": math.nan} | {role: values[i] for role, values in scores.items()},
+            gain=Interval(value=gain[i], low=low[i], high=high[i]),
+            verdict="gains" if low[i] > 0 else "loses" if high[i] < 0 else "cannot tell",
+        )
+        for i in np.flatnonzero(infos[0].weights)
+    ]
+
+
+def _in_words(clients: list[ClientGain], row: Row, cell: MeasuredCell) -> Iterator[str]:
+    gaining, losing, open_ = (
+        [each.client for each in clients if each.verdict == verdict] for verdict in VERDICTS
+    )
+
+    def some(names: list[str], verb: str) -> str:
+        return (
+            f"{len(names):,} {verb}{'s' * (len(names) == 1)}" if names else f"none clearly {verb}s"
+        )
+
+    untold = f", and for {len(open_):,} the test rows cannot tell" if open_ else ""
+    yield (
+        f"Of {counted(len(clients), 'client')}, {some(gaining, 'gain')} from {row.label} over training alone"
+        f"{', ' if untold else ' and '}{some(losing, 'lose')}{untold}."
+    )
+    if named := [
+        f"{word}: {listed(own, _NAMED)}."
+        for word, own in (("Gaining", gaining), ("Losing", losing))
+        if own
+    ]:
+        yield " ".join(named)
+    if losing and not cell.planned.cell.spec.algorithm().has_own_models:
+        yield "A client that loses may do better with a model of its own, as under mr_mtl or Ditto."
+
+
+def _in_all(rows: dict[str, Row], metric: Metric) -> str:
+    scores = {role: short(row.final[metric.name].mean, 4) for role, row in rows.items()}
+    order = [role for role in ("alone", "federated", "pooled") if role in rows]
+    each = (
+        f"{scores[role]} {f'with {rows[role].label}' if role == 'federated' else role}"
+        for role in order
+    )
+    return f"Over all test rows, the mean {metric.name} is {', '.join(each)}."

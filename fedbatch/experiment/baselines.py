@@ -1,0 +1,134 @@
+"""The cells of a point's baselines."""
+
+from dataclasses import replace
+from typing import Any
+
+from clients.data.folds import ROWS_A_SITES_FOLD
+from clients.support.errors import DataError
+from fedbatch.experiment.cells import Cell, RunSpec
+from fedbatch.experiment.metric_choice import with_rows_aside
+from fedbatch.experiment.planned import PlannedCell, planned_cell
+from fedbatch.experiment.problems.partitions import partition
+from fedbatch.experiment.problems.problem_info import ProblemInfo
+from fedbatch.metrics.metric import LOSS, TEST_LOSS
+from fedbatch.scenario.baselines import Baseline
+from fedbatch.scenario.methods import Method
+from fedbatch.scenario.problem import Problem
+from fedbatch.scenario.schema import Scenario
+from fedbatch.scenario.sweep import Point
+from fedbatch.scenario.work import EvenWork
+
+_MOST_ALONE, _MOST_NUMBERS_ALONE = 2000, 1_000_000
+"""The most clients, and the most numbers in all their models, for which `alone` runs unasked."""
+
+
+def with_affordable_baselines(point: Point, info: ProblemInfo) -> Point:
+    """Return the point without `alone` among its default baselines, if that would dwarf the strategies."""
+    scenario = point.scenario
+    is_large = info.M > _MOST_ALONE or info.M * info.dim > _MOST_NUMBERS_ALONE
+    if scenario.baselines is None and scenario.chosen_baselines and is_large:
+        return point.with_key("baselines", ["pooled"])
+    return point
+
+
+def plan_baselines(point: Point, strategies: list[PlannedCell]) -> list[PlannedCell]:
+    """Return a cell for each baseline, given the point's strategies."""
+    scenario, infos, planned = strategies[0].scenario, strategies[0].infos, []
+    for index, baseline in enumerate(scenario.chosen_baselines):
+        label = baseline.label or baseline.kind
+        label += " (baseline)" * (label in scenario.labels)
+        method, own = _as_strategy(baseline.beside(scenario.strategies), scenario, infos[0].M)
+        cell = planned_cell(point, ("baselines", index), method, own, infos)
+        if cell.search and cell.metric.is_held_out and not cell.tuned_for.is_held_out:
+            cell = _tuned_on_rows_aside(cell, point, infos)
+        if cell.spec.kind == "pooled":
+            cell = _on_all_rows(cell, scenario, infos[0])
+        is_global = scenario.weights == "size" and not scenario.faulty
+        has_own_loss = strategies[0].has_own_loss or not is_global or baseline.kind == "alone"
+        planned.append(
+            PlannedCell(
+                label, point.values, scenario, method, infos, cell, has_own_loss, baseline.kind
+            )
+        )
+    return planned
+
+
+def judging_clients(cells: list[PlannedCell]) -> list[PlannedCell]:
+    """Return a point's cells, set to record what tells each client's gain over training alone."""
+    first = cells[0]
+    has_rows = "test" in first.info.description.held_out and first.info.problem.tests_own_rows
+    if not (has_rows and any(each.baseline == "alone" for each in cells)):
+        return cells
+    metric = (
+        first.metric if first.metric.rows == "test" and first.metric.is_by_client else TEST_LOSS
+    )
+    scenario = first.scenario
+    trials = min(max(scenario.tuning_trials // scenario.instances, 1), scenario.trials)
+
+    def judged(each: PlannedCell) -> PlannedCell:
+        keys = {"judged_by": metric, "trials_at_other_steps": trials * (each.baseline == "alone")}
+        return replace(each, cell=each.cell.model_copy(update=keys))
+
+    return list(map(judged, cells))
+
+
+def _as_strategy(baseline: Baseline, scenario: Scenario, M: int) -> tuple[Method, Scenario]:
+    """Return the method that runs a baseline, and its scenario. No one waits for a server's call."""
+    keys: dict[str, Any] = {"dropout": 0.0, "client_sampling": "proportional"}
+    if baseline.kind == "alone" and scenario.metric.needs_one_model:
+        keys["tune"] = scenario.tune.model_copy(update={"metric": LOSS.name})
+    if baseline.kind == "pooled" and (scenario.population or not scenario.reads_rows):
+        # No rows can be put together, so each step takes one sample of every client instead.
+        given = baseline.model_dump(exclude_unset=True) | {"kind": "minibatch", "sync_every": 1}
+        H, K = scenario.budget
+        keys |= {"work": EvenWork(), "H": H, "K": K, "T": None}
+        return Method.model_validate(given), scenario.model_copy(update=keys)
+    return baseline, scenario.model_copy(update=keys | {"participation": 1.0})
+
+
+def _on_all_rows(cell: Cell, scenario: Scenario, info: ProblemInfo) -> Cell:
+    """Return the cell on problems in which a sample is as large as one of each client's together."""
+    counts, H = cell.spec.counts(info.description), cell.spec.H
+    share = 1 if counts is None else counts.mean() / H
+    batches = max(round(share * scenario.participants(info.M)), 1)
+
+    def pooled(spec: RunSpec) -> RunSpec:
+        keys = {
+            "problem": spec.problem.with_rows_pooled(batches),
+            "participants": 1,
+            "work": EvenWork(),
+        }
+        return spec.model_copy(update=keys)
+
+    keys = {name: list(map(pooled, getattr(cell, name))) for name in ("specs", "specs_to_tune")}
+    return cell.model_copy(update=keys)
+
+
+def _tuned_on_rows_aside(cell: Cell, point: Point, infos: list[ProblemInfo]) -> Cell:
+    """Return the cell with validation rows for its tuning alone, if the clients can spare them.
+
+    No strategy is tuned here, so all the final runs keep every training row. The features stay as
+    they were agreed: a second survey would differ from the first by a site's few validation rows.
+    """
+    aside = with_rows_aside(point).scenario
+    problems = [
+        aside.instance(number).model_copy(update={"agreed": info.problem.agreed})
+        for number, info in enumerate(infos)
+    ]
+    if not all(map(_spares_rows, problems, infos)):
+        return cell
+    specs = [cell.spec.model_copy(update={"problem": problem}) for problem in problems]
+    return cell.model_copy(
+        update={"specs_to_tune": specs, "tuned_for": cell.metric.on("validation")}
+    )
+
+
+def _spares_rows(problem: Problem, info: ProblemInfo) -> bool:
+    if problem.site_files or not problem.reads_rows:
+        assert problem.data is not None
+        return info.description.rows.min() * problem.data.validation_share >= ROWS_A_SITES_FOLD
+    try:
+        rows = partition(problem).held_out["validation"].indices
+    except DataError:
+        return False
+    return any(len(own) and weight for own, weight in zip(rows, info.weights, strict=False))

@@ -1,0 +1,98 @@
+"""What each client gains from federating."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from fedbatch.base.numbers import short
+from fedbatch.report.axes import ValueAxis, client_axis
+from fedbatch.report.figures import Drawing, Figure
+from fedbatch.report.points import Points
+from fedbatch.report.style import PINNED_SHAPE, in_words, tips
+from fedbatch.results.summary import VERDICTS, ClientGain, Gains
+
+_COLOURS = dict(zip(VERDICTS, ("#0072B2", "#D55E00", "#999999"), strict=True))
+_MOST_NAMED = 40
+_CAPTION = (
+    "Each client's gain over training alone on as many samples, on its own test rows. The intervals hold for all "
+    "clients together at 95%. A dash is the gain from pooling all rows. Triangles mark values beyond the axis."
+)
+
+
+def figures(points: Points) -> Iterator[Figure]:
+    shown = [
+        each for each in points.results.summary.gains if points.number_of(each.point) is not None
+    ]
+    records = [record for each in shown for record in _records(each, points)]
+    if records:
+        metrics = " or ".join(dict.fromkeys(in_words(each.metric) for each in shown))
+        draw = partial(_draw, pd.DataFrame(records), f"gain in {metrics}")
+        yield Figure("gains", "Each client's gain", _CAPTION, draw, 10, dashed=False)
+
+
+def _records(gains: Gains, points: Points) -> Iterator[dict[str, Any]]:
+    higher = any(gains.metric in row.better_higher for row in points.rows.values())
+    known = (each for each in gains.clients if not math.isnan(each.gain.value))
+    for each in sorted(known, key=lambda each: (-_side(each), -each.gain.value)):
+        low, high = each.gain.low, each.gain.high
+        yield {
+            "point": points.number_of(gains.point),
+            "client": each.client,
+            "verdict": each.verdict,
+            "rows": each.test_rows,
+            "gain": each.gain.value,
+            "low": -math.inf if math.isnan(low) else low,
+            "high": math.inf if math.isnan(high) else high,
+            "interval": "unknown" if math.isnan(low) else f"[{short(low)}, {short(high)}]",
+            "from_pooling": (each.pooled - each.alone) * (1 if higher else -1),
+            **{role: short(getattr(each, role), 4) for role in ("alone", "federated", "pooled")},
+        }
+
+
+def _side(client: ClientGain) -> int:
+    return {"gains": 1, "loses": -1}.get(client.verdict, 0)
+
+
+def _draw(frame: pd.DataFrame, title: str) -> Drawing:
+    # The wide intervals of the smallest clients would leave no room for the others.
+    ends = frame[["low", "high"]].to_numpy()
+    usual = np.quantile(ends[np.isfinite(ends)], (0.1, 0.9)) if np.isfinite(ends).any() else ()
+    axis = ValueAxis([0, *frame["gain"], *usual], linear=True)
+    many = frame.groupby("point").size().max() > _MOST_NAMED
+    x = client_axis(frame["client"])
+    if many:
+        x = alt.X(
+            "client:N",
+            title="clients, by their gain",
+            sort=None,
+            axis=alt.Axis(labels=False, ticks=False),
+        )
+    scale = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()))
+    legend = alt.Legend(title=None, direction="horizontal", symbolType="circle", symbolSize=70)
+    base = alt.Chart().encode(x=x, y=axis.y("gain", title))
+    coloured = base.encode(color=alt.Color("verdict:N", scale=scale, legend=legend))
+    hover = tips(
+        client="client", verdict="verdict", figure="gain", interval="interval", alone="alone",
+        federated="federated", pooled="pooled", rows="test rows",
+    )  # fmt: skip
+    pooled = base.transform_filter("isValid(datum.from_pooling)").encode(
+        y=axis.y("from_pooling", title)
+    )
+    chart = alt.layer(
+        alt.Chart().mark_rule(color="#777777", strokeWidth=0.5).encode(y=alt.datum(0)),
+        coloured.mark_rule(opacity=0.55, strokeWidth=1 if many else 2).encode(
+            y=axis.y("low", title), y2="high:Q"
+        ),
+        pooled.mark_point(
+            shape="stroke", color="#222222", size=25 if many else 200, strokeWidth=1, opacity=1
+        ),
+        coloured.mark_point(filled=True, opacity=1, size=25 if many else 70).encode(
+            shape=PINNED_SHAPE, tooltip=hover
+        ),
+    )
+    return Drawing(axis.pin(frame, "gain", "low", "high", "from_pooling"), chart)

@@ -1,0 +1,80 @@
+"""What federating is held against: each client alone, and all the rows in one place."""
+
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clients.protocol.replies import Description, Update
+from clients.protocol.rounds import Round
+from clients.protocol.turns import Turns
+from clients.solvers.client import Client
+from clients.support.arrays import Arrays, Floats
+from strategies.aggregators.inbox import Inbox
+from strategies.algorithm import UPDATE, Algorithm
+from strategies.federation.costs import Costs
+from strategies.federation.server import Asked, Server
+from strategies.samplers.base import ClientSampler
+
+
+class Unconnected(Server):
+    """Rounds in which nothing is sent."""
+
+    def costs(self, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
+        costs = super().costs(asked, reply, inbox)
+        return replace(costs, bytes_up=0.0, bytes_down=0.0, link_bytes=0.0, discarded=0.0)
+
+
+class Baseline(Algorithm):
+    refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        (
+            "compress",
+            "clip",
+            "aggregate",
+            "server_optimizer",
+            "server_step",
+            "server_clip",
+            "personal",
+        ),
+        "it has no server",
+    )
+
+    def serving(self, server: Any, described: Description) -> Any:
+        return Unconnected(**{each.name: getattr(server, each.name) for each in fields(Server)})
+
+
+class Alone(Baseline, deterministic=True):
+    """Client i takes H steps vᵢ ← vᵢ − η·gᵢ(vᵢ) in every round, on a model of its own."""
+
+    def init_client(self, x: Floats) -> Arrays:
+        return {"own": x}
+
+    def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        client.start_from(state["own"])
+        moved, changes = self.solve(client.x, state, client)
+        return {UPDATE: np.zeros_like(x)}, changes | {"own": state["own"] - moved[UPDATE]}
+
+    def server_update(self, aggregate: Arrays, state: Arrays, round: Round) -> Arrays:
+        return {}
+
+    def client_model(self, x: Floats, state: Arrays, client: Client) -> Floats:
+        return state["own"]
+
+    @property
+    def trains_whole_model(self) -> bool:
+        return False
+
+
+class FirstClient(ClientSampler, deterministic=True):
+    def turns(self, round: Round) -> Turns:
+        return Turns(np.zeros(1, np.int64), round.counts[:1], np.ones(1))
+
+
+class Pooled(Baseline, deterministic=True):
+    """One client takes H steps a round. Its problem gives it all the rows, and batches M times as large."""
+
+    sampler = FirstClient()
+
+
+BASELINES = {"alone": Alone, "pooled": Pooled}
