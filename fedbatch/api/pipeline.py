@@ -11,9 +11,10 @@ from clients.support.errors import DataError, suggestion
 from clients.support.plugins import blaming
 from fedbatch.analysis.summarize import summarize
 from fedbatch.api import watching
+from fedbatch.api.coefficients import coefficients_text, has_coefficients
 from fedbatch.api.models import export_models, export_names
 from fedbatch.base.errors import InputError, RunError
-from fedbatch.base.files import portable_paths
+from fedbatch.base.files import portable_paths, write_atomically
 from fedbatch.base.progress import Status, Watcher, unwatched
 from fedbatch.engine.cache import Cache, cache_for
 from fedbatch.experiment.plan import Plan
@@ -77,6 +78,7 @@ def run_plan(
     plan: Plan, options: Options, executor: Executor | None = None
 ) -> tuple[ResultData, Path | None]:
     """Return the results, and the folder that they were written to."""
+    plan = plan.deployed() if options.runtime == "deployment" and not executor else plan
     with ExitStack() as stack:
         callbacks = [options.callback] if options.callback else []
         if options.tensorboard:
@@ -89,6 +91,8 @@ def run_plan(
 
 def _run(plan: Plan, options: Options, executor: Executor) -> tuple[ResultData, Path | None]:
     names = [name for name in folder.FILES if options.report or name != folder.REPORT]
+    names += folder.BASELINE_FILES if plan.planned_cells[-1].baseline else ()
+    names += [folder.COEFFICIENTS] * has_coefficients(plan)
     output = Output(
         plan.fingerprint(options.runtime), [*names, *export_names(plan).values()], options.overwrite
     )
@@ -137,6 +141,8 @@ def _store(
     with destination.drafting() as draft:
         folder.save(stored, draft)
         export_models(plan, results, draft)
+        if folder.COEFFICIENTS in destination.output.names:
+            write_atomically(draft / folder.COEFFICIENTS, coefficients_text(results))
     return stored
 
 

@@ -8,12 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from clients.support.errors import listed
+from fedbatch.api.coefficients import linear_model
+from fedbatch.api.models import chosen_cell, chosen_client
+from fedbatch.base.errors import InputError
 from fedbatch.results.data import ResultData, StoredModel
 from fedbatch.results.folder import load_with_absolute_paths
-from fedbatch.results.table import flat_row
+from fedbatch.results.table import flat_row, gains_text
 
 if TYPE_CHECKING:
     import altair
+    import sklearn.pipeline
 
 
 class Results:
@@ -54,12 +59,28 @@ class Results:
             names = {"trial": trial, "cell": cell, "label": row.label}
             names |= {"instance": instance} if row.instances > 1 else {}
             frames.append(pd.DataFrame(names | self._data.finals[cell]))
-        return pd.concat(frames, ignore_index=True)
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     @property
     def models(self) -> list[StoredModel]:
         """Each cell's model from trial 0, as `x`, with its `objective` and `preprocessing` in JSON."""
         return self._data.models
+
+    @property
+    def baselines(self) -> "Results":
+        """The same of `alone` and `pooled`, whose cells are numbered from 0 too."""
+        return Results(self._data.baselines_alone())
+
+    @property
+    def clients(self) -> pd.DataFrame:
+        """A row for each client and sweep point: alone, federated and pooled, and its gain and verdict."""
+        return pd.DataFrame(
+            gains.point
+            | {"label": gains.label, "metric": gains.metric, **dict(each)}
+            | {"gain": each.gain.value, "low": each.gain.low, "high": each.gain.high}
+            for gains in self._data.summary.gains
+            for each in gains.clients
+        )
 
     def plot(
         self, kind: str = "rounds", point: int = 0, metric: str | None = None
@@ -86,10 +107,57 @@ class Results:
         from fedbatch.report.notebook import chart
         from fedbatch.report.selection import of_metric
 
-        return chart(of_metric(self._data, metric) if metric else self._data, kind, point)
+        data = self._data.with_baselines()
+        return chart(of_metric(data, metric) if metric else data, kind, point)
+
+    def to_sklearn(
+        self, model: str | int | None = None, client: str | int | None = None
+    ) -> "sklearn.pipeline.Pipeline":
+        """Return a linear model as a fitted pipeline, which predicts from the raw table without fedbatch.
+
+        Args:
+            model: A label or a cell's number. By default it is the best strategy.
+            client: The client whose own model to use. By default each row gets that of its client.
+
+        Returns:
+            A pipeline of scikit-learn's own classes. It takes a DataFrame, or an array if it was trained on one.
+
+        Raises:
+            InputError: If the model is not linear, or there is no such model or client.
+
+        >>> import fedbatch
+        >>> from sklearn.datasets import load_iris
+        >>> keys = {"M": 3, "H": 5, "K": 20, "objective": "softmax", "data": {"name": "iris"}}
+        >>> pipeline = fedbatch.run(keys | {"strategies": {"kind": "fedavg", "step": 0.1}}).to_sklearn()
+        >>> pipeline.predict(load_iris().data[::50]).tolist()
+        [0, 1, 2]
+        """
+        from fedbatch.api.sklearn_export import picks_by_row, pipeline_of
+
+        data = self._data.with_baselines()
+        cell = chosen_cell(data, model, "model")
+        if not (linear := linear_model(data, cell)):
+            raise InputError(
+                "only a linear model of rows under `data` becomes a pipeline. "
+                "A torch model is in the results folder, under state_dicts."
+            )
+        if client is not None:
+            return pipeline_of(linear, chosen_client(data.models[cell], client, "client"))
+        if linear.clients and not picks_by_row(linear):
+            raise InputError(
+                f"{data.rows[cell].label} has a model for each client. "
+                f"Give one as `client`: {listed(linear.clients.names)}."
+            )
+        return pipeline_of(linear, None)
 
     def __repr__(self) -> str:
-        return "\n".join([f"Results of {self._data.summary.name}", *self._data.summary.verdict])
+        return "\n".join(
+            [
+                f"Results of {self._data.summary.name}",
+                *self._data.summary.verdict,
+                *gains_text(self._data.summary),
+            ]
+        )
 
     def _repr_html_(self) -> str:
         from fedbatch.report.page import render_for_notebook
