@@ -24,6 +24,7 @@ from strategies.aggregators import Aggregator
 from strategies.aggregators.last_messages import LastMessages
 from strategies.aggregators.mean import Mean
 from strategies.optimizers import SGD, ServerOptimizer
+from strategies.privacy.rows import RowPrivacy
 from strategies.samplers.base import ClientSampler
 from strategies.schedulers import Scheduler, WaitForAll
 
@@ -68,6 +69,7 @@ class Algorithm(Part):
     aggregator: Aggregator = internal(Mean())
     server: ServerOptimizer = internal(SGD())
     personal: Personal = internal(Personal())
+    row_privacy: RowPrivacy | None = internal(None)
     round_scheduler: Scheduler = internal(WaitForAll())
     warmup: float = key(
         0.0, ge=0, le=1, tune=(0.01, 0.5), on_request=True, by_lane=False, minor=True
@@ -153,6 +155,16 @@ class Algorithm(Part):
     def trains_whole_model(self) -> bool:
         """Whether the server's model is one that a new client could use."""
         return not self.personal.changes_messages
+
+    @property
+    def is_private(self) -> bool:
+        return bool(self.row_privacy or self.aggregator.privacy_keys)
+
+    @property
+    def gradients_a_turn(self) -> tuple[int, int]:
+        """The mean gradients of a turn and its passes of single ones, as row privacy accounts for them."""
+        means = int(self.solver.sends_gradient)
+        return means, 1 - means + self.personal.further_passes
 
     def for_model(self, described: Description) -> Self:
         """Return it ready for this model, whose layers a key may name."""

@@ -36,6 +36,7 @@ class Baseline(Algorithm):
             "server_step",
             "server_clip",
             "personal",
+            "privacy",
         ),
         "it has no server",
     )
@@ -75,6 +76,10 @@ class Pooled(Baseline, deterministic=True):
     """One client takes H steps a round. Its problem gives it all the rows, and batches M times as large."""
 
     sampler = FirstClient()
+    refuses: ClassVar[Mapping[str, str]] = {
+        **Baseline.refuses,
+        "row privacy": "it stands for rows that are shared as they are",
+    }
 
 
 BASELINES = {"alone": Alone, "pooled": Pooled}

@@ -45,7 +45,11 @@ class Minibatch(Algorithm, plain=True):
                 "sync_every", "gives every client the same work, so it cannot go with `work`"
             )
         ideal = setting.equal_work and setting.fixed_attendance and not setting.faulty
-        if self.pooled and (self.all_uploads or not (ideal and self.aggregator.sums_suffice(True))):
+        if self.pooled and (
+            self.all_uploads
+            or self.row_privacy
+            or not (ideal and self.aggregator.sums_suffice(True))
+        ):
             raise KeyFault(
                 "pooled",
                 "stands for data in one place, where no client can lag, fail, compress or be private",

@@ -119,7 +119,7 @@ def draw(
 
 
 @helper
-def _find_slopes(
+def find_slopes(
     data: Clients, client: int, places: Pack, y: Tile, scale: Pack, slot: int, work: Workspace
 ) -> Pack:
     """Keep in `slot` the extent of each lane's row, and the loss's slope at scale·y.
@@ -155,7 +155,7 @@ def _find_slopes(
 
 
 @inline
-def _add_drawn_rows(rows: Rows, slot: int, factor: Pack, out: Tile, work: Workspace) -> None:
+def add_drawn_rows(rows: Rows, slot: int, factor: Pack, out: Tile, work: Workspace) -> None:
     first, second = 2 * slot, 2 * slot + 1
     store(work.reals, first, factor * load(work.reals, first))
     for lane in range(WIDTH):
@@ -169,8 +169,8 @@ def _add_own_rows(data: Clients, client: int, y: Tile, weight: float, work: Work
     """Add the client's exact gradient on each lane's training set, and return its loss."""
     loss, share, slot = repeat(0.0), weight / data.sizes[client], np.int64(0)
     for place in range(data.sizes[client]):
-        loss += share * _find_slopes(data, client, repeat(float(place)), y, repeat(1.0), slot, work)
-        _add_drawn_rows(data.rows, slot, repeat(share), work.gradient, work)
+        loss += share * find_slopes(data, client, repeat(float(place)), y, repeat(1.0), slot, work)
+        add_drawn_rows(data.rows, slot, repeat(share), work.gradient, work)
     return loss
 
 
@@ -202,8 +202,8 @@ def _gradient(
         share = where(counts > offset, 1.0 / (counts * data.batch), 0.0)
         for position in range(data.batch):
             places = draw(data, client, samples, trials, first + offset, position)
-            loss += share * _find_slopes(data, client, places, y, one, slot, work)
-            _add_drawn_rows(rows, slot, share, work.gradient, work)
+            loss += share * find_slopes(data, client, places, y, one, slot, work)
+            add_drawn_rows(rows, slot, share, work.gradient, work)
         offset += 1
     return loss
 
@@ -255,7 +255,7 @@ def descend_sparsely(
                 index = samples.first + t
                 for slot in range(data.batch):
                     places = draw(data, client, samples, trials, index, slot)
-                    _find_slopes(data, client, places, u, scale, slot, work)
+                    find_slopes(data, client, places, u, scale, slot, work)
                 eta = step * steps.factors[t]
                 scale *= 1.0 - eta * data.l2
                 vanishing = absolute(scale) < 1e-9
@@ -263,7 +263,7 @@ def descend_sparsely(
                     set_scaled(u, where(vanishing, scale, 1.0), u)
                     scale = where(vanishing, 1.0, scale)
                 for slot in range(data.batch):
-                    _add_drawn_rows(data.rows, slot, eta / (scale * -data.batch), u, work)
+                    add_drawn_rows(data.rows, slot, eta / (scale * -data.batch), u, work)
             set_scaled(u, scale, u)
             weight = rounds.turn_values(samples, samples.weights, turn, filled, work)
             add_difference(work.total, weight, work.x, u)

@@ -58,9 +58,10 @@ def _add_shared_row(
 
 
 @helper
-def _add_drawn_rows(
+def find_slopes(
     data: Clients, client: int, places: Pack, weight: Pack, y: Tile, work: Workspace
 ) -> None:
+    """Keep each lane's row in `work`, and the weighted loss's slopes in its logits."""
     rows, classes, logits, reals = data.clients.rows, data.classes, work.noise, work.reals
     store(reals, 0, places)
     for lane in range(WIDTH):
@@ -72,6 +73,11 @@ def _add_drawn_rows(
                 logit += rows.values[entry] * y[rows.columns[entry] * classes + c, lane]
             logits[c, lane] = logit
     _to_slopes(logits, classes, load(reals, 1), weight)
+
+
+@helper
+def add_drawn_rows(data: Clients, client: int, work: Workspace) -> None:
+    rows, classes, logits, reals = data.clients.rows, data.classes, work.noise, work.reals
     for lane in range(WIDTH):
         row = data.clients.starts[client] + int(reals[0, lane])
         for entry in range(rows.offsets[row], rows.offsets[row + 1]):
@@ -102,7 +108,8 @@ def _gradient(
         share = where(counts > offset, 1.0 / (counts * clients.batch), 0.0)
         for position in range(clients.batch):
             places = linear.draw(clients, client, samples, trials, first + offset, position)
-            _add_drawn_rows(data, client, places, share, y, work)
+            find_slopes(data, client, places, share, y, work)
+            add_drawn_rows(data, client, work)
         offset += 1
     return repeat(0.0)
 

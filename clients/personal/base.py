@@ -27,6 +27,8 @@ class Personal(Part, plain=True, linear=True, deterministic=True, fuses=True):
     gives_own_models: ClassVar[bool] = False
     changes_messages: ClassVar[bool] = False
     """Whether what a client keeps has an effect on what it sends."""
+    further_passes: ClassVar[int] = 0
+    """How often `train` goes through a turn's samples, besides the strategy."""
 
     def model(self, x: Floats, state: Arrays, client: Client) -> Floats:
         """Return each client's own model, given the server's."""

@@ -19,7 +19,7 @@ class Ditto(Personal, kind="ditto", deterministic=True):
     pull: float = key(0.1, ge=0, tune=(1e-3, 100), unit="curvature")
     step: float | None = key(None, gt=0, tune=(2**-12, 2**5), unit="step")
 
-    gives_own_models = True
+    gives_own_models, further_passes = True, 1
 
     def init(self, x: Floats) -> Arrays:
         return {"own": x}

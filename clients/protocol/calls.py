@@ -41,7 +41,7 @@ class DescentCall:
     @property
     def is_plain(self) -> bool:
         """Whether it asks for plain SGD's message and no more, which has faster kernels."""
-        options = self.momentum, self.prox, self.correction, self.averaging
+        options = self.momentum, self.prox, self.correction, self.averaging, self.samples.privacy
         return not self.samples.training_sets and all(option is None for option in options)
 
 

@@ -32,6 +32,8 @@ class Description:
     """The size of each parameter and then of each buffer."""
     layers: dict[str, list[int]] = field(default_factory=dict)
     """The places among `tensors` of each named part of the model, and of `norm` and `intercept`."""
+    mixes_rows: bool = False
+    """Whether a batch's loss is anything but the mean of its rows' own."""
 
     @property
     def has_buffers(self) -> bool:
@@ -40,7 +42,8 @@ class Description:
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
         names = "rows", "curvature", "held_out", "labels"
-        return replace(replies[0], **_merged(replies, _join, *names))
+        mixes_rows = any(reply.mixes_rows for reply in replies)
+        return replace(replies[0], **_merged(replies, _join, *names), mixes_rows=mixes_rows)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,18 @@ class TrainingSets:
 
 
 @dataclass(frozen=True)
+class RowNoise:
+    """How gradients keep each row private, and how many of them a turn may take."""
+
+    clip: Floats
+    """Each lane's bound on a row's gradient."""
+    multipliers: Floats
+    """Each client's noise, in units of that bound."""
+    means: int
+    passes: int
+
+
+@dataclass(frozen=True)
 class Samples:
     """Where the lanes' samples come from. A client's are numbered from `first` on."""
 
@@ -35,11 +47,13 @@ class Samples:
     """Every client's samples in a round, where they differ and epochs must know."""
     client_trials: Ints | None = None
     """The trial whose samples each client draws in each lane, as [lanes, M], if it is not the lane's."""
+    privacy: RowNoise | None = None
 
     def at(self, lanes: Any) -> "Samples":
         sets = self.training_sets
         sets = sets and replace(sets, of_lane=sets.of_lane[lanes])
-        return Samples(self.stream, self.trials[lanes], self.first, sets, self.work)
+        privacy = self.privacy and replace(self.privacy, clip=self.privacy.clip[lanes])
+        return Samples(self.stream, self.trials[lanes], self.first, sets, self.work, None, privacy)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,10 @@ class Client:
         self._trials = self._samples.trials
         if (redrawn := request.samples.client_trials) is not None:
             self._samples = replace(self._samples, trials=redrawn[lanes, turns.clients])
+        self._accounted: dict[str, int] = {}
+        if privacy := self._samples.privacy:
+            singles = privacy.passes * int(turns.counts.max())
+            self._accounted = {"mean": privacy.means, "single": singles, "pass": 0}
         self._correction: Any = None
         self._prox: Any = 0.0
         self._used = self._draws = 0
@@ -80,6 +84,7 @@ class Client:
                 f"a round has H = {self.H} samples, and each gradient uses one. "
                 "`client.again()` goes through the same ones once more."
             )
+        self._account("single", 1)
         return self._gradient(y, self._one_sample_each, 1)
 
     def mean_gradient(self, y: Floats) -> Floats:
@@ -91,12 +96,18 @@ class Client:
             if self._used
             else self._turns
         )
+        self._account("mean", 1)
         return self._gradient(y, left, self.H - self._used)
 
     def again(self) -> "Client":
         """Return the same clients back at their first sample, with nothing added to their gradients."""
         other = Client(self._cohort, self._request, self._turns, self._lanes)
-        other.own_buffers = self.own_buffers
+        other.own_buffers, other._accounted = self.own_buffers, self._accounted
+        if self._accounted:  # one batch that served twice would tell more than ε allows
+            self._accounted["pass"] += 1
+            other._samples = replace(
+                other._samples, stream=f"{other._samples.stream} pass {self._accounted['pass']}"
+            )
         self._passes.append(other)
         return other
 
@@ -125,6 +136,7 @@ class Client:
 
     def training_loss(self) -> Floats:
         """Return each lane's loss at the server's model on all of its client's rows, as [lanes, 1]."""
+        self._account("loss", 1)
         losses, buffers = np.zeros((len(self.x), 1)), self.buffers
         for client, lanes in self._turns.by_client():
             own = None if buffers is None else buffers[lanes]
@@ -176,6 +188,7 @@ class Client:
             correction=self._correction,
             averaging=self._averaging,
         )
+        self._account("single", self.H)
         self._used, self._moved = self.H, True
         sums = self._cohort.descend(call)
         self._kept |= {
@@ -203,6 +216,16 @@ class Client:
             weight = shares * request.steps.output_weights(request.wanted.output)
             records |= {"iterates": weight * self.x, "weight": weight}
         return records
+
+    def _account(self, kind: str, count: int) -> None:
+        """Under row privacy, refuse to read the rows more often than its ε has counted."""
+        if self._accounted:
+            self._accounted[kind] = self._accounted.get(kind, 0) - count
+            if self._accounted[kind] < 0:
+                raise DataError(
+                    "privacy for each row counts one mean_gradient a turn of a solver that sends a gradient, "
+                    f"or else H gradients, and {self._request.algorithm.name} reads the rows otherwise"
+                )
 
     def _every_pass(self) -> list["Client"]:
         return [self, *(each for other in self._passes for each in other._every_pass())]

@@ -40,6 +40,8 @@ class Part(Keyed):
     model_config = ConfigDict(frozen=True)
 
     traits: ClassVar[Traits] = Traits()
+    refused_as: ClassVar[str] = ""
+    """Its name in an algorithm's `refuses`, if that is not the key that brings it in."""
     key_prefix: str = internal("")
     """What begins its keys' names where they stand under another key, as in `compress.share`."""
 

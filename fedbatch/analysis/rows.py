@@ -31,7 +31,7 @@ def cell_row(
     """Return the row of one of so many cells. The rivals share its point of the sweep."""
     planned, outcome, higher = measured.planned, measured.done, measured.better_higher
     cell, spec, reference = planned.cell, planned.cell.spec, planned.info.reference
-    algorithm, costs, metric = spec.algorithm(), measured.costs, measured.metric.name
+    costs, metric = measured.costs, measured.metric.name
     final = {
         name: describe(values, planned.scenario.delta, measured.instances, name in higher)
         for name, values in measured.final.items()
@@ -62,7 +62,7 @@ def cell_row(
         bytes_down=whole(costs.bytes_down),
         gradients=whole(costs.gradients),
         discarded=whole(costs.discarded),
-        privacy=algorithm.aggregator.privacy_keys,
+        privacy=spec.privacy,
         dim=planned.info.dim,
         optimum=reference.optimum,
         least_risk=reference.risk,

@@ -117,7 +117,10 @@ def _tuned_on_rows_aside(cell: Cell, point: Point, infos: list[ProblemInfo]) -> 
     ]
     if not all(map(_spares_rows, problems, infos)):
         return cell
-    specs = [cell.spec.model_copy(update={"problem": problem}) for problem in problems]
+    specs = [
+        spec.model_copy(update={"problem": own})
+        for spec, own in zip(cell.specs, problems, strict=True)
+    ]
     return cell.model_copy(
         update={"specs_to_tune": specs, "tuned_for": cell.metric.on("validation")}
     )

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from clients.protocol.replies import Description
-from clients.protocol.requests import Recipe, TrainingSets
+from clients.protocol.requests import Recipe, RowNoise, TrainingSets
 from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
 from clients.support.arrays import Arrays, Floats, Ints
@@ -24,6 +24,7 @@ from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
 from strategies.federation.server import Server
+from strategies.privacy.rows import Calibration
 from strategies.samplers.base import ClientSampler
 from strategies.samplers.sampling import SAMPLERS
 from strategies.schedulers import Availability
@@ -75,6 +76,7 @@ class RunSpec(BaseModel):
     everyone: bool = True
     """Whether every client answers in every round, at its own weight."""
     stopping: Stopping | None = None
+    row_noise: Calibration | None = None
 
     @property
     def exchanges(self) -> int:
@@ -100,6 +102,14 @@ class RunSpec(BaseModel):
         """Whether all its trials are the same run."""
         quiet = self.problem.deterministic and not (self.fault and self.fault.is_random)
         return quiet and self.everyone and self.algorithm().has("deterministic")
+
+    @property
+    def privacy(self) -> dict[str, Any] | None:
+        """The keys of the differential privacy that it gives, if it gives any."""
+        if not (noise := self.row_noise):
+            return self.algorithm().aggregator.privacy_keys
+        largest = {"epsilon": noise.epsilon, "noise_multiplier": max(noise.multipliers)}
+        return {"level": "row", "delta": noise.delta} | largest
 
     def minibatch_size(self, M: int) -> int | None:
         """Return the samples that a client puts into each update, if this is minibatch SGD."""
@@ -158,6 +168,12 @@ class RunSpec(BaseModel):
             self.participation,
             work=self.counts(described),
         )
+        privacy = None
+        if self.row_noise and algorithm.row_privacy:
+            clip = np.ones(len(trials)) * np.ravel(algorithm.row_privacy.clip)
+            privacy = RowNoise(
+                clip, np.array(self.row_noise.multipliers), *algorithm.gradients_a_turn
+            )
         server = Server(
             algorithm,
             Recipe(self.kind, self.given, values),
@@ -168,6 +184,7 @@ class RunSpec(BaseModel):
             described.itemsize,
             training_sets,
             self.problem.is_shuffled,
+            privacy,
         )
         return algorithm.serving(server, described)
 

@@ -18,6 +18,7 @@ from fedbatch.experiment.metric_choice import check_metrics, ranked_by, tuned_fo
 from fedbatch.experiment.probe import probe
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.experiment.rare_runs import require_estimable
+from fedbatch.experiment.row_privacy import with_row_noise
 from fedbatch.experiment.search import search_of
 from fedbatch.experiment.setting import setting_of
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, TEST_LOSS, Metric
@@ -158,7 +159,9 @@ def _cell(
             "Set tune.metric: loss.",
         )
     return Cell(
-        specs=[spec.model_copy(update={"problem": each.problem}) for each in infos],
+        specs=with_row_noise(
+            [spec.model_copy(update={"problem": each.problem}) for each in infos], infos
+        ),
         step=step,
         search=search_of(method, scenario, info.description),
         tuned_for=tuned_for(scenario, info.description),

@@ -51,6 +51,7 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
         "metrics": (),
         "work": EvenWork(),
         "fault": None,
+        "row_noise": None,
     }
     toy = spec.model_copy(update=sizes)
     try:

@@ -56,6 +56,8 @@ def require_estimable(spec: RunSpec, M: int, key: str) -> None:
         raise DataError(f"subset simulation takes too many runs for `kind: {spec.kind}`", key)
     if spec.algorithm().has_own_models:
         raise DataError("subset simulation follows one model, and not each client's own", key)
+    if spec.row_noise:
+        raise DataError("subset simulation does not redraw the batches of row privacy", key)
     if spec.stopping:
         raise DataError("subset simulation follows the last model, and not the best round's", key)
     if problem.is_shuffled:

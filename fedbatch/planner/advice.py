@@ -45,7 +45,7 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
         raise source.error(
             "work", "the planner searches H itself, so it takes no list. Use by_size or lognormal."
         )
-    if any(cell.spec.algorithm().aggregator.privacy_keys for cell in plan.cells):
+    if any(cell.spec.algorithm().is_private for cell in plan.cells):
         raise source.error(
             "strategies", "the planner searches K, on which ε depends. Sweep K in a run instead."
         )

@@ -143,6 +143,8 @@ class Privacy(Record):
     epsilon: Number
     delta: float
     noise_multiplier: float
+    level: str = "client"
+    """Whose privacy it is. For each `row`, ε and the multiplier are the largest of any client."""
 
 
 class CostToTarget(Record):

@@ -91,7 +91,7 @@ def display_rows(rows: list[Row]) -> Table:
     if any(map(_also_tuned, rows)):
         add("also tuned", (text_field(tuned_text(_also_tuned(row))) for row in rows))
     if any(row.privacy for row in rows):
-        add("ε", (number_field(row.privacy.epsilon if row.privacy else math.nan) for row in rows))
+        add("ε", map(_epsilon, rows))
         add("δ", (number_field(row.privacy.delta if row.privacy else math.nan) for row in rows))
     add("rounds", (count_field(row.rounds) for row in rows))
     add("samples", (count_field(row.samples) for row in rows))
@@ -183,6 +183,11 @@ def _step(row: Row) -> Field:
     if not (row.tuning and row.tuning.steps):
         return number_field(row.step)
     return number_field(row.step, "on edge" if row.tuning.on_edge else "tuned")
+
+
+def _epsilon(row: Row) -> Field:
+    privacy = row.privacy
+    return number_field(privacy.epsilon, f"for a {privacy.level}") if privacy else number_field()
 
 
 def _mean(row: Row) -> Field:

@@ -1,21 +1,20 @@
 """Client-level differential privacy."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from clients.protocol.rounds import Round
 from clients.support import streams
 from clients.support.arrays import Arrays, Floats
+from clients.support.key_types import ANY_CASE
 from clients.support.keys import internal, key
 from clients.support.sections import KeyFault
 from clients.support.setting import Setting
 from clients.uploads import Upload
 from clients.uploads.clip import Clip, clipped
-from strategies.aggregators import accounting
 from strategies.aggregators.inbox import Inbox
 from strategies.aggregators.screening import Screening
-
-_NOT_TUNED = "tuning would switch the noise off"
+from strategies.privacy import accounting
 
 
 class Private(Screening, added_by="privacy"):
@@ -25,9 +24,10 @@ class Private(Screening, added_by="privacy"):
     McMahan et al., "Learning Differentially Private Recurrent Language Models".
     """
 
-    epsilon: float | None = key(None, gt=0, le=1000, fixed=_NOT_TUNED)
-    noise_multiplier: float | None = key(None, gt=0, le=1e6, fixed=_NOT_TUNED)
-    delta: float | None = key(None, ge=1e-12, lt=1, fixed=_NOT_TUNED)
+    level: Annotated[Literal["client"], ANY_CASE] = key("client", minor=True)
+    epsilon: float | None = key(None, gt=0, le=1000, fixed=accounting.NOT_TUNED)
+    noise_multiplier: float | None = key(None, gt=0, le=1e6, fixed=accounting.NOT_TUNED)
+    delta: float | None = key(None, ge=1e-12, lt=1, fixed=accounting.NOT_TUNED)
     clipping: Clip = internal(Clip())
 
     @property
@@ -79,7 +79,7 @@ class Private(Screening, added_by="privacy"):
         noise = self.noise_multiplier or accounting.noise_for(
             self.epsilon or 0, q, K, delta, setting.cache
         )
-        epsilon = accounting.epsilon_of(noise, q, K, delta)
+        epsilon = accounting.epsilon_of(noise, ((q, K),), delta)
         return {"epsilon": epsilon, "delta": delta, "noise_multiplier": noise}
 
 

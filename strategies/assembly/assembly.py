@@ -16,7 +16,7 @@ from clients.support.parts import Part
 from clients.support.sections import KeyFault, is_plugin
 from strategies import ALIASES, built_in
 from strategies.algorithm import Algorithm
-from strategies.assembly.places import ADDITIONS, CHOICES, Place
+from strategies.assembly.places import ADDITIONS, CHOICES, Place, addition
 from strategies.baselines import BASELINES
 
 
@@ -143,7 +143,7 @@ def _with_parts(
         current = getattr(algorithm, place.field)
         if type(part) is type(current):  # it keeps the defaults that the algorithm gave it
             part = current
-        elif reason := algorithm.refusal(name):
+        elif reason := algorithm.refusal(part.refused_as or name):
             raise KeyFault(name, f"makes no sense for {kind.rpartition(':')[2]}: {reason}.")
         given.update({prefix + n.lower(): value for n, value in keys.items() if value is not None})
         placed = part.with_fields(key_prefix=prefix)
@@ -155,9 +155,10 @@ def _with_parts(
         if name in given and name not in algorithm.own_keys:
             picked[name], part, keys = choice.pick(given.pop(name))
             algorithm = put(name, choice.place, part, keys, f"{name}." * choice.place.nested)
-    for name, (place, cls) in ADDITIONS.items():
+    for name in ADDITIONS:
         if name not in given or name in algorithm.scenario_keys:
             continue
+        place, cls = addition(name, given[name])
         if name in cls.declared_keys:
             algorithm = put(name, place, cls(), {}, "")
         elif isinstance(keys := given.pop(name), dict) and keys:

@@ -12,6 +12,7 @@ from clients.support.sections import KeyFault, canonical, defined_in, is_plugin
 from clients.uploads import Upload
 from strategies.aggregators import Aggregator
 from strategies.optimizers import ServerOptimizer
+from strategies.privacy.rows import RowPrivacy
 from strategies.schedulers import Scheduler
 
 
@@ -82,3 +83,21 @@ ADDITIONS = {
 }
 """The keys that add a part, in the order in which they do. The server's come first, since they may
 bring a client's half along."""
+
+
+PRIVACY_LEVELS: dict[str, tuple[Place, type[Part]]] = {
+    "client": ADDITIONS["privacy"],
+    "row": (Place("row_privacy", RowPrivacy), RowPrivacy),
+}
+
+
+def addition(name: str, given: Any) -> tuple[Place, type[Part]]:
+    """Return the part that a key adds, and its place. The level in `privacy` picks one of two."""
+    keys = {str(key).lower(): v for key, v in given.items()} if isinstance(given, dict) else {}
+    if name != "privacy" or keys.get("level") is None:
+        return ADDITIONS[name]
+    if (level := canonical(str(keys["level"]))) not in PRIVACY_LEVELS:
+        raise KeyFault(
+            (name, "level"), f"unknown level {keys['level']!r}. {suggestion(level, PRIVACY_LEVELS)}"
+        )
+    return PRIVACY_LEVELS[level]

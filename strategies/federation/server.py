@@ -13,7 +13,7 @@ import numpy as np
 
 from clients.protocol.client_states import ClientStates
 from clients.protocol.replies import Update
-from clients.protocol.requests import Recipe, Samples, Train, TrainingSets, Wanted
+from clients.protocol.requests import Recipe, RowNoise, Samples, Train, TrainingSets, Wanted
 from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule, StepSizes
 from clients.support.arrays import Arrays, Floats, checked, read_only, rows_of, split_like
@@ -65,6 +65,7 @@ class Server:
     training_sets: TrainingSets | None = None
     shuffled: bool = False
     """Whether clients go through their rows in epochs."""
+    privacy: RowNoise | None = None
 
     @cached_property
     def aggregator(self) -> Aggregator:
@@ -103,7 +104,15 @@ class Server:
             shared,
             state.clients.of(turns),
             turns,
-            Samples(round.stream, round.trials, index * stride, self.training_sets, work),
+            Samples(
+                round.stream,
+                round.trials,
+                index * stride,
+                self.training_sets,
+                work,
+                None,
+                self.privacy,
+            ),
             round.steps,
             Wanted(
                 self.aggregator.sums_suffice(turns.lanes is None), self.output, round.work is None
@@ -114,8 +123,9 @@ class Server:
     def ask_for_own_models(self, x: Floats, buffers: Floats | None, clients: Arrays) -> Train:
         """Return a turn for each client in the first lanes, in which it makes its own model of x."""
         round, lanes = self.first, slice(len(x))
-        turns = round.everyone
-        if count := self.algorithm.personal.final_samples:
+        turns, count = round.everyone, self.algorithm.personal.final_samples
+        privacy = self.privacy and replace(self.privacy, means=0, passes=min(count, 1))
+        if count:
             turns = replace(turns, counts=np.full(len(turns), count))
         return Train(
             self.algorithm,
@@ -125,7 +135,9 @@ class Server:
             {},
             clients,
             turns,
-            Samples(round.stream, round.trials[lanes], round.K * round.most_samples),
+            Samples(round.stream, round.trials, round.K * round.most_samples, privacy=privacy).at(
+                lanes
+            ),
             StepSizes(round.base_step[lanes], Schedule(), round.K, round.K),
             Wanted(summed=False),
         )

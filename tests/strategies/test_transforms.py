@@ -14,8 +14,8 @@ from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
 from clients.protocol.turns import Turns
 from fedbatch import parts
-from strategies.aggregators import accounting
 from strategies.federation.faults import Alie, Ipm, SignFlip
+from strategies.privacy import accounting
 
 FIVE = np.array([(1, 2, -1), (2, 0, 1), (0, 3, 4), (4, -2, 3), (-9, 20, 8)], float)
 FROM_FILE = {"objective": {"kind": "quadratic", "file": "clients.npz"}, "H": 1, "trials": 1}
@@ -179,7 +179,7 @@ def test_the_optimum_and_the_metrics_are_the_honest_clients_and_nan_is_counted()
     ("q", "z", "K", "delta", "epsilon"), [(1, 5, 50, 1e-5, 6.572970), (0.1, 1, 100, 1e-5, 7.046603)]
 )
 def test_epsilon_agrees_with_the_references(q, z, K, delta, epsilon):
-    assert accounting.epsilon_of(z, q, K, delta) == pytest.approx(epsilon, abs=1e-5)
+    assert accounting.epsilon_of(z, ((q, K),), delta) == pytest.approx(epsilon, abs=1e-5)
 
 
 def test_epsilon_agrees_with_the_closed_form_and_a_target_is_met(monkeypatch):

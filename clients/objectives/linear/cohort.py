@@ -11,13 +11,15 @@ from scipy import sparse
 from clients import kernels
 from clients.cohorts.cohort import Reference
 from clients.cohorts.compiled import CompiledCohort, plain
+from clients.cohorts.private_rows import private_mean_gradient
 from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.shards import Shards, shared
 from clients.kernels import losses
-from clients.protocol.calls import DescentCall, Sums
+from clients.protocol.calls import DescentCall, GradientCall, Sums
 from clients.protocol.replies import Description, Evaluation, OwnModels
 from clients.protocol.requests import Evaluate, Samples
+from clients.support import streams
 from clients.support.arrays import Floats, Ints
 from clients.support.noise import Noise
 
@@ -41,7 +43,7 @@ class LinearCohort(CompiledCohort):
         shards = replace(client_data.training, targets=loss.coded(client_data.training.targets))
         super().__init__(ids, shards.features.shape[1], noise)
         self.shards, self.row_loss, self.l2, self.batches = shards, loss, l2, batches
-        self.batch_size = batches and batches.size
+        self.batch_size = batches.size if batches else None
         self.has_kernels = not (batches and batches.shuffled)
         self.starts, self.sizes = shards.starts, shards.sizes
 
@@ -85,10 +87,31 @@ class LinearCohort(CompiledCohort):
         ]
         return np.mean(values, axis=0) + self.l2 / 2 * np.sum(x * x, axis=1)
 
+    def row_gradients(
+        self, client: int, x: Floats, places: Ints, drawn: tuple[str, str]
+    ) -> Iterator[Floats]:
+        rows = self.starts[client] + places
+        features = self.shards.features[rows]
+        slopes = self.slopes(features, self.shards.targets[rows], x)
+        yield (features.toarray()[:, :, None] * slopes[:, None]).reshape(len(places), self.dim)
+
+    def slopes(self, features: Any, targets: Floats, w: Floats) -> Floats:
+        """Return the slopes of each row's loss in its outputs, at one model."""
+        return self.row_loss.slope(features @ w, targets)[:, None]
+
+    def mean_gradient(self, call: GradientCall) -> Sums:
+        if call.samples.privacy and not self._trains_in_kernels(call.x, call.turns):
+            return private_mean_gradient(self, call)
+        return super().mean_gradient(call)
+
+    @cached_property
+    def _lengths(self) -> Floats:
+        return np.sqrt(self.shards.features.power(2).sum(axis=1))
+
     @cached_property
     def _row_norms(self) -> list[Floats]:
         """The lengths of each client's rows."""
-        norms, shards = np.sqrt(self.shards.features.power(2).sum(axis=1)), self.shards
+        norms, shards = self._lengths, self.shards
         return [norms[a : a + n] for a, n in zip(shards.starts, shards.sizes, strict=True)]
 
     def describe(self) -> Description:
@@ -187,7 +210,18 @@ class LinearCohort(CompiledCohort):
         )
 
     def kernel_data(self, samples: Samples) -> Any:
-        return self.kernel_clients
+        return self.private_kernel_data(samples) or self.kernel_clients
+
+    def private_kernel_data(self, samples: Samples) -> Any:
+        if not (privacy := samples.privacy):
+            return None
+        model = kernels.softmax.Clients(
+            self.kernel_clients, self.dim // self.shards.features.shape[1]
+        )
+        key = streams.stream_key(samples.stream, "privacy")
+        return kernels.private.Clients(
+            model, self._lengths, plain(privacy.clip), plain(privacy.multipliers), key
+        )
 
     def pooled_kernel_data(self, weights: Floats) -> Any:
         l2 = float(self.l2 * weights.sum())

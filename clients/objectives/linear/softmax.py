@@ -42,6 +42,9 @@ class SoftmaxCohort(LinearCohort):
         truth = targets[:, None] == np.arange(self.classes)
         return -logs[truth], np.exp(logs) - truth
 
+    def slopes(self, features: Any, targets: Floats, w: Floats) -> Floats:
+        return self._rows(features, targets, w)[1]
+
     def loss(self, client: int, x: Floats) -> Floats:
         features, targets = self.shards.of(client)
         return np.array(
@@ -69,7 +72,9 @@ class SoftmaxCohort(LinearCohort):
     hessian, client_minimizer = Cohort.hessian, Cohort.client_minimizer
 
     def kernel_data(self, samples: Samples) -> Any:
-        return kernels.softmax.Clients(self.kernel_clients, self.classes)
+        return self.private_kernel_data(samples) or kernels.softmax.Clients(
+            self.kernel_clients, self.classes
+        )
 
     def pooled_kernel_data(self, weights: Floats) -> Any:
         return kernels.softmax.Pool(super().pooled_kernel_data(weights), self.classes)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from clients.cohorts.cohort import Cohort, Reference
+from clients.cohorts.private_rows import private_mean_gradient
 from clients.data.client_data import ClientData
 from clients.data.folds import FOLDS
 from clients.data.shards import places_within
@@ -50,6 +51,11 @@ class TorchCohort(Cohort):
         self.start, self.start_buffers = as_numbers(trainer.net.vector), trainer.net.buffers
         super().__init__(ids, len(self.start), trainer.noise)
         profile, batches = trainer.profile, trainer.batches
+        self.sizes, self.batch_size, self.l2 = (
+            trainer.examples.sizes,
+            batches.size if batches else None,
+            trainer.l2,
+        )
         exact = bool(batches) and self.noise.kind == "none"
         self.stacks = exact and profile.stacks
         self.batches_fused = (
@@ -59,7 +65,7 @@ class TorchCohort(Cohort):
             self.values_a_chunk = _TURNS_STACKED * self.dim
 
     def describe(self) -> Description:
-        net = self.trainer.net
+        net, splitting = self.trainer.net, self.trainer.profile.splitting
         return replace(
             self.client_data.describe(np.ones(len(self.ids)), self.start),
             buffers=self.start_buffers,
@@ -68,6 +74,7 @@ class TorchCohort(Cohort):
             ),
             tensors=[as_real(tensor).numel() for tensor in net.tensors],
             layers=named_layers(net),
+            mixes_rows=splitting.mixes or not splitting.averages,
             itemsize=net.vector.element_size(),
             turns_at_once=_TURNS_STACKED if self.stacks else 1,
         )
@@ -88,9 +95,34 @@ class TorchCohort(Cohort):
         """Return false where local steps are quicker with all the turns stacked, a step at a time."""
         turns = len(request.turns) * (len(request.x) if request.turns.lanes is None else 1)
         is_gradient = request.algorithm.solver.sends_gradient
-        return is_gradient or not (self.stacks and turns >= _FEWEST_AT_ONCE)
+        stacks = self.stacks and turns >= _FEWEST_AT_ONCE
+        return not request.samples.privacy and (is_gradient or not stacks)
+
+    def row_gradients(
+        self, client: int, x: Floats, places: Ints, drawn: tuple[str, str]
+    ) -> Iterator[Floats]:
+        trainer, (stream, purpose) = self.trainer, drawn
+        net, rows = trainer.net, trainer.examples.starts[client] + places[:, None]
+        net.load(vector := net.tensor(x), None, training=True)
+        size = 2 * _TURNS_STACKED if trainer.profile.stacks else 1
+        for own in (rows[start : start + size] for start in range(0, len(rows), size)):
+            try:
+                with blaming(self.ids[client], "training"):
+                    if len(own) > 1 and np.isfinite(x).all():
+                        vectors = vector.expand(len(own), -1)
+                        found = stacking.stacked_gradients(
+                            net, trainer.task, trainer.examples.take(own), vectors
+                        )
+                    else:
+                        seeded_by = f"{purpose} {own[0, 0] - trainer.examples.starts[client]}"
+                        found = net.joined(trainer.gradients(net, own[0], stream, seeded_by))[None]
+            except Diverged:
+                found = torch.full((1, self.dim), torch.nan)
+            yield as_numbers(found)
 
     def mean_gradient(self, call: GradientCall) -> Sums:
+        if call.samples.privacy:
+            return private_mean_gradient(self, call)
         turns = call.turns.listed(len(call.x))
         count, lanes = turns.counts.sum(), len(np.unique(turns.lanes))  # type: ignore[arg-type]
         stacks = self.stacks and count >= _FEWEST_AT_ONCE

@@ -83,7 +83,7 @@ class Trainer:
         drawn = zip(scales.tolist(), self.rows_of_each(turn, len(scales)), strict=True)
         for index, (scale, rows) in enumerate(drawn, samples.first):
             purpose = f"torch {trial[0]} {turn.client} {index}"
-            gradients = self._gradients(net, rows, samples.stream, purpose)
+            gradients = self.gradients(net, rows, samples.stream, purpose)
             if self.l2:
                 gradients = torch._foreach_add(gradients, net.views(net.vector), alpha=self.l2)
             if self.noise.kind != "none":
@@ -92,7 +92,7 @@ class Trainer:
                 gradients = torch._foreach_add(gradients, net.views(net.tensor(noise)))
             torch._foreach_add_(views, gradients, alpha=scale)
 
-    def _gradients(self, net: Flat, rows: Ints, stream: str, purpose: str) -> Any:
+    def gradients(self, net: Flat, rows: Ints, stream: str, purpose: str) -> Any:
         """Return each parameter's gradient on these rows.
 
         The generators are given back as early as may be, since other threads wait for them.

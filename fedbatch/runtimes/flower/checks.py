@@ -66,10 +66,13 @@ def require_ray(what: str) -> None:
 def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
     """Refuse what would betray real sites: seeded privacy, and metrics that need their rows."""
     for scenario in scenarios:
-        if any(method.assembly.algorithm.aggregator.privacy_keys for method in scenario.strategies):
+        if any(
+            method.assembly.algorithm.is_private
+            for method in (*scenario.strategies, *scenario.chosen_baselines)
+        ):
             raise source.error(
                 "strategies",
-                "privacy measures what privacy would cost, and cannot be deployed: its noise and its clients "
+                "privacy measures what privacy would cost, and cannot be deployed: its noise and its samples "
                 "are drawn from the scenario's seed, so they protect no one. Run it locally or in the simulation.",
             )
         if scenario.leaves_out and scenario.site_files:

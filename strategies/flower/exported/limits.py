@@ -11,7 +11,7 @@ def why_not_exported(algorithm: Algorithm) -> str | None:
         return "each client has a model of its own, and an app evaluates and returns the server's"
     if len(algorithm.solver.sends) > 1:
         return "its clients send several vectors, and a reply holds one model"
-    if algorithm.aggregator.privacy_keys:
+    if algorithm.is_private:
         return "privacy only measures a cost, with noise that anyone can repeat. Use Flower's DP wrappers"
     if algorithm.totals and not algorithm.overrides("remember"):
         return "the server can keep `totals` only of state that `remember` changes"

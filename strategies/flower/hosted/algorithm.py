@@ -39,7 +39,7 @@ class Flower(Algorithm):
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("aggregate", "server_optimizer", "server_step", "server_clip", "privacy"),
         "the Flower strategy is the whole server, and its arguments go under `options`",
-    )
+    ) | {"row privacy": "its clients report their losses, which no noise covers"}
 
     @staticmethod
     def title(kind: str, keys: Mapping[str, Any]) -> str:

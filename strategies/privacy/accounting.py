@@ -1,0 +1,115 @@
+"""The privacy of a Gaussian mechanism on one Poisson sample after another, by dp-accounting's PLD."""
+
+import json
+import logging
+import math
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from clients.support.sections import KeyFault
+
+Batches = tuple[tuple[float, int], ...]
+"""Rates, each with the number of samples that are drawn at it."""
+NOT_TUNED = "tuning would switch the noise off"
+_LEAST_NOISE, _MOST_NOISE = 0.1, 1e6
+_MOST_EPSILON = 1e4
+
+
+def _library() -> Any:
+    try:
+        import dp_accounting
+    except ImportError:
+        raise KeyFault(
+            "privacy", 'needs dp-accounting. Install it with `pip install ".[privacy]"`.'
+        ) from None
+    logging.getLogger("absl").setLevel(logging.ERROR)  # it warns of orders that it leaves out
+    return dp_accounting
+
+
+def _event(noise: float, batches: Batches) -> Any:
+    dp = _library()
+    once = dp.GaussianDpEvent(noise)
+    return dp.ComposedDpEvent(
+        [
+            dp.SelfComposedDpEvent(dp.PoissonSampledDpEvent(q, once) if q < 1 else once, n)
+            for q, n in batches
+        ]
+    )
+
+
+def _rough_epsilon(noise: float, batches: Batches, delta: float) -> float:
+    """Return the Rényi accountant's ε, which is quick and a little too high."""
+    return float(_library().rdp.RdpAccountant().compose(_event(noise, batches)).get_epsilon(delta))
+
+
+def epsilon_of(noise: float, batches: Batches, delta: float) -> float:
+    _library()
+    return _epsilon(noise, batches, delta)
+
+
+@cache
+def _epsilon(noise: float, batches: Batches, delta: float) -> float:
+    rough = _rough_epsilon(noise, batches, delta)
+    if noise < _LEAST_NOISE or rough > _MOST_EPSILON:
+        return rough  # the PLD would take gigabytes, to say as little
+    accountant = _library().pld.PLDAccountant(
+        value_discretization_interval=1e-4 * max(rough / 50, 1)
+    )
+    return float(accountant.compose(_event(noise, batches)).get_epsilon(delta))
+
+
+def noise_for(epsilon: float, q: float, K: int, delta: float, cache: Path) -> float:
+    """Return about the least noise multiplier that gives this ε. It takes seconds, so it is kept."""
+    dp, kept = _library(), cache / "multipliers" / f"{epsilon!r}-{q!r}-{K}-{delta!r}.json"
+    with suppress(OSError, ValueError, TypeError):  # half a file is no JSON object
+        return float(json.loads(kept.read_bytes())["noise"])
+
+    def calibrated(accountant: Any, low: float, high: float) -> float:
+        bracket = dp.ExplicitBracketInterval(low, high)
+        return dp.calibrate_dp_mechanism(
+            accountant, lambda z: _event(z, ((q, K),)), epsilon, delta, bracket, tol=1e-5
+        )
+
+    try:
+        rough = calibrated(dp.rdp.RdpAccountant, _LEAST_NOISE, _MOST_NOISE)
+    except ValueError:
+        raise _out_of_range() from None
+    noise = rough
+    with suppress(ValueError):  # at a tiny ε the PLD's grid is the coarser of the two
+        noise = (
+            calibrated(dp.pld.PLDAccountant, 0.6 * rough, 1.01 * rough) if epsilon <= 50 else rough
+        )
+    with suppress(OSError):
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps({"noise": noise}))
+    return noise
+
+
+@cache
+def quick_noise_for(epsilon: float, batches: Batches, delta: float) -> tuple[float, float]:
+    """Return a noise multiplier within about 0.1% of the least that gives this ε, and its own ε."""
+    from scipy import optimize
+
+    @cache
+    def reached(log_noise: float) -> float:
+        accountant = _library().pld.PLDAccountant(value_discretization_interval=2e-4 * epsilon)
+        return float(accountant.compose(_event(math.exp(log_noise), batches)).get_epsilon(delta))
+
+    # Too little noise would make the PLD huge, so the search comes down from the classical bound.
+    spread = math.sqrt(sum(n * q * q for q, n in batches))
+    here = math.log(max(spread * (math.sqrt(-2 * math.log(delta)) / epsilon + epsilon**-0.5), 2))
+    stride = 0.4 if reached(here) > epsilon else -0.4
+    while (reached(here + stride) > epsilon) == (stride > 0):
+        if not _LEAST_NOISE < math.exp(here := here + stride) < _MOST_NOISE:
+            raise _out_of_range()
+    enough = (
+        optimize.brentq(lambda at: reached(at) - epsilon, here, here + stride, xtol=1e-5) + 2e-5
+    )
+    return math.exp(enough), reached(enough)
+
+
+def _out_of_range() -> KeyFault:
+    fault = f"needs a noise multiplier outside {_LEAST_NOISE:g} to {_MOST_NOISE:g}"
+    return KeyFault(("privacy", "epsilon"), fault)
