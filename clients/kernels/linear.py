@@ -8,7 +8,6 @@ from clients.kernels import losses, rounds
 from clients.kernels.functions import clip, exp, log1p
 from clients.kernels.jit import helper, implements, inline, kernel
 from clients.kernels.packs import (
-    WIDTH,
     Pack,
     absolute,
     anywhere,
@@ -129,7 +128,7 @@ def find_slopes(
     rows, reals, extents = data.rows, work.reals, work.words
     first, second = 2 * slot, 2 * slot + 1
     store(reals, first, places)
-    for lane in range(WIDTH):  # all the cache misses at once, before any row is needed
+    for lane in range(work.filled[0]):  # all the cache misses at once, before any row is needed
         row = np.uint64(data.starts[client] + int(reals[first, lane]))
         if len(data.members):
             row = np.uint64(data.members[data.set_of_lane[work.lanes[lane]], row])
@@ -142,7 +141,7 @@ def find_slopes(
             prefetch(rows.values, begin)
             prefetch(rows.values, begin + np.uint64(8))
             prefetch(rows.values, end)
-    for lane in range(WIDTH):
+    for lane in range(work.filled[0]):
         margin = 0.0
         for entry in range(extents[first, lane], extents[second, lane]):
             coordinate = y[rows.columns[entry], lane]
@@ -158,7 +157,7 @@ def find_slopes(
 def add_drawn_rows(rows: Rows, slot: int, factor: Pack, out: Tile, work: Workspace) -> None:
     first, second = 2 * slot, 2 * slot + 1
     store(work.reals, first, factor * load(work.reals, first))
-    for lane in range(WIDTH):
+    for lane in range(work.filled[0]):
         slope = work.reals[first, lane]
         for entry in range(work.words[first, lane], work.words[second, lane]):
             out[rows.columns[entry], lane] += slope if rows.all_ones else slope * rows.values[entry]

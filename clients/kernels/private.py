@@ -68,7 +68,7 @@ def _gradient(
             break
         drawn = where(places < size, places, 0.0)
         store(reals, 0, drawn)
-        for lane in range(WIDTH):
+        for lane in range(work.filled[0]):
             reals[1, lane] = data.lengths[clients.starts[client] + int(reals[0, lane])]
         length = load(reals, 1)
         if classes == 1:

@@ -92,6 +92,7 @@ def open_tile(samples: Samples, start: int, x: Floats, work: Workspace) -> tuple
             work.lanes[column] = samples.lanes[work.lanes[column]]
     else:
         filled, first, last = consecutive(start, len(x), work.lanes), 0, len(samples.clients)
+    work.filled[0] = filled
     transpose_lanes(x, work.lanes, work.x)
     clear(work.total)
     return filled, first, last
@@ -185,7 +186,7 @@ def descend(
 @kernel
 def evaluate(data: Any, x: Floats, losses: Floats, gradients: Floats, work: Workspace) -> None:
     for start in range(0, len(x), WIDTH):
-        filled = consecutive(start, len(x), work.lanes)
+        filled = work.filled[0] = consecutive(start, len(x), work.lanes)
         transpose_lanes(x, work.lanes, work.x)
         store(work.reals, 0, loss_and_gradient(data, work))
         add_to_lanes(work.reals, work.lanes, filled, losses)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from clients.kernels import linear, rounds
 from clients.kernels.functions import exp, log
 from clients.kernels.jit import helper, implements
-from clients.kernels.packs import WIDTH, Pack, absolute, anywhere, load, repeat, store, where
+from clients.kernels.packs import Pack, absolute, anywhere, load, repeat, store, where
 from clients.kernels.tiles import Tile, Workspace, dot, set_scaled
 
 
@@ -64,7 +64,7 @@ def find_slopes(
     """Keep each lane's row in `work`, and the weighted loss's slopes in its logits."""
     rows, classes, logits, reals = data.clients.rows, data.classes, work.noise, work.reals
     store(reals, 0, places)
-    for lane in range(WIDTH):
+    for lane in range(work.filled[0]):
         row = data.clients.starts[client] + int(reals[0, lane])
         reals[1, lane] = rows.targets[row]
         for c in range(classes):
@@ -78,7 +78,7 @@ def find_slopes(
 @helper
 def add_drawn_rows(data: Clients, client: int, work: Workspace) -> None:
     rows, classes, logits, reals = data.clients.rows, data.classes, work.noise, work.reals
-    for lane in range(WIDTH):
+    for lane in range(work.filled[0]):
         row = data.clients.starts[client] + int(reals[0, lane])
         for entry in range(rows.offsets[row], rows.offsets[row + 1]):
             for c in range(classes):

@@ -33,6 +33,8 @@ class Workspace(NamedTuple):
     """Each lane's prox and momentum."""
     lanes: Ints
     """The request's lane in each column."""
+    filled: Ints
+    """The number of columns that hold a lane of their own. Work that goes lane by lane skips the rest."""
 
 
 _recent = threading.local()
@@ -61,6 +63,7 @@ def _allocate(dim: int, batch: int) -> Workspace:
         words,
         _aligned(2),
         np.zeros(WIDTH, np.int64),
+        np.zeros(1, np.int64),
     )
 
 

@@ -67,7 +67,7 @@ def show_results(summary: Summary) -> None:
     for index, sentence in enumerate(summary.verdict):
         console.print(_text(sentence, "" if index else "bold"))
     for index, sentence in enumerate(table.gains_text(summary)):
-        console.print(_text(sentence if index else f"\n{sentence}", "" if index else "bold"))
+        console.print(Text("\n" * (not index)) + _text(sentence, "" if index else "bold"))
 
 
 def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: list[int]) -> Table:
