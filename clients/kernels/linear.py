@@ -22,6 +22,7 @@ from clients.kernels.tiles import (
     Tile,
     Workspace,
     add_difference,
+    add_scaled,
     add_to_lanes,
     dot,
     lane_values,
@@ -40,6 +41,8 @@ class Rows(NamedTuple):
     values: Floats
     all_ones: bool
     """Whether every value is 1, as with one-hot features, so sampled rows never load theirs."""
+    is_dense: bool
+    """Whether each row has every column, so that drawn rows are worth copying into a tile."""
     targets: Floats
     loss: int
     tau: float
@@ -123,7 +126,7 @@ def find_slopes(
 ) -> Pack:
     """Keep in `slot` the extent of each lane's row, and the loss's slope at scale·y.
 
-    With training sets, returns the rows' losses.
+    Dense rows have one slot only. With training sets, returns the rows' losses.
     """
     rows, reals, extents = data.rows, work.reals, work.words
     first, second = 2 * slot, 2 * slot + 1
@@ -141,7 +144,13 @@ def find_slopes(
             prefetch(rows.values, begin)
             prefetch(rows.values, begin + np.uint64(8))
             prefetch(rows.values, end)
-    for lane in range(work.filled[0]):
+    if rows.is_dense:
+        for lane in range(np.uint64(work.filled[0])):
+            begin = extents[first, lane]
+            for j in range(np.uint64(len(y))):
+                work.rows[j, lane] = rows.values[begin + j]
+        store(reals, first, dot(work.rows, y, len(y)))
+    for lane in range(0 if rows.is_dense else work.filled[0]):
         margin = 0.0
         for entry in range(extents[first, lane], extents[second, lane]):
             coordinate = y[rows.columns[entry], lane]
@@ -156,6 +165,9 @@ def find_slopes(
 @inline
 def add_drawn_rows(rows: Rows, slot: int, factor: Pack, out: Tile, work: Workspace) -> None:
     first, second = 2 * slot, 2 * slot + 1
+    if rows.is_dense:
+        add_scaled(out, factor * load(work.reals, first), work.rows)
+        return
     store(work.reals, first, factor * load(work.reals, first))
     for lane in range(work.filled[0]):
         slope = work.reals[first, lane]

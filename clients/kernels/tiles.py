@@ -24,6 +24,8 @@ class Workspace(NamedTuple):
     total: Tile
     iterates: Tile
     correction: Tile
+    rows: Tile
+    """Each lane's drawn row, if rows are dense."""
     noise: Tile
     reals: Tile
     """Two rows of reals for each row of a batch."""
@@ -48,7 +50,7 @@ def workspace(dim: int, batch: int = 1) -> Workspace:
 
 
 def _allocate(dim: int, batch: int) -> Workspace:
-    x, y, gradient, velocity, total, iterates, correction = (_aligned(dim) for _ in range(7))
+    x, y, gradient, velocity, total, iterates, correction, rows = (_aligned(dim) for _ in range(8))
     reals, words = _aligned(2 * batch), _aligned(2 * batch).view(np.uint64)
     return Workspace(
         x,
@@ -58,6 +60,7 @@ def _allocate(dim: int, batch: int) -> Workspace:
         total,
         iterates,
         correction,
+        rows,
         _aligned(2 * dim + 3),
         reals,
         words,

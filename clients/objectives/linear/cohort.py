@@ -1,5 +1,6 @@
 """Clients that hold rows of data and fit a linear model: mean loss + l2·|w|²/2."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -195,6 +196,7 @@ class LinearCohort(CompiledCohort):
             features.indices.astype(np.uint32),
             features.data,
             bool((features.data == 1).all()),
+            features.nnz == math.prod(features.shape) and features.has_sorted_indices,
             targets,
             (*losses.KINDS, "softmax").index(self.row_loss.kind),
             float(self.row_loss.tau),
@@ -228,7 +230,8 @@ class LinearCohort(CompiledCohort):
         return kernels.linear.Pool(self.kernel_clients.rows, l2, self.shards.row_weights(weights))
 
     def descend(self, call: DescentCall) -> Sums:
-        if not (self.batch_size and call.is_plain and self.noise.kind == "none"):
+        is_plain = call.is_plain and self.noise.kind == "none"
+        if not (self.batch_size and is_plain) or self.kernel_clients.rows.is_dense:
             return super().descend(call)
         total, samples = np.zeros(call.x.shape), self.kernel_samples(call)
         steps, work = self.kernel_steps(call), kernels.tiles.workspace(self.dim, self.batch_size)
