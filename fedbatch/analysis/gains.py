@@ -8,9 +8,11 @@ import numpy as np
 from clients.support.errors import listed
 from fedbatch.analysis.client_intervals import Chance, gain_intervals
 from fedbatch.analysis.client_scores import ClientScores
+from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.numbers import counted, short
+from fedbatch.base.statistics import MISS
 from fedbatch.experiment.cells import OTHER_STEPS
 from fedbatch.metrics.metric import TEST_LOSS, Metric
 from fedbatch.results.summary import FEWEST_TRIALS, VERDICTS, ClientGain, Gains, Interval, Row
@@ -37,7 +39,7 @@ def gains_of(
     )
     rows = {"federated": row} | {own.planned.baseline: each for each, own in baselines}
     alone = next((own for _, own in baselines if own.planned.baseline == "alone"), None)
-    clients, text = [], [_in_all(rows, metric)]
+    clients, text = [], [_in_all(rows, metric), *(_together(cell, alone, metric) if alone else ())]
     if alone and (obstacle := _obstacle(cell, rows)):
         text = [f"No client gets a verdict, since {obstacle}.", *text]
     elif alone:
@@ -123,6 +125,24 @@ def _in_words(clients: list[ClientGain], row: Row, cell: MeasuredCell) -> Iterat
         yield " ".join(named)
     if losing and not cell.planned.cell.spec.algorithm().has_own_models:
         yield "A client that loses may do better with a model of its own, as under mr_mtl or Ditto."
+
+
+def _together(cell: MeasuredCell, alone: MeasuredCell, metric: Metric) -> Iterator[str]:
+    """Yield the gain on all the clients' rows, which far fewer rows can show than one client's."""
+    if metric == cell.planned.metric and cell.planned.cell.judged_by:
+        lead = compare(cell.trial_errors(metric), alone.trial_errors(metric), MISS).lead
+        if lead and math.isfinite(lead.low):
+            way = (
+                "gain"
+                if lead.low > 0
+                else "lose"
+                if lead.high < 0
+                else "neither clearly gain nor lose"
+            )
+            yield (
+                f"Taken together they {way}: the gain is {short(lead.value)}, "
+                f"with the 95% interval [{short(lead.low)}, {short(lead.high)}]."
+            )
 
 
 def _in_all(rows: dict[str, Row], metric: Metric) -> str:

@@ -23,6 +23,8 @@ def trains_faster(
     `start` is the first model's training error. Tuned values were not chosen to train fast, so
     their lead must also show in the least that each search saw.
     """
+    if len({cells[cell].planned.cell.spec.algorithm().has_own_models for cell in tied}) > 1:
+        return None, ""  # the clients' own models fit their rows better, however fast they train
     has_optimum = all(SUBOPTIMALITY.name in row.final for row in tied.values())
     name = (SUBOPTIMALITY if has_optimum else LOSS).name
     losses = {

@@ -47,7 +47,7 @@ def judge(
         too_few = any(pair.has_too_few for pair in open_pairs)
         if leader.held_out_rows and len(stable) > 1 and not too_few:
             faster, sentence = on_training(stable)
-            text.append(sentence)
+            text += [sentence] * bool(sentence)
         text += settled
     elif won:
         text.append(f"{budget}{leader.label} wins {scope(leader)}.")
