@@ -36,6 +36,11 @@ class ClientScores(NamedTuple):
             metric.error(total / trials), scatter / trials, metric.error(left / trials[..., None])
         )
 
+    def logarithmic(self) -> "ClientScores":
+        return ClientScores(
+            np.log(self.mean), self.variance / self.mean**2, np.log(self.without_fold)
+        )
+
 
 @np.errstate(all="ignore")
 def by_client(cell: MeasuredCell) -> Arrays:

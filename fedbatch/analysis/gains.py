@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from clients.support.arrays import Floats
 from clients.support.errors import listed
-from fedbatch.analysis.client_intervals import Chance, gain_intervals
+from clients.support.sections import is_plugin
+from fedbatch.analysis.client_intervals import Chance, Gain, ends_for_all
 from fedbatch.analysis.client_scores import ClientScores
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import whole
@@ -29,7 +32,7 @@ def gains_of(
 ) -> Gains | None:
     """Return how the best of so many rivals compares with one point's baselines, if it has test rows.
 
-    Any of its findings about a client is false at most `miss` of the time.
+    On average, at most a share `miss` of its findings about clients is false.
     """
     row, cell = leader
     if not (baselines and "test" in cell.planned.info.description.held_out):
@@ -45,7 +48,21 @@ def gains_of(
     elif alone:
         clients = _clients(cell, alone, rows, metric, miss / rivals)
         text = [*_in_words(clients, row, cell), *text]
-    return Gains(point=row.point, label=row.label, metric=metric.name, text=text, clients=clients)
+    return Gains(
+        point=row.point,
+        label=row.label,
+        metric=metric.name,
+        relative=_is_relative(metric, cell),
+        text=text,
+        clients=clients,
+    )
+
+
+def _is_relative(metric: Metric, cell: MeasuredCell) -> bool:
+    """Return whether gains are shares of the loss alone, which needs a loss that is never negative."""
+    return metric == TEST_LOSS and not is_plugin(
+        getattr(cell.planned.scenario.objective, "loss", "")
+    )
 
 
 def _obstacle(cell: MeasuredCell, rows: dict[str, Row]) -> str | None:
@@ -68,34 +85,42 @@ def _clients(
     tested, trained = np.mean(
         [(i.description.held_out["test"], i.description.rows) for i in infos], axis=0
     )
+    ours, theirs = (ClientScores.of(each.done.outcomes, metric) for each in (cell, alone))
     chance = Chance(
-        miss / max(int(np.count_nonzero(tested)), 1),
+        tested,
         tested / trained if data is not None and isinstance(data.test, float) else None,
-        one_rows_worth(metric, infos[0].description, cell.start["loss"]) * tested.sum() / tested,
+        one_rows_worth(metric, infos[0].description, cell.start["loss"]) * tested.sum(),
+        _is_relative(metric, cell),
     )
-    ours = ClientScores.of(cell.done.outcomes, metric)
-    others = (
-        ClientScores.of(alone.done.at_other_steps, metric, place)
-        for place in range(len(OTHER_STEPS))
-    )
-    found = np.array(
-        [
-            gain_intervals(ours, theirs, chance)
-            for theirs in (ClientScores.of(alone.done.outcomes, metric), *others)
-        ]
-    )
+    gain, at_other_steps = Gain.of(ours, theirs, chance), alone.done.at_other_steps
+    others = [
+        Gain.of(ours, ClientScores.of(at_other_steps, metric, n), chance)
+        for n in range(len(OTHER_STEPS))
+    ]
     # A client may do better alone at another step than the one that suits them all.
-    closest = np.where(np.isfinite(found[:, :2]).all(axis=1), found[:, 0], np.inf).argmin(axis=0)
-    gain, low, high = found[0]
-    low = np.minimum(low, found[closest, 1, np.arange(len(low))])
-    names = infos[0].client_names or list(map(str, range(len(gain))))
+    values = np.array([each.value + 0 * each.error for each in others])
+    values = np.where(values < gain.value, values, np.inf)
+
+    def lower_end(miss: float) -> Floats:
+        closest = np.choose(values.argmin(axis=0), [each.end(-1, miss) for each in others])
+        return np.minimum(
+            gain.end(-1, miss), np.where(np.isfinite(values.min(axis=0)), closest, np.inf)
+        )
+
+    found = (
+        gain.value,
+        ends_for_all(lower_end, -1, miss),
+        ends_for_all(partial(gain.end, 1), 1, miss),
+    )
+    value, low, high = (-np.expm1(-each) if chance.is_loss else each for each in found)
+    names = infos[0].client_names or list(map(str, range(len(value))))
     scores = {role: row.by_client[metric.name] for role, row in rows.items()}
     return [
         ClientGain(
             client=names[i],
             test_rows=whole(tested[i]),
             **{"pooled": math.nan} | {role: values[i] for role, values in scores.items()},
-            gain=Interval(value=gain[i], low=low[i], high=high[i]),
+            gain=Interval(value=value[i], low=low[i], high=high[i]),
             verdict="gains" if low[i] > 0 else "loses" if high[i] < 0 else "cannot tell",
         )
         for i in np.flatnonzero(infos[0].weights)

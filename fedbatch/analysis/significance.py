@@ -35,16 +35,19 @@ def margin(gaps: Values, miss: float, skewed: bool) -> float:
     n, spread = len(gaps), gaps.std(ddof=1)
     if spread <= 1e-12 * abs(gaps.mean()):
         return 0.0
-    skewness = max(np.mean(((gaps.mean() - gaps) / spread) ** 3), _SKEWNESS_ALLOWED_FOR * skewed)
+    skewness = max(
+        np.mean(((gaps.mean() - gaps) / spread) ** 3),
+        _SKEWNESS_ALLOWED_FOR if skewed else _MILD_SKEWNESS,
+    )
     return float(size * critical_value(n, miss, skewness) * spread / math.sqrt(n))
 
 
 def critical_value(n: Any, miss: float, skewness: Any) -> Any:
     """Return the standard errors by which the mean of n values may lie on the side away from their skew."""
     # Rare bad trials of a method make it look better than it is, and few trials may hold none of
-    # them. So the critical value gets Johnson's correction, for at least a mild skewness.
+    # them. So the critical value gets Johnson's correction.
     # The last factor widens it below about 30 trials, by what simulation showed to be needed.
-    usual, skewness = special.stdtrit(n - 1, 1 - miss / 2), np.maximum(skewness, _MILD_SKEWNESS)
+    usual = special.stdtrit(n - 1, 1 - miss / 2)
     return usual + skewness * (2 * usual**2 + 1) / (6 * np.sqrt(n)) * (1 + 30 / n**1.5)
 
 

@@ -7,7 +7,7 @@ from fedbatch.base.numbers import short
 from fedbatch.report.listing import MAX_ROWS, Listing, by_cell
 from fedbatch.report.style import in_words
 from fedbatch.results.settings import point_name
-from fedbatch.results.summary import Row, Summary
+from fedbatch.results.summary import Interval, Row, Summary
 from fedbatch.results.table import Field, count_field, interval_field, number_field, text_field
 
 
@@ -24,7 +24,7 @@ def gains_listing(summary: Summary) -> Listing:
                     name,
                     count_field(each.test_rows),
                     *scores,
-                    interval_field(each.gain),
+                    _gain_field(each.gain, gains.relative),
                     text_field(each.verdict),
                 ]
             )
@@ -86,6 +86,13 @@ def by_client_caption(rows: list[Row]) -> str:
     ):  # as earlier releases stored it
         return "Of trial 0's model, on the client's test rows."
     return "The mean over trials and instances, on the client's own test rows."
+
+
+def _gain_field(gain: Interval, relative: bool) -> Field:
+    if not (relative and math.isfinite(gain.value)):
+        return interval_field(gain)
+    value, low, high = (f"{short(100 * each)}%" for each in (gain.value, gain.low, gain.high))
+    return Field(value, gain.value, "no interval" if math.isnan(gain.low) else f"[{low}, {high}]")
 
 
 def _client_field(name: str) -> Field:

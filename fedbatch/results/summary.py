@@ -415,7 +415,7 @@ class ClientGain(Record):
     federated: Number
     pooled: Number
     gain: Interval
-    """How much better it does than alone. The intervals of all the clients hold together."""
+    """How much better it does than alone. Its interval allows for the number of clients."""
     verdict: str
     """One of `VERDICTS`."""
 
@@ -426,6 +426,8 @@ class Gains(Record):
     point: Keys
     label: str
     metric: str
+    relative: bool
+    """Whether a gain is the share that it takes off the loss alone, and not a difference."""
     text: list[str]
     clients: list[ClientGain]
 

@@ -19,8 +19,8 @@ from fedbatch.results.summary import VERDICTS, ClientGain, Gains
 _COLOURS = dict(zip(VERDICTS, ("#0072B2", "#D55E00", "#999999"), strict=True))
 _MOST_NAMED = 40
 _CAPTION = (
-    "Each client's gain over training alone on as many samples, on its own test rows. The intervals hold for all "
-    "clients together at 95%. A dash is the gain from pooling all rows. Triangles mark values beyond the axis."
+    "Each client's gain over training alone on as many samples, on its own test rows. A line is its 95% "
+    "interval, widened for the number of clients, and a dash is the gain from pooling all rows."
 )
 
 
@@ -30,8 +30,11 @@ def figures(points: Points) -> Iterator[Figure]:
     ]
     records = [record for each in shown for record in _records(each, points)]
     if records:
-        metrics = " or ".join(dict.fromkeys(in_words(each.metric) for each in shown))
-        draw = partial(_draw, pd.DataFrame(records), f"gain in {metrics}")
+        titles = (
+            f"{'% off the' if each.relative else 'gain in'} {in_words(each.metric)}"
+            for each in shown
+        )
+        draw = partial(_draw, pd.DataFrame(records), " or ".join(dict.fromkeys(titles)))
         yield Figure("gains", "Each client's gain", _CAPTION, draw, 10, dashed=False)
 
 
@@ -39,17 +42,21 @@ def _records(gains: Gains, points: Points) -> Iterator[dict[str, Any]]:
     higher = any(gains.metric in row.better_higher for row in points.rows.values())
     known = (each for each in gains.clients if not math.isnan(each.gain.value))
     for each in sorted(known, key=lambda each: (-_side(each), -each.gain.value)):
-        low, high = each.gain.low, each.gain.high
+        unit = 100 if gains.relative else 1
+        low, high = unit * each.gain.low, unit * each.gain.high
+        from_pooling = (each.pooled - each.alone) * (unit if higher else -unit)
         yield {
             "point": points.number_of(gains.point),
             "client": each.client,
             "verdict": each.verdict,
             "rows": each.test_rows,
-            "gain": each.gain.value,
+            "gain": unit * each.gain.value,
             "low": -math.inf if math.isnan(low) else low,
             "high": math.inf if math.isnan(high) else high,
             "interval": "unknown" if math.isnan(low) else f"[{short(low)}, {short(high)}]",
-            "from_pooling": (each.pooled - each.alone) * (1 if higher else -1),
+            "from_pooling": from_pooling / (each.alone or math.nan)
+            if gains.relative
+            else from_pooling,
             **{role: short(getattr(each, role), 4) for role in ("alone", "federated", "pooled")},
         }
 
