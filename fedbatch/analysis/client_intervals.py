@@ -22,18 +22,20 @@ class Chance:
         rows: Each client's test rows.
         overlap: Those over its training rows, or None if all instances have the same ones.
         a_mistake: What a classifier's wrong row adds to the sum of its errors, at the least.
-        is_loss: Whether the errors are positive losses. Their ratio is then far less skewed than their difference.
+        is_log_loss: Whether it adds more, the surer the classifier is.
+        by_ratio: Whether to go by the errors' ratio. For a regression's, that is far less skewed than their difference.
     """
 
     rows: Floats
     overlap: Floats | None
     a_mistake: float = 0.0
-    is_loss: bool = False
+    is_log_loss: bool = False
+    by_ratio: bool = False
 
 
 @dataclass(frozen=True)
 class Gain:
-    """How much lower each client's error is: their difference, or for losses the log of their ratio.
+    """How much lower each client's error is: their difference, or else the log of their ratio.
 
     Attributes:
         error: The value's standard error.
@@ -57,17 +59,15 @@ class Gain:
         trials scatter by is added.
         """
         own, other = mean_where_known(ours.mean), mean_where_known(theirs.mean)
-        value, least, a_row = (
-            other - own,
-            LEAST_LEAD * np.abs(other),
-            chance.a_mistake / chance.rows,
-        )
-        if chance.is_loss:
-            value, least = np.log(other / own), np.full_like(own, LEAST_LEAD)
+        value, least, log_ratio = other - own, LEAST_LEAD * np.abs(other), np.log(other / own)
+        if chance.by_ratio:
+            value, least = log_ratio, np.full_like(own, LEAST_LEAD)
             ours, theirs = ours.logarithmic(), theirs.logarithmic()
-            # A classifier whose right rows have the loss ℓ would lose about log(1/ℓ) on a wrong one.
-            a_mistake = np.maximum(chance.a_mistake, np.abs(value)) * bool(chance.a_mistake)
-            a_row = np.log1p(a_mistake / chance.rows / np.minimum(own, other))
+        # A classifier whose right rows have the loss ℓ would lose about log(1/ℓ) on a wrong one.
+        a_row = (
+            np.maximum(chance.a_mistake, np.abs(log_ratio) if chance.is_log_loss else 0)
+            / chance.rows
+        )
         gaps = theirs.mean - ours.mean
         instances = (~np.isnan(gaps)).sum(axis=0)
         by_rows, skewness, folds = map(mean_where_known, _jackknife(ours, theirs))

@@ -59,10 +59,10 @@ def gains_of(
 
 
 def _is_relative(metric: Metric, cell: MeasuredCell) -> bool:
-    """Return whether gains are shares of the loss alone, which needs a loss that is never negative."""
-    return metric == TEST_LOSS and not is_plugin(
-        getattr(cell.planned.scenario.objective, "loss", "")
-    )
+    """Return whether gains are shares of the error alone, as they are for a built-in regression loss."""
+    objective = cell.planned.scenario.objective
+    is_own = is_plugin(getattr(objective, "loss", ""))  # which could be negative
+    return metric == TEST_LOSS and not (objective.traits.classifies or is_own)
 
 
 def _obstacle(cell: MeasuredCell, rows: dict[str, Row]) -> str | None:
@@ -90,6 +90,7 @@ def _clients(
         tested,
         tested / trained if data is not None and isinstance(data.test, float) else None,
         one_rows_worth(metric, infos[0].description, cell.start["loss"]) * tested.sum(),
+        metric == TEST_LOSS and bool(infos[0].description.classes),
         _is_relative(metric, cell),
     )
     gain, at_other_steps = Gain.of(ours, theirs, chance), alone.done.at_other_steps
@@ -112,7 +113,7 @@ def _clients(
         ends_for_all(lower_end, -1, miss),
         ends_for_all(partial(gain.end, 1), 1, miss),
     )
-    value, low, high = (-np.expm1(-each) if chance.is_loss else each for each in found)
+    value, low, high = (-np.expm1(-each) if chance.by_ratio else each for each in found)
     names = infos[0].client_names or list(map(str, range(len(value))))
     scores = {role: row.by_client[metric.name] for role, row in rows.items()}
     return [

@@ -43,7 +43,11 @@ def findings(draw, rows, splits, better=0.0):
     ours, theirs, a_row = draw(random, (M * REPEATS, 5 * rows), better)
     tested = [random.permutation(5 * rows)[:rows] for _ in range(splits)]
     chance = Chance(
-        np.full(M * REPEATS, rows), np.full(M * REPEATS, 0.25), a_row, draw is not errors
+        np.full(M * REPEATS, rows),
+        np.full(M * REPEATS, 0.25),
+        a_row,
+        draw is log_losses,
+        draw is squares,
     )
     gain = Gain.of(*(scores(each[:, tested].swapaxes(0, 1)) for each in (ours, theirs)), chance)
     runs = [
