@@ -138,11 +138,13 @@ def _in_words(clients: list[ClientGain], row: Row, cell: MeasuredCell) -> Iterat
             f"{len(names):,} {verb}{'s' * (len(names) == 1)}" if names else f"none clearly {verb}s"
         )
 
-    untold = f", and for {len(open_):,} the test rows cannot tell" if open_ else ""
-    yield (
-        f"Of {counted(len(clients), 'client')}, {some(gaining, 'gain')} from {row.label} over training alone"
-        f"{', ' if untold else ' and '}{some(losing, 'lose')}{untold}."
-    )
+    count, gain = counted(len(clients), "client"), f"from {row.label} over training alone"
+    if gaining or losing:
+        untold = f", and for {len(open_):,} the test rows cannot tell" if open_ else ""
+        yield f"Of {count}, {some(gaining, 'gain')} {gain}{', ' if untold else ' and '}{some(losing, 'lose')}{untold}."
+    else:
+        yield f"For none of {count} can its own test rows tell whether it gains {gain}."
+        yield f"The estimate is a gain for {sum(each.gain.value > 0 for each in clients):,} of them."
     if named := [
         f"{word}: {listed(own, _NAMED)}."
         for word, own in (("Gaining", gaining), ("Losing", losing))

@@ -148,9 +148,14 @@ def init(
 
     path = Path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml")
     template = bundled_scenarios().get(path.stem, Path(__file__).with_name("starter.yaml"))
+    text = template.read_bytes()
+    for table in template.parent.glob("*.csv"):  # it stays where it is
+        text = text.replace(
+            f"path: {table.name}".encode(), f"path: {json.dumps(str(table))}".encode()
+        )
     try:
         with path.open("xb") as file:
-            file.write(template.read_bytes())
+            file.write(text)
     except OSError as error:
         raise InputError(f"cannot create {path}: {error.strerror}") from None
     print(f"Wrote {path}. Edit it, then: fedbatch run {shlex.quote(str(path))}")

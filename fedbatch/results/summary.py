@@ -471,7 +471,7 @@ class Problem(Record):
     classes: list[Any] | None = None
 
     def client_name(self, client: int) -> str:
-        return self.names[client] if self.names else str(client)
+        return self.names[client] if client < len(self.names) else str(client)
 
 
 class Traffic(Record):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import clinics
 import pytest
 from support import means, need
 
@@ -183,3 +184,12 @@ def test_fashion_mnist():
     need(Path("/usr/share/datasets/fashion-mnist").is_dir(), "Fashion-MNIST is not installed")
     results = fedbatch.run("fashion_mnist", set={"curve_points": 0})
     assert means(results, "test_accuracy")["fedavg"] == pytest.approx(0.78, abs=0.02)
+
+
+def test_worth_it():
+    assert clinics.FILE.read_text() == clinics.made_up_rows().to_csv(index=False)
+    verdicts = fedbatch.run("worth_it").clients.set_index("client")["verdict"]
+    assert list(verdicts.index[verdicts == "loses"]) == ["unlike"]
+    assert 4 < (verdicts == "gains").sum() < 8
+    personal = fedbatch.run("worth_it", set={"strategies": ["fedavg", "mr_mtl"]}).clients
+    assert set(personal["label"]) == {"mr_mtl"} and "loses" not in set(personal["verdict"])

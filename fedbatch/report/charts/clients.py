@@ -37,6 +37,7 @@ def _of_run(problems: dict[int, Problem]) -> Iterator[Figure]:
         yield Figure("holdings", "What each client holds", caption, draw, 49)
     frame = pd.DataFrame(
         {"point": point, **client.model_dump(exclude={"minimizer"}, exclude_unset=True)}
+        | {"client": problem.client_name(client.client)}
         for point, problem in problems.items()
         for client in problem.clients
     )
