@@ -85,7 +85,7 @@ SPLITS = ["mixed", "shared", "dirichlet", {"kind": "dirichlet", "alpha": 0.05}]
 SCHEDULES = ["constant", "linear", "cosine", "inverse", {"kind": "inverse", "offset": 5}]
 OF_ANY_METHOD = {
     "schedule": SCHEDULES,
-    "output": ["last", "average", "weighted"],
+    "output": ["last", "average", "weighted", "best"],
     "label": ["mine", "Ünï & <b>"],
 }
 PARTS = {
@@ -95,6 +95,7 @@ PARTS = {
     "aggregate": ["mean", "median", "trimmed_mean", "krum", "geometric_median", "centered_clip"],
     "clip": [0.5, 1e-9],
     "server_clip": [0.5],
+    "personal": ["fine_tune", "ditto", {"kind": "layers", "names": "intercept"}],
 }
 OF_FLOWER = [
     {
@@ -119,6 +120,10 @@ OF_PARTS = {
     "prox": [0, 1],
     "sync_every": [1, 2],
     "pooled": [True],
+    "pull": [0, 1],
+    "personal.pull": [0, 1],
+    "personal.step": [0.1, 1e90],
+    "personal.steps": [1, 3],
     "compress.feedback": ["none", "ef", "ef21"],
     "compress.k": [1, 99],
     "compress.share": [0.5, 1],
@@ -127,7 +132,9 @@ OF_PARTS = {
     "aggregate.nnm": [True],
     "aggregate.radius": [0.1, 2],
 }
-PRIVACY = [{"noise_multiplier": 8}, {"noise_multiplier": 5, "delta": 0.01}]
+PRIVACY = [{"noise_multiplier": 8}, {"noise_multiplier": 5, "delta": 0.01, "level": "client"}]
+ROW_PRIVACY = [{"level": "row", "noise_multiplier": 3}, {"level": "row", "epsilon": 1, "clip": 2}]
+BASELINES = [[], "alone", ["pooled"], ["pooled", "alone"], [{"kind": "alone", "momentum": 0.5}]]
 STEPS = [0.05, 0.05, 0.3, 1e-9, 1e90]
 TUNED_STEPS = ["tune", {"range": [0.01, 1]}, {"grid": [0.01, 0.3]}]
 OF_RANKING = {"statistic": ["mean", "median", 0.5]}
@@ -196,6 +203,12 @@ class Draw(random.Random):
         keys |= self.some(OF_CURVES) if keys.get("curve_points") != 0 else {}
         self.vary_budget(keys)
         keys["strategies"] = [self.method(keys) for _ in range(self.choice([1, 2, 2, 3]))]
+        keys |= self.some({"baselines": BASELINES}, 0.15)
+        if self.sometimes(0.1):
+            own = {"kind": self.choice(["alone", "pooled"]), "step": self.choice([*STEPS, "tune"])}
+            keys["baselines"] = [
+                own | self.some(OF_ANY_METHOD | {"schedule": [*SCHEDULES, "tune"]}, 0.4)
+            ]
         tune = keys.get("tune", {}) | self.some(OF_RANKING, 0.15)
         if any(method["step"] in TUNED_STEPS for method in keys["strategies"]):
             tune |= {"budget": 12} | self.some(OF_TUNING, 0.5)
@@ -247,10 +260,11 @@ class Draw(random.Random):
         """Return the keys for rows that are dealt out and held out."""
         data = {"split": self.choice(SPLITS)} | self.some(OF_DATA, 0.35) | data
         data = self.some({"test": [0.3]}, 0.5 * classifies) | data
+        data |= self.some({"leave_out": ["each"]}, 0.25 * ("test" not in data))
         keys = {"data": data}
         if data["split"] == "mixed":
             keys |= self.some({"heterogeneity": [0.5, 1]}, 0.5)
-        if "test" not in data:
+        if not data.keys() & {"test", "leave_out"}:
             return keys
         if not classifies:
             return keys | self.ranked("loss", "test_loss")
@@ -326,6 +340,8 @@ class Draw(random.Random):
         is_tuned = self.sometimes(0.2)
         method = {"kind": kind, "step": self.choice(TUNED_STEPS if is_tuned else STEPS)}
         method |= self.some(OF_ANY_METHOD, 0.15)
+        if method.get("output") == "best" and "test" not in keys.get("data", {}):
+            del method["output"]
         if kind == "own.py:Relay":
             return method
         if "population" in keys.get("data", {}) and self.sometimes(0.3):
@@ -338,15 +354,23 @@ class Draw(random.Random):
             method |= self.some({"schedule": ["tune", {"grid": SCHEDULES}]})
         if kind == "fedac" and method["step"] == STEPS[-1]:
             method["step"] = 50
-        return method | self.options(ALIASES.get(kind, kind), is_tuned)
+        return method | self.options(
+            ALIASES.get(kind, kind), is_tuned, "path" in keys.get("data", {})
+        )
 
-    def options(self, kind, is_tuned):
+    def options(self, kind, is_tuned, has_rows):
         """Return some parts for this kind of strategy, and some of the keys that it then takes."""
         algorithm, parts = built_in()[kind](), self.some(PARTS, 0.12)
         if self.sometimes(0.04):
             privacy = self.choice([*PRIVACY, {"epsilon": 0.3}])
             parts |= {"clip": 1, "aggregate": "mean", "privacy": dict(privacy)}
-        refused = {*algorithm.refuses, *["client_optimizer"] * algorithm.solver.sends_gradient}
+        elif has_rows and kind != "flower" and self.sometimes(0.08):
+            parts["privacy"] = dict(self.choice(ROW_PRIVACY))
+        refused = {
+            *algorithm.refuses,
+            *["personal"] * algorithm.has_own_models,
+            *["client_optimizer"] * algorithm.solver.sends_gradient,
+        }
         parts = {name: part for name, part in parts.items() if name not in refused}
         if kind == "flower":
             parts |= self.choice(OF_FLOWER)
@@ -356,6 +380,7 @@ class Draw(random.Random):
         if is_tuned and values and self.sometimes(0.5):
             name = self.choice(list(values))
             values[name] = self.choice(["tune", {"grid": own[name]}, {"range": [0.1, 0.9]}])
+        values |= {"personal.names": "intercept"} if "personal.names" in assembly.defaults else {}
         if "compress.k" in values:
             values.pop("compress.share", None)
         return parts | assembly.written(values)

@@ -18,8 +18,6 @@ def exact_record(cell: MeasuredCell, law: Mixture | str, final: dict[str, Statis
     planned = cell.planned
     if isinstance(law, Mixture) and law.mean < LEAST_ERROR:
         law = "the error is below rounding"
-    if isinstance(law, Mixture) and SUBOPTIMALITY.name not in final:
-        law = "beside models of the clients' own, no error is counted from the optimum"
     if isinstance(law, str) or not is_gaussian(planned.cell.spec):
         reason = law if isinstance(law, str) else "the noise is not Gaussian"
         return Exact(skipped=reason, mean=math.nan, values=[], shares=[])

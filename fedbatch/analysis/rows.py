@@ -39,6 +39,8 @@ def cell_row(
     data = planned.scenario.data
     too_many = f"the sweep has more than {MOST_CELLS:,} cells"
     law = law_of(planned, outcome.step, measured.cohort) if cells <= MOST_CELLS else too_many
+    if planned.has_own_loss and not isinstance(law, str):
+        law = "beside models of the clients' own, no error is counted from the optimum"
     return Row(
         strategy=Path(shown(spec.kind)).name,
         label=planned.label,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, ConfigDict, model_validator
 
 from clients.support.key_types import ONE_OR_SEVERAL, one_of
 from clients.support.sections import choose
@@ -13,6 +13,8 @@ from strategies.baselines import BASELINES
 
 class Baseline(Method):
     """A baseline. It takes a strategy's keys, but for those of a server."""
+
+    model_config = ConfigDict(json_schema_extra=None)
 
     kind: Annotated[str, one_of(*BASELINES)]
 
@@ -28,11 +30,10 @@ class Baseline(Method):
     def beside(self, strategies: Sequence[Method]) -> "Baseline":
         """Return it with every schedule that a strategy may use, and with their early stopping."""
         keys = self.model_dump(exclude_unset=True)
-        schedules = dict.fromkeys(each for method in strategies for each in method.schedules)
-        if self.tunes_step and "schedule" not in keys and set(schedules) != {PlainSchedule()}:
-            keys["schedule"] = {
-                "grid": [each.model_dump() for each in {PlainSchedule(): None} | schedules]
-            }
+        others = {each for method in strategies for each in method.schedules} - {PlainSchedule()}
+        if self.tunes_step and "schedule" not in keys and others:
+            grid = [PlainSchedule(), *sorted(others, key=repr)]
+            keys["schedule"] = {"grid": [each.model_dump() for each in grid]}
         if not self.output and any(method.output == "best" for method in strategies):
             keys["output"] = "best"
         return Baseline.model_validate(keys)

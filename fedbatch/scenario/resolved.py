@@ -29,6 +29,10 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     tune: dict[str, Any] = {"metric": scenario.metric_name, "statistic": scenario.statistic}
     if scenario.is_tuned:
         tune |= keys["tune"] | {"trials": scenario.tuning_trials}
+    else:  # for the baselines
+        tune |= scenario.tune.model_dump(
+            include={"trials", "keys", "budget"}, exclude_defaults=True
+        )
     tune["resolution"] = list(scenario.tune.resolution)
     keys["tune"] = {key: value for key, value in tune.items() if value}
     keys["curve_trials"] = scenario.trials_on_curves

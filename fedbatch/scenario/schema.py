@@ -315,7 +315,7 @@ class Scenario(ProblemKeys):
             raise KeyFault(
                 "stability", f"replaces an example by a fresh one, so it {_NEEDS_POPULATION}"
             )
-        if not (self.is_tuned or any(each.is_tuned for each in self.baselines or ())):
+        if not (self.is_tuned or any(each.is_tuned for each in self.chosen_baselines)):
             for key in ("trials", "keys", "budget"):
                 if getattr(self.tune, key) != getattr(Tune(), key):
                     raise KeyFault(("tune", key), "has no effect when nothing is tuned. Remove it.")

@@ -23,7 +23,7 @@ from strategies.assembly.places import ADDITIONS, CHOICES
 
 QUICK, SYSTEM, SLOW = range(6), range(6, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}
-ALWAYS_REFUSED = {("TunedSchedule", "range")}
+ALWAYS_REFUSED = {("TunedSchedule", "range"), ("Baseline", "step", "theory")}
 
 
 def by_cell(results):
@@ -56,9 +56,10 @@ def assert_shown(results):
     """The summary has its declared form, and each table and chart of the report can be made of it."""
     text = json.dumps(results.summary, allow_nan=False)
     assert Summary.model_validate_json(text).to_json() == results.summary
-    (shown,) = [table for table in listings(results._data.summary) if table.name == "results"]
-    assert len(shown.rows) == len(results.table)
-    for figure in figures(Points(results._data)):
+    whole = results._data.with_baselines()
+    (shown,) = [table for table in listings(whole.summary) if table.name == "results"]
+    assert len(shown.rows) == len(results.table) + len(results.baselines.table)
+    for figure in figures(Points(whole)):
         drawing = figure.draw()
         drawn = json.dumps([without_data(drawing.chart), records(drawing.frame)], allow_nan=False)
         assert '"mark"' in drawn and len(drawing.frame), figure.kind
@@ -80,6 +81,7 @@ def check(keys):
     command("run", turned, "--jobs", 3, "--out", "out", "--no-report")
     second = fedbatch.load("out")
     np.testing.assert_equal(by_cell(second), by_cell(first), err_msg=str(keys))
+    np.testing.assert_equal(by_cell(second.baselines), by_cell(first.baselines), err_msg=str(keys))
     assert winners(second) == winners(first), keys
     return None
 
