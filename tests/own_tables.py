@@ -47,3 +47,15 @@ def prepared(*frames, **data):
 
 def predicted(folder, file):
     return pd.read_csv(io.StringIO(command("predict", folder, file).stdout))
+
+
+def sites_table(sizes, dim=3, apart=0.0, seed=0, name="sites.csv", noise=1.0):
+    """Write rows whose sites' coefficients lie `apart`, and return the keys of a regression on them."""
+    random = np.random.default_rng(seed)
+    rules = np.random.default_rng(0).normal(size=(len(sizes) + 1, dim))
+    site, X = np.repeat(np.arange(len(sizes)), sizes), random.normal(size=(sum(sizes), dim))
+    y = (X * (rules[0] + apart * rules[1:])[site]).sum(axis=1) + noise * random.normal(size=len(X))
+    frame = pd.DataFrame(X).add_prefix("x").assign(site=[f"s{n:03}" for n in site], y=y)
+    frame.to_csv(name, index=False)
+    data = {"path": name, "target": "y", "split": {"kind": "column", "name": "site"}}
+    return {"H": 3, "K": 6, "objective": "least_squares", "data": data, "trials": 6}

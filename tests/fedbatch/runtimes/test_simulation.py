@@ -108,6 +108,16 @@ def test_the_methods_reach_their_values_by_hand(offline):
     two_clients.assert_by_hand(fedbatch.load("out"))
 
 
+def test_the_clients_own_models_reach_their_values_by_hand(offline):
+    keys = two_clients.scenario(two_clients.LINEAR, two_clients.OWN_MODELS, sweep={"K": [2, 200]})
+    keys["baselines"] = [{"kind": kind, "step": 0.1} for kind in ("alone", "pooled")]
+    command("run", write_scenario(keys), "--runtime", "simulation", "--out", "out", prefix=offline)
+    results = fedbatch.load("out")
+    two_clients.assert_own_by_hand(results)
+    alone, pooled = results.baselines.models[2:]
+    assert [*alone["own"][:, 0], *pooled["x"]] == pytest.approx([2, 1 / 4, 4 / 9], abs=1e-10)
+
+
 @pytest.mark.parametrize(
     ("faulty", "privacy"),  # privacy is refused beside a fault that reads the honest messages
     [("alie", {}), ("sign_flip", {"privacy": {"noise_multiplier": 1}})],
