@@ -14,7 +14,8 @@ from fedbatch.engine.trajectory import Trajectory
 _NANOSECONDS_A_CALL = 4e6
 """The work for each kernel call at which Python's share of a round is small."""
 _VALUES_IN_CACHE = 2**17
-_MOST_VALUES = 2**22
+MOST_VALUES = 2**22
+"""The most numbers that the server should hold for a block."""
 _PACK = 32
 _CHECKPOINT_SECONDS = 20
 
@@ -44,7 +45,7 @@ def split_into_blocks(job: Job) -> list[Job]:
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
     # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
-    filling = min(_PACK * job.M / job.spec.participants, _MOST_VALUES / widest)
+    filling = min(_PACK * job.M / job.spec.participants, MOST_VALUES / widest)
     fewest = 1 if job.spec.algorithm().has_own_models else _PACK  # those are M models a lane
     return job.split(2 ** int(math.log2(max(lanes, filling, fewest))))
 
