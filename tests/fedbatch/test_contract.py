@@ -122,7 +122,7 @@ FIXED_POINTS = [
         partial(drifted, prox=0.4),
     ),
     ({"kind": "fedac", "mu": 0.2}, {}, partial(of_fedac, mu=0.2)),
-    ({"kind": "mr_mtl", "pull": 2, "step": 0.1}, {}, partial(of_mr_mtl, pull=2)),
+    ({"kind": "mr_mtl", "pull": 2, "step": 0.1}, {"H": H, "K": 250}, partial(of_mr_mtl, pull=2)),
     ({"kind": "fedavgm"} | MOMENTUM, {}, drifted),
     ({"kind": "fedadam"} | ADAM, {}, drifted),
     ({"kind": "fedyogi"} | ADAM, {}, drifted),

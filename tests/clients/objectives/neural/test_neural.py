@@ -140,7 +140,7 @@ def test_the_mlps_own_backward_pass_equals_autograd(kind, hidden, monkeypatch):
     keys = scenario("", kind, objective={"kind": "torch", "hidden": hidden, "l2": 0.1}, K=4)
     monkeypatch.setattr(profile, "_agrees", lambda *_: False)
     with monkeypatch.context() as patch:
-        patch.delattr(Trainer, "_gradients")
+        patch.delattr(Trainer, "gradients")
         by_hand = run(keys).models[0]["x"]
     monkeypatch.delattr(PerceptronTrainer, "add_gradients")
     np.testing.assert_allclose(by_hand, run(keys).models[0]["x"], rtol=1e-5, atol=1e-7)
