@@ -173,7 +173,10 @@ def _file_name(path: str) -> str:
 def _copy_source(folder: Path) -> None:
     """Copy this very build, so that the server and all sites agree without a registry."""
     packages = [import_guard.ROOT / name for name in ("fedbatch", *import_guard.NAMES)]
-    for tree in (*packages, BUNDLED / "scenarios"):
+    for tree in packages:
         copy_contents(tree, folder / tree.name, skip=("__pycache__", "bundled"))
+    (folder / "scenarios").mkdir()
+    for path in bundled_scenarios().values():  # without tables, which a site might take for its own
+        shutil.copyfile(path, folder / "scenarios" / path.name)
     for name in ("pyproject.toml", "README.md", "Dockerfile", ".dockerignore"):
         shutil.copyfile(BUNDLED / name, folder / name)
