@@ -76,18 +76,19 @@ def chunks(
 
 
 def _chunk_rows(turns: Turns, request: Train, values: int) -> Iterator[Any]:
-    for rows, count in _equal_work(turns, request.algorithm.solver):
+    for rows, count in _equal_work(turns, request.algorithm):
         size = max(min(values // request.x.shape[1], _MOST_STEPS_A_CHUNK // count), 1)
         size -= size % 32 * (size > 32)  # a kernel takes 32 turns at a time
         for start in range(0, len(turns) if rows is None else len(rows), size):
             yield slice(start, start + size) if rows is None else rows[start : start + size]
 
 
-def _equal_work(turns: Turns, solver: Any) -> Iterator[tuple[Any, int]]:
+def _equal_work(turns: Turns, algorithm: Any) -> Iterator[tuple[Any, int]]:
     """Yield the turns that take each number of steps. None stands for all the turns."""
     if not len(turns):
         return
-    if solver.sends_gradient and solver.traits.fuses:  # it takes no steps
+    may_step = algorithm.personal.further_passes or algorithm.overrides("client_update")
+    if algorithm.solver.sends_gradient and algorithm.solver.traits.fuses and not may_step:
         yield None, 1
     elif turns.counts.min() == turns.counts.max():
         yield None, int(turns.counts[0])
@@ -99,7 +100,7 @@ def _equal_work(turns: Turns, solver: Any) -> Iterator[tuple[Any, int]]:
 def _fused(cohort: Gradients, request: Train) -> Update:
     """Let the kernels sum over the clients, so that no single message is ever held."""
     updates = []
-    for rows, _ in _equal_work(request.turns, request.algorithm.solver):
+    for rows, _ in _equal_work(request.turns, request.algorithm):
         turns = request.turns if rows is None else request.turns.take(rows)
         client = Client(cohort, request, turns, slice(None))
         update = Update(request.algorithm.take_turns({}, client)[0], records=client.records)

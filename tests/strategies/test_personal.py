@@ -259,3 +259,13 @@ def test_dittos_models_have_buffers_of_their_own():
 def test_what_makes_no_sense_is_refused(method, keys, message):
     with pytest.raises(fedbatch.InputError, match=message):
         run(plain(strategies={"kind": "fedavg", "step": 0.1} | method, **keys))
+
+
+def test_ditto_takes_each_clients_own_number_of_steps_under_any_strategy():
+    keys = sites_table([20, 20, 20], apart=1) | {"work": [1, 2, 20], "K": 1, "trials": 2}
+    methods = [
+        {"kind": kind, "step": 0.02, "personal": "ditto"} for kind in ("batched_fl", "fedavg")
+    ]
+    results = run(keys, strategies=methods)
+    np.testing.assert_allclose(*(model["own"] for model in results.models), rtol=1e-12)
+    assert [row["gradients"] for row in results.summary["results"]] == [46, 46]
