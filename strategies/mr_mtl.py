@@ -28,15 +28,16 @@ class MrMtl(Algorithm, deterministic=True):
     )
 
     def init_client(self, x: Floats) -> Arrays:
-        return {"own": x, "told": x}
+        return {"own": x, "told": x} | ({"owed": 0 * x} if self.all_uploads else {})
 
     def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         client.add_to_gradients(self.pull * (state["own"] - x), prox=self.pull)
         client.start_from(state["own"])
         moved, changes = self.solve(client.x, state, client)
-        own = state["own"] - moved[UPDATE]
-        message, more = self.upload({UPDATE: state["told"] - own}, state, client)
-        return message, changes | more | {"own": own}
+        due = moved[UPDATE] + state.get("owed", 0)
+        message, more = self.upload({UPDATE: due}, state, client)
+        owed = {"owed": due - message[UPDATE]} if self.all_uploads else {}
+        return message, changes | more | owed | {"own": state["own"] - moved[UPDATE]}
 
     def remember(self, message: Arrays, state: Arrays, client: Client) -> Arrays:
         return {"told": state["told"] - message[UPDATE]}

@@ -269,3 +269,9 @@ def test_ditto_takes_each_clients_own_number_of_steps_under_any_strategy():
     results = run(keys, strategies=methods)
     np.testing.assert_allclose(*(model["own"] for model in results.models), rtol=1e-12)
     assert [row["gradients"] for row in results.summary["results"]] == [46, 46]
+
+
+def test_under_mr_mtl_a_flipped_sign_mirrors_that_clients_model_in_the_mean():
+    keys = sites_table([20] * 4, apart=1) | {"K": 30, "faulty": {"kind": "sign_flip", "count": 1}}
+    (model,) = run(keys, strategies={"kind": "mr_mtl", "pull": 1, "step": 0.05}).models
+    np.testing.assert_allclose(model["x"], np.array([1, 1, 1, -1]) @ model["own"] / 4, atol=1e-12)
