@@ -36,6 +36,8 @@ class Setting:
     """Whether faulty clients forge their messages from the honest ones."""
 
     averages_output: bool
+    stops_at_best: bool
+    """Whether the validation rows choose the round whose model is returned."""
     cache: Path
     """A folder in which a part may keep what takes long to work out."""
 

@@ -6,6 +6,8 @@ from clients.support.sections import KeyFault
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.scenario.problem import Problem
+from strategies.algorithm import Algorithm
+from strategies.minibatch import Minibatch
 from strategies.privacy.rows import Draws
 
 
@@ -16,6 +18,8 @@ def with_row_noise(specs: list[RunSpec], infos: list[ProblemInfo]) -> list[RunSp
         return specs
     if fault := _obstacle(problem):
         raise KeyFault("privacy", f"for each row {fault}")
+    if type(algorithm).allot not in (Algorithm.allot, Minibatch.allot):
+        raise KeyFault("privacy", "for each row needs each client's samples to be known beforehand")
     instances = []
     for spec, described in zip(specs, (info.description for info in infos), strict=True):
         rows, counts = described.rows, spec.counts(described)

@@ -46,6 +46,7 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         faulty=spec.faulty,
         faults_read_messages=bool(spec.fault and spec.fault.reads_honest_messages),
         averages_output=spec.output not in ("last", "best"),
+        stops_at_best=spec.output == "best",
         cache=user_cache(),
         clients_keep_state=algorithm.messages_have_memory,
         vectors_sent=len(algorithm.solver.sends),

@@ -95,6 +95,8 @@ def _leak(setting: Setting) -> str | None:
         return "cannot cover an output that averages the clients' own iterates"
     if setting.averages_output and not setting.everyone:
         return "cannot cover an averaged output when clients miss rounds, since it weighs rounds by who took part"
+    if setting.stops_at_best:
+        return accounting.NO_BEST_ROUND
     if setting.faults_read_messages:
         return (
             "cannot cover faulty clients that forge their messages from the honest ones, since one client "

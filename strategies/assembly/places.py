@@ -98,6 +98,7 @@ def addition(name: str, given: Any) -> tuple[Place, type[Part]]:
         return ADDITIONS[name]
     if (level := canonical(str(keys["level"]))) not in PRIVACY_LEVELS:
         raise KeyFault(
-            (name, "level"), f"unknown level {keys['level']!r}. {suggestion(level, PRIVACY_LEVELS)}"
+            (name, "level"),
+            f"unknown level {keys['level']!r}. Use row to protect each row, or client for all of one's rows.",
         )
     return PRIVACY_LEVELS[level]

@@ -12,6 +12,7 @@ from clients.support.sections import KeyFault
 
 Batches = tuple[tuple[float, int], ...]
 """Rates, each with the number of samples that are drawn at it."""
+NO_BEST_ROUND = "cannot cover `output: best`, which picks the round by losses without noise"
 NOT_TUNED = "tuning would switch the noise off"
 _LEAST_NOISE, _MOST_NOISE = 0.1, 1e6
 _MOST_EPSILON = 1e4

@@ -80,6 +80,8 @@ class RowPrivacy(Part):
     def settle(self, setting: Setting) -> dict[str, Any]:
         if (self.epsilon is None) == (self.noise_multiplier is None):
             raise KeyFault("privacy", "needs either epsilon or noise_multiplier")
+        if setting.stops_at_best:
+            raise KeyFault("privacy", accounting.NO_BEST_ROUND)
         if setting.described.has_buffers:
             raise KeyFault(
                 "privacy",

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from own_tables import sites_table
 from scipy import optimize, stats
 from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, command, run, write_scenario
@@ -218,3 +219,12 @@ def test_layers_and_losses_that_mix_rows_are_refused(layer, loss):
     objective = {"kind": "torch", "model": "net.py:net", "loss": "net.py:loss"}
     with pytest.raises(fedbatch.InputError, match="privacy: .*mix(es)? rows.*GroupNorm"):
         run(sites(objective=objective, batch_size=8, strategies=private(epsilon=1)))
+
+
+@pytest.mark.parametrize("level", ["row", "client"])
+def test_no_round_is_picked_by_losses_without_noise(level):
+    keys = sites_table([40, 40])
+    keys["data"]["test"] = 0.2
+    method = {"kind": "fedavg", "output": "best", "privacy": {"level": level, "epsilon": 2}}
+    with pytest.raises(fedbatch.InputError, match="cannot cover `output: best`"):
+        run(keys, strategies=method, client_sampling="poisson")
