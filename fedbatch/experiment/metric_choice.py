@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from clients.data.folds import ROWS_A_SITES_FOLD
 from clients.protocol.replies import Description
 from clients.support import plugins
 from clients.support.errors import DataError
@@ -63,11 +62,7 @@ def _with_validation(point: Point, learn: Callable[[Point], ProblemInfo]) -> Poi
     if not (data.has_test_rows if data else learn(point).description.held_out):
         return point
     aside = with_rows_aside(point)
-    info = learn(aside)
-    rows = info.description.held_out["validation"][info.weights > 0]
-    # A site's sums over a handful of rows would give those rows away.
-    fewest = ROWS_A_SITES_FOLD if scenario.site_files or not data else 1
-    return aside if rows.any() and rows[rows > 0].min() >= fewest else point
+    return aside if learn(aside).has_validation_rows else point
 
 
 def with_rows_aside(point: Point) -> Point:

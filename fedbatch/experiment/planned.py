@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clients.data.folds import ROWS_A_SITES_FOLD
 from clients.protocol.replies import Description
 from clients.protocol.schedules import Schedule
 from clients.support import plugins
@@ -238,6 +239,8 @@ def _check_work(scenario: Scenario, M: int) -> None:
 def _check_held_out(info: ProblemInfo) -> None:
     for role, rows in info.description.held_out.items():
         if not rows.any():
-            raise DataError("sets no row aside. Use a larger share.", f"data.{role}")
+            at_sites = role == "validation" and (info.problem.site_files or not info.problem.data)
+            cause = f", since a site takes {ROWS_A_SITES_FOLD} or none" if at_sites else ""
+            raise DataError(f"sets no row aside{cause}. Use a larger share.", f"data.{role}")
         if not rows[info.weights > 0].any():
             raise DataError(f"the honest clients have no {role} rows", "faulty")

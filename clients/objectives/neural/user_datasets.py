@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.utils.data import Subset
 
 from clients.data.dealing import shuffled
+from clients.data.folds import ROWS_A_SITES_FOLD
 from clients.objectives._keys import Federation
 from clients.objectives.neural import Torch, isolation
 from clients.objectives.neural.examples import Datasets, Examples
@@ -119,6 +120,7 @@ def _set_aside(source: Source, client: int, federation: Federation) -> tuple[Sou
     """Return the items that a client trains on, and its validation items."""
     size = len(source.dataset)
     cut = min(round(federation.validation * size), size - 1)
+    cut *= cut >= ROWS_A_SITES_FOLD
     aside, left = np.split(shuffled(size, federation.stream, f"validation {client}"), [cut])
     return tuple(
         source._replace(dataset=Subset(source.dataset, sorted(places.tolist())))

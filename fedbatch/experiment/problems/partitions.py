@@ -11,6 +11,7 @@ import numpy as np
 
 from clients.data import holding_out
 from clients.data.dealing import Dealt
+from clients.data.folds import ROWS_A_SITES_FOLD
 from clients.data.formats import read_bundled, read_rows
 from clients.data.in_memory import rows_from
 from clients.data.repeats import copies_within
@@ -58,6 +59,11 @@ def partition(problem: Problem, file: int = 0) -> Partition:
     clients = Clients(problem.M or 1, names, problem.heterogeneity, problem.stream)
     held_out = _with_shares(data, rows, clients, file)
     training = held_out.pop("training")
+    aside = held_out.get("validation")
+    if data.split.per_file and aside and len(aside.indices[0]) < ROWS_A_SITES_FOLD:
+        # A site's sums over a handful of rows would give those rows away.
+        training = replace(training, indices=[np.concatenate([*aside.indices, *training.indices])])
+        held_out["validation"] = replace(aside, indices=[aside.indices[0][:0]])
     for role, paths in data.held_out_paths.items():
         path = paths[file % len(paths)]
         try:

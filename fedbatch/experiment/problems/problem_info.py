@@ -53,6 +53,11 @@ class ProblemInfo:
     def dim(self) -> int:
         return len(self.description.start)
 
+    @property
+    def has_validation_rows(self) -> bool:
+        rows = self.description.held_out.get("validation")
+        return rows is not None and bool(rows[self.weights > 0].any())
+
     def least(self, metric: Metric) -> float | None:
         """Return the metric's least value on this problem, if it is known."""
         return {LOSS: self.reference.optimum, TEST_LOSS: self.reference.risk}.get(metric)

@@ -323,6 +323,9 @@ def test_a_small_site_sets_no_handful_of_rows_aside():
         rows.to_csv(f"{name}.csv", index=False)
     data = {"path": ["a.csv", "b.csv"], "test": "t.csv", "standardize": True}
     results = run(CANCER, M=2, data=data, strategies=["fedavg"], tune={"trials": 1})
+    assert results.summary["problems"][0]["rows"] == [228, 7]
+    frame[:40:2].to_csv("a.csv", index=False)
+    results = run(CANCER, M=2, data=data, strategies=["fedavg"], tune={"trials": 1})
     assert "validation_loss" not in results.trials and "too few rows" in words(results)
 
 
