@@ -1,16 +1,20 @@
 """The cells of a point's baselines."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from clients.data.folds import ROWS_A_SITES_FOLD
+import numpy as np
+
 from clients.support.errors import DataError
-from fedbatch.experiment.cells import Cell, RunSpec
+from clients.support.streams import MAX_SAMPLE_INDEX
+from fedbatch.experiment.cells import Cell, Probe, RunSpec
 from fedbatch.experiment.metric_choice import with_rows_aside
 from fedbatch.experiment.planned import PlannedCell, planned_cell
 from fedbatch.experiment.problems.partitions import partition
 from fedbatch.experiment.problems.problem_info import ProblemInfo
-from fedbatch.metrics.metric import LOSS, TEST_LOSS
+from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
 from fedbatch.scenario.baselines import Baseline
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.problem import Problem
@@ -20,6 +24,11 @@ from fedbatch.scenario.work import EvenWork
 
 _MOST_ALONE, _MOST_NUMBERS_ALONE = 2000, 1_000_000
 """The most clients, and the most numbers in all their models, for which `alone` runs unasked."""
+_OTHER_STEPS, _STEPS_FOR_LONGER = (1 / 16, 1 / 4, 4, 16), (1 / 16, 1 / 4, 1)
+_PASSES_ALONE = 20
+"""The passes over its rows after which more samples would hardly help a client."""
+
+Learn = Callable[[Problem], ProblemInfo]
 
 
 def with_affordable_baselines(point: Point, info: ProblemInfo) -> Point:
@@ -31,7 +40,7 @@ def with_affordable_baselines(point: Point, info: ProblemInfo) -> Point:
     return point
 
 
-def plan_baselines(point: Point, strategies: list[PlannedCell]) -> list[PlannedCell]:
+def plan_baselines(point: Point, strategies: list[PlannedCell], learn: Learn) -> list[PlannedCell]:
     """Return a cell for each baseline, given the point's strategies."""
     scenario, infos, planned = strategies[0].scenario, strategies[0].infos, []
     for index, baseline in enumerate(scenario.chosen_baselines):
@@ -39,8 +48,9 @@ def plan_baselines(point: Point, strategies: list[PlannedCell]) -> list[PlannedC
         label += " (baseline)" * (label in scenario.labels)
         method, own = _as_strategy(baseline.beside(scenario.strategies), scenario, infos[0].M)
         cell = planned_cell(point, ("baselines", index), method, own, infos)
-        if cell.search and cell.metric.is_held_out and not cell.tuned_for.is_held_out:
-            cell = _tuned_on_rows_aside(cell, point, infos)
+        metric = (baseline.kind == "alone" and _judged_by(strategies[0])) or cell.metric
+        if cell.search and metric.is_held_out and not cell.tuned_for.is_held_out:
+            cell = _tuned_on_rows_aside(cell, metric, point, infos, learn)
         if cell.spec.kind == "pooled":
             cell = _on_all_rows(cell, scenario, infos[0])
         is_global = scenario.weights == "size" and not scenario.faulty
@@ -55,21 +65,37 @@ def plan_baselines(point: Point, strategies: list[PlannedCell]) -> list[PlannedC
 
 def judging_clients(cells: list[PlannedCell]) -> list[PlannedCell]:
     """Return a point's cells, set to record what tells each client's gain over training alone."""
-    first = cells[0]
-    has_rows = "test" in first.info.description.held_out and first.info.problem.tests_own_rows
-    if not (has_rows and any(each.baseline == "alone" for each in cells)):
+    metric = _judged_by(cells[0])
+    if not (metric and any(each.baseline == "alone" for each in cells)):
         return cells
-    metric = (
-        first.metric if first.metric.rows == "test" and first.metric.is_by_client else TEST_LOSS
-    )
-    scenario = first.scenario
-    trials = min(max(scenario.tuning_trials // scenario.instances, 1), scenario.trials)
 
     def judged(each: PlannedCell) -> PlannedCell:
-        keys = {"judged_by": metric, "trials_at_other_steps": trials * (each.baseline == "alone")}
+        keys = {"judged_by": metric, "probes": _probes(each) if each.baseline == "alone" else []}
         return replace(each, cell=each.cell.model_copy(update=keys))
 
     return list(map(judged, cells))
+
+
+def _judged_by(strategy: PlannedCell) -> Metric | None:
+    """Return the metric of each client's verdict, if the clients have test rows of their own."""
+    info, metric = strategy.info, strategy.metric
+    if not ("test" in info.description.held_out and info.problem.tests_own_rows):
+        return None
+    return metric if metric.rows == "test" and metric.is_by_client else TEST_LOSS
+
+
+def _probes(alone: PlannedCell) -> list[Probe]:
+    """Return the runs that show if a client would do better alone at another step, or for longer."""
+    scenario, spec, described = alone.scenario, alone.cell.spec, alone.info.description
+    trials = min(max(scenario.tuning_trials // scenario.instances, 1), scenario.trials)
+    counts = spec.counts(described)
+    counts = np.full(alone.info.M, spec.H) if counts is None else counts
+    batches = 1 if scenario.batch_size == "full" else described.rows.max() / scenario.batch_size
+    H = min(int(counts.sum()), round(_PASSES_ALONE * batches / spec.K), MAX_SAMPLE_INDEX // spec.K)
+    probes = [Probe(_OTHER_STEPS, trials)]
+    if 2 * counts.min() <= H and not spec.privacy:  # more steps would spend more than its ε
+        probes.append(Probe(_STEPS_FOR_LONGER, min(max(trials * spec.H // H, 2), trials), H))
+    return probes
 
 
 def _as_strategy(baseline: Baseline, scenario: Scenario, M: int) -> tuple[Method, Scenario]:
@@ -104,32 +130,33 @@ def _on_all_rows(cell: Cell, scenario: Scenario, info: ProblemInfo) -> Cell:
     return cell.model_copy(update=keys)
 
 
-def _tuned_on_rows_aside(cell: Cell, point: Point, infos: list[ProblemInfo]) -> Cell:
+def _tuned_on_rows_aside(
+    cell: Cell, metric: Metric, point: Point, infos: list[ProblemInfo], learn: Learn
+) -> Cell:
     """Return the cell with validation rows for its tuning alone, if the clients can spare them.
 
-    No strategy is tuned here, so all the final runs keep every training row. The features stay as
+    No strategy needs any here, so all the final runs keep every training row. The features stay as
     they were agreed: a second survey would differ from the first by a site's few validation rows.
     """
+    if infos[0].has_validation_rows:
+        return cell.model_copy(update={"tuned_for": metric.on("validation")})
     aside = with_rows_aside(point).scenario
     problems = [
         aside.instance(number).model_copy(update={"agreed": info.problem.agreed})
         for number, info in enumerate(infos)
     ]
-    if not all(map(_spares_rows, problems, infos)):
+    if not all(map(partial(_spares_rows, learn=learn), problems, infos)):
         return cell
     specs = [
         spec.model_copy(update={"problem": own})
         for spec, own in zip(cell.specs, problems, strict=True)
     ]
-    return cell.model_copy(
-        update={"specs_to_tune": specs, "tuned_for": cell.metric.on("validation")}
-    )
+    return cell.model_copy(update={"specs_to_tune": specs, "tuned_for": metric.on("validation")})
 
 
-def _spares_rows(problem: Problem, info: ProblemInfo) -> bool:
-    if problem.site_files or not problem.reads_rows:
-        assert problem.data is not None
-        return info.description.rows.min() * problem.data.validation_share >= ROWS_A_SITES_FOLD
+def _spares_rows(problem: Problem, info: ProblemInfo, learn: Learn) -> bool:
+    if problem.site_files or not problem.reads_rows:  # only the clients can tell
+        return learn(problem).has_validation_rows
     try:
         rows = partition(problem).held_out["validation"].indices
     except DataError:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -28,9 +28,6 @@ from strategies.privacy.rows import Calibration
 from strategies.samplers.base import ClientSampler
 from strategies.samplers.sampling import SAMPLERS
 from strategies.schedulers import Availability
-
-OTHER_STEPS = (1 / 16, 1 / 4, 4, 16)
-"""The factors on its step at which `alone` runs too."""
 
 
 @dataclass(frozen=True)
@@ -197,6 +194,14 @@ class RunSpec(BaseModel):
         return spec.model_copy(update={"schedule": replace(schedule, warmup=warmup)})
 
 
+class Probe(NamedTuple):
+    """Some trials at multiples of a cell's step, and with `H` samples a round if that is given."""
+
+    factors: tuple[float, ...]
+    trials: int
+    H: int | None = None
+
+
 class Cell(BaseModel):
     """A strategy at one sweep point."""
 
@@ -222,8 +227,8 @@ class Cell(BaseModel):
     """The runs that tuning uses, where they alone set validation rows aside."""
     judged_by: Metric | None = None
     """The metric in which each client's gain over training alone is told."""
-    trials_at_other_steps: int = 0
-    """The trials at each of `OTHER_STEPS`, which show if a client would do better at another."""
+    probes: list[Probe] = []
+    """Further runs of `alone`, which a client must beat too if it is to gain."""
 
     @property
     def spec(self) -> RunSpec:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
@@ -123,11 +123,14 @@ def make_plan(
         forget_readers()
         reads.watch()
 
-    def info(point: Point, instance: int = 0) -> ProblemInfo:
+    def learned(point: Point, problem: Problem) -> ProblemInfo:
         scenario = point.scenario
         weighting = Weighting(scenario.weights, scenario.faulty.count if scenario.faulty else 0)
-        with _located(point), plugins.blaming(scenario.problem.files):
-            return info_of(scenario.instance(instance), weighting)
+        with _located(point), plugins.blaming(problem.files):
+            return info_of(problem, weighting)
+
+    def info(point: Point, instance: int = 0) -> ProblemInfo:
+        return learned(point, point.scenario.instance(instance))
 
     def settle(points: list[Point]) -> list[Point]:
         _check_memory(points)  # before the clients are built, which can take a while
@@ -141,7 +144,8 @@ def make_plan(
         infos = [info(point, instance) for instance in range(point.scenario.instances)]
         with _located(point):
             own = plan_cells(point, _with_budget(point, infos[0], warnings), infos)
-            planned_cells += judging_clients([*own, *plan_baselines(point, own)])
+            baselines = plan_baselines(point, own, partial(learned, point))
+            planned_cells += judging_clients([*own, *baselines])
     planned_cells.sort(key=lambda planned: bool(planned.baseline))
     warnings += [warning for planned in planned_cells for warning in _warnings(planned)]
     try:

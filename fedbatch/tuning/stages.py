@@ -6,9 +6,10 @@ from typing import Protocol
 from clients.protocol.replies import Description
 from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome
-from fedbatch.experiment.cells import OTHER_STEPS, Cell, RunSpec
+from fedbatch.experiment.cells import Cell, Probe, RunSpec
 from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
+from fedbatch.scenario.work import EvenWork
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.scoring import scored
 from fedbatch.tuning.tuner import Entry, Tuner
@@ -32,8 +33,8 @@ class CellOutcome:
     """The outcome on each instance."""
     step: float
     tuning: Tuning | None
-    at_other_steps: list[Outcome] = field(default_factory=list)
-    """The outcome of `OTHER_STEPS` on each instance, where the cell asks for them."""
+    probed: list[list[Outcome]] = field(default_factory=list)
+    """The outcome of each of the cell's probes on each instance."""
 
     @property
     def tuned(self) -> Configuration:
@@ -65,23 +66,25 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
         jobs = [
             final_job(cell, described[spec.problem], chosen, n) for n, spec in enumerate(cell.specs)
         ]
-        finals[i] = jobs + [
-            _at_other_steps(job, cell) for job in jobs if cell.trials_at_other_steps
-        ]
+        finals[i] = jobs + [_probing(job, probe) for probe in cell.probes for job in jobs]
     outcomes, found = iter(runtime.execute("Running trials", _followed(finals))), []
-    for i, jobs in finals.items():
-        own, count = [next(outcomes) for _ in jobs], len(cells[i].specs)
-        found.append(
-            CellOutcome(own[:count], jobs[0].values["step"][0], tunings.get(i), own[count:])
-        )
+    for i, cell in enumerate(cells):
+        own, *probed = ([next(outcomes) for _ in cell.specs] for _ in (cell, *cell.probes))
+        found.append(CellOutcome(own, finals[i][0].values["step"][0], tunings.get(i), probed))
     return found
 
 
-def _at_other_steps(job: Job, cell: Cell) -> Job:
-    steps = tuple(factor * job.values["step"][0] for factor in OTHER_STEPS)
-    trials = range(cell.trials_at_other_steps)
+def _probing(job: Job, probe: Probe) -> Job:
+    steps = tuple(factor * job.values["step"][0] for factor in probe.factors)
+    spec = job.spec.model_copy(update={"H": probe.H, "work": EvenWork()}) if probe.H else job.spec
     return replace(
-        job, values={"step": steps}, trials=trials, curve_trials=0, by_fold=None, scores_only=True
+        job,
+        spec=spec,
+        values={"step": steps},
+        trials=range(probe.trials),
+        curve_trials=0,
+        by_fold=None,
+        scores_only=True,
     )
 
 

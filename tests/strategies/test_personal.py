@@ -262,7 +262,7 @@ def test_what_makes_no_sense_is_refused(method, keys, message):
 
 
 def test_ditto_takes_each_clients_own_number_of_steps_under_any_strategy():
-    keys = sites_table([20, 20, 20], apart=1) | {"work": [1, 2, 20], "K": 1, "trials": 2}
+    keys = sites_table([20, 20, 20], apart=1) | {"work": [1, 2, 20], "H": None, "K": 1, "trials": 2}
     methods = [
         {"kind": kind, "step": 0.02, "personal": "ditto"} for kind in ("batched_fl", "fedavg")
     ]

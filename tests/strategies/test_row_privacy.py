@@ -225,6 +225,10 @@ def test_layers_and_losses_that_mix_rows_are_refused(layer, loss):
 def test_no_round_is_picked_by_losses_without_noise(level):
     keys = sites_table([40, 40])
     keys["data"]["test"] = 0.2
-    method = {"kind": "fedavg", "output": "best", "privacy": {"level": level, "epsilon": 2}}
+    method = {
+        "kind": "fedavg",
+        "output": "best",
+        "privacy": {"level": level, "epsilon": 2, "clip": 1},
+    }
     with pytest.raises(fedbatch.InputError, match="cannot cover `output: best`"):
         run(keys, strategies=method, client_sampling="poisson")

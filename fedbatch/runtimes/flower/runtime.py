@@ -52,7 +52,9 @@ class FlowerRuntime:
 
     def survey(self, problem: Problem, digests: dict[str, str]) -> tuple[Surveys, Description]:
         """Return what a plan needs to know of sites that keep their data."""
-        (surveys,) = self._ask_all([_Ask(problem, digests, SurveySites())])
+        surveys = Surveys([], {})
+        if not problem.agreed:
+            (surveys,) = self._ask_all([_Ask(problem, digests, SurveySites())])
         agreed, _ = settle(problem, surveys.sites)
         (description,) = self._ask_all([_Ask(agreed, digests, Describe())])
         return surveys, description

@@ -12,6 +12,9 @@ from sklearn import metrics
 from support import assert_same_numbers, command, run, summary_in, write_scenario
 
 import fedbatch
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.scenario.source import read_source
 
 FEDAVG = {"kind": "fedavg", "step": 0.05}
 BOTH = [{"kind": "alone", "step": 0.1}, {"kind": "pooled", "step": 0.1}]
@@ -282,3 +285,45 @@ def test_tuned_the_schools_beat_the_published_figure(reference_data):
     keys = school(reference_data("school.csv.gz")) | {"tune": {"trials": 3, "budget": 150}}
     (row,) = run(keys, strategies={"kind": "mr_mtl"} | PRIVATE).summary["results"]
     assert row["privacy"]["epsilon"] <= 6 and 2 * row["score"] < 0.02394
+
+
+@pytest.mark.parametrize("keys", [{}, {"tune": {"metric": "loss", "trials": 4}}])
+def test_alone_is_tuned_on_validation_rows_though_one_site_can_spare_none(keys):
+    keys = site_files((25, 60, 60, 60), test=0.3) | {"strategies": "fedavg"} | keys
+    alone = run(keys).summary["baselines"][0]
+    assert alone["tuning"]["metric"] == "validation_loss"
+
+
+def test_without_validation_rows_no_client_gets_a_verdict():
+    (gains,) = run(site_files((20, 20, 20), test=0.3)).summary["gains"]
+    assert not gains["clients"] and "none can spare validation rows" in gains["text"][0]
+
+
+def test_a_site_sets_aside_five_validation_rows_or_none():
+    keys = site_files((40, 40, 40), test=0.3, group="patient")
+    for path in Path().glob("s0*.csv"):
+        pd.read_csv(path).assign(patient=[f"{path.stem}-{n}" for n in range(40)]).to_csv(
+            path, index=False
+        )
+    counts = set()
+    for seed in range(8):
+        cell = make_plan(read_source(keys | {"problem_seed": seed})).cells[1]
+        for spec in cell.specs_to_tune:
+            counts |= set(whole_cohort(spec.problem).describe().held_out["validation"])
+    assert 0 in counts and min(counts - {0}) == 5
+
+
+def test_clients_that_only_lack_samples_alone_are_not_said_to_gain():
+    keys = with_test_file([3000] * 8, 1500, dim=40) | {"H": 2, "K": 40, "strategies": "fedavg"}
+    results = run(keys)
+    assert (results.clients["gain"] > 0.3).all() and "gains" not in set(results.clients["verdict"])
+    text = " ".join(results.summary["gains"][0]["text"])
+    assert "gain too little to count" in text and "more samples or another step" in text
+
+
+def test_the_auc_is_summed_up_client_by_client():
+    keys = with_test_file([60, 60, 60], 50, apart=1) | {"objective": "logistic"}
+    keys["data"]["threshold"] = 0
+    results = run(keys, tune={"metric": "auc", "trials": 4})
+    said = f"Over the clients, the mean test_auc is {results.clients['alone'].mean():.4g} alone"
+    assert results.summary["gains"][0]["text"][-1].startswith(said)
