@@ -1,7 +1,5 @@
 """The scenario keys under `data`."""
 
-import glob
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, field_validator, model_validator
@@ -15,6 +13,7 @@ from clients.data.splits.mixed import MixedSplit
 from clients.data.splits.shared import SharedSplit
 from clients.support.key_types import ONE_OR_SEVERAL, Probability, by_kind, described, one_of
 from clients.support.sections import KeyFault, Section, defined_in
+from fedbatch.scenario.globs import with_globs_expanded
 
 BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 _READING_KEYS = ("na_values", "header", "separator", "format")
@@ -150,13 +149,7 @@ class Data(Section):
         """Replace globs by their files. A list of files is by default one file for each client."""
         if not isinstance(given, dict):
             return given
-        pattern = given.get("path")
-        given = given | {
-            key: _matches(key, given[key]) for key in ("path", "test", "validation") if key in given
-        }
-        if given.get("path") is not pattern:  # a glob, which does not mean the held-out files
-            held_out = {p for key in ("test", "validation") for p in _files(given.get(key))}
-            given["path"] = [p for p in given["path"] if p not in held_out] or given["path"]
+        given = with_globs_expanded(given)
         return {"split": "files"} | given if isinstance(given.get("path"), list | tuple) else given
 
     @model_validator(mode="before")
@@ -223,19 +216,3 @@ class Data(Section):
 
 def _as_tuple(paths: str | tuple[str, ...] | None) -> tuple[str, ...]:
     return (paths,) if isinstance(paths, str) else paths or ()
-
-
-def _files(given: Any) -> list[str]:
-    return [
-        path
-        for path in (given if isinstance(given, list | tuple) else [given])
-        if isinstance(path, str)
-    ]
-
-
-def _matches(key: str, path: Any) -> Any:
-    if not isinstance(path, str) or not {"*", "?"} & set(path) or Path(path).exists():
-        return path
-    if not (found := sorted(glob.glob(path.replace("[", "[[]")))):  # noqa: PTH207
-        raise KeyFault(key, f"no such file: {path}")
-    return found

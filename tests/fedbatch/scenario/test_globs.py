@@ -1,0 +1,41 @@
+"""Which held-out file a glob gives each site."""
+
+from pathlib import Path
+
+import pytest
+
+from clients.support.sections import KeyFault
+from fedbatch.scenario.globs import with_globs_expanded
+
+
+def touched(pattern, sites):
+    for path in (paths := [pattern.replace("*", site) for site in sites]):
+        Path(path).parent.mkdir(exist_ok=True, parents=True)
+        Path(path).touch()
+    return paths
+
+
+@pytest.mark.parametrize(
+    "sites", [("1", "10", "2"), ("York", "York North", "york2"), ("a", "ab", "b")]
+)
+@pytest.mark.parametrize(
+    ("training", "test"),
+    [
+        ("site*.csv", "site*_test.csv"),
+        ("train*.csv", "test*.csv"),
+        ("*/train_*.csv", "*/test_*.csv"),
+        ("2019/*.csv", "2020/*~.tsv"),
+    ],
+)
+def test_files_go_together_by_their_names(sites, training, test):
+    pairs = dict(zip(touched(training, sites), touched(test, sites), strict=True))
+    for path in (training, list(pairs)[::-1]):
+        keys = with_globs_expanded({"path": path, "test": test})
+        assert dict(zip(keys["path"], keys["test"], strict=True)) == pairs
+
+
+def test_names_that_do_not_tell_are_refused_and_two_lists_keep_their_order():
+    training, test = touched("*.csv", ["north", "south"]), touched("test*.tsv", "21")
+    with pytest.raises(KeyFault, match="do not tell whose each is"):
+        with_globs_expanded({"path": "*.csv", "test": "test*.tsv"})
+    assert with_globs_expanded({"path": training, "test": test})["test"] == test
