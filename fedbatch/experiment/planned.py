@@ -88,6 +88,12 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
             require_estimable(cell.spec, infos[0].M, "rare_events")
         planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
     has_own = any(each.cell.spec.algorithm().has_own_models for each in planned)
+    if has_own and scenario.shares_held_out_file and (column := infos[0].site_column):
+        raise DataError(
+            f"one held-out file would score each site's own model on other sites' rows, whatever its column "
+            f"{column!r} says. Give each site a file, or put the training rows into one table, split by that column.",
+            "data",
+        )
     return [replace(each, has_own_loss=has_own) for each in planned]
 
 

@@ -1,6 +1,7 @@
 """What is known about a problem before its first round."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from clients.cohorts.cohort import Reference
@@ -41,6 +42,8 @@ class ProblemInfo:
     """The notes on what was read from each data file."""
     agreed_notes: list[str]
     """The notes on what the files decided together."""
+    site_column: str = ""
+    """A column of text that has one value in each site's file, and another in every other."""
     reference: Reference = field(default_factory=Reference)
     """The optimum and the like. Only a holder of all clients knows it, and their `differences`."""
     differences: Differences = field(default_factory=lambda: Differences())
@@ -95,7 +98,15 @@ def problem_info(
         names if len(names) == len(weights) else [],
         [each.note for each in surveys],
         notes_of(surveys, prepared) if prepared else [],
+        next(filter(partial(_names_sites, surveys), surveys[0].categories), "")
+        if surveys[1:]
+        else "",
     )
+
+
+def _names_sites(surveys: list[Survey], column: str) -> bool:
+    values = {tuple(each.categories.get(column, ())) for each in surveys}
+    return len(values) == len(surveys) and all(len(own) == 1 for own in values)
 
 
 def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:

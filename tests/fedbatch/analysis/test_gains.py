@@ -327,3 +327,12 @@ def test_the_auc_is_summed_up_client_by_client():
     results = run(keys, tune={"metric": "auc", "trials": 4})
     said = f"Over the clients, the mean test_auc is {results.clients['alone'].mean():.4g} alone"
     assert results.summary["gains"][0]["text"][-1].startswith(said)
+
+
+def test_own_models_are_not_scored_on_a_common_file_that_names_the_sites():
+    keys = site_files(test="test.csv") | {"strategies": "mr_mtl"}
+    sites_table([9, 9, 9], seed=5, name="test.csv")
+    for site, own in pd.read_csv("sites.csv").groupby("site"):
+        own.to_csv(f"{site}.csv", index=False)
+    with pytest.raises(fedbatch.InputError, match="whatever its column 'site' says"):
+        run(keys)
