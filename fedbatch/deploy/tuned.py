@@ -21,7 +21,7 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     summary = load_as_stored(folder).summary
     rows = {_name(row.label, row.point): row for row in summary.results}
     points, _ = sweep_points(source)
-    if not any(point.scenario.is_tuned for point in points):
+    if not any(point.scenario.tunes_anything for point in points):
         raise InputError(f"--tuned-from has no effect, since {source.name} tunes nothing")
 
     def written(into: Source, path: tuple[Any, ...], value: Any) -> Source:

@@ -132,6 +132,10 @@ class Scenario(ProblemKeys):
         return any(method.is_tuned for method in self.strategies)
 
     @property
+    def tunes_anything(self) -> bool:
+        return self.is_tuned or any(each.is_tuned for each in self.chosen_baselines)
+
+    @property
     def selects_on_rows(self) -> bool:
         """Whether tuning or `output: best` makes a choice that the test rows must not."""
         stops = any(each.output == "best" for each in (*self.strategies, *self.chosen_baselines))
@@ -315,7 +319,7 @@ class Scenario(ProblemKeys):
             raise KeyFault(
                 "stability", f"replaces an example by a fresh one, so it {_NEEDS_POPULATION}"
             )
-        if not (self.is_tuned or any(each.is_tuned for each in self.chosen_baselines)):
+        if not self.tunes_anything:
             for key in ("trials", "keys", "budget"):
                 if getattr(self.tune, key) != getattr(Tune(), key):
                     raise KeyFault(("tune", key), "has no effect when nothing is tuned. Remove it.")

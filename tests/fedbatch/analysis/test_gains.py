@@ -190,8 +190,9 @@ def test_sites_that_keep_their_data_are_not_pooled_and_keep_their_models():
     )
 
 
-def test_tuned_from_leaves_no_baseline_to_tune():
-    name = write_scenario(with_test_file([30, 40], 20) | {"strategies": "fedavg"})
+@pytest.mark.parametrize("method", ["fedavg", FEDAVG])
+def test_tuned_from_leaves_no_baseline_to_tune(method):
+    name = write_scenario(with_test_file([30, 40], 20) | {"strategies": method})
     command("run", name, "--out", "out", "--no-report")
     command("deploy", name, "--tuned-from", "out", "--out", "project")
     stored = fedbatch.run(next(Path("project").glob("small.yaml"))).summary["baselines"]
