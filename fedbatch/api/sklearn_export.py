@@ -15,6 +15,7 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures
+from sklearn.utils import check_array
 
 from clients.data.preparation import Preparation
 from clients.data.rows import MISSING, NO_NUMBER, NO_VALUE
@@ -52,12 +53,18 @@ def pipeline_of(model: LinearModel, client: int | None) -> Pipeline:
     estimator = LogisticRegression() if prepared.classes else LinearRegression()
     estimator.n_features_in_ = len(weights)
     if classes := prepared.classes:
-        whole = all(isinstance(label, float) and label.is_integer() for label in classes)
-        estimator.classes_ = np.array(classes, np.int64 if whole else None)
+        estimator.classes_ = _as_pandas_reads(classes)
         estimator.coef_, estimator.intercept_ = weights.T.copy(), intercepts.copy()
     else:
         estimator.coef_, estimator.intercept_ = weights[:, 0].copy(), float(intercepts[0])
     return make_pipeline(*steps, estimator)
+
+
+def _as_pandas_reads(classes: list[Any]) -> Any:
+    if all(isinstance(label, float) and label.is_integer() for label in classes):
+        return np.array(classes, np.int64)
+    words = [str(label).lower() for label in classes]
+    return np.array(words) == "true" if sorted(words) == ["false", "true"] else np.array(classes)
 
 
 def picks_by_row(model: LinearModel) -> bool:
@@ -83,12 +90,26 @@ def _is_table(model: LinearModel) -> bool:
 
 def _named(model: LinearModel) -> list[Any]:
     """Return the steps after which a table's headings are plain text."""
-    return [_step(pd.DataFrame.rename, columns=f) for f in (str, str.strip) if _is_table(model)]
+    tidying = (str, str.strip, *[str.casefold] * _ignores_case(model.prepared))
+    return [_step(pd.DataFrame.rename, columns=f) for f in tidying if _is_table(model)]
+
+
+def _ignores_case(prepared: Preparation) -> bool:
+    headings = {
+        *prepared.names,
+        *prepared.categories,
+        *prepared.left_out,
+        prepared.client,
+        prepared.target,
+    }
+    return len({name.casefold() for name in headings}) == len(headings)
 
 
 def _label(name: str, prepared: Preparation) -> str:
     """Return a column's heading in pandas, which counts from 0 where a table has no header."""
-    return name if prepared.has_header else str(int(name) - 1)
+    if not prepared.has_header:
+        return str(int(name) - 1)
+    return name.casefold() if _ignores_case(prepared) else name
 
 
 def _features(model: LinearModel) -> list[Any]:
@@ -108,11 +129,8 @@ def _features(model: LinearModel) -> list[Any]:
 def _numbers(labels: list[str], places: Any, prepared: Preparation) -> list[Any]:
     """Return the steps that give some numeric columns as an array, with NaN for each gap."""
     if not labels:  # they go by position
-        return (
-            [_step(np.asarray), _step(itemgetter((slice(None), places)))]
-            if prepared.fill
-            else [_step(None)]
-        )
+        as_array = _step(check_array, accept_sparse="csr", ensure_all_finite=False)
+        return [as_array, _step(itemgetter((slice(None), places)))]
     listed = prepared.reading.get("na_values") or ()
     words = "|".join(map(re.escape, [*MISSING, *NO_VALUE, *listed]))
     codes = pd.to_numeric(pd.Series(listed, dtype=object), errors="coerce").dropna()

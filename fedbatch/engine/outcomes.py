@@ -90,7 +90,7 @@ class Outcome:
         if values.size and np.isnan(values).all():
             raise DataError(
                 f"{metric.measure.name} is not defined on the {metric.rows} rows, since "
-                f"{metric.measure.undefined_when}. Hold out more rows, or choose another tune.metric."
+                f"{metric.measure.undefined_when}. Choose another tune.metric, or hold out more rows."
             )
 
 

@@ -186,3 +186,28 @@ def test_predict_picks_each_rows_own_model():
 def test_a_model_that_is_not_linear_is_refused():
     with pytest.raises(fedbatch.InputError, match="only a linear model"):
         run().to_sklearn()
+
+
+def test_true_and_false_stay_booleans_and_headings_may_change_their_case():
+    keys = messy()
+    keys["data"]["target"] = "insured"
+    pipeline, rows = run(keys, out="out").to_sklearn(), pd.read_csv("rows.csv")
+    assert_agrees(pipeline, rows.rename(columns=str.title), predicted())
+    assert pipeline.score(rows, rows["insured"]) > 0.5
+
+
+def test_a_model_of_libsvm_rows_takes_a_sparse_matrix():
+    datasets.dump_svmlight_file(*datasets.load_wine(return_X_y=True), "rows.svm", zero_based=False)
+    keys = KEYS | {"M": 2, "objective": "softmax", "data": {"path": "rows.svm"}}
+    pipeline = run(keys, strategies=FEDAVG, out="out").to_sklearn()
+    assert_agrees(pipeline, datasets.load_svmlight_file("rows.svm")[0], predicted(file="rows.svm"))
+
+
+def test_predict_does_not_guess_among_files_of_one_name():
+    keys = messy()
+    for site, own in pd.read_csv("rows.csv").groupby("site"):
+        Path(site).mkdir()
+        own.drop(columns="site").to_csv(f"{site}/data.csv", index=False)
+    run(keys, data={"path": "*/data.csv"}, strategies={"kind": "mr_mtl", "step": 0.1}, out="out")
+    refusal = command("predict", "out", "rows.csv", "--client", "North/data.csv", status=2).stderr
+    assert "by their place in data.path: data.csv (1), data.csv (2)" in refusal
