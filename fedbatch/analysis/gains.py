@@ -190,8 +190,10 @@ def _together(cell: MeasuredCell, alone: MeasuredCell, metric: Metric) -> Iterat
     )
     made_up = tuned - np.nanmin([tuned, *probed])
     way = "gain" if lead.low > 0 else "lose" if lead.high < 0 else ""
-    is_slight = abs(lead.value) < LEAST_LEAD * abs(tuned) or 0 < lead.low <= made_up
-    way = way + " too little to count" * is_slight if way else "neither clearly gain nor lose"
+    if not way:
+        way = "neither clearly gain nor lose"
+    elif abs(lead.value) < LEAST_LEAD * abs(tuned) or 0 < lead.low <= made_up:
+        way += " too little to count"
     yield (
         f"Taken together they {way}: the difference in {metric.name} is {short(lead.value)}, "
         f"with the 95% interval [{short(lead.low)}, {short(lead.high)}]."

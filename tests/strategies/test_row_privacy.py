@@ -221,14 +221,10 @@ def test_layers_and_losses_that_mix_rows_are_refused(layer, loss):
         run(sites(objective=objective, batch_size=8, strategies=private(epsilon=1)))
 
 
-@pytest.mark.parametrize("level", ["row", "client"])
-def test_no_round_is_picked_by_losses_without_noise(level):
+@pytest.mark.parametrize(("level", "more"), [("row", {}), ("client", {"clip": 1})])
+def test_no_round_is_picked_by_losses_without_noise(level, more):
     keys = sites_table([40, 40])
     keys["data"]["test"] = 0.2
-    method = {
-        "kind": "fedavg",
-        "output": "best",
-        "privacy": {"level": level, "epsilon": 2, "clip": 1},
-    }
+    method = {"kind": "fedavg", "output": "best", "privacy": {"level": level, "epsilon": 2}}
     with pytest.raises(fedbatch.InputError, match="cannot cover `output: best`"):
-        run(keys, strategies=method, client_sampling="poisson")
+        run(keys, strategies=method | more, client_sampling="poisson")

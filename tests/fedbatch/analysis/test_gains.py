@@ -337,3 +337,16 @@ def test_own_models_are_not_scored_on_a_common_file_that_names_the_sites():
         own.to_csv(f"{site}.csv", index=False)
     with pytest.raises(fedbatch.InputError, match="whatever its column 'site' says"):
         run(keys)
+
+
+def test_among_thousands_of_clients_alone_runs_only_if_asked_to():
+    keys = sites_table([4] * 2001) | {"K": 1, "trials": 1, "strategies": FEDAVG} | QUICK
+    keys["data"]["test"] = 0.25
+    results = run(keys)
+    assert list(results.baselines.table["label"]) == ["pooled"]
+    assert "set `baselines: [alone, pooled]`" in results.summary["gains"][0]["text"][-1]
+
+
+def test_a_copy_of_worth_it_finds_its_table():
+    command("init", "worth_it")
+    assert make_plan(read_source("worth_it.yaml")).planned_cells[0].info.M == 9

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from own_tables import sites_table
 from support import HOSTILE, SMALL, command, need, run
 
 import fedbatch
@@ -304,3 +305,19 @@ def test_the_verdict_says_why():
     assert share > 0.9 and f"fedavg's error is {share:.0%} bias" in summary["verdict"][2]
     swept = run(K=60, noise={"kind": "gaussian", "sigma": 0.01}, sweep={"seed": [0, 1]}).summary
     assert re.search(r"fedavg's error is [\d% to]+ bias", " ".join(swept["verdict"]))
+
+
+def test_the_page_leads_with_each_clients_gain_which_reads_at_139_clients(open_report):
+    keys = sites_table([30] * 139, dim=12) | {"tune": {"trials": 2}, "sweep": {"K": [6, 12]}}
+    keys["data"]["test"] = 0.5
+    results = run(keys, strategies={"kind": "fedavg", "step": 0.05}, curve_points=2, out="out")
+    page = open_report("out/report.html")
+    first = drawing_of(page, "gains")
+    assert results.summary["gains"][0]["text"][0] in page.inner_text("body")
+    tops = [page.locator(part).first.bounding_box()["y"] for part in ("#chart-gains", "#results")]
+    assert tops[0] < tops[1]
+    assert len(first) == 2 * 139  # a point and a dash each
+    assert page.locator("#chart-gains .role-axis-label text").count() < 15
+    assert page.locator("#chart-gains").bounding_box()["height"] < 450
+    page.select_option("#chooser select", "1")
+    assert drawing_of(page, "gains") != first
