@@ -136,15 +136,17 @@ def test_the_metric_the_legend_the_picker_and_back(open_report):
     before = [drawing_of(page, kind) for kind in kinds]
     page.select_option("#chooser select", "1")
     assert all(drawing_of(page, kind) != old for kind, old in zip(kinds, before, strict=True))
-    assert len(drawing_of(page, "by_client")) == 2 * 3
+    assert len(drawing_of(page, "by_client")) == 4 * 3
 
     legend_of(page, "tail").nth(1).click()
     chosen = [drawing_of(page, kind) for kind in kinds]
-    assert lines_in(page, "curves").count() == 1 and len(drawing_of(page, "by_client")) == 3
+    assert lines_in(page, "curves").count() == 3 and len(drawing_of(page, "by_client")) == 9
     for kind in (*kinds, "sweep"):
         assert [entry.get_attribute("aria-pressed") for entry in legend_of(page, kind).all()] == [
             "true",
             "false",
+            "true",
+            "true",
         ]
 
     page.goto(Path("elsewhere.html").absolute().as_uri())
@@ -155,7 +157,7 @@ def test_the_metric_the_legend_the_picker_and_back(open_report):
     )
     assert page.input_value("[name='curves.metric']") == "test_accuracy"
     legend_of(page, "curves").nth(1).click()
-    assert len(drawing_of(page, "by_client")) == 2 * 3
+    assert len(drawing_of(page, "by_client")) == 4 * 3
 
 
 def test_a_print_holds_every_row_and_column(open_report):
