@@ -290,7 +290,7 @@ def test_predict_applies_scaling_categories_and_label_names(objective, open_repo
         page = open_report("out/report.html")
         assert (
             page.locator("#chart-holdings g.mark-rect path").count() == 4
-            and page.locator("#by-client tbody tr").count() == 2
+            and page.locator("#by-client tbody tr").count() == 3 * 2
         )
 
 
