@@ -21,8 +21,16 @@ def with_globs_expanded(given: dict[str, Any]) -> dict[str, Any]:
         keys["path"] = [path for path in keys["path"] if path not in held_out] or keys["path"]
     training = _files(keys.get("path"))
     for key in _HELD_OUT:
-        if {"path", key} & set(globs) and len(own := _files(keys.get(key))) == len(training) > 1:
-            keys[key] = _paired(key, training, own)
+        if not len(own := _files(keys.get(key))) == len(training) > 1:
+            continue
+        if paired := _paired(training, own):
+            keys[key] = paired
+        elif {"path", key} & set(globs):  # two lists are in the order that their writer meant
+            raise KeyFault(
+                key,
+                "the files' names do not tell whose each is. "
+                f"List the files under data.path and data.{key}, in the same order.",
+            )
     return keys
 
 
@@ -41,17 +49,20 @@ def _files(given: Any) -> list[str]:
     return [path for path in paths if isinstance(path, str)]
 
 
-def _paired(key: str, training: list[str], held_out: list[str]) -> list[str]:
+def _paired(training: list[str], held_out: list[str]) -> list[str] | None:
     """Return the held-out file of each training file. Sorting would put site10_test before site1_test."""
-    for marks in (_words, _middles):
+    for marks in (_parts, _words, _middles):
         by_mark, wanted = dict(zip(marks(held_out), held_out, strict=True)), marks(training)
         if len(by_mark) == len(held_out) and set(by_mark) == set(wanted):
             return [by_mark[mark] for mark in wanted]
-    raise KeyFault(
-        key,
-        "the files' names do not tell whose each is. "
-        f"List the files under data.path and data.{key}, in the same order.",
-    )
+    return None
+
+
+def _parts(paths: Sequence[str]) -> list[Any]:
+    """Return the runs of letters and digits in each path, in any order, that not all of them have."""
+    parts = [frozenset(re.findall(r"[^\W_]+", path.casefold())) for path in paths]
+    common = frozenset.intersection(*parts)
+    return [own - common for own in parts]
 
 
 def _words(paths: Sequence[str]) -> list[Any]:

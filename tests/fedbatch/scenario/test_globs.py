@@ -39,3 +39,9 @@ def test_names_that_do_not_tell_are_refused_and_two_lists_keep_their_order():
     with pytest.raises(KeyFault, match="do not tell whose each is"):
         with_globs_expanded({"path": "*.csv", "test": "test*.tsv"})
     assert with_globs_expanded({"path": training, "test": test})["test"] == test
+
+
+def test_names_put_two_lists_in_order_too():
+    training = ["r1_s2.csv", "r2_s1.csv", "r1_s1.csv"]
+    keys = with_globs_expanded({"path": training, "test": ["s1_r2.tsv", "s1_r1.tsv", "s2_r1.tsv"]})
+    assert keys["test"] == ["s2_r1.tsv", "s1_r2.tsv", "s1_r1.tsv"]
