@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from clients.data.preparation import Preparation
 from clients.data.spellings import plain
 from clients.objectives._keys import ObjectiveKeys, SavedModel
-from clients.support.errors import listed, suggestion
+from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.base.files import replacing
 from fedbatch.experiment.plan import Plan
@@ -70,17 +70,12 @@ def chosen_client(model: StoredModel, name: Any, flag: str) -> int:
     found = found or [
         i
         for i, own in enumerate(clients.names)
-        if plain(str(name)) in (plain(own), plain(Path(own).stem))
+        if plain(str(name))
+        in (plain(own), plain(Path(own).stem), plain(Path(own).parts[0] if own else ""))
     ]
     if len(found) != 1:
-        raise InputError(f"{flag} {name}: no such client. {_hint(str(name), clients.names)}")
+        raise InputError(f"{flag} {name}: no such client. {suggestion(str(name), clients.names)}")
     return found[0]
-
-
-def _hint(name: str, names: list[str]) -> str:
-    if any(own.endswith(f" ({number})") for number, own in enumerate(names, 1)):
-        return f"Files of one name go by their place in data.path: {listed(names)}."
-    return suggestion(name, names)
 
 
 def bundled_set(results: ResultData, cell: int) -> str | None:

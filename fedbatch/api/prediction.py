@@ -92,8 +92,9 @@ def _owners(
     model: StoredModel, prepared: Preparation, rows: Rows, client: str | None, notes: list[str]
 ) -> Ints:
     """Return the client whose model each row gets, or -1 for the server's. It adds to the notes."""
-    clients, file = SavedClients.of(model), Path(rows.origin).name
-    if client or (clients and rows.clients is None and file in clients.names):
+    clients, path = SavedClients.of(model), Path(rows.origin).absolute().as_posix()
+    file = next((own for own in clients.names if path.endswith(f"/{own}")), "") if clients else ""
+    if client or (file and rows.clients is None):
         owner = chosen_client(model, client or file, "--client")
         assert clients
         notes.append(f"Every row gets the model of {clients.names[owner]}.")

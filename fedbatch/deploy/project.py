@@ -19,6 +19,7 @@ from fedbatch.deploy.client_files import with_client_files
 from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.rendering import render
 from fedbatch.deploy.shipment import Shipment, prepare_shipment
+from fedbatch.experiment.problems.partitions import file_names
 from fedbatch.runtimes.flower.checks import DEFAULT_DEADLINE, node_count
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.source import Source
@@ -162,7 +163,10 @@ def _site_places(shipment: Shipment, node: int, count: int) -> dict[str, str]:
     for sites in (scenario.site_files for scenario in shipment.scenarios):
         for client in hosted(len(sites), node, count):
             for role, path in sites[client].items():
-                places[path] = str(layout.SITES / str(client) / role / _file_name(path))
+                # The folders in a client's name stay, so that the results name it as a local run does.
+                name = file_names(tuple(site[role] for site in sites))[client]
+                name = name if "/" in name else _file_name(path)
+                places[path] = str(layout.SITES / str(client) / role / name)
     return places
 
 

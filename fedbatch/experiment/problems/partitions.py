@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -155,7 +155,13 @@ def _read_once(path: str, content: str, options: ReadOptions) -> Rows:
 
 @lru_cache(maxsize=4)
 def file_names(paths: tuple[str, ...]) -> list[str]:
-    """Return each file's name, with its number where several have that name."""
+    """Return each file's name, with the folders that tell them all apart, or else with its number."""
+    parts = [PureWindowsPath(path).parts for path in paths]  # it knows either kind of slash
+    for depth in (
+        range(1, min(map(len, parts), default=0)) if not any(map(plugins.is_object, paths)) else ()
+    ):
+        if len(set(names := ["/".join(own[-depth:]) for own in parts])) == len(paths):
+            return names
     counts = Counter(map(_name, paths))
     return [name + f" ({n})" * (counts[name] > 1) for n, name in enumerate(map(_name, paths), 1)]
 

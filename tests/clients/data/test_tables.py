@@ -118,7 +118,7 @@ def test_files_of_one_name_are_told_apart_and_must_share_a_target():
     for folder, text in (("a", "x,y\n1,0\n,1\n"), ("b", "x,y\n1,1\n"), ("c", "x,z\n1,1\n")):
         Path(folder).mkdir()
         Path(folder, "rows.csv").write_text(text)
-    assert "1 of 2 in rows.csv (1)" in plan({"path": ["a/rows.csv", "b/rows.csv"]}).warnings[0]
+    assert "1 of 2 in a/rows.csv" in plan({"path": ["a/rows.csv", "b/rows.csv"]}).warnings[0]
     with pytest.raises(fedbatch.InputError, match="the target is 'y' in .* but 'z' in"):
         plan({"path": ["a/rows.csv", "c/rows.csv"]})
 

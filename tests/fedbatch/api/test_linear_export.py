@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import datasets, linear_model
-from support import command, run
+from support import command, run, write_scenario
 
 import fedbatch
 
@@ -203,11 +203,18 @@ def test_a_model_of_libsvm_rows_takes_a_sparse_matrix():
     assert_agrees(pipeline, datasets.load_svmlight_file("rows.svm")[0], predicted(file="rows.svm"))
 
 
-def test_predict_does_not_guess_among_files_of_one_name():
+def test_files_of_one_name_go_by_their_folders():
     keys = messy()
     for site, own in pd.read_csv("rows.csv").groupby("site"):
         Path(site).mkdir()
         own.drop(columns="site").to_csv(f"{site}/data.csv", index=False)
     run(keys, data={"path": "*/data.csv"}, strategies={"kind": "mr_mtl", "step": 0.1}, out="out")
-    refusal = command("predict", "out", "rows.csv", "--client", "North/data.csv", status=2).stderr
-    assert "by their place in data.path: data.csv (1), data.csv (2)" in refusal
+    (problem,) = fedbatch.load("out").summary["problems"]
+    assert problem["names"] == ["=west/data.csv", "North/data.csv", "south/data.csv"]
+    for flags in ([], ["--client", "north"]):
+        assert (
+            "model of North/data.csv" in command("predict", "out", "North/data.csv", *flags).stderr
+        )
+    name = write_scenario(keys | {"data": {"path": "*/data.csv"}})
+    command("deploy", name, "--server", "localhost", "--out", "made")
+    assert Path("made/site-1/inputs/sites/1/training/North/data.csv").is_file()
