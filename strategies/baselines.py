@@ -11,6 +11,7 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
+from clients.support.keys import key
 from strategies.aggregators.inbox import Inbox
 from strategies.algorithm import UPDATE, Algorithm
 from strategies.federation.costs import Costs
@@ -67,6 +68,23 @@ class Alone(Baseline, deterministic=True):
         return False
 
 
+RIDGES = (0.01, 0.3, 1.5, 6.0, 25.0, 100.0, 500.0, 1e5)
+"""The weights of |w|²/2 beside the sum of the rows' losses, from hardly any to nearly a constant model."""
+
+
+class OwnFit(Baseline, deterministic=True):
+    """Each client fits a linear model to convergence as it is evaluated, so the model stays with it."""
+
+    ridge: float = key(RIDGES[0], gt=0)
+
+    def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
+        return {UPDATE: np.zeros_like(x)}, {}
+
+    def client_model(self, x: Floats, state: Arrays, client: Client) -> Floats:
+        ridges = np.broadcast_to(self.ridge, (len(x), 1))[:, 0]
+        return client.ridge_fit(np.array(RIDGES), np.searchsorted(RIDGES, ridges))
+
+
 class FirstClient(ClientSampler, deterministic=True):
     def turns(self, round: Round) -> Turns:
         return Turns(np.zeros(1, np.int64), round.counts[:1], np.ones(1))
@@ -83,3 +101,5 @@ class Pooled(Baseline, deterministic=True):
 
 
 BASELINES = {"alone": Alone, "pooled": Pooled}
+OWN_FIT = "own_fit"
+"""The kind of `OwnFit`, which no scenario can name."""

@@ -145,6 +145,14 @@ class Client:
             )
         return losses
 
+    def ridge_fit(self, ridges: Floats, place: Ints) -> Floats:
+        """Return the linear model that each lane's client would fit by itself, at the ridge in its place."""
+        self._account("fit", 1)
+        fits = np.zeros_like(self.x)
+        for client, lanes in self._turns.by_client():
+            fits[lanes] = cast(Any, self._cohort).ridge_fits(client, ridges)[place[lanes]]
+        return fits
+
     def add_to_gradients(self, correction: Floats | None = None, prox: Any = 0.0) -> None:
         """Add `correction` + prox·(y − x) to every gradient from now on."""
         if correction is not None:

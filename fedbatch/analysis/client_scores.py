@@ -36,6 +36,25 @@ class ClientScores(NamedTuple):
             metric.error(total / trials), scatter / trials, metric.error(left / trials[..., None])
         )
 
+    @np.errstate(all="ignore")
+    def together(self, rows: Floats) -> "ClientScores":
+        """Return a mean over rows as one client's that has them all, given their numbers as [instances, M].
+
+        Each fold of each client is one of its folds, and weighs in the jackknife as it did there.
+        The trials' chance is taken to move all clients alike.
+        """
+        shares = rows / rows.sum(axis=1, keepdims=True)
+        mean, error = (
+            np.where(shares > 0, shares * each, 0).sum(axis=1, keepdims=True)
+            for each in (self.mean, np.sqrt(self.variance))
+        )
+        left = np.where(shares[..., None] > 0, self.without_fold, np.nan)
+        folds = (~np.isnan(left)).sum(axis=2)
+        count = folds.sum(axis=1, keepdims=True)
+        scale = shares * np.sqrt((folds - 1) / folds * count / (count - 1))
+        pulls = scale[..., None] * (left - mean_where_known(np.moveaxis(left, 2, 0))[..., None])
+        return ClientScores(mean, error**2, mean[..., None] + pulls.reshape(len(rows), 1, -1))
+
     def logarithmic(self) -> "ClientScores":
         return ClientScores(
             np.log(self.mean), self.variance / self.mean**2, np.log(self.without_fold)

@@ -5,13 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from clients.support.errors import DataError
-from clients.support.streams import MAX_SAMPLE_INDEX
-from fedbatch.experiment.cells import Cell, Probe, RunSpec
+from fedbatch.experiment.cells import Cell, RunSpec
 from fedbatch.experiment.metric_choice import with_rows_aside
 from fedbatch.experiment.planned import PlannedCell, planned_cell
+from fedbatch.experiment.probes_alone import probes_of
 from fedbatch.experiment.problems.partitions import partition
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import LOSS, TEST_LOSS, Metric
@@ -24,9 +22,6 @@ from fedbatch.scenario.work import EvenWork
 
 _MOST_ALONE, _MOST_NUMBERS_ALONE = 2000, 1_000_000
 """The most clients, and the most numbers in all their models, for which `alone` runs unasked."""
-_OTHER_STEPS, _STEPS_FOR_LONGER = (1 / 16, 1 / 4, 4, 16), (1 / 16, 1 / 4, 1)
-_PASSES_ALONE = 20
-"""The passes over its rows after which more samples would hardly help a client."""
 
 Learn = Callable[[Problem], ProblemInfo]
 
@@ -70,7 +65,7 @@ def judging_clients(cells: list[PlannedCell]) -> list[PlannedCell]:
         return cells
 
     def judged(each: PlannedCell) -> PlannedCell:
-        keys = {"judged_by": metric, "probes": _probes(each) if each.baseline == "alone" else []}
+        keys = {"judged_by": metric, "probes": probes_of(each) if each.baseline == "alone" else []}
         return replace(each, cell=each.cell.model_copy(update=keys))
 
     return list(map(judged, cells))
@@ -82,20 +77,6 @@ def _judged_by(strategy: PlannedCell) -> Metric | None:
     if not ("test" in info.description.held_out and info.problem.tests_own_rows):
         return None
     return metric if metric.rows == "test" and metric.is_by_client else TEST_LOSS
-
-
-def _probes(alone: PlannedCell) -> list[Probe]:
-    """Return the runs that show if a client would do better alone at another step, or for longer."""
-    scenario, spec, described = alone.scenario, alone.cell.spec, alone.info.description
-    trials = min(max(scenario.tuning_trials // scenario.instances, 1), scenario.trials)
-    counts = spec.counts(described)
-    counts = np.full(alone.info.M, spec.H) if counts is None else counts
-    batches = 1 if scenario.batch_size == "full" else described.rows.max() / scenario.batch_size
-    H = min(int(counts.sum()), round(_PASSES_ALONE * batches / spec.K), MAX_SAMPLE_INDEX // spec.K)
-    probes = [Probe(_OTHER_STEPS, trials)]
-    if 2 * counts.min() <= H and not spec.privacy:  # more steps would spend more than its ε
-        probes.append(Probe(_STEPS_FOR_LONGER, min(max(trials * spec.H // H, 2), trials), H))
-    return probes
 
 
 def _as_strategy(baseline: Baseline, scenario: Scenario, M: int) -> tuple[Method, Scenario]:

@@ -195,11 +195,20 @@ class RunSpec(BaseModel):
 
 
 class Probe(NamedTuple):
-    """Some trials at multiples of a cell's step, and with `H` samples a round if that is given."""
+    """Another way for the clients to train alone, in several configurations.
 
+    Attributes:
+        means: What it is, in words.
+        factors: Each configuration's multiple of the cell's step.
+        changes: The fields in which its runs differ from the cell's.
+        ridges: Each configuration's ridge, if it takes one.
+    """
+
+    means: str
     factors: tuple[float, ...]
     trials: int
-    H: int | None = None
+    changes: dict[str, Any]
+    ridges: tuple[float, ...] = ()
 
 
 class Cell(BaseModel):

@@ -33,9 +33,9 @@ def gains_listing(summary: Summary) -> Listing:
         for name in ("label", "metric")
     )
     caption = (
-        f"The mean {in_words(metrics)} over all trials and instances. Federated is {labels}. An interval "
-        "allows for the "
-        "chance in the client's test rows, for the number of clients, and for a better step of its own alone."
+        f"The mean {in_words(metrics)} over all trials and instances. Federated is {labels}, and alone "
+        "is the best way found to train so. An interval allows for the chance in the client's test rows, "
+        "for the number of clients, and for a way that suits this one better."
     )
     headings = [
         *["point"] * swept,

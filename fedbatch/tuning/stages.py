@@ -9,7 +9,6 @@ from fedbatch.engine.outcomes import Outcome
 from fedbatch.experiment.cells import Cell, Probe, RunSpec
 from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
-from fedbatch.scenario.work import EvenWork
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.scoring import scored
 from fedbatch.tuning.tuner import Entry, Tuner
@@ -76,11 +75,10 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
 
 def _probing(job: Job, probe: Probe) -> Job:
     steps = tuple(factor * job.values["step"][0] for factor in probe.factors)
-    spec = job.spec.model_copy(update={"H": probe.H, "work": EvenWork()}) if probe.H else job.spec
     return replace(
         job,
-        spec=spec,
-        values={"step": steps},
+        spec=job.spec.model_copy(update=probe.changes),
+        values={"step": steps} | ({"ridge": probe.ridges} if probe.ridges else {}),
         trials=range(probe.trials),
         curve_trials=0,
         by_fold=None,

@@ -17,7 +17,7 @@ from clients.support.sections import KeyFault, is_plugin
 from strategies import ALIASES, built_in
 from strategies.algorithm import Algorithm
 from strategies.assembly.places import ADDITIONS, CHOICES, Place, addition
-from strategies.baselines import BASELINES
+from strategies.baselines import BASELINES, OWN_FIT, OwnFit
 
 
 @dataclass(frozen=True)
@@ -95,9 +95,8 @@ def assemble(kind: str, options: Mapping[str, Any]) -> Assembly:
 
 def load(kind: str) -> Algorithm:
     """Return a built-in or a user's algorithm, with its defaults."""
-    found = (
-        plugins.load(kind) if is_plugin(kind) else (built_in() | BASELINES)[ALIASES.get(kind, kind)]
-    )
+    ours = built_in() | BASELINES | {OWN_FIT: OwnFit}
+    found = plugins.load(kind) if is_plugin(kind) else ours[ALIASES.get(kind, kind)]
     if isinstance(found, Algorithm):
         return found
     if not (isinstance(found, type) and issubclass(found, Algorithm)):

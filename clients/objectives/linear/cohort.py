@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -136,6 +136,26 @@ class LinearCohort(CompiledCohort):
 
     def client_minimizer(self, client: int) -> Floats | None:
         return self._solved(shared(*self.shards.of(client), range(1)), np.ones(1)).minimizer
+
+    def ridge_fits(self, number: int, ridges: Floats) -> Floats:
+        """Return a client's converged model at each ridge, given its number in the whole federation."""
+        from clients.objectives.linear.own_fit import ridge_fits
+
+        features, targets = self.shards.of(number - self.ids.start)
+        classifies, outputs = bool(self.client_data.classes), self.dim // features.shape[1]
+        first = np.full(outputs, 0 if classifies else np.median(targets))
+        return ridge_fits(
+            features.toarray(),
+            partial(self.losses_and_slopes, targets),
+            ridges,
+            first if self.has_intercept else None,
+            classifies,
+            outputs,
+        ).reshape(len(ridges), -1)
+
+    def losses_and_slopes(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        targets = targets[:, None, None]
+        return self.row_loss.value(outputs, targets), self.row_loss.slope(outputs, targets)
 
     def reference(self, weights: Floats) -> Reference:
         return replace(self._solved(self.shards, weights), row_sigma=self.row_sigma)

@@ -45,6 +45,10 @@ class SoftmaxCohort(LinearCohort):
     def slopes(self, features: Any, targets: Floats, w: Floats) -> Floats:
         return self._rows(features, targets, w)[1]
 
+    def losses_and_slopes(self, targets: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        logs, truth = log_probabilities(outputs), targets[:, None, None] == np.arange(self.classes)
+        return -logs * truth, np.exp(logs) - truth
+
     def loss(self, client: int, x: Floats) -> Floats:
         features, targets = self.shards.of(client)
         return np.array(

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
 
 from fedbatch.analysis.client_intervals import Chance, Gain, ends_for_all
 from fedbatch.analysis.client_scores import ClientScores
@@ -77,3 +77,27 @@ def test_where_no_client_gains_or_loses_few_runs_say_that_any_does(draw, rows, s
 def test_a_clear_gain_is_found_and_more_splits_find_it_more_often():
     one, two, ten = (findings(squares, 100, splits, better=0.7)[2] for splits in (1, 2, 10))
     assert 0.1 < one < two < ten and findings(squares, 500, 1, better=0.7)[2] > 0.95
+
+
+@pytest.mark.parametrize("draw", [squares, log_losses, errors])
+@pytest.mark.parametrize(("clients", "rows"), [(3, 5), (3, 50), (40, 4)])
+def test_where_all_together_gain_nothing_few_runs_say_that_they_do(draw, clients, rows):
+    random, claims = np.random.default_rng(0), 0
+    sizes = np.full((1, clients), rows)
+    for _ in range(REPEATS):
+        ours, theirs, a_row = draw(random, (1, clients, rows), 0)
+        chance = Chance(sizes.sum(axis=1), None, a_row, draw is log_losses, draw is squares)
+        gain = Gain.of(scores(ours).together(sizes), scores(theirs).together(sizes), chance)
+        claims += gain.end(-1, 0.05)[0] > 0 or gain.end(1, 0.05)[0] < 0
+    assert claims <= stats.binom.ppf(0.999, REPEATS, 0.05)  # a plain 95% interval has no slack
+
+
+def test_together_the_error_is_that_of_a_stratified_mean():
+    losses = np.random.default_rng(0).normal([[[0], [9]]], [[[1], [3]]], (1, 2, 20))
+    sizes = np.array([[20, 20]])
+    gain = Gain.of(
+        *(scores(each).together(sizes) for each in (0 * losses, losses)),
+        Chance(np.array([40]), None),
+    )
+    assert gain.value[0] == pytest.approx(losses.mean())
+    assert gain.error[0] == pytest.approx(np.sqrt(losses[0].var(axis=1, ddof=1).sum() / 20) / 2)

@@ -29,6 +29,10 @@ def with_test_file(sizes, rows, seed=0, **drawn):
     return keys | {"strategies": FEDAVG} | QUICK
 
 
+def said(results):
+    return " ".join(results.summary["gains"][0]["text"])
+
+
 def test_the_baselines_reach_their_values_by_hand():
     keys = two_clients.scenario(two_clients.LINEAR, baselines=BOTH, sweep={"K": [2, 200]})
     baselines = run(keys, strategies=FEDAVG).baselines
@@ -122,12 +126,11 @@ def test_unrelated_clients_are_seldom_said_to_gain_from_models_of_their_own(meth
 
 def test_a_client_that_would_do_as_well_at_another_step_is_not_said_to_gain():
     keys = with_test_file([300] * 3, 300, noise=0.3) | {"batch_size": "full", "K": 20, "tune": {}}
+    keys["noise"] = {"kind": "gaussian", "sigma": 1e-6}  # which rules out the converged fit
     keys["strategies"] = FEDAVG | {"step": 0.16}
-    slow, slower = (
-        run(keys, baselines={"kind": "alone", "step": step}).clients for step in (0.01, 1e-4)
-    )
-    assert (slow["gain"] > 0.5).all() and set(slow["verdict"]) == {"cannot tell"}
-    assert set(slower["verdict"]) == {"gains"}
+    slow, slower = (run(keys, baselines={"kind": "alone", "step": step}) for step in (0.01, 1e-4))
+    assert set(slow.clients["verdict"]) == {"cannot tell"} and "at another step" in said(slow)
+    assert set(slower.clients["verdict"]) == {"gains"}
 
 
 def test_too_few_trials_give_no_verdict():
@@ -314,20 +317,31 @@ def test_a_site_sets_aside_five_validation_rows_or_none():
     assert 0 in counts and min(counts - {0}) == 5
 
 
-def test_clients_that_only_lack_samples_alone_are_not_said_to_gain():
+@pytest.mark.parametrize(("sigma", "means"), [(0, "ridge fit"), (1e-6, "with more samples")])
+def test_clients_that_only_lack_samples_alone_are_not_said_to_gain(sigma, means):
     keys = with_test_file([3000] * 8, 1500, dim=40) | {"H": 2, "K": 40, "strategies": "fedavg"}
-    results = run(keys)
-    assert (results.clients["gain"] > 0.3).all() and "gains" not in set(results.clients["verdict"])
-    text = " ".join(results.summary["gains"][0]["text"])
-    assert "gain too little to count" in text and "more samples or another step" in text
+    results = run(keys, noise={"kind": "gaussian", "sigma": sigma})
+    assert results.baselines.table["mean"][0] > 2 * results.table["mean"][0]
+    assert "gains" not in set(results.clients["verdict"]) and means in said(results)
+    assert "together they gain" not in said(results)
+
+
+def test_no_client_gains_on_pure_noise_far_from_zero():
+    keys = sites_table([100] * 4, dim=20) | {"H": 10, "K": 50, "instances": 6, "trials": 1} | QUICK
+    rows = pd.read_csv("sites.csv")
+    rows.assign(y=50 + np.random.default_rng(1).normal(size=400)).to_csv("sites.csv", index=False)
+    keys["data"]["test"] = 0.3
+    results = run(keys, strategies="fedavg", tune={"trials": 6})
+    assert "gains" not in set(results.clients["verdict"])
+    assert results.clients["alone"].mean() == pytest.approx(0.5, abs=0.1)
 
 
 def test_the_auc_is_summed_up_client_by_client():
     keys = with_test_file([60, 60, 60], 50, apart=1) | {"objective": "logistic"}
     keys["data"]["threshold"] = 0
     results = run(keys, tune={"metric": "auc", "trials": 4})
-    said = f"Over the clients, the mean test_auc is {results.clients['alone'].mean():.4g} alone"
-    assert results.summary["gains"][0]["text"][-1].startswith(said)
+    mean = f"Over the clients, the mean test_auc is {results.clients['alone'].mean():.4g} alone"
+    assert mean in said(results) and "together" not in said(results)
 
 
 def test_own_models_are_not_scored_on_a_common_file_that_names_the_sites():
