@@ -8,8 +8,8 @@ import pandas as pd
 from clients.support import streams
 
 FILE = Path(__file__).resolve().parent.parent / "scenarios" / "clinics.csv"
-SIZES = {f"small {n}": 45 for n in range(1, 7)} | {"large 1": 400, "large 2": 400, "unlike": 80}
-FEATURES = 20
+SIZES = {f"small {n}": 60 for n in range(1, 7)} | {"large 1": 400, "large 2": 400, "unlike": 100}
+FEATURES = 30
 
 
 def made_up_rows():
@@ -20,7 +20,7 @@ def made_up_rows():
     )
     draws = streams.normals(key, 0, 0, np.arange(len(clinic) + 2), FEATURES + 1)
     X, noise, (rule, other) = np.rint(2 * draws[2:, 1:]), draws[2:, 0], draws[:2, 1:]
-    outcome = X @ rule + (clinic == "unlike") * (X @ other) / 2 + 2 * noise
+    outcome = X @ rule + (clinic == "unlike") * (X @ other) / 3 + 2 * noise
     features = {f"x{n + 1}": X[:, n].astype(int) for n in range(FEATURES)}
     return pd.DataFrame({"clinic": clinic, **features, "outcome": outcome.round(1) + 0.0})
 
