@@ -23,6 +23,7 @@ from fedbatch.scenario.schema import Faulty
 from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
+from strategies.baselines import OWN_FIT
 from strategies.federation.server import Server
 from strategies.privacy.rows import Calibration
 from strategies.samplers.base import ClientSampler
@@ -200,15 +201,22 @@ class Probe(NamedTuple):
     Attributes:
         means: What it is, in words.
         factors: Each configuration's multiple of the cell's step.
-        changes: The fields in which its runs differ from the cell's.
-        ridges: Each configuration's ridge, if it takes one.
+        H: Its samples a round, if they are not the cell's.
+        ridges: Each configuration's ridge, if it is a converged fit.
     """
 
     means: str
     factors: tuple[float, ...]
     trials: int
-    changes: dict[str, Any]
+    H: int | None = None
     ridges: tuple[float, ...] = ()
+
+    def in_place_of(self, spec: RunSpec) -> RunSpec:
+        keys: dict[str, Any] = {"H": self.H, "work": EvenWork()} if self.H else {}
+        if self.ridges:
+            keys |= {"kind": OWN_FIT, "given": {}, "values": {}, "K": 1}
+            keys |= {"schedule": Schedule(), "output": "last", "stopping": None}
+        return spec.model_copy(update=keys)
 
 
 class Cell(BaseModel):

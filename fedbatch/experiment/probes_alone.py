@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from clients.protocol.schedules import Schedule
 from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.experiment.cells import Probe
 from fedbatch.experiment.planned import PlannedCell
-from fedbatch.scenario.work import EvenWork
-from strategies.baselines import OWN_FIT, RIDGES
+from strategies.baselines import RIDGES
 
 _OTHER_STEPS, _STEPS_FOR_LONGER = (1 / 16, 1 / 4, 4, 16), (1 / 16, 1 / 4, 1)
+_OWN_FIT = Probe("by a converged ridge fit", (1.0,) * len(RIDGES), 1, 1, RIDGES)
 _PASSES = 20
 """The passes over its rows after which more samples would hardly help a client."""
 _MOST_NUMBERS, _MOST_PRODUCTS = 2e7, 1e10
@@ -19,10 +18,10 @@ _MOST_NUMBERS, _MOST_PRODUCTS = 2e7, 1e10
 def probes_of(alone: PlannedCell) -> list[Probe]:
     scenario, spec = alone.scenario, alone.cell.spec
     trials = min(max(scenario.tuning_trials // scenario.instances, 1), scenario.trials)
-    probes = [Probe("at another step", _OTHER_STEPS, trials, {})]
+    probes = [Probe("at another step", _OTHER_STEPS, trials)]
     if spec.privacy:  # more training would spend more than its ε
         return probes
-    return probes + ([_own_fit()] if _can_fit(alone) else _longer(alone, trials))
+    return probes + ([_OWN_FIT] if _can_fit(alone) else _longer(alone, trials))
 
 
 def _can_fit(alone: PlannedCell) -> bool:
@@ -30,12 +29,6 @@ def _can_fit(alone: PlannedCell) -> bool:
     numbers, products = rows.sum() * dim, rows @ np.minimum(rows, dim) * dim
     is_exact = alone.scenario.objective.traits.is_linear and not alone.scenario.noise.sigma
     return bool(is_exact and numbers <= _MOST_NUMBERS and products <= _MOST_PRODUCTS)
-
-
-def _own_fit() -> Probe:
-    changes = {"kind": OWN_FIT, "given": {}, "values": {}, "H": 1, "K": 1, "work": EvenWork()}
-    changes |= {"schedule": Schedule(), "output": "last", "stopping": None}
-    return Probe("by a converged ridge fit", (1.0,) * len(RIDGES), 1, changes, RIDGES)
 
 
 def _longer(alone: PlannedCell, trials: int) -> list[Probe]:
@@ -48,4 +41,4 @@ def _longer(alone: PlannedCell, trials: int) -> list[Probe]:
     if 2 * counts.min() > H:
         return []
     trials = min(max(trials * spec.H // H, 2), trials)
-    return [Probe("with more samples", _STEPS_FOR_LONGER, trials, {"H": H, "work": EvenWork()})]
+    return [Probe("with more samples", _STEPS_FOR_LONGER, trials, H)]

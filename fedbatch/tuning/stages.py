@@ -77,7 +77,7 @@ def _probing(job: Job, probe: Probe) -> Job:
     steps = tuple(factor * job.values["step"][0] for factor in probe.factors)
     return replace(
         job,
-        spec=job.spec.model_copy(update=probe.changes),
+        spec=probe.in_place_of(job.spec),
         values={"step": steps} | ({"ridge": probe.ridges} if probe.ridges else {}),
         trials=range(probe.trials),
         curve_trials=0,

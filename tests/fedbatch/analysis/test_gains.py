@@ -364,3 +364,10 @@ def test_among_thousands_of_clients_alone_runs_only_if_asked_to():
 def test_a_copy_of_worth_it_finds_its_table():
     command("init", "worth_it")
     assert make_plan(read_source("worth_it.yaml")).planned_cells[0].info.M == 9
+
+
+@pytest.mark.parametrize("sigma", [0, 1])
+def test_the_baselines_cells_reach_a_server_as_they_are(sigma):
+    keys = site_files(test=0.3) | {"noise": {"kind": "gaussian", "sigma": sigma}}
+    for cell in make_plan(read_source(keys)).cells:
+        assert type(cell).model_validate_json(cell.model_dump_json()) == cell
