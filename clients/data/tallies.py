@@ -68,12 +68,11 @@ class HeldOut:
             len(sizes),
             classes + self.unseen_labels,
         )
-        apart = replace(
-            rows, folds=rows.owners * rows.count + rows.folds, count=rows.clients * rows.count
-        )
-        labels, labels_apart = (
-            own if self.threshold is None else own.label_by_label() for own in (rows, apart)
-        )
+        labels = rows if self.threshold is None else rows.label_by_label()
+        if by_client:
+            folds = rows.owners * rows.count + rows.folds
+            apart = replace(rows, folds=folds, count=rows.clients * rows.count)
+            labels_apart = apart if self.threshold is None else apart.label_by_label()
         sums, each, worst, kept = list[Arrays](), list[Arrays](), [], []
         for lane in range(len(request.x)):
             losses, outputs = (values[counted] for values in score(lane))

@@ -79,10 +79,10 @@ def predictions(
 
 def _read(file: Path, prepared: Preparation, row: Row) -> Rows:
     """Return the rows with their clients."""
-    read_rows(file, prepared.read_options)  # any other fault gets its own message
     try:
         return read_rows(file, replace(prepared.read_options, client=prepared.client))
     except DataError as error:
+        read_rows(file, prepared.read_options)  # any other fault gets its own message
         raise DataError(
             f"{row.label} has a model for each client, and {error} Or name one with --client."
         ) from None
