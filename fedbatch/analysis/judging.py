@@ -69,7 +69,7 @@ class Judged:
 
         ends = ends_for_all(lower_end, -1, miss), ends_for_all(partial(gain.end, 1), 1, miss)
         value, low, high = (_in_unit(each, chance) for each in (gain.value, *ends))
-        names = info.client_names or list(map(str, range(len(value))))
+        names = info.names_or_numbers
         scores = {
             role: np.array(row.by_client[self.metric.name]) for role, row in self.rows.items()
         }

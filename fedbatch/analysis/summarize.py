@@ -141,7 +141,7 @@ def stored_model(planned: PlannedCell, outcome: CellOutcome, runtime: str) -> St
         model["own"] = first.own.x
         if first.own.buffers is not None:
             model["own_buffers"] = first.own.buffers
-        names = planned.info.client_names or list(map(str, range(planned.info.M)))
+        names = planned.info.names_or_numbers
         model["clients"] = json.dumps(
             SavedClients(names, planned.cell.spec.algorithm().trains_whole_model)._asdict()
         )

@@ -73,20 +73,13 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
 
 def _tuned_baselines(point: Point, rows: list[Row]) -> list[dict[str, Any]]:
     """Return the point's baselines with their tuned values, but none that the earlier run did not tune."""
-    found, own = (
-        [],
-        {row.label.removesuffix(" (baseline)"): row for row in rows if row.point == point.values},
-    )
+    here = {row.label.removesuffix(" (baseline)"): row for row in rows if row.point == point.values}
+    found = []
     for baseline in point.scenario.chosen_baselines:
-        keys, row = (
-            baseline.model_dump(exclude_unset=True),
-            own.get(baseline.label or baseline.kind),
-        )
+        row, assembly = here.get(baseline.label or baseline.kind), baseline.assembly
         if row or not baseline.is_tuned:
-            found.append(
-                keys
-                | baseline.assembly.written(baseline.assembly.given | (row.tuned if row else {}))
-            )
+            values = assembly.written(assembly.given | (row.tuned if row else {}))
+            found.append(baseline.model_dump(exclude_unset=True) | values)
     return found
 
 

@@ -107,8 +107,7 @@ def _on_all_rows(cell: Cell, scenario: Scenario, info: ProblemInfo) -> Cell:
         }
         return spec.model_copy(update=keys)
 
-    keys = {name: list(map(pooled, getattr(cell, name))) for name in ("specs", "specs_to_tune")}
-    return cell.model_copy(update=keys)
+    return cell.with_specs(pooled)
 
 
 def _tuned_on_rows_aside(

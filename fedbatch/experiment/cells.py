@@ -1,6 +1,6 @@
 """Runs and cells. They are plain data, so they can be sent to a server and key a cache."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -250,6 +250,10 @@ class Cell(BaseModel):
     @property
     def spec(self) -> RunSpec:
         return self.specs[0]
+
+    def with_specs(self, change: Callable[[RunSpec], RunSpec]) -> "Cell":
+        specs, to_tune = (list(map(change, own)) for own in (self.specs, self.specs_to_tune))
+        return self.model_copy(update={"specs": specs, "specs_to_tune": to_tune})
 
 
 def by_content(digests: dict[str, str]) -> dict[str, str]:

@@ -69,10 +69,7 @@ class PlannedCell:
         return self.cell.spec.algorithm().has_own_models and not is_sites
 
     def with_specs(self, change: Any) -> "PlannedCell":
-        specs = {
-            name: list(map(change, getattr(self.cell, name))) for name in ("specs", "specs_to_tune")
-        }
-        return replace(self, cell=self.cell.model_copy(update=specs))
+        return replace(self, cell=self.cell.with_specs(change))
 
 
 def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> list[PlannedCell]:

@@ -157,9 +157,8 @@ def _read_once(path: str, content: str, options: ReadOptions) -> Rows:
 def file_names(paths: tuple[str, ...]) -> list[str]:
     """Return each file's name, with the folders that tell them all apart, or else with its number."""
     parts = [PureWindowsPath(path).parts for path in paths]  # it knows either kind of slash
-    for depth in (
-        range(1, min(map(len, parts), default=0)) if not any(map(plugins.is_object, paths)) else ()
-    ):
+    deepest = 0 if any(map(plugins.is_object, paths)) else min(map(len, parts), default=0)
+    for depth in range(1, deepest):
         if len(set(names := ["/".join(own[-depth:]) for own in parts])) == len(paths):
             return names
     counts = Counter(map(_name, paths))

@@ -57,6 +57,10 @@ class ProblemInfo:
         return len(self.description.start)
 
     @property
+    def names_or_numbers(self) -> list[str]:
+        return self.client_names or list(map(str, range(self.M)))
+
+    @property
     def has_validation_rows(self) -> bool:
         rows = self.description.held_out.get("validation")
         return rows is not None and bool(rows[self.weights > 0].any())
