@@ -14,6 +14,7 @@ from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.base.numbers import short
 from fedbatch.base.statistics import MISS
+from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import TEST_LOSS, Metric
 from fedbatch.results.summary import (
     LEAST_LEAD,
@@ -156,7 +157,7 @@ def is_relative(metric: Metric, cell: MeasuredCell) -> bool:
 
 def _is_mean_of_rows(metric: Metric) -> bool:
     """Others, such as the AUC of all rows, also reward telling one client's rows from another's."""
-    return metric.measure.needs == "sums"
+    return metric.kind in ALWAYS_HELD_OUT
 
 
 def means_in_words(where: str, means: dict[str, float], leader: Row, metric: Metric) -> str:

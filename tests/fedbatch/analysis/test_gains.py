@@ -336,11 +336,14 @@ def test_no_client_gains_on_pure_noise_far_from_zero():
     assert results.clients["alone"].mean() == pytest.approx(0.5, abs=0.1)
 
 
-def test_the_auc_is_summed_up_client_by_client():
+@pytest.mark.parametrize("metric", ["auc", "perplexity"])
+def test_what_is_no_mean_over_rows_is_summed_up_client_by_client(metric):
     keys = with_test_file([60, 60, 60], 50, apart=1) | {"objective": "logistic"}
     keys["data"]["threshold"] = 0
-    results = run(keys, tune={"metric": "auc", "trials": 4})
-    mean = f"Over the clients, the mean test_auc is {results.clients['alone'].mean():.4g} alone"
+    results = run(keys, tune={"metric": metric, "trials": 4})
+    mean = (
+        f"Over the clients, the mean test_{metric} is {results.clients['alone'].mean():.4g} alone"
+    )
     assert mean in said(results) and "together" not in said(results)
 
 
