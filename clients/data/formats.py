@@ -23,6 +23,7 @@ from clients.support.files import (
 if TYPE_CHECKING:
     from clients.data.sheets import Sheet
 
+DIGITS_DIVIDED_BY = 16
 FORMATS = ("csv", "libsvm", "parquet", "xlsx", "npz", "idx")
 
 _LIBSVM_LINE = re.compile(
@@ -104,7 +105,7 @@ def read_bundled(name: str, options: ReadOptions) -> Rows:
     from sklearn import datasets
 
     bunch = getattr(datasets, f"load_{name}")()
-    X = bunch.images / 16 if name == "digits" else bunch.data
+    X = bunch.images / DIGITS_DIVIDED_BY if name == "digits" else bunch.data
     return without_columns(from_arrays(name, X, bunch.target), options)
 
 

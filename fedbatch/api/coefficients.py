@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 import pandas as pd
 
-from clients.data.formats import bundled_features
+from clients.data.formats import DIGITS_DIVIDED_BY, bundled_features
 from clients.data.labels import shown
 from clients.data.preparation import Preparation
 from clients.data.rows import NUMBER
@@ -19,7 +19,6 @@ from fedbatch.results.data import ResultData, SavedClients, StoredModel
 from fedbatch.results.table import spreadsheet_text
 
 _MOST_LINES = 2_000_000
-_DIGITS_DIVIDED_BY = 16
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class LinearModel:
             weights[:, features:].sum(axis=1) - np.array(prepared.center) @ weights[:, :count]
         )
         if bundled == "digits":
-            weights[:, :count] /= _DIGITS_DIVIDED_BY
+            weights[:, :count] /= DIGITS_DIVIDED_BY
         names = prepared.names or [str(prepared.first_index + n) for n in range(count)]
         if bundled and len(own := bundled_features(bundled)) == count:
             names = own
