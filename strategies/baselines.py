@@ -68,6 +68,13 @@ class Alone(Baseline, deterministic=True):
         return False
 
 
+class Constant(Alone, deterministic=True):
+    """From weights of zero, only a network's last bias has a gradient. It learns the client's mean or base rates."""
+
+    def init_client(self, x: Floats) -> Arrays:
+        return {"own": np.zeros_like(x)}
+
+
 RIDGES = (0.01, 0.3, 1.5, 6.0, 25.0, 100.0, 500.0, 1e5)
 """The weights of |w|²/2 beside the sum of the rows' losses, from hardly any to nearly a constant model."""
 
@@ -101,5 +108,5 @@ class Pooled(Baseline, deterministic=True):
 
 
 BASELINES = {"alone": Alone, "pooled": Pooled}
-OWN_FIT = "own_fit"
-"""The kind of `OwnFit`, which no scenario can name."""
+PROBES = {"own_fit": OwnFit, "constant": Constant}
+"""Further ways to train alone, which no scenario can name."""

@@ -69,6 +69,8 @@ def gains_of(
 def _obstacle(cell: MeasuredCell, alone: MeasuredCell, rows: dict[str, Row]) -> str | None:
     if not cell.planned.cell.judged_by:
         return "none has test rows of its own"
+    if not alone.planned.cell.probes:
+        return "the table is too large to fit each client's best model alone"
     if alone.planned.cell.search and not alone.planned.cell.tuned_for.is_held_out:
         return "none can spare validation rows, without which training alone would overfit"
     if failed := [rows[role].label for role in ("federated", "alone") if rows[role].has_failed]:

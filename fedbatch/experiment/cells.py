@@ -23,7 +23,6 @@ from fedbatch.scenario.schema import Faulty
 from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
-from strategies.baselines import OWN_FIT
 from strategies.federation.server import Server
 from strategies.privacy.rows import Calibration
 from strategies.samplers.base import ClientSampler
@@ -203,6 +202,7 @@ class Probe(NamedTuple):
         factors: Each configuration's multiple of the cell's step.
         H: Its samples a round, if they are not the cell's.
         ridges: Each configuration's ridge, if it is a converged fit.
+        kind: Its algorithm, if that is not the cell's. The factors are then the steps themselves.
     """
 
     means: str
@@ -210,12 +210,14 @@ class Probe(NamedTuple):
     trials: int
     H: int | None = None
     ridges: tuple[float, ...] = ()
+    kind: str = ""
 
     def in_place_of(self, spec: RunSpec) -> RunSpec:
         keys: dict[str, Any] = {"H": self.H, "work": EvenWork()} if self.H else {}
+        if self.kind:
+            keys |= {"kind": self.kind, "given": {}, "values": {}, "schedule": Schedule()}
         if self.ridges:
-            keys |= {"kind": OWN_FIT, "given": {}, "values": {}, "K": 1}
-            keys |= {"schedule": Schedule(), "output": "last", "stopping": None}
+            keys |= {"K": 1, "output": "last", "stopping": None}
         return spec.model_copy(update=keys)
 
 

@@ -8,7 +8,8 @@ from fedbatch.experiment.planned import PlannedCell
 from strategies.baselines import RIDGES
 
 _OTHER_STEPS, _STEPS_FOR_LONGER = (1 / 16, 1 / 4, 4, 16), (1 / 16, 1 / 4, 1)
-_OWN_FIT = Probe("by a converged ridge fit", (1.0,) * len(RIDGES), 1, 1, RIDGES)
+_STEPS_FOR_A_CONSTANT = (0.003, 0.03, 0.3)
+_OWN_FIT = Probe("by a converged ridge fit", (1.0,) * len(RIDGES), 1, 1, RIDGES, "own_fit")
 _PASSES = 20
 """The passes over its rows after which more samples would hardly help a client."""
 _MOST_NUMBERS, _MOST_PRODUCTS = 2e7, 1e10
@@ -16,19 +17,23 @@ _MOST_NUMBERS, _MOST_PRODUCTS = 2e7, 1e10
 
 
 def probes_of(alone: PlannedCell) -> list[Probe]:
+    """Return the ways to try, or none for a linear model that is too large to fit."""
     scenario, spec = alone.scenario, alone.cell.spec
     trials = min(max(scenario.tuning_trials // scenario.instances, 1), scenario.trials)
     probes = [Probe("at another step", _OTHER_STEPS, trials)]
     if spec.privacy:  # more training would spend more than its ε
         return probes
-    return probes + ([_OWN_FIT] if _can_fit(alone) else _longer(alone, trials))
+    if not scenario.objective.traits.is_linear:
+        probes.append(Probe("by a constant model", _STEPS_FOR_A_CONSTANT, trials, kind="constant"))
+    elif not scenario.noise.sigma:
+        return [*probes, _OWN_FIT] if _can_fit(alone) else []
+    return probes + _longer(alone, trials)
 
 
 def _can_fit(alone: PlannedCell) -> bool:
     rows, dim = alone.info.description.rows, alone.info.dim
     numbers, products = rows.sum() * dim, rows @ np.minimum(rows, dim) * dim
-    is_exact = alone.scenario.objective.traits.is_linear and not alone.scenario.noise.sigma
-    return bool(is_exact and numbers <= _MOST_NUMBERS and products <= _MOST_PRODUCTS)
+    return bool(numbers <= _MOST_NUMBERS and products <= _MOST_PRODUCTS)
 
 
 def _longer(alone: PlannedCell, trials: int) -> list[Probe]:

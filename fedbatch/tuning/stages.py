@@ -74,7 +74,8 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
 
 
 def _probing(job: Job, probe: Probe) -> Job:
-    steps = tuple(factor * job.values["step"][0] for factor in probe.factors)
+    step = 1.0 if probe.kind else job.values["step"][0]
+    steps = tuple(factor * step for factor in probe.factors)
     return replace(
         job,
         spec=probe.in_place_of(job.spec),

@@ -17,7 +17,7 @@ from clients.support.sections import KeyFault, is_plugin
 from strategies import ALIASES, built_in
 from strategies.algorithm import Algorithm
 from strategies.assembly.places import ADDITIONS, CHOICES, Place, addition
-from strategies.baselines import BASELINES, OWN_FIT, OwnFit
+from strategies.baselines import BASELINES, PROBES
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def assemble(kind: str, options: Mapping[str, Any]) -> Assembly:
 
 def load(kind: str) -> Algorithm:
     """Return a built-in or a user's algorithm, with its defaults."""
-    ours = built_in() | BASELINES | {OWN_FIT: OwnFit}
+    ours = built_in() | BASELINES | PROBES
     found = plugins.load(kind) if is_plugin(kind) else ours[ALIASES.get(kind, kind)]
     if isinstance(found, Algorithm):
         return found

@@ -326,12 +326,18 @@ def test_clients_that_only_lack_samples_alone_are_not_said_to_gain(sigma, means)
     assert "together they gain" not in said(results)
 
 
-def test_no_client_gains_on_pure_noise_far_from_zero():
+@pytest.mark.parametrize(
+    "objective", ["least_squares", {"kind": "torch", "hidden": [8], "loss": "least_squares"}]
+)
+def test_no_client_gains_on_pure_noise_far_from_zero(objective):
     keys = sites_table([100] * 4, dim=20) | {"H": 10, "K": 50, "instances": 6, "trials": 1} | QUICK
     rows = pd.read_csv("sites.csv")
     rows.assign(y=50 + np.random.default_rng(1).normal(size=400)).to_csv("sites.csv", index=False)
     keys["data"]["test"] = 0.3
-    results = run(keys, strategies="fedavg", tune={"trials": 6})
+    if objective != "least_squares":
+        pytest.importorskip("torch")
+        keys |= {"objective": objective, "baselines": "alone", "instances": 1, "trials": 6, "K": 25}
+    results = run(keys, strategies="fedavg", tune={"trials": 6 // keys["trials"]})
     assert "gains" not in set(results.clients["verdict"])
     assert results.clients["alone"].mean() == pytest.approx(0.5, abs=0.1)
 
@@ -374,3 +380,19 @@ def test_the_baselines_cells_reach_a_server_as_they_are(sigma):
     keys = site_files(test=0.3) | {"noise": {"kind": "gaussian", "sigma": sigma}}
     for cell in make_plan(read_source(keys)).cells:
         assert type(cell).model_validate_json(cell.model_dump_json()) == cell
+
+
+def test_a_table_too_large_to_fit_alone_gets_no_verdict(monkeypatch):
+    monkeypatch.setattr("fedbatch.experiment.probes_alone._MOST_NUMBERS", 100)
+    results = run(with_test_file([30, 40], 20))
+    assert results.clients.empty and "too large to fit" in said(results)
+
+
+def test_a_network_without_a_bias_gets_verdicts_too():
+    pytest.importorskip("torch")
+    Path("net.py").write_text(
+        "from torch import nn\ndef net(): return nn.Sequential(nn.Linear(3, 4, False), nn.Linear(4, 1, False))"
+    )
+    keys = with_test_file([30, 40], 20) | {"baselines": {"kind": "alone", "step": 0.01}, "tune": {}}
+    results = run(keys, objective={"kind": "torch", "model": "net.py:net", "loss": "least_squares"})
+    assert np.isfinite(results.clients["gain"]).sum() == 2
