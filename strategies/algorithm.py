@@ -157,6 +157,11 @@ class Algorithm(Part):
         return not self.personal.changes_messages
 
     @property
+    def pulls_by_steps(self) -> bool:
+        """Whether a client that takes more steps moves the model further, with nothing to correct that."""
+        return not (self.solver.sends_gradient or self.totals)
+
+    @property
     def is_private(self) -> bool:
         return bool(self.row_privacy or self.aggregator.privacy_keys)
 

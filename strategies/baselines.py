@@ -1,30 +1,29 @@
 """What federating is held against: each client alone, and all the rows in one place."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any, ClassVar
 
 import numpy as np
 
-from clients.protocol.replies import Description, Update
+from clients.protocol.replies import Description
+from clients.protocol.requests import Train
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.solvers.client import Client
 from clients.support.arrays import Arrays, Floats
 from clients.support.keys import key
-from strategies.aggregators.inbox import Inbox
 from strategies.algorithm import UPDATE, Algorithm
-from strategies.federation.costs import Costs
-from strategies.federation.server import Asked, Server
+from strategies.federation.costs import TurnSize
+from strategies.federation.server import Server
 from strategies.samplers.base import ClientSampler
 
 
 class Unconnected(Server):
     """Rounds in which nothing is sent."""
 
-    def costs(self, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
-        costs = super().costs(asked, reply, inbox)
-        return replace(costs, bytes_up=0.0, bytes_down=0.0, link_bytes=0.0, discarded=0.0)
+    def numbers_sent(self, request: Train, messages: Arrays) -> TurnSize:
+        return TurnSize()
 
 
 class Baseline(Algorithm):
@@ -38,6 +37,9 @@ class Baseline(Algorithm):
             "server_clip",
             "personal",
             "privacy",
+            "deadline",
+            "wait_for",
+            "buffer",
         ),
         "it has no server",
     )

@@ -56,7 +56,7 @@ class FedAc(Algorithm, linear=True, deterministic=True):
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("client_optimizer", "server_optimizer", "server_step"),
         "it is an optimizer of its own, at both ends",
-    )
+    ) | {"buffer": "its two sequences must begin each turn from the server's present ones"}
 
     def init(self, x: Floats) -> Arrays:
         return {"z": x}

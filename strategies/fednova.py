@@ -30,6 +30,10 @@ class FedNova(Algorithm, linear=True, deterministic=True):
         "privacy": "each client's amount of work would leak",
     }
 
+    @property
+    def pulls_by_steps(self) -> bool:
+        return False
+
     def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:
         client.add_to_gradients(prox=self.prox)
         message, _ = self.solve(x, state, client)

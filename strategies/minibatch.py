@@ -45,6 +45,7 @@ class Minibatch(Algorithm, plain=True):
                 "sync_every", "gives every client the same work, so it cannot go with `work`"
             )
         ideal = setting.equal_work and setting.fixed_attendance and not setting.faulty
+        ideal = ideal and not setting.watches_clock
         if self.pooled and (
             self.all_uploads
             or self.row_privacy

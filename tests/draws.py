@@ -59,6 +59,23 @@ BUDGETS = [
     {"K": 2, "T": 6},
     {"H": 2, "K": 20},
 ]
+OF_THE_CLOCK = {
+    "speed": ["equal", "lognormal", {"kind": "lognormal", "sigma": 2}],
+    "availability": [
+        "always",
+        "markov",
+        "daily",
+        {"kind": "markov", "share": 0.2, "stay": 3},
+        {"kind": "daily", "share": 0.6, "period": 9},
+    ],
+}
+SPLITS_OF_TIME = [
+    *({"H": H} for H in (1, 4, "tune", {"range": [1, 3]}, {"grid": [1, 3]})),
+    *({"deadline": deadline} for deadline in (1.3, 2, "tune")),
+    *({"wait_for": share} for share in (0.5, 0.1, 1)),
+    *({"buffer": size} for size in (1, 1, 2, 3)),
+    {"buffer": 1, "staleness": 2},
+]
 OF_SYNTHETIC = {"curvature": [0, 3], "shift": [0, 2], "aligned": [True]}
 OF_QUADRATIC = {"mu": [0.5, 1], "L": [1, 4]}
 OF_ROWS = {"batch_size": [2, 50, "full"], "weights": ["size", "uniform"], "work": ["by_size"]}
@@ -203,6 +220,8 @@ class Draw(random.Random):
         keys |= self.some(OF_CURVES) if keys.get("curve_points") != 0 else {}
         self.vary_budget(keys)
         keys["strategies"] = [self.method(keys) for _ in range(self.choice([1, 2, 2, 3]))]
+        if self.sometimes(0.3):
+            self.add_clock(keys)
         keys |= self.some({"baselines": BASELINES}, 0.15)
         if self.sometimes(0.1):
             own = {"kind": self.choice(["alone", "pooled"]), "step": self.choice([*STEPS, "tune"])}
@@ -210,7 +229,7 @@ class Draw(random.Random):
                 own | self.some(OF_ANY_METHOD | {"schedule": [*SCHEDULES, "tune"]}, 0.4)
             ]
         tune = keys.get("tune", {}) | self.some(OF_RANKING, 0.15)
-        if any(method["step"] in TUNED_STEPS for method in keys["strategies"]):
+        if any(map(has_search, keys["strategies"])):
             tune |= {"budget": 12} | self.some(OF_TUNING, 0.5)
         elif self.sometimes(0.1):
             tune["resolution"] = [0.1] * len(keys["strategies"])
@@ -232,6 +251,19 @@ class Draw(random.Random):
             for key in "HKT":
                 keys.pop(key, None)
             keys |= self.choice(forms)
+
+    def add_clock(self, keys):
+        """Let time decide who takes part, or when the run ends."""
+        keys["cost"] = {"round_seconds": 1, "sample_seconds": 0.2}
+        keys["cost"] |= self.some({"bytes_per_second": [1e4]})
+        keys |= self.some(OF_THE_CLOCK, 0.6)
+        if "M" in keys and self.sometimes(0.2):
+            keys["speed"] = self.choices([0.3, 1, 4], k=keys["M"])
+        if "H" in keys and self.sometimes(0.7):
+            keys |= {"K": None, "T": None, "seconds": self.choice([5, 12])}
+        for method in keys["strategies"]:
+            if method["kind"] != "fedbuff" and self.sometimes(0.6):
+                method |= copy.deepcopy(self.choice(SPLITS_OF_TIME))
 
     def ranked(self, *metrics):
         """Return one of these metrics to rank by, or the default, all as likely."""
@@ -384,6 +416,11 @@ class Draw(random.Random):
         if "compress.k" in values:
             values.pop("compress.share", None)
         return parts | assembly.written(values)
+
+
+def has_search(method):
+    split = method.get("H", method.get("deadline"))
+    return method["step"] in TUNED_STEPS or isinstance(split, str | dict)
 
 
 def fitted(keys):

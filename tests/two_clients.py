@@ -47,6 +47,16 @@ OWN_MODELS = [  # both clients' own models after 2 rounds, and after 200
     ),
     ({"kind": "mr_mtl", "pull": 1}, [(0.837652114921, 0.273450185393), (20 / 17, 6 / 17)]),
 ]
+BY_THE_CLOCK = [  # the updates in 31 seconds, and the model after them
+    ({"kind": "fedavg"}, (15, 0.753298497366)),
+    ({"kind": "batched_fl"}, (15, 0.434731676350)),
+    ({"kind": "fedavg", "deadline": 1.5}, (20, 0.572875543802)),
+    ({"kind": "batched_fl", "deadline": 1.5}, (20, 0.441728933659)),
+    ({"kind": "fedavg", "wait_for": 0.5}, (24, 0.25)),
+    ({"kind": "fedbuff", "buffer": 1}, (39, 0.750905836212)),
+    ({"kind": "fedbuff", "buffer": 2}, (19, 0.796461607855)),
+    ({"kind": "batched_fl", "buffer": 2, "staleness": 0}, (19, 0.402788407439)),
+]
 
 
 def scenario(objective, cases=BY_HAND, **keys):
@@ -85,3 +95,14 @@ def assert_own_by_hand(results, rounds=2):
     for place, (method, expected) in enumerate(OWN_MODELS):
         reached = [model["own"][:, 0] for model in results.models[place :: len(OWN_MODELS)]]
         assert np.abs(np.subtract(reached[:rounds], expected[:rounds])).max() < 1e-10, method
+
+
+def against_the_clock(objective=LINEAR):
+    cost = {"round_seconds": 1, "sample_seconds": 0.1}
+    return scenario(objective, BY_THE_CLOCK, sweep=None, seconds=31, speed=[1, 3.7], cost=cost)
+
+
+def assert_by_the_clock(results):
+    found = zip(results.summary["results"], results.models, BY_THE_CLOCK, strict=True)
+    for row, model, (method, (updates, w)) in found:
+        assert row["rounds"] == updates and abs(model["x"][0] - w) < 1e-10, method

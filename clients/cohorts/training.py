@@ -11,7 +11,7 @@ from clients.protocol.replies import Update
 from clients.protocol.requests import Train
 from clients.protocol.turns import Turns
 from clients.solvers.client import Client
-from clients.support.arrays import Arrays, Ints, read_only
+from clients.support.arrays import Arrays, Ints, read_only, rows_of
 
 VALUES_A_CHUNK = 2**16
 """The most numbers in each array that a part gets, so that it stays in the cache."""
@@ -20,6 +20,8 @@ _MOST_STEPS_A_CHUNK = 2**22
 
 def train(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
     """Return the outcome of the request's turns, which must all be this cohort's."""
+    if request.repeats is not None:
+        return _one_after_another(cohort, request, values_a_chunk)
     fuses = (
         request.wanted.summed and request.algorithm.fuses and request.samples.client_trials is None
     )
@@ -51,9 +53,24 @@ def train(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
     return _billed(update, turns, spent, len(request.x))
 
 
+def _one_after_another(cohort: Gradients, request: Train, values_a_chunk: int) -> Update:
+    """Return the outcome of turns of which some begin from the state that the one before has left."""
+    assert request.repeats is not None
+    repeats, updates = request.repeats[request.turns.lanes], [Update()]
+    state = {name: values.copy() for name, values in request.state.items()}
+    for repeat in range(repeats.max(initial=-1) + 1):
+        rows = np.flatnonzero(repeats == repeat)
+        before = rows_of(state, rows - bool(repeat))
+        some = replace(request, turns=request.turns.take(rows), state=before, repeats=None)
+        updates.append(train(cohort, some, values_a_chunk))
+        for name, values in updates[-1].state.items():
+            state[name][rows] = values
+    return replace(Update.merge(updates), state=state)
+
+
 def _billed(update: Update, turns: Turns, spent: Ints, lanes: int) -> Update:
     update.samples, update.gradients = (turns.totals(counts, lanes) for counts in spent)
-    update.most_samples = replace(turns, counts=spent[0]).largest_count(lanes)
+    update.most_samples = turns.largest(spent[0], lanes)
     return update
 
 

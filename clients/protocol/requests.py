@@ -107,6 +107,8 @@ class Train:
     samples: Samples
     steps: StepSizes
     wanted: Wanted
+    repeats: Ints | None = None
+    """Where each lane is one turn, and a client has several: how many of them come just before it."""
 
     def for_clients(self, ids: range) -> "Train":
         """Return the request without the turns and the state of other clients."""

@@ -35,11 +35,18 @@ class Round:
     """Each client's samples in a round, where they are not all H."""
     stand_ins: Turns | None = None
     """The turns that stand for all the clients, where the sampler lets those present do so."""
+    span: float | None = None
+    """The rounds that fit into a budget of time, with any fraction, where all take equally long."""
+    scale: Floats | None = None
+    """Each lane's factor on the step for the time that has passed, where they do not."""
 
     @property
     def counts(self) -> Ints:
         """Each client's samples in a round."""
         return np.full(len(self.weights), self.H) if self.work is None else self.work
+
+    def counts_of(self, clients: Ints) -> Ints:
+        return np.full(len(clients), self.H) if self.work is None else self.work[clients]
 
     @property
     def most_samples(self) -> int:
@@ -53,7 +60,7 @@ class Round:
 
     @property
     def steps(self) -> StepSizes:
-        return StepSizes(self.base_step, self.schedule, self.index, self.K)
+        return StepSizes(self.base_step, self.schedule, self.index, self.span or self.K, self.scale)
 
     @property
     def step(self) -> Floats:
@@ -65,6 +72,17 @@ class Round:
         key = streams.stream_key(self.stream, f"server {purpose}")
         return streams.uniforms(key, self.trials, 0, self.index, size)
 
+    def at_share_of_time(self, share: Floats) -> "Round":
+        """Return the round with its schedule at each lane's share. An `inverse` one still counts updates."""
+        if (schedule := self.schedule).is_constant:
+            return self
+        counting = schedule.kind == "inverse"
+        by_time = Schedule(warmup=schedule.warmup) if counting else schedule
+        # A turn that begins as the time ends may still count, and must not have a step of 0.
+        scale = by_time.at(np.minimum(share, 1 - 1e-6) * self.K, self.K)
+        rest = replace(schedule, warmup=0.0) if counting else Schedule()
+        return replace(self, schedule=rest, scale=scale)
+
     def at(self, lanes: Any) -> "Round":
         """Return the round as these lanes see it."""
         return replace(
@@ -72,4 +90,5 @@ class Round:
             base_step=self.base_step[lanes],
             trials=self.trials[lanes],
             totals=rows_of(self.totals, lanes),
+            scale=None if self.scale is None else self.scale[lanes],
         )

@@ -1,6 +1,7 @@
 """Step schedules, and the weights of averaged outputs, by the number of updates made so far."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +21,15 @@ class Schedule:
     def is_constant(self) -> bool:
         return self.kind == "constant" and not self.warmup
 
-    def factors(self, first: int, count: int, total: int) -> Floats:
+    def factors(self, first: int, count: int, total: float) -> Floats:
         """Return the factors on the step for `count` updates from `first` on, of `total`."""
-        t = np.arange(first, first + count)
+        return self.at(np.arange(first, first + count), total)
+
+    def at(self, t: Any, total: float) -> Floats:
         decay = self._decay(t, total)
         return decay * np.minimum((t + 1) / (self.warmup * total), 1) if self.warmup else decay
 
-    def _decay(self, t: Ints, total: int) -> Floats:
+    def _decay(self, t: Ints, total: float) -> Floats:
         match self.kind:
             case "constant":
                 return np.ones(len(t))
@@ -40,7 +43,7 @@ class Schedule:
                 return self.offset / (self.offset + np.maximum(t + 1 - total // 2, 0))
         raise ValueError(f"unknown schedule {self.kind!r}: use constant, linear, cosine or inverse")
 
-    def output_weights(self, output: str, first: int, count: int, total: int) -> Floats:
+    def output_weights(self, output: str, first: int, count: int, total: float) -> Floats:
         """Return the weights of the iterates before those updates, in an `average` or `weighted` output."""
         if output == "average":
             return np.ones(count)
@@ -56,7 +59,10 @@ class StepSizes:
     """Each lane's step, before the schedule."""
     schedule: Schedule
     round: int
-    K: int
+    K: float
+    """It has a fraction where a budget of time ends within a round."""
+    scale: Floats | None = None
+    """Each lane's further factor on this round's steps, where lanes differ in the time that has passed."""
 
     def factors(self, updates: int = 1) -> Floats:
         """Return the schedule's factors for a method that makes so many updates in a round."""
@@ -64,7 +70,8 @@ class StepSizes:
 
     def sizes(self, updates: int = 1) -> Floats:
         """Return the steps of those updates, as [updates, lanes, 1]."""
-        return self.factors(updates)[:, None, None] * self.base[:, None]
+        base = self.base if self.scale is None else self.base * self.scale
+        return self.factors(updates)[:, None, None] * base[:, None]
 
     def output_weights(self, output: str, updates: int = 1) -> Floats:
         """Return the weights of the iterates before those updates, in an averaged output."""

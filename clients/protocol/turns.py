@@ -56,13 +56,18 @@ class Turns:
             return float(len(self) if values is None else values.sum())
         return np.bincount(self.lanes, values, lanes).astype(float)[:, None]
 
-    def largest_count(self, lanes: int) -> Any:
-        """Return the most samples that a turn of each lane draws, likewise."""
+    def largest(self, values: Any, lanes: int) -> Any:
+        """Return each lane's largest of a number for each entry, or 0 if it has none, likewise."""
         if self.lanes is None:
-            return float(self.counts.max())
-        largest = np.zeros(lanes, np.int64)
-        np.maximum.at(largest, self.lanes, self.counts)
+            return float(values.max())
+        largest = np.zeros(lanes, values.dtype)
+        np.maximum.at(largest, self.lanes, values)
         return largest[:, None].astype(float)
+
+    def weighing_as(self, others: "Turns", lanes: int) -> "Turns":
+        """Return the listed turns, with each lane's weights scaled to the sum of the others'."""
+        before, after = (each.totals(each.weights, lanes)[self.lanes, 0] for each in (others, self))
+        return Turns(self.clients, self.counts, self.weights * before / after, self.lanes)
 
     def add_weighted(self, total: Floats, values: Floats) -> None:
         """Add each listed turn's row to its lane's, in an order that no block size changes."""

@@ -31,7 +31,11 @@ class Client:
         """`lanes` picks the request's lanes, and the `turns` number them anew."""
         self._cohort, self._request, self._turns, self._lanes = cohort, request, turns, lanes
         self._passes: list[Client] = []
-        self._samples, self._step = request.samples.at(lanes), request.steps.base[lanes]
+        self._scale: Any = 1.0 if request.steps.scale is None else request.steps.scale[lanes]
+        self._samples, self._step = (
+            request.samples.at(lanes),
+            request.steps.base[lanes] * self._scale,
+        )
         self._trials = self._samples.trials
         if (redrawn := request.samples.client_trials) is not None:
             self._samples = replace(self._samples, trials=redrawn[lanes, turns.clients])
@@ -65,17 +69,17 @@ class Client:
         return self._step[:, None] * self._factors.sum()
 
     @property
-    def message_scale(self) -> float:
+    def message_scale(self) -> Any:
         """The schedule's factor that the server has yet to put on the message."""
-        request = self._request
-        is_gradient = request.algorithm.solver.sends_gradient
-        return float(request.steps.factors()[0]) if is_gradient else 1.0
+        if not self._request.algorithm.solver.sends_gradient:
+            return 1.0
+        return self._request.steps.factors()[0] * np.reshape(self._scale, (-1, 1))
 
     @property
     def server_factor(self) -> Any:
         """The factor that makes a change of the model of the solver's message."""
         is_gradient = self._request.algorithm.solver.sends_gradient
-        return self.message_scale * self._step[:, None] if is_gradient else 1.0
+        return self._request.steps.factors()[0] * self._step[:, None] if is_gradient else 1.0
 
     def gradient(self, y: Floats) -> Floats:
         """Return the gradient at y, on the next of this round's H samples."""
@@ -117,7 +121,7 @@ class Client:
         if self.own_buffers is not None:
             self.buffers = self.own_buffers
         if step is not None:
-            self._step = np.broadcast_to(step, (len(own), 1))[:, 0]
+            self._step = np.broadcast_to(step, (len(own), 1))[:, 0] * self._scale
             vars(self).pop("steps", None)
 
     @property

@@ -25,6 +25,16 @@ class Setting:
 
     participants: int
     participation: float
+    messages: int
+    """The messages that the server combines in a round without dropouts."""
+    has_own_sampling: bool
+    """Whether the clients are drawn independently, or by a user's sampler."""
+    watches_clock: bool
+    """Whether modelled time decides who takes part, or when the run ends."""
+    knows_rounds: bool
+    """Whether every trial has K rounds."""
+    rounds_are_even: bool
+    """Whether a round's length is the same whoever takes part, or decides nothing."""
     everyone: bool
     """Whether every client answers in every round, at its own weight."""
     fixed_attendance: bool
@@ -41,6 +51,12 @@ class Setting:
     cache: Path
     """A folder in which a part may keep what takes long to work out."""
 
+    is_private: bool
+    hides_clients: bool
+    """Whether it is private for each client, and not for each row."""
+    keeps_totals: bool
+    """Whether the server keeps a sum of all the clients' state."""
+    messages_outlast_round: bool
     clients_keep_state: bool
     clients_stay_at_x: bool
     """Whether the solver is known to take every gradient at the server's model."""

@@ -1,6 +1,7 @@
 """What a run spends, in all and to reach a target."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +23,16 @@ class Spent(NamedTuple):
     """The modelled time, which is NaN without a cost model."""
 
 
-def spent(planned: PlannedCell, rounds: Any, costs: Costs) -> Spent:
-    model = planned.scenario.cost
-    seconds = rounds * math.nan
-    if model:
-        seconds = model.seconds(rounds, costs.slowest_samples, costs.link_bytes)
-    return Spent(rounds, whole(costs.samples), whole(costs.bytes_up + costs.bytes_down), seconds)
+def spent(planned: PlannedCell, costs: Costs) -> Spent:
+    seconds = _tidy(costs.seconds) if planned.cell.spec.timing.cost else costs.rounds * math.nan
+    sent = costs.bytes_up + costs.bytes_down
+    return Spent(whole(costs.rounds), whole(costs.samples), whole(sent), seconds)
+
+
+def _tidy(seconds: Any) -> Any:
+    """Return times without the rounding error of their sums."""
+    found = np.vectorize(lambda value: float(f"{value:.11g}"), [float])(seconds)
+    return found if found.ndim else found.item()
 
 
 def whole(counts: Any) -> Any:
@@ -38,8 +43,11 @@ def whole(counts: Any) -> Any:
 
 
 def curve_costs(cell: MeasuredCell) -> Spent:
-    """Return what the mean trial has spent at each recorded round."""
-    return spent(cell.planned, np.array(cell.curve_rounds), cell.curve_costs)
+    """Return what the mean trial has spent at each recorded round, or else by each recorded time."""
+    costs, spec = cell.curve_costs, cell.planned.cell.spec
+    if spec.timing.is_open_ended and spec.timing.seconds:
+        costs = replace(costs, seconds=np.array(cell.curve_rounds) / spec.K * spec.timing.seconds)
+    return spent(cell.planned, costs)
 
 
 def common_target(cells: list[MeasuredCell]) -> float | None:

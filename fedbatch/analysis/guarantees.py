@@ -166,7 +166,8 @@ def _failed_conditions(planned: PlannedCell, step: float) -> list[str]:
         return ["the objective's L or least value is not known"]
     conditions = {
         f"the step is not below 2/L = {short(2 / reference.L)}": step >= 2 / reference.L,
-        "only some clients take part in a round": not spec.everyone,
+        "only some clients take part in a round": not spec.all_count,
+        "the trials differ in their rounds": spec.timing.is_open_ended,
         "shuffled rows are not independent samples": problem.is_shuffled,
         "the step is not constant": not spec.schedule.is_constant,
         "the output is not the last iterate": spec.output != "last",

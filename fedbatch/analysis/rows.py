@@ -16,8 +16,10 @@ from fedbatch.analysis.guarantees import law_of
 from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
+from fedbatch.experiment.cells import client_weights
 from fedbatch.metrics.metric import SUBOPTIMALITY
-from fedbatch.results.summary import ErrorParts, Row
+from fedbatch.results.summary import Budget, ClientShares, ErrorParts, Row
+from fedbatch.scenario.schema import Scenario
 from fedbatch.tails.exact_law import MOST_CELLS
 
 
@@ -47,7 +49,7 @@ def cell_row(
         point=planned.point,
         M=planned.info.M,
         H=spec.H,
-        K=spec.K,
+        K=round(costs.rounds),
         step=outcome.step,
         schedule=asdict(spec.schedule),
         output=spec.output,
@@ -59,11 +61,15 @@ def cell_row(
         instances=measured.instances,
         diverged=measured.diverged,
         blew_up=measured.blew_up,
-        **spent(planned, spec.K, costs)._asdict(),
+        **spent(planned, costs)._asdict(),
+        budget=_budget(planned.scenario),
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
         gradients=whole(costs.gradients),
         discarded=whole(costs.discarded),
+        wasted=costs.wasted / costs.samples if costs.samples else 0.0,
+        staleness=costs.staleness / costs.messages if costs.messages else 0.0,
+        clients=_client_shares(measured),
         privacy=spec.privacy,
         dim=planned.info.dim,
         optimum=reference.optimum,
@@ -91,6 +97,23 @@ def cell_row(
         tuning=tuning_record(measured, rivals),
         problem=problem,
         to_target=None if target is None else to_target(measured, target),
+    )
+
+
+def _budget(scenario: Scenario) -> Budget | None:
+    unit = scenario.equal_in
+    return None if unit == "rounds" else Budget(unit=unit, amount=scenario.seconds or scenario.T)
+
+
+def _client_shares(measured: MeasuredCell) -> ClientShares | None:
+    planned, pulls = measured.planned, measured.done.outcome.totals.pulls
+    spec, info = planned.cell.spec, planned.info
+    if planned.baseline or not np.sum(pulls):
+        return None
+    return ClientShares(
+        speed=spec.timing.speed.of_clients(info.M, spec.problem.stream).tolist(),
+        weight=client_weights(info.description, spec.weights).tolist(),
+        counted=(pulls / pulls.sum()).tolist(),
     )
 
 

@@ -96,6 +96,7 @@ class _Run:
             ),
             "the bounds are for one instance": len(self.planned.infos) > 1,
             "the paper has all clients take part, honestly and equally": not spec.is_ideal,
+            "the trials differ in their rounds": spec.timing.is_open_ended,
             "the paper has no added noise": problem.noise.kind != "none",
             "the paper draws its batches at random": problem.batch_size == "full",
             "local SGD has a bound for convex losses only": self.local and not self.convex,

@@ -5,7 +5,6 @@ import platform
 from functools import lru_cache, partial
 from importlib import metadata
 from itertools import combinations
-from operator import methodcaller
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def summarize(
     for planned, done in zip(plan.planned_cells, outcomes, strict=True):
         for outcome in done.outcomes:
             outcome.require_defined(planned.metric)
-        tuned = planned.with_specs(methodcaller("with_values", done.tuned))
+        tuned = planned.with_values(done.tuned)
         cells.append(MeasuredCell(tuned, done, cohort_of))
     problems = {id(planned.info): planned for planned in plan.planned_cells}
     numbers = {key: place for place, key in enumerate(problems)}

@@ -42,7 +42,7 @@ def tuning_record(cell: MeasuredCell, rivals: list[MeasuredCell]) -> Tuning | No
         runs=tuning.runs,
         samples=whole(costs.samples * (cell.planned.cell.spec.problem.pooled or 1)),
         bytes=whole(costs.bytes_up + costs.bytes_down),
-        rounds=tuning.stages * cell.planned.cell.spec.K,  # a stage's runs share their rounds
+        rounds=tuning.rounds,
     )
 
 

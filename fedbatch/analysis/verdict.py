@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from fedbatch.analysis import remarks
+from fedbatch.analysis.clock_remarks import on_clock
 from fedbatch.base.numbers import counted, percent, short, times
 from fedbatch.base.statistics import MISS
 from fedbatch.results.summary import DOUBTS, Comparison, Row, Verdict
@@ -33,7 +34,7 @@ def judge(
     won = bool(beaten) and not undecided and not leader.has_failed
 
     unit = "instance" if leader.instances > 1 else "trial"
-    budget, text, faster = f"After {counted(leader.K, 'round')}, ", [], None
+    budget, text, faster = f"After {leader.budget or counted(leader.K, 'round')}, ", [], None
     failed = all(row.has_failed for row in rows.values())
     if leader.has_failed and (rivals or failed):
         text.append(
@@ -73,8 +74,9 @@ def judge(
     text += [
         _unequal_rounds(rows[cell], leader, versus[cell], cell in rivals)
         for cell in ranked
-        if rows[cell].K != leader.K
+        if rows[cell].K != leader.K and not leader.budget
     ]
+    text += on_clock([rows[cell] for cell in ranked])
     text += remarks.on_point(list(rows.values()))
     winner, lead = (leader.label, versus[beaten[0]].ratio) if won else (None, math.nan)
     return Verdict(
@@ -85,9 +87,12 @@ def judge(
 def rivals_in_order(rows: dict[int, Row], K: int) -> list[int]:
     """Return the cells that compete, the best first.
 
-    They are those with equal rounds, or else the best of all and any that use more.
+    Under a budget of time or samples all do. Otherwise they are those with equal rounds, or
+    else the best of all and any that use more.
     """
     ranked = sorted(rows, key=lambda cell: rows[cell].rank)
+    if rows[ranked[0]].budget:
+        return ranked
     counts = Counter(row.K for row in rows.values())
     rounds = K if counts[K] > 1 else counts.most_common(1)[0][0]
     if counts[rounds] > 1:

@@ -111,7 +111,7 @@ def whole_training_set(runner: ClaimRunner) -> Finding:
 
 
 class _ByRounds(Schedule):
-    def factors(self, first: int, count: int, total: int) -> Floats:
+    def factors(self, first: int, count: int, total: float) -> Floats:
         return np.repeat(super().factors(first // count, 1, total // count), count)
 
 

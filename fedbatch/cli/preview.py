@@ -37,7 +37,10 @@ def preview(plan: Plan) -> str:
             runs = sum(tuner.sizes)
             how = f"{', '.join(axis.name for axis in search.axes)} tuned in up to {counted(runs, 'run')}"
         label = " ".join(cell_name(planned.label, planned.point).split())
-        lines.append(f"{label}: {counted(spec.K, 'round')} of {counted(spec.H, 'sample')}, {how}")
+        about = "about " * (spec.timing.is_open_ended or bool(planned.method.tuned_split))
+        lines.append(
+            f"{label}: {about}{counted(spec.K, 'round')} of {counted(spec.H, 'sample')}, {how}"
+        )
     if len(plan.planned_cells) > _CELLS_SHOWN:
         lines.append(f"... and so on, for {len(plan.planned_cells):,} cells.")
     lines += _times(plan)

@@ -30,13 +30,13 @@ def nanoseconds_a_round(job: Job) -> float:
         draws_at_once=problem.sampling == "fast" and problem.noise.kind == "gaussian",
         takes_steps=not job.spec.algorithm().solver.sends_gradient,
     )
-    return job.spec.participants * problem.objective.nanoseconds(work)
+    return job.spec.turns_a_round * problem.objective.nanoseconds(work)
 
 
 def split_into_blocks(job: Job) -> list[Job]:
     """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
     if job.spec.problem.objective.traits.is_expensive:
-        stacked = min(job.description.turns_at_once // job.spec.participants, _PACK)
+        stacked = min(job.description.turns_at_once // job.spec.turns_a_round, _PACK)
         return job.split(max(stacked, 1))
     if job.spec.algorithm().runs_lane_by_lane:  # each has a thread
         return job.split(_PACK)
@@ -45,7 +45,7 @@ def split_into_blocks(job: Job) -> list[Job]:
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
     # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
-    filling = min(_PACK * job.M / job.spec.participants, MOST_VALUES / widest)
+    filling = min(_PACK * job.M / job.spec.turns_a_round, MOST_VALUES / widest)
     fewest = 1 if job.spec.algorithm().has_own_models else _PACK  # those are M models a lane
     return job.split(2 ** int(math.log2(max(lanes, filling, fewest))))
 

@@ -11,6 +11,7 @@ from fedbatch.base.build import build_id
 from fedbatch.base.files import replacing
 from fedbatch.engine import codec
 from fedbatch.engine.jobs import Job
+from fedbatch.engine.timed import trajectory_of
 from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.reads import Reads
 
@@ -46,10 +47,10 @@ class Cache:
     def resume(self, job: Job) -> Trajectory:
         """Return the job at its last checkpoint, or else at the end of a shorter run, or its start."""
         if not self._knows_inputs(job):
-            return Trajectory(job)
+            return trajectory_of(job)
         saved = self._read(self._path(job.identity))
         lineage = None if saved and saved.outcome else job.lineage
-        return Trajectory(job, saved, self._read(self._path(lineage)) if lineage else None)
+        return trajectory_of(job, saved, self._read(self._path(lineage)) if lineage else None)
 
     def save(self, trajectory: Trajectory) -> None:
         job, saved = trajectory.job, trajectory.saved

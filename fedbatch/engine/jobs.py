@@ -80,7 +80,9 @@ class Job:
         spec, described = self.spec, self.description
         rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
         width = lane_width(spec.algorithm(), described, spec.participants, spec.K)
-        width += (0 if spec.is_ideal else self.M) + spec.participants * self.dim * bool(spec.fault)
+        draws_all = not (spec.is_ideal or spec.algorithm().round_scheduler.is_asynchronous)
+        width += self.M * (draws_all + 3 * (spec.timing.availability.kind == "markov"))
+        width += spec.participants * self.dim * bool(spec.fault)
         return width + int(rows) * (described.classes or 1)
 
     @property
@@ -108,6 +110,7 @@ class Job:
         ends_otherwise = spec.stopping or algorithm.personal.final_samples
         if (
             self.scores_only
+            or spec.timing.seconds
             or knows_K
             or ends_otherwise
             or spec.has_plugins

@@ -12,7 +12,9 @@ from clients.support.errors import DataError
 from fedbatch.engine.by_client import summed_by_client, summed_without_each_fold
 from fedbatch.engine.jobs import Job
 from fedbatch.metrics.metric import Metric
+from strategies.algorithm import Algorithm
 from strategies.federation.costs import Costs
+from strategies.schedulers import Attendance
 
 _BLOW_UP = 1e6
 """The factor by which a trial's last loss must exceed both its first and 1 to count as failed."""
@@ -43,6 +45,8 @@ class Totals:
     """The costs so far at each curve round."""
     longest: float
     """The largest norm of any output."""
+    pulls: Any = 0.0
+    """How far each client's messages have counted, if that may be other than its weight."""
 
     @np.errstate(all="ignore")
     def merge(self, other: "Totals") -> "Totals":
@@ -53,6 +57,7 @@ class Totals:
             self.costs + other.costs,
             self.curve_costs + other.curve_costs if has_curves else self.curve_costs,
             np.maximum(self.longest, other.longest),
+            self.pulls + other.pulls,
         )
 
 
@@ -104,6 +109,7 @@ class Record:
     path: list[Floats] = field(default_factory=list)
     losses: list[Floats] = field(default_factory=list)
     costs: Costs = field(default_factory=Costs)
+    pulls: Any = 0.0
     curve_costs: list[Costs] = field(default_factory=list)
     rounds: list[int] = field(default_factory=list)
     """The round of each point of the curves."""
@@ -140,6 +146,18 @@ class Recorder:
             self.record.norms2 = self.record.norms2 + _norms2(iterate.gradient)
         if "losses" in update.records and self.job.spec.is_ideal:
             self.record.losses.append(update.records["losses"][: self.job.lanes].sum(axis=0))
+
+    def add_pulls(self, attendance: Attendance, algorithm: Algorithm) -> None:
+        """Add each turn's weight in the update, times its steps where each of them moves the model."""
+        job, turns = self.job, attendance.answering
+        if job.scores_only or not job.spec.timing.may_favour_clients:
+            return
+        pace = attendance.pace * np.ones((job.lanes * (1 + job.twins), 1))
+        pulls = (
+            turns.weights * attendance.discount * (turns.counts if algorithm.pulls_by_steps else 1)
+        )
+        pulls = pulls * (pace.sum() if turns.lanes is None else pace[turns.lanes, 0])
+        self.record.pulls = self.record.pulls + np.bincount(turns.clients, pulls, job.M)
 
     def metrics(
         self, index: int, output: Floats, evaluation: Evaluation, iterate: Evaluation | None
@@ -178,12 +196,12 @@ class Recorder:
         )
 
     def add_to_curves(
-        self, index: int, metrics: Arrays, output: Floats, evaluation: Evaluation
+        self, index: int, metrics: Arrays, output: Floats, evaluation: Evaluation, costs: Costs
     ) -> None:
         self.record.rounds.append(index)
         for name, values in metrics.items():
             self.record.curves.setdefault(name, []).append(values[: self.job.curve_lanes].copy())
-        self.record.curve_costs.append(self._costs(self.job.curve_lanes, evaluation))
+        self.record.curve_costs.append(self._summed(costs, self.job.curve_lanes, evaluation))
         if self.job.dim == 2:
             self.record.path.append(output[0].copy())
 
@@ -222,21 +240,23 @@ class Recorder:
             Totals(
                 own.sum(axis=0),
                 np.ravel(record.losses),
-                self._costs(self.job.lanes, evaluation),
+                self._summed(record.costs, self.job.lanes, evaluation),
                 Costs.stack(record.curve_costs),
                 np.sqrt(_norms2(own).max()),
+                record.pulls,
             ),
             without_fold,
             by_client,
             judged,
         )
 
-    def _costs(self, lanes: int, evaluation: Evaluation) -> Costs:
-        """Return the first lanes' costs so far, and that of making the clients' own models once."""
-        drawn = evaluation.samples
-        costs = self.record.costs + Costs(
-            drawn, slowest_samples=drawn / self.job.M, gradients=drawn
-        )
+    def _summed(self, costs: Costs, lanes: int, evaluation: Evaluation) -> Costs:
+        """Return the sum of the first lanes' costs, with that of making the clients' own models once."""
+        if drawn := evaluation.samples:
+            spec = self.job.spec
+            clock = spec.roster(spec.algorithm(), self.job.description).clock
+            seconds = drawn / self.job.M * clock.gradient_seconds.max() if clock else 0.0
+            costs += Costs(drawn, seconds=seconds, gradients=drawn)
         return costs.map(lambda cost: cost[:lanes].sum() if np.ndim(cost) else cost * lanes)
 
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from clients.protocol.turns import Turns
-from clients.support.arrays import Arrays, Floats
+from clients.support.arrays import Arrays, Floats, rows_of
 from fedbatch.metrics.metric import Metric
+from strategies.federation.costs import Costs
 from strategies.federation.server import ServerState
 
 
@@ -29,6 +30,10 @@ class Snapshot:
                 clients[name] = rows.reshape(len(everyone), lanes, *rows.shape[1:]).swapaxes(0, 1)
         return cls(x, None if state.buffers is None else state.buffers[:lanes], clients)
 
+    def first(self, lanes: int) -> "Snapshot":
+        buffers = None if self.buffers is None else self.buffers[:lanes]
+        return Snapshot(self.x[:lanes], buffers, rows_of(self.clients, slice(lanes)))
+
     @property
     def by_turn(self) -> Arrays:
         """The clients' state as a request has it."""
@@ -42,6 +47,21 @@ class Snapshot:
         buffers = None if self.buffers is None else _where(kept, self.buffers, other.buffers)
         clients = {name: _where(kept, v, other.clients[name]) for name, v in self.clients.items()}
         return Snapshot(_where(kept, self.x, other.x), buffers, clients)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """Each lane's models at one point of the curves, and what it had spent by then."""
+
+    index: int
+    models: Snapshot
+    costs: Costs
+
+    def where(self, kept: Any, other: "Moment") -> "Moment":
+        costs = (
+            np.where(kept[:, None], *pair) for pair in zip(self.costs, other.costs, strict=True)
+        )
+        return Moment(self.index, self.models.where(kept, other.models), Costs(*costs))
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from clients.protocol.replies import Evaluation
+from clients.protocol.replies import Evaluation, Update
 from clients.protocol.requests import Evaluate, Request, TrainingSets
 from clients.support.arrays import Floats
 from fedbatch.engine.jobs import Job, curve_rounds
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
-from fedbatch.engine.snapshots import Best, Snapshot
+from fedbatch.engine.snapshots import Best, Moment, Snapshot
 from fedbatch.experiment.cells import client_weights
+from strategies.federation.costs import Costs
 from strategies.federation.server import ServerState
 
 
@@ -25,6 +26,10 @@ class Checkpoint:
     """The weighted sum of the iterates so far, for an averaged output."""
     weight: Any = 0.0
     best: Best | None = None
+    updates: int = 0
+    """The rounds that have been run, where `round` counts slices of the time."""
+    waiting: list[Moment] = field(default_factory=list)
+    """The moments that some lanes have passed, and that are yet to be measured."""
     record: Record = field(default_factory=Record)
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     outcome: Outcome | None = None
@@ -120,20 +125,26 @@ class Trajectory:
                 recorder, replies.get("output") or replies["iterate"], replies.get("iterate")
             )
         if update := replies.get("train"):
-            recorder.add_round(
-                update, self.server.update(self.state, self._asked, update), replies.get("iterate")
-            )
-            if "iterates" in update.records:
-                pace = self._asked.attendance.pace
-                saved.iterates = saved.iterates + pace * update.records["iterates"]
-                saved.weight = saved.weight + pace * update.records["weight"]
+            self._take(update, recorder, replies.get("iterate"))
         self.saved.round = index + 1
         self._skip_ahead()
+
+    def _take(self, update: Update, recorder: Recorder, iterate: Evaluation | None) -> None:
+        saved, attendance = self.saved, self._asked.attendance
+        recorder.add_round(update, self.server.update(self.state, self._asked, update), iterate)
+        recorder.add_pulls(attendance, self.server.algorithm)
+        if "iterates" in update.records:
+            saved.iterates = saved.iterates + attendance.pace * update.records["iterates"]
+            saved.weight = saved.weight + attendance.pace * update.records["weight"]
+
+    def _now(self) -> tuple[Floats, Floats | None, Costs]:
+        """Return each lane's output, buffers and costs at the point that is being measured."""
+        return self._output(), self.state.buffers, self.saved.record.costs
 
     def _record(
         self, recorder: Recorder, evaluation: Evaluation, iterate: Evaluation | None
     ) -> None:
-        saved, spec, output, buffers = self.saved, self.job.spec, self._output(), self.state.buffers
+        saved, spec, (output, buffers, costs) = self.saved, self.job.spec, self._now()
         if self.server.algorithm.has_own_models:
             evaluation = replace(evaluation, gradient=None)
         metrics = recorder.metrics(saved.round, output, evaluation, iterate)
@@ -141,7 +152,7 @@ class Trajectory:
             if saved.round <= spec.K:
                 now = Best(
                     self._measured(),
-                    metrics | {"best_round": np.full(len(output), float(saved.round))},
+                    metrics | {"best_round": np.ravel(costs.rounds) + np.zeros(len(output))},
                 )
                 # The untrained model is no candidate, so that a run that only diverges is seen to.
                 saved.best = (
@@ -156,7 +167,7 @@ class Trajectory:
                 saved.best.metrics,
             )
         if saved.round in self.curve_rounds:
-            recorder.add_to_curves(saved.round, metrics, output, evaluation)
+            recorder.add_to_curves(saved.round, metrics, output, evaluation, costs)
         if self.exchanges_left == 1:
             outcome = recorder.outcome(metrics, output, buffers, evaluation)
             last = saved if self.job.lineage else None
@@ -171,7 +182,10 @@ class Trajectory:
         if saved.best and saved.round > job.spec.K:
             return saved.best.models
         is_whole = job.spec.stopping or saved.round == job.spec.K
-        return self.snapshot(self._output(), job.lanes if is_whole else job.curve_lanes or 1)
+        return self._first_models(job.lanes if is_whole else job.curve_lanes or 1)
+
+    def _first_models(self, lanes: int) -> Snapshot:
+        return self.snapshot(self._output(), lanes)
 
     def _training_sets(self, lanes: int) -> TrainingSets | None:
         if not self.job.spec.problem.population:

@@ -1,9 +1,12 @@
 """The cells of a point's baselines."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from clients.support.errors import DataError
 from fedbatch.experiment.cells import Cell, RunSpec
@@ -19,9 +22,13 @@ from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 from fedbatch.scenario.work import EvenWork
+from strategies.schedulers.availability import Always
 
 _MOST_ALONE, _MOST_NUMBERS_ALONE = 2000, 1_000_000
 """The most clients, and the most numbers in all their models, for which `alone` runs unasked."""
+
+_MOST_ROUNDS = 100
+"""The most rounds of a baseline whose rounds only say when it is measured."""
 
 Learn = Callable[[Problem], ProblemInfo]
 
@@ -38,10 +45,11 @@ def with_affordable_baselines(point: Point, info: ProblemInfo) -> Point:
 def plan_baselines(point: Point, strategies: list[PlannedCell], learn: Learn) -> list[PlannedCell]:
     """Return a cell for each baseline, given the point's strategies."""
     scenario, infos, planned = strategies[0].scenario, strategies[0].infos, []
+    in_rounds = _in_rounds(strategies)
     for index, baseline in enumerate(scenario.chosen_baselines):
         label = baseline.label or baseline.kind
         label += " (baseline)" * (label in scenario.labels)
-        method, own = _as_strategy(baseline.beside(scenario.strategies), scenario, infos[0].M)
+        method, own = _as_strategy(baseline.beside(scenario.strategies), in_rounds)
         cell = planned_cell(point, ("baselines", index), method, own, infos)
         metric = (baseline.kind == "alone" and _judged_by(strategies[0])) or cell.metric
         if cell.search and metric.is_held_out and not cell.tuned_for.is_held_out:
@@ -79,7 +87,36 @@ def _judged_by(strategy: PlannedCell) -> Metric | None:
     return metric if metric.rows == "test" and metric.is_by_client else TEST_LOSS
 
 
-def _as_strategy(baseline: Baseline, scenario: Scenario, M: int) -> tuple[Method, Scenario]:
+def _in_rounds(strategies: list[PlannedCell]) -> Scenario:
+    """Return the scenario without a clock that decides anything, for the baselines.
+
+    Where the strategies' samples differ, it has as many as any of them may draw.
+    """
+    scenario = strategies[0].scenario
+    keys: dict[str, Any] = {"availability": Always()}
+    if scenario.seconds or any(each.method.sets_samples for each in strategies):
+        samples = max(map(_most_samples, strategies))
+        K = min(max(each.cell.spec.K for each in strategies), _MOST_ROUNDS, samples)
+        keys |= {"H": -(-samples // K), "K": K, "T": None, "seconds": None, "cost": None}
+        if listed := scenario.work.listed:
+            keys |= {"H": None, "K": -(-samples * len(listed) // sum(listed))}
+    return scenario.model_copy(update=keys)
+
+
+def _most_samples(strategy: PlannedCell) -> int:
+    """Return the most samples that a client at work draws, on average, at any split that tuning may try."""
+    search, name = strategy.cell.search, strategy.method.tuned_split
+    axes = [axis for axis in search.axes if axis.name == name] if search else []
+    tried = [
+        {axis.name: axis.value(place)} for axis in axes for place in np.linspace(*axis.ends, 5)
+    ]
+    specs = (strategy.with_values(values).cell.spec for values in [{}, *tried])
+    return max(
+        math.ceil(each.H * each.K * each.turns_a_round / each.participants) for each in specs
+    )
+
+
+def _as_strategy(baseline: Baseline, scenario: Scenario) -> tuple[Method, Scenario]:
     """Return the method that runs a baseline, and its scenario. No one waits for a server's call."""
     keys: dict[str, Any] = {"dropout": 0.0, "client_sampling": "proportional"}
     if baseline.kind == "alone" and scenario.metric.needs_one_model:

@@ -17,17 +17,19 @@ from clients.support.errors import DataError
 from clients.support.file_access import FileAccess
 from clients.support.plugins import references
 from fedbatch.experiment.search_space import Search
+from fedbatch.experiment.timing import Timing
 from fedbatch.metrics.metric import Metric
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Faulty
 from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.algorithm import Algorithm
 from strategies.assembly import assemble
+from strategies.federation.buffered import BufferedServer
 from strategies.federation.server import Server
 from strategies.privacy.rows import Calibration
 from strategies.samplers.base import ClientSampler
 from strategies.samplers.sampling import SAMPLERS
-from strategies.schedulers import Availability
+from strategies.schedulers import Roster
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class RunSpec(BaseModel):
     work: AnyWork = EvenWork()
     fault: Faulty | None = None
     everyone: bool = True
-    """Whether every client answers in every round, at its own weight."""
+    """Whether every client is invited to every round at its own weight, and none drops out."""
+    timing: Timing = Timing()
     stopping: Stopping | None = None
     row_noise: Calibration | None = None
 
@@ -90,9 +93,22 @@ class RunSpec(BaseModel):
         return self.fault.count if self.fault else 0
 
     @property
+    def all_count(self) -> bool:
+        """Whether every client's message counts in every round, at its own weight."""
+        return self.everyone and self.timing.hears_all
+
+    @property
+    def has_equal_work(self) -> bool:
+        return self.work == EvenWork() and self.timing.equal_work
+
+    @property
+    def turns_a_round(self) -> int:
+        return self.algorithm().round_scheduler.turns_a_round(self.participants)
+
+    @property
     def is_ideal(self) -> bool:
         """Whether every client does equal work in every round, and is honest."""
-        return self.everyone and self.work == EvenWork() and not self.fault
+        return self.all_count and self.has_equal_work and not self.fault
 
     @property
     def is_deterministic(self) -> bool:
@@ -111,7 +127,9 @@ class RunSpec(BaseModel):
     def minibatch_size(self, M: int) -> int | None:
         """Return the samples that a client puts into each update, if this is minibatch SGD."""
         plain = (
-            self.work == EvenWork()
+            self.has_equal_work
+            and self.timing.hears_all
+            and self.timing.availability.online_share == 1
             and not self.sampler.is_independent
             and not (self.fault or self.dropout)
         )
@@ -119,6 +137,11 @@ class RunSpec(BaseModel):
 
     def counts(self, described: Description) -> Ints | None:
         """Return each client's samples in a round, unless they are all H."""
+        if self.timing.is_watched:
+            algorithm = self.algorithm()
+            clock = self.timing.clock(algorithm, described, self.problem.stream)
+            if clock and (own := algorithm.round_scheduler.own_counts(clock)) is not None:
+                return own if (own != self.H).any() else None
         return self.work.counts(self.H, described.rows, self.problem.stream)
 
     def start(self, described: Description) -> Floats:
@@ -141,6 +164,25 @@ class RunSpec(BaseModel):
     def algorithm(self) -> Algorithm:
         return assemble(self.kind, self.given).algorithm.with_values(self.values)
 
+    def first_round(
+        self, described: Description, stream: str, trials: Ints, steps: Floats
+    ) -> Round:
+        return Round(
+            *(0, self.K, self.H, client_weights(described, self.weights), self.participants),
+            *(steps, self.schedule, stream, trials, self.participation),
+            work=self.counts(described),
+            span=self.timing.span,
+        )
+
+    def roster(self, algorithm: Algorithm, described: Description) -> Roster:
+        return Roster(
+            algorithm.sampler or self.sampler,
+            self.dropout,
+            self.sampler.present_stand_for_all,
+            self.timing.clock(algorithm, described, self.problem.stream),
+            self.timing.availability,
+        )
+
     def server(
         self,
         described: Description,
@@ -151,31 +193,18 @@ class RunSpec(BaseModel):
     ) -> Server:
         """Return the server of some lanes, given each one's trial, `step` and other tuned keys."""
         values = self.values | {name: v[:, None] for name, v in by_lane.items() if name != "step"}
-        algorithm, sampler = self.algorithm().for_model(described).with_values(values), self.sampler
-        first = Round(
-            0,
-            self.K,
-            self.H,
-            client_weights(described, self.weights),
-            self.participants,
-            by_lane["step"],
-            self.schedule,
-            stream,
-            trials,
-            self.participation,
-            work=self.counts(described),
-        )
+        algorithm = self.algorithm().for_model(described).with_values(values)
         privacy = None
         if self.row_noise and algorithm.row_privacy:
             clip = np.ones(len(trials)) * np.ravel(algorithm.row_privacy.clip)
             privacy = RowNoise(
                 clip, np.array(self.row_noise.multipliers), *algorithm.gradients_a_turn
             )
-        server = Server(
+        server = (BufferedServer if algorithm.round_scheduler.is_asynchronous else Server)(
             algorithm,
             Recipe(self.kind, self.given, values),
-            first,
-            Availability(algorithm.sampler or sampler, self.dropout, sampler.present_stand_for_all),
+            self.first_round(described, stream, trials, by_lane["step"]),
+            self.roster(algorithm, described),
             self.fault,
             "last" if self.stopping else self.output,
             described.itemsize,
@@ -186,12 +215,15 @@ class RunSpec(BaseModel):
         return algorithm.serving(server, described)
 
     def with_values(self, values: Mapping[str, Any]) -> "RunSpec":
-        """Return it with these keys set. The step is no part of it."""
-        keys = {name: v for name, v in values.items() if name not in ("step", "schedule")}
-        spec = self.model_copy(update={"values": self.values | keys})
+        """Return it with these keys set. The step is no part of it, and K is yet to follow."""
+        keys = {name: v for name, v in values.items() if name not in ("step", "schedule", "H")}
+        spec = self.model_copy(update={"values": self.values | keys, "H": values.get("H", self.H)})
         schedule = Schedule(**values["schedule"]) if "schedule" in values else self.schedule
         warmup = spec.algorithm().warmup if keys else self.schedule.warmup
         return spec.model_copy(update={"schedule": replace(schedule, warmup=warmup)})
+
+    def with_timing(self, **fields: Any) -> "RunSpec":
+        return self.model_copy(update={"timing": self.timing.model_copy(update=fields)})
 
 
 class Probe(NamedTuple):
@@ -277,6 +309,12 @@ def lane_width(algorithm: Algorithm, described: Description, participants: int, 
     dim, M = len(described.start), len(described.rows)
     state = algorithm.for_model(described).client_state_size(dim)
     messages = 0 if algorithm.aggregation.sums_suffice(everyone=False) else dim
+    if (
+        scheduler := algorithm.round_scheduler
+    ).is_asynchronous:  # each client at work has a download
+        turns = scheduler.turns_a_round(participants)
+        held = M * max(state, dim) if algorithm.has_own_models else min(M, turns * K) * state
+        return dim * (1 + participants + 2 * turns) + held + M * bool(state)
     drawn = participants < M or not algorithm.has("deterministic")
     held = M * max(state, dim) if algorithm.has_own_models else min(M, participants * K) * state
     return dim + held + participants * messages + M * drawn

@@ -246,7 +246,9 @@ def _check_memory(points: list[Point]) -> None:
         kept = 4 + FOLDS * (scenario.metric.is_held_out and not scenario.population)
         needs["trials"] += kept * cells * scenario.trials * scenario.instances
         needs["tune.trials"] += 4 * cells * tuning_budget(scenario) * scenario.is_tuned
-        needs["curve_points"] += 8 * cells * on_curves * min(scenario.curve_points, H * K)
+        needs["curve_points"] += (
+            8 * cells * on_curves * min(scenario.curve_points, 10**9 if scenario.seconds else H * K)
+        )
         rows = 0 if scenario.batch_size == "full" else scenario.batch_size
         needs |= Counter(H=4 * H, batch_size=32 * 8 * rows)
     try:
@@ -274,6 +276,13 @@ def _warnings(planned: PlannedCell) -> list[str]:
     leftover = f"{spec.K} rounds of {spec.H} samples leave {T - used} of T = {T} unused."
     return [
         *(w for info in planned.infos for w in info.warnings),
-        *([leftover] if used < T else []),
+        *(
+            [leftover]
+            if used < T
+            and scenario.equal_in == "rounds"
+            and not planned.method.sets_samples
+            and not planned.baseline
+            else []
+        ),
         *spec.algorithm().remarks,
     ]

@@ -1,5 +1,6 @@
 """The cells of one sweep point: each strategy with all that the problem settles."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from clients.support.files import digest
 from clients.support.memory import require_memory
 from clients.support.sections import KeyFault
 from clients.support.user_code import digests_with_dependencies
+from fedbatch.base.numbers import counted
+from fedbatch.experiment.budgets import fitted, require_fit, with_values
 from fedbatch.experiment.cells import Cell, RunSpec, Stopping, lane_width
 from fedbatch.experiment.metric_choice import check_metrics, ranked_by, tuned_for
 from fedbatch.experiment.probe import probe
@@ -22,10 +25,14 @@ from fedbatch.experiment.rare_runs import require_estimable
 from fedbatch.experiment.row_privacy import with_row_noise
 from fedbatch.experiment.search import search_of
 from fedbatch.experiment.setting import setting_of
+from fedbatch.experiment.split_search import split_axis
+from fedbatch.experiment.timing import Timing
+from fedbatch.experiment.turn_size import with_turn_size
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, TEST_LOSS, Metric
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
+from fedbatch.scenario.work import EvenWork
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
 
 
@@ -71,12 +78,15 @@ class PlannedCell:
     def with_specs(self, change: Any) -> "PlannedCell":
         return replace(self, cell=self.cell.with_specs(change))
 
+    def with_values(self, values: dict[str, Any]) -> "PlannedCell":
+        return replace(self, cell=with_values(self.cell, values, self.info.description))
+
 
 def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> list[PlannedCell]:
     for info in infos:
         _check_start(scenario, info)
         _check_held_out(info)
-        _check_work(scenario, info.M)
+        _check_lists(scenario, info.M)
     check_metrics(scenario, infos[0].description)
     planned = []
     for index, (label, method) in enumerate(zip(scenario.labels, scenario.strategies, strict=True)):
@@ -128,8 +138,12 @@ def _cell(
     lane = 12 * info.dim + 4 * lane_width(algorithm, info.description, participants, K)
     lanes = 2 if scenario.objective.traits.is_expensive or algorithm.has_own_models else 32
     require_memory(8 * lanes * lane, f"a model of {info.dim:,} numbers", "objective")
-    per_round = algorithm.samples_per_round(H, H * K)
-    step, schedule, output = _step(method, scenario, infos, per_round, H * K // per_round)
+    if method.sets_samples:
+        H = per_round = method.H if isinstance(method.H, int) else H
+    else:
+        per_round = algorithm.samples_per_round(H, math.inf if scenario.seconds else H * K)
+        K = max(H * K // per_round, 1)
+    step, schedule, output = _step(method, scenario, infos, per_round, K)
     spec = RunSpec(
         problem=info.problem,
         digests=info.digests | digests,
@@ -141,18 +155,32 @@ def _cell(
         output=method.output or output,
         participants=participants,
         H=per_round,
-        K=H * K // per_round,
+        K=K,
         metrics=scenario.extra_metrics,
         participation=scenario.participation,
         client_sampling=scenario.client_sampling,
         dropout=scenario.dropout,
-        work=scenario.work,
+        work=EvenWork() if method.scheduler_key == "deadline" else scenario.work,
+        timing=_timing(method, scenario),
         fault=scenario.faulty if scenario.faulty and scenario.faulty.count else None,
         stopping=_stopping(scenario, info.description) if method.output == "best" else None,
         everyone=not algorithm.sampler and scenario.has_everyone(info.M),
     )
+    if spec.timing.is_watched:
+        spec = with_turn_size(spec, info.description)
+    split = split_axis(
+        method,
+        spec,
+        info.description,
+        H if scenario.gives_H or (scenario.T and scenario.K) else None,
+    )
+    spec = fitted(spec.with_values({split.name: split.plain} if split else {}), info.description)
     fixed = None if method.is_tuned or not isinstance(method.step, float) else method.step
-    spec = spec.with_values(algorithm.settled(setting_of(spec, info, H, fixed)))
+    spec = spec.with_values(
+        algorithm.settled(setting_of(spec, info, spec.H if method.sets_samples else H, fixed))
+    )
+    for each in infos if spec.timing.is_watched or method.sets_samples else ():
+        require_fit(spec.model_copy(update={"problem": each.problem}), each.description)
     needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (
         method.step == "theory" and not info.reference.mu
     )
@@ -167,7 +195,7 @@ def _cell(
             [spec.model_copy(update={"problem": each.problem}) for each in infos], infos
         ),
         step=step,
-        search=search_of(method, scenario, info.description),
+        search=search_of(method, scenario, info.description, split),
         tuned_for=tuned_for(scenario, info.description),
         metric=ranked_by(scenario, info.description),
         statistic=scenario.statistic,
@@ -175,8 +203,29 @@ def _cell(
         seed=scenario.seed,
         curve_points=scenario.curve_points,
         curve_trials=-(-scenario.trials_on_curves // len(infos)) if scenario.curve_points else 0,
-        every_gradient=(needs_gradients or not scenario.has_rows) and not algorithm.has_own_models,
+        every_gradient=(needs_gradients or not scenario.has_rows)
+        and not (algorithm.has_own_models or scenario.seconds),
         twins=scenario.stability,
+    )
+
+
+def _timing(method: Method, scenario: Scenario) -> Timing:
+    has_spells = scenario.availability.online_share < 1
+    is_redrawn = scenario.speed.is_random or not (
+        scenario.work == EvenWork() or scenario.work.listed
+    )
+    return Timing(
+        cost=scenario.cost,
+        speed=scenario.speed,
+        availability=scenario.availability,
+        seconds=scenario.seconds,
+        T=scenario.T if method.spends_T else None,
+        is_watched=bool(
+            scenario.seconds
+            or has_spells
+            or method.assembly.algorithm.round_scheduler.traits.added_by
+        ),
+        instances_differ=scenario.instances > 1 and is_redrawn,
     )
 
 
@@ -234,7 +283,9 @@ def _check_start(scenario: Scenario, info: ProblemInfo) -> None:
         raise DataError(f"has {len(scenario.x0)} numbers; the model has {info.dim}{last}", "x0")
 
 
-def _check_work(scenario: Scenario, M: int) -> None:
+def _check_lists(scenario: Scenario, M: int) -> None:
+    if (listed := len(scenario.speed.listed)) not in (0, M):
+        raise DataError(f"lists {counted(listed, 'speed')}, and there are {M:,} clients", "speed")
     if (listed := len(scenario.work.listed)) not in (0, M):
         raise DataError(f"lists {listed:,} sample counts, and there are {M:,} clients", "work")
 

@@ -11,13 +11,18 @@ from clients.support.arrays import Arrays, Floats, rows_of
 from clients.support.errors import DataError
 from clients.support.noise import Noise
 from fedbatch.experiment.cells import RunSpec
+from fedbatch.experiment.timing import Timing
 from fedbatch.scenario.work import EvenWork
+from strategies.algorithm import Algorithm
+from strategies.schedulers import WaitForAll
 
 _MOST_CLIENTS, _MOST_DIM, _MOST_SAMPLES = 32, 1024, 32
 _STEPS = (0.05, 0.1, 0.3)
 
 
-class _Bowls(Cohort):
+class Bowls(Cohort):
+    """Toy clients, each with a round bowl about a point of its own."""
+
     shapes: dict[str, list[int]]
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -32,6 +37,13 @@ class _Bowls(Cohort):
         )
 
 
+class _WithoutClock(RunSpec):
+    """A run whose rounds wait for all, since its clock is not one of the toy's clients."""
+
+    def algorithm(self) -> Algorithm:
+        return super().algorithm().with_fields(round_scheduler=WaitForAll())
+
+
 def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | None:
     """Return the fault, if a lane's result depends on the lanes that run beside it.
 
@@ -39,10 +51,10 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
     """
     algorithm = spec.algorithm()
     M, dim = min(len(described.rows), _MOST_CLIENTS), min(len(described.start), _MOST_DIM)
-    cohort = _Bowls(range(M), dim, Noise("gaussian", 1.0))
+    cohort = Bowls(range(M), dim, Noise("gaussian", 1.0))
     cohort.shapes = described.shapes if dim == len(described.start) else {}
     problem = spec.problem.model_copy(update={"data": None})
-    sizes = {
+    sizes: dict[str, Any] = {
         "H": min(spec.H, _MOST_SAMPLES),
         "K": 3,
         "participants": M,
@@ -52,8 +64,9 @@ def probe(spec: RunSpec, described: Description, errors: bool = False) -> str | 
         "work": EvenWork(),
         "fault": None,
         "row_noise": None,
+        "timing": Timing(),
     }
-    toy = spec.model_copy(update=sizes)
+    toy = _WithoutClock.model_construct(**dict(spec) | sizes)
     try:
         with plugins.blaming(spec.digests):
             together, again = _rounds(toy, cohort, _STEPS), _rounds(toy, cohort, _STEPS)

@@ -56,6 +56,15 @@ def require_estimable(spec: RunSpec, M: int, key: str) -> None:
         raise DataError(f"subset simulation takes too many runs for `kind: {spec.kind}`", key)
     if spec.algorithm().has_own_models:
         raise DataError("subset simulation follows one model, and not each client's own", key)
+    timing = spec.timing
+    if (
+        timing.is_open_ended
+        or timing.availability.online_share < 1
+        or spec.algorithm().round_scheduler.is_asynchronous
+    ):
+        raise DataError(
+            "subset simulation redraws single rounds, which this clock ties together", key
+        )
     if spec.row_noise:
         raise DataError("subset simulation does not redraw the batches of row privacy", key)
     if spec.stopping:

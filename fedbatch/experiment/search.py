@@ -18,8 +18,10 @@ _OCTAVES_BEYOND = 20
 _RUNS_A_TRIAL, _FEWEST_RUNS, _EXPENSIVE_RUNS_A_TRIAL = 60, 480, 44
 
 
-def search_of(method: Method, scenario: Scenario, described: Description) -> Search | None:
-    """Return the strategy's search, if it has a key to tune."""
+def search_of(
+    method: Method, scenario: Scenario, described: Description, split: Axis | None
+) -> Search | None:
+    """Return the strategy's search, if it has a key to tune. `split` is the axis of its H or deadline."""
     assembly = method.assembly
     algorithm = assembly.algorithm
     curvature = float(np.mean(described.curvature))
@@ -28,7 +30,9 @@ def search_of(method: Method, scenario: Scenario, described: Description) -> Sea
     axes += [
         _axis(name, algorithm.scenario_keys[name], assembly.defaults[name], found, curvature)
         for name, found in method.searched(scenario.tune).items()
+        if name != method.tuned_split
     ]
+    axes += [split] if split else []
     if len(method.schedules) > 1:
         grid = tuple(schedule.model_dump() for schedule in method.schedules)
         first: Any = {"default": grid[0], "plain": grid[0]}

@@ -27,6 +27,8 @@ class Axis(BaseModel):
     grid: tuple[Any, ...] = ()
     scale: Literal["log", "linear", "momentum"] = "log"
     """How values become places. `momentum` is logarithmic in 1 − value."""
+    offset: float = 0.0
+    """What is taken off a value before its logarithm."""
     whole: bool = False
     by_lane: bool = True
     default: Any = None
@@ -44,12 +46,12 @@ class Axis(BaseModel):
     def _scaled(self, value: float) -> float:
         if self.scale == "linear":
             return _LINEAR_WIDTH * value / (self.high - self.low)
-        return -math.log2(1 - value) if self.scale == "momentum" else math.log2(value)
+        return -math.log2(1 - value) if self.scale == "momentum" else math.log2(value - self.offset)
 
     def _unscaled(self, place: float) -> float:
         if self.scale == "linear":
             return place * (self.high - self.low) / _LINEAR_WIDTH
-        return 1 - 2**-place if self.scale == "momentum" else 2**place
+        return 1 - 2**-place if self.scale == "momentum" else self.offset + 2**place
 
     def _within_reach(self, value: float) -> float:
         return min(max(value, self.low / 2**self.beyond), self.high * 2**self.beyond)

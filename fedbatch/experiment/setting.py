@@ -8,12 +8,22 @@ from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.base.files import user_cache
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.problem_info import ProblemInfo
+from strategies.algorithm import Algorithm
+from strategies.minibatch import Minibatch
 
 
 def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> Setting:
     """Return a run's setting, given the scenario's H. A `KeyFault` refuses what no algorithm can run."""
     algorithm, described = spec.algorithm(), info.description
-    counts, rows = spec.counts(described), described.rows
+    counts, rows, timing = spec.counts(described), described.rows, spec.timing
+    scheduler, hides_clients = algorithm.round_scheduler, bool(algorithm.aggregator.privacy_keys)
+    if timing.is_watched and type(algorithm).allot not in (Algorithm.allot, Minibatch.allot):
+        raise KeyFault(
+            (), "shares out a round's samples itself, so no clock can know how long a turn takes"
+        )
+    is_even = scheduler.traits.added_by == "deadline" or not (
+        timing.is_open_ended or timing.availability.online_share < 1
+    )
     if counts is not None and int(counts.max()) * spec.K > MAX_SAMPLE_INDEX:
         raise KeyFault(
             (), f"the busiest client would draw more than the limit of {MAX_SAMPLE_INDEX:,} samples"
@@ -40,7 +50,16 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         equal_work=counts is None,
         participants=spec.participants,
         participation=spec.participation,
-        everyone=spec.everyone,
+        messages=scheduler.messages_a_round(spec.participants),
+        has_own_sampling=bool(algorithm.sampler) or spec.sampler.is_independent,
+        watches_clock=timing.is_watched,
+        knows_rounds=not timing.is_open_ended,
+        rounds_are_even=is_even,
+        is_private=algorithm.is_private,
+        hides_clients=hides_clients,
+        keeps_totals=bool(algorithm.totals),
+        messages_outlast_round=any(upload.outlasts_round for upload in algorithm.all_uploads),
+        everyone=spec.all_count,
         fixed_attendance=not (spec.dropout or spec.sampler.is_independent),
         poisson=not algorithm.sampler and spec.sampler.is_poisson(spec.participation),
         faulty=spec.faulty,

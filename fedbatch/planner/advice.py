@@ -17,7 +17,9 @@ from fedbatch.metrics.metric import TEST_LOSS
 from fedbatch.planner.answer import Advice, Setting
 from fedbatch.planner.evaluator import Evaluator
 from fedbatch.planner.quantiles import LEAST_TRIALS_DELTA, Candidate
-from fedbatch.planner.search import BudgetSearch, Goal
+from fedbatch.planner.search import BudgetSearch, Goal, Search
+from fedbatch.planner.time_search import TimeSearch
+from fedbatch.scenario.resolved import in_order
 from fedbatch.scenario.source import Source
 
 
@@ -56,27 +58,46 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
         )
     if any(cell.spec.stopping for cell in plan.cells):
         raise source.error("strategies", "the planner chooses K itself. Remove `output: best`.")
-    if goal.delta < LEAST_TRIALS_DELTA:
+    by_clock = any(cell.spec.timing.is_watched for cell in plan.cells)
+    if goal.delta < LEAST_TRIALS_DELTA and not by_clock:
         try:
             rare_runs.require_estimable(plan.cells[0].spec.model_copy(update={"K": 0}), 0, "")
         except DataError as error:
             raise _too_rare(str(error)) from None
     T = scenario.T or scenario.budget[0] * scenario.budget[1]
     evaluator = Evaluator(plan.planned_cells[0], goal.delta, watcher)
-    candidates = _candidates(plan, T)
+    search: Search
+    if by_clock:
+        seconds = _most_seconds(plan, goal, evaluator)
+        search = TimeSearch(_timed_candidates(plan, seconds), seconds, evaluator)
+    else:
+        seconds, search = (
+            None,
+            BudgetSearch(_variant(plan, T, 1, _methods(plan)).planned_cells, T, goal, evaluator),
+        )
     doubts = [
-        rare_runs.doubt(planned.cell.spec, planned.info.description) for planned in candidates
+        rare_runs.doubt(planned.cell.spec, planned.info.description)
+        for planned in search.candidates
     ]
     if goal.delta < LEAST_TRIALS_DELTA and all(doubts):
         raise _too_rare(f"further out the quantile is unknown, since {doubts[0]}")
-    search = BudgetSearch(candidates, T, goal, evaluator)
     meeting = search.cheapest(goal.target) if goal.target else None
     choice = meeting or search.most_accurate()
     if choice.unknown:
         raise _too_rare(f"further out the quantile is unknown, since {choice.unknown}")
     chosen, warnings = _setting(choice, evaluator, goal.target), list(evaluator.quantiles.warnings)
-    theory, keys = _prescribed(plan, T, evaluator), _scenario(plan, choice, goal, evaluator)
-    return Advice(goal, T, evaluator.quantiles.metric.name, warnings, chosen, theory, keys)
+    theory = None if by_clock else _prescribed(plan, T, evaluator)
+    keys = _scenario(plan, choice, goal, evaluator)
+    return Advice(
+        goal,
+        None if by_clock else T,
+        seconds,
+        evaluator.quantiles.metric.name,
+        warnings,
+        chosen,
+        theory,
+        keys,
+    )
 
 
 def _too_rare(reason: str) -> InputError:
@@ -92,7 +113,7 @@ def _search_keys(keys: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
+def _variant(plan: Plan, T: int | None, K: Any, strategies: list[Any], **others: Any) -> Plan:
     keys = plan.resolved | {
         "H": None,
         "epochs": None,
@@ -101,19 +122,41 @@ def _variant(plan: Plan, T: int, K: Any, strategies: list[Any]) -> Plan:
         "strategies": strategies,
         "tune": {"metric": "loss"} | (_search_keys(plan.resolved) if K != "theory" else {}),
     }
-    return make_plan(replace(plan.source, data=keys))
+    return make_plan(replace(plan.source, data=keys | others))
 
 
-def _candidates(plan: Plan, T: int) -> list[PlannedCell]:
+def _methods(plan: Plan) -> list[dict[str, Any]]:
     """Return the scenario's distinct algorithms, without the keys that the search chooses."""
     methods: dict[str, Any] = {}
     for planned in plan.planned_cells:
-        keys = planned.method.model_dump(exclude={"label", "step"}, exclude_defaults=True)
+        keys = planned.method.model_dump(exclude={"label", "step", "H"}, exclude_defaults=True)
         keys = planned.cell.spec.algorithm().without_budget(
             keys | {"kind": planned.method.strategy}
         )
+        keys |= {name: "tune" for name in keys if name == "deadline"}
         methods.setdefault(repr(keys), keys)
-    return _variant(plan, T, 1, list(methods.values())).planned_cells
+    return list(methods.values())
+
+
+def _most_seconds(plan: Plan, goal: Goal, evaluator: Evaluator) -> float:
+    """Return the scenario's budget of time, or else the longest that one of its strategies takes."""
+    scenario = plan.planned_cells[0].scenario
+    if not (scenario.cost and scenario.cost.sample_seconds):
+        raise plan.source.error(
+            "cost",
+            "needs sample_seconds, since the planner searches these strategies for the least time",
+        )
+    if goal.max_rounds:
+        raise InputError(
+            "--max-rounds: this scenario is searched for the least time. Limit that by `seconds`."
+        )
+    runs = (Candidate(planned, {"step": 1e-9}, 0.0) for planned in plan.planned_cells)
+    return scenario.seconds or max(evaluator.costs_of(run).seconds for run in runs)
+
+
+def _timed_candidates(plan: Plan, seconds: float) -> list[PlannedCell]:
+    methods = [keys if "deadline" in keys else keys | {"H": "tune"} for keys in _methods(plan)]
+    return _variant(plan, None, None, methods, seconds=seconds).planned_cells
 
 
 def _prescribed(plan: Plan, T: int, evaluator: Evaluator) -> Setting | None:
@@ -129,22 +172,20 @@ def _setting(found: Candidate, evaluator: Evaluator, target: float | None = None
 
 
 def _scenario(plan: Plan, choice: Candidate, goal: Goal, evaluator: Evaluator) -> dict[str, Any]:
-    spec = choice.planned.cell.spec
-    method = (
-        choice.planned.method.model_dump(exclude_defaults=True)
-        | spec.with_values(choice.values).options
-    )
-    method |= {key: choice.values[key] for key in ("step", "schedule") if key in choice.values}
-    keys = {key: value for key, value in plan.resolved.items() if key not in ("T", "epochs")}
+    spec = choice.spec
+    method = choice.planned.method.model_dump(exclude_defaults=True) | spec.options
+    method |= {key: choice.values[key] for key in ("step", "schedule", "H") if key in choice.values}
+    keys = {
+        key: value for key, value in plan.resolved.items() if key not in ("H", "K", "T", "epochs")
+    }
+    keys |= {"seconds": spec.timing.seconds} if spec.timing.seconds else {"H": spec.H, "K": spec.K}
     keys |= {
-        "H": spec.H,
-        "K": spec.K,
         "strategies": [method],
         "tune": {"metric": evaluator.quantiles.metric.name},
         "trials": 2 * evaluator.trials or 1000,
         "delta": [goal.delta],
     } | ({"rare_events": True} if choice.means == "subset" else {})
-    return keys | {"description": f"The planner's choice for {plan.source.name}."}
+    return in_order(keys) | {"description": f"The planner's choice for {plan.source.name}."}
 
 
 def write_choice(advice: Advice, path: Path) -> None:

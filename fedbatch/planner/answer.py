@@ -34,9 +34,14 @@ class Setting:
         return "certified" if is_bounded or self.found.means == "chernoff" else "estimated"
 
     def to_json(self) -> dict[str, Any]:
-        found, spec = self.found, self.found.planned.cell.spec
+        found, spec = self.found, self.found.spec
         tail = {"value": found.value, "low": found.low, "high": found.high}
-        return {"strategy": spec.kind, "label": found.planned.label, "H": spec.H, "K": spec.K} | {
+        return {
+            "strategy": spec.kind,
+            "label": found.planned.label,
+            "H": spec.H,
+            "K": round(self.spent.rounds),
+        } | {
             "step": found.values["step"],
             "tuned": found.values,
             **self.spent._asdict(),
@@ -49,7 +54,7 @@ class Setting:
         }
 
     def lines(self, delta: float) -> list[str]:
-        found, spec, spent = self.found, self.found.planned.cell.spec, self.spent
+        found, spec, spent = self.found, self.found.spec, self.spent
         value, low, high = map(short, (found.value, found.low, found.high))
         known = {
             "exact": f"{value}, exact",
@@ -61,12 +66,15 @@ class Setting:
         quantile = f"unknown, since {found.unknown}" if found.unknown else known[found.means]
         if self.bound is not None and found.means in ("trials", "subset"):
             quantile += f", and provably at most {short(self.bound)}"
-        costs = [counted(spent.rounds, "round"), counted(round(spent.samples), "sample")]
+        costs = [counted(round(spent.rounds), "round"), counted(round(spent.samples), "sample")]
         costs.append(byte_size(spent.bytes))
         if not math.isnan(spent.seconds):
             costs.append(duration(spent.seconds))
+        setting = f"with H = {spec.H:,}, K = {spec.K:,} and {tuned_text(found.values)}"
+        if seconds := spec.timing.seconds:
+            setting = f"for {seconds:,g} s, with {tuned_text(found.values)}"
         return [
-            f"  {found.planned.label} with H = {spec.H:,}, K = {spec.K:,} and {tuned_text(found.values)}",
+            f"  {found.planned.label} {setting}",
             f"  {percent(1 - delta)} quantile {quantile}",
             f"  cost: {', '.join(costs)}",
         ]
@@ -75,7 +83,9 @@ class Setting:
 @dataclass(frozen=True)
 class Advice:
     goal: Goal
-    T: int
+    T: int | None
+    seconds: float | None
+    """The limit of the search, in place of T, where it is one for the least time."""
     metric: str
     warnings: list[str]
     choice: Setting
@@ -91,6 +101,7 @@ class Advice:
     def to_json(self) -> dict[str, Any]:
         fields = asdict(self.goal) | {
             "T": self.T,
+            "seconds": self.seconds,
             "metric": self.metric,
             "trials": self.choice.found.trials,
             "reached": self.reached,
@@ -104,7 +115,8 @@ class Advice:
 
     def lines(self) -> list[str]:
         goal, metric, target = self.goal, self.metric, short(self.goal.target)
-        chance, budget = f"with probability {percent(1 - goal.delta)}", f"T = {self.T:,}"
+        chance = f"with probability {percent(1 - goal.delta)}"
+        budget = duration(self.seconds) if self.seconds else f"T = {self.T:,}"
         if goal.max_rounds:
             budget += f" and {counted(goal.max_rounds, 'round')}"
         if self.reached:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fedbatch.analysis.costs import Spent, spent
+from fedbatch.base.numbers import duration
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.engine.jobs import Job
 from fedbatch.experiment.cells import RunSpec
@@ -20,7 +21,7 @@ from fedbatch.tuning.tuner import Tuner
 from strategies.federation.costs import Costs
 
 _TUNING_RUNS = 2048
-_SAMPLES_PRICED, _TRIALS_PRICED = 32, 8
+_SAMPLES_PRICED, _TRIALS_PRICED = 16, 8
 _TAIL_OCTAVES = (-0.6, 0.3)
 """Where the best step for the tail is sought first, from the best for the median."""
 _STEPS_BY_LAW, _STEPS_BY_SAMPLING = 20, 5
@@ -39,30 +40,26 @@ class Evaluator:
         self.trials = max(math.ceil(20 / delta), 400) if delta >= LEAST_TRIALS_DELTA else 0
         self.runtime = LocalRuntime()
         self.quantiles = Quantiles(planned, delta, self.runtime)
-        self.measured: dict[tuple[str, int, int], Candidate] = {}
+        self.measured: dict[tuple[str, int, int, float | None], Candidate] = {}
         self.confirmations = 0
         self._distrusted: dict[str, Candidate] = {}
-        self._a_round: dict[str, tuple[int, Costs]] = {}
+        self._a_round: dict[str, list[Costs]] = {}
 
     def costs(self, planned: PlannedCell) -> Spent:
-        """Return what a setting would spend, from one round of it. Only samples grow with H."""
+        """Return what a setting would spend, from single rounds of two lengths. Costs grow evenly with H."""
         spec = planned.cell.spec
         if planned.label not in self._a_round:
-            one = resized(planned, min(spec.H, _SAMPLES_PRICED), 1).cell.spec
-            self._a_round[planned.label] = one.H, self._mean_costs(planned, one, 1e-9)
-        H, costs = self._a_round[planned.label]
-        costs = replace(
-            costs,
-            samples=costs.samples / H * spec.H,
-            slowest_samples=costs.slowest_samples / H * spec.H,
-        )
-        return spent(planned, spec.K, costs.map(lambda cost: cost * spec.K))
+            lengths = (_SAMPLES_PRICED, 2 * _SAMPLES_PRICED)
+            specs = (resized(planned, H, 1).cell.spec for H in lengths)
+            self._a_round[planned.label] = [self._mean_costs(planned, one, 1e-9) for one in specs]
+        pairs = zip(*self._a_round[planned.label], strict=True)
+        further = spec.H / _SAMPLES_PRICED - 1
+        return spent(planned, Costs(*(spec.K * (a + further * (b - a)) for a, b in pairs)))
 
     def costs_of(self, setting: Candidate) -> Spent:
         """Return what a setting really spends, which depends on its run if its solver stops early."""
-        planned = setting.planned
-        spec = planned.cell.spec.with_values(setting.values)
-        return spent(planned, spec.K, self._mean_costs(planned, spec, setting.values["step"]))
+        planned = setting.planned.with_values(setting.values)
+        return spent(planned, self._mean_costs(planned, planned.cell.spec, setting.values["step"]))
 
     def _mean_costs(self, planned: PlannedCell, spec: RunSpec, step: float) -> Costs:
         trials = range(1 if spec.problem.objective.traits.is_expensive else _TRIALS_PRICED)
@@ -79,15 +76,15 @@ class Evaluator:
     ) -> Candidate:
         """Return the setting with its keys tuned for the median, and then its step for the quantile."""
         spec = planned.cell.spec
-        name = planned.label, spec.H, spec.K
+        name = planned.label, spec.H, spec.K, spec.timing.seconds
         failed = self._distrusted.get(planned.label)
         if failed and spec.K < 2 * failed.planned.cell.spec.K:  # it has too few draws as well
             return replace(failed, planned=planned)
         known = self.measured.get(name)
         if not known or (not known.means and known.value <= hopeless_above):
-            self.watcher(
-                Status("Searching", detail=f"{planned.label} with H = {spec.H}, K = {spec.K}")
-            )
+            seconds = spec.timing.seconds
+            size = f"in {duration(seconds)}" if seconds else f"with H = {spec.H}, K = {spec.K}"
+            self.watcher(Status("Searching", detail=f"{planned.label} {size}"))
             known = known or self._tuned(planned)
             if known.value <= hopeless_above:
                 known = self._for_the_tail(known, self.trials)

@@ -9,10 +9,12 @@ import numpy as np
 
 from clients.cohorts.cohort import Cohort
 from clients.support.arrays import Floats
+from clients.support.errors import DataError
 from fedbatch.analysis.guarantees import guarantees, law_of
 from fedbatch.base import statistics
 from fedbatch.engine.jobs import Job
 from fedbatch.experiment import rare_runs
+from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.metrics.metric import GRADIENT_NORM, LOSS, SUBOPTIMALITY, Metric
@@ -47,6 +49,11 @@ class Candidate:
     unknown: str = ""
     """The reason why the quantile is not known, if it is not."""
 
+    @property
+    def spec(self) -> RunSpec:
+        """The run, with its tuned values."""
+        return self.planned.with_values(self.values).cell.spec
+
 
 def planned_metric(infos: list[ProblemInfo]) -> Metric:
     """Return the error that the planner keeps below its target."""
@@ -74,8 +81,8 @@ class Quantiles:
         rough: bool,
     ) -> list[Candidate]:
         """Return the quantile at each of these steps, over all instances."""
-        tuned = planned.with_specs(
-            lambda spec: spec.with_values(values).model_copy(update={"metrics": ()})
+        tuned = planned.with_values(values).with_specs(
+            lambda spec: spec.model_copy(update={"metrics": ()})
         )
         blanks = [Candidate(planned, values | {"step": step}, math.inf) for step in steps]
         share = (
@@ -94,7 +101,7 @@ class Quantiles:
 
     def bound(self, setting: Candidate) -> float | None:
         """Return the least proven bound on the setting's quantile."""
-        tuned = setting.planned.with_specs(lambda spec: spec.with_values(setting.values))
+        tuned = setting.planned.with_values(setting.values)
         step, cohorts = setting.values["step"], self._cohorts(tuned)
         law = law_of(tuned, step, cohorts)
         found = guarantees(tuned, step, law, cohorts, [tuned.cell.spec.K], [self.delta])
@@ -121,6 +128,10 @@ class Quantiles:
         too_long = rare_runs.blocks_of(spec, tuned.info.M) > rare_runs.MOST_BLOCKS
         if reason := _TOO_LONG if too_long else rare_runs.doubt(spec, tuned.info.description):
             return [self._unknown(blank, reason) for blank in blanks]
+        try:
+            rare_runs.require_estimable(spec, tuned.info.M, "")
+        except DataError as error:
+            return [self._unknown(blank, str(error)) for blank in blanks]
         effort, repeats = (_ROUGH, 1) if rough else (rare_runs.EFFORT, rare_runs.REPEATS)
         rare = RareEvents(
             tuned, self.recorded, self.optima, self._cohorts(tuned), self.runtime.threads

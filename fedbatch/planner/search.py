@@ -1,6 +1,7 @@
 """The search over strategies, H and K, within the scenario's T samples a client."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,8 +10,8 @@ from fedbatch.experiment.planned import PlannedCell
 from fedbatch.planner.evaluator import Evaluator, resized
 from fedbatch.planner.quantiles import Candidate
 
-_RESOLUTION = 1.08
-"""The factor to within which H and K are found."""
+RESOLUTION = 1.08
+"""The factor to within which H, K and the time are found."""
 _MARGIN = 0.98
 """The factor by which the search lowers its aim after each failed confirmation."""
 _ATTEMPTS = 6
@@ -32,12 +33,19 @@ class Goal:
                 raise InputError(f"{flag} must be positive, not {value:g}")
 
 
-class BudgetSearch:
-    def __init__(
-        self, candidates: list[PlannedCell], T: int, goal: Goal, evaluator: Evaluator
-    ) -> None:
-        self.candidates, self.T, self.evaluator = candidates, T, evaluator
-        self.most_rounds = min(goal.max_rounds or T, T)
+class Search(ABC):
+    candidates: list[PlannedCell]
+    evaluator: Evaluator
+
+    @abstractmethod
+    def most_accurate(self) -> Candidate:
+        """Return the setting with the least quantile, as fresh trials confirm it."""
+
+    @abstractmethod
+    def _cheapest_of(
+        self, planned: PlannedCell, target: float, rival: Candidate | None
+    ) -> Candidate | None:
+        """Return a strategy's cheapest setting that meets the target and costs less than the rival."""
 
     def cheapest(self, target: float) -> Candidate | None:
         """Return a setting whose whole interval is below the target, on fresh trials too."""
@@ -53,6 +61,14 @@ class BudgetSearch:
             ).high <= target:
                 return confirmed
         return None
+
+
+class BudgetSearch(Search):
+    def __init__(
+        self, candidates: list[PlannedCell], T: int, goal: Goal, evaluator: Evaluator
+    ) -> None:
+        self.candidates, self.T, self.evaluator = candidates, T, evaluator
+        self.most_rounds = min(goal.max_rounds or T, T)
 
     def most_accurate(self) -> Candidate:
         best = None
@@ -89,8 +105,6 @@ class BudgetSearch:
     def _cheapest_of(
         self, planned: PlannedCell, target: float, rival: Candidate | None
     ) -> Candidate | None:
-        """Return a strategy's cheapest setting that meets the target and costs less than the rival."""
-
         def meets(H: int, K: int) -> Candidate | None:
             found = self.evaluator.measure(resized(planned, H, K), target, target)
             return found if found.high <= target else None
@@ -127,7 +141,7 @@ class BudgetSearch:
 
 def _least(failing: int, passing: int, test: Callable[[int], bool], exactly: bool = False) -> int:
     """Return about the least number that passes, by bisection."""
-    while passing - failing > 1 and (exactly or passing > failing * _RESOLUTION):
+    while passing - failing > 1 and (exactly or passing > failing * RESOLUTION):
         middle = (failing + passing) // 2
         failing, passing = (failing, middle) if test(middle) else (middle, passing)
     return passing

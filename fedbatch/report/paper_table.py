@@ -96,6 +96,8 @@ def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
     metrics = " or ".join(dict.fromkeys(in_words(row.metric) for row in rows))
     rounds, points = {row.K for row in rows}, {row.point_name for row in rows}
     length = f" of {counted(min(rounds), 'round')}" * (len(rounds) == 1)
+    if len(budgets := {str(row.budget) for row in rows}) == 1 and rows[0].budget:
+        length = f" of {budgets.pop()}"
     entries = [entry for column in columns if not column.is_text for entry in column.entries]
     unequal = len({(row.point_name, row.K) for row in rows}) > len(points)
     scope = " at each setting" * (len(points) > 1)

@@ -10,7 +10,7 @@ from fedbatch.report.style import in_words
 from fedbatch.report.theory_tables import theory_listings
 from fedbatch.results import table
 from fedbatch.results.settings import point_name
-from fedbatch.results.summary import DOUBTS, Comparison, Row, Slope, Summary, Target
+from fedbatch.results.summary import DOUBTS, ClientShares, Comparison, Row, Slope, Summary, Target
 from fedbatch.results.table import Field, count_field, interval_field, number_field, text_field
 
 
@@ -25,6 +25,7 @@ def listings(summary: Summary) -> list[Listing]:
         results_listing(summary.results),
         gains_listing(summary),
         _differences(summary),
+        _use_of_time(summary.results),
         _to_target(summary.results),
         _slopes(summary.slopes),
         by_client_listing(summary),
@@ -57,6 +58,36 @@ def _differences(summary: Summary) -> Listing:
     )
     body = by_cell(rows, [*headings, "finding"], map(line, summary.comparisons))
     return Listing("differences", "Paired differences", caption, *body)
+
+
+def _use_of_time(rows: list[Row]) -> Listing:
+    def fields(row: Row, clients: ClientShares) -> Iterator[Field]:
+        weight, share = clients.of_faster_half
+        yield Field("–" if math.isnan(row.seconds) else duration(row.seconds), row.seconds)
+        yield count_field(row.rounds)
+        yield Field(f"{row.H:,}", row.H, "on average" * ("deadline" in row.options))
+        yield Field(f"{row.wasted:.0%}", row.wasted)
+        yield number_field(row.staleness)
+        yield (
+            Field(f"{share:.0%}", share, f"weight {weight:.0%}")
+            if weight < 1 - 1e-9
+            else number_field()
+        )
+
+    lines = ((row, list(fields(row, row.clients))) for row in rows if row.clients)
+    headings = [
+        "modelled time",
+        "updates",
+        "samples a turn",
+        "wasted",
+        "staleness",
+        "faster half counts for",
+    ]
+    caption = (
+        "In the mean trial, up to its last update. Samples are wasted if their turn was discarded or its client "
+        "dropped out. Staleness is the mean number of updates between a download and the use of its message."
+    )
+    return Listing("time", "Use of the time", caption, *by_cell(rows, headings, lines))
 
 
 def _to_target(rows: list[Row]) -> Listing:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -110,10 +111,15 @@ def _load_curves(path: Path, rows: list[Row], summary: Summary) -> pd.DataFrame:
     """
     content = path.read_bytes()
     curves = pd.read_csv(io.BytesIO(content))
-    ends = set(curves[["cell", "metric", "round"]].itertuples(index=False, name=None))
+    last = curves.groupby(["cell", "metric"], sort=False).tail(1)
+    ends = {
+        (cell, metric)
+        for cell, metric, round, seconds in last[["cell", "metric", "round", "seconds"]].values
+        if cell < len(rows) and _is_the_end(rows[cell], round, seconds)
+    }
     points = summary.scenario.get("curve_points", True)
     expected = {
-        (cell, metric, row.K)
+        (cell, metric)
         for cell, row in enumerate(rows)
         if row.point.get("curve_points", points) != 0
         for metric in row.final
@@ -121,6 +127,10 @@ def _load_curves(path: Path, rows: list[Row], summary: Summary) -> pd.DataFrame:
     if not (content.endswith(b"\n") and expected <= ends):
         raise ValueError(f"{CURVES} is cut short")
     return curves
+
+
+def _is_the_end(row: Row, round: float, seconds: float) -> bool:
+    return round == row.K or bool(row.budget and math.isclose(seconds, row.budget.amount))
 
 
 def _save_arrays(path: Path, cells: Sequence[Mapping[str, Any]]) -> None:

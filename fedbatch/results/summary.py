@@ -5,6 +5,8 @@ lacked it.
 """
 
 import math
+import statistics
+from itertools import compress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator
@@ -236,6 +238,35 @@ class StabilityBounds(Record):
     curve: StabilityCurve = StabilityCurve.model_construct()
 
 
+class Budget(Record):
+    """What the strategies of a point have equally much of, where that is not rounds."""
+
+    unit: Literal["seconds", "samples"]
+    amount: float
+
+    def __str__(self) -> str:
+        if self.unit == "seconds":
+            return f"{self.amount:,g} modelled seconds"
+        return f"{self.amount:,.0f} samples a client"
+
+
+class ClientShares(Record):
+    """Each client's speed, its weight in the objective, and its share of all that moved the model."""
+
+    speed: list[float]
+    weight: list[float]
+    counted: list[float]
+
+    @property
+    def of_faster_half(self) -> tuple[float, float]:
+        """The weight of the clients above the median speed, and what they counted for."""
+        middle = statistics.median(self.speed)
+        is_fast = [speed > middle for speed in self.speed]
+        if not any(is_fast):
+            is_fast = [speed == middle for speed in self.speed]
+        return sum(compress(self.weight, is_fast)), sum(compress(self.counted, is_fast))
+
+
 class Row(Record):
     """One cell: a strategy at a point of the sweep."""
 
@@ -257,14 +288,22 @@ class Row(Record):
     instances: int = 1
     diverged: int
     blew_up: int = 0
-    rounds: int
+    rounds: Count
+    """The server's updates. Where trials differ it is their mean, and K is the nearest whole number."""
     samples: Count
     bytes: Count
     seconds: Number
+    budget: Budget | None = None
     bytes_up: Count | None = None
     bytes_down: Count | None = None
     gradients: Count | None = None
     discarded: Count = 0
+    wasted: float = 0.0
+    """The share of the samples that went into turns which did not count."""
+    staleness: float = 0.0
+    """The mean number of the server's updates between a download and the use of its message."""
+    clients: ClientShares | None = None
+    """They are the first instance's, and are there where time may favour some clients."""
     privacy: Privacy | None = None
     dim: int
     optimum: Number

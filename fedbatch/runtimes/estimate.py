@@ -68,6 +68,8 @@ def _seconds(block: Job, cohort: Cohort) -> float:
     spec = block.spec
     share = min(_LONGEST_ROUND_SECONDS * 1e9 / (block.lanes * nanoseconds_a_round(block)), 1)
     short = spec.model_copy(update={"H": math.ceil(spec.H * share), "K": 2**20})
+    short = short.with_timing(seconds=None, span=None)
+    longer = 1 if "deadline" in spec.options else spec.H / short.H  # a deadline sets the samples
     trajectory = Trajectory(replace(block, spec=short, curve_trials=0))
     times: list[float] = []
     while len(times) < 3 or (sum(times[1:]) < _SECONDS_A_TIMING and len(times) < 50):
@@ -85,4 +87,4 @@ def _seconds(block: Job, cohort: Cohort) -> float:
     evaluated = (
         block.lanes + 1 + block.curve_lanes * len(block.curve_rounds) * (not block.every_gradient)
     )
-    return float(np.median(times[1:])) * spec.K * spec.H / short.H + a_lane * evaluated
+    return float(np.median(times[1:])) * spec.K * longer + a_lane * evaluated

@@ -1,7 +1,7 @@
 """The scenario key `baselines`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, ConfigDict, model_validator
 
@@ -26,6 +26,11 @@ class Baseline(Method):
         if "kind" not in given:
             raise ValueError(f"needs a kind. Choose from: {', '.join(BASELINES)}.")
         return given
+
+    @model_validator(mode="after")
+    def _check_samples(self) -> Self:
+        self.refuse(["H"], "on a baseline, which gets as many samples as the strategies")
+        return self
 
     def beside(self, strategies: Sequence[Method]) -> "Baseline":
         """Return it with every schedule that a strategy may use, and with their early stopping."""

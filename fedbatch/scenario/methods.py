@@ -65,6 +65,10 @@ class TunedStep(Tuned[Positive]):
     pass
 
 
+class TunedH(Tuned[Count]):
+    pass
+
+
 def _form(value: Any) -> str:
     """Return whether a step or a schedule is a search, a mapping or a single value."""
     keys = value if isinstance(value, dict) else getattr(type(value), "model_fields", {})
@@ -121,6 +125,8 @@ Step = Annotated[
     by_form(_form, single=PlainStep, mapping=TheoremStep, tuned=TunedStep),
     BeforeValidator(_bare_theory),
 ]
+PlainH = Annotated[Count | Literal["tune"], described("a number of samples, or tune"), ANY_CASE]
+OwnH = Annotated[PlainH | TunedH, by_form(_form, single=PlainH, mapping=TunedH, tuned=TunedH)]
 Statistic = Annotated[
     Literal["mean", "median"] | Probability, described("mean, median or a quantile"), ANY_CASE
 ]
@@ -167,6 +173,7 @@ class Method(Section):
     kind: Kind
     label: Annotated[str, Field(min_length=1, max_length=200)] | None = None
     step: Step = "tune"
+    H: OwnH | None = None
     schedule: Schedules = PlainSchedule()
     output: Annotated[str, one_of("last", "average", "weighted", "best")] | None = None
 
@@ -182,6 +189,33 @@ class Method(Section):
     def options(self) -> dict[str, Any]:
         """The other keys, as they were given."""
         return self.model_extra or {}
+
+    def option(self, name: str) -> Any:
+        return next((v for key, v in self.options.items() if key.lower() == name), None)
+
+    @property
+    def scheduler_key(self) -> str | None:
+        """The key that says when its rounds end, unless they wait for all."""
+        given = (key for key in ("deadline", "wait_for", "buffer") if self.option(key) is not None)
+        own = built_in().get(self.strategy, Algorithm).round_scheduler.traits.added_by
+        return next(given, own or None)
+
+    @property
+    def sets_samples(self) -> bool:
+        """Whether it needs no H from the scenario."""
+        return bool(self.H) or self.scheduler_key == "deadline"
+
+    @property
+    def spends_T(self) -> bool:
+        """Whether its rounds follow from a budget of T, and not from the scenario's H."""
+        return self.sets_samples or self.scheduler_key == "buffer"
+
+    @property
+    def tuned_split(self) -> str | None:
+        """The tuned key that divides a budget between computing and talking, if it has one."""
+        if self.H and not isinstance(self.H, int):
+            return "H"
+        return "deadline" if is_search(self.option("deadline")) else None
 
     @property
     def plugins(self) -> list[str]:
@@ -226,7 +260,8 @@ class Method(Section):
     def is_tuned(self) -> bool:
         values = [*self.options.values()]
         values += [inner for value in values if isinstance(value, dict) for inner in value.values()]
-        return self.tunes_step or len(self.schedules) > 1 or any(map(is_search, values))
+        own = self.tunes_step or self.tuned_split or len(self.schedules) > 1
+        return bool(own) or any(map(is_search, values))
 
     def searched(self, tune: Tune) -> dict[str, Tuned[Any]]:
         """Return the keys to be tuned, besides the step and the schedule."""

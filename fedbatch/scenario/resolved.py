@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from fedbatch.scenario.clock import EqualSpeed
 from fedbatch.scenario.migration import DEFAULTS
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.work import EvenWork
+from strategies.schedulers.availability import Always
 
-_ORDER = ("description", "M", "H", "K", "T")
+_ORDER = ("description", "M", "H", "K", "T", "seconds")
 _UNWRITTEN = {
     "exclude": [],
     "categorical": [],
@@ -22,6 +24,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     keys = scenario.model_dump(mode="json", exclude_none=True)
     H, K = scenario.budget
     is_implied = scenario.K == "theory" or scenario.epochs or scenario.work.listed
+    is_implied = is_implied or scenario.equal_in != "rounds" or not (scenario.H or scenario.T)
     if not is_implied and scenario.T in (None, H * K):  # a T with samples left over stays as given
         keys |= {"H": H, "K": K}
         keys.pop("T", None)
@@ -75,6 +78,8 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "curve_trials": scenario.curve_points,
         "dropout": scenario.dropout,
         "work": scenario.work != EvenWork(),
+        "speed": scenario.speed != EqualSpeed(),
+        "availability": scenario.availability != Always(),
         "rare_events": scenario.rare_events,
         "metrics": scenario.metrics,
         "baselines": keys["baselines"] or scenario.default_baselines,

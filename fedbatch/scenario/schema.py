@@ -1,14 +1,13 @@
 """The whole scenario."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator
 
 from clients.support.key_types import (
     ANY_CASE,
     ONE_OR_SEVERAL,
     Count,
-    NonNegative,
     Positive,
     Probability,
     Seed,
@@ -17,17 +16,26 @@ from clients.support.key_types import (
     one_of,
 )
 from clients.support.plugins import split_reference
-from clients.support.sections import KeyFault, Section
-from clients.support.streams import MAX_SAMPLE_INDEX
+from clients.support.sections import KeyFault
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
-from fedbatch.metrics.metric import EXCESS_RISK, GENERALIZATION_GAP, SUBOPTIMALITY, Metric
+from fedbatch.metrics.metric import (
+    EXCESS_RISK,
+    GENERALIZATION_GAP,
+    GRADIENT_NORM,
+    MEAN_GRADIENT_NORM,
+    SUBOPTIMALITY,
+    Metric,
+)
 from fedbatch.scenario.baselines import Baseline, Baselines
+from fedbatch.scenario.budget import check_budget
+from fedbatch.scenario.clock import AnySpeed, Cost, EqualSpeed
 from fedbatch.scenario.methods import AnyMethod, Tune
 from fedbatch.scenario.metrics import ExtraMetric, metric_named, own_function
 from fedbatch.scenario.problem import Problem, ProblemKeys
 from fedbatch.scenario.work import AnyWork, EvenWork
 from strategies.federation.faults import Fault
 from strategies.samplers.sampling import SAMPLERS
+from strategies.schedulers.availability import Always, AnyAvailability
 
 MAX_INSTANCES = 1000
 _HEAVIEST_WITH_A_MEAN = 4
@@ -43,25 +51,6 @@ Faulty = Annotated[Fault, by_kind(*Fault.__subclasses__())]
 Rounds = Annotated[Count | Literal["theory"], described("a number of rounds, or theory"), ANY_CASE]
 Methods = Annotated[list[AnyMethod], Field(min_length=1, max_length=100), ONE_OR_SEVERAL]
 Deltas = Annotated[list[Probability], Field(min_length=1, max_length=100), ONE_OR_SEVERAL]
-
-
-class Cost(Section):
-    """A model of time, in which clients work at once, each on a link of its own."""
-
-    round_seconds: NonNegative = 0.0
-    sample_seconds: NonNegative = 0.0
-    bytes_per_second: Positive | None = None
-
-    def seconds(self, rounds: Any, samples: Any, size: Any) -> Any:
-        """Return the modelled time of so many rounds, given one client's samples and bytes."""
-        transfer = size / self.bytes_per_second if self.bytes_per_second else 0
-        return rounds * self.round_seconds + samples * self.sample_seconds + transfer
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not self.seconds(1, 1, 1):
-            raise ValueError("needs round_seconds, sample_seconds or bytes_per_second")
-        return self
 
 
 class Scenario(ProblemKeys):
@@ -80,11 +69,14 @@ class Scenario(ProblemKeys):
     H: Count | None = None
     K: Rounds | None = None
     T: Count | None = None
+    seconds: Positive | None = None
     epochs: Positive | None = None
     participation: Annotated[float, Field(gt=0, le=1)] = 1.0
     client_sampling: Annotated[str, one_of(*SAMPLERS)] = "proportional"
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     work: AnyWork = EvenWork()
+    speed: AnySpeed = EqualSpeed()
+    availability: AnyAvailability = Always()
     faulty: Faulty | None = None
     weights: Annotated[str, one_of("size", "uniform")] = "size"
     x0: Annotated[float | list[float], described("a number or a list of numbers")] | None = None
@@ -113,11 +105,24 @@ class Scenario(ProblemKeys):
 
     @property
     def budget(self) -> tuple[int, int]:
-        """H and K. One that T gives is rounded down, and one that needs the data is 1 so far."""
+        """H and K. One that T gives is rounded down, and one that needs the data or the clock is 1 so far."""
         T, H, K = self.T or 0, 1 if self.epochs else self.H, 1 if self.K == "theory" else self.K
         if listed := self.work.listed:
             H = round(sum(listed) / len(listed))
+        if not (T and (H or K)):
+            return H or 1, K or T or 1
         return H or T // (K or 1), K or T // (H or 1)
+
+    @property
+    def gives_H(self) -> bool:
+        return bool(self.H or self.epochs or self.work.listed)
+
+    @property
+    def equal_in(self) -> Literal["rounds", "samples", "seconds"]:
+        """What its strategies have equally much of."""
+        if self.seconds:
+            return "seconds"
+        return "samples" if self.T and any(each.spends_T for each in self.strategies) else "rounds"
 
     def participants(self, M: int) -> int:
         return max(round(self.participation * M), 1)
@@ -125,7 +130,8 @@ class Scenario(ProblemKeys):
     def has_everyone(self, M: int) -> bool:
         """Return whether every client answers in every round, at its own weight."""
         sampler = SAMPLERS[self.client_sampling]
-        return not self.dropout and sampler.invites_all(self.participation, self.participants(M), M)
+        is_sure = not self.dropout and self.availability.online_share == 1
+        return is_sure and sampler.invites_all(self.participation, self.participants(M), M)
 
     @property
     def is_tuned(self) -> bool:
@@ -162,7 +168,10 @@ class Scenario(ProblemKeys):
         if data is not None and (data.has_test_rows or data.validation or data.population):
             return "test_loss"
         has_datasets = self.has_rows and self.objective.traits.brings_clients
-        return None if has_datasets else self.objective.traits.default_metric
+        default = self.objective.traits.default_metric
+        if self.seconds and default == MEAN_GRADIENT_NORM.name:
+            return GRADIENT_NORM.name
+        return None if has_datasets else default
 
     @property
     def metric(self) -> Metric:
@@ -237,8 +246,9 @@ class Scenario(ProblemKeys):
                 keys["schedule"] = (
                     "tuned" if others else " ".join(map(str, only.model_dump().values()))
                 )
-            if isinstance(keys.get("step"), dict):
-                keys["step"] = " ".join(f"{form} {values}" for form, values in keys["step"].items())
+            for key in ("step", "H"):
+                if isinstance(keys.get(key), dict):
+                    keys[key] = " ".join(f"{form} {values}" for form, values in keys[key].items())
             if method.theorem:
                 keys["step"] = f"of theorem {method.theorem.theorem}"
             details = ", ".join(f"{key} {value}" for key, value in keys.items())
@@ -249,37 +259,9 @@ class Scenario(ProblemKeys):
     def _check(self) -> None:
         if self.sweep is None:  # or else keys may be missing here, and each point is checked
             super()._check()
-            self._check_budget()
+            check_budget(self)
             self._check_strategies()
             self._check_effects()
-
-    def _check_budget(self) -> None:
-        if self.epochs and (self.H or not self.has_rows):
-            raise KeyFault("epochs", "stands in for H, and needs data. Give H or epochs.")
-        listed = self.work.listed
-        if listed and (self.H or self.epochs):
-            raise KeyFault("work", "a list of sample counts stands in for H. Remove one of them.")
-        given = [
-            key for key in "HKT" if getattr(self, key) or (key == "H" and (self.epochs or listed))
-        ]
-        if self.K == "theory" and given != ["K", "T"]:
-            raise KeyFault("K", "theory splits a budget into H and K: give T, and no H")
-        if len(given) < 2:
-            raise KeyFault(
-                given[0] if given else "H",
-                "give two of H (samples a round), K (rounds) and T (samples a client, K·H)",
-            )
-        H, K = self.budget
-        if len(given) == 3 and self.T != H * K:
-            if self.epochs:
-                raise KeyFault("epochs", "stands in for H, so give K or T, and not both")
-            raise KeyFault(
-                "T", f"is {self.T}, but H·K is {H}·{K} = {H * K}. Give two of the three."
-            )
-        if not H * K:
-            raise KeyFault(given[0], f"cannot exceed T ({self.T})")
-        if H * K > MAX_SAMPLE_INDEX:
-            raise KeyFault(given[0], f"the limit is {MAX_SAMPLE_INDEX:,} samples in one stream")
 
     def _check_strategies(self) -> None:
         labels = self.labels
@@ -303,6 +285,11 @@ class Scenario(ProblemKeys):
         if metric.needs_twins and (self.rare_events or not self.stability):
             raise KeyFault(
                 "tune.metric", f"{metric.name} needs `stability: true`, and no rare_events"
+            )
+        if metric == MEAN_GRADIENT_NORM and self.seconds:
+            raise KeyFault(
+                "tune.metric",
+                f"{metric.name} is a mean over rounds, whose number differs under seconds. Use {GRADIENT_NORM.name}.",
             )
         if metric.is_gradient_norm and not traits.measures_gradient:
             raise KeyFault("tune.metric", f"gradient norms are not measured for {kind} models")
@@ -331,7 +318,7 @@ class Scenario(ProblemKeys):
             self.refuse(["metrics"], "without held-out rows, such as data.test")
         if not self.has_rows and self.work == EvenWork(kind="by_size"):
             raise KeyFault("work", "by_size needs data, since all these clients are of one size")
-        if not (self.redraws or self.work.is_random):
+        if not (self.redraws or self.work.is_random or self.speed.is_random):
             self.refuse(["instances"], "here: problem_seed changes nothing in this problem")
         for key, trials in (("trials", self.trials), ("tune.trials", self.tune.trials)):
             if trials and trials < self.tune.fewest_trials:

@@ -1,6 +1,6 @@
 """The scenario key `work`: how many samples each client draws in a round."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, RootModel
@@ -9,6 +9,7 @@ from clients.support import streams
 from clients.support.arrays import Floats, Ints
 from clients.support.key_types import Count, by_form, by_kind
 from clients.support.sections import Section
+from fedbatch.scenario.clock import list_or_kind, lognormal_shares
 
 
 class Work:
@@ -39,9 +40,9 @@ class LognormalWork(Work, Section):
     is_random: ClassVar[bool] = True
 
     def counts(self, H: int, rows: Floats, stream: str) -> Ints:
-        draws = streams.normals(streams.stream_key(stream, "work"), 0, np.arange(len(rows)), 0, 1)
-        shares = np.exp(self.sigma * draws[:, 0])
-        return _whole(H * (shares / np.median(shares)))
+        return _whole(
+            H * lognormal_shares(self.sigma, len(rows), streams.stream_key(stream, "work"))
+        )
 
 
 class ListedWork(Work, RootModel[Annotated[tuple[Count, ...], Field(min_length=1)]], frozen=True):
@@ -57,9 +58,5 @@ def _whole(samples: Floats) -> Ints:
     return np.maximum(np.rint(samples), 1).astype(np.int64)
 
 
-def _form(value: Any) -> str:
-    return "listed" if isinstance(value, list | tuple | ListedWork) else "kind"
-
-
 _Named = Annotated[Work, by_kind(EvenWork, LognormalWork)]
-AnyWork = Annotated[Work, by_form(_form, kind=_Named, listed=ListedWork)]
+AnyWork = Annotated[Work, by_form(list_or_kind, kind=_Named, listed=ListedWork)]

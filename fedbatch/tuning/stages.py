@@ -6,6 +6,7 @@ from typing import Protocol
 from clients.protocol.replies import Description
 from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Outcome
+from fedbatch.experiment.budgets import with_values
 from fedbatch.experiment.cells import Cell, Probe, RunSpec
 from fedbatch.experiment.search_space import Configuration
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM
@@ -22,7 +23,8 @@ class Tuning:
     chosen: Configuration = field(default_factory=dict)
     tried: list[Tried] = field(default_factory=list)
     runs: int = 0
-    stages: int = 0
+    rounds: int = 0
+    """A stage's runs share their rounds."""
     costs: Costs = field(default_factory=Costs)
 
 
@@ -62,8 +64,10 @@ def tune_and_run(cells: list[Cell], runtime: Runtime) -> list[CellOutcome]:
     tunings, finals = tune(cells, to_tune, runtime), {}
     for i, cell in enumerate(cells):
         chosen = tunings[i].chosen if i in tunings else {}
+        tuned = with_values(cell, chosen, described[cell.spec.problem])
         jobs = [
-            final_job(cell, described[spec.problem], chosen, n) for n, spec in enumerate(cell.specs)
+            final_job(tuned, described[spec.problem], chosen, n)
+            for n, spec in enumerate(cell.specs)
         ]
         finals[i] = jobs + [_probing(job, probe) for probe in cell.probes for job in jobs]
     outcomes, found = iter(runtime.execute("Running trials", _followed(finals))), []
@@ -108,7 +112,7 @@ def tune(
                 entry.tell(results)
                 record.costs = sum((result.totals.costs for result in results), record.costs)
             record.runs += sum(job.lanes for job in jobs[i])
-            record.stages += bool(own)
+            record.rounds += max((job.spec.K for job in jobs[i]), default=0)
     return {i: replace(records[i], chosen=t.best.values, tried=t.tried) for i, t in tuners.items()}
 
 
@@ -155,8 +159,8 @@ class _EntryJobs:
         for members in self.groups.values():
             lanes = {"step": (cell.step or 0.0,) * len(members)}
             lanes |= {name: tuple(float(values[name]) for values in members) for name in by_lane}
-            for instance, spec in enumerate((cell.specs_to_tune or cell.specs)[: self.instances]):
-                spec = spec.with_values(shared(members[0]))
+            own = with_values(cell, shared(members[0]), descriptions[0])
+            for instance, spec in enumerate((own.specs_to_tune or own.specs)[: self.instances]):
                 job = Job(
                     spec.model_copy(update={"metrics": metric.kinds_to_ask}),
                     descriptions[instance],
@@ -180,8 +184,9 @@ class _EntryJobs:
 
 
 def final_job(cell: Cell, description: Description, tuned: Configuration, instance: int = 0) -> Job:
+    """Return the trials of a cell that has its tuned values, but for the step."""
     return Job(
-        cell.specs[instance].with_values(tuned),
+        cell.specs[instance],
         description,
         stream_of(cell, "run", instance),
         {"step": (tuned.get("step", cell.step or 0.0),)},

@@ -37,11 +37,11 @@ class Robust(Screening):
     def settle(self, setting: Setting) -> dict[str, Any]:
         setting.require_equal_weights("aggregate")
         f = setting.faulty if self.f is None else self.f
-        if setting.participants < (needed := self.fewest_clients(f)):
+        if setting.messages < (needed := self.fewest_clients(f)):
             raise KeyFault(
                 "aggregate",
                 f"needs at least {needed} clients in a round to bear f = {f} faulty ones, "
-                f"and has {setting.participants}",
+                f"and has {setting.messages}",
             )
         return {"f": f}
 

@@ -191,5 +191,8 @@ def _unknown(name: str, algorithm: Algorithm, kind: str) -> str:
                 return f"makes no sense for {owner}: {reason}."
             owners = " or ".join(f"`{choice.name}: {word}`" for word in words)
             return f"unknown key for {owner}. It goes with {owners}."
-    common = ("label", "step", "schedule", "output", *CHOICES, *ADDITIONS)
+    for added, (_, cls) in ADDITIONS.items():
+        if name in cls.declared_keys and added in cls.declared_keys:
+            return f"unknown key for {owner}. It goes with `{added}`."
+    common = ("label", "step", "H", "schedule", "output", *CHOICES, *ADDITIONS)
     return f"unknown key for {owner}. {suggestion(name, [*keys, *common])}"

@@ -5,7 +5,7 @@ scheduler → local solver → uploads → aggregator → server optimizer
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,9 +22,9 @@ from clients.support.state import guarded_state
 from strategies.aggregators import Aggregator
 from strategies.aggregators.inbox import Inbox
 from strategies.algorithm import Algorithm
-from strategies.federation.costs import Costs
+from strategies.federation.costs import Costs, TurnSize
 from strategies.federation.faults import Fault, Forged
-from strategies.schedulers import Attendance, Availability
+from strategies.schedulers import Attendance, Roster
 
 
 @dataclass
@@ -39,6 +39,9 @@ class ServerState:
     """The clients' own state, which goes to them with each request."""
     kept: ClientStates
     """What the aggregator keeps about each client."""
+    scheduler: Arrays = field(default_factory=dict)
+    downloads: Arrays = field(default_factory=dict)
+    """What each turn that outlasts its round began from, as [lanes, clients at work, ...]."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Server:
     recipe: Recipe
     first: Round
     """Round 0, from which the others follow."""
-    availability: Availability
+    roster: Roster
     fault: Fault | None = None
     output: str = "last"
     itemsize: int = 8
@@ -81,15 +84,18 @@ class Server:
             raise DataError(f"{algorithm.name}.totals names {missing.pop()!r}, which no client has")
         clients = ClientStates.begin(first, M, len(x), algorithm.totals)
         kept = ClientStates.begin(self.aggregator.init_kept(algorithm.like_message(x)), M, len(x))
-        return ServerState(arrays, buffers, clients, kept)
+        scheduler = algorithm.round_scheduler.begin(self.roster, self.first)
+        return ServerState(arrays, buffers, clients, kept, scheduler)
 
     def ask(self, state: ServerState, index: int) -> Asked:
         """Return round number `index`, with the request for its clients."""
         algorithm, x = self.algorithm, state.arrays["x"]
         round = replace(self.first, index=index, totals=state.clients.totals)
-        attendance = self.attendance(round)
+        if round.span is None and self.roster.clock and self.roster.clock.end < math.inf:
+            round = round.at_share_of_time(state.scheduler["now"][:, 0] / self.roster.clock.end)
+        attendance = self.attendance(round, state)
         turns, stride = algorithm.allot(attendance.answering, round, round.most_samples)
-        if self.availability.present_stand_for_all:
+        if self.roster.present_stand_for_all:
             round = replace(round, stand_ins=turns)
         shared = {
             name: checked(values, (len(x), *np.shape(values)[1:2]), f"{algorithm.name}.broadcast")
@@ -155,42 +161,69 @@ class Server:
                 split_like(aggregate, inbox.messages), state.arrays | changes, round
             )
             state.arrays = {n: _part_way(old, moved[n], pace) for n, old in state.arrays.items()}
-        return self.costs(asked, reply, inbox)
+        return self.close(state, asked, reply, inbox)
 
-    def attendance(self, round: Round) -> Attendance:
-        return self.algorithm.round_scheduler.attendance(self.availability, round)
+    def attendance(self, round: Round, state: ServerState) -> Attendance:
+        return self.algorithm.round_scheduler.attendance(self.roster, round, state.scheduler)
 
     def admit(self, state: ServerState, asked: Asked, reply: Update) -> Inbox:
         """Return a reply's messages as the server takes them. Keep its clients' state and its buffers."""
         request, round = asked.request, asked.round
         inbox = self.aggregator.admit_inbox(Inbox.of(request, reply, state.kept), round)
-        state.clients.store(request.turns, request.state, inbox.client_changes, round.weights)
+        self.keep_client_state(state, asked, inbox.client_changes)
         state.buffers = _averaged_buffers(asked, reply)
         return inbox
 
-    def costs(self, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
-        request, attendance, lanes = asked.request, asked.attendance, len(asked.request.x)
+    def keep_client_state(self, state: ServerState, asked: Asked, changes: Arrays) -> None:
+        state.clients.store(asked.request.turns, asked.request.state, changes, asked.round.weights)
+
+    def numbers_sent(self, request: Train, messages: Arrays) -> TurnSize:
+        """Return the size of one turn of the request, whose message is like these."""
         personal = self.algorithm.personal
         buffers = (
             0 if request.buffers is None else request.buffers.shape[1] - personal.unsent_buffers
         )
-        sent, received = (
+        up, down = (
             sum(
                 math.prod(v.shape[1:]) for v in personal.sent_part(rows_of(each, slice(0))).values()
             )
-            for each in (inbox.messages, request.shared | {"": request.x})
+            for each in (messages, request.shared | {"": request.x})
         )
-        up = buffers * self.itemsize + math.ceil(self.algorithm.upload_bytes(sent, self.itemsize))
-        down = (buffers + received) * self.itemsize
-        served, heard = (
-            attendance.invited.totals(None, lanes),
-            attendance.answering.totals(None, lanes),
+        return TurnSize(up, down, buffers)
+
+    def close(self, state: ServerState, asked: Asked, reply: Update, inbox: Inbox) -> Costs:
+        """Move the clock on, and return each lane's costs of the round."""
+        attendance, lanes, clock = asked.attendance, len(asked.request.x), self.roster.clock
+        invited, answering = attendance.invited, attendance.answering
+        up, down = self.numbers_sent(asked.request, inbox.messages).bytes(
+            self.algorithm, self.itemsize
         )
-        samples, slowest = self.algorithm.round_scheduler.samples(attendance, reply, lanes)
-        link = (served > 0) * float(down) + (heard > 0) * float(up)
+        served, heard = invited.totals(None, lanes), answering.totals(None, lanes)
+        wasted: Any = 0.0
+        if answering is not invited:
+            wasted = invited.totals(invited.counts, lanes) - answering.totals(
+                answering.counts, lanes
+            )
+        samples = reply.samples + wasted
         a_sample = np.maximum(reply.gradients, 1) / np.maximum(reply.samples, 1)
-        gradients, slowest = np.rint(a_sample * samples), a_sample * slowest
-        return Costs(samples, heard * up, served * down, slowest, link, inbox.discarded, gradients)
+        seconds: Any = 0.0
+        if attendance.state:
+            seconds = attendance.in_time * (attendance.state["now"] - state.scheduler["now"])
+            state.scheduler = attendance.state
+        elif clock:
+            allowed = np.maximum(invited.largest(invited.counts, lanes), 1)
+            used = np.where(heard < served, 1, np.minimum(reply.most_samples / allowed, 1))
+            link = (served > 0) * float(down) + (heard > 0) * float(up)
+            seconds = clock.billed(invited, lanes, used * a_sample, link)  # a solver may stop early
+        is_stale = np.ndim(attendance.staleness)
+        return Costs(
+            *(samples, heard * up, served * down, seconds, inbox.discarded),
+            gradients=np.rint(a_sample * samples),
+            rounds=1.0 * attendance.in_time,
+            wasted=wasted,
+            messages=heard,
+            staleness=answering.totals(attendance.staleness, lanes) if is_stale else 0.0,
+        )
 
 
 def _averaged_buffers(asked: Asked, reply: Update) -> Floats | None:

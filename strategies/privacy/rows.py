@@ -80,6 +80,12 @@ class RowPrivacy(Part):
     def settle(self, setting: Setting) -> dict[str, Any]:
         if (self.epsilon is None) == (self.noise_multiplier is None):
             raise KeyFault("privacy", "needs either epsilon or noise_multiplier")
+        if not setting.knows_rounds:
+            raise KeyFault(
+                "privacy",
+                "must count the rounds beforehand, and here the trials fit different numbers into `seconds`. "
+                "Give the rounds a deadline, or give K.",
+            )
         if setting.stops_at_best:
             raise KeyFault("privacy", accounting.NO_BEST_ROUND)
         if setting.described.has_buffers:

@@ -1,5 +1,6 @@
 """The interface of client samplers, and the draws that they make."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,6 +35,9 @@ class ClientSampler(Part):
     present_stand_for_all: ClassVar[bool] = False
     """Whether those who take part in a round stand for all, as in Flower, which favours small clients."""
 
+    draws_fixed_number: ClassVar[bool] = False
+    """Whether it always invites as many clients as the scenario asks for."""
+
     def choose(self, round: Round) -> Floats:
         """Return each client's weight in this round's average as [M, lanes], with 0 for the absent."""
         raise DataError(f"{self.name} needs a method choose(self, round)")
@@ -45,13 +49,22 @@ class ClientSampler(Part):
             checked(self.choose(round), shape, f"{self.name}.choose"), round.counts
         )
 
+    def among(self, round: Round, online: Any, online_share: float) -> tuple[Turns, Any]:
+        """Return the invited of the clients that are online, as [lanes, M], and each lane's `presence`."""
+        lanes = len(round.trials)
+        drawn = self.turns(round).listed(lanes)
+        left = drawn.take(online[drawn.lanes, drawn.clients])
+        if self.is_independent:
+            return replace(left, weights=left.weights / online_share), 1.0
+        return left.weighing_as(drawn, lanes), self.presence(drawn, left, round)
+
     def is_poisson(self, participation: float) -> bool:
         """Return whether each client joins on its own, with the chance `participation`."""
         return participation == 1 and not self.is_independent
 
     def invites_all(self, participation: float, participants: int, M: int) -> bool:
         """Return whether every client is in every round, at its own weight."""
-        return participants == M and not self.is_independent
+        return participants == M and self.draws_fixed_number
 
     def least_chance(self, weights: Floats, participation: float, participants: int) -> float:
         """Return about the chance that the rarest client is invited to a round."""

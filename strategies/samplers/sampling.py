@@ -16,7 +16,7 @@ class Uniform(ClientSampler):
     Small clients then count for too much.
     """
 
-    present_stand_for_all = True
+    present_stand_for_all = draws_fixed_number = True
 
     def turns(self, round: Round) -> Turns:
         count, lanes = round.participants, len(round.trials)
@@ -31,6 +31,14 @@ class Uniform(ClientSampler):
             clients, round.counts[clients], weights / np.bincount(lane, weights)[lane], lane
         )
 
+    def among(self, round: Round, online: Any, online_share: float) -> tuple[Turns, Any]:
+        draws = np.where(online, client_draws(round, "participants"), np.inf)
+        last = np.partition(draws, round.participants - 1, axis=1)[:, [round.participants - 1]]
+        weights = (online & (draws <= last)) * round.weights
+        return Turns.from_weights(
+            share(weights, weights.sum(axis=1, keepdims=True)).T, round.counts
+        ), 1.0
+
 
 class Proportional(ClientSampler):
     """A draw of distinct clients with chances in proportion to their weights, as far as 1 allows.
@@ -39,16 +47,22 @@ class Proportional(ClientSampler):
     is Madow's systematic sampling, in a random order.
     """
 
+    draws_fixed_number = True
+
     def turns(self, round: Round) -> Turns:
         if round.participants >= len(round.weights) or not np.ptp(round.weights):
             return Uniform().turns(round)
         chance = chances(round.weights, round.participants)
-        order = np.argsort(client_draws(round, "participants"), axis=1)
-        # The chances lie end to end, and a comb with teeth 1 apart falls on them at random.
-        teeth = np.floor(np.cumsum(chance[order], axis=1) + round.random(purpose="participants"))
-        joins = np.zeros(order.shape, bool)
-        np.put_along_axis(joins, order, np.diff(teeth, axis=1, prepend=0) > 0, axis=1)
-        return Turns.from_weights(joins.T * (round.weights / chance)[:, None], round.counts)
+        return Turns.from_weights((_comb(round, chance) * (round.weights / chance)).T, round.counts)
+
+    def among(self, round: Round, online: Any, online_share: float) -> tuple[Turns, Any]:
+        if not np.ptp(round.weights):
+            return Uniform().among(round, online, online_share)
+        weights = online * round.weights
+        chance, total = chances(weights, round.participants), weights.sum(axis=1, keepdims=True)
+        counted = _comb(round, chance) * share(share(weights, chance), total)
+        heaviest = np.cumsum([0, *np.sort(round.weights)[::-1]])[online.sum(axis=1, keepdims=True)]
+        return Turns.from_weights(counted.T, round.counts), np.minimum(share(total, heaviest), 1)
 
     def least_chance(self, weights: Floats, participation: float, participants: int) -> float:
         return float(chances(weights, participants).min())
@@ -106,8 +120,19 @@ SAMPLERS = {
 
 
 def chances(weights: Floats, count: int) -> Floats:
-    """Return min(1, c·weight) for each client, with the c at which they sum to `count`."""
-    falling = np.sort(weights)[::-1]
+    """Return min(1, c·weight) along the last axis, with the c at which they sum to `count` if they can."""
+    lighter = np.cumsum(np.sort(weights), axis=-1)[..., ::-1][..., :count]
     # Each is the c that would hold if so many of the heaviest were certain to come.
-    factors = (count - np.arange(count)) / np.cumsum(falling[::-1])[::-1][:count]
-    return np.minimum(factors.max() * weights, 1)
+    factors = (count - np.arange(count)) / np.maximum(lighter, 1e-300)
+    return np.minimum(factors.max(axis=-1, keepdims=True) * weights, 1)
+
+
+def _comb(round: Round, chance: Floats) -> Any:
+    """Return whether each client joins, as [lanes, M], given chances that sum to a whole number."""
+    order = np.argsort(client_draws(round, "participants"), axis=1)
+    in_order = np.take_along_axis(np.broadcast_to(chance, order.shape), order, axis=1)
+    # The chances lie end to end, and a comb with teeth 1 apart falls on them at random.
+    teeth = np.floor(np.cumsum(in_order, axis=1) + round.random(purpose="participants"))
+    joins = np.zeros(order.shape, bool)
+    np.put_along_axis(joins, order, np.diff(teeth, axis=1, prepend=0) > 0, axis=1)
+    return joins

@@ -88,9 +88,10 @@ def test_every_strategy_descends_repeats_itself_and_agrees_on_flower(
     results = run(keys)
     start = results.curves.query("metric == 'loss' and round == 0")["mean"].min()
     for row in results.summary["results"]:
-        assert row["final"]["loss"]["mean"] < start and row["samples"] == 18 * K * participation, (
-            row["label"]
-        )
+        turns = row["options"].get("buffer", 6 * participation)
+        assert row["final"]["loss"]["mean"] < start and row["samples"] == 3 * K * turns, row[
+            "label"
+        ]
     fewer = finals(run(keys, trials=2, strategies=METHODS[::-1], curve_points=0), "loss")
     np.testing.assert_allclose(fewer[::-1], np.array(finals(results, "loss"))[:, :2], rtol=1e-12)
     on_flower = deployed(ScriptedGrid(), keys)
@@ -113,6 +114,7 @@ FIXED_POINTS = [
     ({"kind": "scaffold"}, {}, optimum),
     ({"kind": "feddyn", "alpha": 0.5}, {}, optimum),
     ({"kind": "fedavg"}, {}, drifted),
+    ({"kind": "fedbuff", "buffer": 5}, {}, drifted),
     ({"kind": "fedavg"}, {"work": WORK}, partial(drifted, steps=WORK)),
     ({"kind": "fednova"}, {"work": WORK}, partial(drifted, steps=WORK, normalized=True)),
     ({"kind": "fedprox", "prox": 0.5}, {}, partial(drifted, prox=0.5)),

@@ -23,7 +23,7 @@ from strategies.assembly.places import ADDITIONS, CHOICES
 
 QUICK, SYSTEM, SLOW = range(6), range(6, 100), range(100, 1000)
 NEEDS_A_GPU = {("Torch", "device", "cuda")}
-ALWAYS_REFUSED = {("TunedSchedule", "range"), ("Baseline", "step", "theory")}
+ALWAYS_REFUSED = {("TunedSchedule", "range"), ("Baseline", "step", "theory"), ("Baseline", "H")}
 
 
 def by_cell(results):

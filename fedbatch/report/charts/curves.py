@@ -29,6 +29,8 @@ def figures(points: Points) -> Iterator[Figure]:
     ranking = {row.metric for row in points.rows.values() if points.is_on_scale(row)}
     names = sorted(cells.index, key=lambda name: (-cells[name], name not in ranking))
     kinds = tuple(kind for kind, (spent, _) in _AXES.items() if curves[spent].notna().any())
+    if any(row.clients for row in points.rows.values()):  # the clock is what these are compared by
+        kinds = tuple(sorted(kinds, key=lambda kind: kind != "time"))
     metrics = {name: partial(_draw, points, curves, name, kinds) for name in names}
     trials = counted_any(curves["trials"], "trial")
     caption = f"The median of {trials}, in a band from the 5% to the 95% quantile. {OFF_SCALE}"

@@ -61,7 +61,8 @@ class FlowerRuntime:
 
     def execute(self, stage: str, jobs: list[Job]) -> list[Outcome]:
         self.trajectories = {job.identity: self.cache.resume(job) for job in jobs}
-        self.stage, self.rounds, self.follower = stage, self.later_stages.pop(0), Follower(jobs)
+        self.stage, self.follower, self.later_stages = stage, Follower(jobs), self.later_stages[1:]
+        self.rounds = max((job.spec.exchanges for job in jobs), default=1)
         saved_at = time.monotonic()
         while running := [each for each in self.trajectories.values() if not each.done]:
             self._advance(running)

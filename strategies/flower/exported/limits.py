@@ -7,6 +7,8 @@ def why_not_exported(algorithm: Algorithm) -> str | None:
     """Return the reason why an algorithm cannot run there, if it cannot."""
     if algorithm.runs_lane_by_lane:
         return "it is a Flower strategy already, so use that itself"
+    if added := algorithm.round_scheduler.traits.added_by:
+        return f"its {added} goes by a modelled clock, which real nodes do not keep"
     if algorithm.has_own_models:
         return "each client has a model of its own, and an app evaluates and returns the server's"
     if len(algorithm.solver.sends) > 1:

@@ -44,7 +44,7 @@ from strategies.flower.exported.wrappers import (
 )
 from strategies.flower.layout import Layout
 from strategies.samplers.sampling import Proportional
-from strategies.schedulers import Availability
+from strategies.schedulers import Roster
 
 _FLOWERS_OWN = inspect.signature(stock.FedAvg).parameters.keys()
 _MINIMUMS = ("min_available_nodes", "min_train_nodes", "min_evaluate_nodes")
@@ -226,7 +226,7 @@ class FlowerStrategy(stock.FedAvg):
             trials=np.zeros(1, np.int64),
         )
         server = Server(
-            algorithm, Recipe("", {}, {}), first, Availability(algorithm.sampler or Proportional())
+            algorithm, Recipe("", {}, {}), first, Roster(algorithm.sampler or Proportional())
         )
         self._federation = OpenFederation(server, self._layout.flatten(arrays))
 

@@ -39,7 +39,13 @@ class Flower(Algorithm):
     refuses: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("aggregate", "server_optimizer", "server_step", "server_clip", "privacy"),
         "the Flower strategy is the whole server, and its arguments go under `options`",
-    ) | {"row privacy": "its clients report their losses, which no noise covers"}
+    ) | {
+        "row privacy": "its clients report their losses, which no noise covers",
+        **dict.fromkeys(
+            ("wait_for", "buffer"),
+            "a Flower strategy waits for the nodes that it asks. Use a deadline",
+        ),
+    }
 
     @staticmethod
     def title(kind: str, keys: Mapping[str, Any]) -> str:
@@ -76,6 +82,12 @@ class Flower(Algorithm):
     def settle(self, setting: Setting) -> dict[str, Any]:
         if any(upload.outlasts_round for upload in self.uploads):
             raise KeyFault("compress.feedback", "ef21 needs a server of its own. Use ef.")
+        if not setting.knows_rounds:
+            raise KeyFault(
+                (),
+                "a Flower strategy must be told its number of rounds, and here the trials fit different numbers "
+                "into `seconds`. Give it a deadline, or give K.",
+            )
         return {}
 
     def client_update(self, x: Floats, state: Arrays, client: Client) -> tuple[Arrays, Arrays]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -70,8 +70,8 @@ class HostingServer(Server):
         )
         return replace(asked, request=request)
 
-    def attendance(self, round: Round) -> Attendance:
-        available, lanes = super().attendance(round), len(self.strategies)
+    def attendance(self, round: Round, state: ServerState) -> Attendance:
+        available, lanes = super().attendance(round, state), len(self.strategies)
         is_asked = np.zeros((lanes, len(round.weights)), bool)
         for own, strategy in zip(is_asked, self.strategies, strict=True):
             if strategy.request:
@@ -88,7 +88,18 @@ class HostingServer(Server):
             invited if available.answering is available.invited else asked_of(available.answering)
         )
         anyone = (answering.totals(None, lanes) > 0).astype(float)
-        return Attendance(invited, answering, anyone, anyone)
+        present = Attendance(invited, answering, anyone, anyone, available.state)
+        if not available.state or len(invited) == len(available.invited.listed(lanes)):
+            return present
+        # The clock has waited for all who could have been asked.
+        scheduler, clock = cast(Any, self.algorithm.round_scheduler), self.roster.clock
+        longest, needed = (scheduler.ended(each, clock, lanes)[1] for each in (available, present))
+        if np.any(anyone * (longest != needed)):
+            raise DataError(
+                "this Flower strategy asks only some of the nodes, which differ in speed, so its rounds "
+                "have no length that is known beforehand. Give it a deadline, or use `participation`."
+            )
+        return present
 
     def update(self, state: ServerState, asked: Asked, reply: Update) -> Costs:
         # As for our own methods, traffic counts the models, and neither losses nor the config.
@@ -96,7 +107,7 @@ class HostingServer(Server):
         inbox = self.admit(state, asked, reply)
         self._answer(asked, inbox, losses)
         state.arrays = {"x": np.concatenate([strategy.x for strategy in self.strategies])}
-        return self.costs(replace(asked, request=request), reply, inbox)
+        return self.close(state, replace(asked, request=request), reply, inbox)
 
     def _answer(self, asked: Asked, inbox: Inbox, losses: Floats | None) -> None:
         """Give each strategy its replies, and let it run until it asks again."""

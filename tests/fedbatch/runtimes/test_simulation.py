@@ -108,6 +108,12 @@ def test_the_methods_reach_their_values_by_hand(offline):
     two_clients.assert_by_hand(fedbatch.load("out"))
 
 
+def test_the_schedulers_reach_their_values_by_hand(offline):
+    keys = two_clients.against_the_clock()
+    command("run", write_scenario(keys), "--runtime", "simulation", "--out", "out", prefix=offline)
+    two_clients.assert_by_the_clock(fedbatch.load("out"))
+
+
 def test_the_clients_own_models_reach_their_values_by_hand(offline):
     keys = two_clients.scenario(two_clients.LINEAR, two_clients.OWN_MODELS, sweep={"K": [2, 200]})
     keys["baselines"] = [{"kind": kind, "step": 0.1} for kind in ("alone", "pooled")]

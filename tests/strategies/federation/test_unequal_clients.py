@@ -17,7 +17,7 @@ from strategies.fedavg import FedAvg
 from strategies.federation.server import Server
 from strategies.samplers.base import ClientSampler
 from strategies.samplers.sampling import SAMPLERS, chances
-from strategies.schedulers import Availability, WaitForAll
+from strategies.schedulers import Roster, WaitForAll
 
 WEIGHTS = np.array([60, 1, 20, 4, 15]) / 100
 LANES = 40_000
@@ -78,7 +78,7 @@ def test_over_every_pattern_of_dropouts_the_clients_count_by_their_weights(dropo
 @pytest.mark.parametrize(("count", "dropout"), [(2, 0), (2, 0.5), (5, 0.5)])
 def test_the_model_and_its_buffers_rest_at_the_weighted_mean(sampling, count, dropout):
     own = np.array([0.0, 50, 3, 10, 1])
-    clients = Availability(SAMPLERS[sampling], dropout=dropout)
+    clients = Roster(SAMPLERS[sampling], dropout=dropout)
     server = Server(FedAvg(), Recipe("", {}, {}), round_of(count), clients)
     mean = np.full((LANES, 1), WEIGHTS @ own)
     state = server.begin(mean, mean)
@@ -96,7 +96,7 @@ def test_a_sampler_of_ones_own_gains_no_bias_from_dropouts():
         def choose(self, round):
             return np.tile(round.weights[:, None], len(round.trials))
 
-    present = WaitForAll().attendance(Availability(Everyone(), 0.5), round_of(5))
+    present = WaitForAll().attendance(Roster(Everyone(), 0.5), round_of(5), {})
     counted = table(present.answering) * present.pace[:, 0]
     assert_mean(counted - WEIGHTS[:, None] * counted.sum(axis=0), 0)
 

@@ -1,0 +1,52 @@
+"""What the verdict says of time: how each strategy spent it, and whom that favoured."""
+
+from collections.abc import Iterator
+
+from fedbatch.base.numbers import counted, short
+from fedbatch.results.summary import Row
+
+_WORTH_SAYING = 0.05
+"""The share of the work, or of the weight, from which a departure is told."""
+_MOST_TOLD = 4
+
+
+def on_clock(rows: list[Row]) -> Iterator[str]:
+    """Yield the remarks on one point's strategies, which are given with the best first."""
+    sound = [row for row in rows if not row.has_failed]
+    if rows[0].budget:
+        yield from (_split(row) for row in sound if row.tuned.keys() & {"H", "deadline"})
+    else:
+        yield from _on_unequal_samples([row for row in rows if row.K == rows[0].K])
+    for row in sound[:_MOST_TOLD]:
+        weight, share = row.clients.of_faster_half if row.clients else (0, 0)
+        if share > weight + _WORTH_SAYING:
+            yield (
+                f"{row.label} leans toward the fast: the faster clients have {weight:.0%} of the weight, "
+                f"and count for {share:.0%}."
+            )
+        if row.clients and (unheard := row.clients.counted.count(0)):
+            yield f"{row.label} never hears from {unheard:,} of the {row.M:,} clients."
+        if row.clients and row.wasted > _WORTH_SAYING:
+            yield f"{row.label} wastes {row.wasted:.0%} of its samples on turns that do not count."
+
+
+def _split(row: Row) -> str:
+    rounds = counted(row.K, "update" if "buffer" in row.options else "round")
+    if "deadline" in row.tuned:
+        return (
+            f"{row.label} does best with a deadline of {short(row.tuned['deadline'])} s: "
+            f"{rounds}, with {counted(row.H, 'sample')} for the mean client."
+        )
+    return f"{row.label} does best with H = {row.H:,}, which gives {rounds}."
+
+
+def _on_unequal_samples(rows: list[Row]) -> Iterator[str]:
+    """Yield a warning where equally many rounds are far from equally much work."""
+    if len({(row.H, row.options.get("buffer")) for row in rows}) == 1:
+        return
+    fewest, most = (pick(rows, key=lambda row: row.samples) for pick in (min, max))
+    if fewest.samples < (1 - _WORTH_SAYING) * most.samples:
+        yield (
+            f"Equal rounds are not equal work here: {fewest.label} draws {fewest.samples:,.0f} samples, "
+            f"and {most.label} {most.samples:,.0f}. For a fair race, give a budget of `seconds` or T."
+        )
