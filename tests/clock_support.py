@@ -3,7 +3,7 @@
 import numpy as np
 from fixed_points import unlike_clients
 
-from strategies.schedulers.availability import Daily, Markov
+from strategies.schedulers.availability import Daily, Markov, online_at
 
 COST = {"round_seconds": 1, "sample_seconds": 0.1}
 SPEEDS = [1, 0.23, 3.7, 0.5, 19]
@@ -25,8 +25,8 @@ def spell_of(availability, trial, M=5):
     spells = availability.spells("0/run", np.array([trial]), M)
 
     def spell(client, time):
-        online, until = spells(np.array([0]), np.array([client]), np.array([float(time)]))
-        return online[0], until[0]
+        online, until = online_at(spells, [float(time)])
+        return online[0, client], until[0, client]
 
     return spell
 

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from clients.kernels.functions import to_real
-from clients.kernels.jit import inline, kernel
+from clients.kernels.jit import helper, inline, kernel
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 from clients.kernels.tiles import Tile, Workspace, consecutive, lane_values
 from clients.support.streams import KEY_INCREMENTS, MULTIPLIERS, ROUNDS, WORD, Key
@@ -72,3 +74,19 @@ def fill_fractions(key: Key, trials: Any, sample: int, out: Any, work: Workspace
             store(work.reals, 0, fraction(key, repeat(trials[lane]), clients, sample, 0))
             for column in range(min(WIDTH, M - start)):
                 out[lane, start + column] = work.reals[0, column]
+
+
+@helper
+def one_uniform(key: Key, trial: int, client: int, sample: int) -> float:
+    """Return the first draw of `streams.uniforms`, for a kernel that goes through its lanes one by one."""
+    word, half = np.uint64(WORD), np.uint64(32)
+    a, b, c, d = np.uint64(trial), np.uint64(client), np.uint64(sample), np.uint64(0)
+    low, high = np.uint64(key[0]), np.uint64(key[1])
+    for _ in range(ROUNDS):
+        first, second = (
+            (a & word) * np.uint64(MULTIPLIERS[0]),
+            (c & word) * np.uint64(MULTIPLIERS[1]),
+        )
+        a, b, c, d = (second >> half) ^ b ^ low, second, (first >> half) ^ d ^ high, first
+        low, high = low + np.uint64(KEY_INCREMENTS[0]), high + np.uint64(KEY_INCREMENTS[1])
+    return (float(a & word) + 0.5) / 2.0**32

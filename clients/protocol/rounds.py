@@ -45,9 +45,6 @@ class Round:
         """Each client's samples in a round."""
         return np.full(len(self.weights), self.H) if self.work is None else self.work
 
-    def counts_of(self, clients: Ints) -> Ints:
-        return np.full(len(clients), self.H) if self.work is None else self.work[clients]
-
     @property
     def most_samples(self) -> int:
         """The samples of the busiest client in a round."""

@@ -20,6 +20,7 @@ _BASE: dict[str, Any] = {
 _PROBLEMS: list[dict[str, Any]] = [
     {"objective": "quadratic", "noise": "gaussian", "sampling": "fast"},
     {"objective": "bump"},
+    {"availability": "markov", "cost": {"round_seconds": 1}, "strategies": ["fedavg", "fedbuff"]},
     {"objective": "softmax", "data": {"name": "iris"}},
     {"objective": "least_squares", "data": {"population": "sphere"}},
     {"objective": "least_squares", "data": {"name": "diabetes"}},

@@ -13,6 +13,8 @@ from fedbatch.engine.trajectory import Trajectory
 
 _NANOSECONDS_A_CALL = 4e6
 """The work for each kernel call at which Python's share of a round is small."""
+_ASYNCHRONOUS = 4
+"""How many times as much Python an asynchronous round has, since each turn has a model of its own."""
 _VALUES_IN_CACHE = 2**17
 MOST_VALUES = 2**22
 """The most numbers that the server should hold for a block."""
@@ -44,6 +46,10 @@ def split_into_blocks(job: Job) -> list[Job]:
     if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
     lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
+    if job.spec.algorithm().round_scheduler.is_asynchronous:
+        lanes = min(
+            _ASYNCHRONOUS * _NANOSECONDS_A_CALL / nanoseconds_a_round(job), MOST_VALUES / widest
+        )
     # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
     filling = min(_PACK * job.M / job.spec.turns_a_round, MOST_VALUES / widest)
     fewest = 1 if job.spec.algorithm().has_own_models else _PACK  # those are M models a lane

@@ -81,7 +81,7 @@ class Job:
         rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
         width = lane_width(spec.algorithm(), described, spec.participants, spec.K)
         draws_all = not (spec.is_ideal or spec.algorithm().round_scheduler.is_asynchronous)
-        width += self.M * (draws_all + 3 * (spec.timing.availability.kind == "markov"))
+        width += self.M * (draws_all + 4 * (spec.timing.availability.kind == "markov"))
         width += spec.participants * self.dim * bool(spec.fault)
         return width + int(rows) * (described.classes or 1)
 

@@ -38,8 +38,9 @@ class BufferedServer(Server):
         turns, lanes = request.turns, np.asarray(request.turns.lanes)
         now = _download(request)
         then, stale = rows_of(now, lanes), np.flatnonzero(attendance.staleness)
+        rows = lanes[stale] * self.first.participants + attendance.places[stale]
         for name, held in state.downloads.items():
-            then[name][stale] = held[lanes[stale], attendance.places[stale]]
+            then[name][stale] = held.reshape(-1, *held.shape[2:]).take(rows, axis=0)
         repeats, samples, steps = _repeats(turns), request.samples.at(lanes), request.steps
         values = {
             n: v[lanes] if isinstance(v, np.ndarray) else v for n, v in self.recipe.values.items()
@@ -70,19 +71,24 @@ class BufferedServer(Server):
                     (lanes, self.first.participants, *values.shape[1:])
                 )
             state.downloads[name][own, places] = values[own]
-        records = {}
-        if "buffers" in reply.records:
-            records["buffers"] = np.zeros((lanes, reply.records["buffers"].shape[1]))
-            turns.add_weighted(records["buffers"], reply.records["buffers"])
+        records = {
+            n: _sums(turns, 1.0, v, lanes) for n, v in reply.records.items() if n == "buffers"
+        }
+        sums, messages = Arrays(), reply.sums
+        if asked.request.wanted.summed:
+            discount = asked.attendance.discount
+            sums, messages = {n: _sums(turns, discount, v, lanes) for n, v in messages.items()}, {}
         samples, gradients = (
             turns.totals(np.broadcast_to(each, (len(turns), 1))[:, 0], lanes)
             for each in (reply.samples, reply.gradients)
         )
-        whole = Update({}, reply.sums, reply.state, records, samples, 0.0, gradients)
+        whole = Update(sums, messages, reply.state, records, samples, 0.0, gradients)
         return super().update(state, asked, whole)
 
     def admit(self, state: ServerState, asked: Asked, reply: Update) -> Inbox:
         inbox, discount = super().admit(state, asked, reply), asked.attendance.discount[:, None]
+        if inbox.summed:
+            return inbox
         return replace(inbox, messages={name: discount * v for name, v in inbox.messages.items()})
 
     def keep_client_state(self, state: ServerState, asked: Asked, changes: Arrays) -> None:
@@ -99,6 +105,14 @@ def _download(request: Train) -> dict[str, Floats]:
     found = {"x": request.x, "factor": scale * steps.factors()[0]}
     found |= {} if request.buffers is None else {"buffers": request.buffers}
     return found | {f"shared.{name}": values for name, values in request.shared.items()}
+
+
+def _sums(turns: Turns, factors: Any, values: Floats, lanes: int) -> Floats:
+    """Return each lane's weighted sum of its turns' rows, in one pass through them."""
+    from scipy.sparse import csc_array  # slow to import
+
+    columns = turns.weights * factors, turns.lanes, np.arange(len(turns) + 1)
+    return csc_array(columns, shape=(lanes, len(turns))) @ values
 
 
 def _repeats(turns: Turns) -> Ints:

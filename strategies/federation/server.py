@@ -198,8 +198,8 @@ class Server:
         up, down = self.numbers_sent(asked.request, inbox.messages).bytes(
             self.algorithm, self.itemsize
         )
-        served, heard = invited.totals(None, lanes), answering.totals(None, lanes)
-        wasted: Any = 0.0
+        lost, wasted = attendance.lost
+        served, heard = invited.totals(None, lanes) + lost, answering.totals(None, lanes)
         if answering is not invited:
             wasted = invited.totals(invited.counts, lanes) - answering.totals(
                 answering.counts, lanes

@@ -1,20 +1,18 @@
 """The scenario key `availability`: when each client is online. Each trial has spells of its own."""
 
 import math
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
+from clients import kernels
 from clients.support import streams
 from clients.support.arrays import Floats, Ints
 from clients.support.key_types import Positive, by_kind
 from clients.support.sections import Section
 
 Share = Annotated[float, Field(ge=1e-3, le=1)]
-Spells = Callable[[Ints, Ints, Floats], tuple[Any, Floats]]
-"""A function of lanes, clients and times. It returns whether each is online then, and until when that lasts."""
 
 
 class Availability(Section):
@@ -24,9 +22,14 @@ class Availability(Section):
     def online_share(self) -> float:
         return getattr(self, "share", 1.0)
 
-    def spells(self, stream: str, trials: Ints, M: int) -> Spells:
-        """Return the spells of the clients, in lanes that have these trials."""
-        raise NotImplementedError
+    def spells(self, stream: str, trials: Ints, M: int) -> Any:
+        """Return the kernels' `Spells` of the clients, in lanes that have these trials."""
+        length, latest = self._length_and_room(len(trials), M)
+        key, trials = streams.stream_key(stream, "spells"), np.array(trials, np.int64)
+        return kernels.spells.Spells(float(self.online_share), float(length), key, trials, latest)
+
+    def _length_and_room(self, lanes: int, M: int) -> tuple[float, Floats]:
+        return math.inf, np.zeros((0, M, 4))
 
     def chance_to_stay(self, seconds: float) -> float:
         """Return the chance that a client which has just come online stays for so long."""
@@ -47,17 +50,8 @@ class Daily(Availability):
     def chance_to_stay(self, seconds: float) -> float:
         return float(seconds <= self.share * self.period)
 
-    def spells(self, stream: str, trials: Ints, M: int) -> Spells:
-        key = streams.stream_key(stream, "phases")
-
-        def at(lanes: Ints, clients: Ints, times: Floats) -> tuple[Any, Floats]:
-            phases = streams.fractions(key, trials[lanes], clients, 0, 0)
-            # The nudge puts a spell's end into the next spell, however it was rounded.
-            days, part = np.divmod(times / self.period + phases + 1e-9, 1)
-            online = part < self.share
-            return online, (days + np.where(online, self.share, 1) - phases) * self.period
-
-        return at
+    def _length_and_room(self, lanes: int, M: int) -> tuple[float, Floats]:
+        return self.period, np.zeros((0, M, 4))
 
 
 class Markov(Availability):
@@ -70,38 +64,16 @@ class Markov(Availability):
     def chance_to_stay(self, seconds: float) -> float:
         return math.exp(-seconds / self.stay)
 
-    def spells(self, stream: str, trials: Ints, M: int) -> Spells:
-        return _MarkovSpells(self, streams.stream_key(stream, "spells"), trials, M)
+    def _length_and_room(self, lanes: int, M: int) -> tuple[float, Floats]:
+        return self.stay, np.zeros((lanes, M, 4))
 
 
-class _MarkovSpells:
-    """Each client's latest spell. Its draws are counted, so a resumed run finds the same ones again."""
-
-    def __init__(self, law: Markov, key: streams.Key, trials: Ints, M: int) -> None:
-        self.law, self.key, self.trials, self.M = law, key, trials, M
-        self.count, self.online = np.zeros(len(trials) * M, int), np.zeros(len(trials) * M, bool)
-        self.since, self.until = np.zeros((2, len(trials) * M))
-
-    def __call__(self, lanes: Ints, clients: Ints, times: Floats) -> tuple[Any, Floats]:
-        places, times = np.broadcast_arrays(lanes * self.M + clients, times)
-        earlier = places[times < self.since[places]]
-        self.count[earlier] = self.until[earlier] = 0
-        behind, asked = places.ravel(), times.ravel()
-        while (ended := self.until[behind] <= asked).any():
-            behind, asked = behind[ended], asked[ended]
-            self._draw_next(behind)
-        return self.online[places], self.until[places]
-
-    def _draw_next(self, places: Ints) -> None:
-        (lanes, clients), count, share = (
-            np.divmod(places, self.M),
-            self.count[places],
-            self.law.share,
-        )
-        first, length = streams.uniforms(self.key, self.trials[lanes], clients, count, 2).T
-        online = self.online[places] = np.where(count, ~self.online[places], first < share)
-        self.count[places], self.since[places] = count + 1, self.until[places]
-        self.until[places] -= self.law.stay * np.where(online, 1, 1 / share - 1) * np.log(length)
+def online_at(spells: Any, times: Floats) -> tuple[Any, Floats]:
+    """Return whether each client is online at its lane's time, and until when that lasts, as [lanes, M]."""
+    shape = len(times), spells.latest.shape[1]
+    online, until = np.empty(shape, bool), np.empty(shape)
+    kernels.spells.fill_spells(spells, np.array(times, float).ravel(), online, until)
+    return online, until
 
 
 AnyAvailability = Annotated[Availability, by_kind(Always, Markov, Daily)]

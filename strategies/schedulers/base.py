@@ -33,12 +33,12 @@ class Roster:
     def always_online(self) -> bool:
         return self.availability.online_share == 1
 
-    def online(self, round: Round, lanes: Ints, clients: Ints, times: Floats) -> tuple[Any, Floats]:
-        """Return whether each client is online at its time, and until when that lasts."""
+    def spells(self, round: Round) -> Any:
         if (name := round.trials.tobytes()) not in self._spells:
-            M = len(round.weights)
-            self._spells[name] = self.availability.spells(round.stream, round.trials, M)
-        return self._spells[name](lanes, clients, times)
+            self._spells[name] = self.availability.spells(
+                round.stream, round.trials, len(round.weights)
+            )
+        return self._spells[name]
 
     def invites_all(self, round: Round) -> bool:
         everyone = self.sampler.invites_all(
@@ -69,6 +69,8 @@ class Attendance:
     """For each answering turn, the factor on its message."""
     places: Any = None
     """For each answering turn, its client's place among those at work, where turns outlast rounds."""
+    lost: Any = (0.0, 0.0)
+    """The turns that are paid for besides the `invited`, since they ended without a message, and their samples."""
 
     def only_in(self, in_time: Any) -> "Attendance":
         """Return it without the turns of the other lanes."""

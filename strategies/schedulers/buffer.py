@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from clients import kernels
 from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
+from clients.support import streams
 from clients.support.arrays import Arrays, Ints
 from clients.support.keys import key
 from clients.support.sections import KeyFault
 from clients.support.setting import Setting
 from strategies.schedulers.base import Attendance, Rhythm, Roster, Scheduler
-from strategies.schedulers.timeline import Timeline
+from strategies.schedulers.clock import AN_INSTANT
 
 _USUAL_SIZE = 10
 
@@ -47,30 +49,31 @@ class Buffer(Scheduler, added_by="buffer", linear=True, deterministic=True):
         return {"buffer": size}
 
     def begin(self, roster: Roster, round: Round) -> Arrays:
-        shared, _ = _distinct(roster, round)
-        return Timeline.first_state(shared) | {"now": np.zeros((len(round.trials), 1))}
+        zeros = np.zeros((len(_distinct(roster, round)[0].trials), round.participants), np.int64)
+        places = kernels.timeline.Places(zeros - 1, zeros + 0.0, zeros - 1, zeros > 0, zeros)
+        return places._asdict() | {"now": np.zeros((len(round.trials), 1))}
 
     def attendance(self, roster: Roster, round: Round, state: Arrays) -> Attendance:
-        shared, of_lane = _distinct(roster, round)
-        timeline = Timeline(roster, shared, state, size := self.turns_a_round(round.participants))
-        timeline.run()
-        in_time = (timeline.filled == size)[of_lane]
+        (shared, of_lane), size = _distinct(roster, round), self.turns_a_round(round.participants)
+        places, buffers, in_time = _events(roster, shared, state, size)
+        in_time = in_time[of_lane, None]
         lanes = np.flatnonzero(in_time)
-        clients, places, versions = timeline.arrived[:, of_lane[lanes]].reshape(3, -1)
+        clients, where, versions = buffers.arrived[:, of_lane[lanes]].reshape(3, -1)
         order = np.argsort(clients, kind="stable")
         clients, staleness = clients[order], round.index - versions[order]
         weights = len(round.weights) / size * round.weights[clients]
-        answering = Turns(clients, round.counts_of(clients), weights, np.repeat(lanes, size)[order])
+        turns = Turns(clients, round.counts[clients], weights, np.repeat(lanes, size)[order])
         return Attendance(
-            _with_lost(answering, timeline.lost, round, of_lane, in_time),
-            answering,
-            presence=in_time[:, None].astype(float),
-            pace=in_time[:, None].astype(float),
-            state=timeline.state | {"now": timeline.now[of_lane, None]},
-            in_time=in_time[:, None],
+            turns,
+            turns,
+            presence=in_time.astype(float),
+            pace=in_time.astype(float),
+            state=places._asdict() | {"now": buffers.now[of_lane, None]},
+            in_time=in_time,
             staleness=staleness,
             discount=(1.0 + staleness) ** -self.staleness,
-            places=places[order],
+            places=where[order],
+            lost=buffers.lost[:, of_lane, None] * in_time,
         )
 
     def downloads(self, roster: Roster, round: Round, state: Arrays) -> tuple[Ints, ...]:
@@ -94,17 +97,25 @@ def _distinct(roster: Roster, round: Round) -> tuple[Round, Ints]:
     return replace(round, trials=trials), of_lane
 
 
-def _with_lost(
-    answering: Turns, lost: list[Ints], round: Round, of_lane: Ints, in_time: Any
-) -> Turns:
-    """Return the turns that are paid for, in no order. Each of `lost` has a client for each course, or −1."""
-    if not lost:
-        return answering
-    by_lane = np.array(lost)[:, of_lane]
-    is_lost = (by_lane >= 0) & in_time
-    clients = np.concatenate([answering.clients, by_lane[is_lost]])
-    lanes = np.concatenate([np.asarray(answering.lanes), np.nonzero(is_lost)[1]])
-    return Turns(clients, round.counts_of(clients), round.weights[clients], lanes)
+def _events(roster: Roster, round: Round, state: Arrays, size: int) -> tuple[Any, Any, Any]:
+    """Return the places after each lane's next update, its buffer, and whether that came in time."""
+    timeline, clock, lanes, counts = kernels.timeline, roster.clock, len(round.trials), round.counts
+    assert clock
+    places = timeline.Places(*(state[name].copy() for name in timeline.Places._fields))
+    clients = timeline.Clients(
+        clock.turn_seconds(counts),
+        counts,
+        float(roster.dropout),
+        streams.stream_key(round.stream, "buffer"),
+        roster.spells(round),
+        np.zeros(len(counts), bool),
+    )
+    buffers = timeline.Buffers(
+        np.zeros((3, lanes, size), np.int64), np.zeros(lanes), np.zeros((2, lanes))
+    )
+    end = clock.end * AN_INSTANT
+    timeline.fill_buffers(places, clients, buffers, round.index, end, AN_INSTANT)
+    return places, buffers, buffers.now <= end
 
 
 def _obstacle(setting: Setting) -> str | None:

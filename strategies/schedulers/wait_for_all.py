@@ -9,6 +9,7 @@ from clients.protocol.rounds import Round
 from clients.protocol.turns import Turns
 from clients.support.arrays import Arrays, Floats
 from strategies.samplers.base import client_draws
+from strategies.schedulers.availability import online_at
 from strategies.schedulers.base import Attendance, Rhythm, Roster, Scheduler, typical
 from strategies.schedulers.clock import AN_INSTANT, Clock
 
@@ -37,7 +38,7 @@ class WaitForAll(Scheduler, plain=True, linear=True, deterministic=True):
 
     def start(self, roster: Roster, round: Round, now: Floats) -> Floats:
         """Return when each lane's round begins, which is as soon as any client is online."""
-        online, until = _everyone_at(roster, round, now)
+        online, until = online_at(roster.spells(round), now)
         return np.where(online.any(axis=1, keepdims=True), now, until.min(axis=1, keepdims=True))
 
     def too_slow(self, clock: Clock, invited: Turns) -> Any:
@@ -64,7 +65,7 @@ class WaitForAll(Scheduler, plain=True, linear=True, deterministic=True):
         return Rhythm(typical(seconds, count / (count + 1)), bool(is_steady), True)
 
     def _of_those_online(self, roster: Roster, round: Round, start: Floats) -> Attendance:
-        clock, (online, until) = roster.clock, _everyone_at(roster, round, start)
+        clock, (online, until) = roster.clock, online_at(roster.spells(round), start)
         assert clock
         invited, reach = roster.sampler.among(round, online, roster.availability.online_share)
         ends = start[invited.lanes, 0] + clock.turn_seconds(invited.counts, invited.clients)
@@ -73,11 +74,6 @@ class WaitForAll(Scheduler, plain=True, linear=True, deterministic=True):
             lost |= slow
         present = _making_up(roster, round, invited, lost)
         return replace(present, presence=reach * present.presence, pace=reach * present.pace)
-
-
-def _everyone_at(roster: Roster, round: Round, times: Floats) -> tuple[Any, Floats]:
-    lanes, clients = np.arange(len(times))[:, None], np.arange(len(round.weights))
-    return roster.online(round, lanes, clients, times)
 
 
 def _making_up(roster: Roster, round: Round, invited: Turns, lost: Any = None) -> Attendance:

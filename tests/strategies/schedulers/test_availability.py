@@ -8,17 +8,18 @@ from support import run
 
 from clients.protocol.rounds import Round
 from clients.protocol.schedules import Schedule
+from clients.support import streams
 from strategies.samplers.sampling import SAMPLERS
 from strategies.schedulers import Roster, WaitForAll
+from strategies.schedulers.availability import online_at
 from strategies.schedulers.clock import Clock
 
 MARKOV, DAILY = SPELLS
-LANES, CLIENTS = np.arange(500)[:, None], np.arange(8)
 
 
 def spells(availability):
-    at = availability.spells("test", LANES[:, 0], 8)
-    return lambda times: at(LANES, CLIENTS, times * np.ones((500, 8)))
+    own = availability.spells("test", np.arange(4000), 1)
+    return lambda times: [each[:, 0] for each in online_at(own, times * np.ones(4000))]
 
 
 @pytest.mark.parametrize("availability", SPELLS, ids=lambda each: each.kind)
@@ -46,6 +47,13 @@ def test_daily_spells_divide_the_period():
         np.testing.assert_allclose(lengths, length)
 
 
+def test_a_daily_phase_is_the_plain_generators_draw():
+    phases = streams.uniforms(streams.stream_key("test", "spells"), np.arange(4000), 0, 0, 1)[:, 0]
+    online, until = spells(DAILY)(0)
+    np.testing.assert_allclose(until, 17 * (np.where(phases < 0.3, 0.3, 1) - phases), atol=1e-12)
+    assert online.any()
+
+
 def test_spells_do_not_depend_on_what_was_asked_before():
     at = spells(MARKOV)
     for time in (3, 80, 20):
@@ -71,7 +79,7 @@ def test_only_online_clients_are_chosen_and_only_uniform_is_biased(sampling):
     roster = Roster(sampler, 0.0, sampler.present_stand_for_all, clock, lasting)
     present = WaitForAll().attendance(roster, round, WaitForAll().begin(roster, round))
     turns = present.answering
-    online, _ = roster.online(round, trials[:, None], np.arange(6), present.state["now"])
+    online, _ = online_at(roster.spells(round), present.state["now"])
     assert online[turns.lanes, turns.clients].all()
     if not sampler.is_independent:
         invited = present.invited.totals(None, len(trials))[:, 0]
