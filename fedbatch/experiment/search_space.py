@@ -9,7 +9,7 @@ Configuration = dict[str, Any]
 """A value for each tuned key."""
 
 _LINEAR_WIDTH = 8
-_LEVELS = 16
+LEVELS = 16
 """The steps in the range of a key that cannot differ by lane, since each takes a job of its own."""
 
 
@@ -29,6 +29,8 @@ class Axis(BaseModel):
     """How values become places. `momentum` is logarithmic in 1 − value."""
     offset: float = 0.0
     """What is taken off a value before its logarithm."""
+    levels: tuple[float, ...] = ()
+    """The value that stands for each of the range's `LEVELS` + 1 places, where that is not the one there."""
     whole: bool = False
     by_lane: bool = True
     default: Any = None
@@ -75,7 +77,10 @@ class Axis(BaseModel):
         if self.grid:
             return self.grid[round(place)]
         if not self.by_lane:
-            place = low + (high - low) * round(_LEVELS * (place - low) / (high - low)) / _LEVELS
+            level = round(LEVELS * (place - low) / (high - low))
+            if self.levels:
+                return round(self.levels[level]) if self.whole else self.levels[level]
+            place = low + (high - low) * level / LEVELS
         value = self._within_reach(self._unscaled(round(place, 9)))  # machines differ in the rest
         return round(value) if self.whole else value
 

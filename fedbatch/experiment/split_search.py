@@ -10,7 +10,7 @@ from clients.support.keys import Tuned, UsualRange
 from clients.support.sections import KeyFault
 from fedbatch.experiment.budgets import fitted, require_fit
 from fedbatch.experiment.cells import RunSpec
-from fedbatch.experiment.search_space import Axis
+from fedbatch.experiment.search_space import LEVELS, Axis
 from fedbatch.scenario.methods import Method
 
 MOST_ROUNDS = 10_000
@@ -45,6 +45,19 @@ def split_axis(method: Method, spec: RunSpec, described: Description, H: int | N
             return True
         return False
 
+    def filling(samples: int) -> float:
+        """Return the largest value that gives as many rounds, since a smaller one leaves budget unused."""
+        run = fitted(at(value(samples)), described)
+        if run.timing.is_open_ended:
+            return value(samples)
+        return value(
+            _least(
+                lambda more: more > most or fitted(at(value(more)), described).K < run.K, samples
+            )
+            - 1
+        )
+
+    levels: tuple[float, ...] = ()
     if isinstance(asked, Tuned) and not isinstance(asked, UsualRange):
         grid = tuple(sorted(set(asked.grid or ())))
         low, high = asked.range or (grid[0], grid[-1])
@@ -55,6 +68,7 @@ def split_axis(method: Method, spec: RunSpec, described: Description, H: int | N
         most = max(_least(fails, fewest) - 1, fewest)
         low, high, open_ends = value(fewest), value(most), (fewest > 1, False)
         grid = (low,) * (low == high)
+        levels = tuple(filling(round(each)) for each in np.geomspace(fewest, most, LEVELS + 1))
     for end in (low, high):
         require_fit(at(end), described)
     axis = Axis(
@@ -63,6 +77,7 @@ def split_axis(method: Method, spec: RunSpec, described: Description, H: int | N
         high=high,
         offset=offset if low > offset else 0.0,
         grid=grid,
+        levels=levels,
         whole=name == "H",
         by_lane=False,
         open_ends=open_ends,

@@ -38,9 +38,8 @@ class BufferedServer(Server):
         turns, lanes = request.turns, np.asarray(request.turns.lanes)
         now = _download(request)
         then, stale = rows_of(now, lanes), np.flatnonzero(attendance.staleness)
-        rows = lanes[stale] * self.first.participants + attendance.places[stale]
         for name, held in state.downloads.items():
-            then[name][stale] = held.reshape(-1, *held.shape[2:]).take(rows, axis=0)
+            then[name][stale] = held[lanes[stale], attendance.places[stale]]
         repeats, samples, steps = _repeats(turns), request.samples.at(lanes), request.steps
         values = {
             n: v[lanes] if isinstance(v, np.ndarray) else v for n, v in self.recipe.values.items()
