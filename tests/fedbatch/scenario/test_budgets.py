@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from clock_support import COST, row_of
+from scipy import stats
 from support import SMALL, command, exact_law, finals, random_quadratics, run, write_scenario
 
 import fedbatch
@@ -184,3 +185,15 @@ def test_a_check_gives_the_rounds_that_fit():
     }
     shown = command("check", write_scenario(keys)).stdout
     assert "fedavg: 23 rounds of 3 samples" in shown and "fedbuff: about 46 rounds" in shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "heterogeneity"), [("batched_fl", 0.5), ("fedavg", 0.05)])
+def test_two_searches_of_one_split_seldom_name_a_winner(kind, heterogeneity):
+    """At equal speeds a deadline is another way to write H. A range makes its search a different one."""
+    methods = [{"kind": kind, "H": "tune"}, {"kind": kind, "deadline": {"range": [1.1, 60]}}]
+    keys = TIMED | {"seconds": 60, "H": None, "heterogeneity": heterogeneity, "strategies": methods}
+    keys |= {"trials": 100, "sampling": "fast", "curve_points": 0}
+    wins = sum(bool(run(keys, seed=seed).summary["verdicts"][0]["winner"]) for seed in range(100))
+    print(wins)
+    assert stats.binomtest(wins, 100, 0.05, "greater").pvalue > 0.01, wins
