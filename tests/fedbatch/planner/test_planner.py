@@ -175,3 +175,31 @@ def test_a_torch_model_cannot_be_planned_that_far():
     keys = {"M": 2, "H": 1, "K": 2, "objective": "torch", "data": {"name": "breast_cancer"}}
     with pytest.raises(fedbatch.InputError, match="--delta must be at least 1e-05 here"):
         advice(keys, max_rounds=2, delta=1e-9)
+
+
+BY_THE_CLOCK = EXACT | {"T": None, "seconds": 100, "speed": [1, 0.1]}
+BY_THE_CLOCK |= {"cost": {"round_seconds": 1, "sample_seconds": 0.1}}
+
+
+def test_the_least_time_is_that_of_the_fewest_and_shortest_rounds():
+    found = advice(BY_THE_CLOCK, target=(least_error(8) * least_error(7)) ** 0.5)
+    choice = found["choice"]
+    assert (choice["H"], choice["K"], choice["seconds"]) == (1, 8, 16) and found["basis"] == "exact"
+    assert 16 <= found["scenario"]["seconds"] < 16 * 1.08 and found["theory"] is None
+    (row,) = fedbatch.run(found["scenario"]).summary["results"]
+    assert row["score"] == pytest.approx(choice["quantile"]["value"])
+
+
+def test_the_least_time_is_sought_among_the_schedulers():
+    methods = ["batched_fl", {"kind": "batched_fl", "wait_for": 0.5}]
+    found = advice(BY_THE_CLOCK | {"strategies": methods}, target=1e-4)
+    # The clients are alike, so the slow one is not worth waiting for.
+    assert found["scenario"]["strategies"][0]["wait_for"] == 0.5 and found["reached"]
+    assert found["choice"]["seconds"] == pytest.approx(1.1 * found["choice"]["K"])
+
+
+def test_a_target_beyond_the_time_is_not_claimed_and_rounds_are_no_limit_there():
+    found = advice(BY_THE_CLOCK | {"seconds": 5}, target=1e-9)
+    assert not found["reached"] and "No setting within 5 s" in found["text"]
+    with pytest.raises(fedbatch.InputError, match="searched for the least time"):
+        advice(BY_THE_CLOCK, target=1e-3, max_rounds=5)
