@@ -34,10 +34,10 @@ def _split(row: Row) -> str:
     rounds = counted(row.K, "update" if "buffer" in row.options else "round")
     if "deadline" in row.tuned:
         return (
-            f"{row.label} does best with a deadline of {short(row.tuned['deadline'])} s: "
+            f"{row.label} is tuned to a deadline of {short(row.tuned['deadline'])} s: "
             f"{rounds}, with {counted(row.H, 'sample')} for the mean client."
         )
-    return f"{row.label} does best with H = {row.H:,}, which gives {rounds}."
+    return f"{row.label} is tuned to H = {row.H:,}, which gives {rounds}."
 
 
 def _on_unequal_samples(rows: list[Row]) -> Iterator[str]:

@@ -134,6 +134,25 @@ def test_stragglers():
     assert uneven["batched_fl"] < 2 * even["batched_fl"] < uneven["fednova"]
 
 
+def test_deadlines():
+    results = fedbatch.run("deadlines")
+    error, rows = means(results), results.summary["results"]
+    best = error.pop("batched_fl deadline")
+    assert verdict(results)["winner"] == "batched_fl deadline" and min(error.values()) > 1.6 * best
+    assert rows[1]["clients"]["counted"] == pytest.approx(rows[1]["clients"]["weight"])
+    assert rows[1]["samples"] > 3 * rows[0]["samples"] and rows[1]["wasted"] == 0
+    assert rows[1]["error"]["bias"] < 0.2 * best
+    for biased in (rows[3], rows[4]):
+        assert biased["error"]["bias"] > 20 * best
+
+
+def test_asynchronous():
+    results = fedbatch.run("asynchronous")
+    assert [each["winner"] for each in results.summary["verdicts"]] == ["fedbuff", "batched_fl"]
+    clients = results._data.rows[3].clients
+    assert clients.of_faster_half[1] > clients.of_faster_half[0] + 0.03
+
+
 def test_compression():
     results = fedbatch.run("compression")
     error, up = means(results), results.table["bytes_up"]
