@@ -1,4 +1,4 @@
-description: At equal time, FedBuff wins if clients are alike. If they differ it leans toward the fast, and Batched FL with a deadline wins.
+description: At equal time, FedBuff wins if clients are alike. If they differ, only short turns keep it from leaning toward the fast, and Batched FL with a deadline wins.
 M: 16
 H: 20
 seconds: 60

@@ -14,7 +14,7 @@ def on_clock(rows: list[Row]) -> Iterator[str]:
     """Yield the remarks on one point's strategies, which are given with the best first."""
     sound = [row for row in rows if not row.has_failed]
     if rows[0].budget:
-        yield from (_split(row) for row in sound if row.tuned.keys() & {"H", "deadline"})
+        yield from (_split(row) for row in sound[:1] if row.tuned.keys() & {"H", "deadline"})
     else:
         yield from _on_unequal_samples([row for row in rows if row.K == rows[0].K])
     for row in sound[:_MOST_TOLD]:

@@ -127,7 +127,8 @@ def _on_first_to_target(
     spent = list(map(cost, rows))
     costs = [(cost(r.to_target.median), r, r.to_target.target) for r in rows if r.to_target]
     costs.sort(key=lambda each: each[0])
-    if len(costs) < 2 or not max(spent) > 1.02 * min(spent) or not 0 < costs[0][0] < math.inf:
+    differ = max(spent) > 1.02 * min(spent) or rows[0].budget  # or else rounds tell the same
+    if len(costs) < 2 or not differ or not 0 < costs[0][0] < math.inf:
         return
     (least, first, target), (following, second, _) = costs[:2]
     feat = f"{first.metric} {short(target)} first {unit}, after {written(least)}"

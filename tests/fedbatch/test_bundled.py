@@ -149,8 +149,11 @@ def test_deadlines():
 def test_asynchronous():
     results = fedbatch.run("asynchronous")
     assert [each["winner"] for each in results.summary["verdicts"]] == ["fedbuff", "batched_fl"]
-    clients = results._data.rows[3].clients
-    assert clients.of_faster_half[1] > clients.of_faster_half[0] + 0.03
+    alike, unlike = (results._data.rows[cell] for cell in (0, 3))
+    assert (
+        unlike.H < alike.H / 10
+        and unlike.clients.of_faster_half[1] < 0.6 < alike.clients.of_faster_half[1]
+    )
 
 
 def test_compression():

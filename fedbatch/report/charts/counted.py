@@ -49,7 +49,11 @@ def figures(points: Points) -> Iterator[Figure]:
 def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
     series = Series(points.results, frame)
     base = series.chart(
-        x=alt.X("speed:Q", title="the client's speed", scale=alt.Scale(type="log")),
+        x=alt.X(
+            "speed:Q",
+            title="the client's speed",
+            scale=alt.Scale(type="log", nice=False, padding=12),
+        ),
         y=alt.Y("value:Q", title=_TITLE),
     )
     dots = markers(base, 40, client="client", speed="speed", value=_TITLE)
