@@ -33,8 +33,8 @@ class Setting:
     """Whether modelled time decides who takes part, or when the run ends."""
     knows_rounds: bool
     """Whether every trial has K rounds."""
-    rounds_are_even: bool
-    """Whether a round's length is the same whoever takes part, or decides nothing."""
+    clock_hides_attendance: bool
+    """Whether later rounds and their number are the same, whoever took part in earlier ones."""
     everyone: bool
     """Whether every client answers in every round, at its own weight."""
     fixed_attendance: bool

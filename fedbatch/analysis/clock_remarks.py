@@ -14,10 +14,16 @@ def on_clock(rows: list[Row]) -> Iterator[str]:
     """Yield the remarks on one point's strategies, which are given with the best first."""
     sound = [row for row in rows if not row.has_failed]
     if rows[0].budget:
-        yield from (_split(row) for row in sound[:1] if row.tuned.keys() & {"H", "deadline"})
+        yield from (
+            _on_tuned_turns(row) for row in sound[:1] if row.tuned.keys() & {"H", "deadline"}
+        )
+        if rows[0].budget.unit == "samples":
+            yield from _on_unspent_samples(rows)
     else:
         yield from _on_unequal_samples([row for row in rows if row.K == rows[0].K])
     for row in sound[:_MOST_TOLD]:
+        if row.rounds < 1:
+            yield f"{row.label} makes no update at all in {'some trials' if row.rounds else 'that time'}."
         weight, share = row.clients.of_faster_half if row.clients else (0, 0)
         if share > weight + _WORTH_SAYING:
             yield (
@@ -30,7 +36,7 @@ def on_clock(rows: list[Row]) -> Iterator[str]:
             yield f"{row.label} wastes {row.wasted:.0%} of its samples on turns that do not count."
 
 
-def _split(row: Row) -> str:
+def _on_tuned_turns(row: Row) -> str:
     rounds = counted(row.K, "update" if "buffer" in row.options else "round")
     if "deadline" in row.tuned:
         return (
@@ -49,4 +55,13 @@ def _on_unequal_samples(rows: list[Row]) -> Iterator[str]:
         yield (
             f"Equal rounds are not equal work here: {fewest.label} draws {fewest.samples:,.0f} samples, "
             f"and {most.label} {most.samples:,.0f}. For a fair race, give a budget of `seconds` or T."
+        )
+
+
+def _on_unspent_samples(rows: list[Row]) -> Iterator[str]:
+    fewest, most = (pick(rows, key=lambda row: row.samples) for pick in (min, max))
+    if fewest.samples < (1 - _WORTH_SAYING) * most.samples:
+        yield (
+            f"The budget is not spent equally: {fewest.label} draws {fewest.samples:,.0f} samples, "
+            f"and {most.label} {most.samples:,.0f}."
         )

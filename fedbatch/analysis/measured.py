@@ -155,7 +155,9 @@ class MeasuredCell:
             for own, outcome in zip(errors, outcomes, strict=True)
             if recorded.name in outcome.without_fold and not overlap
         ]
-        run = size, self.done.step, cell.spec.schedule, cell.spec.output
+        spec, timing = cell.spec, cell.spec.timing
+        length = spec.H * spec.K, timing.is_open_ended, spec.schedule.is_constant or timing.span
+        run = size, length, self.done.step, spec.schedule, spec.output
         on_validation = recorded.rows == "validation"
         return TrialErrors(
             errors,

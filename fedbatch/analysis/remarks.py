@@ -110,6 +110,8 @@ def on_tuning(rows: list[Row]) -> Iterator[str]:
 def _on_same_algorithm(first: Row, second: Row) -> Iterator[str]:
     if not first.minibatch_size or first.minibatch_size != second.minibatch_size:
         return
+    if first.H * first.K != second.H * second.K:  # one runs for longer
+        return
     if first.became or second.became:  # which has a remark of its own
         return
     steps = attrgetter("step", "schedule", "output")

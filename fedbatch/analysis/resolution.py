@@ -18,7 +18,7 @@ _SETTINGS_FOR_HALF = 40
 """The number of settings of several keys that was seen to miss ridges that halve the error."""
 _BEST_TRIALS = 0.05
 """The quantile of the final trials that shows how well a candidate can do by chance."""
-_WITH_A_SPLIT = 0.2
+_WITH_TUNED_TURNS = 0.2
 """What a search of H or of a deadline may miss, since it has few values and each wants another step."""
 _COARSE = 0.75
 """The gap beside the best step, in octaves, above which a search has not closed in on it."""
@@ -37,7 +37,9 @@ def resolution(cell: MeasuredCell, rivals: list[MeasuredCell]) -> float:
         _ON_OTHER_ROWS * (metric != cell.planned.metric),
         a_row and a_row / max(best.score, a_row),
     ]
-    shares += [_WITH_A_SPLIT for axis in ranges if axis.name == cell.planned.method.tuned_split]
+    shares += [
+        _WITH_TUNED_TURNS for axis in ranges if axis.name == cell.planned.method.tuned_turn_key
+    ]
     if len(ranges) > 1:
         shares += [_WITH_SEVERAL_KEYS, _from_few_settings(cell), _from_rivals(rivals)]
     if 0 < abs(best.score) < math.inf:

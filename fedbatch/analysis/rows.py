@@ -62,7 +62,7 @@ def cell_row(
         diverged=measured.diverged,
         blew_up=measured.blew_up,
         **spent(planned, costs)._asdict(),
-        budget=_budget(planned.scenario),
+        budget=_budget(planned.scenario, [measured, *rivals]),
         bytes_up=whole(costs.bytes_up),
         bytes_down=whole(costs.bytes_down),
         gradients=whole(costs.gradients),
@@ -100,9 +100,11 @@ def cell_row(
     )
 
 
-def _budget(scenario: Scenario) -> Budget | None:
-    unit = scenario.equal_in
-    return None if unit == "rounds" else Budget(unit=unit, amount=scenario.seconds or scenario.T)
+def _budget(scenario: Scenario, cells: list[MeasuredCell]) -> Budget | None:
+    if scenario.seconds:
+        return Budget(unit="seconds", amount=scenario.seconds)
+    spends_T = any(each.planned.cell.spec.timing.T for each in cells)
+    return Budget(unit="samples", amount=scenario.T) if spends_T else None
 
 
 def _client_shares(measured: MeasuredCell) -> ClientShares | None:

@@ -37,7 +37,7 @@ def preview(plan: Plan) -> str:
             runs = sum(tuner.sizes)
             how = f"{', '.join(axis.name for axis in search.axes)} tuned in up to {counted(runs, 'run')}"
         label = " ".join(cell_name(planned.label, planned.point).split())
-        about = "about " * (spec.timing.is_open_ended or bool(planned.method.tuned_split))
+        about = "about " * (spec.timing.is_open_ended or bool(planned.method.tuned_turn_key))
         lines.append(
             f"{label}: {about}{counted(spec.K, 'round')} of {counted(spec.H, 'sample')}, {how}"
         )

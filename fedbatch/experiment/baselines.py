@@ -105,7 +105,7 @@ def _in_rounds(strategies: list[PlannedCell]) -> Scenario:
 
 def _most_samples(strategy: PlannedCell) -> int:
     """Return the most samples that a client at work draws, on average, at any split that tuning may try."""
-    search, name = strategy.cell.search, strategy.method.tuned_split
+    search, name = strategy.cell.search, strategy.method.tuned_turn_key
     axes = [axis for axis in search.axes if axis.name == name] if search else []
     tried = [
         {axis.name: axis.value(place)} for axis in axes for place in np.linspace(*axis.ends, 5)

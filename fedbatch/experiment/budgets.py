@@ -42,7 +42,7 @@ def with_values(cell: Cell, values: Mapping[str, Any], described: Description) -
 def require_fit(spec: RunSpec, described: Description) -> None:
     """Raise `KeyFault` if the run could not get anywhere, or would be too long."""
     spec, rounds, counts, clock, rhythm = _fit(spec, described)
-    timing, deadline = spec.timing, getattr(spec.algorithm().round_scheduler, "deadline", None)
+    timing, deadline = spec.timing, spec.algorithm().round_scheduler.fixed_seconds
     quickest = float(clock.turn_seconds(counts).min()) if clock else 0.0
     if clock and deadline and not clock.samples_within(deadline).any():
         raise KeyFault(
@@ -90,17 +90,12 @@ def _fit(spec: RunSpec, described: Description) -> _Fit:
         rhythm = scheduler.rhythm(roster, first)
         found["hears_all"] = rhythm.hears_all
     if timing.T:
-        rounds = (
-            timing.T * spec.participants / (spec.H * scheduler.turns_a_round(spec.participants))
-        )
+        samples = first.counts.mean() if scheduler.fixed_seconds else spec.H
+        rounds = timing.T / (samples * (rhythm.work if rhythm else 1))
     if timing.seconds and roster.clock and rhythm:
         rounds = max(roster.clock.end, 0) / rhythm.seconds
-        is_alike = (
-            not timing.instances_differ or "equal_work" in found
-        )  # a deadline is every instance's
-        found["span"] = (
-            rounds if rhythm.is_steady and is_alike and rounds * AN_INSTANT >= 1 else None
-        )
+        is_steady = rhythm.is_steady and (scheduler.fixed_seconds or not timing.instances_differ)
+        found["span"] = rounds if is_steady and rounds * AN_INSTANT >= 1 else None
     rounds = math.floor(min(rounds * AN_INSTANT, 2.0**62))
     spec = spec.with_timing(**found).model_copy(update={"K": max(rounds, 1)})
     return _Fit(spec, rounds, first.counts, roster.clock, rhythm)

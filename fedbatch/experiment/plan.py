@@ -274,15 +274,14 @@ def _warnings(planned: PlannedCell) -> list[str]:
     scenario, spec = planned.scenario, planned.cell.spec
     T, used = scenario.T or scenario.budget[0] * scenario.budget[1], spec.H * spec.K
     leftover = f"{spec.K} rounds of {spec.H} samples leave {T - used} of T = {T} unused."
+    # A deadline's or a buffer's samples are no product of H and K, and tuning fills the budget.
+    method, scheduler = planned.method, planned.method.scheduler
+    counts_rounds = not (scheduler.fixed_seconds or scheduler.is_asynchronous or method.tunes_H)
+    leaves_some = counts_rounds and not (
+        scenario.seconds or planned.baseline or (method.H and not scenario.T)
+    )
     return [
         *(w for info in planned.infos for w in info.warnings),
-        *(
-            [leftover]
-            if used < T
-            and scenario.equal_in == "rounds"
-            and not planned.method.sets_samples
-            and not planned.baseline
-            else []
-        ),
+        *[leftover] * (used < T and leaves_some),
         *spec.algorithm().remarks,
     ]

@@ -24,16 +24,19 @@ from fedbatch.experiment.problems.problem_info import ProblemInfo
 from fedbatch.experiment.rare_runs import require_estimable
 from fedbatch.experiment.row_privacy import with_row_noise
 from fedbatch.experiment.search import search_of
+from fedbatch.experiment.search_space import Search
 from fedbatch.experiment.setting import setting_of
-from fedbatch.experiment.split_search import split_axis
 from fedbatch.experiment.timing import Timing
+from fedbatch.experiment.turn_search import turn_axis
 from fedbatch.experiment.turn_size import with_turn_size
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, TEST_LOSS, Metric
+from fedbatch.scenario.budget import check_method, check_speed
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.sweep import Point
 from fedbatch.scenario.work import EvenWork
 from fedbatch.theory.prescriptions import StabilityConstants, prescribe
+from strategies.assembly import assemble
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,10 @@ def plan_cells(point: Point, scenario: Scenario, infos: list[ProblemInfo]) -> li
         if scenario.rare_events:
             require_estimable(cell.spec, infos[0].M, "rare_events")
         planned.append(PlannedCell(label, point.values, scenario, method, infos, cell))
+    try:
+        check_speed(scenario)
+    except KeyFault as error:
+        raise DataError(str(error), "speed") from None
     has_own = any(each.cell.spec.algorithm().has_own_models for each in planned)
     if has_own and scenario.shares_held_out_file and (column := infos[0].site_column):
         raise DataError(
@@ -133,6 +140,7 @@ def _cell(
 ) -> Cell:
     info, (H, K) = infos[0], scenario.budget
     algorithm = method.assembly.algorithm
+    check_method(scenario, method)
     participants = scenario.participants(info.M)
     # A few dozen lanes run at once, each with a few copies. Expensive ones run one a thread.
     lane = 12 * info.dim + 4 * lane_width(algorithm, info.description, participants, K)
@@ -160,7 +168,7 @@ def _cell(
         participation=scenario.participation,
         client_sampling=scenario.client_sampling,
         dropout=scenario.dropout,
-        work=EvenWork() if method.scheduler_key == "deadline" else scenario.work,
+        work=EvenWork() if algorithm.round_scheduler.fixed_seconds else scenario.work,
         timing=_timing(method, scenario),
         fault=scenario.faulty if scenario.faulty and scenario.faulty.count else None,
         stopping=_stopping(scenario, info.description) if method.output == "best" else None,
@@ -168,19 +176,21 @@ def _cell(
     )
     if spec.timing.is_watched:
         spec = with_turn_size(spec, info.description)
-    split = split_axis(
+    turn = turn_axis(
         method,
         spec,
         info.description,
         H if scenario.gives_H or (scenario.T and scenario.K) else None,
     )
-    spec = fitted(spec.with_values({split.name: split.plain} if split else {}), info.description)
+    spec = fitted(spec.with_values({turn.name: turn.plain} if turn else {}), info.description)
+    H = spec.H if method.sets_samples else H
     fixed = None if method.is_tuned or not isinstance(method.step, float) else method.step
-    spec = spec.with_values(
-        algorithm.settled(setting_of(spec, info, spec.H if method.sets_samples else H, fixed))
-    )
+    spec = spec.with_values(algorithm.settled(setting_of(spec, info, H, fixed)))
     for each in infos if spec.timing.is_watched or method.sets_samples else ():
         require_fit(spec.model_copy(update={"problem": each.problem}), each.description)
+    search = search_of(method, scenario, info.description, turn)
+    if search and (spec.timing.is_watched or turn):
+        _check_candidates(spec, search, info, H)
     needs_gradients = scenario.metric == MEAN_GRADIENT_NORM or (
         method.step == "theory" and not info.reference.mu
     )
@@ -195,7 +205,7 @@ def _cell(
             [spec.model_copy(update={"problem": each.problem}) for each in infos], infos
         ),
         step=step,
-        search=search_of(method, scenario, info.description, split),
+        search=search,
         tuned_for=tuned_for(scenario, info.description),
         metric=ranked_by(scenario, info.description),
         statistic=scenario.statistic,
@@ -209,6 +219,26 @@ def _cell(
     )
 
 
+def _check_candidates(spec: RunSpec, search: Search, info: ProblemInfo, H: int) -> None:
+    """Refuse a search that could reach a run which would be refused, or which has another ε."""
+
+    def turns(run: RunSpec) -> Any:
+        counts = run.counts(info.description)
+        return run.H, run.K, run.timing.is_open_ended, None if counts is None else counts.tolist()
+
+    for axis in (axis for axis in search.axes if axis.name not in ("step", "schedule")):
+        for value in axis.grid or map(axis.value, axis.ends):
+            run = fitted(spec.with_values({axis.name: value}), info.description)
+            if spec.algorithm().is_private and turns(run) != turns(spec):
+                raise KeyFault(
+                    axis.name, "cannot be tuned under privacy, whose ε depends on it. Sweep it."
+                )
+            require_fit(run, info.description)
+            if axis.name in run.algorithm().round_scheduler.own_keys:
+                given = assemble(run.kind, run.given).algorithm.with_values({axis.name: value})
+                given.settled(setting_of(run, info, H, None))
+
+
 def _timing(method: Method, scenario: Scenario) -> Timing:
     has_spells = scenario.availability.online_share < 1
     is_redrawn = scenario.speed.is_random or not (
@@ -220,11 +250,7 @@ def _timing(method: Method, scenario: Scenario) -> Timing:
         availability=scenario.availability,
         seconds=scenario.seconds,
         T=scenario.T if method.spends_T else None,
-        is_watched=bool(
-            scenario.seconds
-            or has_spells
-            or method.assembly.algorithm.round_scheduler.traits.added_by
-        ),
+        is_watched=bool(scenario.seconds or has_spells or method.scheduler.traits.added_by),
         instances_differ=scenario.instances > 1 and is_redrawn,
     )
 

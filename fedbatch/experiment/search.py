@@ -19,9 +19,9 @@ _RUNS_A_TRIAL, _FEWEST_RUNS, _EXPENSIVE_RUNS_A_TRIAL = 60, 480, 44
 
 
 def search_of(
-    method: Method, scenario: Scenario, described: Description, split: Axis | None
+    method: Method, scenario: Scenario, described: Description, turn: Axis | None
 ) -> Search | None:
-    """Return the strategy's search, if it has a key to tune. `split` is the axis of its H or deadline."""
+    """Return the strategy's search, if it has a key to tune. `turn` is the axis of its H or deadline."""
     assembly = method.assembly
     algorithm = assembly.algorithm
     curvature = float(np.mean(described.curvature))
@@ -30,9 +30,9 @@ def search_of(
     axes += [
         _axis(name, algorithm.scenario_keys[name], assembly.defaults[name], found, curvature)
         for name, found in method.searched(scenario.tune).items()
-        if name != method.tuned_split
+        if name != method.tuned_turn_key
     ]
-    axes += [split] if split else []
+    axes += [turn] if turn else []
     if len(method.schedules) > 1:
         grid = tuple(schedule.model_dump() for schedule in method.schedules)
         first: Any = {"default": grid[0], "plain": grid[0]}

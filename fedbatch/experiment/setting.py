@@ -21,7 +21,7 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         raise KeyFault(
             (), "shares out a round's samples itself, so no clock can know how long a turn takes"
         )
-    is_even = scheduler.traits.added_by == "deadline" or not (
+    is_even = bool(scheduler.fixed_seconds) or not (
         timing.is_open_ended or timing.availability.online_share < 1
     )
     if counts is not None and int(counts.max()) * spec.K > MAX_SAMPLE_INDEX:
@@ -54,7 +54,7 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
         has_own_sampling=bool(algorithm.sampler) or spec.sampler.is_independent,
         watches_clock=timing.is_watched,
         knows_rounds=not timing.is_open_ended,
-        rounds_are_even=is_even,
+        clock_hides_attendance=is_even,
         is_private=algorithm.is_private,
         hides_clients=hides_clients,
         keeps_totals=bool(algorithm.totals),

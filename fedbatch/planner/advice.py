@@ -12,7 +12,6 @@ from fedbatch.base.progress import Watcher
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.experiment import rare_runs
 from fedbatch.experiment.plan import Plan, make_plan
-from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.metric import TEST_LOSS
 from fedbatch.planner.answer import Advice, Setting
 from fedbatch.planner.evaluator import Evaluator
@@ -69,7 +68,8 @@ def advise(source: Source, goal: Goal, watcher: Watcher) -> Advice:
     search: Search
     if by_clock:
         seconds = _most_seconds(plan, goal, evaluator)
-        search = TimeSearch(_timed_candidates(plan, seconds), seconds, evaluator)
+        timed = _variant(plan, None, None, _methods(plan, tunes_H=True), seconds=seconds)
+        search = TimeSearch(timed.planned_cells, seconds, evaluator)
     else:
         seconds, search = (
             None,
@@ -125,7 +125,7 @@ def _variant(plan: Plan, T: int | None, K: Any, strategies: list[Any], **others:
     return make_plan(replace(plan.source, data=keys | others))
 
 
-def _methods(plan: Plan) -> list[dict[str, Any]]:
+def _methods(plan: Plan, tunes_H: bool = False) -> list[dict[str, Any]]:
     """Return the scenario's distinct algorithms, without the keys that the search chooses."""
     methods: dict[str, Any] = {}
     for planned in plan.planned_cells:
@@ -133,7 +133,10 @@ def _methods(plan: Plan) -> list[dict[str, Any]]:
         keys = planned.cell.spec.algorithm().without_budget(
             keys | {"kind": planned.method.strategy}
         )
-        keys |= {name: "tune" for name in keys if name == "deadline"}
+        if planned.method.scheduler.fixed_seconds:
+            keys["deadline"] = "tune"
+        elif tunes_H:
+            keys["H"] = "tune"
         methods.setdefault(repr(keys), keys)
     return list(methods.values())
 
@@ -152,11 +155,6 @@ def _most_seconds(plan: Plan, goal: Goal, evaluator: Evaluator) -> float:
         )
     runs = (Candidate(planned, {"step": 1e-9}, 0.0) for planned in plan.planned_cells)
     return scenario.seconds or max(evaluator.costs_of(run).seconds for run in runs)
-
-
-def _timed_candidates(plan: Plan, seconds: float) -> list[PlannedCell]:
-    methods = [keys if "deadline" in keys else keys | {"H": "tune"} for keys in _methods(plan)]
-    return _variant(plan, None, None, methods, seconds=seconds).planned_cells
 
 
 def _prescribed(plan: Plan, T: int, evaluator: Evaluator) -> Setting | None:

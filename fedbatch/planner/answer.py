@@ -72,7 +72,8 @@ class Setting:
             costs.append(duration(spent.seconds))
         setting = f"with H = {spec.H:,}, K = {spec.K:,} and {tuned_text(found.values)}"
         if seconds := spec.timing.seconds:
-            setting = f"for {seconds:,g} s, with {tuned_text(found.values)}"
+            own = {key: spec.options[key] for key in spec.algorithm().round_scheduler.own_keys}
+            setting = f"for {seconds:,g} s, with {tuned_text(found.values | own)}"
         return [
             f"  {found.planned.label} {setting}",
             f"  {percent(1 - delta)} quantile {quantile}",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from clients.support.sections import KeyFault
 from fedbatch.experiment.budgets import require_fit
 from fedbatch.experiment.planned import PlannedCell
-from fedbatch.experiment.split_search import split_axis
+from fedbatch.experiment.turn_search import turn_axis
 from fedbatch.planner.evaluator import Evaluator
 from fedbatch.planner.quantiles import Candidate
 from fedbatch.planner.search import RESOLUTION, Search
@@ -52,11 +52,11 @@ def _within(planned: PlannedCell, seconds: float) -> PlannedCell | None:
     cell, described = planned.cell, planned.info.description
     assert cell.search
     try:
-        split = split_axis(planned.method, cell.spec, described, None)
-        planned = planned.with_values({split.name: split.plain} if split else {})
+        turn = turn_axis(planned.method, cell.spec, described, None)
+        planned = planned.with_values({turn.name: turn.plain} if turn else {})
         require_fit(planned.cell.spec, described)
     except KeyFault:
         return None
-    axes = [split if split and axis.name == split.name else axis for axis in cell.search.axes]
+    axes = [turn if turn and axis.name == turn.name else axis for axis in cell.search.axes]
     search = cell.search.model_copy(update={"axes": axes})
     return replace(planned, cell=planned.cell.model_copy(update={"search": search}))

@@ -119,14 +119,20 @@ def _headline(runs: dict[str, ResultData]) -> str:
 
 def _mismatches(runs: dict[str, ResultData]) -> list[str]:
     warnings = []
-    for unit in ("samples", "rounds"):
+    racing = {name: [row for row in run.rows if not row.is_baseline] for name, run in runs.items()}
+    units = {row.budget and row.budget.unit for rows in racing.values() for row in rows}
+    common = units.pop() if len(units) == 1 else None
+    for unit in [common] if common else ["samples", "rounds"]:
         budgets = {
-            name: sorted({getattr(row, unit) for row in run.rows if not row.is_baseline})
-            for name, run in runs.items()
+            name: sorted(
+                {row.budget.amount if common and row.budget else getattr(row, unit) for row in rows}
+            )
+            for name, rows in racing.items()
         }
         if len(set(map(tuple, budgets.values()))) > 1:
             spans = [
-                f"{name} {b[0]:,}" + f" to {b[-1]:,}" * (len(b) > 1) for name, b in budgets.items()
+                f"{name} {b[0]:,.10g}" + f" to {b[-1]:,.10g}" * (len(b) > 1)
+                for name, b in budgets.items()
             ]
             warnings.append(
                 f"The budgets differ, so this is no fair race. In {unit}: {'; '.join(spans)}."

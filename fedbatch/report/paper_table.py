@@ -118,7 +118,7 @@ def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]
         return [record.get(name) for record in flat]
 
     metrics = [m for m in shown_metrics(rows) if any(m in r.final and m != r.metric for r in rows)]
-    ratios = {row.bytes / row.rounds / row.M for row in rows}
+    ratios = {row.bytes / (row.rounds or 1) / row.M for row in rows}
     figures = ["mean", "stderr", "median", *tails, *metrics]
     return [
         *["metric"] * (len(set(values("metric"))) > 1),

@@ -69,7 +69,9 @@ def _seconds(block: Job, cohort: Cohort) -> float:
     share = min(_LONGEST_ROUND_SECONDS * 1e9 / (block.lanes * nanoseconds_a_round(block)), 1)
     short = spec.model_copy(update={"H": math.ceil(spec.H * share), "K": 2**20})
     short = short.with_timing(seconds=None, span=None)
-    longer = 1 if "deadline" in spec.options else spec.H / short.H  # a deadline sets the samples
+    longer = (
+        1 if spec.algorithm().round_scheduler.fixed_seconds else spec.H / short.H
+    )  # a deadline sets the samples
     trajectory = Trajectory(replace(block, spec=short, curve_trials=0))
     times: list[float] = []
     while len(times) < 3 or (sum(times[1:]) < _SECONDS_A_TIMING and len(times) < 50):

@@ -29,6 +29,7 @@ from strategies import ALIASES, built_in
 from strategies.algorithm import Algorithm
 from strategies.assembly import Assembly, assemble
 from strategies.assembly.places import ADDITIONS, CHOICES
+from strategies.schedulers import Scheduler
 
 _KINDS = (*built_in(), *ALIASES)
 
@@ -194,28 +195,38 @@ class Method(Section):
         return next((v for key, v in self.options.items() if key.lower() == name), None)
 
     @property
-    def scheduler_key(self) -> str | None:
-        """The key that says when its rounds end, unless they wait for all."""
-        given = (key for key in ("deadline", "wait_for", "buffer") if self.option(key) is not None)
-        own = built_in().get(self.strategy, Algorithm).round_scheduler.traits.added_by
-        return next(given, own or None)
+    def may_set_samples(self) -> bool:
+        """Whether it seems to need no H from the scenario. Only planning can tell for a user's own."""
+        return bool(self.H) or self.option("deadline") is not None
+
+    @property
+    def scheduler(self) -> Scheduler:
+        """Like the three properties below, this loads a user's code."""
+        return self.assembly.algorithm.round_scheduler
 
     @property
     def sets_samples(self) -> bool:
-        """Whether it needs no H from the scenario."""
-        return bool(self.H) or self.scheduler_key == "deadline"
+        return bool(self.H or self.scheduler.fixed_seconds)
 
     @property
     def spends_T(self) -> bool:
         """Whether its rounds follow from a budget of T, and not from the scenario's H."""
-        return self.sets_samples or self.scheduler_key == "buffer"
+        return self.sets_samples or self.scheduler.is_asynchronous
 
     @property
-    def tuned_split(self) -> str | None:
+    def tuned_turn_key(self) -> str | None:
         """The tuned key that divides a budget between computing and talking, if it has one."""
-        if self.H and not isinstance(self.H, int):
+        if self.tunes_H:
             return "H"
-        return "deadline" if is_search(self.option("deadline")) else None
+        return (
+            "deadline"
+            if self.scheduler.fixed_seconds and "deadline" in self.assembly.searches
+            else None
+        )
+
+    @property
+    def tunes_H(self) -> bool:
+        return not isinstance(self.H, int | None)
 
     @property
     def plugins(self) -> list[str]:
@@ -260,8 +271,8 @@ class Method(Section):
     def is_tuned(self) -> bool:
         values = [*self.options.values()]
         values += [inner for value in values if isinstance(value, dict) for inner in value.values()]
-        own = self.tunes_step or self.tuned_split or len(self.schedules) > 1
-        return bool(own) or any(map(is_search, values))
+        own = self.tunes_step or self.tunes_H or len(self.schedules) > 1
+        return own or any(map(is_search, values))
 
     def searched(self, tune: Tune) -> dict[str, Tuned[Any]]:
         """Return the keys to be tuned, besides the step and the schedule."""

@@ -24,7 +24,11 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
     keys = scenario.model_dump(mode="json", exclude_none=True)
     H, K = scenario.budget
     is_implied = scenario.K == "theory" or scenario.epochs or scenario.work.listed
-    is_implied = is_implied or scenario.equal_in != "rounds" or not (scenario.H or scenario.T)
+    is_implied = is_implied or scenario.seconds or not (scenario.H or scenario.T)
+    if scenario.T:  # from which a strategy may have rounds of its own
+        is_implied = is_implied or any(
+            each.plugins or each.spends_T for each in scenario.strategies
+        )
     if not is_implied and scenario.T in (None, H * K):  # a T with samples left over stays as given
         keys |= {"H": H, "K": K}
         keys.pop("T", None)

@@ -117,13 +117,6 @@ class Scenario(ProblemKeys):
     def gives_H(self) -> bool:
         return bool(self.H or self.epochs or self.work.listed)
 
-    @property
-    def equal_in(self) -> Literal["rounds", "samples", "seconds"]:
-        """What its strategies have equally much of."""
-        if self.seconds:
-            return "seconds"
-        return "samples" if self.T and any(each.spends_T for each in self.strategies) else "rounds"
-
     def participants(self, M: int) -> int:
         return max(round(self.participation * M), 1)
 

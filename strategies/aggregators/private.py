@@ -87,7 +87,7 @@ def _leak(setting: Setting) -> str | None:
     """Return the way in which a run would tell more of a client than ε accounts for, if there is one."""
     if not setting.poisson:
         return "needs `client_sampling: poisson`, for which alone its accounting holds"
-    if not setting.rounds_are_even:
+    if not setting.clock_hides_attendance:
         return "cannot cover a clock that shows who took part in each round. Give the rounds a deadline"
     if setting.clients_keep_state:
         return "cannot cover state that clients keep between rounds, as feedback, AdamW and variates do"

@@ -96,6 +96,8 @@ class Rhythm(NamedTuple):
     """Whether that is exact, for every round of every trial."""
     hears_all: bool
     """Whether each invited client's message counts in its own round, unless it drops out."""
+    work: float = 1.0
+    """The samples that an update costs on average, over those of a round that waits for all."""
 
 
 class Scheduler(Part):
@@ -114,6 +116,11 @@ class Scheduler(Part):
 
     def rhythm(self, roster: Roster, round: Round) -> Rhythm:
         raise NotImplementedError
+
+    @property
+    def fixed_seconds(self) -> float | None:
+        """The length of every round, if it sets one. Its clients' samples then follow from that."""
+        return None
 
     def own_counts(self, clock: Clock) -> Ints | None:
         """Return each client's samples in a turn, if it sets them itself."""

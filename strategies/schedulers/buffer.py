@@ -84,9 +84,22 @@ class Buffer(Scheduler, added_by="buffer", linear=True, deterministic=True):
         assert roster.clock
         seconds, M = roster.clock.turn_seconds(round.counts), len(round.weights)
         at_work = min(round.participants, M * roster.availability.online_share)
-        rate = at_work * (np.mean(1 / seconds) if round.participants == M else 1 / seconds.mean())
-        size = self.turns_a_round(round.participants)
-        return Rhythm(float(size / (rate * (1 - roster.dropout))), False, False)
+        turns = 1 / seconds if round.participants == M else np.full(M, 1 / seconds.mean())
+        paid = self.turns_a_round(round.participants) / (1 - roster.dropout)
+        work = (
+            paid
+            / round.participants
+            * np.average(round.counts, weights=turns)
+            / round.counts.mean()
+        )
+        length = paid / (at_work * turns.mean())
+        if np.floor(roster.clock.end * AN_INSTANT / seconds).sum() < self.turns_a_round(
+            round.participants
+        ):
+            length = max(
+                length, 1.01 * roster.clock.end
+            )  # the first update takes longer than later ones
+        return Rhythm(float(length), False, False, float(work))
 
 
 def _distinct(roster: Roster, round: Round) -> tuple[Round, Ints]:

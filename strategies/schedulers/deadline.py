@@ -23,6 +23,10 @@ class Deadline(WaitForAll, added_by="deadline", plain=True, linear=True, determi
     deadline: float = key(gt=0, le=1e100, tune=(1, 2), on_request=True, by_lane=False)
     """The range to tune it in is a stand-in, since the true one follows from the scenario's clock."""
 
+    @property
+    def fixed_seconds(self) -> float:
+        return self.deadline
+
     def own_counts(self, clock: Clock) -> Ints:
         return np.maximum(clock.samples_within(self.deadline), 1)
 

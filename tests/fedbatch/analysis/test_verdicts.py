@@ -30,7 +30,7 @@ def row(values, label):
     keys = {"label": label, "score": values.mean(), "statistic": "mean", "metric": "loss", "K": 5}
     keys |= {"start": 1e9, "point": {}, "diverged": 0, "trials": 1, "bytes": 1, "seconds": np.nan}
     nothing = dict.fromkeys(("to_target", "tuning", "minibatch_size", "error"))
-    return Row.model_construct(**keys, **nothing, H=1, options={})
+    return Row.model_construct(**keys, **nothing, H=1, rounds=5, options={})
 
 
 def ranked(first, second, statistic="mean"):

@@ -40,6 +40,66 @@ def test_k_follows_from_a_strategys_own_samples_and_the_stored_scenario_means_th
     np.testing.assert_array_equal(finals(run(results.summary["scenario"])), finals(results))
 
 
+OWN = """
+import fedbatch
+from strategies.fedbuff import FedBuff
+
+class Buffered(FedBuff): pass
+
+class Unrelated(fedbatch.Algorithm):
+    buffer: int = 1
+    deadline: float = 1.0
+"""
+
+
+@pytest.mark.parametrize(
+    ("own", "keys"),
+    [
+        ({"buffer": 2}, {"dropout": 0.5}),
+        ({"buffer": 2}, {"work": [1, 1, 9, 9], "H": None}),
+        ({"deadline": 1.1}, {"speed": [1, 1, 1, 2]}),
+        ({"kind": "own.py:Buffered"}, {}),
+    ],
+    ids=str,
+)
+def test_under_t_every_scheduler_draws_as_many_samples(own, keys, tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    scenario = TIMED | {"seconds": None, "T": 300, "trials": 20, "curve_points": 0} | keys
+    row = row_of(run(scenario | method(step=0.01, **own)))
+    assert row["samples"] == pytest.approx(4 * 300, rel=0.03) and row["budget"]["unit"] == "samples"
+
+
+def test_a_users_own_key_of_the_same_name_is_no_scheduler(tmp_path):
+    (tmp_path / "own.py").write_text(OWN)
+    row = row_of(run(**method(kind="own.py:Unrelated", buffer=99, deadline=0.1), K=None, T=18))
+    assert (row["rounds"], row["budget"], row["clients"]) == (6, None, None)
+
+
+def test_samples_that_a_strategy_leaves_of_t_are_told():
+    methods = [{"kind": "fedavg", "step": 0.02, "label": str(H)} | H for H in ({}, {"H": 50})]
+    summary = run(strategies=methods, H=60, K=None, T=100).summary
+    assert "leave 40 of T = 100 unused" in summary["warnings"][0]
+    assert "not spent equally" in " ".join(summary["verdict"])
+
+
+def test_one_algorithm_in_more_rounds_is_a_rival():
+    methods = [{"kind": "batched_fl", "step": 0.05} | keys for keys in ({}, {"deadline": 0.19})]
+    results = run(
+        TIMED, strategies=methods, H=1, seconds=10, cost={"sample_seconds": 0.1}, trials=40
+    )
+    assert results.summary["verdicts"][0]["winner"] == "batched_fl (step 0.05)"
+    assert "same algorithm" not in str(results)
+
+
+def test_runs_are_compared_by_their_budgets_of_time(tmp_path):
+    for name, keys in {"a": {}, "b": {"H": 9}, "c": {"seconds": 40}}.items():
+        run(TIMED | keys, out=name)
+    for other, warning in (("b", None), ("c", "In seconds: a 30; c 40")):
+        command("report", "a", other, "--out", f"{other}.html")
+        page = (tmp_path / f"{other}.html").read_text()
+        assert warning in page if warning else "no fair race" not in page
+
+
 def test_unequal_rounds_compete_under_a_budget_and_unequal_work_is_pointed_out_without_one():
     methods = [{"kind": "batched_fl", "step": 0.5, "H": H} for H in (2, 18)]
     under_T, under_K = (str(run(strategies=methods, K=K, T=T)) for K, T in ((None, 36), (6, None)))
@@ -141,6 +201,29 @@ REFUSED = [
     ),
     (method(buffer=2, **PRIVATE), "privacy"),
     (method(wait_for=0.5, **PRIVATE), "can push out another"),
+    (
+        method(wait_for="tune", **PRIVATE) | {"speed": [1, 1, 2, 3]},
+        "wait_for: cannot be tuned under privacy",
+    ),
+    (method(wait_for="tune", **PRIVATE) | {"seconds": None, "K": 2}, "can push out another"),
+    (
+        method(compress={"kind": "top_k", "k": {"grid": [1, 5]}}, **PRIVATE)
+        | {"cost": COST | {"bytes_per_second": 50}},
+        "compress.k: cannot be tuned under privacy",
+    ),
+    (
+        method(buffer={"grid": [2, 4]}, aggregate="median") | {"faulty": "nan"},
+        "needs at least 3 clients",
+    ),
+    (method(buffer=2) | {"seconds": 1.29, "speed": [1, 1, 1, 9]}, "cannot fit a round"),
+    (
+        method(buffer=2) | {"seconds": None, "T": 9, "availability": "daily"},
+        "cannot share a budget of T",
+    ),
+    (
+        method(deadline=2) | {"seconds": None, "T": 99, "speed": "lognormal", "instances": 2},
+        "T cannot be kept",
+    ),
     (method(H="tune", **PRIVATE), "whose ε depends on it"),
     (
         method(**PRIVATE) | {"client_sampling": "poisson", "participation": 0.5},
@@ -195,5 +278,4 @@ def test_two_searches_of_one_split_seldom_name_a_winner(kind, heterogeneity):
     keys = TIMED | {"seconds": 60, "H": None, "heterogeneity": heterogeneity, "strategies": methods}
     keys |= {"trials": 100, "sampling": "fast", "curve_points": 0}
     wins = sum(bool(run(keys, seed=seed).summary["verdicts"][0]["winner"]) for seed in range(100))
-    print(wins)
     assert stats.binomtest(wins, 100, 0.05, "greater").pvalue > 0.01, wins

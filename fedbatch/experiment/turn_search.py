@@ -18,12 +18,12 @@ MOST_ROUNDS = 10_000
 _MOST_SAMPLES = 10**9
 
 
-def split_axis(method: Method, spec: RunSpec, described: Description, H: int | None) -> Axis | None:
+def turn_axis(method: Method, spec: RunSpec, described: Description, H: int | None) -> Axis | None:
     """Return the axis of the strategy's H or deadline, if it tunes one. H is the scenario's.
 
     A deadline is searched by the samples that it leaves the median client, so both have one scale.
     """
-    if not (name := method.tuned_split):
+    if not (name := method.tuned_turn_key):
         return None
     asked = method.H if name == "H" else method.assembly.searches[name]
     offset, unit = 0.0, 1.0
