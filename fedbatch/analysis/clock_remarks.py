@@ -1,13 +1,14 @@
 """What the verdict says of time: how each strategy spent it, and whom that favoured."""
 
+import itertools
 from collections.abc import Iterator
 
-from fedbatch.base.numbers import counted, short
+from fedbatch.base.numbers import counted, short, times
 from fedbatch.results.summary import Row
 
 _WORTH_SAYING = 0.05
 """The share of the work, or of the weight, from which a departure is told."""
-_MOST_TOLD = 4
+_MOST_TOLD = 6
 
 
 def on_clock(rows: list[Row]) -> Iterator[str]:
@@ -21,19 +22,30 @@ def on_clock(rows: list[Row]) -> Iterator[str]:
             yield from _on_unspent_samples(rows)
     else:
         yield from _on_unequal_samples([row for row in rows if row.K == rows[0].K])
-    for row in sound[:_MOST_TOLD]:
-        if row.rounds < 1:
-            yield f"{row.label} makes no update at all in {'some trials' if row.rounds else 'that time'}."
-        weight, share = row.clients.of_faster_half if row.clients else (0, 0)
-        if share > weight + _WORTH_SAYING:
+    yield from itertools.islice((text for row in sound for text in _on_clients(row)), _MOST_TOLD)
+    leaning = {row.label: row.clients.of_faster_half for row in sound if row.clients}
+    if told := {label: s for label, (weight, s) in leaning.items() if s > weight + _WORTH_SAYING}:
+        shares = ", ".join(f"{share:.0%} under {label}" for label, share in told.items())
+        weight = leaning[next(iter(told))][0]
+        yield f"The faster clients have {weight:.0%} of the weight, and count for {shares}."
+
+
+def _on_clients(row: Row) -> Iterator[str]:
+    if row.rounds < 1:
+        yield f"{row.label} makes no update at all in {'some trials' if row.rounds else 'that time'}."
+    if not (clients := row.clients):
+        return
+    if unheard := clients.counted.count(0):
+        yield f"{row.label} never hears from {unheard:,} of the {row.M:,} clients."
+    elif row.options.get("staleness") and len(set(clients.speed)) == 1 and not row.wasted:
+        first, last = (clients.counted[each] / clients.weight[each] for each in (0, -1))
+        if first > (1 + 2 * _WORTH_SAYING) * last:
             yield (
-                f"{row.label} leans toward the fast: the faster clients have {weight:.0%} of the weight, "
-                f"and count for {share:.0%}."
+                f"At equal speeds the last clients' messages are always the stale ones, so under {row.label} "
+                f"the first client counts {times(first / last)} as much. Tune `staleness`, or let the speeds differ."
             )
-        if row.clients and (unheard := row.clients.counted.count(0)):
-            yield f"{row.label} never hears from {unheard:,} of the {row.M:,} clients."
-        if row.clients and row.wasted > _WORTH_SAYING:
-            yield f"{row.label} wastes {row.wasted:.0%} of its samples on turns that do not count."
+    if row.wasted > _WORTH_SAYING:
+        yield f"{row.label} wastes {row.wasted:.0%} of its samples on turns that do not count."
 
 
 def _on_tuned_turns(row: Row) -> str:

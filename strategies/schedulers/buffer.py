@@ -27,7 +27,8 @@ class Buffer(Scheduler, added_by="buffer", linear=True, deterministic=True):
     """
 
     buffer: int | None = key(None, ge=1, le=10**9)
-    staleness: float = key(0.5, ge=0, le=100, tune=(0, 2), on_request=True, by_lane=False)
+    staleness: float = key(0.5, ge=0, le=100, tune=(0, 1), off=0)
+    """It is tuned with the step, since a discount biases the model toward whoever is never stale."""
 
     is_asynchronous = True
 
@@ -71,7 +72,8 @@ class Buffer(Scheduler, added_by="buffer", linear=True, deterministic=True):
             state=places._asdict() | {"now": buffers.now[of_lane, None]},
             in_time=in_time,
             staleness=staleness,
-            discount=(1.0 + staleness) ** -self.staleness,
+            discount=(1.0 + staleness)
+            ** -np.broadcast_to(self.staleness, in_time.shape)[turns.lanes, 0],
             places=where[order],
             lost=buffers.lost[:, of_lane, None] * in_time,
         )

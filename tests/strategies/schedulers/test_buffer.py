@@ -162,3 +162,12 @@ def test_nodes_give_the_same_numbers_with_state_repeats_and_tuning():
     keys = SMALL | {"K": None, "seconds": 9, "cost": COST, "speed": [0.1, 9, 0.3, 30], "trials": 3}
     keys |= {"strategies": methods, "tune": {"budget": 24, "trials": 2}, "dropout": 0.2}
     assert_same_numbers(deployed(ScriptedGrid(), keys), run(keys))
+
+
+def test_the_order_of_ties_does_not_bias_a_tuned_buffer_and_is_named_for_a_fixed_one():
+    keys = SMALL | {"K": 60, "noise": "none", "trials": 1, "curve_points": 0}
+    fixed = {"kind": "batched_fl", "buffer": 2, "step": 0.3, "label": "fixed"}
+    results = run(keys, strategies=[{"kind": "batched_fl", "buffer": 2}, fixed])
+    tuned, biased = results.table["mean"]
+    assert row_of(results)["tuned"]["staleness"] < 0.05 and tuned < biased / 3
+    assert "under fixed the first client counts 1.41× as much" in str(results)

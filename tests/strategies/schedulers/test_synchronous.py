@@ -70,7 +70,7 @@ def test_under_a_deadline_batched_fl_ends_at_the_optimum_and_fedavg_nearer_the_f
     assert row_of(results)["samples"] == 150 * sum(fitting)
     np.testing.assert_allclose(row_of(results)["clients"]["counted"], 0.2)
     np.testing.assert_allclose(row_of(results, 1)["clients"]["counted"], np.divide(fitting, 121))
-    assert "1 leans toward the fast" in str(results) and "0 leans" not in str(results)
+    assert "faster clients have 40% of the weight, and count for 93% under 1." in str(results)
 
 
 def test_a_client_that_fits_no_sample_is_a_dropout():
