@@ -60,7 +60,8 @@ def flat_row(row: Row) -> dict[str, Any]:
     if row.bytes_up is not None:
         record |= {"bytes_up": row.bytes_up, "bytes_down": row.bytes_down}
     if row.clients or row.budget:
-        record |= {key: getattr(row, key) for key in ("rounds", "seconds", "wasted", "staleness")}
+        for key in ("rounds", "seconds", "wasted", "staleness"):
+            record.setdefault(key, getattr(row, key))
     record |= dict(row.privacy or {})
     record |= {"mean": row.ranked.mean, "stderr": row.ranked.stderr, "median": row.ranked.median}
     record |= {name: row.final[name].mean for name in _test_metrics([row])}

@@ -279,3 +279,7 @@ def test_two_searches_of_one_split_seldom_name_a_winner(kind, heterogeneity):
     keys |= {"trials": 100, "sampling": "fast", "curve_points": 0}
     wins = sum(bool(run(keys, seed=seed).summary["verdicts"][0]["winner"]) for seed in range(100))
     assert stats.binomtest(wins, 100, 0.05, "greater").pvalue > 0.01, wins
+
+
+def test_a_swept_budget_keeps_its_column():
+    assert list(run(TIMED | method(), sweep={"seconds": [5, 20]}).table["seconds"]) == [5, 20]
