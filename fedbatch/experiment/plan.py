@@ -25,7 +25,7 @@ from clients.support.user_code import (
 )
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
-from fedbatch.base.numbers import counted
+from fedbatch.base.numbers import counted, duration
 from fedbatch.experiment.baselines import judging_clients, plan_baselines, with_affordable_baselines
 from fedbatch.experiment.cells import Cell, by_content
 from fedbatch.experiment.metric_choice import with_held_out_defaults, with_instance_for_each_client
@@ -88,7 +88,7 @@ class Plan:
             dict.fromkeys(note for planned in self.planned_cells for note in planned.info.notes)
         )
         notes = notes if len(notes) <= 5 else [*notes[:4], f"Read {len(notes) - 4:,} more files."]
-        notes += self.planned_cells[0].info.agreed_notes
+        notes += [*self.planned_cells[0].info.agreed_notes, *_sites_speeds(self.planned_cells[0])]
         notes += list(
             dict.fromkeys(
                 filter(None, (_aside(each) for each in self.planned_cells if not each.baseline))
@@ -270,6 +270,29 @@ def _aside(planned: PlannedCell) -> str | None:
     return f"Set aside {counted(int(rows.sum()), 'validation row')} to {purpose} on. No strategy trains on them."
 
 
+def _sites_speeds(planned: PlannedCell) -> list[str]:
+    """Return which site has which of the listed speeds, since their order may not be the file's."""
+    names, speeds = planned.info.names_or_numbers, planned.scenario.speed.listed
+    if not speeds or names == list(map(str, range(len(names)))):
+        return []
+    pairs = [f"{name} {speed:g}" for name, speed in zip(names, speeds, strict=True)]
+    return [
+        f"The speeds go to the sites in this order: {', '.join(pairs[:12])}{', …' * (len(pairs) > 12)}."
+    ]
+
+
+def _on_absent_clients(scenario: Scenario) -> list[str]:
+    if (
+        not scenario.seconds
+        or (missed := scenario.availability.chance_to_miss(scenario.seconds)) < 0.05
+    ):
+        return []
+    return [
+        f"The spells offline are long beside {duration(scenario.seconds)}, so in a trial about {missed:.0%} "
+        "of the clients never come online."
+    ]
+
+
 def _warnings(planned: PlannedCell) -> list[str]:
     scenario, spec = planned.scenario, planned.cell.spec
     T, used = scenario.T or scenario.budget[0] * scenario.budget[1], spec.H * spec.K
@@ -283,5 +306,6 @@ def _warnings(planned: PlannedCell) -> list[str]:
     return [
         *(w for info in planned.infos for w in info.warnings),
         *[leftover] * (used < T and leaves_some),
+        *_on_absent_clients(scenario),
         *spec.algorithm().remarks,
     ]

@@ -35,6 +35,10 @@ class Availability(Section):
         """Return the chance that a client which has just come online stays for so long."""
         raise NotImplementedError
 
+    def chance_to_miss(self, seconds: float) -> float:
+        """Return the chance that a client is offline for all of so long a run."""
+        return 0.0
+
 
 class Always(Availability):
     kind: Literal["always"] = "always"
@@ -50,6 +54,9 @@ class Daily(Availability):
     def chance_to_stay(self, seconds: float) -> float:
         return float(seconds <= self.share * self.period)
 
+    def chance_to_miss(self, seconds: float) -> float:
+        return max(1 - self.share - seconds / self.period, 0)
+
     def _length_and_room(self, lanes: int, M: int) -> tuple[float, Floats]:
         return self.period, np.zeros((0, M, 4))
 
@@ -63,6 +70,10 @@ class Markov(Availability):
 
     def chance_to_stay(self, seconds: float) -> float:
         return math.exp(-seconds / self.stay)
+
+    def chance_to_miss(self, seconds: float) -> float:
+        away = 1 - self.share
+        return away and away * math.exp(-seconds * self.share / (self.stay * away))
 
     def _length_and_room(self, lanes: int, M: int) -> tuple[float, Floats]:
         return self.stay, np.zeros((lanes, M, 4))

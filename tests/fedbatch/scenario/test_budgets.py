@@ -283,3 +283,20 @@ def test_two_searches_of_one_split_seldom_name_a_winner(kind, heterogeneity):
 
 def test_a_swept_budget_keeps_its_column():
     assert list(run(TIMED | method(), sweep={"seconds": [5, 20]}).table["seconds"]) == [5, 20]
+
+
+def test_the_run_says_which_site_has_which_speed(tmp_path):
+    (tmp_path / "rows.csv").write_text("site,x,y\nOslo,1,2\nOslo,2,3\nAlta,0,1\nAlta,4,1\n")
+    data = {"path": "rows.csv", "split": {"kind": "column", "name": "site"}}
+    keys = {
+        "H": 1,
+        "seconds": 9,
+        "cost": COST,
+        "speed": [0.3, 4],
+        "objective": "least_squares",
+        "data": data,
+    }
+    assert (
+        "The speeds go to the sites in this order: Alta 0.3, Oslo 4."
+        in run(keys | method()).summary["notes"]
+    )

@@ -60,6 +60,15 @@ def test_spells_do_not_depend_on_what_was_asked_before():
         np.testing.assert_equal(at(time), spells(MARKOV)(time))
 
 
+@pytest.mark.parametrize("availability", SPELLS, ids=lambda each: each.kind)
+def test_a_run_that_is_too_short_to_meet_every_client_says_how_many_it_misses(availability):
+    online, until = spells(availability)(0)
+    missed = availability.chance_to_miss(5)
+    assert stats.binomtest(int((~online & (until > 5)).sum()), 4000, missed).pvalue > 1e-3
+    results = run(K=None, seconds=5, cost=COST, availability=availability.model_dump(), trials=1)
+    assert f"about {missed:.0%} of the clients never come online" in results.summary["warnings"][0]
+
+
 def test_a_runs_samples_follow_the_online_share():
     method = {"kind": "batched_fl", "step": 0.1, "deadline": 1.1}
     results = run(
