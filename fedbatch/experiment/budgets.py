@@ -56,10 +56,11 @@ def require_fit(spec: RunSpec, described: Description) -> None:
         )
     if timing.seconds and rhythm and (rounds < 1 or quickest > timing.seconds * AN_INSTANT):
         length = duration(max(rhythm.seconds, quickest))
+        size = "" if deadline else f" of H = {spec.H:,}"
         tuning = " and its fine-tuning" * bool(spec.algorithm().personal.final_samples)
         raise KeyFault(
             (),
-            f"cannot fit a round{tuning} into `seconds: {timing.seconds:g}`, since a round takes about {length}",
+            f"cannot fit a round{size}{tuning} into `seconds: {timing.seconds:g}`, since a round takes about {length}",
         )
     availability = timing.availability
     if (

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from clients.support.key_types import (
     ANY_CASE,
@@ -15,6 +15,7 @@ from clients.support.key_types import (
     described,
     one_of,
 )
+from clients.support.keys import is_search
 from clients.support.plugins import split_reference
 from clients.support.sections import KeyFault
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
@@ -95,6 +96,19 @@ class Scenario(ProblemKeys):
     cost: Cost | None = None
     target: float | None = None
     sweep: dict[str, Any] | list[dict[str, Any]] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_strategys_keys(cls, given: Any) -> Any:
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key in ("deadline", "wait_for", "buffer", "staleness") or (
+                key == "H" and is_search(value)
+            ):
+                raise KeyFault(
+                    key,
+                    f"belongs to a strategy, as in `strategies: [{{kind: fedavg, {key}: {value}}}]`",
+                )
+        return given
 
     @field_validator("tune", mode="before")
     @classmethod

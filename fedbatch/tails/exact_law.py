@@ -109,7 +109,8 @@ def _require_law(spec: RunSpec, info: ProblemInfo) -> None:
         or (problem.has_rows and problem.batch_size != "full"),
         "the minimizer is not known": info.reference.minimizer is None,
         f"{problem.noise.kind} noise has heavy tails": problem.noise.kind in HEAVY_TAILED,
-        "not every client answers honestly in every round": spec.fault or not spec.all_count,
+        "not every client answers honestly in every round": spec.fault,
+        "not every client counts in every round": not spec.all_count,
         "the number of rounds is not known beforehand": spec.timing.is_open_ended,
         "the method is not linear": not (
             algorithm.has("linear") and algorithm.has("deterministic")

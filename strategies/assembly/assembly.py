@@ -185,6 +185,10 @@ def _unknown(name: str, algorithm: Algorithm, kind: str) -> str:
         return f"makes no sense for {owner}: {reason}. Remove it."
     if is_plugin(kind):
         return f"{owner} has no key {name}. It has: {', '.join(keys)}."
+    if name in ("k", "t", "seconds"):
+        rest = "The k of top_k goes with `compress: top_k`." * (name == "k")
+        budget = "The budget is the scenario's, and a strategy may have its own H."
+        return f"unknown key for {owner}. {budget} {rest}".strip()
     for choice in CHOICES.values():
         if words := [word for word, cls in choice.kinds.items() if name in cls.declared_keys]:
             if reason := algorithm.refusal(choice.name):

@@ -8,6 +8,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from fedbatch.report.axes import client_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, markers
@@ -27,7 +28,9 @@ def figures(points: Points) -> Iterator[Figure]:
         )
         for group in np.array_split(np.argsort(speed, kind="stable"), min(len(speed), _MOST_DRAWN)):
             yield {
-                "client": name(int(group[0])) if len(group) == 1 else f"{len(group):,} clients",
+                "client": name(int(group[0]))
+                if len(group) == 1
+                else f"{name(int(group[0]))} and {len(group) - 1:,} more",
                 "speed": float(np.median(speed[group])),
                 "value": counted[group].sum() / weight[group].sum(),
             }
@@ -48,13 +51,11 @@ def figures(points: Points) -> Iterator[Figure]:
 
 def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
     series = Series(points.results, frame)
-    base = series.chart(
-        x=alt.X(
-            "speed:Q",
-            title="the client's speed",
-            scale=alt.Scale(type="log", nice=False, padding=12),
-        ),
-        y=alt.Y("value:Q", title=_TITLE),
+    x = alt.X(
+        "speed:Q", title="the client's speed", scale=alt.Scale(type="log", nice=False, padding=12)
     )
+    if frame["speed"].nunique() == 1:
+        x = client_axis(frame["client"])
+    base = series.chart(x=x, y=alt.Y("value:Q", title=_TITLE))
     dots = markers(base, 40, client="client", speed="speed", value=_TITLE)
     return Drawing(frame, alt.layer(series.lines(base), dots))

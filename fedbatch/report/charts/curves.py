@@ -34,6 +34,8 @@ def figures(points: Points) -> Iterator[Figure]:
     metrics = {name: partial(_draw, points, curves, name, kinds) for name in names}
     trials = counted_any(curves["trials"], "trial")
     caption = f"The median of {trials}, in a band from the 5% to the 95% quantile. {OFF_SCALE}"
+    if "time" in kinds and curves["seconds"].isna().any():
+        caption += " What has no modelled time, as a baseline may not, is drawn only against the other costs."
     yield Figure("curves", "Along the run", caption, metrics[names[0]], 12, metrics, kinds)
 
 

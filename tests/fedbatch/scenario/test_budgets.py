@@ -166,9 +166,15 @@ REFUSED = [
     ({"speed": [1, 2]}, "speed: lists 2 speeds, and there are 4 clients"),
     ({"speed": [1, 0, 1, 1]}, "speed.*greater than 0"),
     ({"cost": None}, "seconds: needs `cost`"),
+    ({"H": "tune"}, "H: belongs to a strategy"),
+    ({"deadline": 2}, "deadline: belongs to a strategy"),
+    (method(K=3), "The budget is the scenario's"),
     ({"K": 5}, "in place of K or T. Remove K"),
     ({"H": None}, "H: is required beside seconds"),
-    ({"seconds": 1}, "cannot fit a round into `seconds: 1`, since a round takes about 1.3 s"),
+    (
+        {"seconds": 1},
+        "cannot fit a round of H = 3 into `seconds: 1`, since a round takes about 1.3 s",
+    ),
     ({"seconds": 1e12}, "limit of 4,294,967,296 samples"),
     (
         {"seconds": None, "K": 3, "cost": None, "availability": "daily"},
