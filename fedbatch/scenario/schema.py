@@ -231,9 +231,12 @@ class Scenario(ProblemKeys):
             quiet and all(m.is_deterministic for m in self.strategies)
         ):
             return self.tune.trials or max(self.instances, fewest)
-        return self.tune.trials or max(
-            32 if self.data else 64, 10 * fewest, self.instances * fewest
-        )
+        usual = 32 if self.data else 64
+        if any(each.tunes_H or is_search(each.option("deadline")) for each in self.strategies):
+            usual *= (
+                2 if self.data else 4
+            )  # turns of other lengths share no samples, so their gaps are noisier
+        return self.tune.trials or max(usual, 10 * fewest, self.instances * fewest)
 
     @property
     def trials_on_curves(self) -> int:
