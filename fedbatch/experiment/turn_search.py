@@ -57,27 +57,28 @@ def turn_axis(method: Method, spec: RunSpec, described: Description, H: int | No
             - 1
         )
 
-    levels: tuple[float, ...] = ()
     if isinstance(asked, Tuned) and not isinstance(asked, UsualRange):
         grid = tuple(sorted(set(asked.grid or ())))
         low, high = asked.range or (grid[0], grid[-1])
         open_ends = (name != "H" or low > 1, True)
+        fewest, most = math.ceil((low - offset) / unit - 1e-9), int((high - offset) / unit + 1e-9)
+        fills = not grid and (low - offset) / unit > 1 - 1e-9 and most - fewest >= LEVELS
     else:
         fewest = _least(lambda samples: fitted(at(value(samples)), described).K <= MOST_ROUNDS, 1)
         fewest = min(fewest, H or fewest)
         most = max(_least(fails, fewest) - 1, fewest)
         low, high, open_ends = value(fewest), value(most), (fewest > 1, False)
-        grid = (low,) * (low == high)
-        levels = tuple(filling(round(each)) for each in np.geomspace(fewest, most, LEVELS + 1))
+        grid, fills = (low,) * (low == high), True
     for end in (low, high):
         require_fit(at(end), described)
+    spaced = np.geomspace(fewest, most, LEVELS + 1) if fills else np.zeros(0)
     axis = Axis(
         name=name,
         low=low,
         high=high,
         offset=offset if low > offset else 0.0,
         grid=grid,
-        levels=levels,
+        levels=tuple(min(max(filling(round(each)), low), high) for each in spaced),
         whole=name == "H",
         by_lane=False,
         open_ends=open_ends,

@@ -280,7 +280,7 @@ def test_a_check_gives_the_rounds_that_fit():
 @pytest.mark.parametrize(("kind", "heterogeneity"), [("batched_fl", 0.5), ("fedavg", 0.05)])
 def test_two_searches_of_one_split_seldom_name_a_winner(kind, heterogeneity):
     """At equal speeds a deadline is another way to write H. A range makes its search a different one."""
-    methods = [{"kind": kind, "H": "tune"}, {"kind": kind, "deadline": {"range": [1.1, 60]}}]
+    methods = [{"kind": kind, "H": "tune"}, {"kind": kind, "deadline": {"range": [1.4, 60]}}]
     keys = TIMED | {"seconds": 60, "H": None, "heterogeneity": heterogeneity, "strategies": methods}
     keys |= {"trials": 100, "sampling": "fast", "curve_points": 0}
     wins = sum(bool(run(keys, seed=seed).summary["verdicts"][0]["winner"]) for seed in range(100))
