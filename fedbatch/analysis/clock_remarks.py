@@ -35,7 +35,7 @@ def _on_clients(row: Row) -> Iterator[str]:
         yield f"{row.label} makes no update at all in {'some trials' if row.rounds else 'that time'}."
     if not (clients := row.clients):
         return
-    if unheard := clients.counted.count(0):
+    if row.participants == row.M and (unheard := clients.counted.count(0)):
         yield f"{row.label} never hears from {unheard:,} of the {row.M:,} clients."
     elif row.options.get("staleness") and len(set(clients.speed)) == 1 and not row.wasted:
         first, last = (clients.counted[each] / clients.weight[each] for each in (0, -1))
