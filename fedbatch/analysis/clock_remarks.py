@@ -1,14 +1,17 @@
 """What the verdict says of time: how each strategy spent it, and whom that favoured."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 from fedbatch.base.numbers import counted, short, times
-from fedbatch.results.summary import Row
+from fedbatch.results.summary import ClientShares, Row
 
 _WORTH_SAYING = 0.05
 """The share of the work, or of the weight, from which a departure is told."""
 _MOST_TOLD = 6
+_MESSAGES_TO_TELL = 4000
+"""The messages among which a random choice of clients no longer favours either half by a tenth."""
 
 
 def on_clock(rows: list[Row]) -> Iterator[str]:
@@ -37,15 +40,26 @@ def _on_clients(row: Row) -> Iterator[str]:
         return
     if row.participants == row.M and (unheard := clients.counted.count(0)):
         yield f"{row.label} never hears from {unheard:,} of the {row.M:,} clients."
-    elif row.options.get("staleness") and len(set(clients.speed)) == 1 and not row.wasted:
-        first, last = (clients.counted[each] / clients.weight[each] for each in (0, -1))
-        if first > (1 + 2 * _WORTH_SAYING) * last:
-            yield (
-                f"At equal speeds the last clients' messages are always the stale ones, so under {row.label} "
-                f"the first client counts {times(first / last)} as much. Tune `staleness`, or let the speeds differ."
-            )
+    elif (ratio := _favour_of_ties(row, clients)) > 1 + 2 * _WORTH_SAYING:
+        yield (
+            f"At equal speeds the last clients' messages are always the stale ones, so under {row.label} the first "
+            f"half counts {times(ratio)} as much as the second. Tune `staleness`, or let the speeds differ."
+        )
     if row.wasted > _WORTH_SAYING:
         yield f"{row.label} wastes {row.wasted:.0%} of its samples on turns that do not count."
+
+
+def _favour_of_ties(row: Row, clients: ClientShares) -> float:
+    """Return how much more the first half of the clients counts, where only their order can explain that."""
+    messages, half = row.rounds * row.options.get("buffer", 0), row.M // 2
+    are_tied = len(set(clients.speed)) == 1 and math.isclose(row.samples, messages * row.H)
+    is_chance = row.participants < row.M and messages * row.trials < _MESSAGES_TO_TELL
+    if not (half and row.options.get("staleness") and are_tied) or is_chance:
+        return 1.0
+    first, second = (
+        sum(clients.counted[s]) / sum(clients.weight[s]) for s in (slice(half), slice(half, None))
+    )
+    return first / second if second else 1.0
 
 
 def _on_tuned_turns(row: Row) -> str:

@@ -170,4 +170,4 @@ def test_the_order_of_ties_does_not_bias_a_tuned_buffer_and_is_named_for_a_fixed
     results = run(keys, strategies=[{"kind": "batched_fl", "buffer": 2}, fixed])
     tuned, biased = results.table["mean"]
     assert row_of(results)["tuned"]["staleness"] < 0.05 and tuned < biased / 3
-    assert "under fixed the first client counts 1.41× as much" in str(results)
+    assert "under fixed the first half counts 1.41× as much" in str(results)
