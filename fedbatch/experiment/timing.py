@@ -47,7 +47,7 @@ class Timing(BaseModel):
     @property
     def may_favour_clients(self) -> bool:
         """Whether time may make some clients count for more than their weight."""
-        return self.is_watched or self.speed != EqualSpeed()
+        return self.is_watched or type(self.speed) is not EqualSpeed
 
     def clock(self, algorithm: Algorithm, described: Description, stream: str) -> Clock | None:
         """Return the clock of a problem's clients, if time is modelled."""

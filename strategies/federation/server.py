@@ -215,7 +215,7 @@ class Server:
             used = np.where(heard < served, 1, np.minimum(reply.most_samples / allowed, 1))
             link = (served > 0) * float(down) + (heard > 0) * float(up)
             seconds = clock.billed(invited, lanes, used * a_sample, link)  # a solver may stop early
-        is_stale = np.ndim(attendance.staleness)
+        is_stale = attendance.places is not None
         return Costs(
             *(samples, heard * up, served * down, seconds, inbox.discarded),
             gradients=np.rint(a_sample * samples),
