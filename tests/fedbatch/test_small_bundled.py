@@ -47,6 +47,8 @@ def test_a_bundled_scenario_makes_progress_and_follows_its_law_if_it_has_one(nam
     keys["instances"] = min(keys.get("instances", 1), 2)
     if name in ("digits", "privacy"):
         keys["K"] = 2
+    if "seconds" in keys:
+        keys["seconds"] = 8
     if name == "faulty":  # under attack the mean makes none
         keys["strategies"] = keys["strategies"][1:]
     results = run(keys)

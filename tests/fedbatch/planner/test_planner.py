@@ -177,7 +177,7 @@ def test_a_torch_model_cannot_be_planned_that_far():
         advice(keys, max_rounds=2, delta=1e-9)
 
 
-BY_THE_CLOCK = EXACT | {"T": None, "seconds": 100, "speed": [1, 0.1]}
+BY_THE_CLOCK = EXACT | {"T": None, "seconds": 30, "speed": [1, 0.1]}
 BY_THE_CLOCK |= {"cost": {"round_seconds": 1, "sample_seconds": 0.1}}
 
 
