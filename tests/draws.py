@@ -423,6 +423,35 @@ def has_search(method):
     return method["step"] in TUNED_STEPS or isinstance(split, str | dict)
 
 
+def fit_to_the_clock(method, keys):
+    """Take out what a strategy's way of spending time cannot go with."""
+    kind, is_timed = method["kind"], keys.get("seconds") or "availability" in keys
+    cannot_wait = kind == "flower" or "privacy" in method
+    if (
+        cannot_wait
+        or kind in ("scaffold", "feddyn", "fedac", "own.py:Relay")
+        or "aggregate" in method
+    ):
+        for key in ("buffer", "staleness", *["wait_for"] * cannot_wait):
+            method.pop(key, None)
+    if not (keys.get("seconds") or keys.get("T")) or "privacy" in method:
+        for key in ("H", "deadline"):
+            if isinstance(method.get(key), str | dict):
+                del method[key]
+    if method.keys() & {"H", "deadline"}:
+        method.pop("sync_every", None)
+    if is_timed or method.keys() & {"deadline", "wait_for", "buffer"}:
+        method.pop("pooled", None)
+    if is_timed and cannot_wait and not method.keys() & {"H", "deadline"}:
+        method["deadline"] = 2
+    if kind == "fedbuff" or "buffer" in method:
+        keys.pop("client_sampling", None)
+        if keys.get("T"):
+            keys.pop("availability", None)
+        if method.get("output") in ("average", "weighted"):
+            del method["output"]
+
+
 def fitted(keys):
     """Return the scenario without the clashes that would refuse most draws."""
     methods, data = keys["strategies"], keys.get("data", {})
@@ -430,6 +459,15 @@ def fitted(keys):
         keys.pop("faulty", None)
     if data.get("split") == "shared":
         keys.pop("weights", None)
+    for method in methods:
+        fit_to_the_clock(method, keys)
+        if "population" in data or (not data and "layers" in str(method.get("personal"))):
+            method.pop("personal", None)
+        has_own_models = "personal" in method or method["kind"] == "mr_mtl"
+        if has_own_models and method.get("output") in ("average", "weighted"):
+            del method["output"]
+    if keys.get("tune", {}).get("statistic") == 0.5:
+        keys["trials"] = max(keys["trials"], 2)
     if "own.py:Relay" in str(methods):
         keys.pop("client_sampling", None)
     robust = any(method.get("aggregate", "mean") != "mean" for method in methods)
