@@ -94,6 +94,8 @@ def _in_rounds(strategies: list[PlannedCell]) -> Scenario:
     """
     scenario = strategies[0].scenario
     keys: dict[str, Any] = {"availability": Always()}
+    if scenario.is_tuned:  # as its stored form will say, though less may be random for a baseline
+        keys["tune"] = scenario.tune.model_copy(update={"trials": scenario.tuning_trials})
     if scenario.seconds or any(each.method.sets_samples for each in strategies):
         samples = max(map(_most_samples, strategies))
         K = min(max(each.cell.spec.K for each in strategies), _MOST_ROUNDS, samples)

@@ -185,6 +185,13 @@ def test_most_draws_run():
 TUNED = {"kind": "fedadam", "step": "tune", "beta2": "tune", "weight_decay": "tune"}
 FAR = {"x0": 1e200, "objective": {"kind": "huber", "l2": 0}}
 FOUND = {
+    "a baseline that alone is not random": {
+        "noise": "none",
+        "participation": 0.5,
+        "strategies": ["fedavg"],
+        "baselines": ["alone"],
+        "tune": {"budget": 48},
+    },
     "keys out of order": {"strategies": [TUNED], "tune": {"budget": 12}},
     "a quantile of one run": {"strategies": ["fedavg"], "tune": {"budget": 12, "statistic": 0.5}},
     "huge test losses": FAR | {"data": {"path": "rows.npz", "test": 0.3}, "weights": "uniform"},
