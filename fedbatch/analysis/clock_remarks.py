@@ -21,10 +21,7 @@ def on_clock(rows: list[Row]) -> Iterator[str]:
         yield from (
             _on_tuned_turns(row) for row in sound[:1] if row.tuned.keys() & {"H", "deadline"}
         )
-        if rows[0].budget.unit == "samples":
-            yield from _on_unspent_samples(rows)
-    else:
-        yield from _on_unequal_samples([row for row in rows if row.K == rows[0].K])
+    yield from _on_unequal_samples(rows)
     yield from itertools.islice((text for row in sound for text in _on_clients(row)), _MOST_TOLD)
     leaning = {row.label: row.clients.of_faster_half for row in sound if row.clients}
     if told := {label: s for label, (weight, s) in leaning.items() if s > weight + _WORTH_SAYING}:
@@ -73,21 +70,20 @@ def _on_tuned_turns(row: Row) -> str:
 
 
 def _on_unequal_samples(rows: list[Row]) -> Iterator[str]:
-    """Yield a warning where equally many rounds are far from equally much work."""
-    if len({(row.H, row.options.get("buffer")) for row in rows}) == 1:
+    """Yield a warning where a budget of samples, or equally many rounds, gave far from equally much work."""
+    if not (budget := rows[0].budget):
+        rows = [row for row in rows if row.K == rows[0].K]
+        if len({(row.H, row.options.get("buffer")) for row in rows}) == 1:
+            return
+    elif budget.unit == "seconds":
         return
     fewest, most = (pick(rows, key=lambda row: row.samples) for pick in (min, max))
-    if fewest.samples < (1 - _WORTH_SAYING) * most.samples:
-        yield (
-            f"Equal rounds are not equal work here: {fewest.label} draws {fewest.samples:,.0f} samples, "
-            f"and {most.label} {most.samples:,.0f}. For a fair race, give a budget of `seconds` or T."
-        )
-
-
-def _on_unspent_samples(rows: list[Row]) -> Iterator[str]:
-    fewest, most = (pick(rows, key=lambda row: row.samples) for pick in (min, max))
-    if fewest.samples < (1 - _WORTH_SAYING) * most.samples:
-        yield (
-            f"The budget is not spent equally: {fewest.label} draws {fewest.samples:,.0f} samples, "
-            f"and {most.label} {most.samples:,.0f}."
-        )
+    if fewest.samples >= (1 - _WORTH_SAYING) * most.samples:
+        return
+    gap = (
+        f"{fewest.label} draws {fewest.samples:,.0f} samples, and {most.label} {most.samples:,.0f}"
+    )
+    if budget:
+        yield f"The budget is not spent equally: {gap}."
+    else:
+        yield f"Equal rounds are not equal work here: {gap}. For a fair race, give a budget of `seconds` or T."
