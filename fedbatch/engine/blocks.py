@@ -37,22 +37,23 @@ def nanoseconds_a_round(job: Job) -> float:
 
 def split_into_blocks(job: Job) -> list[Job]:
     """Return the same blocks whatever the number of workers, so that cached ones serve any rerun."""
+    algorithm = job.spec.algorithm()
+    turns = algorithm.round_scheduler.turns_a_round(job.spec.participants)
     if job.spec.problem.objective.traits.is_expensive:
-        stacked = min(job.description.turns_at_once // job.spec.turns_a_round, _PACK)
+        stacked = min(job.description.turns_at_once // turns, _PACK)
         return job.split(max(stacked, 1))
-    if job.spec.algorithm().runs_lane_by_lane:  # each has a thread
+    if algorithm.runs_lane_by_lane:  # each has a thread
         return job.split(_PACK)
     widest = job.lane_width
     if drawn := job.spec.problem.population:  # each trial has a training set to hold
         widest = max(widest, drawn.n * getattr(drawn, "dim", 1) // 16)
-    lanes = min(_NANOSECONDS_A_CALL / nanoseconds_a_round(job), _VALUES_IN_CACHE / widest)
-    if job.spec.algorithm().round_scheduler.is_asynchronous:
-        lanes = min(
-            _ASYNCHRONOUS * _NANOSECONDS_A_CALL / nanoseconds_a_round(job), MOST_VALUES / widest
-        )
+    work, values = _NANOSECONDS_A_CALL, _VALUES_IN_CACHE
+    if algorithm.round_scheduler.is_asynchronous:
+        work, values = _ASYNCHRONOUS * work, MOST_VALUES
+    lanes = min(work / nanoseconds_a_round(job), values / widest)
     # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
-    filling = min(_PACK * job.M / job.spec.turns_a_round, MOST_VALUES / widest)
-    fewest = 1 if job.spec.algorithm().has_own_models else _PACK  # those are M models a lane
+    filling = min(_PACK * job.M / turns, MOST_VALUES / widest)
+    fewest = 1 if algorithm.has_own_models else _PACK  # those are M models a lane
     return job.split(2 ** int(math.log2(max(lanes, filling, fewest))))
 
 

@@ -309,12 +309,9 @@ def lane_width(algorithm: Algorithm, described: Description, participants: int, 
     dim, M = len(described.start), len(described.rows)
     state = algorithm.for_model(described).client_state_size(dim)
     messages = 0 if algorithm.aggregation.sums_suffice(everyone=False) else dim
-    if (
-        scheduler := algorithm.round_scheduler
-    ).is_asynchronous:  # each client at work has a download
-        turns = scheduler.turns_a_round(participants)
-        held = M * max(state, dim) if algorithm.has_own_models else min(M, turns * K) * state
+    turns = algorithm.round_scheduler.turns_a_round(participants)
+    held = M * max(state, dim) if algorithm.has_own_models else min(M, turns * K) * state
+    if algorithm.round_scheduler.is_asynchronous:  # each client at work has a download
         return dim * (1 + participants + 2 * turns) + held + M * bool(state)
     drawn = participants < M or not algorithm.has("deterministic")
-    held = M * max(state, dim) if algorithm.has_own_models else min(M, participants * K) * state
     return dim + held + participants * messages + M * drawn
