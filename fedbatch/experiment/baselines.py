@@ -45,6 +45,8 @@ def with_affordable_baselines(point: Point, info: ProblemInfo) -> Point:
 def plan_baselines(point: Point, strategies: list[PlannedCell], learn: Learn) -> list[PlannedCell]:
     """Return a cell for each baseline, given the point's strategies."""
     scenario, infos, planned = strategies[0].scenario, strategies[0].infos, []
+    if not scenario.chosen_baselines:
+        return []
     in_rounds = _in_rounds(strategies)
     for index, baseline in enumerate(scenario.chosen_baselines):
         label = baseline.label or baseline.kind
