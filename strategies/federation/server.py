@@ -91,7 +91,7 @@ class Server:
         """Return round number `index`, with the request for its clients."""
         algorithm, x = self.algorithm, state.arrays["x"]
         round = replace(self.first, index=index, totals=state.clients.totals)
-        if round.span is None and self.roster.clock and self.roster.clock.end < math.inf:
+        if self.roster.clock and self.roster.clock.end < math.inf:
             round = round.at_share_of_time(state.scheduler["now"][:, 0] / self.roster.clock.end)
         attendance = self.attendance(round, state)
         turns, stride = algorithm.allot(attendance.answering, round, round.most_samples)

@@ -83,24 +83,17 @@ class Buffer(Scheduler, added_by="buffer", linear=True, deterministic=True):
         return np.nonzero((state["version"] == round.index)[_distinct(roster, round)[1]])
 
     def rhythm(self, roster: Roster, round: Round) -> Rhythm:
-        assert roster.clock
-        seconds, M = roster.clock.turn_seconds(round.counts), len(round.weights)
-        at_work = min(round.participants, M * roster.availability.online_share)
-        turns = 1 / seconds if round.participants == M else np.full(M, 1 / seconds.mean())
-        paid = self.turns_a_round(round.participants) / (1 - roster.dropout)
-        work = (
-            paid
-            / round.participants
-            * np.average(round.counts, weights=turns)
-            / round.counts.mean()
-        )
-        length = paid / (at_work * turns.mean())
-        if np.floor(roster.clock.end * AN_INSTANT / seconds).sum() < self.turns_a_round(
-            round.participants
-        ):
-            length = max(
-                length, 1.01 * roster.clock.end
-            )  # the first update takes longer than later ones
+        clock, counts, at_work = roster.clock, round.counts, round.participants
+        assert clock
+        seconds, size, M = clock.turn_seconds(counts), self.turns_a_round(at_work), len(counts)
+        # Where a random idle client follows each turn, the fast get no more turns than the slow.
+        rates = 1 / seconds if at_work == M else np.full(M, 1 / seconds.mean())
+        paid = size / (1 - roster.dropout)
+        work = paid / at_work * np.average(counts, weights=rates) / counts.mean()
+        length = paid / (min(at_work, M * roster.availability.online_share) * rates.mean())
+        # The first update takes longer than later ones, and may not come in time.
+        if np.floor(clock.end * AN_INSTANT / seconds).sum() < size:
+            length = max(length, 1.01 * clock.end)
         return Rhythm(float(length), False, False, float(work))
 
 
