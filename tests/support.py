@@ -17,6 +17,8 @@ import pytest
 import fedbatch
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.cli import main
+from fedbatch.engine import codec
+from fedbatch.engine.timed import trajectory_of
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -163,3 +165,15 @@ def random_quadratics(M=4, dim=3):
     A, b = roots @ roots.transpose(0, 2, 1) + 0.2 * np.eye(dim), random.normal(size=(M, dim))
     np.savez("clients.npz", A=A, b=b)
     return A, b
+
+
+def outcome_of(job, cohort, resumes=False):
+    """The outcome of a job in one block. With `resumes`, it is stored and read back after each round."""
+    trajectory = trajectory_of(job)
+    while not trajectory.done:
+        trajectory.advance(
+            {name: cohort.answer(each) for name, each in trajectory.requests().items()}
+        )
+        if resumes:
+            trajectory = trajectory_of(job, codec.decode(codec.encode(trajectory.saved)))
+    return trajectory.outcome

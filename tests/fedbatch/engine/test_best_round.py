@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 from own_tables import sites_table
-from support import run
+from support import outcome_of, run
 
-from fedbatch.engine import codec
-from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
@@ -56,12 +54,6 @@ def test_it_resumes_from_any_round():
     cohort, ends = whole_cohort(cell.spec.problem), []
     job = final_job(cell, cohort.describe(), {})
     for resumes in (False, True):
-        trajectory = Trajectory(job)
-        while not trajectory.done:
-            trajectory.advance(
-                {n: cohort.answer(asked) for n, asked in trajectory.requests().items()}
-            )
-            if resumes:
-                trajectory = Trajectory(job, codec.decode(codec.encode(trajectory.saved)))
-        ends.append([trajectory.outcome.final, trajectory.outcome.by_client])
+        outcome = outcome_of(job, cohort, resumes)
+        ends.append([outcome.final, outcome.by_client])
     np.testing.assert_equal(*ends)

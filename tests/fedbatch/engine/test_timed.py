@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 from clock_support import COST, row_of
 from scripted import ScriptedGrid, deployed
-from support import SMALL, assert_same_numbers, run
+from support import SMALL, assert_same_numbers, outcome_of, run
 
 import fedbatch
-from fedbatch.engine import codec
 from fedbatch.engine.outcomes import Assembly
-from fedbatch.engine.timed import trajectory_of
 from fedbatch.experiment.plan import make_plan
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.scenario.source import read_source
@@ -28,17 +26,10 @@ CASES = [
 ]
 
 
-def outcome_of(job, cohort, lanes, resumes=False):
+def numbers_of(job, cohort, lanes, resumes=False):
     whole = Assembly(job)
     for block in job.split(lanes):
-        trajectory = trajectory_of(block)
-        while not trajectory.done:
-            trajectory.advance(
-                {n: cohort.answer(each) for n, each in trajectory.requests().items()}
-            )
-            if resumes:
-                trajectory = trajectory_of(block, codec.decode(codec.encode(trajectory.saved)))
-        whole.add(block, trajectory.outcome)
+        whole.add(block, outcome_of(block, cohort, resumes))
     found = whole.outcome
     return [
         *found.final.values(),
@@ -56,9 +47,9 @@ def test_results_do_not_depend_on_blocks_resuming_or_the_runtime(problem, method
     (cell,) = make_plan(read_source(keys)).cells
     cohort = whole_cohort(cell.spec.problem)
     job = final_job(cell, cohort.describe(), {})
-    together = outcome_of(job, cohort, 5)
-    np.testing.assert_equal(outcome_of(job, cohort, 5, resumes=True), together)
-    for apart, whole in zip(outcome_of(job, cohort, 2), together, strict=True):
+    together = numbers_of(job, cohort, 5)
+    np.testing.assert_equal(numbers_of(job, cohort, 5, resumes=True), together)
+    for apart, whole in zip(numbers_of(job, cohort, 2), together, strict=True):
         np.testing.assert_allclose(apart, whole, rtol=1e-12)
     results = run(keys)
     assert (results.curves["round"] % 1).any()
