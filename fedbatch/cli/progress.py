@@ -4,7 +4,6 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from rich.console import Console, Group
 from rich.live import Live
@@ -21,29 +20,27 @@ _STRATEGIES_SHOWN, _METRICS_SHOWN = 8, 3
 
 
 class _Latest:
-    """Each strategy's latest round and metrics in the current stage."""
+    """Each strategy's latest round in the current stage, and its latest one that was measured."""
 
     def __init__(self) -> None:
-        self.stage, self.readings = "", dict[int, Reading]()
+        self.stage, self.readings, self.measured = "", dict[int, Reading](), dict[int, Reading]()
 
     def lines(self, status: Status) -> list[str]:
         if status.stage != self.stage:
-            self.stage, self.readings = status.stage, {}
-        for reading in status.readings:
-            before = self.readings.get(reading.cell, reading)
-            self.readings[reading.cell] = replace(
-                reading, metrics=reading.metrics or before.metrics
-            )
+            self.stage, self.readings, self.measured = status.stage, {}, {}
+        self.readings |= {each.cell: each for each in status.readings}
+        self.measured |= {each.cell: each for each in status.readings if each.metrics}
         shown = sorted(self.readings.values(), key=lambda each: (each.round == each.K, each.cell))
         shown = sorted(shown[:_STRATEGIES_SHOWN], key=lambda each: each.cell)
-        return [printable(_line(each)) for each in shown]
+        return [printable(_line(each, self.measured.get(each.cell, each))) for each in shown]
 
 
-def _line(reading: Reading) -> str:
-    metrics = [(n, v) for n, v in reading.metrics.items() if n not in _LEFT_OUT]
+def _line(reading: Reading, measured: Reading) -> str:
+    metrics = [(n, v) for n, v in measured.metrics.items() if n not in _LEFT_OUT]
     values = [f"{name.replace('_', ' ')} {value:.4g}" for name, value in metrics[:_METRICS_SHOWN]]
     name = cell_name(reading.label, dict(reading.point))
-    return ", ".join([f"  {name}: round {reading.round:,} of {reading.K:,}", *values])
+    line = ", ".join([f"  {name}: round {reading.round:,} of {reading.K:,}", *values])
+    return line + f" (as of round {measured.round:,})" * (measured.round != reading.round)
 
 
 def log_watcher() -> Watcher:
