@@ -72,13 +72,22 @@ def serve(options: argparse.Namespace) -> None:
         return Message(pack(reply, token), reply_to=message)
 
     try:
-        with internals.connect(options.address, options.authority, options.key) as connection:
-            print(f"Joined {options.address} as node {options.node} of {options.nodes}", flush=True)
-            busy_at = time.monotonic()
-            while True:  # the next round comes soon or late, so the waits grow with the silence
-                if connection.serve_one(reply_to):
-                    busy_at = time.monotonic()
-                time.sleep(min(_SHORTEST_WAIT + (time.monotonic() - busy_at) / 10, _LONGEST_WAIT))
+        while True:
+            with internals.connect(options.address, options.authority, options.key) as connection:
+                print(
+                    f"Joined {options.address} as node {options.node} of {options.nodes}",
+                    flush=True,
+                )
+                busy_at = time.monotonic()
+                while not connection.lost.is_set():
+                    if connection.serve_one(reply_to):
+                        busy_at = time.monotonic()
+                    # The next round comes soon or late, so the waits grow with the silence.
+                    time.sleep(
+                        min(_SHORTEST_WAIT + (time.monotonic() - busy_at) / 10, _LONGEST_WAIT)
+                    )
+            print(f"Lost the SuperLink at {options.address}. Joining again.", flush=True)
+            time.sleep(_LONGEST_WAIT)
     finally:
         worker.stop()
 

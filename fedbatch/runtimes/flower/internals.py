@@ -3,12 +3,14 @@
 With a Flower that this was not written for, `AVAILABLE` is false, and stock Flower does the work.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from cryptography.hazmat.primitives.serialization import load_ssh_private_key
@@ -27,9 +29,10 @@ try:
         pull_objects,
         push_objects,
     )
+    from flwr.supercore.retry import http_retry
     from flwr.supercore.run import RunNotRunningException
     from flwr.supercore.task_identity import TaskIdentity
-    from flwr.supernode.fleet_http_connection import http_request_response
+    from flwr.supernode import fleet_http_connection
 
     AVAILABLE = version("flwr").startswith("1.42.")
 except ImportError:
@@ -57,7 +60,9 @@ def wake_the_simulation() -> None:
 class Connection:
     """A node's connection to a SuperLink."""
 
-    def __init__(self, calls: tuple[Any, ...]) -> None:
+    def __init__(self, calls: tuple[Any, ...], lost: threading.Event) -> None:
+        """`lost` is set when the SuperLink no longer knows the node, as after its restart."""
+        self.lost = lost
         self.node, self._receive, self._send, _, _, self._pull, self._push, self._confirm = calls
 
     def serve_one(self, reply_to: Callable[[Message], Message]) -> bool:
@@ -90,10 +95,14 @@ class Connection:
 def connect(address: str, authority: Path | None, key: Path | None) -> Iterator[Connection]:
     """Join a SuperLink, with TLS if given an `authority`. If that is refused, the process exits."""
     private: Any = key and load_ssh_private_key(key.read_bytes(), None)
-    with http_request_response(
+    lost = threading.Event()
+    # Flower answers a SuperLink that has forgotten the node by interrupting its own process.
+    for module in (fleet_http_connection, http_retry):
+        vars(module)["os"] = SimpleNamespace(getpid=os.getpid, kill=lambda *_: lost.set())
+    with fleet_http_connection.http_request_response(
         address,
         not authority,
         authority.read_bytes() if authority else None,
         private and (private, private.public_key()),
     ) as calls:
-        yield Connection(calls)
+        yield Connection(calls, lost)
