@@ -39,6 +39,16 @@ class Round:
     """The rounds that fit into a budget of time, with any fraction, where all take equally long."""
     scale: Floats | None = None
     """Each lane's factor on the step for the time that has passed, where they do not."""
+    absent: tuple[int, ...] = ()
+    """The clients that miss this round in every lane."""
+
+    @property
+    def sample_stream(self) -> str:
+        """The stream of the clients' samples.
+
+        It differs with who is absent, or else two sums could differ by exactly one site's message.
+        """
+        return f"{self.stream} without {self.absent}" if self.absent else self.stream
 
     @property
     def counts(self) -> Ints:

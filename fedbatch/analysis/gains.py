@@ -69,6 +69,8 @@ def gains_of(
 def _obstacle(cell: MeasuredCell, alone: MeasuredCell, rows: dict[str, Row]) -> str | None:
     if not cell.planned.cell.judged_by:
         return "none has test rows of its own"
+    if any(not each.stage for each in cell.planned.cell.spec.absent):
+        return "some missed rounds, in which they did not train alone either"
     if not alone.planned.cell.probes:
         return "the table is too large to fit each client's best model alone"
     if alone.planned.cell.search and not alone.planned.cell.tuned_for.is_held_out:

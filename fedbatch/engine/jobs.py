@@ -44,6 +44,8 @@ class Job:
     """The number of configurations before this block's, in the job that it was split from."""
     cell: int | None = None
     """The cell whose progress this job's first lane stands for."""
+    stage: int = 0
+    """Its stage of tuning, from 1, or 0 for the trials that are reported."""
 
     @property
     def configurations(self) -> int:
@@ -127,6 +129,7 @@ class Job:
     def _named(self, spec: RunSpec) -> str:
         keys = relocated(spec.model_dump(mode="json"), by_content(spec.digests))
         asked = self.stream, self.values, self.trials, self.curve_lanes, self.roles
+        keys["absent"] = [each for each in keys["absent"] if each["stage"] == self.stage]
         folded = [metric and metric.name for metric in (self.by_fold, self.judged_by)]
         return f"{keys} {asked} {folded} {self.every_gradient} {self.twins} {self.scores_only}"
 

@@ -28,7 +28,7 @@ class TimedTrajectory(Trajectory):
     """Its checkpoint's `round` is the first slice that is not yet done with, in some lane."""
 
     @np.errstate(all="ignore")
-    def requests(self) -> dict[str, Request]:
+    def requests(self, away: tuple[int, ...] = ()) -> dict[str, Request]:
         saved, K = self.saved, self.job.spec.K
         passed, requests = self._passed(self.state.scheduler["now"]).min(), dict[str, Request]()
         if saved.round > K or (saved.waiting and saved.waiting[0].index == saved.round < passed):

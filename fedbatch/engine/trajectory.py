@@ -12,6 +12,7 @@ from fedbatch.engine.jobs import Job, curve_rounds
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
 from fedbatch.engine.snapshots import Best, Moment, Snapshot
 from fedbatch.experiment.cells import client_weights
+from fedbatch.scenario.absence import absent_from
 from strategies.federation.costs import Costs
 from strategies.federation.server import ServerState
 
@@ -57,6 +58,7 @@ class Trajectory:
         self.trials = np.tile(
             np.arange(job.trials.start, job.trials.stop), job.configurations * copies
         )
+        self.absent: tuple[int, ...] = ()
         self.honest_weights = client_weights(described, spec.weights, spec.faulty)
         sets = self._training_sets(len(self.trials))
         self.server = spec.server(described, job.stream, self.trials, by_lane, sets)
@@ -104,15 +106,17 @@ class Trajectory:
         return self.saved.state
 
     @np.errstate(all="ignore")  # a diverging lane is a result, not a fault
-    def requests(self) -> dict[str, Request]:
+    def requests(self, away: tuple[int, ...] = ()) -> dict[str, Request]:
+        """Return the next exchange's requests, without the clients that the scenario or `away` names."""
         job, index = self.job, self.saved.round
+        self.absent = away or absent_from(job.spec.absent, job.stage, index + 1)
         requests: dict[str, Request] = {}
         if job.every_gradient:
             requests["iterate"] = self.evaluation(self.snapshot(self.state.arrays["x"], job.lanes))
         if self._is_measured(index) and not (job.every_gradient and job.spec.output == "last"):
             requests["output"] = self.evaluation(self._measured())
         if index < job.spec.K:
-            self._asked = self.server.ask(self.state, index)
+            self._asked = self.server.ask(self.state, index, self.absent)
             requests["train"] = self._asked.request
         return requests
 
@@ -204,7 +208,12 @@ class Trajectory:
         ):  # all begin with the first model
             own = self.server.ask_for_own_models(models.x, models.buffers, models.by_turn)
         return Evaluate(
-            *(models.x, self.honest_weights, self._training_sets(len(models.x)), models.buffers),
+            *(
+                models.x,
+                self._measuring_weights(),
+                self._training_sets(len(models.x)),
+                models.buffers,
+            ),
             job.roles,
             roles_by_fold=[
                 metric.rows for metric in (job.by_fold, job.judged_by) if metric and last
@@ -216,6 +225,13 @@ class Trajectory:
             own=own,
             sends_models=last and not (job.scores_only or job.trials.start),
         )
+
+    def _measuring_weights(self) -> Floats:
+        """Return each client's weight in the metrics, which are over the honest ones that are there."""
+        if not self.absent:
+            return self.honest_weights
+        weights = self.honest_weights * ~np.isin(np.arange(self.job.M), self.absent)
+        return weights / weights.sum()
 
     def _output(self) -> Floats:
         """Return each lane's output. An average does not hide that the model has diverged."""

@@ -19,6 +19,7 @@ from clients.support.plugins import references
 from fedbatch.experiment.search_space import Search
 from fedbatch.experiment.timing import Timing
 from fedbatch.metrics.metric import Metric
+from fedbatch.scenario.absence import Absence
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Faulty
 from fedbatch.scenario.work import AnyWork, EvenWork
@@ -74,6 +75,7 @@ class RunSpec(BaseModel):
     fault: Faulty | None = None
     everyone: bool = True
     """Whether every client is invited to every round at its own weight, and none drops out."""
+    absent: tuple[Absence, ...] = ()
     timing: Timing = Timing()
     stopping: Stopping | None = None
     row_noise: Calibration | None = None
@@ -95,7 +97,7 @@ class RunSpec(BaseModel):
     @property
     def all_count(self) -> bool:
         """Whether every client's message counts in every round, at its own weight."""
-        return self.everyone and self.timing.hears_all
+        return self.everyone and self.timing.hears_all and not self.absent
 
     @property
     def has_equal_work(self) -> bool:
@@ -131,7 +133,7 @@ class RunSpec(BaseModel):
             and self.timing.hears_all
             and self.timing.availability.online_share == 1
             and not self.sampler.is_independent
-            and not (self.fault or self.dropout)
+            and not (self.fault or self.dropout or self.absent)
         )
         return self.algorithm().minibatch_size(self.H, M) if plain else None
 

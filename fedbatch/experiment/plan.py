@@ -26,6 +26,7 @@ from clients.support.user_code import (
 from fedbatch.base.build import build_id
 from fedbatch.base.files import relocated
 from fedbatch.base.numbers import counted, duration
+from fedbatch.experiment.absences import absence_warnings, with_absences
 from fedbatch.experiment.baselines import judging_clients, plan_baselines, with_affordable_baselines
 from fedbatch.experiment.cells import Cell, by_content
 from fedbatch.experiment.metric_choice import with_held_out_defaults, with_instance_for_each_client
@@ -145,7 +146,8 @@ def make_plan(
         with _located(point):
             own = plan_cells(point, _with_budget(point, infos[0], warnings), infos)
             baselines = plan_baselines(point, own, partial(learned, point))
-            planned_cells += judging_clients([*own, *baselines])
+            cells = judging_clients([*own, *baselines])
+            planned_cells += [with_absences(each, point.scenario.absent) for each in cells]
     planned_cells.sort(key=lambda planned: bool(planned.baseline))
     warnings += [warning for planned in planned_cells for warning in _warnings(planned)]
     try:
@@ -307,5 +309,6 @@ def _warnings(planned: PlannedCell) -> list[str]:
         *(w for info in planned.infos for w in info.warnings),
         *[leftover] * (used < T and leaves_some),
         *_on_absent_clients(scenario),
+        *absence_warnings(planned),
         *spec.algorithm().remarks,
     ]

@@ -84,6 +84,7 @@ def resolved(scenario: Scenario) -> dict[str, Any]:
         "work": scenario.work != EvenWork(),
         "speed": scenario.speed != EqualSpeed(),
         "availability": scenario.availability != Always(),
+        "absent": scenario.absent,
         "rare_events": scenario.rare_events,
         "metrics": scenario.metrics,
         "baselines": keys["baselines"] or scenario.default_baselines,

@@ -27,6 +27,7 @@ from fedbatch.metrics.metric import (
     SUBOPTIMALITY,
     Metric,
 )
+from fedbatch.scenario.absence import Absence
 from fedbatch.scenario.baselines import Baseline, Baselines
 from fedbatch.scenario.budget import check_budget
 from fedbatch.scenario.clock import AnySpeed, Cost, EqualSpeed
@@ -78,6 +79,7 @@ class Scenario(ProblemKeys):
     work: AnyWork = EvenWork()
     speed: AnySpeed = EqualSpeed()
     availability: AnyAvailability = Always()
+    absent: Annotated[tuple[Absence, ...], ONE_OR_SEVERAL] = ()
     faulty: Faulty | None = None
     weights: Annotated[str, one_of("size", "uniform")] = "size"
     x0: Annotated[float | list[float], described("a number or a list of numbers")] | None = None
@@ -95,6 +97,7 @@ class Scenario(ProblemKeys):
     stability: bool = False
     cost: Cost | None = None
     target: float | None = None
+    secure_aggregation: bool | None = None
     sweep: dict[str, Any] | list[dict[str, Any]] | None = None
 
     @model_validator(mode="before")

@@ -33,7 +33,7 @@ class _Redrawn(Trajectory):
         self.examples = counters[:, 1:-of_rounds].astype(np.int64)
         super().__init__(job)
 
-    def requests(self) -> dict[str, Request]:
+    def requests(self, away: tuple[int, ...] = ()) -> dict[str, Request]:
         if self.saved.round == self.job.spec.K:
             return super().requests()
         trials = self.rounds[:, self.saved.round].astype(np.int64)

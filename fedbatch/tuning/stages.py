@@ -103,7 +103,10 @@ def tune(
             i: [_EntryJobs(cells[i], descriptions[i], entry) for entry in tuner.ask(stage)]
             for i, tuner in tuners.items()
         }
-        jobs = {i: [job for entry in own for job in entry.jobs] for i, own in entries.items()}
+        jobs = {
+            i: [replace(job, stage=stage + 1) for entry in own for job in entry.jobs]
+            for i, own in entries.items()
+        }
         ended = iter(runtime.execute(f"Tuning, stage {stage + 1} of {stages}", _followed(jobs)))
         for i, own in entries.items():
             record = records[i]

@@ -32,8 +32,8 @@ class AskedStale(Asked):
 
 
 class BufferedServer(Server):
-    def ask(self, state: ServerState, index: int) -> Asked:
-        asked = super().ask(state, index)
+    def ask(self, state: ServerState, index: int, absent: tuple[int, ...] = ()) -> Asked:
+        asked = super().ask(state, index, absent)
         request, attendance = asked.request, asked.attendance
         turns, lanes = request.turns, np.asarray(request.turns.lanes)
         now = _download(request)

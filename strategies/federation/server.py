@@ -87,10 +87,10 @@ class Server:
         scheduler = algorithm.round_scheduler.begin(self.roster, self.first)
         return ServerState(arrays, buffers, clients, kept, scheduler)
 
-    def ask(self, state: ServerState, index: int) -> Asked:
+    def ask(self, state: ServerState, index: int, absent: tuple[int, ...] = ()) -> Asked:
         """Return round number `index`, with the request for its clients."""
         algorithm, x = self.algorithm, state.arrays["x"]
-        round = replace(self.first, index=index, totals=state.clients.totals)
+        round = replace(self.first, index=index, totals=state.clients.totals, absent=absent)
         if self.roster.clock and self.roster.clock.end < math.inf:
             round = round.at_share_of_time(state.scheduler["now"][:, 0] / self.roster.clock.end)
         attendance = self.attendance(round, state)
@@ -111,7 +111,7 @@ class Server:
             state.clients.of(turns),
             turns,
             Samples(
-                round.stream,
+                round.sample_stream,
                 round.trials,
                 index * stride,
                 self.training_sets,

@@ -23,7 +23,9 @@ class WaitForAll(Scheduler, plain=True, linear=True, deterministic=True):
 
     def attendance(self, roster: Roster, round: Round, state: Arrays) -> Attendance:
         if not state:
-            return _making_up(roster, round, roster.sampler.turns(round))
+            invited = roster.sampler.turns(round)
+            lost = np.isin(invited.clients, round.absent) if round.absent else None
+            return _making_up(roster, round, invited, lost)
         clock, lanes, start = roster.clock, len(round.trials), state["now"]
         assert clock
         if roster.always_online:

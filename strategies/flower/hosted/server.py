@@ -53,10 +53,10 @@ class HostingServer(Server):
             scale=float(np.abs(described.start).max(initial=1)),
         )
 
-    def ask(self, state: ServerState, index: int) -> Asked:
+    def ask(self, state: ServerState, index: int, absent: tuple[int, ...] = ()) -> Asked:
         if index == 0:
             self._start(state.arrays["x"])
-        asked = super().ask(state, index)
+        asked = super().ask(state, index, absent)
         requests = [
             strategy.request or TrainRequest({}, strategy.x, 0.0, 0.0)
             for strategy in self.strategies
