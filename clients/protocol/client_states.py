@@ -39,20 +39,30 @@ class ClientStates:
         """Keep the listed turns' new state, given every client's weight."""
         if not after:
             return
+        self.keep(turns, after)
+        changes = self.changes_of_totals(turns, before, after, weights) if self.totals else {}
+        for name, change in changes.items():
+            self.totals[name] = change if self.has_all(turns) else self.totals[name] + change
+
+    def keep(self, turns: Turns, after: Arrays) -> None:
         lanes, rows = self.row_of.shape[1], self._rows_of(turns)
-        turns = turns.listed(lanes)
         if (new := rows < lanes).any():
+            turns = turns.listed(lanes)
             rows[new] = self._allocate(int(new.sum()))
             self.row_of[turns.clients, turns.lanes] = rows
         for name, values in after.items():
             self.rows[name][rows] = values
-        weighted = Turns(turns.clients, turns.counts, weights[turns.clients], turns.lanes)
-        everyone = len(turns) == self.row_of.size  # a sum anew leaves old rounding errors behind
-        for name, total in self.totals.items():
-            self.totals[name] = np.zeros_like(total) if everyone else total.copy()
-            weighted.add_weighted(
-                self.totals[name], after[name] if everyone else after[name] - before[name]
-            )
+
+    def has_all(self, turns: Turns) -> bool:
+        """Return whether all clients have a turn. Totals are then summed anew, without old rounding errors."""
+        return len(turns) == (len(self.row_of) if turns.lanes is None else self.row_of.size)
+
+    def changes_of_totals(
+        self, turns: Turns, before: Arrays, after: Arrays, weights: Floats
+    ) -> Arrays:
+        lanes, summed = self.row_of.shape[1], {name: after[name] for name in self.totals}
+        since = None if self.has_all(turns) else before
+        return changes_of_totals(turns.listed(lanes), since, summed, weights, lanes)
 
     def _rows_of(self, turns: Turns) -> Ints:
         if turns.lanes is None:
@@ -64,6 +74,17 @@ class ClientStates:
         room = min(2 * self.used, self.row_of.size + self.row_of.shape[1])
         for name, values in self.rows.items():
             if len(values) < self.used:
-                self.rows[name] = np.zeros((room, *values.shape[1:]))
+                self.rows[name] = np.zeros((room, *values.shape[1:]), values.dtype)
                 self.rows[name][:start] = values[:start]
         return np.arange(start, self.used)
+
+
+def changes_of_totals(
+    turns: Turns, before: Arrays | None, after: Arrays, weights: Floats, lanes: int
+) -> Arrays:
+    """Return each lane's weighted sum of what the listed turns changed, or without `before`, of their state."""
+    weighted = Turns(turns.clients, turns.counts, weights[turns.clients], turns.lanes)
+    changes = {name: np.zeros((lanes, *values.shape[1:])) for name, values in after.items()}
+    for name, values in after.items():
+        weighted.add_weighted(changes[name], values if before is None else values - before[name])
+    return changes
