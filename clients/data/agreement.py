@@ -18,25 +18,29 @@ _NO_VALUES = f"no values, or fewer than {FEWEST_ROWS} alike at any site"
 
 def fit_preparation(
     surveys: list[Survey],
+    counted: list[Survey],
     *,
     standardize: Standardizing | None,
     missing: str,
     intercept: bool,
     fitting: Standardizing,
 ) -> Preparation:
-    """Return the preparation. If `standardize` is None, tables and odd scales get the `fitting` way."""
+    """Return the preparation. If `standardize` is None, tables and odd scales get the `fitting` way.
+
+    The moments and the labels' counts are those in `counted`: the same surveys, or their masked sum.
+    """
     first, total = surveys[0], sum(each.rows for each in surveys)
     spelling, left_out = Spelling(first.verbatim), _left_out(surveys)
     names, text = _columns(surveys, left_out)
     categories = {name: _categories(surveys, name, spelling, missing) for name in text}
-    pooled = _pooled(surveys, names)
+    pooled = _pooled(counted, names)
     if missing == "fill":
         empty = [name for name, rows in zip(names, pooled.rows, strict=False) if not rows]
         empty += [name for name, values in categories.items() if not any(values)]
         left_out |= dict.fromkeys(empty, _NO_VALUES if surveys[1:] else "no values")
         names = [name for name in names if name not in left_out]
         categories = {name: v for name, v in categories.items() if name not in left_out}
-        pooled = _pooled(surveys, names)
+        pooled = _pooled(counted, names)
     if first.target and not (names or categories):
         raise DataError(
             f"{first.origin} has no features, since these columns are left out: "
@@ -144,19 +148,20 @@ def _pooled(surveys: list[Survey], names: list[str]) -> Moments:
     """Return the moments of all files' rows together."""
     width = max(len(each.moments.rows) for each in surveys)
     rows, nonzero, means, scatter, has_gaps = np.stack(
-        [_aligned(each, names, width) for each in surveys], axis=1
+        [aligned(each, names, width) for each in surveys], axis=1
     )
     mean = (rows * means).sum(axis=0) / np.maximum(rows.sum(axis=0), 1)
     scatter = (scatter + rows * (means - mean) ** 2).sum(axis=0)
     return Moments(rows.sum(axis=0), nonzero.sum(axis=0), mean, scatter, has_gaps.max(axis=0))
 
 
-def _aligned(survey: Survey, names: list[str], width: int) -> Floats:
+def aligned(survey: Survey, names: list[str], width: int) -> Floats:
     """Return a survey's moments as an array: of these columns of a table, or else of `width`."""
     moments = np.array(astuple(survey.moments))
     if survey.target:
         places = {name: place for place, name in enumerate(survey.names)}
-        return moments[:, [places[name] for name in names]]
+        lacking = np.pad(moments, ((0, 0), (0, 1)))  # zeros, for a column that is text here
+        return lacking[:, [places.get(name, -1) for name in names]]
     absent = np.zeros((len(moments), width - moments.shape[1]))  # LIBSVM rows end where zeros begin
     absent[0] = survey.rows
     return np.hstack([moments, absent])

@@ -34,6 +34,8 @@ class Description:
     """The places among `tensors` of each named part of the model, and of `norm` and `intercept`."""
     mixes_rows: bool = False
     """Whether a batch's loss is anything but the mean of its rows' own."""
+    held_out_groups: Arrays = field(default_factory=dict)
+    """At sites with files of their own, the number of patients or other groups that those rows are of."""
 
     @property
     def has_buffers(self) -> bool:
@@ -41,7 +43,7 @@ class Description:
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
-        names = "rows", "curvature", "held_out", "labels"
+        names = "rows", "curvature", "held_out", "labels", "held_out_groups"
         mixes_rows = any(reply.mixes_rows for reply in replies)
         return replace(replies[0], **_merged(replies, _join, *names), mixes_rows=mixes_rows)
 
@@ -52,11 +54,18 @@ class Surveys:
 
     sites: list[Any]
     digests: dict[str, str]
+    summed: Any = None
+    """Under masks, a `Survey` with the statistics of all sites together, which theirs lack."""
 
     @classmethod
     def merge(cls, replies: Sequence[Self]) -> Self:
         digests = {path: found for reply in replies for path, found in reply.digests.items()}
         return cls([site for reply in replies for site in reply.sites], digests)
+
+
+@dataclass(frozen=True)
+class ColumnSums:
+    sums: Arrays
 
 
 @dataclass
@@ -165,7 +174,7 @@ class Evaluation:
         return cls(**sums, **tallies, **_merged(replies, OwnModels.merge, "models"))
 
 
-Reply = Description | Surveys | Update | Evaluation
+Reply = Description | Surveys | ColumnSums | Update | Evaluation
 
 
 def _add(parts: list[Floats]) -> Floats:

@@ -1,7 +1,7 @@
 """What a server can ask of clients. Models are [lanes, dim] arrays, and `replies` has the answers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,17 @@ class SurveySites:
 
 
 @dataclass(frozen=True)
+class SumColumns:
+    """A request for `ColumnSums`: of these columns' values and these labels, or of the scatter about `means`."""
+
+    names: list[str]
+    width: int
+    """The number of columns, where they have no names."""
+    labels: list[Any]
+    means: Floats | None = None
+
+
+@dataclass(frozen=True)
 class Wanted:
     """What an `Update` is to hold."""
 
@@ -143,9 +154,15 @@ class Evaluate:
     """A turn for each client in each lane, if each is to be scored with its own model."""
     sends_models: bool = False
     """Whether to give those models, for the first lane."""
+    histograms: bool = False
+    """Whether to count the held-out rows by label and score, in place of giving their outputs."""
+    untold: Sequence[int] = ()
+    """The clients whose own test scores stay at their sites."""
+    fold_shifts: dict[str, Ints] = field(default_factory=dict)
+    """How far each client's held-out rows move along the folds, so that no fold has too few."""
 
 
-Request = Describe | SurveySites | Train | Evaluate
+Request = Describe | SurveySites | SumColumns | Train | Evaluate
 
 
 def with_turns(request: Request, change: Callable[[Train], Train]) -> Request:

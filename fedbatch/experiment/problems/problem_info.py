@@ -74,9 +74,11 @@ class ProblemInfo:
         return [*(self.preparation.warnings if self.preparation else []), *self.reference.warnings]
 
 
-def settle(problem: Problem, surveys: list[Survey]) -> tuple[Problem, Preparation | None]:
+def settle(
+    problem: Problem, surveys: list[Survey], summed: Survey | None = None
+) -> tuple[Problem, Preparation | None]:
     """Return the preparation that the surveys give, and the problem with it if sites must be told."""
-    prepared = agree(problem, surveys) if surveys else None
+    prepared = agree(problem, surveys, summed) if surveys else None
     if prepared and problem.site_files:
         problem = problem.model_copy(update={"agreed": prepared.text})
     return problem, prepared

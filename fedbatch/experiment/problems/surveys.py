@@ -105,13 +105,17 @@ def _note(parted: Partition) -> str:
     )
 
 
-def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
-    """Return the one preparation of all files, with its classes and warnings."""
-    data, objective = problem.rows, problem.objective
+def agree(problem: Problem, surveys: list[Survey], summed: Survey | None = None) -> Preparation:
+    """Return the one preparation of all files, with its classes and warnings.
+
+    `summed` has the statistics of sites that give them only in masked sums.
+    """
+    data, objective, counted = problem.rows, problem.objective, [summed] if summed else surveys
     if data.split.per_file and problem.M not in (None, len(surveys)):
         raise DataError(f"is {problem.M}, but there are {len(surveys)} files", "M")
     agreed = agreement.fit_preparation(
         surveys,
+        counted,
         standardize=problem.standardize,
         missing=problem.missing,
         intercept=objective.traits.has_intercept,
@@ -129,7 +133,7 @@ def agree(problem: Problem, surveys: list[Survey]) -> Preparation:
         return agreed
     agreed = objective.with_own_labels(agreed)
     _require_classes(problem, agreed.classes or [], any(s.withholds_labels for s in surveys))
-    counts = agreement.label_counts(surveys, agreed.spelling)
+    counts = agreement.label_counts(counted, agreed.spelling)
     positive = labels.positive_class(agreed.classes or [], counts, data.positive)
     return _with_unseen_labels(replace(agreed, positive=positive), surveys)
 
