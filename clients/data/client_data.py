@@ -37,6 +37,9 @@ class ClientData:
             {role: rows.shards.sizes.astype(np.float64) for role, rows in self.held_out.items()},
             shards.sums(shards.targets[:, None] == np.arange(self.classes)) if listed else None,
             classes=self.classes,
+            held_out_groups={
+                role: own.groups for role, own in self.held_out.items() if own.groups is not None
+            },
         )
 
     def tested(
@@ -44,6 +47,9 @@ class ClientData:
     ) -> Evaluation:
         """Return the evaluation with the tallies of each lane's model on the held-out rows."""
         honest = request.weights[held] > 0
+        moved = {
+            role: self.held_out[role].shifted(v[held]) for role, v in request.fold_shifts.items()
+        }
         in_all, by_fold = (
             {
                 role: rows.tally(
@@ -54,7 +60,7 @@ class ClientData:
                     folded,
                     apart and role == "test",
                 )
-                for role, rows in self.held_out.items()
+                for role, rows in (self.held_out | moved).items()
                 if role in roles
             }
             for roles, folded, apart in (

@@ -4,7 +4,7 @@ import numpy as np
 
 from clients.data.shards import places_within
 from clients.support import streams
-from clients.support.arrays import Ints
+from clients.support.arrays import Floats, Ints
 
 FOLDS = 20
 ROWS_A_SITES_FOLD = 5
@@ -22,6 +22,30 @@ def dealt_folds(sizes: Ints, ids: range, stream: str, fewest: int = 1) -> Ints:
     draws = streams.fractions(streams.stream_key(stream, "folds"), 0, ids.start + owners, places, 0)
     ranks = np.empty_like(places)
     ranks[np.lexsort((draws, owners))] = places
-    # Small clients begin at folds far apart, so that all folds come out about equally large.
-    first = (FOLDS * (np.array(ids) * _GOLDEN % 1)).astype(np.int64)
-    return (first[owners] + ranks % np.clip(sizes // fewest, 1, FOLDS)[owners]) % FOLDS
+    return (first_folds(ids)[owners] + ranks % np.clip(sizes // fewest, 1, FOLDS)[owners]) % FOLDS
+
+
+def first_folds(ids: range) -> Ints:
+    """Return where each client's folds begin: far apart, so that all come out about equally large."""
+    return (FOLDS * (np.array(ids) * _GOLDEN % 1)).astype(np.int64)
+
+
+def joined_sites(groups: Floats) -> tuple[Ints, list[int]]:
+    """Return each site's shift along the folds, and the sites whose own sums must stay untold.
+
+    `groups` counts their held-out rows. A site with too few shares its one fold with others, who stay
+    untold too, since its sum could otherwise be had by subtraction.
+    """
+    pools, shifts = list[list[int]](), np.zeros(len(groups), np.int64)
+    for site in np.argsort(groups, kind="stable")[(groups == 0).sum() :].tolist():
+        is_small = groups[site] < ROWS_A_SITES_FOLD
+        if pools and groups[pools[-1]].sum() < ROWS_A_SITES_FOLD:
+            pools[-1].append(site)
+        elif is_small:
+            pools.append([site])
+    if pools[1:] and groups[pools[-1]].sum() < ROWS_A_SITES_FOLD:
+        pools[-2:] = [pools[-2] + pools[-1]]
+    first = first_folds(range(len(groups)))
+    for pool in pools:
+        shifts[pool] = first[pool[-1]] - first[pool]
+    return shifts, sorted(site for pool in pools for site in pool)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from clients.data.folds import FOLDS
+from clients.data.histograms import binned_auc, histograms, scored_columns
 from clients.data.shards import Shards
 from clients.protocol.replies import Tally
 from clients.protocol.requests import Evaluate
@@ -36,6 +37,7 @@ class HeldOut:
         positive: Which of two classes is the positive one. Tallies count it as the second.
         threshold: Where a row has several labels of 0 or 1, the output above which one is predicted.
             Any other value stands for an unknown label.
+        groups: At sites with files of their own, how many patients or other groups each one's rows are of.
     """
 
     shards: Shards
@@ -44,6 +46,11 @@ class HeldOut:
     unseen_labels: int = 0
     positive: int = 1
     threshold: float | None = None
+    groups: Floats | None = None
+
+    def shifted(self, shifts: Any) -> "HeldOut":
+        """Return it with each client's rows moved so far along the folds."""
+        return replace(self, folds=(self.folds + np.repeat(shifts, self.shards.sizes)) % FOLDS)
 
     def tally(
         self,
@@ -89,8 +96,17 @@ class HeldOut:
                 each.append(apart.losses(losses) | labels_apart.counts(predicted, request.counts))
             if request.counts and predicted is not None:
                 worst.append(labels.worst_errors(predicted))
+            if request.outputs or request.histograms:
+                outputs = _classes_swapped(outputs) if swapped else outputs
             if request.outputs:
-                kept.append(_classes_swapped(outputs) if swapped else outputs)
+                kept.append(outputs)
+            if request.histograms:
+                scored = scored_columns(
+                    rows.targets, outputs, classes, rows.classes, self.threshold
+                )
+                sums[-1]["histograms"] = histograms(*scored, rows.folds, rows.count)
+                if by_client and not by_fold:  # a site's own histogram would list its rows' scores
+                    each[-1]["auc"] = binned_auc(histograms(*scored, rows.owners, rows.clients))[0]
 
         def stacked(lanes: list[Floats]) -> Floats:
             return np.array(lanes, float) if by_fold else np.array(lanes, float)[:, 0]
@@ -104,7 +120,7 @@ class HeldOut:
         return Tally(
             {name: stacked([own[name] for own in sums]) for name in sums[0]},
             {"error": stacked(worst)} if worst else {},
-            {name: clients_first(name) for name in sums[0] if by_client},
+            {name: clients_first(name) for name in (each[0] if by_client else ())},
             by_row | {"outputs": np.stack(kept, axis=1)} if kept else {},
         )
 

@@ -46,7 +46,7 @@ def summed_without_each_fold(job: Job, metric: Metric, tally: Tally, sound: Any)
 
 def _counted(job: Job, metric: Metric) -> Any:
     """Return whether each lane counts."""
-    most = max(_CALLS_AN_INSTANCE // job.M, 2) if metric.measure.needs == "outputs" else math.inf
+    most = max(_CALLS_AN_INSTANCE // job.M, 2) if job.reads_rows(metric) else math.inf
     return np.tile(np.array(job.trials) < most, job.configurations)
 
 
@@ -60,7 +60,7 @@ def _each_client(job: Job, metric: Metric, tally: Tally, sound: Any, wanted: Any
     assert measure.compute
     sizes = sums["rows"][:, 0].astype(np.int64)
     defined = (sizes > 0) & wanted
-    if measure.needs != "outputs":
+    if not job.reads_rows(metric):
         as_lanes = Tally({name: v.reshape(-1, *v.shape[2:]) for name, v in sums.items()})
         values = measure.compute(as_lanes, classes).reshape(len(sizes), -1)
         if measure.needs == "counts":

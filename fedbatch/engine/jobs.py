@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from clients.data.folds import FOLDS
+from clients.data.histograms import BINS
 from clients.protocol.replies import Description
 from fedbatch.base.files import relocated
 from fedbatch.experiment.cells import RunSpec, by_content, lane_width
@@ -76,11 +78,17 @@ class Job:
         """Return whether one of its metrics needs `counts` by class, or each row's `outputs`."""
         return any(metric.measure.needs == tallied for metric in self.held_out_metrics)
 
+    def reads_rows(self, metric: Metric) -> bool:
+        """Return whether the server gets each held-out row's outputs for a metric."""
+        return metric.measure.needs == "outputs" and not self.spec.keeps_rows
+
     @property
     def lane_width(self) -> int:
         """About how many numbers the server holds for each lane."""
         spec, described = self.spec, self.description
         rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
+        if rows and spec.keeps_rows:  # a bin's count takes a quarter of what a float does both ways
+            rows = BINS / 4 * (len(self.roles) + FOLDS * bool(self.by_fold))
         width = lane_width(spec.algorithm(), described, spec.participants, spec.K)
         draws_all = not (spec.is_ideal or spec.algorithm().round_scheduler.is_asynchronous)
         width += self.M * (draws_all + 4 * (spec.timing.availability.kind == "markov"))
@@ -116,6 +124,7 @@ class Job:
             or knows_K
             or ends_otherwise
             or spec.has_plugins
+            or spec.masked
             or algorithm.runs_lane_by_lane
         ):
             return None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clients.data.histograms import binned_auc
 from clients.protocol.replies import Evaluation, OwnModels, Tally, Update
 from clients.support.arrays import Arrays, Floats
 from clients.support.errors import DataError
@@ -79,6 +80,8 @@ class Outcome:
     """The job's `judged_by` metric, as `summed_without_each_fold` has it."""
     traffic: list[tuple[int, float, int]] = field(default_factory=list)
     """On Flower, the nodes, seconds and bytes of each round."""
+    auc_doubt: float = 0.0
+    """The most by which a final AUC from histograms can be off, in any lane."""
 
     @property
     def failed(self) -> Any:
@@ -227,6 +230,8 @@ class Recorder:
             tallies = evaluation.by_fold[metric.rows]
             each = [self._computed(metric, own, finite) for own in tallies.without_each_fold()]
             without_fold[metric.name] = np.array(each)
+        binned = (each.sums.get("histograms") for each in evaluation.held_out.values())
+        doubts = [binned_auc(counts)[1] for counts in binned if counts is not None]
         return Outcome(
             {name: values.reshape(self.job.configurations, -1) for name, values in metrics.items()},
             {name: np.array(rows) for name, rows in record.curves.items()},
@@ -248,6 +253,7 @@ class Recorder:
             without_fold,
             by_client,
             judged,
+            auc_doubt=float(np.nan_to_num([doubt[finite] for doubt in doubts]).max(initial=0)),
         )
 
     def _summed(self, costs: Costs, lanes: int, evaluation: Evaluation) -> Costs:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clients.data.folds import joined_sites
 from clients.protocol.replies import Evaluation, Update
 from clients.protocol.requests import Evaluate, Request, TrainingSets
 from clients.support.arrays import Floats
@@ -207,10 +208,13 @@ class Trajectory:
             self.server.algorithm.has_own_models and self.saved.round
         ):  # all begin with the first model
             own = self.server.ask_for_own_models(models.x, models.buffers, models.by_turn)
+        weights = self._measuring_weights()
+        counted = job.description.held_out_groups if job.spec.masked and last else {}
+        joined = {role: joined_sites(groups * (weights > 0)) for role, groups in counted.items()}
         return Evaluate(
             *(
                 models.x,
-                self._measuring_weights(),
+                weights,
                 self._training_sets(len(models.x)),
                 models.buffers,
             ),
@@ -221,9 +225,12 @@ class Trajectory:
             by_client=last and job.is_by_client,
             by_client_and_fold=bool(job.judged_by),
             counts=job.needs("counts"),
-            outputs=job.needs("outputs"),
+            outputs=job.needs("outputs") and not job.spec.keeps_rows,
             own=own,
             sends_models=last and not (job.scores_only or job.trials.start),
+            histograms=job.needs("outputs") and job.spec.keeps_rows,
+            untold=joined["test"][1] if "test" in joined else (),
+            fold_shifts={role: shifts for role, (shifts, _) in joined.items() if shifts.any()},
         )
 
     def _measuring_weights(self) -> Floats:

@@ -79,6 +79,10 @@ class RunSpec(BaseModel):
     timing: Timing = Timing()
     stopping: Stopping | None = None
     row_noise: Calibration | None = None
+    masked: bool = False
+    """Whether the server gets only masked sums, and the clients' state only sealed."""
+    keeps_rows: bool = False
+    """Whether the clients keep their held-out rows' outputs to themselves."""
 
     @property
     def exchanges(self) -> int:
@@ -260,6 +264,7 @@ class Cell(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
+    label: str = ""
     specs: list[RunSpec]
     """One for each instance."""
     step: float | None

@@ -222,7 +222,7 @@ class TorchCohort(Cohort):
         task, data = self.trainer.task, self.client_data
         loss = super().evaluate_own(request, models).loss if models else self._loss(request)
         scored = partial(self._scored, request, models=models)
-        outputs = request.outputs or bool(task.multi_label)
+        outputs = request.outputs or request.histograms or bool(task.multi_label)
 
         def held_out(role: str, by_fold: bool, lane: int) -> tuple[Floats, Floats]:
             evaluator = self.evaluators[role]
@@ -238,6 +238,8 @@ class TorchCohort(Cohort):
         for role, tally in () if task.is_mean else evaluation.by_fold.items():
             for lane in range(len(loss)):
                 each = self._fold_losses(partial(scored, lane), self.evaluators[role])
+                if role in request.fold_shifts:
+                    each = np.array(list(map(np.roll, each, request.fold_shifts[role][self.held])))
                 tally.sums["loss"][lane] = each[request.weights[self.held] > 0].sum(axis=0)
                 if tally.by_client:
                     tally.by_client["loss"][:, lane] = each

@@ -78,6 +78,10 @@ def _client_data(
             first = sum(map(len, pieces[0].indices[: ids.start]))
             folds = [_folds(pieces[0], range(M), problem, 1)[first : first + len(own.targets)]]
         held_out[role] = _held_out(own, np.concatenate(folds), prepared)
+        if split.per_file:
+            held_out[role] = replace(
+                held_out[role], groups=np.array(list(map(_groups, pieces)), float)
+            )
     return ClientData(training, held_out, len(prepared.classes or ()))
 
 
@@ -87,6 +91,11 @@ def _held_out(rows: Shards, folds: Ints, prepared: Preparation) -> HeldOut:
     unseen = np.maximum(rows.targets - len(prepared.classes) + 1, 0).astype(np.int64)
     rows = replace(rows, targets=np.where(unseen, 0, rows.targets))
     return HeldOut(rows, folds, unseen, len(prepared.unseen) + 1, prepared.positive)
+
+
+def _groups(site: Dealt) -> int:
+    (rows,) = site.indices
+    return len(rows if site.groups is None else np.unique(site.groups[rows]))
 
 
 def _folds(dealt: Dealt, ids: range, problem: Problem, fewest: int) -> Ints:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from clients.data.histograms import binned_auc
 from clients.protocol.replies import Tally
 from clients.support.arrays import Floats
 from fedbatch.metrics.measure import share
@@ -50,6 +51,13 @@ def _auc(labels: Any, chances: Floats) -> float:
     return float(np.mean(shares))
 
 
-AUC = share("auc", lane_by_lane(_auc), "outputs", undefined_when="they hold a single class")
+def _auc_of_lanes(tally: Tally, classes: int) -> Floats:
+    """Return the exact AUC, or from sites that keep their rows, that of their summed histograms."""
+    if tally.by_row:
+        return lane_by_lane(_auc)(tally, classes)
+    return tally.sums["auc"] if "auc" in tally.sums else binned_auc(tally.sums["histograms"])[0]
+
+
+AUC = share("auc", _auc_of_lanes, "outputs", undefined_when="they hold a single class")
 F1 = share("f1", _f1, "counts")
 BALANCED_ACCURACY = share("balanced_accuracy", _balanced_accuracy, "counts")
