@@ -42,6 +42,8 @@ class UserFile:
 
 _loaded: dict[str, UserFile] = {}
 _outdated = set[str]()
+_allowed: list[list[Path]] = []
+"""The lists of folders to which this process has confined the code that it runs."""
 
 
 class _Neighbours:
@@ -54,8 +56,15 @@ class _Neighbours:
         return None if path else PathFinder.find_spec(name, cls.folders)
 
 
+def confine_code_to(folders: Iterable[Path]) -> None:
+    """Refuse from now on to run a file that lies in none of these folders."""
+    _allowed.append([folder.resolve() for folder in folders])
+
+
 def run_file(path: str) -> UserFile:
     """Return the file as a module. It runs again only if it, or a file that it uses, has changed."""
+    if not all(any(map(Path(path).resolve().is_relative_to, folders)) for folders in _allowed):
+        raise DataError("this node runs only code in its own folder. Put the file in its data-dir.")
     with _loading:
         _forget(
             [known for known, file in _loaded.items() if known == path and changed(file.digests)]
