@@ -1,9 +1,11 @@
 """`fedbatch predict`: a saved model on new rows."""
 
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -22,33 +24,40 @@ from fedbatch.base.errors import InputError, printable
 from fedbatch.base.numbers import counted
 from fedbatch.results.data import SavedClients, StoredModel
 from fedbatch.results.folder import load_with_absolute_paths
-from fedbatch.results.summary import Row
 from fedbatch.results.table import spreadsheet_text
+
+
+class _Chosen(NamedTuple):
+    model: StoredModel
+    label: str
+    files: dict[str, str]
+    """The digests of the files that it was trained with."""
+    bundled: str | None
+    """The name of the bundled set that it was trained on, if it was."""
+    notes: list[str]
 
 
 def predictions(
     folder: Path, file: Path, choice: str | None, client: str | None = None
 ) -> pd.DataFrame:
     """Return a prediction for each row of the file. If training dropped rows with gaps, theirs stay blank."""
-    results = load_with_absolute_paths(folder).with_baselines()
-    cell = chosen_cell(results, choice, "--model")
-    model, row = results.models[cell], results.rows[cell]
-    require_unchanged_code(results.summary, model)
+    model, name, files, bundled, notes = (_of_site if folder.is_file() else _of_results)(
+        folder, choice
+    )
     objective, saved = restored(model)
     if not (prepared := saved.preparation):
         raise InputError(
             f"{folder} was not trained on rows under `data`, so there is nothing to apply it to. "
             "Its models are in the folder, a torch model's under state_dicts."
         )
-    notes = [f"Predicting with {row.name}."]
     by_column = "own" in model and client is None and prepared.client
     try:
-        rows = _read(file, prepared, row) if by_column else read_rows(file, prepared.read_options)
-        if name := bundled_set(results, cell):
-            prepared = replace(prepared, names=bundled_columns(name, rows))
+        rows = _read(file, prepared, name) if by_column else read_rows(file, prepared.read_options)
+        if bundled:
+            prepared = replace(prepared, names=bundled_columns(bundled, rows))
         owners = _owners(model, prepared, rows, client or None, notes)
         saved, parts = saved._replace(preparation=prepared), []
-        with blaming(results.summary.files):
+        with blaming(files):
             for owner in np.unique(owners).tolist() or [-1]:
                 own = of_client(saved, model, None if owner < 0 else owner)
                 parts.append(objective.outputs(own, rows.take(owners == owner)))
@@ -60,8 +69,6 @@ def predictions(
     if prepared.classes:
         frame = _class_predictions(scores, prepared.classes)
     blank = rows.incomplete() & (prepared.fill is None)
-    if row.leaves_out:
-        notes.append("It was trained without the first client, which its instance was tested on.")
     if rows.names and not (prepared.names or prepared.categories):
         notes.append("The columns are taken in their order, since the model knows no such names.")
     if blank.any():
@@ -77,14 +84,49 @@ def predictions(
     return frame.mask(pd.Series(blank), axis=0)
 
 
-def _read(file: Path, prepared: Preparation, row: Row) -> Rows:
+def _of_results(folder: Path, choice: str | None) -> _Chosen:
+    results = load_with_absolute_paths(folder).with_baselines()
+    cell = chosen_cell(results, choice, "--model")
+    model, row, summary = results.models[cell], results.rows[cell], results.summary
+    require_unchanged_code(model, summary.files, summary.scenario)
+    notes = [f"Predicting with {row.name}."]
+    if row.leaves_out:
+        notes.append("It was trained without the first client, which its instance was tested on.")
+    if "own_at_sites" in model:
+        notes.append(
+            "This is the server's model. The results score the sites' own, which they keep."
+        )
+    return _Chosen(model, row.label, summary.files, bundled_set(results, cell), notes)
+
+
+def _of_site(file: Path, choice: str | None) -> _Chosen:
+    """Return a personal model that a site has kept."""
+    if choice is not None:
+        raise InputError(f"--model has no effect, since {file} is one model. Remove it.")
+    try:
+        with np.load(file, allow_pickle=False) as archive:
+            model: Any = {
+                name: v.item() if v.dtype.kind == "U" else v for name, v in archive.items()
+            }
+        files = json.loads(model.pop("files"))
+    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
+        raise InputError(
+            f"{file} is neither a results folder nor a model that a site has kept"
+        ) from None
+    require_unchanged_code(model, files, {})
+    if not np.isfinite(model["x"]).all():
+        raise InputError(f"the model in {file} diverged")
+    return _Chosen(model, file.stem, files, None, [f"Predicting with {file.stem}."])
+
+
+def _read(file: Path, prepared: Preparation, label: str) -> Rows:
     """Return the rows with their clients."""
     try:
         return read_rows(file, replace(prepared.read_options, client=prepared.client))
     except DataError as error:
         read_rows(file, prepared.read_options)  # any other fault gets its own message
         raise DataError(
-            f"{row.label} has a model for each client, and {error} Or name one with --client."
+            f"{label} has a model for each client, and {error} Or name one with --client."
         ) from None
 
 

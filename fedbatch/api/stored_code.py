@@ -10,12 +10,14 @@ from clients.support.plugins import is_object, references, split_reference
 from clients.support.user_code import access_of_files, imports_of
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import StoredModel
-from fedbatch.results.summary import Summary
 
 
-def require_unchanged_code(summary: Summary, model: StoredModel) -> None:
-    """Refuse if any code that the model would run has changed, or its `initial` file. None is run."""
-    keys, recorded = json.loads(model["objective"]), summary.files
+def require_unchanged_code(model: StoredModel, recorded: dict[str, str], scenario: object) -> None:
+    """Refuse if any code that the model would run has changed, or its `initial` file. None is run.
+
+    `recorded` has the digests of the files that its `scenario` was run with.
+    """
+    keys = json.loads(model["objective"])
     named, initial = _files([keys.get("model"), keys.get("loss")]), keys.get("initial")
     for path in [*named, *([initial] if initial and not is_object(initial) else [])]:
         _require(path, recorded)
@@ -27,7 +29,7 @@ def require_unchanged_code(summary: Summary, model: StoredModel) -> None:
         used = set(imports.values())
         if access_of_files(path, imports) is FileAccess.UNKNOWN:  # it may work out names as it runs
             code = {file for file in recorded if file.endswith(".py")}
-            used |= code.difference(_files(summary.scenario))
+            used |= code.difference(_files(scenario))
         for file in sorted(used):
             _require(file, recorded)
 

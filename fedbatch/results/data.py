@@ -26,6 +26,8 @@ class StoredModel(TypedDict):
     own_buffers: NotRequired[Values]
     clients: NotRequired[str]
     """Their `SavedClients`."""
+    own_at_sites: NotRequired[str]
+    """Present if the clients have models of their own, which stayed at their sites."""
 
 
 class SavedClients(NamedTuple):
