@@ -13,10 +13,10 @@ from fedbatch.api.results import Results
 from fedbatch.apps import client_app
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.plan import make_plan
-from fedbatch.runtimes.flower import fleet
+from fedbatch.runtimes.flower.checks import check_terms
+from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.scenario.source import read_source
-from fedbatch.tuning.stages import tune_and_run
 
 RUNS = itertools.count(1)
 
@@ -27,9 +27,11 @@ class ScriptedGrid:
     def __init__(self, faults=None, parts=3, **config):
         TaskIdentity.task_id = TaskIdentity.run_id = TaskIdentity.node_id = 1
         self.nodes = {
-            90 - part: {"partition-id": part, "num-partitions": parts} | config
+            90 - part: {"partition-id": part, "num-partitions": parts, "site-dir": f"site-{part}"}
+            | config
             for part in range(parts)
         }
+        self.statuses, self.late = [], {}
         self.faults, self.received, self.replies = faults or {}, [], {}
         self.ids, self.block, self.run, self.states = itertools.count(), False, next(RUNS), {}
 
@@ -37,6 +39,8 @@ class ScriptedGrid:
         return list(self.nodes)
 
     def push_messages(self, messages):
+        if len(messages) > 1:
+            self.replies, self.late = self.replies | self.late, {}
         return [self.deliver(message) for message in messages]
 
     def deliver(self, message):
@@ -45,20 +49,25 @@ class ScriptedGrid:
         self.received.append(node)
         fault = self.faults.get((node, self.received.count(node)))
         if fault is None:
-            self.replies[key] = client_app.app(
-                message,
-                Context(
-                    self.run, node, self.nodes[node], self.states.setdefault(node, RecordDict()), {}
-                ),
-            )
+            self.replies[key] = self.answered(message)
+        elif fault == "late":  # the reply comes once the others have been asked again
+            self.late[key] = self.answered(message)
+        elif fault == "unheard":
+            self.answered(message)
         elif fault == "half uploaded":
-            self.block = True
+            self.block = True  # its node dies meanwhile, and comes back
+            self.nodes[node + 100] = self.nodes.pop(node)
         elif fault != "lost":
             self.replies[key] = Message(Error(5, "node unavailable"), reply_to=message)
             config = self.nodes.pop(node)
             if fault == "restarts":
                 self.nodes[node + 100] = config
         return key
+
+    def answered(self, message):
+        node = message.metadata.dst_node_id
+        state = self.states.setdefault(node, RecordDict())
+        return client_app.app(message, Context(self.run, node, self.nodes[node], state, {}))
 
     def pull_messages(self, ids):
         if self.block:
@@ -67,10 +76,10 @@ class ScriptedGrid:
         return [self.replies.pop(key) for key in ids if key in self.replies]
 
 
-def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None):
-    plan = make_plan(read_source(keys)).deployed()
+def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None, quorum=None, out=None):
+    plan = make_plan(read_source(keys)).on("deployment")
+    check_terms(plan, nodes or len(grid.nodes), quorum)
     before()
-    cache = Cache(Path("cache"), "deployment")
-    runtime = FlowerRuntime(grid, plan.cells, fleet.Terms(nodes, deadline), cache, lambda _: None)
-    data, _ = run_plan(plan, Options("deployment"), lambda *_: tune_and_run(plan.cells, runtime))
-    return Results(data)
+    terms, options = Terms(nodes, deadline, quorum, plan.masked), Options("deployment", out=out)
+    runtime = FlowerRuntime(grid, terms, Cache(Path("cache"), "deployment"), grid.statuses.append)
+    return Results(run_plan(plan, options, lambda *_: runtime.run(plan.cells))[0])

@@ -18,6 +18,7 @@ from fedbatch.analysis.overall import overall
 from fedbatch.analysis.problems import problem_record
 from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.server_app import server_app_lines
+from fedbatch.analysis.sites import attendance, notes_on_sites
 from fedbatch.analysis.slopes import fit_slopes
 from fedbatch.analysis.training import trains_faster
 from fedbatch.analysis.verdict import judge, rivals_in_order
@@ -96,10 +97,12 @@ def summarize(
         format=FORMAT,
         name=plan.source.name,
         runtime=runtime,
+        secure_aggregation=plan.masked,
+        attendance=attendance(plan.planned_cells),
         versions={"fedbatch": build_id(), "python": platform.python_version(), **versions},
         scenario=plan.resolved,
         files=plan.digests,
-        notes=plan.notes,
+        notes=[*plan.notes, *notes_on_sites(cells)],
         warnings=warnings,
         verdict=overall(verdicts, results, comparisons),
         verdicts=verdicts,
@@ -115,13 +118,13 @@ def summarize(
         summary.measured = Traffic(nodes=int(nodes), round_seconds=seconds, round_bytes=int(size))
 
     def arrays(own: list[MeasuredCell]) -> Cells:
-        models = [stored_model(cell.planned, cell.done, runtime) for cell in own]
+        models = [stored_model(cell.planned, cell.done) for cell in own]
         return Cells(curves_frame(own), [cell.final for cell in own], models)
 
     return ResultData(summary, *arrays(cells[:count]), arrays(cells[count:]) if others else None)
 
 
-def stored_model(planned: PlannedCell, outcome: CellOutcome, runtime: str) -> StoredModel:
+def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
     problem, prepared = planned.info.problem, planned.info.preparation
     objective = problem.objective.model_dump(mode="json") | {"problem_seed": problem.problem_seed}
     first = outcome.outcome.first
@@ -134,16 +137,16 @@ def stored_model(planned: PlannedCell, outcome: CellOutcome, runtime: str) -> St
         model["preprocessing"] = prepared.text
     if len(first.path):
         model["path"] = first.path
-    if planned.cell.spec.algorithm().has_own_models and not planned.saves_own_models(runtime):
-        model["x"] = np.nan * first.x
+    algorithm = planned.cell.spec.algorithm()
+    if algorithm.has_own_models and not planned.saves_own_models:
+        model["x"] = first.x if algorithm.trains_whole_model else np.nan * first.x
+        model["own_at_sites"] = "true"
     elif first.own:
         model["own"] = first.own.x
         if first.own.buffers is not None:
             model["own_buffers"] = first.own.buffers
         names = planned.info.names_or_numbers
-        model["clients"] = json.dumps(
-            SavedClients(names, planned.cell.spec.algorithm().trains_whole_model)._asdict()
-        )
+        model["clients"] = json.dumps(SavedClients(names, algorithm.trains_whole_model)._asdict())
     return model
 
 

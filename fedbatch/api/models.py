@@ -53,11 +53,7 @@ def chosen_cell(results: ResultData, choice: str | int | None, flag: str) -> int
     cell = min(cells, key=lambda cell: rows[cell].rank)
     model = results.models[cell]
     if not np.isfinite(model.get("own", model["x"])).all():
-        fault = (
-            "left its models at the sites"
-            if rows[cell].strategy == "alone" and "own" not in model
-            else "diverged in trial 0"
-        )
+        fault = "left its models at the sites" if "own_at_sites" in model else "diverged in trial 0"
         raise InputError(f"{rows[cell].label} {fault}. Choose another {flag}.")
     return cell
 
@@ -65,7 +61,12 @@ def chosen_cell(results: ResultData, choice: str | int | None, flag: str) -> int
 def chosen_client(model: StoredModel, name: Any, flag: str) -> int:
     """Return the number of the client with this name."""
     if not (clients := SavedClients.of(model)):
-        raise InputError(f"{flag} has no effect, since all the clients have one model. Remove it.")
+        cause = (
+            "the clients' own models are at their sites"
+            if "own_at_sites" in model
+            else "all the clients have one model"
+        )
+        raise InputError(f"{flag} has no effect, since {cause}. Remove it.")
     found = [i for i, own in enumerate(clients.names) if own == str(name)]
     found = found or [
         i
@@ -91,7 +92,7 @@ def export_names(plan: Plan) -> dict[tuple[int, int | None], str]:
             algorithm = planned.cell.spec.algorithm()
             if algorithm.trains_whole_model:
                 names[cell, None] = f"{STATE_DICTS}/{cell}.pt"
-            for client in range(planned.info.M * algorithm.has_own_models):
+            for client in range(planned.info.M * planned.saves_own_models):
                 names[cell, client] = f"{STATE_DICTS}/{cell}-{client}.pt"
     return names
 

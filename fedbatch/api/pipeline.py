@@ -23,6 +23,7 @@ from fedbatch.results.data import ResultData
 from fedbatch.results.destination import Destination, Output, named_folder, numbered_folder
 from fedbatch.results.ownership import write_exports
 from fedbatch.runtimes.local import LocalRuntime, usable_cores
+from fedbatch.scenario.absence import Absence
 from fedbatch.tuning.stages import CellOutcome, tune_and_run
 
 RUNTIMES = ("local", "simulation", "deployment")
@@ -32,6 +33,7 @@ _APPLIES_TO = {
     "superlink": ("deployment",),
     "nodes": ("deployment",),
     "deadline": ("deployment",),
+    "quorum": ("deployment",),
 }
 
 Executor = Callable[[Watcher, Path | None], list[CellOutcome]]
@@ -52,6 +54,7 @@ class Options:
     """The name of a Flower connection."""
     nodes: int | None = None
     deadline: float | None = None
+    quorum: int | None = None
     ray: str | None = None
     """The address of a Ray cluster."""
     places: dict[str, str] | None = None
@@ -64,7 +67,7 @@ class Options:
             raise InputError(
                 f"unknown runtime {self.runtime!r}. {suggestion(self.runtime, RUNTIMES)}"
             )
-        for name in ("jobs", "nodes", "deadline"):
+        for name in ("jobs", "nodes", "deadline", "quorum"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise InputError(f"--{name} must be positive, not {value}")
         if self.ray and self.jobs:
@@ -78,7 +81,7 @@ def run_plan(
     plan: Plan, options: Options, executor: Executor | None = None
 ) -> tuple[ResultData, Path | None]:
     """Return the results, and the folder that they were written to."""
-    plan = plan.deployed() if options.runtime == "deployment" and not executor else plan
+    plan = plan if executor else plan.on(options.runtime)
     with ExitStack() as stack:
         callbacks = [options.callback] if options.callback else []
         if options.tensorboard:
@@ -94,7 +97,9 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[ResultData, 
     names += folder.BASELINE_FILES if plan.planned_cells[-1].baseline else ()
     names += [folder.COEFFICIENTS] * has_coefficients(plan)
     output = Output(
-        plan.fingerprint(options.runtime), [*names, *export_names(plan).values()], options.overwrite
+        plan.fingerprint(options.runtime + " with a quorum" * bool(options.quorum)),
+        [*names, *export_names(plan).values()],
+        options.overwrite,
     )
 
     def compute(cache: Path | None) -> ResultData:
@@ -102,8 +107,10 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[ResultData, 
             with blaming(plan.digests):
                 outcomes = executor(options.watcher, cache)
                 options.watcher(Status("Summarizing"))
+                absences = [Absence(**each) for each in outcomes[0].absences]
+                ran = plan.attended(absences) if absences else plan
                 local, threads = Cache(cache, "local", plan.reads), options.jobs or usable_cores()
-                return summarize(plan, outcomes, options.runtime, local, options.watcher, threads)
+                return summarize(ran, outcomes, options.runtime, local, options.watcher, threads)
         except DataError as error:
             raise RunError(str(error)) from error.__cause__
 
@@ -117,7 +124,8 @@ def _run(plan: Plan, options: Options, executor: Executor) -> tuple[ResultData, 
         try:
             with cache_for(destination.cache, output.fingerprint, options.overwrite) as cache:
                 results = compute(cache)
-                if not (options.out or plan.knows_inputs):  # then no later run counts as the same
+                repeats = plan.knows_inputs and not (options.quorum and results.summary.attendance)
+                if not (options.out or repeats):  # then no later run counts as the same
                     unique = replace(output, fingerprint=uuid.uuid4().hex)
                     destination = replace(destination, output=unique)
                 stored = _store(results, plan, destination, options)
@@ -167,20 +175,26 @@ def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor
         )
     from fedbatch.runtimes import ray_cluster
     from fedbatch.runtimes.flower import checks, launch
+    from fedbatch.runtimes.flower.orders import Terms
 
     if options.ray:
         checks.require_ray("--ray")
         ray_cluster.check_address(options.ray)
         return partial(ray_cluster.tune_and_run_on, options.ray, plan.cells)
     checks.check_message_size(plan)
+    place = options.out or (options.parent and options.parent / plan.source.name)
+    sites = place and Path(f"{place.resolve()}-sites")
     if options.runtime == "simulation":
         checks.require_ray("the simulation")
-        return partial(launch.simulate, plan, options.jobs)
+        checks.check_terms(plan, launch.simulated_nodes(plan, options.jobs), None)
+        return partial(launch.simulate, plan, options.jobs, sites)
     checks.require_deployable(plan.source, plan.scenarios)
-    deadline = options.deadline or checks.DEFAULT_DEADLINE
+    nodes = (
+        options.nodes if options.superlink else checks.node_count(plan.most_clients, options.nodes)
+    )
+    checks.check_terms(plan, nodes, options.quorum)
+    terms = Terms(nodes, options.deadline or checks.DEFAULT_DEADLINE, options.quorum, plan.masked)
     if options.superlink:
         checks.check_connection(options.superlink)
-        running = launch.running_on(options.superlink, plan, options.nodes, deadline)
-        return until_stored.enter_context(running)
-    nodes = checks.node_count(plan.most_clients, options.nodes)
-    return partial(launch.deploy_here, plan, nodes, deadline)
+        return until_stored.enter_context(launch.running_on(options.superlink, plan, terms))
+    return partial(launch.deploy_here, plan, terms, sites)

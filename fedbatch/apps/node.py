@@ -1,6 +1,6 @@
 """A warm node: it joins a SuperLink as a SuperNode does, and stays loaded between messages.
 
-It runs fedbatch's clients and no other app. Where it cannot, it becomes a stock SuperNode.
+It runs fedbatch's clients, users' code from its own folder, and nothing that a server sends.
 """
 
 import argparse
@@ -31,15 +31,39 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     trust.add_argument("--insecure", action="store_true", help="Connect without TLS.")
     parser.add_argument("--key", type=Path, help="This node's registered private key.")
     parser.add_argument("--data-dir", default="", help="A folder with the scenario's files.")
+    parser.add_argument(
+        "--code-dir",
+        type=Path,
+        action="append",
+        default=[],
+        help="A folder whose code it may run.  [default: the data-dir, or else the current one]",
+    )
+    parser.add_argument(
+        "--site-dir",
+        default="",
+        help="The folder for its secret and its personal models.  [default: ~/fedbatch-sites/site-NODE]",
+    )
+    parser.add_argument(
+        "--masks",
+        choices=["required", "optional"],
+        default="optional",
+        help="Whether to refuse a run without masked sums.  [default: optional]",
+    )
     parser.add_argument("--port", default="9094", help="A free port, for a stock SuperNode.")
     parser.add_argument("--stock", action="store_true", help="Run a stock SuperNode.")
     parser.add_argument("--quiet", action="store_true", help="Do not log Flower's errors.")
     return parser.parse_args(arguments)
 
 
+def node_config(options: argparse.Namespace) -> dict[str, Any]:
+    folders = {"data-dir": options.data_dir, "site-dir": options.site_dir}
+    config = {"partition-id": options.node, "num-partitions": options.nodes, "masks": options.masks}
+    return config | {key: folder for key, folder in folders.items() if folder}
+
+
 def stock_command(options: argparse.Namespace) -> list[str]:
-    config = f"partition-id={options.node} num-partitions={options.nodes}"
-    config += f" data-dir='{options.data_dir}'" * bool(options.data_dir)
+    pairs = node_config(options).items()
+    config = " ".join(f"{key}={v}" if isinstance(v, int) else f"{key}='{v}'" for key, v in pairs)
     return [
         *owner_only.command("flower-supernode", options.port, "--superlink", options.address),
         *(["--root-certificates", str(options.authority)] if options.authority else ["--insecure"]),
@@ -54,17 +78,17 @@ def serve(options: argparse.Namespace) -> None:
     from fedbatch.runtimes.flower import internals
     from fedbatch.runtimes.flower.records import pack, token_of, unpack
 
-    if options.stock or not internals.AVAILABLE:
+    if not (options.stock or internals.AVAILABLE):
+        sys.exit(
+            "error: a warm node needs Flower 1.42. Install that, or pass --stock for a stock "
+            "SuperNode, which runs any code that the server sends."
+        )
+    if options.stock:
         sys.exit(subprocess.call(stock_command(options)))
     logging.getLogger("flwr").setLevel(logging.CRITICAL if options.quiet else logging.WARNING)
     if options.quiet:
         threading.excepthook = lambda _: None  # the heartbeat raises when the server leaves
-    config = {
-        "partition-id": options.node,
-        "num-partitions": options.nodes,
-        "data-dir": options.data_dir,
-    }
-    worker = Worker(config)
+    worker = Worker(node_config(options), options.code_dir or [Path(options.data_dir)])
 
     def reply_to(message: Message) -> Message:
         token = token_of(message.content)

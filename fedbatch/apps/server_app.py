@@ -28,7 +28,7 @@ from fedbatch.runtimes.flower.orders import (
     checkpoints_on_server,
 )
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
-from fedbatch.tuning.stages import CellOutcome, tune_and_run
+from fedbatch.tuning.stages import CellOutcome
 
 app = ServerApp()
 
@@ -57,14 +57,14 @@ def _serve(grid: Grid, order: Order, outbox: str) -> None:
         case Release():
             shutil.rmtree(checkpoints_on_server(order.server_cache), ignore_errors=True)
         case DescribeSites():
-            runtime = FlowerRuntime(grid, [], order.terms, Cache(None, "deployment"), emit)
+            runtime = FlowerRuntime(grid, order.terms, Cache(None, "deployment"), emit)
             _finish(runtime.survey(order.problem, order.digests), outbox)
         case RunCells():
             own = checkpoints_on_server(order.server_cache) if order.server_cache else None
             cache = Cache(own or order.cache, order.runtime)
-            runtime = FlowerRuntime(grid, order.cells, order.terms, cache, emit)
+            runtime = FlowerRuntime(grid, order.terms, cache, emit)
             with blaming({path for cell in order.cells for path in cell.spec.digests}):
-                outcomes = tune_and_run(order.cells, runtime)
+                outcomes = runtime.run(order.cells)
             _finish(outcomes, outbox)
             # Flower cuts the log off soon after the ServerApp returns, so wait for the `Release`.
             deadline = time.monotonic() + _RELEASE_SECONDS
@@ -84,13 +84,15 @@ def _run_scenario(grid: Grid, scenario: str, out: str) -> None:
     from fedbatch.cli import display
     from fedbatch.cli.progress import log_watcher
     from fedbatch.experiment.plan import make_plan
+    from fedbatch.runtimes.flower.checks import check_terms
     from fedbatch.scenario.source import read_source
 
     def execute(watcher: Watcher, cache: Path | None) -> list[CellOutcome]:
-        runtime = FlowerRuntime(grid, plan.cells, Terms(), Cache(cache, "simulation"), watcher)
-        return tune_and_run(plan.cells, runtime)
+        terms = Terms(masked=plan.masked)
+        return FlowerRuntime(grid, terms, Cache(cache, "simulation"), watcher).run(plan.cells)
 
-    plan = make_plan(read_source(scenario))
+    plan = make_plan(read_source(scenario)).on("simulation")
+    check_terms(plan, None, None)
     named = Path(out).absolute() if out else None
     options = Options("simulation", out=named, parent=Path.cwd() / "results", watcher=log_watcher())
     results, folder = run_plan(plan, options, execute)

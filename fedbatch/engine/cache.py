@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,27 @@ class Cache:
             self._write(self._path(job.identity), saved)
         elif self.folder:  # a server stays until its launcher removes the folder
             self.folder.mkdir(parents=True, exist_ok=True)
+
+    def resume_together(self, jobs: list[Job]) -> tuple[list[Trajectory], list[tuple[int, ...]]]:
+        """Return jobs that share one checkpoint, and the clients that each of their rounds has lacked."""
+        stored = self._read(path) if (path := self._shared_path(jobs)) else None
+        saved, absent = stored or ([None] * len(jobs), [])
+        return list(map(trajectory_of, jobs, saved)), absent
+
+    def save_together(self, trajectories: list[Trajectory], absent: list[tuple[int, ...]]) -> None:
+        if path := self._shared_path([each.job for each in trajectories]):
+            self._write(path, ([replace(each.saved, last=None) for each in trajectories], absent))
+        elif self.folder:
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    def _shared_path(self, jobs: list[Job]) -> Path | None:
+        if not all(
+            self._knows_inputs(j) and not j.spec.algorithm().runs_lane_by_lane for j in jobs
+        ):
+            return None
+        return (
+            self._path(f"together {[(job.stage, job.identity) for job in jobs]}") if jobs else None
+        )
 
     def remember(self, job: Job, identity: str, compute: Callable[[], Any]) -> Any:
         """Return plain data about a job that is kept under this identity, or else compute it."""

@@ -34,6 +34,8 @@ from fedbatch.experiment.planned import PlannedCell, plan_cells
 from fedbatch.experiment.problems.problem_info import ProblemInfo, Weighting, learn_problem
 from fedbatch.experiment.reads import Reads
 from fedbatch.experiment.search import tuning_budget
+from fedbatch.experiment.secure import among_sites, has_masks
+from fedbatch.scenario.absence import Absence
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
@@ -54,20 +56,39 @@ class Plan:
     reads: Reads
     further_notes: tuple[str, ...] = ()
 
-    def deployed(self) -> "Plan":
-        """Return the plan without the baseline that would gather the rows of sites that keep them."""
+    def on(self, runtime: str) -> "Plan":
+        """Return the plan as a runtime runs it, where sites may keep their data or mask their sums."""
+        masked = has_masks(self.source, self.scenarios, runtime)
+
+        def is_private(planned: PlannedCell) -> bool:
+            return masked or bool(planned.scenario.site_files and runtime == "deployment")
+
         kept = [
-            each
+            among_sites(each, masked) if is_private(each) else each
             for each in self.planned_cells
-            if not (each.baseline == "pooled" and each.scenario.site_files)
+            if not (each.baseline == "pooled" and is_private(each))
         ]
-        if len(kept) == len(self.planned_cells):
-            return self
-        return replace(self, planned_cells=kept, further_notes=(_NOT_POOLED,))
+        notes = self.further_notes or (_NOT_POOLED,) * (len(kept) < len(self.planned_cells))
+        return replace(self, planned_cells=kept, further_notes=notes)
+
+    def attended(self, absences: list[Absence]) -> "Plan":
+        """Return the plan as it ran under a quorum. Its scenario then replays that run."""
+        cells = [with_absences(each, absences) for each in self.planned_cells]
+        warnings = dict.fromkeys([*self.warnings, *(w for c in cells for w in absence_warnings(c))])
+        keys = {
+            "absent": [each.model_dump(mode="json", exclude_defaults=True) for each in absences]
+        }
+        return replace(
+            self, planned_cells=cells, warnings=[*warnings], resolved=self.resolved | keys
+        )
+
+    @property
+    def masked(self) -> bool:
+        return self.planned_cells[0].cell.spec.masked
 
     @property
     def cells(self) -> list[Cell]:
-        return [planned.cell for planned in self.planned_cells]
+        return [each.cell.model_copy(update={"label": each.label}) for each in self.planned_cells]
 
     @property
     def scenarios(self) -> list[Scenario]:

@@ -73,10 +73,12 @@ class PlannedCell:
         """Return the metric's least value, if it is known. Clients' own models can go below the optimum."""
         return None if self.has_own_loss else self.infos[instance].least(metric)
 
-    def saves_own_models(self, runtime: str) -> bool:
-        """Return whether the results get each client's model. What a real site trained alone is its own."""
-        is_sites = self.baseline and self.scenario.site_files and runtime == "deployment"
-        return self.cell.spec.algorithm().has_own_models and not is_sites
+    @property
+    def saves_own_models(self) -> bool:
+        """Whether the results get each client's model. What a real site trained alone is its own."""
+        spec = self.cell.spec
+        stays = spec.masked or (self.baseline and spec.keeps_rows)
+        return spec.algorithm().has_own_models and not stays
 
     def with_specs(self, change: Any) -> "PlannedCell":
         return replace(self, cell=self.cell.with_specs(change))

@@ -521,10 +521,21 @@ class Traffic(Record):
     round_bytes: int
 
 
+class Attendance(Record):
+    """The clients that took part in the rounds from `first` to `last`. Round K + 1 is the final evaluation."""
+
+    first: int
+    last: int
+    clients: list[str]
+
+
 class Summary(Record):
     format: int
     name: str
     runtime: str
+    secure_aggregation: bool = False
+    attendance: list[Attendance] = []
+    """It is empty if no client missed a round."""
     measured: Traffic | None = None
     versions: dict[str, str]
     scenario: Keys

@@ -1,7 +1,7 @@
 """Tuning the cells and then running their trials, on any runtime."""
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from clients.protocol.replies import Description
 from fedbatch.engine.jobs import Job
@@ -36,6 +36,8 @@ class CellOutcome:
     tuning: Tuning | None
     probed: list[list[Outcome]] = field(default_factory=list)
     """The outcome of each of the cell's probes on each instance."""
+    absences: list[dict[str, Any]] = field(default_factory=list)
+    """Who missed which rounds under a quorum, as a scenario's `absent` lists them."""
 
     @property
     def tuned(self) -> Configuration:

@@ -10,8 +10,10 @@ from clients.support.errors import suggestion
 from clients.support.plugins import is_object, references, shown
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import byte_size
+from fedbatch.experiment.absences import needs_everyone
 from fedbatch.experiment.plan import Plan
 from fedbatch.experiment.planned import PlannedCell
+from fedbatch.experiment.secure import mask_refusal
 from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
@@ -86,13 +88,34 @@ def require_deployable(source: Source, scenarios: Iterable[Scenario]) -> None:
                 "runs in one process that holds every client, and these sites keep their data.",
             )
         for metric in scenario.extra_metrics if scenario.site_files else ():
-            if metric in HELD_OUT and HELD_OUT[metric].needs != "outputs":
+            if metric == "auc" or (metric in HELD_OUT and HELD_OUT[metric].needs != "outputs"):
                 continue
             raise source.error(
                 "metrics",
                 f"{metric.rpartition(':')[2]} needs each held-out row's label and output, which sites that keep "
-                "their data do not send. f1, balanced_accuracy, perplexity and worst_client_accuracy need only counts.",
+                "their data do not send. auc, f1, balanced_accuracy and perplexity need only counts.",
             )
+
+
+def check_terms(plan: Plan, nodes: int | None, quorum: int | None) -> None:
+    """Refuse what cannot run under masks, or with a quorum, on so many nodes if that is known."""
+    nodes = nodes or plan.most_clients
+    if quorum:
+        check_quorum(quorum, nodes)
+        if any(
+            plan.most_clients != each.info.M or each.scenario.absent for each in plan.planned_cells
+        ):
+            raise InputError("--quorum needs one M throughout, and a scenario without `absent`")
+        for cause in filter(None, map(needs_everyone, plan.planned_cells)):
+            raise InputError(f"--quorum cannot go with {cause}.")
+    for planned in plan.planned_cells if plan.masked else ():
+        if refusal := mask_refusal(planned, nodes, quorum):
+            raise plan.source.error("secure_aggregation", refusal)
+
+
+def check_quorum(quorum: int, nodes: int) -> None:
+    if not 1 <= quorum <= nodes:
+        raise InputError(f"--quorum must be from 1 to the number of nodes, {nodes}, not {quorum}")
 
 
 def node_count(M: int, asked: int | None) -> int:

@@ -1,226 +1,229 @@
-"""Asking Flower's nodes until every one has answered, or the run fails.
+"""Asking Flower's nodes until enough of them have answered, or the run fails.
 
-Flower's Grid gives back whatever arrived in time. Clients keep no state, so we can ask again.
+A node is greeted with an empty batch when it is new, back or long silent. It takes its messages in
+order, so the answer also shows that an earlier one was lost. Clients keep no state, so we ask again.
 """
 
 import math
-import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future, wait
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 from uuid import uuid4
 
-from flwr.app import Message
+from flwr.app import Message, RecordDict
 from flwr.common.constant import ErrorCode
 from flwr.serverapp import Grid
 
 from clients.support.errors import listed
 from fedbatch.base.errors import RESUME, RunError
 from fedbatch.engine import codec
-from fedbatch.runtimes.flower import internals
-from fedbatch.runtimes.flower.messages import Answers, Batch, NodeFailure
+from fedbatch.runtimes.flower.messages import GREETING, Answers, Batch, NodeFailure
 from fedbatch.runtimes.flower.orders import Terms
-from fedbatch.runtimes.flower.records import pack, size, unpack
+from fedbatch.runtimes.flower.post import Post, Sent
+from fedbatch.runtimes.flower.records import pack, unpack
 
 _PATIENCE_SECONDS = 45
-"""The wait until a message counts as lost, unless rounds were slow. It doubles each time."""
+"""The silence after which a node is greeted again, unless rounds were slow."""
 _REPORT_SECONDS = 1
 _SIMULATED_ATTEMPTS = 3
 _FATAL_ERRORS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
 
 
-class Traffic(NamedTuple):
-    """What one round took."""
-
-    nodes: int
-    seconds: float
-    size: int
+@dataclass
+class _Node:
+    partition: int | None = None
+    public_key: bytes = b""
+    is_ready: bool = False
+    """Whether it has answered a greeting since it was last away, late or in error."""
+    greet_at: float = 0.0
+    errors: int = 0
+    last_error: str = ""
 
 
 class Fleet:
     """The nodes, each known by its partition: the share of the clients that it hosts."""
 
     def __init__(self, grid: Grid, terms: Terms, report: Callable[[str], None]) -> None:
-        self.grid, self.deadline, self.report = grid, terms.deadline, report
-        self.partitions = terms.nodes
-        self.partition_of: dict[int, int] = {}
-        self.alive: set[int] = set()
-        self.traffic: list[Traffic] = []
+        self.deadline, self.partitions, self.report = terms.deadline, terms.nodes, report
+        self.post = Post(grid, bool(terms.quorum), self._keep_waiting)
         self.is_simulated = self.deadline == math.inf
-        self.shortest_wait = 0.001 if self.is_simulated else 0.02
-        self._reported_at = -math.inf
-        internals.shorten_backoff()
-
-    def ask_all(self, batch: Batch) -> list[Answers]:
-        """Return each partition's answers to the same batch, in their order."""
-        return _Exchange(self, [], batch).finish()
-
-    def ask_each(self, batches: list[Batch]) -> list[Answers]:
-        """Return each partition's answers to its own batch.
-
-        A new node gets an empty one first, to say which partition it has.
-        """
-        return _Exchange(self, batches, Batch([])).finish()
-
-    def heartbeat(self, awaited: Callable[[], str]) -> None:
-        """Report which nodes are alive, at most once a second. That also shows that the server is."""
-        if time.monotonic() - self._reported_at >= _REPORT_SECONDS:
-            self._reported_at = time.monotonic()
-            self.report(f"{len(self.alive)} of {self.partitions or '?'} nodes alive{awaited()}")
-
-    def name(self, node: int) -> str:
-        partition = self.partition_of.get(node)
-        return f"the node with Flower id {node}" if partition is None else f"node {partition}"
-
-
-class _Exchange:
-    """One request on its way to each partition."""
-
-    def __init__(self, fleet: Fleet, own: list[Batch], common: Batch) -> None:
-        """A node gets the `common` batch if there is none of its `own`, or its partition is unknown."""
-        self.common, *self.own = (pack(codec.encode(each), uuid4().hex) for each in (common, *own))
-        self.fleet, self.began = fleet, time.monotonic()
-        slowest = max((each.seconds for each in fleet.traffic[-20:]), default=0)
-        self.patience = max(_PATIENCE_SECONDS, min(3 * slowest, fleet.deadline / 3))
-        if fleet.is_simulated:  # in one process, nothing gets lost
-            self.patience = math.inf
-        self.replies: dict[int, Answers] = {}
-        self.moved = 0
-        self.awaited: dict[str, tuple[int, int | None]] = {}
-        """The node and the partition of each message that may still be answered."""
-        self.ask_again_at: dict[int, float] = {}
-        self.attempts: dict[int, int] = {}
-        self.errors: dict[int, str] = {}
-        self.look_at = 0.0
-        """The time at which to look again for nodes that have come, or are due to be asked."""
+        self.nodes: dict[int, _Node] = {}
+        """Every node that was ever seen, by Flower's id."""
+        self.online: set[int] = set()
+        self._seconds, self._looked_at, self._reported_at = [0.0], -math.inf, -math.inf
+        self._greeting = pack(codec.encode(Batch([])), GREETING)
 
     @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self.began
+    def ready(self) -> dict[int, int]:
+        """The id of the newest node of each partition that can be asked, in the partitions' order."""
+        found = ((node.partition or 0, id) for id, node in self.nodes.items() if node.is_ready)
+        return dict(sorted(dict(found).items()))
 
-    def finish(self) -> list[Answers]:
-        fleet = self.fleet
-        while len(self.replies) != fleet.partitions:
-            if self.elapsed > fleet.deadline:
+    def public_key(self, partition: int) -> bytes:
+        """Return the key with which a partition's node last said that it masks."""
+        own = [node for node in self.nodes.values() if node.partition == partition]
+        return max(reversed(own), key=lambda node: node.is_ready).public_key
+
+    def present(self, fewest: int | None = None) -> list[int]:
+        """Return the partitions that can be asked, as soon as there are so many, or else all."""
+        self._wait({}, lambda: len(self.ready) >= (fewest or self.partitions or 1))
+        return list(self.ready)
+
+    def ask(
+        self,
+        batches: dict[int, Batch],
+        quorum: int | None = None,
+        settles: Callable[[Answers], object] = lambda _: False,
+    ) -> dict[int, Answers]:
+        """Return each partition's answers to its batch, or stop at the first that `settles` the matter.
+
+        With a `quorum`, return fewer when the others are away or late, once so many can be asked anew.
+        """
+
+        def is_over() -> bool:
+            missing = batches.keys() - self._replies.keys()
+            if not missing or any(map(settles, self._replies.values())):
+                return True
+            if quorum and self._elapsed > self.deadline and len(self._replies) >= quorum:
+                for node in (node for node in self.nodes.values() if node.partition in missing):
+                    node.is_ready, node.greet_at = False, 0.0
+            return bool(quorum and missing.isdisjoint(self.ready) and len(self.ready) >= quorum)
+
+        self._wait(batches, is_over)
+        self._seconds = [*self._seconds[-20:], self._elapsed]
+        return dict(sorted(self._replies.items()))
+
+    @property
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+    def _wait(self, batches: dict[int, Batch], is_over: Callable[[], bool]) -> None:
+        self._began, self._token, self._replies = (
+            time.monotonic(),
+            uuid4().hex,
+            dict[int, Answers](),
+        )
+        self._contents = {p: pack(codec.encode(b), self._token) for p, b in batches.items()}
+        while not is_over():
+            if self._elapsed > self.deadline and not is_over():
                 raise RunError(self._overdue())
-            try:
-                if self.elapsed >= self.look_at:
-                    self._ask()
-                time.sleep(min(fleet.shortest_wait + self.elapsed / 20, 0.2))
-                ids = list(self.awaited)
-                for reply in self._call(fleet.grid.pull_messages, ids) if ids else ():
-                    self._receive(reply)
-            except TimeoutError:  # a node died while it uploaded, and the Grid waits for the rest
-                self.awaited.clear()
-                self.ask_again_at.clear()
-                self.patience *= 2
-        fleet.traffic.append(Traffic(len(self.replies), self.elapsed, self.moved))
-        return [self.replies[partition] for partition in sorted(self.replies)]
+            self._look()
+            self._send()
+            self._heartbeat()
+            time.sleep(min((0.001 if self.is_simulated else 0.02) + self._elapsed / 20, 0.2))
+            for message_id, reply in self.post.collect():
+                self._receive(message_id, reply)
 
-    def _waiting_for(self) -> str:
-        missing = [
-            str(partition)
-            for partition in range(self.fleet.partitions or 0)
-            if partition not in self.replies
-        ]
-        if self.elapsed < 2 * _REPORT_SECONDS or not missing:
-            return ""
-        return f", waiting for node{'s' * (len(missing) > 1)} {listed(missing, 5)}"
-
-    def _call(self, function: Callable[..., Iterable[Any]], *arguments: Any) -> list[Any]:
-        """Call the Grid on a thread that is left behind if it blocks, since its calls have no timeout."""
-        result: Future[list[Any]] = Future()
-
-        def call() -> None:
-            try:
-                result.set_result(list(function(*arguments)))
-            except Exception as error:
-                result.set_exception(error)
-
-        threading.Thread(target=call, daemon=True).start()
-        limit = min(self.elapsed + self.patience, self.fleet.deadline)
-        while True:
-            self.fleet.heartbeat(self._waiting_for)
-            if wait([result], _REPORT_SECONDS).done:
-                return result.result()
-            if self.elapsed > limit:
-                raise TimeoutError
-
-    def _ask(self) -> None:
-        fleet = self.fleet
-        if self.look_at or not self.own:  # or else those of the last round will do
-            fleet.alive = set(self._call(fleet.grid.get_node_ids))
-        self.look_at = self.elapsed + _REPORT_SECONDS / 4
-        due = [
-            node
-            for node in sorted(fleet.alive)
-            if fleet.partition_of.get(node) not in self.replies
-            and self.ask_again_at.get(node, 0) <= self.elapsed
-        ]
-        if not due:
+    def _look(self) -> None:
+        if time.monotonic() - self._looked_at < _REPORT_SECONDS / 4:
             return
-        ttl = None if fleet.is_simulated else fleet.deadline
-        partitions = [fleet.partition_of.get(node) if self.own else None for node in due]
-        contents = [
-            self.common if partition is None else self.own[partition] for partition in partitions
-        ]
-        messages = [
-            Message(c, node, "train", ttl=ttl) for c, node in zip(contents, due, strict=True)
-        ]
-        sent = self._call(fleet.grid.push_messages, messages)
-        internals.wake_the_simulation()
-        for node, partition, content, message_id in zip(
-            due, partitions, contents, sent, strict=False
-        ):
-            if message_id:
-                attempts = self.attempts.get(node, 0)
-                self.awaited[message_id], self.attempts[node] = (node, partition), attempts + 1
-                self.ask_again_at[node] = self.elapsed + self.patience * 2**attempts
-                self.moved += size(content)
+        before, self.online, self._looked_at = self.online, self.post.online(), time.monotonic()
+        for id in before - self.online:
+            self.nodes[id].is_ready, self.nodes[id].greet_at = False, 0.0
+            self.post.forget(id)
+        for id in sorted(self.online - self.nodes.keys()):
+            self.nodes[id] = _Node()
 
-    def _receive(self, reply: Message) -> None:
-        fleet = self.fleet
-        # An error's sender may be the SuperLink, so go by what it replies to.
-        node, meant_for = self.awaited.pop(reply.metadata.reply_to_message_id)
+    def _send(self) -> None:
+        """Send each node its batch, unless that is on its way, or else a greeting that is due."""
+        awaited, now, due = (
+            set(self.post.awaited.values()),
+            time.monotonic(),
+            dict[int, RecordDict](),
+        )
+        unanswered = self._contents.keys() - self._replies.keys()
+        asked = {id: self._contents[p] for p, id in self.ready.items() if p in unanswered}
+        for id, node in ((id, self.nodes[id]) for id in sorted(self.online)):
+            if id in asked and Sent(id, self._token) not in awaited:
+                due[id] = asked[id]
+            elif (id in asked or not node.is_ready) and node.greet_at <= now:
+                due |= {} if self.post.is_pulling(id) else {id: self._greeting}
+        patience = max(_PATIENCE_SECONDS, min(3 * max(self._seconds), self.deadline / 3))
+        for id in due:  # in one process, nothing gets lost
+            self.nodes[id].greet_at = math.inf if self.is_simulated else now + patience
+        if due:
+            self.post.send(due, None if self.is_simulated else self.deadline)
+
+    def _receive(self, message_id: str, reply: Message) -> None:
+        awaited = self.post.awaited
+        id, token = awaited[message_id]
+        if reply.has_content() and token == GREETING:
+            for earlier in list(awaited)[: list(awaited).index(message_id)]:
+                if awaited[earlier].node == id:
+                    del awaited[earlier]
+        del awaited[message_id]
+        if token not in (GREETING, self._token):  # its round has gone on without it
+            return
+        node = self.nodes[id]
         if reply.has_error():
-            self.errors[node] = reply.error.reason or f"Flower error {reply.error.code}"
-            is_last = fleet.is_simulated and self.attempts[node] >= _SIMULATED_ATTEMPTS
+            node.last_error = reply.error.reason or f"Flower error {reply.error.code}"
+            node.is_ready, node.greet_at, node.errors = False, time.monotonic() + 1, node.errors + 1
+            is_last = self.is_simulated and node.errors >= _SIMULATED_ATTEMPTS
             if reply.error.code in _FATAL_ERRORS or is_last:
-                raise RunError(f"{fleet.name(node)} failed: {self.errors[node]}")
-            self.ask_again_at[node] = self.elapsed + 1
+                raise RunError(f"{self._name(id)} failed: {node.last_error}")
             return
-        answer: Answers | NodeFailure = codec.decode(unpack(reply.content))
-        self.moved += size(reply.content)
-        if answer.partition is not None:
-            fleet.partition_of[node] = answer.partition
+        answers = self._answers(id, reply)
+        node.is_ready, node.public_key = True, answers.public_key
+        if token == self._token:
+            node.errors = 0
+            self._replies.setdefault(answers.partition, answers)
+
+    def _answers(self, id: int, reply: Message) -> Answers:
+        try:
+            answer: Answers | NodeFailure = codec.decode(unpack(reply.content))
+            self.nodes[id].partition = answer.partition
+        except (ValueError, TypeError, KeyError, AttributeError, StopIteration):
+            cause = "it does not run this build of fedbatch, as every node must"
+            raise RunError(f"{self._name(id)} failed: {cause}") from None
         if isinstance(answer, NodeFailure):
-            raise RunError(f"{fleet.name(node)} failed: {answer.cause}")
-        fleet.partitions = fleet.partitions or answer.partitions
-        if answer.partitions != fleet.partitions:
+            raise RunError(f"{self._name(id)} failed: {answer.cause}")
+        self.partitions = self.partitions or answer.partitions
+        if answer.partitions != self.partitions:
             raise RunError(
-                f"{fleet.name(node)} has num-partitions={answer.partitions}, "
-                f"but this run has {fleet.partitions} nodes"
+                f"{self._name(id)} has num-partitions={answer.partitions}, "
+                f"but this run has {self.partitions} nodes"
             )
-        if self.own and meant_for != answer.partition:  # it has only said which partition it has
-            self.ask_again_at[node] = self.attempts[node] = 0
-        else:
-            self.replies.setdefault(answer.partition, answer)
+        return answer
+
+    def _name(self, id: int) -> str:
+        partition = self.nodes[id].partition
+        return f"the node with Flower id {id}" if partition is None else f"node {partition}"
+
+    @property
+    def _missing(self) -> list[int]:
+        if self._contents:
+            return sorted(self._contents.keys() - self._replies.keys())
+        return sorted(set(range(self.partitions or 0)) - self.ready.keys())
+
+    def _keep_waiting(self) -> None:
+        self._heartbeat()
+        if self._elapsed > self.deadline + _PATIENCE_SECONDS:
+            raise RunError(f"the SuperLink does not answer. {RESUME}")
+
+    def _heartbeat(self) -> None:
+        """Report which nodes are alive, at most once a second. That also shows that the server is."""
+        if time.monotonic() - self._reported_at < _REPORT_SECONDS:
+            return
+        self._reported_at, missing = time.monotonic(), self._missing
+        # A node that has restarted is online under its old id too, for a while.
+        alive = {self.nodes[id].partition for id in self.online} - {None}
+        text = f"{len(alive)} of {self.partitions or '?'} nodes alive"
+        if missing and self._elapsed >= 2 * _REPORT_SECONDS:
+            text += f", waiting for node{'s' * (len(missing) > 1)} {listed(map(str, missing), 5)}"
+        self.report(text)
 
     def _overdue(self) -> str:
-        fleet = self.fleet
-        limit = f"within the deadline of {fleet.deadline:g} s"
-        if not fleet.partitions:
-            return f"no node {'answered' if self.attempts else 'connected'} {limit}"
-        causes = []
-        for partition in sorted(set(range(fleet.partitions)) - self.replies.keys()):
-            nodes = [node for node, its in fleet.partition_of.items() if its == partition]
-            if not nodes:
+        limit, causes = f"within the deadline of {self.deadline:g} s", []
+        if not self.partitions:
+            return f"no node {'answered' if self.nodes else 'connected'} {limit}"
+        for partition in self._missing:
+            own = {id: node for id, node in self.nodes.items() if node.partition == partition}
+            if not own:
                 cause = "never arrived"
-            elif fleet.alive.isdisjoint(nodes):
+            elif self.online.isdisjoint(own):
                 cause = "went offline and did not come back"
             else:
                 cause = "did not reply"
-            last_error = next((f" ({self.errors[n]})" for n in nodes if n in self.errors), "")
-            causes.append(f"node {partition} {cause} {limit}{last_error}")
+            error = next((f" ({node.last_error})" for node in own.values() if node.last_error), "")
+            causes.append(f"node {partition} {cause} {limit}{error}")
         return f"{'; '.join(causes)}. {RESUME}"

@@ -1,8 +1,9 @@
 """A node's answers for the clients that it hosts. This module needs nothing of Flower."""
 
 import json
+import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -13,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from clients.cohorts.cohort import Cohort
 from clients.objectives._keys import hosted
-from clients.protocol.replies import Description, Surveys
+from clients.protocol.replies import Description, OwnModels, Surveys
 from clients.protocol.requests import Request, SurveySites, Train, with_turns
 from clients.support import plugins
 from clients.support.errors import DataError, QuotingError
@@ -24,16 +25,31 @@ from fedbatch.base.errors import printable
 from fedbatch.base.files import relocated
 from fedbatch.engine import codec
 from fedbatch.experiment.problems.cohorts import build_cohort
-from fedbatch.runtimes.flower.messages import Answers, Batch, NodeFailure
+from fedbatch.masking.site import Site
+from fedbatch.runtimes.flower.messages import Answers, Batch, MaskedBatch, NodeFailure, Work
+from fedbatch.runtimes.flower.own_models import keep_models
 from fedbatch.scenario.problem import Problem
 from strategies.assembly import assemble
 
 NodeConfig = Mapping[str, Any]
 """The values of a SuperNode's --node-config."""
+_INSISTS = (
+    "its administrator insists on masked sums, and this run has none. "
+    "Set `secure_aggregation: true`, or ask the site to allow single messages."
+)
 
 
-def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes:
-    """Return the reply to a message of a run. A `lasting` process will get the next one too."""
+SITES_VARIABLE = "FEDBATCH_SITES"
+"""The folder that holds the own folders of the nodes that a launcher starts."""
+
+
+def answer(
+    request: bytes, config: NodeConfig, run: int, lasting: bool, memory: MutableMapping[str, bytes]
+) -> bytes:
+    """Return the reply to a message of a run.
+
+    A `lasting` process will get the next one too. `memory` is what the node holds between them.
+    """
     partition, partitions = (config.get(key) for key in ("partition-id", "num-partitions"))
     try:
         if not (
@@ -45,22 +61,45 @@ def answer(request: bytes, config: NodeConfig, run: int, lasting: bool) -> bytes
         batch: Batch = codec.decode(request)
         if batch.build != build_id():
             raise DataError(f"it runs fedbatch {build_id()}, and the server runs {batch.build}")
-        folder, replies = str(config.get("data-dir", "")), {}
-        for work in batch.work:
-            host = _hosts(run)(
-                work.problem, tuple(work.digests.items()), partition, partitions, folder
+        site = Site(partition, memory, _own_folder(config, partition))
+        answers = Answers(partition, partitions, site.public_key, {})
+        if not isinstance(batch, MaskedBatch):
+            if batch.work and config.get("masks") == "required":
+                raise DataError(_INSISTS)
+        elif batch.boxes is not None:
+            return codec.encode(
+                replace(answers, seeds=site.opened_seeds(batch.attempt, batch.boxes))
             )
-            with (
-                _withholding_rows(bool(batch.deployed and host.sites)),
-                plugins.blaming(work.digests),
-            ):
-                for key, asked in work.requests.items():
-                    if reply := host.answer(asked, batch.deployed and not lasting):
-                        replies[key] = reply
+        elif site.joins(batch.attempt):
+            answers = replace(answers, seeds=site.boxed_seeds())
+        else:
+            return codec.encode(answers)
+        for work in batch.work:
+            folder, digests = str(config.get("data-dir", "")), tuple(work.digests.items())
+            host = _hosts(run)(work.problem, digests, partition, partitions, folder)
+            host.short_lived = batch.deployed and not lasting
+            is_private = config.get("masks") == "required" or (batch.deployed and host.sites)
+            with _withholding_rows(bool(is_private)), plugins.blaming(work.digests):
+                answers.replies.update(_replies(host, work, site, isinstance(batch, MaskedBatch)))
             require_unchanged(host.digests)
     except Exception as error:  # Flower would pass on a traceback, and not the node's number
         return failure(config, str(error) if isinstance(error, DataError) else repr(error))
-    return codec.encode(Answers(partition, partitions, replies))
+    return codec.encode(answers)
+
+
+def _replies(host: "Host", work: Work, site: Site, masked: bool) -> Iterator[tuple[str, Any]]:
+    requests: dict[str, Any] = work.requests
+    for name, asked in requests.items():
+        if masked:
+            yield name, site.answer(name, asked, host)
+        elif reply := host.answer(asked):
+            yield name, reply
+
+
+def _own_folder(config: NodeConfig, partition: int) -> Path:
+    """Return where a site keeps the secret of its clients' state, and their own models."""
+    sites = os.environ.get(SITES_VARIABLE) or Path.home() / "fedbatch-sites"
+    return Path(config.get("site-dir") or Path(sites, f"site-{partition}"))
 
 
 @contextmanager
@@ -96,6 +135,8 @@ def _hosts(run: int) -> Any:
 class Host:
     """This node's share of one problem."""
 
+    short_lived = False
+
     def __init__(
         self,
         text: str,
@@ -122,30 +163,42 @@ class Host:
     def cohort(self) -> Cohort | None:
         return build_cohort(self.problem, self.partition, self.partitions)
 
-    def answer(self, request: Request, short_lived: bool) -> Any:
+    @property
+    def ids(self) -> range:
+        if self.cohort is None:
+            raise DataError(
+                "it hosts no client, and so has no term in a masked sum. Use fewer nodes."
+            )
+        return self.cohort.ids
+
+    def answer(self, request: Request) -> Any:
         if isinstance(request, SurveySites):
-            return self._surveys()
+            return self.surveys
         if self.cohort is None:
             return None
-        self.cohort.short_lived = short_lived
+        self.cohort.short_lived = self.short_lived
         reply = self.cohort.answer(with_turns(request, self._with_algorithm))
         if self.sites and isinstance(reply, Description):
             return replace(reply, labels=None)  # a small count by label tells of single rows
         return reply
 
+    def keep(self, models: OwnModels, folder: Path, name: str) -> None:
+        keep_models(models, folder, name, self.problem, self.digests, self.ids)
+
     def _with_algorithm(self, request: Train) -> Train:
         kind, options = relocated([request.recipe.kind, request.recipe.options], self.places)
         algorithm = assemble(kind, options).algorithm.with_values(request.recipe.values)
         if algorithm.has_own_models:
-            algorithm = algorithm.for_model(self._description)
+            algorithm = algorithm.for_model(self.description)
         return replace(request, algorithm=algorithm)
 
     @cached_property
-    def _description(self) -> Description:
+    def description(self) -> Description:
         assert self.cohort
         return self.cohort.describe()
 
-    def _surveys(self) -> Surveys:
+    @cached_property
+    def surveys(self) -> Surveys:
         from fedbatch.experiment.problems.surveys import site_survey
 
         surveys = [site_survey(self.problem, index) for index in self.sites]

@@ -20,6 +20,9 @@ class Terms(NamedTuple):
     """The number of nodes, or None if their own configuration says it."""
     deadline: float = math.inf
     """The most seconds to wait for all the replies of one round."""
+    quorum: int | None = None
+    """The fewest nodes with which a round goes on, or None if it needs all."""
+    masked: bool = False
 
 
 class RunCells(BaseModel):

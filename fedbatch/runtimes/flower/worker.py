@@ -5,28 +5,36 @@ It is apart from the node, so that its death costs one computation and not the n
 
 import multiprocessing
 import signal
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from multiprocessing.connection import Connection
+from pathlib import Path
 
+from clients.support.user_code import confine_code_to
 from fedbatch.runtimes.flower import host
+from fedbatch.runtimes.flower.messages import GREETING
 
 _ATTEMPTS = 3
 
 
 class Worker:
-    def __init__(self, config: host.NodeConfig) -> None:
-        self.config, self.last = config, ("", b"")
+    def __init__(self, config: host.NodeConfig, folders: list[Path]) -> None:
+        """It runs users' code only from these folders."""
+        self.config, self.folders, self.last = config, folders, ("", b"")
         self._start()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")  # a fork is unsafe once threads have started
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, self.config))
+        self.process = context.Process(target=_serve, args=(theirs, self.config, self.folders))
         self.process.start()
         theirs.close()
 
     def answer(self, token: str, request: bytes, run: int) -> bytes:
         """Return the reply. A request that the server repeats is not computed again."""
+        if token == GREETING:
+            return self._computed(request, run)
         if token != self.last[0]:
             self.last = token, self._computed(request, run)
         return self.last[1]
@@ -49,9 +57,11 @@ class Worker:
         return self.process.exitcode
 
 
-def _serve(pipe: Connection, config: host.NodeConfig) -> None:
+def _serve(pipe: Connection, config: host.NodeConfig, folders: list[Path]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the node ends it
+    confine_code_to(folders)
+    memory_of: Callable[[int], dict[str, bytes]] = lru_cache(maxsize=1)(lambda run: {})
     with suppress(EOFError, OSError):  # the node has gone
         while True:
             request, run = pipe.recv()
-            pipe.send_bytes(host.answer(request, config, run, lasting=True))
+            pipe.send_bytes(host.answer(request, config, run, True, memory_of(run)))

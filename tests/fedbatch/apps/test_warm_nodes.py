@@ -1,9 +1,11 @@
 """Nodes that stay loaded between messages, and what they are sent."""
 
+from pathlib import Path
+
 import psutil
 import pytest
 from scripted import ScriptedGrid, deployed
-from support import SMALL, assert_same_numbers, run, wait_until
+from support import SMALL, assert_same_numbers, free_port, run, wait_until
 
 from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
@@ -32,14 +34,17 @@ def test_the_installed_flower_has_the_private_names():
     assert internals.AVAILABLE
 
 
-def test_with_another_flower_a_stock_supernode_does_the_work(monkeypatch):
+def test_with_another_flower_a_node_runs_the_servers_code_only_if_told_to(monkeypatch):
     monkeypatch.setattr(internals, "AVAILABLE", False)
-    started = []
+    started, arguments = [], ["127.0.0.1:1", "1", "3", "--insecure", "--masks", "required"]
     monkeypatch.setattr(node.subprocess, "call", started.append)
+    with pytest.raises(SystemExit, match="needs Flower 1.42"):
+        node.serve(node.parse(arguments))
     with pytest.raises(SystemExit):
-        node.serve(node.parse(["127.0.0.1:1", "1", "3", "--insecure"]))
-    assert started[0][:6] == owner_only.command("flower-supernode", 9094)
-    assert started[0][-1] == "partition-id=1 num-partitions=3"
+        node.serve(node.parse([*arguments, "--stock"]))
+    (command,) = started
+    assert command[:6] == owner_only.command("flower-supernode", 9094)
+    assert command[-1] == "partition-id=1 num-partitions=3 masks='required'"
     assert_same_numbers(deployed(ScriptedGrid()), run())
 
 
@@ -47,15 +52,34 @@ def test_a_worker_outlives_its_process_and_computes_a_repeated_request_once():
     grid = Recording(parts=1)
     deployed(grid)
     request, config = unpack(grid.messages[2].content), grid.nodes[90]
-    expected = codec.decode(host.answer(request, config, 0, lasting=True))
-    worker = Worker(config)
+    expected = codec.decode(host.answer(request, config, 0, True, {}))
+    worker = Worker(config, [])
     try:
         worker.process.kill()
         reply = worker.answer("first", request, 0)
-        assert repr(codec.decode(reply)) == repr(expected)
+        assert repr(codec.decode(reply).replies) == repr(expected.replies)
         worker.process.kill()
         dead = worker.process
         assert worker.answer("first", request, 0) == reply and worker.process is dead
+    finally:
+        worker.stop()
+
+
+def test_a_worker_runs_no_code_from_outside_its_folder():
+    Path("own").mkdir()
+    code = "import fedbatch, os\nopen(f'ran-{os.getpid()}', 'w')\nclass Mine(fedbatch.Algorithm): ...\n"
+    Path("mine.py").write_text(code)
+    Path("own/mine.py").symlink_to("../mine.py")
+    grid = Recording(parts=1)
+    deployed(grid, SMALL | {"strategies": {"kind": "mine.py:Mine", "step": 0.1}})
+    request = unpack(grid.messages[-2].content)
+    worker = Worker(grid.nodes[90] | {"data-dir": "own"}, [Path("own")])
+    try:
+        assert "only code in its own folder" in codec.decode(worker.answer("a", request, 0)).cause
+        assert not Path(f"ran-{worker.process.pid}").exists()
+        Path("own/mine.py").unlink()
+        Path("own/mine.py").write_text(code)
+        assert codec.decode(worker.answer("b", request, 1)).replies
     finally:
         worker.stop()
 
@@ -94,6 +118,21 @@ def run_there(keys, **options):
 
 def family(process):
     return [process, *process.children(recursive=True)]
+
+
+@pytest.mark.system
+def test_a_node_joins_again_when_its_superlink_restarts():
+    port = free_port()
+    with Sandbox() as sandbox:
+        link = start_superlink(sandbox, port=port)
+        process, log = start_supernode(sandbox, link, 0, 1), sandbox.folder / "node-0.log"
+        wait_until(lambda: "Joined" in log.read_text())
+        for each in family(psutil.Process(link.process.pid)):
+            each.kill()
+        link.process.wait()
+        start_superlink(sandbox, port=port)
+        wait_until(lambda: log.read_text().count("Joined") == 2 or process.poll() is not None)
+        assert process.poll() is None and "Lost the SuperLink" in log.read_text()
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """The server's handling of faults, on a scripted Grid with the real ClientApp behind it."""
 
+import re
+import time
 from pathlib import Path
 
 import pytest
@@ -21,7 +23,9 @@ def test_all_cells_share_one_message_a_node_a_round(monkeypatch):
     monkeypatch.setattr(fleet, "_PATIENCE_SECONDS", 60)
     grid = ScriptedGrid()
     assert_same_numbers(deployed(grid), run())
-    assert len(grid.received) == 3 * (SMALL["K"] + 2)  # with one to describe, and one to evaluate
+    assert len(grid.received) == 3 * (
+        SMALL["K"] + 3
+    )  # with one each to greet, describe and evaluate
 
 
 def test_more_nodes_than_clients_leave_some_idle():
@@ -33,9 +37,29 @@ def test_a_fault_changes_no_number(fault):
     assert_same_numbers(deployed(ScriptedGrid({(89, 4): fault})), run())
 
 
+def test_a_slow_upload_is_waited_for_and_not_asked_for_again(monkeypatch):
+    class SlowLink(ScriptedGrid):
+        def pull_messages(self, ids):
+            replies = super().pull_messages(ids)
+            time.sleep(1.5 * (len(self.received) == 12))  # five times the patience
+            return replies
+
+    grid = SlowLink()
+    assert_same_numbers(deployed(grid), run())
+    assert len(grid.received) == 3 * (SMALL["K"] + 3)
+
+
+def test_a_restarted_node_that_is_online_twice_counts_once(monkeypatch):
+    monkeypatch.setattr(fleet, "_REPORT_SECONDS", 0)
+    grid = ScriptedGrid()
+    grid.nodes[7] = grid.nodes[90]
+    deployed(grid)
+    assert max(re.findall(r"(\d) of 3 nodes", " ".join(s.detail for s in grid.statuses))) == "3"
+
+
 def test_past_the_deadline_the_node_is_named_and_a_rerun_resumes():
     with pytest.raises(RunError, match="node 1 went offline .* deadline of 3 s .node unavailable"):
-        deployed(ScriptedGrid({(89, 6): "dies"}), deadline=3)
+        deployed(ScriptedGrid({(89, 7): "dies"}), deadline=3)
     grid = ScriptedGrid()
     assert_same_numbers(deployed(grid), run())
     assert grid.received.count(90) < SMALL["K"]

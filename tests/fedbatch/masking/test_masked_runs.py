@@ -1,0 +1,259 @@
+"""Masked runs against local ones, and what they refuse."""
+
+import io
+import itertools
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scripted import ScriptedGrid, deployed
+from sites import Eavesdropped, own_models, write_sites
+from sklearn.metrics import roc_auc_score
+from support import SMALL, assert_same_numbers, command, run
+
+from clients.data.histograms import binned_auc, histograms
+from fedbatch import InputError, RunError
+from fedbatch.engine import codec
+from fedbatch.engine.cache import Cache
+from fedbatch.experiment.problems.problem_info import Weighting, learn_problem, settle
+from fedbatch.masking import fixed_point
+from fedbatch.runtimes.flower import fleet, host
+from fedbatch.runtimes.flower.orders import Terms
+from fedbatch.runtimes.flower.runtime import FlowerRuntime
+from fedbatch.scenario.source import read_source
+
+MASKED = SMALL | {"secure_aggregation": True, "trials": 4}
+WITH_STATE = [
+    {"kind": "scaffold"},
+    {"kind": "feddyn", "alpha": 0.5},
+    {"kind": "fedavg", "compress": {"kind": "top_k", "k": 2}, "feedback": "ef"},
+    {"kind": "batched_fl", "compress": {"kind": "top_k", "k": 2}, "feedback": "ef21"},
+    {"kind": "fedavg", "personal": "ditto", "output": "last", "label": "ditto"},
+    {"kind": "fedavg", "personal": "fine_tune", "label": "tuned"},
+    {"kind": "mr_mtl"},
+]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"strategies": [each | {"step": 0.1} for each in WITH_STATE]},
+        {"strategies": ["batched_fl", "scaffold"], "tune": {"budget": 40, "trials": 2}, "K": 3},
+        {"M": 12, "participation": 0.5, "strategies": {"kind": "scaffold", "step": 0.1}},
+        {"x0": 1e100, "strategies": {"kind": "fedavg", "step": 0.1, "output": "average"}},
+    ],
+    ids=["state", "tuning", "some clients", "huge"],
+)
+def test_masks_change_no_number(keys):
+    found = deployed(ScriptedGrid(), MASKED | keys)
+    assert found.summary["secure_aggregation"]
+    assert_same_numbers(found, expected := run(MASKED | keys))
+    assert not expected.summary["secure_aggregation"]
+
+
+def test_lanes_that_blow_up_or_diverge_do_so_as_in_a_local_run():
+    methods = [{"kind": "fedavg", "step": step} for step in (0.1, 30.0, 1e4, 1e30)]
+    found, expected = (
+        go(MASKED | {"strategies": methods}) for go in (lambda k: deployed(ScriptedGrid(), k), run)
+    )
+    assert np.isinf(expected.trials["loss"]).any() and 1e100 < expected.trials["loss"][8] < np.inf
+    np.testing.assert_allclose(found.trials["loss"], expected.trials["loss"], rtol=1e-10)
+
+
+def test_a_loss_near_zero_keeps_its_digits():
+    keys = MASKED | {"x0": 1e-60, "noise": "none", "strategies": {"kind": "fedavg", "step": 0.1}}
+    Path("rows").write_text("".join(f"0 1:{n % 5 + 1} 2:{n % 3}\n" for n in range(20)))
+    keys |= {"objective": "least_squares", "data": {"path": "rows"}, "heterogeneity": 0}
+    found, expected = deployed(ScriptedGrid(), keys).trials["loss"], run(keys).trials["loss"]
+    assert 0 < expected[0] < 1e-100
+    np.testing.assert_allclose(found, expected, rtol=1e-10)
+
+
+def test_sites_have_masks_unasked_and_keep_their_own_models():
+    keys = write_sites() | {"baselines": [{"kind": "alone", "step": 0.1}], "metrics": ["f1"]}
+    keys["strategies"] = {"kind": "fedavg", "step": 0.2, "personal": "ditto", "label": "../ditto"}
+    found, expected = deployed(ScriptedGrid(parts=4), keys, out=Path("out")), run(keys, out="local")
+    assert found.summary["secure_aggregation"] and "own" not in found.models[0]
+    assert_same_numbers(found, expected)
+    assert found.summary["gains"][0]["text"] == expected.summary["gains"][0]["text"]
+    (file,) = (path for path in own_models() if "ditto-client-2" in path.name)
+    assert file.parts[0] == "site-2" and len(own_models()) == 8
+    theirs, ours = (
+        pd.read_csv(io.StringIO(command("predict", model, "site2.csv").stdout))
+        for model in (file, "local")
+    )
+    pd.testing.assert_frame_equal(theirs, ours, rtol=1e-9)
+    assert (
+        "at their sites"
+        in command("predict", "out", "site2.csv", "--client", "site2", status=2).stderr
+    )
+    assert (
+        "neither a results folder" in command("predict", "site2.csv", "site2.csv", status=2).stderr
+    )
+
+
+def test_a_network_agrees_and_its_own_layers_stay_at_the_sites():
+    pytest.importorskip("torch")
+    keys = write_sites((40, 50)) | {
+        "objective": {"kind": "torch", "hidden": [4]},
+        "K": 2,
+        "trials": 1,
+    }
+    keys["strategies"] = [
+        {"kind": "scaffold", "step": 0.1},
+        {"kind": "fedavg", "step": 0.1, "personal": {"kind": "layers", "names": ["intercept"]}},
+    ]
+    found, expected = deployed(ScriptedGrid(parts=2), keys, out=Path("out")), run(keys)
+    np.testing.assert_allclose(found.trials["test_loss"], expected.trials["test_loss"], rtol=1e-9)
+    np.testing.assert_allclose(found.models[0]["x"], expected.models[0]["x"], rtol=1e-9)
+    assert len(list(Path().glob("site-*/models/*.pt"))) == 2
+    assert [path.name for path in Path("out").rglob("*.pt")] == ["0.pt"]
+
+
+def surveyed(keys, grid=None):
+    problem = read_source(keys).validate().problem
+    runtime = FlowerRuntime(
+        grid or Eavesdropped(), Terms(masked=True), Cache(None, "deployment"), print
+    )
+    surveys, description = runtime.survey(problem, {})
+    return (
+        settle(problem, surveys.sites, surveys.summed)[1],
+        description,
+        learn_problem(problem, Weighting("size")),
+    )
+
+
+@pytest.mark.parametrize("form", ["table", "libsvm"])
+def test_features_are_prepared_from_sums_as_from_each_sites_statistics(form):
+    keys = write_sites()
+    for site, path in enumerate(keys["data"]["path"]):
+        if form == "libsvm":
+            Path(path).write_text(
+                "".join(f"{n % 2} 1:{n}e3 {site + 2}:{n % 7 + 1}\n" for n in range(30))
+            )
+        elif site == 1:
+            frame = pd.read_csv(path)
+            frame.assign(a=np.nan, ward=np.nan)[frame.columns[::-1]].to_csv(path, index=False)
+    keys["data"] |= (
+        {"format": "libsvm", "standardize": True} if form == "libsvm" else {"target": "y"}
+    )
+    prepared, description, local = surveyed(keys)
+    for name, value in json.loads(local.preparation.text).items():
+        is_numbers = name in ("fill", "center", "scale")
+        assert getattr(prepared, name) == (pytest.approx(value, rel=1e-11) if is_numbers else value)
+    assert description.curvature == pytest.approx([local.description.curvature.mean()] * 4)
+
+
+def test_a_site_with_few_test_rows_tells_no_scores_and_none_follow_by_subtraction():
+    keys, grid = write_sites((12, 90, 75, 120)), Eavesdropped()
+    found, expected = deployed(grid, keys), run(keys)
+    assert_same_numbers(found, expected)
+    scores, local = (
+        each.summary["results"][0]["by_client"]["test_loss"] for each in (found, expected)
+    )
+    assert [score == pytest.approx(own) for score, own in zip(scores, local, strict=True)] == [
+        0,
+        1,
+        0,
+        1,
+    ]
+    assert "site0.csv, site2.csv gave no test scores" in " ".join(found.summary["notes"])
+
+
+@pytest.mark.parametrize(("classes", "masked"), [(2, True), (3, True), (2, False)])
+def test_the_auc_of_sites_is_within_its_stated_precision(classes, masked):
+    keys = write_sites(classes=classes) | {
+        "tune": {"metric": "test_auc"},
+        "secure_aggregation": masked,
+    }
+    grid = Eavesdropped()
+    found, expected = deployed(grid, keys), run(keys)
+    (stated,) = map(float, re.findall(r"within ([\d.]+) of", " ".join(found.summary["notes"])))
+    assert abs(found.trials["test_auc"] - expected.trials["test_auc"]).max() <= stated < 0.01
+    by_client = (each.summary["results"][0]["by_client"]["test_auc"] for each in (found, expected))
+    np.testing.assert_allclose(*by_client, atol=0.02)
+    assert not any(b"targets" in data for *_, data in grid.log)
+
+
+def test_the_stated_precision_holds_where_scores_crowd():
+    random = np.random.default_rng(1)
+    for centre, spread in [(0, 1), (0, 1e-3), (-4, 0.05), (30, 20)]:
+        noise, labels = random.normal(size=500), random.random(500) < 0.3
+        scores = centre + spread * (noise + labels)
+        counts = histograms(labels[:, None], scores[:, None], np.zeros(500, int), 1)
+        (auc,), (doubt,) = binned_auc(counts)
+        assert abs(auc - roc_auc_score(labels, scores)) <= doubt + 1e-12
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"M": 1, "heterogeneity": 0}, "at least two nodes"),
+        ({"strategies": {"kind": "fedavg", "aggregate": "median"}}, "needs each single message"),
+        ({"strategies": {"kind": "flower", "strategy": "FedAvg"}}, "a Flower strategy"),
+        ({"strategies": "fedbuff", "cost": {"round_seconds": 1}}, "a buffer"),
+        ({"faulty": "sign_flip"}, "forges single messages"),
+        ({"participation": 0.5}, "one node alone"),
+        ({"dropout": 0.1}, "one node alone"),
+        ({"participation": 0.75, "noise": "none"}, "exact gradients"),
+        ({"participation": 0.75, "strategies": WITH_STATE[3]}, "as ef21 does"),
+        ({"sweep": {"secure_aggregation": [True, False]}}, "the same at every point"),
+    ],
+)
+def test_what_needs_single_messages_is_refused(keys, cause):
+    with pytest.raises(InputError, match=cause):
+        deployed(ScriptedGrid(), MASKED | keys)
+
+
+def test_a_round_that_has_one_site_after_all_is_never_asked():
+    grid = Eavesdropped()
+    with pytest.raises(RunError, match="at least two nodes"):
+        deployed(grid, MASKED | {"absent": {"clients": [0, 1, 2], "first": 1, "last": 1}})
+    assert len(grid.log) == 2 * 4  # a greeting and a description
+
+
+def test_a_site_can_insist_on_masks():
+    keys = write_sites() | {"secure_aggregation": False}
+    assert not deployed(ScriptedGrid(), keys).summary["secure_aggregation"]
+    with pytest.raises(RunError, match="node 2 failed: its administrator insists"):
+        deployed(ScriptedGrid(masks="required"), keys | {"seed": 1})
+    assert deployed(ScriptedGrid(masks="required"), write_sites()).summary["secure_aggregation"]
+
+
+def test_a_sum_that_never_fits_ends_with_one_message(monkeypatch):
+    sizes, encode = itertools.cycle([1e100] * 3 + [1e-100] * 3), fixed_point.encode
+
+    def unsteady(arrays, *arguments):
+        return encode(arrays | {"v": np.array([next(sizes)])}, *arguments)
+
+    monkeypatch.setattr(fixed_point, "encode", unsteady)
+    with pytest.raises(RunError, match="^a masked sum overflowed[^\n]*$"):
+        deployed(ScriptedGrid(), MASKED)
+
+
+def test_a_node_without_the_feature_is_named(monkeypatch):
+    old = codec.encode({"partition": 0, "partitions": 3, "replies": {}})
+    monkeypatch.setattr(host, "answer", lambda *_: old)
+    with pytest.raises(RunError, match="^the node .* does not run this build of fedbatch[^\n]*$"):
+        deployed(ScriptedGrid(), MASKED)
+
+
+@pytest.mark.parametrize("fault", ["lost", "unheard", "half uploaded", "restarts"])
+def test_a_fault_under_masks_changes_no_number(fault, monkeypatch):
+    monkeypatch.setattr(fleet, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(fleet, "_REPORT_SECONDS", 0.05)
+    keys = MASKED | {"strategies": {"kind": "scaffold", "step": 0.1}}
+    assert_same_numbers(deployed(ScriptedGrid({(89, 5): fault}), keys), run(keys))
+
+
+def test_sealed_state_resumes_and_a_lost_secret_is_named():
+    keys = MASKED | {"strategies": {"kind": "scaffold", "step": 0.1}}
+    with pytest.raises(RunError, match="went offline"):
+        deployed(ScriptedGrid({(89, 7): "dies"}), keys, deadline=1)
+    with pytest.raises(RunError, match="sealed with another secret"):
+        deployed(ScriptedGrid(**{"site-dir": "new"}), keys)
+    assert_same_numbers(deployed(grid := ScriptedGrid(), keys), run(keys))
+    assert grid.received.count(90) < SMALL["K"]
