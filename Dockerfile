@@ -4,7 +4,8 @@ FROM ${BASE_IMAGE}
 RUN apt-get update \
  && apt-get install -y --no-install-recommends nginx-light \
  && rm -rf /var/lib/apt/lists/* \
- && useradd --uid 10001 --no-create-home fedbatch
+ && useradd --uid 10001 --no-create-home fedbatch \
+ && install -d -o 10001 -g 10001 /own
 
 # Dependencies first, so that a change to the code does not install them again.
 # Pass --build-arg EXTRAS=torch for neural models. PyPI's torch would bring several GB of CUDA.

@@ -3,7 +3,8 @@
 #   docker compose up --exit-code-from superlink
 #
 # SCENARIO picks a bundled scenario, or a file in this folder or in SCENARIO_DIR, where its data
-# must be too. DEADLINE is the seconds to wait for a round's replies.
+# must be too. DEADLINE is the seconds to wait for a round's replies, and QUORUM the
+# fewest nodes with which a round goes on.
 
 services:
   superlink:
@@ -31,6 +32,7 @@ services:
       SCENARIO_DIR: ${SCENARIO_DIR:-.}
       HOST_PWD: ${PWD:-}
       DEADLINE: ${DEADLINE:-300}
+      QUORUM: ${QUORUM:-}
     volumes:
       - .:/project:ro,z
       - ${SCENARIO_DIR:-.}:/scenario:ro,z
@@ -55,6 +57,7 @@ services:
     volumes:
       - key-0:/keys:ro
       - inputs:/inputs:ro
+      - own-0:/own
 
   supernode-1:
     pull_policy: never
@@ -68,6 +71,7 @@ services:
     volumes:
       - key-1:/keys:ro
       - inputs:/inputs:ro
+      - own-1:/own
 
   supernode-2:
     pull_policy: never
@@ -81,6 +85,7 @@ services:
     volumes:
       - key-2:/keys:ro
       - inputs:/inputs:ro
+      - own-2:/own
 
   supernode-3:
     pull_policy: never
@@ -94,12 +99,17 @@ services:
     volumes:
       - key-3:/keys:ro
       - inputs:/inputs:ro
+      - own-3:/own
 
 volumes:
   state:
   server-keys:
   inputs:
   key-0:
+  own-0:
   key-1:
+  own-1:
   key-2:
+  own-2:
   key-3:
+  own-3:

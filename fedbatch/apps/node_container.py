@@ -14,14 +14,16 @@ from fedbatch.base.errors import printable
 from fedbatch.base.files import become, chown_tree, copy_privately
 from fedbatch.deploy import layout
 from fedbatch.deploy.connectivity import Route
+from fedbatch.deploy.credentials import issue_node_key, public_key_name
 
+_OWN = Path(layout.OWN)
 _SECONDS_WHILE_AWAY, _SECONDS_WHILE_JOINED = 1, 3
 _SECONDS_AFTER_REFUSAL = 5
 _SECONDS_FOR_THE_SERVER = 30
 """The wait before silence is reported, since a server that starts with its nodes takes a while."""
 _REFUSED = (
     "The server refuses this node's key. After a crash that lasts up to a minute. If it goes on, "
-    "another node is using the key, or it is from another `fedbatch deploy`."
+    "another node is using the key, or the server has not been given its public half."
 )
 
 
@@ -30,7 +32,12 @@ def give_up_root() -> None:
     for mounted in Path(layout.GIVEN).iterdir():
         copy_privately(mounted, Path("/", mounted.name))
         chown_tree(Path("/", mounted.name), layout.SERVICE_USER)
-    become(layout.SERVICE_USER, layout.SERVICE_USER)
+    group = _OWN.stat().st_gid  # the host's user keeps their way in, through their group
+    os.chown(_OWN, 0, group)
+    _OWN.chmod(0o770)
+    os.chown(_OWN, layout.SERVICE_USER, group)
+    os.umask(0o007)
+    become(layout.SERVICE_USER, group)
 
 
 def start_node(options: argparse.Namespace, use_proxy: bool) -> subprocess.Popen[bytes]:
@@ -39,10 +46,18 @@ def start_node(options: argparse.Namespace, use_proxy: bool) -> subprocess.Popen
         for name, value in os.environ.items()
         if use_proxy or not name.lower().endswith("_proxy")
     }
-    place = options.address, options.node, options.nodes, "--port", options.port
-    keys = "--authority", options.keys / layout.AUTHORITY, "--key", options.keys / layout.NODE_KEY
+    key = (_OWN if options.own_key else options.keys) / layout.NODE_KEY
+    place = options.address, options.node, options.nodes, "--masks", options.masks
+    keys = "--authority", options.keys / layout.AUTHORITY, "--key", key
+    folders = "--site-dir", _OWN, "--code-dir", layout.INPUTS
     return subprocess.Popen(
-        [sys.executable, "-m", "fedbatch.apps.node", *map(str, (*place, *keys)), "--quiet"],
+        [
+            sys.executable,
+            "-m",
+            "fedbatch.apps.node",
+            *map(str, (*place, *keys, *folders)),
+            "--quiet",
+        ],
         env={"FLWR_LOG_LEVEL": "WARNING", **environment, "no_proxy": "127.0.0.1"},
         start_new_session=True,
     )
@@ -117,7 +132,8 @@ if __name__ == "__main__":
     parser.add_argument("address")
     parser.add_argument("node", type=int)
     parser.add_argument("nodes", type=int)
-    parser.add_argument("--port", type=int, default=9094)
+    parser.add_argument("--masks", choices=["required", "optional"], default="optional")
+    parser.add_argument("--own-key", action="store_true")
     parser.add_argument("--keys", type=Path, default=Path(layout.KEYS))
     parser.add_argument("--problems", type=Path, default=Path(layout.PROBLEMS))
     # Later than the server gives up on a node, so that its message, which says more, comes first.
@@ -132,6 +148,12 @@ if __name__ == "__main__":
             sys.exit(printable(f"error: cannot copy this site's files: {error}"))
     while given.give_up < math.inf and not os.access(given.keys / layout.NODE_KEY, os.R_OK):
         time.sleep(_SECONDS_WHILE_AWAY)  # on one host, the server makes the keys as it starts
+    if given.own_key:
+        public = public_key_name(given.node)
+        issue_node_key(_OWN / layout.NODE_KEY, _OWN / public)
+        print(
+            f"The server needs own/site-{given.node}/{public}, the public half of this site's key."
+        )
     action = check if given.action == "check" else join
     action(given, Route(given.address, given.keys / layout.AUTHORITY))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a handler would lapse as Python exits

@@ -3,12 +3,13 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from clients.support.errors import listed
 from clients.support.files import digest
 from clients.support.user_code import digests_with_dependencies
 from fedbatch.api.pipeline import Options, run_plan
@@ -19,7 +20,7 @@ from fedbatch.cli import display
 from fedbatch.cli.exits import exit_cleanly
 from fedbatch.cli.progress import log_watcher
 from fedbatch.deploy import layout
-from fedbatch.deploy.credentials import issue_credentials
+from fedbatch.deploy.credentials import issue_credentials, public_key_name
 from fedbatch.deploy.gateway import Gateway
 from fedbatch.experiment.plan import Plan, make_plan
 from fedbatch.experiment.problems.problem_info import (
@@ -29,12 +30,14 @@ from fedbatch.experiment.problems.problem_info import (
     problem_info,
     settle,
 )
-from fedbatch.runtimes.flower.checks import check_message_size, require_deployable
+from fedbatch.experiment.secure import has_masks
+from fedbatch.runtimes.flower.checks import check_message_size, check_terms, require_deployable
 from fedbatch.runtimes.flower.orders import DescribeSites, Order, RunCells, Terms
 from fedbatch.runtimes.flower.sandbox import Sandbox
 from fedbatch.runtimes.flower.submission import submit
 from fedbatch.scenario.problem import Problem
 from fedbatch.scenario.source import read_source
+from fedbatch.scenario.sweep import sweep_points
 from fedbatch.tuning.stages import CellOutcome
 
 _KEYS, _INPUTS, _RESULTS = Path(layout.KEYS), Path(layout.INPUTS), Path(layout.RESULTS)
@@ -53,6 +56,12 @@ def give_up_root(nodes: int) -> int | None:
     owner = Path(layout.PROJECT).stat()
     service = owner.st_uid or layout.SERVICE_USER
     if _SECRETS.exists():
+        if lacking := [
+            n for n in map(public_key_name, range(nodes)) if not (_SECRETS / n).exists()
+        ]:
+            raise InputError(
+                f"secrets lacks {listed(lacking)}. Each site's check makes its own to send you."
+            )
         copy_privately(_SECRETS, _KEYS)
     else:
         folders = [Path(layout.NODE_KEYS, str(node)) for node in range(nodes)]
@@ -81,11 +90,10 @@ def mirror_host_paths() -> None:
         on_host.symlink_to(_SCENARIO_FOLDER)
 
 
-def read_plan(given: str, learn: Callable[[Problem, Weighting], ProblemInfo]) -> Plan:
-    """Return the checked plan of a scenario, `given` as a bundled name or a path."""
-    path = _SCENARIO_FOLDER / given
+@contextmanager
+def _saying_where_files_are_seen() -> Iterator[None]:
     try:
-        plan = make_plan(read_source(path if path.is_file() else given), learn)
+        yield
     except InputError as error:
         if "no such" not in str(error):
             raise
@@ -93,9 +101,13 @@ def read_plan(given: str, learn: Callable[[Problem, Weighting], ProblemInfo]) ->
             f"{error}\nThe containers see only the project's folder, or SCENARIO_DIR if that is set. "
             "`fedbatch deploy` gathers files from anywhere."
         ) from None
-    check_message_size(plan)
-    require_deployable(plan.source, plan.scenarios)
-    return plan
+
+
+def _number(variable: str, kind: type, meaning: str) -> Any:
+    try:
+        return kind(os.environ[variable])
+    except ValueError:
+        raise InputError(f"{variable} must be {meaning}, not {os.environ[variable]!r}") from None
 
 
 def places_on_host(plan: Plan) -> dict[str, str]:
@@ -125,13 +137,16 @@ def share_inputs(paths: Iterable[str]) -> dict[str, str]:
 
 
 def run_scenario(gateway: Gateway) -> None:
-    try:
-        deadline = float(os.environ["DEADLINE"])
-    except ValueError:
-        raise InputError(f"DEADLINE must be seconds, not {os.environ['DEADLINE']!r}") from None
-    watcher = log_watcher()
-    options = Options("deployment", parent=Path(_RESULTS.name), watcher=watcher, deadline=deadline)
-    terms = Terms(gateway.nodes, deadline)
+    deadline, watcher = _number("DEADLINE", float, "seconds"), log_watcher()
+    quorum = _number("QUORUM", int, "a number of nodes") if os.environ.get("QUORUM") else None
+    options = Options(
+        "deployment", parent=Path(_RESULTS.name), watcher=watcher, deadline=deadline, quorum=quorum
+    )
+    path = _SCENARIO_FOLDER / os.environ["SCENARIO"]
+    with _saying_where_files_are_seen():
+        source = read_source(path if path.is_file() else os.environ["SCENARIO"])
+        scenarios = [point.scenario for point in sweep_points(source)[0]]
+    terms = Terms(gateway.nodes, deadline, quorum, has_masks(source, scenarios, "deployment"))
 
     def send(order: Order, files: Iterable[str], watcher: Watcher) -> Any:
         if not gateway.is_open:
@@ -156,10 +171,18 @@ def run_scenario(gateway: Gateway) -> None:
         surveys, description = send(order, digests, watcher)
         digests |= surveys.digests
         return problem_info(
-            *settle(problem, surveys.sites), weighting, digests, surveys.sites, description
+            *settle(problem, surveys.sites, surveys.summed),
+            weighting,
+            digests,
+            surveys.sites,
+            description,
         )
 
-    plan = read_plan(os.environ["SCENARIO"], learn).deployed()
+    with _saying_where_files_are_seen():
+        plan = make_plan(source, learn).on("deployment")
+    check_message_size(plan)
+    require_deployable(source, plan.scenarios)
+    check_terms(plan, gateway.nodes, quorum)
     display.tell(plan.notes)
     display.warn(plan.warnings)
 
@@ -171,6 +194,7 @@ def run_scenario(gateway: Gateway) -> None:
 
     results, folder = run_plan(plan, replace(options, places=places_on_host(plan)), tune_and_run)
     shutil.rmtree(checkpoints, ignore_errors=True)
+    display.tell(results.summary.notes[len(plan.notes) :])
     display.warn(results.summary.warnings[len(plan.warnings) :])
     display.show_results(results.summary)
     display.show_folder(folder, to_stderr=False)

@@ -36,6 +36,12 @@ Runtime = Annotated[str, typer.Option(metavar="NAME", help="local, simulation or
 Nodes = Annotated[
     int | None, typer.Option(metavar="N", help="SuperNodes of a deployment.  [default: up to 4]")
 ]
+Quorum = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", help="The fewest nodes with which a deployed round goes on.  [default: all]"
+    ),
+]
 
 
 def _source(scenario: str, settings: list[str] | None) -> "Source":
@@ -88,6 +94,7 @@ def run(
         float | None,
         typer.Option(metavar="SECONDS", help="For a deployed round's replies.  [default: 300]"),
     ] = None,
+    quorum: Quorum = None,
     tensorboard: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the curves there as they grow.")
     ] = None,
@@ -112,6 +119,7 @@ def run(
             superlink=superlink,
             nodes=nodes,
             deadline=deadline,
+            quorum=quorum,
             ray=ray,
             tensorboard=tensorboard,
         )
@@ -119,6 +127,7 @@ def run(
         display.tell(plan.notes)
         display.warn(plan.warnings)
         results, folder = run_plan(plan, options)
+    display.tell([note for note in results.summary.notes if note not in plan.notes])
     display.warn(results.summary.warnings[len(plan.warnings) :])
     if as_json:
         sys.stdout.write(summary_text(results))
@@ -178,7 +187,9 @@ app.command()(report)
 
 @app.command()
 def predict(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A results folder, or a site's own model.")
+    ],
     file: Annotated[Path, typer.Argument(help="New rows, in the training data's format.")],
     model: Annotated[
         str | None,
@@ -283,15 +294,26 @@ def deploy(
         Path | None,
         typer.Option(metavar="DIR", help="Use the values that this run's tuning chose."),
     ] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="Train this strategy alone, once.")
+    ] = None,
+    quorum: Quorum = None,
+    own_keys: Annotated[
+        bool, typer.Option("--own-keys", help="With --server, have each site make its own key.")
+    ] = False,
 ) -> None:
     """Write a Docker Compose project that runs a scenario on containers."""
-    from fedbatch.deploy.project import write_project
+    from fedbatch.deploy.one_model import with_one_model
+    from fedbatch.deploy.project import Hosting, write_project
     from fedbatch.deploy.tuned import with_tuned_values
 
     source = _source(scenario, settings)
-    if tuned_from:
+    if strategy is not None:
+        source = with_one_model(source, strategy, tuned_from)
+    elif tuned_from:
         source = with_tuned_values(source, tuned_from)
-    print(write_project(source, out or Path(f"deploy-{source.name}"), nodes, server))
+    hosting = Hosting(nodes, server, quorum, own_keys)
+    print(write_project(source, out or Path(f"deploy-{source.name}"), hosting))
 
 
 @app.command()

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.serialization import (
     NoEncryption,
     PrivateFormat,
     PublicFormat,
+    load_ssh_private_key,
 )
 
 from fedbatch.base.files import write_atomically
@@ -25,7 +26,7 @@ def public_key_name(node: int) -> str:
     return f"node-{node}.pub"
 
 
-def issue_credentials(server: Path, nodes: list[Path], host: str) -> None:
+def issue_credentials(server: Path, nodes: list[Path], host: str, node_keys: bool = True) -> None:
     """Fill in whatever the server's folder and each node's lack. Only their owner can enter them."""
     for folder in (server, *nodes):
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -34,14 +35,18 @@ def issue_credentials(server: Path, nodes: list[Path], host: str) -> None:
         _issue_certificates(server, host)
     for index, folder in enumerate(nodes):
         write_atomically(folder / AUTHORITY, (server / AUTHORITY).read_bytes())
-        public = server / public_key_name(index)
-        if not (public.exists() and (folder / NODE_KEY).exists()):
-            key = ec.generate_private_key(ec.SECP384R1())
-            secret = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
-            write_atomically(folder / NODE_KEY, secret, private=True)
-            write_atomically(
-                public, key.public_key().public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH)
-            )
+        if node_keys:
+            issue_node_key(folder / NODE_KEY, server / public_key_name(index))
+
+
+def issue_node_key(private: Path, public: Path) -> None:
+    """Make a node's key unless it has one, and write its public half."""
+    if not private.exists():
+        new = ec.generate_private_key(ec.SECP384R1())
+        secret = new.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
+        write_atomically(private, secret, private=True)
+    half = load_ssh_private_key(private.read_bytes(), None).public_key()
+    write_atomically(public, half.public_bytes(Encoding.OpenSSH, PublicFormat.OpenSSH))
 
 
 def _issue_certificates(folder: Path, host: str) -> None:

@@ -22,6 +22,8 @@ PROBLEMS = PurePosixPath("/problems.json")
 """The problems that a site's files are checked against."""
 GIVEN = PurePosixPath("/given")
 """A node's mounts from its host. It copies each to the same path without this prefix."""
+OWN = PurePosixPath("/own")
+"""What a node makes and keeps: the secret of its state, its personal models, and perhaps its key."""
 STATE = PurePosixPath("/state")
 PROJECT = PurePosixPath("/project")
 SCENARIO_FOLDER = PurePosixPath("/scenario")

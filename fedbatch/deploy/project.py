@@ -20,7 +20,8 @@ from fedbatch.deploy.credentials import issue_credentials
 from fedbatch.deploy.rendering import render
 from fedbatch.deploy.shipment import Shipment, prepare_shipment
 from fedbatch.experiment.problems.partitions import file_names
-from fedbatch.runtimes.flower.checks import DEFAULT_DEADLINE, node_count
+from fedbatch.experiment.secure import early_mask_refusal
+from fedbatch.runtimes.flower.checks import DEFAULT_DEADLINE, check_quorum, check_terms, node_count
 from fedbatch.scenario.bundled import BUNDLED, bundled_scenarios
 from fedbatch.scenario.source import Source
 from fedbatch.scenario.sweep import sweep_points
@@ -30,6 +31,11 @@ RUN_SITE = "docker compose up"
 _CHECK_SITE = "docker compose run --rm check"
 _COMPOSE_FILE = re.compile(r"(docker-)?compose(\.override)?", re.IGNORECASE)
 """The names that Compose would take for its own file."""
+_OWN = "own"
+_OWN_KEYS = (
+    "\n\nA site's check makes its key. Before the server starts, put the public half that each site "
+    "sends back into server/secrets."
+)
 
 
 class Address(NamedTuple):
@@ -50,16 +56,29 @@ class Address(NamedTuple):
         return self.host == "localhost" or self.host.startswith("127.")
 
 
-def write_project(source: Source, out: Path, nodes: int | None, server: str | None) -> str:
+class Hosting(NamedTuple):
+    """The flags of `deploy` that say where and how the nodes run."""
+
+    nodes: int | None = None
+    server: str | None = None
+    quorum: int | None = None
+    own_keys: bool = False
+
+
+def write_project(source: Source, out: Path, hosting: Hosting) -> str:
     """Write the folders, and return what to do next, in words."""
-    address = Address.parse(server) if server else None
+    address, nodes = Address.parse(hosting.server) if hosting.server else None, hosting.nodes
+    if hosting.own_keys and not address:
+        raise InputError("--own-keys has no effect without --server")
     # Clients that the data names are different parties, so they share a host only if asked to.
     are_sites = address and any(p.scenario.has_named_clients for p in sweep_points(source)[0])
     with TemporaryDirectory() as scratch:
         source = with_client_files(source, Path(scratch)) if address else source
         shipment = prepare_shipment(source, for_other_hosts=bool(address))
         M = shipment.most_clients
-        project = _Project(shipment, node_count(M, M if are_sites and nodes is None else nodes))
+        count = node_count(M, M if are_sites and nodes is None else nodes)
+        _check_terms(shipment, count, hosting.quorum)
+        project = _Project(shipment, count, hosting)
         if out.exists() and not (out.is_dir() and not any(out.iterdir())):
             raise InputError(f"{out} already exists and is not empty. Choose another --out.")
         try:
@@ -69,9 +88,21 @@ def write_project(source: Source, out: Path, nodes: int | None, server: str | No
             raise RunError(f"cannot write {error.filename or out}: {cause}") from None
 
 
+def _check_terms(shipment: Shipment, nodes: int, quorum: int | None) -> None:
+    """Refuse what the server would. Without the sites' files, it makes the other checks itself."""
+    if quorum is not None:
+        check_quorum(quorum, nodes)
+    if shipment.plan:
+        check_terms(shipment.plan, nodes, quorum)
+    elif shipment.masked:
+        for scenario in shipment.scenarios:
+            if refusal := early_mask_refusal(scenario, quorum or nodes):
+                raise shipment.source.error("secure_aggregation", refusal)
+
+
 class _Project:
-    def __init__(self, shipment: Shipment, count: int) -> None:
-        self.shipment, self.count = shipment, count
+    def __init__(self, shipment: Shipment, count: int, hosting: Hosting) -> None:
+        self.shipment, self.count, self.hosting = shipment, count, hosting
         self.shared = layout.input_places(shipment.shared_files)
         self.own = [_site_places(shipment, node, count) for node in range(count)]
         self.all_own = _site_places(shipment, 0, 1)
@@ -79,6 +110,8 @@ class _Project:
     def for_one_host(self, out: Path) -> str:
         mounts = {node: own.items() for node, own in enumerate(self.own)}
         self._write_server(out, mounts=mounts)
+        for node in (node for node in mounts if mounts[node]):
+            (_private_folder(out / _OWN) / f"site-{node}").mkdir()
         return f"Wrote {out}. To run it:\n\n  cd {shlex.quote(str(out))}\n  {RUN_SERVER}"
 
     def for_sites(self, out: Path, address: Address) -> str:
@@ -90,7 +123,7 @@ class _Project:
         for node, site in enumerate(sites):
             self._write_site(site, node, name=f"{name}-site-{node}", address=address)
         secrets = [_private_folder(folder / "secrets") for folder in (server, *sites)]
-        issue_credentials(secrets[0], secrets[1:], address.host)
+        issue_credentials(secrets[0], secrets[1:], address.host, not self.hosting.own_keys)
         wanted = [
             f"{site.name} must put its {_file_name(path)} at inputs{place}"
             for site, own in zip(sites, self.own, strict=True)
@@ -98,9 +131,10 @@ class _Project:
             if path in self.shipment.unseen_files
         ]
         return (
-            f"Wrote {server} and {self.count} site folders beside it. Each holds a secret: send it "
-            f"only to its own host.\n\n  On {address.host}, in server: {RUN_SERVER}\n"
+            f"Wrote {server} and {self.count} site folders beside it. Send each only to its own "
+            f"host.\n\n  On {address.host}, in server: {RUN_SERVER}\n"
             f"  On each site, in its folder: {_CHECK_SITE}, and then {RUN_SITE}"
+            + _OWN_KEYS * self.hosting.own_keys
             + "\n\nSome sites' files are not here, so they were not checked:" * bool(wanted)
             + "".join(f"\n  {printable(line)}" for line in wanted)
         )
@@ -108,7 +142,10 @@ class _Project:
     def _write_site(self, site: Path, node: int, **values: Any) -> None:
         _copy_source(site)
         shared = {path: str(layout.INPUTS / place) for path, place in self.shared.items()}
-        own, keys = self.own[node], (layout.AUTHORITY, layout.NODE_KEY)
+        own, keys = (
+            self.own[node],
+            [layout.AUTHORITY, *[layout.NODE_KEY] * (not self.hosting.own_keys)],
+        )
         self._copy_inputs({path: to.lstrip("/") for path, to in (shared | own).items()}, site)
         mounts = [(f"./secrets/{name}", layout.KEYS / name) for name in keys]
         if shared:
@@ -119,6 +156,21 @@ class _Project:
             (site / layout.PROBLEMS.name).write_text(text, encoding="utf-8")
             mounts.append((f"./inputs{layout.SITES}", layout.SITES))
             mounts.append((f".{layout.PROBLEMS}", layout.PROBLEMS))
+        (_private_folder(site / _OWN) / f"site-{node}").mkdir()
+        facts = {
+            "files": [f"inputs{place}" for place in own.values()],
+            "code": [*self.shared.values()],
+        }
+        readme = render(
+            "site_readme.md",
+            node=node,
+            check=_CHECK_SITE,
+            run=RUN_SITE,
+            **self._values,
+            **facts,
+            **values,
+        )
+        (site / "README.md").write_text(readme, encoding="utf-8")
         self._write_compose(site, RUN_SITE, check=_CHECK_SITE, mounts={node: mounts}, **values)
 
     def _write_server(self, folder: Path, **values: Any) -> None:
@@ -134,10 +186,19 @@ class _Project:
             (folder / scenario).write_text(to_yaml(keys), encoding="utf-8")
         self._write_compose(folder, RUN_SERVER, server=True, scenario=scenario, **values)
 
-    def _write_compose(self, folder: Path, command: str, **values: Any) -> None:
+    @property
+    def _values(self) -> dict[str, Any]:
+        """What all the templates are told."""
         extras = " ".join({each.objective.traits.extra for each in self.shipment.scenarios} - {""})
-        values |= {"count": self.count, "deadline": DEFAULT_DEADLINE, "extras": extras}
-        text = render("compose.yml", command=command, **values)
+        terms = {"count": self.count, "deadline": DEFAULT_DEADLINE, "masked": self.shipment.masked}
+        return terms | {
+            "extras": extras,
+            "quorum": self.hosting.quorum or "",
+            "own_keys": self.hosting.own_keys,
+        }
+
+    def _write_compose(self, folder: Path, command: str, **values: Any) -> None:
+        text = render("compose.yml", command=command, **self._values, **values)
         (folder / "docker-compose.yml").write_text(text, encoding="utf-8")
 
     def _copy_inputs(self, places: dict[str, str], folder: Path) -> dict[str, str]:

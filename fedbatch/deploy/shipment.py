@@ -8,9 +8,10 @@ from clients.support.errors import DataError
 from clients.support.files import digest
 from clients.support.plugins import split_reference
 from clients.support.user_code import digests_with_dependencies
-from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.plan import Plan, make_plan
 from fedbatch.experiment.problems.partitions import partition
 from fedbatch.experiment.problems.surveys import agree, require_named_labels, site_survey
+from fedbatch.experiment.secure import has_masks
 from fedbatch.runtimes.flower.checks import check_message_size, require_deployable
 from fedbatch.scenario.problem import files_of
 from fedbatch.scenario.schema import Scenario
@@ -28,6 +29,9 @@ class Shipment:
     unseen_files: list[str]
     """The sites' own files that are not here."""
     most_clients: int
+    masked: bool
+    plan: Plan | None
+    """The plan, if all the files are here."""
 
 
 def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
@@ -38,11 +42,12 @@ def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
         path for each in scenarios for site in each.site_files for path in site.values()
     )
     unseen = [path for path in own if for_other_hosts and not Path(path).exists()]
+    plan = None
     if unseen:
         files = _named_files(source, scenarios, own)
         M = max(each.M or len(each.site_files) or 1 for each in scenarios)
     else:
-        plan = make_plan(source)
+        plan = make_plan(source).on("deployment")
         check_message_size(plan)
         files, M = list(plan.digests), plan.most_clients
     require_deployable(source, scenarios)
@@ -50,7 +55,16 @@ def prepare_shipment(source: Source, for_other_hosts: bool) -> Shipment:
         _require_no_shared_rows(source, scenarios)
     _require_sites_can_join(source, scenarios, unseen)
     shared = [path for path in files if path not in own]
-    return Shipment(source, resolved, scenarios, shared, unseen, M)
+    return Shipment(
+        source,
+        resolved,
+        scenarios,
+        shared,
+        unseen,
+        M,
+        has_masks(source, scenarios, "deployment"),
+        plan,
+    )
 
 
 def _require_no_shared_rows(source: Source, scenarios: list[Scenario]) -> None:

@@ -20,7 +20,8 @@
 {% if server %}
 #
 # SCENARIO picks a bundled scenario, or a file in this folder or in SCENARIO_DIR, where its data
-# must be too. DEADLINE is the seconds to wait for a round's replies.
+# must be too. DEADLINE is the seconds to wait for a round's replies, and QUORUM the
+# fewest nodes with which a round goes on.
 {% else %}
 #
 # Before that, this checks the site's files and its way to the server:
@@ -50,6 +51,7 @@ services:
       SCENARIO_DIR: ${SCENARIO_DIR:-.}
       HOST_PWD: ${PWD:-}
       DEADLINE: ${DEADLINE:-{{ deadline }}}
+      QUORUM: ${QUORUM:-{{ quorum }}}
     {% if address %}
     ports: ["{{ "127.0.0.1:" if address.is_loopback }}{{ address.port }}:{{ layout.FLEET_PORT }}"]
     {% endif %}
@@ -69,7 +71,6 @@ services:
     {% endif %}
 {% endif %}
 {% for node in mounts %}
-{% set own_port = 9094 + node if address and address.is_loopback else 9094 %}
 {% if server %}
 
 {% endif %}
@@ -89,7 +90,9 @@ services:
   {% endif %}
   {% if address %}
     {% set program = "python -m fedbatch.apps.node_container %s:%d %d %d" | format(address.host, address.port, node, count) %}
-    command: {{ program }} --port {{ own_port }}
+    {% set program = program ~ " --own-key" * own_keys %}
+    # While MASKS is `required`, this node refuses any run in which the server would see its messages.
+    command: {{ program }} --masks ${MASKS:-{{ "required" if masked else "optional" }}}
     {% if address.is_loopback %}
     network_mode: host
     {% endif %}
@@ -99,6 +102,11 @@ services:
     volumes:
       - key-{{ node }}:{{ layout.KEYS }}:ro
       - inputs:{{ layout.INPUTS }}:ro
+  {% endif %}
+  {% if mounts[node] %}
+      - ./own/site-{{ node }}:{{ layout.OWN }}:z
+  {% else %}
+      - own-{{ node }}:{{ layout.OWN }}
   {% endif %}
   {% for source, target in mounts[node] %}
       - {{ {"type": "bind", "source": source, "target": layout.GIVEN ~ target, "read_only": true, "bind": {"selinux": "z"} } | tojson | replace("$", "$$") }}
@@ -120,6 +128,9 @@ volumes:
   inputs:
   {% for node in mounts %}
   key-{{ node }}:
+  {% if not mounts[node] %}
+  own-{{ node }}:
+  {% endif %}
   {% endfor %}
   {% endif %}
 {% endif %}

@@ -34,7 +34,7 @@ def test_a_project_publishes_nothing_and_mounts_each_key_into_one_node():
     found = services("made")
     assert not any("ports" in service for service in found.values())
     assert [found[f"supernode-{node}"]["volumes"] for node in range(3)] == [
-        [f"key-{node}:/keys:ro", "inputs:/inputs:ro"] for node in range(3)
+        [f"key-{node}:/keys:ro", "inputs:/inputs:ro", f"own-{node}:/own"] for node in range(3)
     ]
     assert not list(Path("made").rglob("*.key"))
     Path("my $rows").unlink()

@@ -101,7 +101,11 @@ def test_every_split_and_format_is_dealt_out_with_its_test_file(file, split):
         ({"M": 15, "objective": "softmax"}, {"target": "site"}, "no site has in 5 rows"),
         ({"M": 50}, {}, "gives client-0 3 training rows, and a site needs 5"),
         ({}, {"path": ["rows.csv", "other.csv"], "test": "test.csv"}, "data.test: is one file"),
-        ({"metrics": ["auc"]}, {"test": 0.2, **BY_SITE}, "auc needs each held-out row's label"),
+        (
+            {"strategies": {"kind": "fedavg", "aggregate": "median"}, "weights": "uniform"},
+            BY_SITE,
+            "needs each single message",
+        ),
     ],
 )
 def test_what_cannot_be_dealt_out_is_refused(keys, data, message):
@@ -137,7 +141,7 @@ def asked(problem, request, node):
     work = Work(problem.model_dump_json(), {}, {"asked": request})
     message = codec.encode(Batch([work], deployed=True))
     host._hosts.cache_clear()
-    return host.answer(message, {"partition-id": node, "num-partitions": 2}, 0, lasting=True)
+    return host.answer(message, {"partition-id": node, "num-partitions": 2}, 0, True, {})
 
 
 def two_sites(first, **keys):
