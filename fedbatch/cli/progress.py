@@ -39,8 +39,8 @@ def _line(reading: Reading, measured: Reading) -> str:
     metrics = [(n, v) for n, v in measured.metrics.items() if n not in _LEFT_OUT]
     values = [f"{name.replace('_', ' ')} {value:.4g}" for name, value in metrics[:_METRICS_SHOWN]]
     name = cell_name(reading.label, dict(reading.point))
-    line = ", ".join([f"  {name}: round {reading.round:,} of {reading.K:,}", *values])
-    return line + f" (as of round {measured.round:,})" * (measured.round != reading.round)
+    line = ", ".join([f"  {name}: round {measured.round:,} of {reading.K:,}", *values])
+    return line + f" (now at {reading.round:,})" * (measured.round != reading.round)
 
 
 def log_watcher() -> Watcher:

@@ -57,7 +57,7 @@ def test_progress_shows_each_strategys_round_and_latest_metrics(monkeypatch, cap
     watch = progress.log_watcher()
     watch(Status("Running", 0.1, "", [Reading(0, 1, 9, {"test_accuracy": 0.5}, "fedavg")]))
     watch(Status("Running", 0.2, "", [Reading(0, 2, 9, {}, "fedavg")]))
-    assert capsys.readouterr().err.endswith("fedavg: round 2 of 9, test accuracy 0.5\n")
+    assert capsys.readouterr().err.endswith("fedavg: round 1 of 9, test accuracy 0.5 (now at 2)\n")
 
 
 def test_an_interrupt_keeps_the_rounds_of_the_trial_in_flight(rounds, monkeypatch):
