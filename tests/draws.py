@@ -49,6 +49,11 @@ TOP = {
     "cost": [{"sample_seconds": 1}, {"round_seconds": 2, "bytes_per_second": 100}],
     "instances": [2],
     "defaults": [2],
+    "secure_aggregation": [True, False],
+    "absent": [
+        {"clients": 0, "first": 2, "last": 3},
+        [{"clients": [1], "first": 1, "last": 1, "stage": 1}],
+    ],
 }
 OF_CURVES = {"curve_trials": [1, 5], "target": [0.5, 0, -1]}
 BUDGETS = [

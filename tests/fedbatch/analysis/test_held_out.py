@@ -137,8 +137,8 @@ def test_sites_send_counts_and_never_rows():
     name = write_scenario({k: v for k, v in keys.items() if v is not None} | {"metrics": ["f1"]})
     command("deploy", name)
     assert (
-        "sites that keep their data do not send"
-        in command("deploy", name, "--set", "metrics=auc", status=2).stderr
+        "is no sum over the sites"
+        in command("deploy", name, "--set", "metrics=worst_client_accuracy", status=2).stderr
     )
 
 

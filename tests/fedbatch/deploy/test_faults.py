@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -9,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sites import write_sites
 from support import SMALL, assert_same_numbers, command, run, wait_until, write_scenario
 
 import fedbatch
 
 pytestmark = pytest.mark.slow
 
-LONG = SMALL | {"K": 99}
+LONG = SMALL | {"K": 99, "strategies": [*SMALL["strategies"], {"kind": "scaffold", "step": 0.1}]}
 MIDWAY = r"round [1-9]\d of 99"
 
 ASK = """
@@ -40,9 +42,10 @@ def docker(*arguments):
     return subprocess.run(["docker", *arguments], check=True, capture_output=True, text=True).stdout
 
 
-@pytest.fixture
-def project(compose):
-    command("deploy", write_scenario(LONG), "--nodes", 2, "--out", "project")
+@pytest.fixture(params=[False, True], ids=["plain", "masked"])
+def project(compose, request):
+    keys = LONG | {"secure_aggregation": request.param}
+    command("deploy", write_scenario(keys), "--nodes", 2, "--out", "project")
     return compose("project")
 
 
@@ -92,6 +95,34 @@ def test_a_node_that_stays_away_fails_the_run_by_name(project):
     assert "within the deadline of 40 s" in project.output
     assert project.exit_code("superlink") == 1
     assert not Path("project/results/small/summary.json").exists()
+
+
+def test_a_run_goes_on_while_a_site_is_down_and_replays(compose):
+    keys = write_sites((60, 90, 75)) | {"K": 400}
+    keys["strategies"] = [
+        {"kind": "scaffold", "step": 0.1},
+        {"kind": "fedavg", "step": 0.1, "personal": "ditto"},
+    ]
+    command("deploy", write_scenario(keys), "--nodes", 3, "--quorum", 2, "--out", "project")
+    project = compose("project").up()
+    project.await_output(r"round [1-9]\d of 400")
+    docker("kill", project.container("supernode-1"))
+    project.await_output("2 of 3 nodes alive")
+    stalled = max(map(int, re.findall(r"round (\d+) of 400", project.output)))
+    wait_until(
+        lambda: max(map(int, re.findall(r"round (\d+) of 400", project.output))) > stalled + 12
+    )
+    docker("start", project.container("supernode-1"))
+    project.await_output("Report: results/small")
+    found = fedbatch.load(project.folder / "results/small")
+    _, without, after = found.summary["attendance"]
+    assert without["last"] - without["first"] >= 10 and len(after["clients"]) == 3
+    assert (
+        found.summary["secure_aggregation"]
+        and len(list(Path("project/own").glob("*/models/*.npz"))) == 3
+    )
+    replayed = run(keys, absent=found.summary["scenario"]["absent"])
+    assert_same_numbers(found, replayed)
 
 
 def test_only_registered_nodes_get_in_and_only_to_the_fleet_routes(compose):
@@ -165,11 +196,13 @@ def test_sites_bring_files_that_deploy_never_saw(compose):
     keys |= {"objective": "logistic", "data": {"path": names, "target": "ill"}}
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
-    command("deploy", write_scenario(keys), "--server", address, "--out", "made")
-    server, sites = compose("made/server").up(), [compose(f"made/site-{n}") for n in range(2)]
-    server.await_output("0 of 2 nodes alive")
+    command("deploy", write_scenario(keys), "--server", address, "--own-keys", "--out", "made")
+    server, sites = compose("made/server"), [compose(f"made/site-{n}") for n in range(2)]
     check = "run", "--rm", "--pull", "never", "-T", "check"
-    assert "this site's file is missing" in sites[0](*check).stderr
+    for index, site in enumerate(sites):
+        assert "this site's file is missing" in site(*check).stderr
+        shutil.copy(site.folder / f"own/site-{index}/node-{index}.pub", "made/server/secrets")
+    server.up().await_output("0 of 2 nodes alive")
     for index, (site, name) in enumerate(zip(sites, names, strict=True)):
         rows = "".join(f"{i % 3 + index},{i % 5},{i % 2}\n" for i in range(20 + index))
         for path in (Path(name), site.folder / f"inputs/sites/{index}/training/{name}"):

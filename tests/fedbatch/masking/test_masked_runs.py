@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,6 @@ from fedbatch import InputError, RunError
 from fedbatch.engine import codec
 from fedbatch.engine.cache import Cache
 from fedbatch.experiment.problems.problem_info import Weighting, learn_problem, settle
-from fedbatch.masking import fixed_point
 from fedbatch.runtimes.flower import fleet, host
 from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
@@ -224,12 +224,12 @@ def test_a_site_can_insist_on_masks():
 
 
 def test_a_sum_that_never_fits_ends_with_one_message(monkeypatch):
-    sizes, encode = itertools.cycle([1e100] * 3 + [1e-100] * 3), fixed_point.encode
-
-    def unsteady(arrays, *arguments):
-        return encode(arrays | {"v": np.array([next(sizes)])}, *arguments)
-
-    monkeypatch.setattr(fixed_point, "encode", unsteady)
+    sizes, describe = itertools.cycle([1e100] * 3 + [1e-100] * 3), host.Host.answer
+    monkeypatch.setattr(
+        host.Host,
+        "answer",
+        lambda *given: replace(describe(*given), curvature=np.array([next(sizes)])),
+    )
     with pytest.raises(RunError, match="^a masked sum overflowed[^\n]*$"):
         deployed(ScriptedGrid(), MASKED)
 

@@ -118,7 +118,7 @@ def test_a_late_reply_completes_a_sum_that_the_server_cannot_open(secrets):
     for node, batch, name, reply in masked_replies(log):
         if name.endswith("0 train"):
             attempts.setdefault(batch.attempt.number, {})[node] = reply
-    (kept,) = (number for number, own in itertools.islice(attempts.items(), 3) if len(own) == 3)
+    kept = next(number for number, own in attempts.items() if len(own) == 3)
     late, seeds = (
         attempts[kept - 1],
         [s for *_, answers, _ in log for s in answers.seeds or () if len(s) == 32],
