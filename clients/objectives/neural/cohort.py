@@ -85,7 +85,12 @@ class TorchCohort(Cohort):
         return Reference(row_sigma=None, warnings=self.warnings, frozen=frozen)
 
     def answer(self, request: Request) -> Reply:
-        if isinstance(request, Train) and request.steps.round == 0 and self.holds_all:
+        if (
+            isinstance(request, Train)
+            and request.steps.round == 0
+            and self.holds_all
+            and len(request.x)
+        ):
             x0 = request.x[0]
             if not np.array_equal(x0, self.start):
                 require_gradient(self.trainer, self.trainer.net.tensor(x0))
