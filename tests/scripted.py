@@ -48,10 +48,10 @@ class ScriptedGrid:
         message.metadata.__dict__["_message_id"] = key
         self.received.append(node)
         fault = self.faults.get((node, self.received.count(node)))
-        if fault is None:
+        if fault == "late" or (self.late and node == self.slow):  # until the others are asked again
+            self.slow, self.late[key] = node, self.answered(message)
+        elif fault is None:
             self.replies[key] = self.answered(message)
-        elif fault == "late":  # the reply comes once the others have been asked again
-            self.late[key] = self.answered(message)
         elif fault == "unheard":
             self.answered(message)
         elif fault == "half uploaded":
