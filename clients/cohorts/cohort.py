@@ -100,7 +100,8 @@ class Cohort(ABC):
                     return train(self, request.for_clients(self.ids), self.values_a_chunk)
                 case Evaluate(own=Train() as turns):
                     turns = turns.for_clients(self.ids)
-                    models, samples = own_models(self, turns, self.values_a_chunk)
+                    models, drawn = own_models(self, turns, self.values_a_chunk)
+                    samples = float(drawn @ (request.weights[turns.turns.clients] > 0))
                     first = models.of_lane(0) if request.sends_models else None
                     return replace(
                         self.evaluate_own(request, models), models=first, samples=samples

@@ -55,7 +55,8 @@ def test_a_site_that_is_down_for_a_while_rejoins_and_the_run_replays(masked):
 @pytest.mark.parametrize("dies_at", [6, 7], ids=["before its seed is opened", "as it is asked"])
 def test_a_run_outlives_a_site_with_rows_and_says_whose_are_missing(dies_at):
     keys = write_sites() | {"K": 6, "baselines": [{"kind": "alone", "step": 0.1}]}
-    found = deployed(Outage(dies_at), keys, quorum=2, out=Path("out"))
+    keys["strategies"][0] |= {"personal": "fine_tune"}
+    found = deployed(Outage(dies_at), keys, 1, quorum=2, out=Path("out"))
     assert "final metrics lack the rows of client site1.csv" in " ".join(found.summary["warnings"])
     assert np.isnan(
         np.array(found.summary["results"][0]["by_client"]["test_loss"], float)
