@@ -54,6 +54,8 @@ class ScriptedGrid:
             self.replies[key] = self.answered(message)
         elif fault == "unheard":
             self.answered(message)
+        elif fault == "abandoned":  # half uploaded, by a node that stays
+            self.block = True
         elif fault == "half uploaded":
             self.block = True  # its node dies meanwhile, and comes back
             self.nodes[node + 100] = self.nodes.pop(node)

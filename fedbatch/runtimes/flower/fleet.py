@@ -137,7 +137,7 @@ class Fleet:
             if id in asked and Sent(id, self._token) not in awaited:
                 due[id] = asked[id]
             elif (id in asked or not node.is_ready) and node.greet_at <= now:
-                due |= {} if self.post.is_pulling(id) else {id: self._greeting}
+                due[id] = self._greeting
         patience = max(_PATIENCE_SECONDS, min(3 * max(self._seconds), self.deadline / 3))
         for id in due:  # in one process, nothing gets lost
             self.nodes[id].greet_at = math.inf if self.is_simulated else now + patience
@@ -145,13 +145,7 @@ class Fleet:
             self.post.send(due, None if self.is_simulated else self.deadline)
 
     def _receive(self, message_id: str, reply: Message) -> None:
-        awaited = self.post.awaited
-        id, token = awaited[message_id]
-        if reply.has_content() and token == GREETING:
-            for earlier in list(awaited)[: list(awaited).index(message_id)]:
-                if awaited[earlier].node == id:
-                    del awaited[earlier]
-        del awaited[message_id]
+        id, token = self.post.close(message_id, reply.has_content())
         if token not in (GREETING, self._token):  # its round has gone on without it
             return
         node = self.nodes[id]

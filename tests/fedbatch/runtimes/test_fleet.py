@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, run
 
 from fedbatch import RunError
-from fedbatch.runtimes.flower import fleet, host
+from fedbatch.runtimes.flower import fleet, host, post
+from fedbatch.runtimes.flower.records import token_of
 
 
 @pytest.fixture(autouse=True)
@@ -32,21 +34,34 @@ def test_more_nodes_than_clients_leave_some_idle():
     assert_same_numbers(deployed(ScriptedGrid(parts=6)), run())
 
 
-@pytest.mark.parametrize("fault", ["lost", "half uploaded", "restarts"])
-def test_a_fault_changes_no_number(fault):
-    assert_same_numbers(deployed(ScriptedGrid({(89, 4): fault})), run())
+@pytest.mark.parametrize("fault", ["lost", "half uploaded", "abandoned", "restarts"])
+def test_a_fault_changes_no_number(fault, monkeypatch):
+    monkeypatch.setattr(post, "_LAG_SECONDS", 0.1)
+    assert_same_numbers(deployed(ScriptedGrid({(89, 4): fault}), deadline=20), run())
 
 
 def test_a_slow_upload_is_waited_for_and_not_asked_for_again(monkeypatch):
     class SlowLink(ScriptedGrid):
+        """One reply of node 1 takes five times the patience to upload, and it answers nothing meanwhile."""
+
+        tokens, busy_until = Counter(), 0
+
+        def answered(self, message):
+            self.tokens[token_of(message.content)] += 1
+            return super().answered(message)
+
         def pull_messages(self, ids):
             replies = super().pull_messages(ids)
-            time.sleep(1.5 * (len(self.received) == 12))  # five times the patience
+            if len(self.received) == 12 and not self.busy_until:
+                self.busy_until = time.monotonic() + 1.5
+            if any(reply.metadata.src_node_id == 89 for reply in replies):
+                time.sleep(max(self.busy_until - time.monotonic(), 0))
             return replies
 
     grid = SlowLink()
+    monkeypatch.setattr(post, "_LAG_SECONDS", 0.3)
     assert_same_numbers(deployed(grid), run())
-    assert len(grid.received) == 3 * (SMALL["K"] + 3)
+    assert grid.tokens.pop("greeting") > 3 and set(grid.tokens.values()) == {3}
 
 
 def test_a_restarted_node_that_is_online_twice_counts_once(monkeypatch):
