@@ -9,11 +9,22 @@ from clients.data.folds import ROWS_A_SITES_FOLD
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.metrics.metric import TEST_LOSS
+from fedbatch.scenario.absence import absent_from
 from fedbatch.scenario.schema import Scenario
 from fedbatch.scenario.source import Source
 
 _OPT_OUT = "To let the server see each site's message, set `secure_aggregation: false`."
 LONE_SITE = f"a masked sum needs at least two nodes, or it is one site's own message. {_OPT_OUT}"
+_EXACT = "it would sum exact gradients at one model over different sets of sites"
+_OF_WHO_COUNTS = {
+    "weights",
+    "participants",
+    "participation",
+    "client_sampling",
+    "dropout",
+    "work",
+    "absent",
+}
 _SURELY_SEVERAL = 40
 """With so many turns in a round on average, all are on one node in fewer than 1 in 10⁸ rounds."""
 
@@ -55,6 +66,9 @@ def early_mask_refusal(scenario: Scenario, fewest_nodes: int) -> str | None:
         causes = {
             "it is a Flower strategy, which takes each node's reply": algorithm.runs_lane_by_lane,
             "a buffer weighs each message by its age": algorithm.round_scheduler.is_asynchronous,
+            "a modelled clock decides which sites count, and how much each works": (
+                algorithm.round_scheduler.traits.added_by or scenario.availability.online_share < 1
+            ),
             "`faulty` forges single messages": scenario.faulty and scenario.faulty.count,
             "its aggregator needs each single message": not algorithm.aggregator.sums_suffice(True),
             f"the metric {''.join(by_row[:1]).rpartition(':')[2]} is no sum over the sites": by_row,
@@ -64,39 +78,79 @@ def early_mask_refusal(scenario: Scenario, fewest_nodes: int) -> str | None:
     return None
 
 
-def mask_refusal(planned: PlannedCell, nodes: int, quorum: int | None) -> str | None:
-    """Return why a cell cannot run under masks on so many nodes, if it cannot."""
-    if refusal := early_mask_refusal(planned.scenario, min(quorum or nodes, planned.info.M)):
-        return refusal
+def mask_refusal(cells: list[PlannedCell], nodes: int, quorum: int | None) -> str | None:
+    """Return why a plan's cells cannot run under masks on so many nodes, if they cannot."""
+    for planned in cells:
+        if refusal := (
+            early_mask_refusal(planned.scenario, min(quorum or nodes, planned.info.M))
+            or _too_few_rows(planned, quorum)
+            or _with_some_absent(planned, nodes, quorum)
+        ):
+            return refusal
+    return _between_cells([each for each in cells if not each.baseline])
+
+
+def _too_few_rows(planned: PlannedCell, quorum: int | None) -> str | None:
+    """Return why a sum over the held-out rows of the sites in a round would tell of too few, if it would."""
+    spec = planned.cell.spec
     for role, groups in planned.info.description.held_out_groups.items():
-        fewest = quorum and max(quorum - (groups == 0).sum(), 1)
-        if np.sort(groups[groups > 0])[:fewest].sum() < ROWS_A_SITES_FOLD:
-            return (
-                f"the sites of a round may have fewer than {ROWS_A_SITES_FOLD} {role} rows or patients "
-                "together, so even their sum would give them away. Hold out more."
-            )
-    return _with_some_absent(planned, nodes, quorum)
+        spells = (absent_from(spec.absent, each.stage, each.first) for each in spec.absent)
+        smallest = np.sort(groups)[: quorum and max(quorum, (groups == 0).sum() + 1)]
+        for own in (smallest, *(np.delete(groups, absent) for absent in spells)):
+            if 0 < own.sum() < ROWS_A_SITES_FOLD:
+                return (
+                    f"the sites of a round may have fewer than {ROWS_A_SITES_FOLD} {role} rows or "
+                    "patients together, so even their sum would give them away. Hold out more."
+                )
+            ranks = planned.metric.kind == "auc" and planned.metric.rows == role
+            needed = ROWS_A_SITES_FOLD * (1 + ranks)
+            if "auc" in spec.metrics and (own >= needed).sum() < 2:
+                return (
+                    f"the AUC needs two sites in each round with {needed} {role} rows or patients "
+                    "each, or its histograms would be one site's. Hold out more."
+                )
+    return None
 
 
 def _with_some_absent(planned: PlannedCell, nodes: int, quorum: int | None) -> str | None:
     """Return why sums over only some of the sites would give a single one away, if they would."""
-    spec, algorithm = planned.cell.spec, planned.cell.spec.algorithm()
-    is_drawn, may_lack = not (spec.everyone and spec.timing.hears_all), quorum or not spec.all_count
-    heard = algorithm.round_scheduler.messages_a_round(spec.participants)
-    comes = (1 - spec.dropout) * spec.timing.availability.online_share
-    is_sure = comes == 1 and spec.sampler.draws_fixed_number and not quorum
-    has_several = (
-        is_sure and heard > -(-planned.info.M // nodes)
-    ) or heard * comes >= _SURELY_SEVERAL
-    repeats_models = is_drawn or (may_lack and planned.cell.search and not planned.baseline)
+    spec, search = planned.cell.spec, planned.cell.search
+    is_drawn, may_lack = not spec.everyone, quorum or not spec.all_count
+    is_sure = not (spec.dropout or quorum or spec.absent) and spec.sampler.draws_fixed_number
+    outnumbers_a_node = is_sure and spec.participants > -(-planned.info.M // nodes)
+    has_several = outnumbers_a_node or spec.participants * (1 - spec.dropout) >= _SURELY_SEVERAL
+    is_exact = spec.problem.deterministic and not planned.baseline
+    retunes = may_lack and search and (is_exact or planned.cell.tuned_for.is_gradient_norm)
+    needs_last = may_lack and not spec.algorithm().aggregation.sums_suffice(False)
     causes = {
-        "it needs the last message of each absent client, as ef21 does": may_lack
-        and not algorithm.aggregation.sums_suffice(False),
+        "it needs the last message of each absent client, as ef21 does": needs_last,
         "a round could hear from one node alone": is_drawn and not has_several,
-        "it would sum exact gradients at one model over different sets of sites": spec.problem.deterministic
-        and repeats_models,
+        _EXACT: retunes or (is_drawn and is_exact),
     }
     return _first(planned.label, causes)
+
+
+def _between_cells(cells: list[PlannedCell]) -> str | None:
+    """Return why two cells' sums could be subtracted, as all begin at one model with the same samples."""
+
+    def who_counts(planned: PlannedCell) -> tuple[object, ...]:
+        spec, drawn = planned.cell.spec, planned.cell.spec.model_dump(include=_OF_WHO_COUNTS)
+        return drawn, planned.scenario.site_files, spec.algorithm().sampler
+
+    for planned in cells[1:]:
+        first = next(c for c in cells if c.scenario.site_files or c.info.M == planned.info.M)
+        counts = planned.cell.spec.counts(planned.info.description)
+        kinds = () if counts is None else sorted(np.unique(counts, return_counts=True)[1])
+        causes = {
+            f"it weighs or draws the sites otherwise than {first.label} does at another point or beside "
+            "it, and their sums could be subtracted": who_counts(planned) != who_counts(first),
+            "one site's `work` differs from the others', so several strategies' sums would single it out": (
+                len(kinds) == 2 and kinds[0] == 1
+            ),
+        }
+        if refusal := _first(planned.label, causes):
+            return refusal
+    return None
 
 
 def _first(label: str, causes: Mapping[str, object]) -> str | None:

@@ -108,9 +108,8 @@ def check_terms(plan: Plan, nodes: int | None, quorum: int | None) -> None:
             raise InputError("--quorum needs one M throughout, and a scenario without `absent`")
         for cause in filter(None, map(needs_everyone, plan.planned_cells)):
             raise InputError(f"--quorum cannot go with {cause}.")
-    for planned in plan.planned_cells if plan.masked else ():
-        if refusal := mask_refusal(planned, nodes, quorum):
-            raise plan.source.error("secure_aggregation", refusal)
+    if plan.masked and (refusal := mask_refusal(plan.planned_cells, nodes, quorum)):
+        raise plan.source.error("secure_aggregation", refusal)
 
 
 def check_quorum(quorum: int, nodes: int) -> None:

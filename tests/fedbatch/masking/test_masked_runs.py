@@ -197,6 +197,12 @@ def test_the_stated_precision_holds_where_scores_crowd():
         ({"strategies": "fedbuff", "cost": {"round_seconds": 1}}, "a buffer"),
         ({"faulty": "sign_flip"}, "forges single messages"),
         ({"participation": 0.5}, "one node alone"),
+        (
+            {"strategies": {"kind": "fedavg", "wait_for": 0.75}, "cost": {"round_seconds": 1}},
+            "a modelled clock",
+        ),
+        ({"sweep": {"participation": [0.75, 1]}}, "could be subtracted"),
+        ({"work": [3, 3, 3, 6], "H": None}, "single it out"),
         ({"dropout": 0.1}, "one node alone"),
         ({"participation": 0.75, "noise": "none"}, "exact gradients"),
         ({"participation": 0.75, "strategies": WITH_STATE[3]}, "as ef21 does"),
@@ -206,6 +212,23 @@ def test_the_stated_precision_holds_where_scores_crowd():
 def test_what_needs_single_messages_is_refused(keys, cause):
     with pytest.raises(InputError, match=cause):
         deployed(ScriptedGrid(), MASKED | keys)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "keys", "cause"),
+    [
+        ((60, 90), {"sweep": {"weights": ["size", "uniform"]}}, "could be subtracted"),
+        (
+            (8, 8, 90, 90),
+            {"absent": {"clients": [2, 3], "first": 5, "last": 5}},
+            "fewer than 5 test",
+        ),
+        ((12, 90), {"metrics": "auc"}, "two sites in each round with 5 test"),
+    ],
+)
+def test_sums_that_would_tell_of_one_site_or_a_few_rows_are_refused(sizes, keys, cause):
+    with pytest.raises(InputError, match=cause):
+        deployed(ScriptedGrid(parts=len(sizes)), write_sites(sizes) | keys)
 
 
 def test_a_round_that_has_one_site_after_all_is_never_asked():
