@@ -21,12 +21,20 @@ def without_statistics(survey: Survey) -> Survey:
         return sorted((label, 0) for label, _ in labels)
 
     has_values = np.sign(survey.moments.rows)
-    return replace(
-        survey,
+    return Survey(
+        *(survey.origin, survey.rows, survey.names, survey.target, survey.is_sparse, survey.shape),
+        verbatim=survey.verbatim,
         moments=Moments(has_values, *np.zeros((4, len(has_values)))),
         categories={name: sorted(values) for name, values in survey.categories.items()},
+        left_out=survey.left_out,
         labels=named(survey.labels),
         held_out_labels={role: named(own) for role, own in survey.held_out_labels.items()},
+        withholds_labels=survey.withholds_labels,
+        clients=survey.clients,
+        gaps=survey.gaps,
+        warnings=survey.warnings,
+        note=survey.note,
+        client=survey.client,
     )
 
 
