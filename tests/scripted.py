@@ -78,6 +78,19 @@ class ScriptedGrid:
         return [self.replies.pop(key) for key in ids if key in self.replies]
 
 
+class Outage(ScriptedGrid):
+    """Node 1 dies at one of its messages, and is back once node 0 has had so many."""
+
+    def __init__(self, dies_at, back_at=None):
+        super().__init__({(89, dies_at): "dies"}, parts=4)
+        self.config, self.back_at = self.nodes[89], back_at
+
+    def get_node_ids(self):
+        if self.back_at and self.received.count(90) >= self.back_at:
+            self.nodes[189] = self.config
+        return super().get_node_ids()
+
+
 def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None, quorum=None, out=None):
     plan = make_plan(read_source(keys)).on("deployment")
     check_terms(plan, nodes or len(grid.nodes), quorum)

@@ -48,7 +48,8 @@ class ClientData:
         """Return the evaluation with the tallies of each lane's model on the held-out rows."""
         honest = request.weights[held] > 0
         moved = {
-            role: self.held_out[role].shifted(v[held]) for role, v in request.fold_shifts.items()
+            role: self.held_out[role].moved(shifts[held], count)
+            for role, (shifts, count) in request.fold_moves.items()
         }
         in_all, by_fold = (
             {

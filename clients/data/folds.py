@@ -49,3 +49,9 @@ def joined_sites(groups: Floats) -> tuple[Ints, list[int]]:
     for pool in pools:
         shifts[pool] = first[pool[-1]] - first[pool]
     return shifts, sorted(site for pool in pools for site in pool)
+
+
+def shared_folds(groups: Floats) -> tuple[Ints, int]:
+    """Return each site's shift along the folds, and the number of folds that at least two sites then fill."""
+    second_largest = int(np.sort(groups)[-2:][0])
+    return -first_folds(range(len(groups))), min(max(second_largest // ROWS_A_SITES_FOLD, 1), FOLDS)

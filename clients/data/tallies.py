@@ -48,9 +48,11 @@ class HeldOut:
     threshold: float | None = None
     groups: Floats | None = None
 
-    def shifted(self, shifts: Any) -> "HeldOut":
-        """Return it with each client's rows moved so far along the folds."""
-        return replace(self, folds=(self.folds + np.repeat(shifts, self.shards.sizes)) % FOLDS)
+    def moved(self, shifts: Ints, count: int) -> "HeldOut":
+        """Return it with each client's rows moved so far along the folds, and then into the first `count`."""
+        return replace(
+            self, folds=(self.folds + np.repeat(shifts, self.shards.sizes)) % FOLDS % count
+        )
 
     def tally(
         self,

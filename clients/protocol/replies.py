@@ -35,7 +35,7 @@ class Description:
     mixes_rows: bool = False
     """Whether a batch's loss is anything but the mean of its rows' own."""
     held_out_groups: Arrays = field(default_factory=dict)
-    """At sites with files of their own, the number of patients or other groups that those rows are of."""
+    """At sites with files or Datasets of their own, the number of patients or other groups that those rows are of."""
 
     @property
     def has_buffers(self) -> bool:

@@ -158,8 +158,10 @@ class Evaluate:
     """Whether to count the held-out rows by label and score, in place of giving their outputs."""
     untold: Sequence[int] = ()
     """The clients whose own test scores stay at their sites."""
-    fold_shifts: dict[str, Ints] = field(default_factory=dict)
-    """How far each client's held-out rows move along the folds, so that no fold has too few."""
+    fold_moves: dict[str, tuple[Ints, int]] = field(default_factory=dict)
+    """How far each client's held-out rows move along the folds, and into how many, so that none tells too much."""
+    gradient: bool = True
+    """Whether the exact gradient is needed. If not, a site with masks keeps it."""
 
 
 Request = Describe | SurveySites | SumColumns | Train | Evaluate

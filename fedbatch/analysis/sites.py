@@ -3,6 +3,8 @@
 import math
 from itertools import groupby
 
+import numpy as np
+
 from clients.data.folds import ROWS_A_SITES_FOLD, joined_sites
 from clients.data.histograms import BINS
 from clients.support.errors import listed
@@ -31,7 +33,9 @@ def notes_on_sites(cells: list[MeasuredCell]) -> list[str]:
             "The server saw only masked sums of the sites' messages, losses and statistics."
         )
         groups = first.info.description.held_out_groups.get("test")
-        if groups is not None and (untold := joined_sites(groups)[1]):
+        absent = absent_from(first.cell.spec.absent, 0, first.cell.spec.K + 1)
+        present = ~np.isin(range(first.info.M), absent)
+        if groups is not None and (untold := joined_sites(groups * present)[1]):
             names = listed(first.info.names_or_numbers[site] for site in untold)
             notes.append(
                 f"{names} gave no test scores of their own, since a site has fewer than "

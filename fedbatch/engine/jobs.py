@@ -46,6 +46,8 @@ class Job:
     """The number of configurations before this block's, in the job that it was split from."""
     cell: int | None = None
     """The cell whose progress this job's first lane stands for."""
+    needs_gradient: bool = True
+    """Whether the exact gradient's norm is of any use."""
     stage: int = 0
     """Its stage of tuning, from 1, or 0 for the trials that are reported."""
 
@@ -140,7 +142,13 @@ class Job:
         asked = self.stream, self.values, self.trials, self.curve_lanes, self.roles
         keys["absent"] = [each for each in keys["absent"] if each["stage"] == self.stage]
         folded = [metric and metric.name for metric in (self.by_fold, self.judged_by)]
-        return f"{keys} {asked} {folded} {self.every_gradient} {self.twins} {self.scores_only}"
+        flags = (
+            self.every_gradient,
+            self.twins,
+            self.scores_only,
+            spec.masked and self.needs_gradient,
+        )
+        return f"{keys} {asked} {folded} {flags}"
 
     def split(self, lanes: int) -> list["Job"]:
         """Return blocks of about that many lanes. More trials leave the full blocks as they were."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from clients.data.folds import joined_sites
 from clients.protocol.replies import Evaluation, Update
 from clients.protocol.requests import Evaluate, Request, TrainingSets
 from clients.support.arrays import Floats
+from fedbatch.engine.discretion import among_sites
 from fedbatch.engine.jobs import Job, curve_rounds
 from fedbatch.engine.outcomes import Outcome, Record, Recorder
 from fedbatch.engine.snapshots import Best, Moment, Snapshot
@@ -208,16 +208,11 @@ class Trajectory:
             self.server.algorithm.has_own_models and self.saved.round
         ):  # all begin with the first model
             own = self.server.ask_for_own_models(models.x, models.buffers, models.by_turn)
-        weights = self._measuring_weights()
-        counted = job.description.held_out_groups if job.spec.masked and last else {}
-        joined = {role: joined_sites(groups * (weights > 0)) for role, groups in counted.items()}
-        return Evaluate(
-            *(
-                models.x,
-                weights,
-                self._training_sets(len(models.x)),
-                models.buffers,
-            ),
+        request = Evaluate(
+            models.x,
+            self._measuring_weights(),
+            self._training_sets(len(models.x)),
+            models.buffers,
             job.roles,
             roles_by_fold=[
                 metric.rows for metric in (job.by_fold, job.judged_by) if metric and last
@@ -225,17 +220,18 @@ class Trajectory:
             by_client=last and job.is_by_client,
             by_client_and_fold=bool(job.judged_by),
             counts=job.needs("counts"),
-            outputs=job.needs("outputs") and not job.spec.keeps_rows,
+            outputs=job.needs("outputs"),
             own=own,
             sends_models=last and not (job.scores_only or job.trials.start),
-            histograms=job.needs("outputs") and job.spec.keeps_rows,
-            untold=joined["test"][1] if "test" in joined else (),
-            fold_shifts={role: shifts for role, (shifts, _) in joined.items() if shifts.any()},
         )
+        return among_sites(request, job, last) if job.spec.keeps_rows else request
 
     def _measuring_weights(self) -> Floats:
-        """Return each client's weight in the metrics, which are over the honest ones that are there."""
-        if not self.absent:
+        """Return each client's weight in the metrics, which are over the honest ones that are there.
+
+        The first model is measured on all, or two stages' sums at it would differ by one site's.
+        """
+        if not (self.absent and self.saved.round):
             return self.honest_weights
         weights = self.honest_weights * ~np.isin(np.arange(self.job.M), self.absent)
         return weights / weights.sum()

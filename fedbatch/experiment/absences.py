@@ -55,4 +55,8 @@ def absence_warnings(planned: PlannedCell) -> list[str]:
     if at_the_end := absent_from(spec.absent, 0, spec.K + 1):
         lacking = listed(names[client] for client in at_the_end)
         found += [f"The final metrics lack the rows of client {lacking}."]
+        if spec.algorithm().has_own_models:
+            found += [
+                f"In a deployment, {planned.label} then gives that client no model of its own."
+            ]
     return [" ".join(found)]

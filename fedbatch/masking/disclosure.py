@@ -32,6 +32,7 @@ def disclosed(
                 gradients=reply.gradients,
             )
         case Evaluation(), Evaluate():
+            reply = reply if request.gradient else replace(reply, gradient=None)
             return _of_evaluation(reply, _may_tell_scores(request, site, ids))
         case Description(), _:
             clear = Description(

@@ -176,6 +176,7 @@ class _EntryJobs:
                     twins=metric.needs_twins,
                     roles=spec.stopping.metric.roles if spec.stopping else metric.roles,
                     scores_only=True,
+                    needs_gradient=metric.is_gradient_norm,
                 )
                 self.jobs.append(job)
 

@@ -273,4 +273,8 @@ def _held_out(found: Scored, evaluator: Evaluator) -> HeldOut:
     assert evaluator.folds is not None
     sizes = np.bincount(found.groups, minlength=len(evaluator.examples.sizes))
     targets = found.values[:, 0] if found.values.shape[1:] == (1,) else found.values
-    return HeldOut(in_turn(None, targets, sizes), evaluator.folds[found.rows])
+    return HeldOut(
+        in_turn(None, targets, sizes),
+        evaluator.folds[found.rows],
+        groups=evaluator.examples.sizes.astype(float),
+    )

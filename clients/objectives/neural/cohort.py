@@ -243,8 +243,9 @@ class TorchCohort(Cohort):
         for role, tally in () if task.is_mean else evaluation.by_fold.items():
             for lane in range(len(loss)):
                 each = self._fold_losses(partial(scored, lane), self.evaluators[role])
-                if role in request.fold_shifts:
-                    each = np.array(list(map(np.roll, each, request.fold_shifts[role][self.held])))
+                if role in request.fold_moves:
+                    shifts = request.fold_moves[role][0][self.held]
+                    each = np.array(list(map(np.roll, each, shifts)))
                 tally.sums["loss"][lane] = each[request.weights[self.held] > 0].sum(axis=0)
                 if tally.by_client:
                     tally.by_client["loss"][:, lane] = each

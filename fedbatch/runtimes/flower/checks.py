@@ -102,10 +102,9 @@ def check_terms(plan: Plan, nodes: int | None, quorum: int | None) -> None:
     nodes = nodes or plan.most_clients
     if quorum:
         check_quorum(quorum, nodes)
-        if any(
-            plan.most_clients != each.info.M or each.scenario.absent for each in plan.planned_cells
-        ):
-            raise InputError("--quorum needs one M throughout, and a scenario without `absent`")
+        scenario, *others = plan.scenarios
+        if others or scenario.absent or scenario.population:
+            raise InputError("--quorum cannot go with a sweep, a population or `absent`")
         for cause in filter(None, map(needs_everyone, plan.planned_cells)):
             raise InputError(f"--quorum cannot go with {cause}.")
     if plan.masked and (refusal := mask_refusal(plan.planned_cells, nodes, quorum)):

@@ -64,9 +64,17 @@ class Fleet:
         own = [node for node in self.nodes.values() if node.partition == partition]
         return max(reversed(own), key=lambda node: node.is_ready).public_key
 
-    def present(self, fewest: int | None = None) -> list[int]:
-        """Return the partitions that can be asked, as soon as there are so many, or else all."""
-        self._wait({}, lambda: len(self.ready) >= (fewest or self.partitions or 1))
+    def present(self, quorum: int | None = None, patient: bool = False) -> list[int]:
+        """Return the partitions that can be asked, once all can, or a `quorum`.
+
+        If `patient`, a quorum is enough only at the deadline.
+        """
+
+        def is_over() -> bool:
+            is_enough = quorum and (not patient or self._elapsed > self.deadline)
+            return len(self.ready) >= ((is_enough and quorum) or self.partitions or 1)
+
+        self._wait({}, is_over)
         return list(self.ready)
 
     def ask(

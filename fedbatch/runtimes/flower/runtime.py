@@ -2,13 +2,14 @@
 
 import statistics
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from flwr.serverapp import Grid
 
 from clients.objectives._keys import hosted
-from clients.protocol.replies import Description, Surveys
+from clients.protocol.replies import Description, Evaluation, Surveys
 from clients.protocol.requests import Describe, Evaluate, Request, SurveySites, Train
 from fedbatch.base.errors import RESUME, RunError
 from fedbatch.base.numbers import duration
@@ -23,12 +24,14 @@ from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.masking.columns import summed_survey
 from fedbatch.masking.sealing import SealedStates, sealed
 from fedbatch.runtimes.flower.channels import Ask, Channel, with_gaps
+from fedbatch.runtimes.flower.first_models import first_evaluation, in_each_lane
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.masked_channel import MaskedChannel
 from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.scenario.absence import Absence, as_absences
 from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.stages import CellOutcome, stage_lengths, tune_and_run
+from strategies.baselines import Baseline
 
 _CHECKPOINT_SECONDS = 5
 """The time between checkpoints in the simulation, where saving could be most of the work."""
@@ -49,9 +52,21 @@ class FlowerRuntime:
     def run(self, cells: list[Cell]) -> list[CellOutcome]:
         self.later_stages, began = stage_lengths(cells), time.strftime("%Y-%m-%d-%H%M%S")
         self.model_names = [f"{began}-{number}-{cell.label}" for number, cell in enumerate(cells)]
+        self.starts = self._measure_starts(cells) if self.quorum else {}
         outcomes = tune_and_run(cells, self)
         absences = [each.model_dump() for each in self.absences]
         return [replace(outcome, absences=absences) for outcome in outcomes]
+
+    def _measure_starts(self, cells: list[Cell]) -> dict[Problem, Evaluation]:
+        own = {
+            s.problem: (cell, s) for cell in cells[::-1] for s in (*cell.specs, *cell.specs_to_tune)
+        }
+        described = self.describe([spec for _, spec in own.values()])
+        asks = [
+            Ask(spec.problem, spec.digests, first_evaluation(cell, spec, each), len(each.rows))
+            for (cell, spec), each in zip(own.values(), described, strict=True)
+        ]
+        return dict(zip(own, self._ask_all(asks), strict=True))
 
     def describe(self, specs: list[RunSpec]) -> list[Description]:
         return self._ask_all([Ask(spec.problem, spec.digests, Describe()) for spec in specs])
@@ -99,16 +114,12 @@ class FlowerRuntime:
         """Take each trajectory through one exchange, and return the clients that missed it."""
         began, moved, nodes = time.monotonic(), self.fleet.post.moved, self.channel.nodes
         M = next(iter(running.values())).job.M  # under a quorum, all jobs have the same
-        for _ in range(_LOSSES_A_NODE * nodes):
-            present = self.fleet.present(self.quorum) if self.quorum else range(nodes)
+        awaits_all = any(map(_makes_personal_models, running.values()))
+        for attempt in range(_LOSSES_A_NODE * nodes):
+            patient = awaits_all and attempt < 2
+            present = self.fleet.present(self.quorum, patient) if self.quorum else range(nodes)
             away = tuple(c for n in range(nodes) if n not in present for c in hosted(M, n, nodes))
-            requests = {place: each.requests(away) for place, each in running.items()}
-            asks = {
-                f"{self.stage} {place} {kind}": self._ask(running[place], request)
-                for place, own in requests.items()
-                for kind, request in own.items()
-            }
-            if (replies := self.channel.replies(asks, present, self.quorum)) is not None:
+            if (replies := self._replies(running, present, away)) is not None:
                 break
         else:
             raise RunError(f"nodes keep dropping out of one round. {RESUME}")
@@ -116,9 +127,29 @@ class FlowerRuntime:
         traffic = len(present), self.round_seconds[-1], self.fleet.post.moved - moved
         for place, trajectory in running.items():
             trajectory.saved.traffic.append(traffic)
-            own = {kind: replies[f"{self.stage} {place} {kind}"] for kind in requests[place]}
-            trajectory.advance({kind: with_gaps(reply, away) for kind, reply in own.items()})
+            trajectory.advance(replies[place])
         return away
+
+    def _replies(
+        self, running: dict[int, Trajectory], present: Sequence[int], away: tuple[int, ...]
+    ) -> dict[int, dict[str, Any]] | None:
+        """Return each trajectory's replies by their kind, unless a node that was present has dropped out."""
+        found: dict[int, dict[str, Any]] = {place: {} for place in running}
+        asks, owners = {}, {}
+        for place, each in running.items():
+            for kind, request in each.requests(away).items():
+                if self.quorum and isinstance(request, Evaluate) and not each.saved.round:
+                    found[place][kind] = in_each_lane(
+                        self.starts[each.job.spec.problem], len(request.x)
+                    )
+                else:
+                    name = f"{self.stage} {place} {kind}"
+                    asks[name], owners[name] = self._ask(each, request), (place, kind)
+        if (replies := self.channel.replies(asks, present, self.quorum)) is None:
+            return None
+        for name, (place, kind) in owners.items():
+            found[place][kind] = with_gaps(replies[name], away)
+        return found
 
     def _ask(self, trajectory: Trajectory, request: Request) -> Ask:
         """Return a trajectory's request, with what a site needs to keep its state and models to itself."""
@@ -156,3 +187,12 @@ class FlowerRuntime:
     def _new_readings(self) -> list[Reading]:
         followed = ((name, self.trajectories[name]) for name in self.follower.cells)
         return [reading for pair in followed for reading in self.follower.new_readings(*pair)]
+
+
+def _makes_personal_models(trajectory: Trajectory) -> bool:
+    """Return whether a site that misses this exchange goes without the model that it has trained for."""
+    job, algorithm = trajectory.job, trajectory.server.algorithm
+    is_wanted = algorithm.has_own_models and not (
+        job.scores_only or isinstance(algorithm, Baseline)
+    )
+    return is_wanted and trajectory.exchanges_left == 1

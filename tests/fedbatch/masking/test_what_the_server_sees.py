@@ -7,13 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scripted import deployed
+from scripted import Outage, deployed
 from sites import Eavesdropped, arrays_in, write_sites
 
+from clients.protocol.requests import Evaluate, Train
 from fedbatch.engine.cache import Cache
 from fedbatch.masking import fixed_point, masks
 from fedbatch.masking.site import MaskedReply
 from fedbatch.runtimes.flower import fleet, host
+from fedbatch.runtimes.flower.masked_channel import MaskedChannel
 from fedbatch.runtimes.flower.orders import Terms
 from fedbatch.runtimes.flower.runtime import FlowerRuntime
 from fedbatch.scenario.source import read_source
@@ -89,7 +91,7 @@ def test_the_search_finds_the_messages_of_a_run_without_masks(secrets):
 
 
 @pytest.mark.parametrize(
-    ("faults", "quorum"), [(FAULTS, None), ({(87, 5): "late", (89, 9): "restarts"}, 3)]
+    ("faults", "quorum"), [(FAULTS, None), ({(87, 7): "late", (89, 11): "restarts"}, 3)]
 )
 def test_no_reply_and_no_difference_of_two_holds_a_sites_numbers(secrets, faults, quorum):
     log = recorded(faults, quorum)
@@ -99,6 +101,12 @@ def test_no_reply_and_no_difference_of_two_holds_a_sites_numbers(secrets, faults
         {reply.words.high.tobytes(): reply.words.high for *_, reply in masked_replies(log)}.values()
     )
     assert stats.kstest(np.concatenate(words) / 2.0**64, "uniform").pvalue > 1e-9
+    for part in ("low", "flags"):  # which hold the counts
+        small = np.unique(
+            np.concatenate([getattr(r.words, part) for *_, r in masked_replies(log)]),
+            return_counts=True,
+        )
+        assert small[1][small[0] < 1000].sum() <= 2
     for first, second in itertools.combinations(words, 2):
         if len(first) == len(second):
             assert looks_random(first - second) and looks_random(first + second)
@@ -114,7 +122,7 @@ def test_a_round_that_is_asked_twice_gets_the_same_bytes(secrets):
 
 
 def test_a_late_reply_completes_a_sum_that_the_server_cannot_open(secrets):
-    log, attempts = recorded({(87, 5): "late"}, quorum=3), {}
+    log, attempts = recorded({(87, 7): "late"}, quorum=3), {}
     for node, batch, name, reply in masked_replies(log):
         if name.endswith("0 train"):
             attempts.setdefault(batch.attempt.number, {})[node] = reply
@@ -138,3 +146,57 @@ def test_a_late_reply_completes_a_sum_that_the_server_cannot_open(secrets):
         return covered and not looks_random(total.high)
 
     assert opened(attempts[kept], kept) and not opened(late, kept - 1) and not opened(late, kept)
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """Is a list that fills with each request, the nodes that were asked, and the sum that the server read."""
+    found, replies = [], MaskedChannel.replies
+
+    def watched(self, asks, present, quorum=None):
+        sums = replies(self, asks, present, quorum)
+        found.extend(
+            (asks[name].request, tuple(present), reply) for name, reply in (sums or {}).items()
+        )
+        return sums
+
+    monkeypatch.setattr(MaskedChannel, "replies", watched)
+    return found
+
+
+def test_stages_of_tuning_with_and_without_a_site_share_no_sum_to_subtract(opened, monkeypatch):
+    monkeypatch.setattr(fleet, "_REPORT_SECONDS", 0)
+    keys = write_sites() | {"K": 2, "strategies": "batched_fl", "tune": {"budget": 40, "trials": 2}}
+    deployed(Outage(8, 16), keys, quorum=3)
+    at_the_start = [each for each in opened if hasattr(each[0], "x") and not each[0].x.any()]
+    streams = {
+        nodes: request.samples.stream
+        for request, nodes, _ in at_the_start
+        if isinstance(request, Train)
+    }
+    tuning = {
+        (nodes, r.samples.stream)
+        for r, nodes, _ in at_the_start
+        if isinstance(r, Train) and "tune" in r.samples.stream
+    }
+    assert len(streams) == 2 and len(tuning) == len({stream for _, stream in tuning}) == 2
+    assert {len(nodes) for request, nodes, _ in at_the_start if isinstance(request, Evaluate)} == {
+        4
+    }
+    tuned = [
+        reply
+        for request, _, reply in opened
+        if isinstance(request, Evaluate) and "test" not in request.roles
+    ]
+    assert tuned and all(reply.gradient is None for reply in tuned)
+
+
+def test_no_folds_histogram_is_one_sites(monkeypatch):
+    own, answer = [], host.Host.answer
+    monkeypatch.setattr(host.Host, "answer", lambda *given: own.append(answer(*given)) or own[-1])
+    deployed(Eavesdropped(), write_sites() | {"tune": {"metric": "test_auc"}})
+    rows = np.array(
+        [each.by_fold["test"].sums["rows"][0] for each in own if getattr(each, "by_fold", None)]
+    )[-4:]
+    filled = rows[:, rows.any(axis=0)]
+    assert filled.shape == (4, 4) and ((filled >= 5).sum(axis=0) >= 2).all()

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scripted import ScriptedGrid, deployed
-from sites import write_sites
+from scripted import Outage, ScriptedGrid, deployed
+from sites import own_models, write_sites
 from support import SMALL, assert_same_numbers, run
 
 import fedbatch
@@ -21,19 +21,6 @@ def _alert(monkeypatch):
     monkeypatch.setattr(fleet, "_REPORT_SECONDS", 0)
 
 
-class Outage(ScriptedGrid):
-    """Node 1 dies at one of its messages, and is back once node 0 has had so many."""
-
-    def __init__(self, dies_at, back_at=None):
-        super().__init__({(89, dies_at): "dies"}, parts=4)
-        self.config, self.back_at = self.nodes[89], back_at
-
-    def get_node_ids(self):
-        if self.back_at and self.received.count(90) >= self.back_at:
-            self.nodes[189] = self.config
-        return super().get_node_ids()
-
-
 def assert_replays(found):
     replayed = fedbatch.run("out/scenario.yaml")
     assert_same_numbers(found, replayed)
@@ -44,7 +31,7 @@ def assert_replays(found):
 @pytest.mark.parametrize("masked", [False, True])
 def test_a_site_that_is_down_for_a_while_rejoins_and_the_run_replays(masked):
     keys = KEYS | {"secure_aggregation": masked}
-    found = deployed(Outage(5, 15), keys, quorum=3, out=Path("out"))
+    found = deployed(Outage(7, 17), keys, quorum=3, out=Path("out"))
     before, without, after = found.summary["attendance"]
     assert without["clients"] == ["0", "2", "3"] and without["last"] - without["first"] >= 3
     assert before["clients"] == after["clients"] == list("0123") and after["last"] == 15
@@ -52,7 +39,7 @@ def test_a_site_that_is_down_for_a_while_rejoins_and_the_run_replays(masked):
     assert not np.allclose(found.trials["loss"], run(keys).trials["loss"])
 
 
-@pytest.mark.parametrize("dies_at", [6, 7], ids=["before its seed is opened", "as it is asked"])
+@pytest.mark.parametrize("dies_at", [8, 9], ids=["before its seed is opened", "as it is asked"])
 def test_a_run_outlives_a_site_with_rows_and_says_whose_are_missing(dies_at):
     keys = write_sites() | {"K": 6, "baselines": [{"kind": "alone", "step": 0.1}]}
     keys["strategies"][0] |= {"personal": "fine_tune"}
@@ -64,22 +51,36 @@ def test_a_run_outlives_a_site_with_rows_and_says_whose_are_missing(dies_at):
     assert_replays(found)
 
 
+def test_the_final_evaluation_waits_for_a_site_that_would_lose_its_personal_model():
+    class BackLate(Outage):
+        def get_node_ids(self):
+            self.looks = getattr(self, "looks", 0) + (
+                "final" in self.statuses[-1].detail if self.statuses else 0
+            )
+            self.back_at = self.looks > 5
+            return super().get_node_ids()
+
+    keys = write_sites() | {"strategies": {"kind": "fedavg", "step": 0.1, "personal": "ditto"}}
+    found = deployed(BackLate(7), keys, quorum=3)
+    assert found.summary["scenario"]["absent"][0]["last"] == 4 and len(own_models()) == 4
+
+
 def test_an_absence_during_tuning_replays_too():
     keys = KEYS | {"K": 3, "strategies": "batched_fl", "tune": {"budget": 40, "trials": 2}}
-    found = deployed(Outage(4, 9), keys, quorum=3, out=Path("out"))
+    found = deployed(Outage(6, 11), keys, quorum=3, out=Path("out"))
     assert {each.get("stage") for each in found.summary["scenario"]["absent"]} >= {1, 2}
     assert_replays(found)
 
 
 def test_a_round_goes_on_at_the_deadline_without_a_node_that_is_alive_and_late():
     run(KEYS)
-    found = deployed(ScriptedGrid({(89, 5): "late"}, 4), KEYS, 1, quorum=3, out=Path("out"))
+    found = deployed(ScriptedGrid({(89, 7): "late"}, 4), KEYS, 1, quorum=3, out=Path("out"))
     assert [each["first"] for each in found.summary["scenario"]["absent"]] == [3]
     assert_replays(found)
 
 
 def test_below_the_quorum_the_run_fails_and_resumes_with_its_record():
-    grid = ScriptedGrid({(89, 5): "dies", (88, 9): "dies"}, 4)
+    grid = ScriptedGrid({(89, 7): "dies", (88, 11): "dies"}, 4)
     with pytest.raises(RunError, match="node 2 went offline"):
         deployed(grid, KEYS, 1, quorum=3)
     found = deployed(ScriptedGrid(parts=4), KEYS, quorum=3, out=Path("out"))
