@@ -49,6 +49,8 @@ TOP = {
     "cost": [{"sample_seconds": 1}, {"round_seconds": 2, "bytes_per_second": 100}],
     "instances": [2],
     "defaults": [2],
+}
+OF_SITES = {
     "secure_aggregation": [True, False],
     "absent": [
         {"clients": 0, "first": 2, "last": 3},
@@ -245,7 +247,7 @@ class Draw(random.Random):
             return keys | self.some(
                 OF_ROWS | {"stability": [True], "metrics": ["auc"], "epochs": [1]}
             )
-        return fitted(keys)
+        return fitted(keys | self.some(OF_SITES, 0.02 if "cost" in keys else 0.2))
 
     def vary_budget(self, keys):
         """Sometimes say in another way how much the clients work."""
