@@ -247,7 +247,9 @@ class Draw(random.Random):
             return keys | self.some(
                 OF_ROWS | {"stability": [True], "metrics": ["auc"], "epochs": [1]}
             )
-        return fitted(keys | self.some(OF_SITES, 0.02 if "cost" in keys else 0.2))
+        return fitted(
+            keys | self.some(OF_SITES, 0 if "cost" in keys or keys.get("M") == 1 else 0.2)
+        )
 
     def vary_budget(self, keys):
         """Sometimes say in another way how much the clients work."""
