@@ -55,6 +55,7 @@ class ClientData:
             {
                 role: rows.tally(
                     request,
+                    role,
                     honest,
                     self.classes,
                     partial(score, role, folded),

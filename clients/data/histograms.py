@@ -7,8 +7,8 @@ import numpy as np
 from clients.support.arrays import Floats, Ints
 
 BINS = 1024
-_FINEST, _LARGEST = 0.01, 40.0
-"""Bins of logits are even up to about the first size, and from there to the second each is 1.8% wider."""
+FIRST_EDGES = 0.01 * np.sinh(np.linspace(-1, 1, BINS + 1) * np.arcsinh(40 / 0.01))
+"""The edges of the bins before any scores are known: logits 0.0002 apart near 0, and 0.7 apart at ±40."""
 
 
 def scored_columns(
@@ -26,10 +26,10 @@ def scored_columns(
     return targets[:, None] == columns, _logits(odds[:, columns] / odds.sum(axis=1, keepdims=True))
 
 
-def histograms(truths: Any, scores: Floats, folds: Ints, count: int) -> Floats:
+def histograms(truths: Any, scores: Floats, edges: Floats, folds: Ints, count: int) -> Floats:
     """Return the number of rows of each fold, column, truth and bin. Other truths than 0 and 1 are unknown."""
-    places = np.arcsinh(np.nan_to_num(scores).clip(-_LARGEST, _LARGEST) / _FINEST)
-    bins = (BINS / 2 * (1 + places / np.arcsinh(_LARGEST / _FINEST))).astype(int).clip(0, BINS - 1)
+    columns = zip(np.broadcast_to(edges, (truths.shape[1], BINS + 1)), scores.T, strict=True)
+    bins = np.stack([own[1:-1].searchsorted(values, "right") for own, values in columns], axis=1)
     width = truths.shape[1]
     cells = ((folds[:, None] * width + np.arange(width)) * 2 + (truths == 1)) * BINS + bins
     counts = np.bincount(cells[np.isin(truths, (0, 1))], minlength=count * width * 2 * BINS)
@@ -49,6 +49,17 @@ def binned_auc(counts: Floats) -> tuple[Floats, Floats]:
         np.nansum(v, axis=-1) / (pairs > 0).sum(axis=-1) for v in (below - tied / 2, tied / 2)
     )
     return auc, doubt
+
+
+def finer_edges(counts: Floats, edges: Floats) -> Floats:
+    """Return edges under which the bins are about equally full, with both truths counting alike."""
+    shares = (counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1)).sum(axis=-2)
+    below = np.insert(shares.cumsum(axis=-1), 0, 0, axis=-1)
+    finer = np.broadcast_to(edges, below.shape).copy()
+    for column in zip(*np.nonzero(below[..., -1]), strict=True):
+        even = np.linspace(0, below[column][-1], BINS + 1)
+        finer[column][1:-1] = np.interp(even[1:-1], below[column], finer[column])
+    return finer
 
 
 @np.errstate(all="ignore")

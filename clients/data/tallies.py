@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from clients.data.folds import FOLDS
-from clients.data.histograms import binned_auc, histograms, scored_columns
+from clients.data.histograms import FIRST_EDGES, binned_auc, histograms, scored_columns
 from clients.data.shards import Shards
 from clients.protocol.replies import Tally
 from clients.protocol.requests import Evaluate
@@ -57,6 +57,7 @@ class HeldOut:
     def tally(
         self,
         request: Evaluate,
+        role: str,
         honest: Any,
         classes: int,
         score: LaneScorer,
@@ -102,9 +103,10 @@ class HeldOut:
                 outputs = _classes_swapped(outputs) if swapped else outputs
             if request.outputs:
                 kept.append(outputs)
-            if request.histograms:
-                scored = scored_columns(
-                    rows.targets, outputs, classes, rows.classes, self.threshold
+            if request.histograms_by_fold if by_fold else request.histograms:
+                scored = (
+                    *scored_columns(rows.targets, outputs, classes, rows.classes, self.threshold),
+                    request.edges[role][lane] if request.edges else FIRST_EDGES,
                 )
                 sums[-1]["histograms"] = histograms(*scored, rows.folds, rows.count)
                 if by_client and not by_fold:  # a site's own histogram would list its rows' scores

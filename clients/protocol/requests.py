@@ -156,6 +156,9 @@ class Evaluate:
     """Whether to give those models, for the first lane."""
     histograms: bool = False
     """Whether to count the held-out rows by label and score, in place of giving their outputs."""
+    histograms_by_fold: bool = False
+    edges: dict[str, Floats] = field(default_factory=dict)
+    """Each role's bins as [lanes, columns, edges], where the first ones were too coarse."""
     untold: Sequence[int] = ()
     """The clients whose own test scores stay at their sites."""
     fold_moves: dict[str, tuple[Ints, int]] = field(default_factory=dict)

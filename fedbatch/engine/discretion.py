@@ -10,7 +10,11 @@ from fedbatch.engine.jobs import Job
 def among_sites(request: Evaluate, job: Job, is_last: bool) -> Evaluate:
     """Return the request for histograms in place of rows, and under masks for no sum that is too telling."""
     request = replace(
-        request, outputs=False, histograms=request.outputs, gradient=job.needs_gradient
+        request,
+        outputs=False,
+        histograms=request.outputs,
+        histograms_by_fold=job.ranks_by_outputs,
+        gradient=job.needs_gradient,
     )
     if not (job.spec.masked and is_last):
         return request
@@ -18,6 +22,6 @@ def among_sites(request: Evaluate, job: Job, is_last: bool) -> Evaluate:
     for role, groups in job.description.held_out_groups.items():
         present = groups * (request.weights > 0)
         shifts, joined = joined_sites(present)
-        moves[role] = shared_folds(present) if request.histograms else (shifts, FOLDS)
+        moves[role] = shared_folds(present) if job.ranks_by_outputs else (shifts, FOLDS)
         untold += joined if role == "test" else []
     return replace(request, untold=untold, fold_moves=moves)

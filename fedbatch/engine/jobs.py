@@ -80,6 +80,10 @@ class Job:
         """Return whether one of its metrics needs `counts` by class, or each row's `outputs`."""
         return any(metric.measure.needs == tallied for metric in self.held_out_metrics)
 
+    @property
+    def ranks_by_outputs(self) -> bool:
+        return bool(self.by_fold and self.by_fold.measure.needs == "outputs")
+
     def reads_rows(self, metric: Metric) -> bool:
         """Return whether the server gets each held-out row's outputs for a metric."""
         return metric.measure.needs == "outputs" and not self.spec.keeps_rows
@@ -90,7 +94,7 @@ class Job:
         spec, described = self.spec, self.description
         rows = sum(counts.sum() for counts in described.held_out.values()) * self.needs("outputs")
         if rows and spec.keeps_rows:  # a bin's count takes a quarter of what a float does both ways
-            rows = BINS / 4 * (len(self.roles) + FOLDS * bool(self.by_fold))
+            rows = BINS / 4 * (2 * len(self.roles) + FOLDS * self.ranks_by_outputs)
         width = lane_width(spec.algorithm(), described, spec.participants, spec.K)
         draws_all = not (spec.is_ideal or spec.algorithm().round_scheduler.is_asynchronous)
         width += self.M * (draws_all + 4 * (spec.timing.availability.kind == "markov"))

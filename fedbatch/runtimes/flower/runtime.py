@@ -24,6 +24,12 @@ from fedbatch.experiment.problems.problem_info import settle
 from fedbatch.masking.columns import summed_survey
 from fedbatch.masking.sealing import SealedStates, sealed
 from fedbatch.runtimes.flower.channels import Ask, Channel, with_gaps
+from fedbatch.runtimes.flower.finer_bins import (
+    CURVE_DOUBT,
+    FINAL_DOUBT,
+    REFINEMENTS,
+    with_finer_bins,
+)
 from fedbatch.runtimes.flower.first_models import first_evaluation, in_each_lane
 from fedbatch.runtimes.flower.fleet import Fleet
 from fedbatch.runtimes.flower.masked_channel import MaskedChannel
@@ -135,7 +141,7 @@ class FlowerRuntime:
     ) -> dict[int, dict[str, Any]] | None:
         """Return each trajectory's replies by their kind, unless a node that was present has dropped out."""
         found: dict[int, dict[str, Any]] = {place: {} for place in running}
-        asks, owners = {}, {}
+        asks, owners, doubts = {}, {}, {}
         for place, each in running.items():
             for kind, request in each.requests(away).items():
                 if self.quorum and isinstance(request, Evaluate) and not each.saved.round:
@@ -145,11 +151,38 @@ class FlowerRuntime:
                 else:
                     name = f"{self.stage} {place} {kind}"
                     asks[name], owners[name] = self._ask(each, request), (place, kind)
+                    if isinstance(request, Evaluate) and each.saved.round:
+                        decides = each.exchanges_left == 1 or each.job.spec.stopping
+                        doubts[name] = FINAL_DOUBT if decides else CURVE_DOUBT
         if (replies := self.channel.replies(asks, present, self.quorum)) is None:
             return None
+        replies = self._refined(asks, replies, doubts, present)
         for name, (place, kind) in owners.items():
             found[place][kind] = with_gaps(replies[name], away)
         return found
+
+    def _refined(
+        self,
+        asks: dict[str, Any],
+        replies: dict[str, Any],
+        doubts: dict[str, float],
+        present: Sequence[int],
+    ) -> dict[str, Any]:
+        """Return the replies with each AUC in no more than its doubt, as far as finer bins can do that.
+
+        If a node drops out meanwhile they stay coarse: the same sums without it would give its own away.
+        """
+        for _ in range(REFINEMENTS):
+            asks = {
+                name: replace(ask, request=finer)
+                for name, ask in asks.items()
+                if name in doubts
+                and (finer := with_finer_bins(ask.request, replies[name], doubts[name]))
+            }
+            if not (anew := asks and self.channel.replies(asks, present, self.quorum)):
+                break
+            replies = replies | anew
+        return replies
 
     def _ask(self, trajectory: Trajectory, request: Request) -> Ask:
         """Return a trajectory's request, with what a site needs to keep its state and models to itself."""

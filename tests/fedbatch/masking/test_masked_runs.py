@@ -15,7 +15,7 @@ from sites import Eavesdropped, own_models, write_sites
 from sklearn.metrics import roc_auc_score
 from support import SMALL, assert_same_numbers, command, run
 
-from clients.data.histograms import binned_auc, histograms
+from clients.data.histograms import FIRST_EDGES, binned_auc, finer_edges, histograms
 from fedbatch import InputError, RunError
 from fedbatch.engine import codec
 from fedbatch.engine.cache import Cache
@@ -165,14 +165,14 @@ def test_a_site_with_few_test_rows_tells_no_scores_and_none_follow_by_subtractio
 
 @pytest.mark.parametrize(("classes", "masked"), [(2, True), (3, True), (2, False)])
 def test_the_auc_of_sites_is_within_its_stated_precision(classes, masked):
-    keys = write_sites(classes=classes) | {
+    keys = write_sites((600, 900, 750, 300), classes) | {
         "tune": {"metric": "test_auc"},
         "secure_aggregation": masked,
     }
     grid = Eavesdropped()
     found, expected = deployed(grid, keys), run(keys)
     (stated,) = map(float, re.findall(r"within ([\d.]+) of", " ".join(found.summary["notes"])))
-    assert abs(found.trials["test_auc"] - expected.trials["test_auc"]).max() <= stated < 0.01
+    assert abs(found.trials["test_auc"] - expected.trials["test_auc"]).max() <= stated <= 0.001
     by_client = (each.summary["results"][0]["by_client"]["test_auc"] for each in (found, expected))
     np.testing.assert_allclose(*by_client, atol=0.02)
     assert not any(b"targets" in data for *_, data in grid.log)
@@ -183,9 +183,40 @@ def test_the_stated_precision_holds_where_scores_crowd():
     for centre, spread in [(0, 1), (0, 1e-3), (-4, 0.05), (30, 20)]:
         noise, labels = random.normal(size=500), random.random(500) < 0.3
         scores = centre + spread * (noise + labels)
-        counts = histograms(labels[:, None], scores[:, None], np.zeros(500, int), 1)
-        (auc,), (doubt,) = binned_auc(counts)
-        assert abs(auc - roc_auc_score(labels, scores)) <= doubt + 1e-12
+        edges = FIRST_EDGES
+        for _ in range(3):
+            counts = histograms(labels[:, None], scores[:, None], edges, np.zeros(500, int), 1)
+            (auc,), (doubt,), (edges,) = *binned_auc(counts), finer_edges(counts, edges)
+            assert abs(auc - roc_auc_score(labels, scores)) <= doubt + 1e-12
+        assert doubt < 0.001 or centre == 30  # logits beyond 40 share a bin
+
+
+@pytest.mark.parametrize(("classes", "masked"), [(2, True), (3, True), (2, False)])
+def test_the_auc_is_as_precise_for_a_model_whose_scores_hardly_differ(classes, masked):
+    keys = write_sites((300, 400, 500, 200), classes) | {
+        "x0": 0,
+        "metrics": "auc",
+        "strategies": [{"kind": "batched_fl", "step": step} for step in (1e-6, 1e-3, 1.0)],
+        "secure_aggregation": masked,
+    }
+    found, expected = deployed(ScriptedGrid(), keys), run(keys)
+    np.testing.assert_allclose(found.trials["test_auc"], expected.trials["test_auc"], atol=0.001)
+    curves = (each.curves.query("metric == 'test_auc'")["mean"] for each in (found, expected))
+    np.testing.assert_allclose(*curves, atol=0.01)
+
+
+def test_recording_the_auc_changes_no_verdict_on_another_metric():
+    strategies = [{"kind": "fedavg", "step": 0.3}, {"kind": "batched_fl", "step": 0.02}]
+    keys = write_sites((200, 60, 45, 30)) | {
+        "strategies": strategies,
+        "trials": 6,
+        "metrics": "auc",
+    }
+    found, expected = (
+        each.summary["comparisons"][0]["lead"]
+        for each in (deployed(ScriptedGrid(), keys), run(keys))
+    )
+    assert found == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize(
