@@ -10,14 +10,17 @@ from fedbatch.results.summary import Problem
 
 def problem_record(planned: PlannedCell) -> Problem:
     info = planned.info
-    found = {"minimizer": info.reference.minimizer if info.dim == 2 else None, **info.differences}
+    # A command that has the sites' files itself must not store what their masks keep from the server.
+    is_told = not (planned.cell.spec.masked and info.problem.site_files)
+    found: dict[str, Any] = {"minimizer": info.reference.minimizer if info.dim == 2 else None}
+    found |= info.differences if is_told else {}
     if planned.scenario.leaves_out:
         found = _with_first_client(planned)
     elif info.problem.has_rows and not info.problem.population:
         found |= {
             "rows": info.description.rows,
             "test_rows": info.description.held_out.get("test"),
-            "labels": info.description.labels,
+            "labels": info.description.labels if is_told else None,
             "names": info.client_names,
             "classes": info.preparation and info.preparation.classes,
         }

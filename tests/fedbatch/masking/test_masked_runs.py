@@ -311,3 +311,12 @@ def test_sealed_state_resumes_and_a_lost_secret_is_named():
         deployed(ScriptedGrid(**{"site-dir": "new"}), keys)
     assert_same_numbers(deployed(grid := ScriptedGrid(), keys), run(keys))
     assert grid.received.count(90) < SMALL["K"]
+
+
+@pytest.mark.parametrize("masked", [True, False])
+def test_the_results_hold_no_sites_labels_or_gradient_though_the_command_has_its_file(masked):
+    found = deployed(
+        ScriptedGrid(), write_sites() | {"secure_aggregation": masked}, out=Path("out")
+    )
+    (problem,) = found.summary["problems"]
+    assert [bool(problem.get(key)) for key in ("labels", "clients")] == [not masked] * 2
