@@ -80,7 +80,8 @@ def settle(
     """Return the preparation that the surveys give, and the problem with it if sites must be told."""
     prepared = agree(problem, surveys, summed) if surveys else None
     if prepared and problem.site_files:
-        problem = problem.model_copy(update={"agreed": prepared.text})
+        for_sites = replace(prepared, warnings=[])  # those tell of single sites' rows
+        problem = problem.model_copy(update={"agreed": for_sites.text})
     return problem, prepared
 
 

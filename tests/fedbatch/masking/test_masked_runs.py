@@ -320,3 +320,9 @@ def test_the_results_hold_no_sites_labels_or_gradient_though_the_command_has_its
     )
     (problem,) = found.summary["problems"]
     assert [bool(problem.get(key)) for key in ("labels", "clients")] == [not masked] * 2
+
+
+def test_no_site_is_told_of_anothers_gaps():
+    grid = Eavesdropped()
+    assert "7 of 60 in site0.csv" in " ".join(deployed(grid, write_sites()).summary["warnings"])
+    assert not any("7 of 60" in str(batch) for _, _, batch, *_ in grid.log)
