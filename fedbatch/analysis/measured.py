@@ -114,7 +114,8 @@ class MeasuredCell:
     def held_out_rows(self) -> int | None:
         """The number of rows that the ranking metric is measured on, if they are held out."""
         rows = self.planned.info.description.held_out.get(self.planned.metric.rows)
-        return None if rows is None else int(rows[self.planned.info.weights > 0].sum())
+        counts = (self.planned.info.weights > 0) & self.planned.present_at_the_end
+        return None if rows is None else int(rows[counts].sum())
 
     @np.errstate(over="ignore", invalid="ignore")
     def score(self) -> float:

@@ -3,8 +3,6 @@
 import math
 from itertools import groupby
 
-import numpy as np
-
 from clients.data.folds import ROWS_A_SITES_FOLD, joined_sites
 from clients.data.histograms import BINS
 from clients.support.errors import listed
@@ -33,19 +31,17 @@ def notes_on_sites(cells: list[MeasuredCell]) -> list[str]:
             "The server saw only masked sums of the sites' messages, losses and statistics."
         )
         groups = first.info.description.held_out_groups.get("test")
-        absent = absent_from(first.cell.spec.absent, 0, first.cell.spec.K + 1)
-        present = ~np.isin(range(first.info.M), absent)
-        if groups is not None and (untold := joined_sites(groups * present)[1]):
+        if groups is not None and (untold := joined_sites(groups * first.present_at_the_end)[1]):
             names = listed(first.info.names_or_numbers[site] for site in untold)
             notes.append(
                 f"{names} gave no test scores of their own, since a site has fewer than "
-                f"{ROWS_A_SITES_FOLD} test rows or patients. All rows count in the totals."
+                f"{ROWS_A_SITES_FOLD} test rows or patients. Their rows count in the totals."
             )
         own = [c.planned.label for c in cells if c.planned.cell.spec.algorithm().has_own_models]
         if own:
             notes.append(
-                f"The clients' own models of {listed(dict.fromkeys(own))} are at their sites alone, "
-                "under models in each site's own folder."
+                f"Each site keeps its own models from {listed(dict.fromkeys(own))}, in its folder "
+                "`models`. They are not in these results."
             )
     if doubt := max(outcome.auc_doubt for cell in cells for outcome in cell.done.outcomes):
         notes.append(

@@ -30,6 +30,7 @@ from fedbatch.experiment.timing import Timing
 from fedbatch.experiment.turn_search import turn_axis
 from fedbatch.experiment.turn_size import with_turn_size
 from fedbatch.metrics.metric import MEAN_GRADIENT_NORM, TEST_LOSS, Metric
+from fedbatch.scenario.absence import absent_from
 from fedbatch.scenario.budget import check_method, check_speed
 from fedbatch.scenario.methods import Method
 from fedbatch.scenario.schema import Scenario
@@ -79,6 +80,12 @@ class PlannedCell:
         spec = self.cell.spec
         stays = spec.masked or (self.baseline and spec.keeps_rows)
         return spec.algorithm().has_own_models and not stays
+
+    @property
+    def present_at_the_end(self) -> Any:
+        """Whether each client is there for the final evaluation."""
+        spec = self.cell.spec
+        return ~np.isin(range(self.info.M), absent_from(spec.absent, 0, spec.K + 1))
 
     def with_specs(self, change: Any) -> "PlannedCell":
         return replace(self, cell=self.cell.with_specs(change))

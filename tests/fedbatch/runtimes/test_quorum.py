@@ -48,6 +48,8 @@ def test_a_run_outlives_a_site_with_rows_and_says_whose_are_missing(dies_at):
     assert np.isnan(
         np.array(found.summary["results"][0]["by_client"]["test_loss"], float)
     ).tolist() == [0, 1, 0, 0]
+    first, _, *others = found.summary["problems"][0]["test_rows"]
+    assert found.summary["results"][0]["held_out_rows"] == first + sum(others)
     assert_replays(found)
 
 
