@@ -96,7 +96,7 @@ def _check_terms(shipment: Shipment, nodes: int, quorum: int | None) -> None:
         check_terms(shipment.plan, nodes, quorum)
     elif shipment.masked:
         for scenario in shipment.scenarios:
-            if refusal := early_mask_refusal(scenario, quorum or nodes):
+            if refusal := early_mask_refusal(scenario, nodes, quorum):
                 raise shipment.source.error("secure_aggregation", refusal)
 
 

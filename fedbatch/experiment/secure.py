@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clients.data.folds import ROWS_A_SITES_FOLD
+from clients.support.errors import listed
 from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.built_in import HELD_OUT
 from fedbatch.metrics.metric import TEST_LOSS
@@ -54,10 +55,12 @@ def among_sites(planned: PlannedCell, masked: bool) -> PlannedCell:
     return replace(planned, cell=cell.model_copy(update={"judged_by": judged_by}))
 
 
-def early_mask_refusal(scenario: Scenario, fewest_nodes: int) -> str | None:
+def early_mask_refusal(scenario: Scenario, nodes: int, quorum: int | None) -> str | None:
     """Return why a scenario cannot run under masks, as far as that is known without its data."""
-    if fewest_nodes < 2:
+    if nodes < 2:
         return LONE_SITE
+    if quorum == 1:
+        return "a masked sum of one node is its own message, so --quorum must be at least 2."
     by_row = [
         m for m in scenario.extra_metrics if m not in HELD_OUT or m == "worst_client_accuracy"
     ]
@@ -82,7 +85,7 @@ def mask_refusal(cells: list[PlannedCell], nodes: int, quorum: int | None) -> st
     """Return why a plan's cells cannot run under masks on so many nodes, if they cannot."""
     for planned in cells:
         if refusal := (
-            early_mask_refusal(planned.scenario, min(quorum or nodes, planned.info.M))
+            early_mask_refusal(planned.scenario, min(nodes, planned.info.M), quorum)
             or _too_few_rows(planned, quorum)
             or _with_some_absent(planned, nodes, quorum)
         ):
@@ -96,18 +99,23 @@ def _too_few_rows(planned: PlannedCell, quorum: int | None) -> str | None:
     for role, groups in planned.info.description.held_out_groups.items():
         spells = (absent_from(spec.absent, each.stage, each.first) for each in spec.absent)
         smallest = np.sort(groups)[: quorum and max(quorum, (groups == 0).sum() + 1)]
-        for own in (smallest, *(np.delete(groups, absent) for absent in spells)):
+        cures = [(groups, "Hold out more."), (smallest, "Raise --quorum, or hold out more.")]
+        cures += [
+            (np.delete(groups, absent), "Change `absent`, or hold out more.") for absent in spells
+        ]
+        for own, cure in cures:
+            cure = f"One round's sites may have {listed(f'{n:,.0f}' for n in own)}. {cure}"
             if 0 < own.sum() < ROWS_A_SITES_FOLD:
                 return (
                     f"the sites of a round may have fewer than {ROWS_A_SITES_FOLD} {role} rows or "
-                    "patients together, so even their sum would give them away. Hold out more."
+                    f"patients together, so even their sum would give them away. {cure}"
                 )
             ranks = planned.metric.kind == "auc" and planned.metric.rows == role
             needed = ROWS_A_SITES_FOLD * (1 + ranks)
             if "auc" in spec.metrics and (own >= needed).sum() < 2:
                 return (
                     f"the AUC needs two sites in each round with {needed} {role} rows or patients "
-                    "each, or its histograms would be one site's. Hold out more."
+                    f"each, or its histograms would be one site's. {cure}"
                 )
     return None
 

@@ -326,3 +326,11 @@ def test_no_site_is_told_of_anothers_gaps():
     grid = Eavesdropped()
     assert "7 of 60 in site0.csv" in " ".join(deployed(grid, write_sites()).summary["warnings"])
     assert not any("7 of 60" in str(batch) for _, _, batch, *_ in grid.log)
+
+
+@pytest.mark.parametrize(
+    ("quorum", "cure"), [(1, "--quorum must be at least 2"), (2, "may have 3, 15. Raise --quorum")]
+)
+def test_a_quorum_that_is_too_small_for_masks_is_named(quorum, cure):
+    with pytest.raises(InputError, match=cure):
+        deployed(ScriptedGrid(), write_sites((12, 60, 80, 80)) | {"metrics": "auc"}, quorum=quorum)
