@@ -24,6 +24,8 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
     if not any(point.scenario.tunes_anything for point in points):
         raise InputError(f"--tuned-from has no effect, since {source.name} tunes nothing")
 
+    _require_same_objective(points[0], summary.scenario, folder)
+
     def written(into: Source, path: tuple[Any, ...], value: Any) -> Source:
         return into.with_value(path, value, "--tuned-from", source.folder)
 
@@ -69,6 +71,17 @@ def with_tuned_values(source: Source, folder: Path) -> Source:
             f"--tuned-from: {folder} did not tune all the keys that {source.name} does"
         )
     return fixed
+
+
+def _require_same_objective(point: Point, earlier: dict[str, Any], folder: Path) -> None:
+    """Refuse steps that were tuned for another loss. Other rows may stand in for the sites' own."""
+    if any(key in point.values for key in ("objective", "objective.kind")):
+        return  # each point is matched by its values
+    objectives = earlier.get("objective", {}), point.scenario.objective.model_dump(mode="json")
+    # A user's own objective goes by its class, since its file may have moved.
+    then, now = (each.get("kind", "").rpartition(":")[2] for each in objectives)
+    if then and then != now:
+        raise InputError(f"--tuned-from: {folder} was tuned for the objective {then}, not {now}")
 
 
 def _tuned_baselines(point: Point, rows: list[Row]) -> list[dict[str, Any]]:

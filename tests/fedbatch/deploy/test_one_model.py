@@ -55,6 +55,7 @@ def test_a_sites_folder_says_what_leaves_it_and_holds_no_key_that_others_made(ma
     )
     assert "docker compose run --rm check\n    docker compose up\n" in readme
     assert ("has no masks" not in readme) == ("MASKS:-required" in compose) == masked
+    assert "public key into `secrets`" in Path("made/server/README.md").read_text()
     assert not [*Path("made").rglob("node*.key"), *Path("made").rglob("*.pub")]
 
 
@@ -64,3 +65,9 @@ def test_a_sites_key_is_made_once():
         issue_node_key(Path("node.key"), Path("node.pub"))
         halves.append(Path("node.pub").read_text())
     assert halves[0] == halves[1] and halves[0].startswith("ecdsa-sha2-nistp384")
+
+
+def test_steps_that_were_tuned_for_another_objective_are_refused():
+    run(TUNED | {"objective": "bump"}, out="tuned")
+    refusal = command("deploy", write_scenario(TUNED), "--tuned-from", "tuned", status=2).stderr
+    assert "tuned for the objective bump" in " ".join(refusal.split())
