@@ -212,6 +212,12 @@ class Fleet:
         text = f"{len(alive)} of {self.partitions or '?'} nodes alive"
         if missing and self._elapsed >= 2 * _REPORT_SECONDS:
             text += f", waiting for node{'s' * (len(missing) > 1)} {listed(map(str, missing), 5)}"
+        elif (
+            left_out := self._contents and set(range(self.partitions or 0)) - self._contents.keys()
+        ):
+            text += (
+                f", without node{'s' * (len(left_out) > 1)} {listed(map(str, sorted(left_out)), 5)}"
+            )
         self.report(text)
 
     def _overdue(self) -> str:

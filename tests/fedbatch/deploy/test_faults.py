@@ -112,6 +112,7 @@ def test_a_run_goes_on_while_a_site_is_down_and_replays(compose):
     wait_until(
         lambda: max(map(int, re.findall(r"round (\d+) of 400", project.output))) > stalled + 12
     )
+    assert "without node 1" in project.output
     docker("start", project.container("supernode-1"))
     project.await_output("Report: results/small")
     found = fedbatch.load(project.folder / "results/small")
