@@ -161,16 +161,9 @@ class _Project:
             "files": [f"inputs{place}" for place in own.values()],
             "code": [*self.shared.values()],
         }
-        readme = render(
-            "site_readme.md",
-            node=node,
-            check=_CHECK_SITE,
-            run=RUN_SITE,
-            **self._values,
-            **facts,
-            **values,
+        self._write_readme(
+            site, "site", node=node, check=_CHECK_SITE, run=RUN_SITE, **facts, **values
         )
-        (site / "README.md").write_text(readme, encoding="utf-8")
         self._write_compose(site, RUN_SITE, check=_CHECK_SITE, mounts={node: mounts}, **values)
 
     def _write_server(self, folder: Path, **values: Any) -> None:
@@ -184,6 +177,7 @@ class _Project:
             places = self._copy_inputs(self.shared, folder) | self.all_own
             keys = relocated(self.shipment.resolved, places)
             (folder / scenario).write_text(to_yaml(keys), encoding="utf-8")
+        self._write_readme(folder, "server", run=RUN_SERVER, scenario=scenario, **values)
         self._write_compose(folder, RUN_SERVER, server=True, scenario=scenario, **values)
 
     @property
@@ -196,6 +190,10 @@ class _Project:
             "quorum": self.hosting.quorum or "",
             "own_keys": self.hosting.own_keys,
         }
+
+    def _write_readme(self, folder: Path, role: str, **values: Any) -> None:
+        text = render(f"{role}_readme.md", **self._values, **values)
+        (folder / "README.md").write_text(text, encoding="utf-8")
 
     def _write_compose(self, folder: Path, command: str, **values: Any) -> None:
         text = render("compose.yml", command=command, **self._values, **values)
@@ -243,5 +241,5 @@ def _copy_source(folder: Path) -> None:
     (folder / "scenarios").mkdir()
     for path in bundled_scenarios().values():  # without tables, which a site might take for its own
         shutil.copyfile(path, folder / "scenarios" / path.name)
-    for name in ("pyproject.toml", "README.md", "Dockerfile", ".dockerignore"):
+    for name in ("pyproject.toml", "Dockerfile", ".dockerignore"):
         shutil.copyfile(BUNDLED / name, folder / name)

@@ -110,7 +110,7 @@ def test_absent_clients_are_left_out_of_the_step_and_of_the_loss():
     ("keys", "quorum", "message"),
     [
         ({}, 5, "from 1 to the number of nodes, 4"),
-        ({"secure_aggregation": True}, 1, "at least two nodes"),
+        ({"secure_aggregation": True}, 1, "must be at least 2"),
         ({"sweep": {"M": [4, 5]}}, 3, "with a sweep"),
         ({"cost": {"round_seconds": 1}, "availability": "markov"}, 3, "a modelled clock"),
         (
