@@ -21,8 +21,8 @@ _WORTH_KEEPING_SECONDS = 2
 def train(message: Message, context: Context) -> Message:
     """Answer a request. One that the server repeats is not computed again."""
     token, state = token_of(message.content), context.state
-    if token in state:
-        return Message(pack(unpack(RecordDict({token: state[token]})), token), reply_to=message)
+    if kept := RecordDict({name: own for name, own in state.items() if name.startswith(token)}):
+        return Message(pack(unpack(kept), token), reply_to=message)
     start, before = time.monotonic(), dict(state.config_records.get(_MEMORY, {}))
     memory: dict[str, Any] = dict(before)
     reply = host.answer(unpack(message.content), context.node_config, context.run_id, False, memory)

@@ -1,33 +1,30 @@
 """A message's content: bytes, under a token that a repeated request shares with the first."""
 
-import numpy as np
-from flwr.app import ArrayRecord, ConfigRecord, RecordDict
+from typing import Any
 
-_MOST_IN_ONE_PIECE = 4_000_000
+from flwr.app import ConfigRecord, RecordDict
+
+PIECE_BYTES = 1_000_000
+"""Flower moves two records at a time and gives each 30 s, so these arrive on a line of 70 kB/s."""
 
 
 def pack(data: bytes, token: str) -> RecordDict:
-    """Return the bytes as a message's content, under this token.
-
-    Flower moves a ConfigRecord in the fewest requests, but only an array in chunks.
-    """
-    if len(data) <= _MOST_IN_ONE_PIECE:
-        return RecordDict({token: ConfigRecord({"data": data})})
-    return RecordDict({token: ArrayRecord([np.frombuffer(data, np.uint8)])})
+    """Return the bytes as a message's content, under this token."""
+    pieces = enumerate(range(0, len(data) or 1, PIECE_BYTES))
+    return RecordDict(
+        {f"{token} {n}": ConfigRecord({"data": data[at : at + PIECE_BYTES]}) for n, at in pieces}
+    )
 
 
 def token_of(content: RecordDict) -> str:
-    return next(iter(content))
+    return next(iter(content)).partition(" ")[0]
 
 
 def unpack(content: RecordDict) -> bytes:
-    record = content[token_of(content)]
-    if isinstance(record, ArrayRecord):
-        return record.to_numpy_ndarrays()[0].tobytes()
-    data = record["data"]
-    assert isinstance(data, bytes)
-    return data
+    token = token_of(content)
+    pieces: list[Any] = [content[f"{token} {n}"]["data"] for n in range(len(content))]
+    return b"".join(pieces)
 
 
 def size(content: RecordDict) -> int:
-    return content[token_of(content)].count_bytes()
+    return sum(record.count_bytes() for record in content.values())

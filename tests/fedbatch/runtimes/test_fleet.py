@@ -5,13 +5,14 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 from scripted import ScriptedGrid, deployed
 from support import SMALL, assert_same_numbers, run
 
 from fedbatch import RunError
 from fedbatch.runtimes.flower import fleet, host, post
-from fedbatch.runtimes.flower.records import token_of
+from fedbatch.runtimes.flower.records import PIECE_BYTES, pack, token_of, unpack
 
 
 @pytest.fixture(autouse=True)
@@ -138,3 +139,12 @@ def test_twins_and_averaged_outputs_agree_with_local(split):
         for r in (found, expected)
     ]
     assert bounds[0] == pytest.approx(bounds[1], rel=1e-10)
+
+
+@pytest.mark.parametrize("length", [0, 5, PIECE_BYTES, 11 * PIECE_BYTES + 1])
+def test_a_message_goes_in_pieces_that_a_slow_line_can_carry(length):
+    data = np.random.default_rng(0).bytes(length)
+    content = pack(data, "token")
+    assert max(len(record["data"]) for record in content.values()) <= PIECE_BYTES
+    shuffled = type(content)(dict(sorted(content.items(), reverse=True)))
+    assert (token_of(shuffled), unpack(shuffled)) == ("token", data)
