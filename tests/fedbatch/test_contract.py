@@ -60,7 +60,12 @@ METHODS = [{"step": 0.01, "label": str(method)[-200:]} | method for method in ME
 
 
 CASES = [
-    pytest.param(name, share, marks=[pytest.mark.slow] * (name == "torch" and share == 1))
+    pytest.param(
+        name,
+        share,
+        marks=[pytest.mark.system] * (name not in ("quadratic", "logistic"))
+        + [pytest.mark.slow] * (name == "torch" and share == 1),
+    )
     for name in OBJECTIVES
     for share in (1, 0.5)
 ]

@@ -5,6 +5,7 @@ import threading
 import tracemalloc
 
 import psutil
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support import SMALL, run
@@ -40,6 +41,7 @@ def test_any_settings_give_a_plan_or_one_line_of_error(changes):
         assert "\n" not in str(error) and "Value error" not in str(error)
 
 
+@pytest.mark.system
 def test_thirty_runs_keep_memory_flat_and_leave_nothing_running():
     def held_after(seeds):
         for seed in seeds:

@@ -35,6 +35,7 @@ def assert_drawn_from_the_exact_law(keys, results):
 
 
 @pytest.mark.parametrize("name", sorted(bundled_scenarios().keys() - NEEDS_FILES))
+@pytest.mark.system
 def test_a_bundled_scenario_makes_progress_and_follows_its_law_if_it_has_one(name):
     keys = read_source(name).data | {"trials": 2, "curve_points": 0, "curve_trials": None}
     keys.pop("target", None)  # it is read off the curves

@@ -74,6 +74,7 @@ def _parts():
 @pytest.mark.parametrize(
     ("theirs", "ours"), [("Mine", "fedavg"), ("Short", "fedavg"), ("Still", "batched_fl")]
 )
+@pytest.mark.system
 def test_a_users_method_equals_ours_under_every_output(theirs, ours, output, participation):
     common = {"step": 0.2, "output": output, "schedule": "cosine"}
     keys = SMALL | {"participation": participation}

@@ -78,6 +78,7 @@ def test_at_full_batches_epsilon_is_the_gaussian_mechanisms(kind, more, gradient
 
 @pytest.mark.parametrize("kind", ["fedavg", "batched_fl"])
 @pytest.mark.parametrize(("sizes", "slack"), [(SIZES, 0.999), (range(30, 42), 0.88)])
+@pytest.mark.system
 def test_each_client_gets_the_noise_that_its_own_rate_needs(kind, sizes, slack):
     noise = planned(sites(sizes, batch_size=4, strategies=private(kind, epsilon=1))).row_noise
     for rows, z in list(zip(sizes, noise.multipliers, strict=True))[:4]:

@@ -192,6 +192,7 @@ def test_a_header_with_a_byte_order_mark(reference_data):
 
 
 @pytest.mark.parametrize("split", ["shared", "dirichlet"])
+@pytest.mark.system
 def test_a9as_optimum_on_its_narrower_test_file(reference_data, split):
     data = {"path": reference_data("a9a"), "test": reference_data("a9a.t"), "split": split}
     found = plan(data)

@@ -74,6 +74,7 @@ def test_where_no_client_gains_or_loses_few_runs_say_that_any_does(draw, rows, s
     assert gains + losses <= 0.05
 
 
+@pytest.mark.system
 def test_a_clear_gain_is_found_and_more_splits_find_it_more_often():
     one, two, ten = (findings(squares, 100, splits, better=0.7)[2] for splits in (1, 2, 10))
     assert 0.1 < one < two < ten and findings(squares, 500, 1, better=0.7)[2] > 0.95
@@ -81,6 +82,7 @@ def test_a_clear_gain_is_found_and_more_splits_find_it_more_often():
 
 @pytest.mark.parametrize("draw", [squares, log_losses, errors])
 @pytest.mark.parametrize(("clients", "rows"), [(3, 5), (3, 50), (40, 4)])
+@pytest.mark.system
 def test_where_all_together_gain_nothing_few_runs_say_that_they_do(draw, clients, rows):
     random, claims = np.random.default_rng(0), 0
     sizes = np.full((1, clients), rows)

@@ -318,6 +318,7 @@ def test_a_site_sets_aside_five_validation_rows_or_none():
 
 
 @pytest.mark.parametrize(("sigma", "means"), [(0, "ridge fit"), (1e-6, "with more samples")])
+@pytest.mark.system
 def test_clients_that_only_lack_samples_alone_are_not_said_to_gain(sigma, means):
     keys = with_test_file([3000] * 8, 1500, dim=40) | {"H": 2, "K": 40, "strategies": "fedavg"}
     results = run(keys, noise={"kind": "gaussian", "sigma": sigma})
@@ -329,6 +330,7 @@ def test_clients_that_only_lack_samples_alone_are_not_said_to_gain(sigma, means)
 @pytest.mark.parametrize(
     "objective", ["least_squares", {"kind": "torch", "hidden": [8], "loss": "least_squares"}]
 )
+@pytest.mark.system
 def test_no_client_gains_on_pure_noise_far_from_zero(objective):
     keys = sites_table([100] * 4, dim=20) | {"H": 10, "K": 50, "instances": 6, "trials": 1} | QUICK
     rows = pd.read_csv("sites.csv")

@@ -60,6 +60,7 @@ def winners(summaries):
         *(slow(*both, 100) for both in itertools.product(FOR_THE_LEVEL, EQUALS)),
     ],
 )
+@pytest.mark.system
 def test_equal_methods_get_a_winner_in_at_most_5_percent_of_seeds(problem, pair, seeds):
     found = [
         run(FOR_THE_LEVEL[problem], strategies=EQUALS[pair], seed=s).summary for s in range(seeds)
@@ -130,6 +131,7 @@ WAYS = {
 
 
 @pytest.mark.parametrize(("way", "seeds"), [("one split", 40), *(slow(way, 200) for way in WAYS)])
+@pytest.mark.system
 def test_coin_flips_get_a_winner_in_at_most_5_percent_of_data_sets(way, seeds):
     def summary(seed):
         for name, rows in (("d.csv", 120), ("e.csv", 120), ("test.csv", 40)):

@@ -222,6 +222,7 @@ def test_a_target_is_in_the_metrics_own_terms():
 
 @pytest.mark.parametrize("metric", ["test_loss", "loss", "accuracy", "auc"])
 @pytest.mark.parametrize("step", [1e-4, 1e-2, 1])
+@pytest.mark.system
 def test_the_automatic_target_lies_between_the_start_and_the_end(metric, step):
     keys = {"strategies": FIXED[0] | {"step": step}, "tune": {"metric": metric}}
     (row,) = run(CANCER | keys, batch_size="full").summary["results"]
@@ -261,6 +262,7 @@ def test_a_metric_that_is_better_higher_is_shown_as_it_is():
 
 
 @pytest.mark.parametrize("problem", ["rows", "population"])
+@pytest.mark.system
 def test_every_name_that_is_printed_can_rank(problem):
     Path("own.py").write_text(OWN)
     keys = CANCER | {"metrics": ["test_auc", "accuracy", "own.py:expected_shortfall"], "trials": 1}

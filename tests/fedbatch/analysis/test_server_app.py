@@ -91,6 +91,7 @@ def test_the_lines_train_as_many_nodes_as_the_scenario(M, participants):
 
 
 @pytest.mark.parametrize("name", ["FedAvgM", "FedAdagrad", "FedAdam", "FedYogi"])
+@pytest.mark.system
 def test_for_a_model_with_buffers_a_stock_server_optimizer_becomes_ours_which_never_steps_them(
     name,
 ):
@@ -132,6 +133,7 @@ def test_the_notes_say_where_flower_would_weigh_nodes_otherwise(keys, note):
 @pytest.mark.parametrize(
     "local", [{"momentum": 0.5}, {"client_optimizer": "adamw", "client_beta1": 0}]
 )
+@pytest.mark.system
 def test_our_class_of_a_stock_method_is_offered_too_and_sets_its_local_steps(name, options, local):
     grid = quadratic_nodes(*random_quadratics())
     method = {"kind": "flower", "strategy": name, "options": options, "step": 0.1}

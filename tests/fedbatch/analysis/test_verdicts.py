@@ -82,6 +82,7 @@ def test_real_leads_are_still_found():
     assert not quantile_is_lower(1.15 * error, error, 0.5)
 
 
+@pytest.mark.system
 def test_two_methods_with_one_true_mean_seldom_give_a_winner():
     keys = {
         "M": 4, "H": 8, "K": 12, "heterogeneity": 0.8, "problem_seed": 0, "trials": 100,

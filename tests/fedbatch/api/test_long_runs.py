@@ -94,6 +94,7 @@ def test_an_interrupt_keeps_the_rounds_of_the_trial_in_flight(rounds, monkeypatc
         ({"kind": "fedavg", "warmup": 0.2}, {}, 10, range(20)),
     ],
 )
+@pytest.mark.system
 def test_more_rounds_go_on_from_the_last_where_that_gives_the_same_numbers(
     method, keys, first, trained, rounds
 ):

@@ -36,6 +36,7 @@ from strategies.federation import server
         ),
     ],
 )
+@pytest.mark.system
 def test_a_cheap_claim_holds_and_its_control_fails(name):
     assert json.loads(command("claims", "--only", name, "--json").stdout)["passed"]
 
@@ -114,6 +115,7 @@ def there_is_no_noise(monkeypatch):
         (there_is_no_noise, "nonconvex_speedup"),
     ],
 )
+@pytest.mark.system
 def test_a_planted_bug_is_caught_by_a_claim_about_what_it_breaks(plant, claim, monkeypatch):
     plant(monkeypatch)
     assert check_claims([claim], 0, unwatched).claims[0].verdict == "refuted"

@@ -93,6 +93,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "numba", "flwr", "pandas", "pydantic", "altair", "scipy"}
 
 
+@pytest.mark.system
 def test_a_users_files_with_our_names():
     names = [Path("clients.py"), Path("strategies.py")]
     for name in names:

@@ -72,6 +72,7 @@ def test_a_changed_file_or_version_or_a_damaged_block_is_noticed(computed, monke
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.system
 def test_a_run_killed_and_resumed_equals_an_undisturbed_one(ending, computed):
     with subprocess.Popen(["fedbatch", "run", write_scenario(LONG), "--out", "out"]) as process:
         wait_until(lambda: len(list(Path("out/.cache").glob("[!.]*"))) > 6)
@@ -98,6 +99,7 @@ def test_a_full_disk_loses_neither_old_results_nor_finished_work(computed, monke
     assert not computed()
 
 
+@pytest.mark.system
 def test_two_runs_into_one_folder_leave_one_whole_result():
     arguments = [
         "fedbatch",

@@ -144,6 +144,7 @@ READS = "float(Path(__file__).with_name('level.txt').read_text())"
         ("INPUT_FILES = ['level.txt']", "", READS, "code/level.txt"),
     ],
 )
+@pytest.mark.system
 def test_editing_what_a_plugin_uses_gives_new_results(top, inside, level, file, monkeypatch):
     write("code/bowl.py", PLUGIN.format(top=top, inside=inside, level=level))
     write("code/tools/__init__.py", "from .levels import LEVEL")

@@ -54,6 +54,7 @@ ON_ROWS = {"noise": "none", "objective": {"kind": "logistic", "l2": 0.1}}
         },
     ],
 )
+@pytest.mark.system
 def test_it_agrees_with_plain_trials_where_they_reach(keys):
     (estimated,) = tail_of(run(RARE | keys, delta=1e-3))
     (measured,) = tail_of(run(RARE | keys, delta=1e-3, trials=40_000 // keys.get("instances", 1)))

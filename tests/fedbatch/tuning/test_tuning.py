@@ -170,6 +170,7 @@ def test_no_noisy_candidate_is_judged_on_fewer_than_four_trials_and_stages_are_f
     ids=["adamw", "clip", "server_clip", "privacy", "local privacy"],
 )
 @pytest.mark.parametrize("L", [1e-8, 1e12])
+@pytest.mark.system
 def test_the_steps_range_suits_the_solver_whatever_the_curvature(method, L):
     keys = {"objective": {"kind": "quadratic", "dim": 2, "mu": L, "L": L}}
     keys |= {"heterogeneity": 0, "K": 30, "x0": 1, "trials": 200, "curve_points": 0}
@@ -225,6 +226,7 @@ def test_a_method_is_said_to_have_become_another_only_if_it_has(method, became):
 @pytest.mark.parametrize(
     "seeds", [[1, 7], pytest.param(range(20), marks=pytest.mark.slow)], ids=["lucky", "many"]
 )
+@pytest.mark.system
 def test_one_lucky_trial_does_not_handicap_a_torch_method_with_more_keys(seeds):
     keys = {"M": 4, "H": 5, "K": 8, "heterogeneity": 0.5, "curve_points": 0}
     keys["objective"] = {"kind": "torch", "hidden": [16]}

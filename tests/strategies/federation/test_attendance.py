@@ -86,6 +86,7 @@ def test_a_dropout_pays_for_its_download_and_samples_and_an_empty_round_changes_
     ("objective", "fault"),
     [("quadratic", "alie"), ("quadratic", "gaussian"), ("torch", "sign_flip")],
 )
+@pytest.mark.system
 def test_dropouts_unequal_work_and_faults_combine_and_no_runtime_or_block_size_changes_them(
     objective, fault, monkeypatch
 ):

@@ -145,6 +145,7 @@ METHODS = [
 
 
 @pytest.mark.parametrize("keys", [{"participation": 0.2}, ABSENCES[1]], ids=str)
+@pytest.mark.system
 def test_every_kind_of_method_ends_about_the_optimum(keys):
     assert_unbiased(sites(HUGE, METHODS, **keys))
 
