@@ -210,14 +210,11 @@ class Fleet:
         # A node that has restarted is online under its old id too, for a while.
         alive = {self.nodes[id].partition for id in self.online} - {None}
         text = f"{len(alive)} of {self.partitions or '?'} nodes alive"
+        left_out = sorted(set(range(self.partitions or 0)) - self._contents.keys())
         if missing and self._elapsed >= 2 * _REPORT_SECONDS:
-            text += f", waiting for node{'s' * (len(missing) > 1)} {listed(map(str, missing), 5)}"
-        elif (
-            left_out := self._contents and set(range(self.partitions or 0)) - self._contents.keys()
-        ):
-            text += (
-                f", without node{'s' * (len(left_out) > 1)} {listed(map(str, sorted(left_out)), 5)}"
-            )
+            text += f", waiting for {_named(missing)}"
+        elif self._contents and left_out:
+            text += f", without {_named(left_out)}"
         self.report(text)
 
     def _overdue(self) -> str:
@@ -235,3 +232,7 @@ class Fleet:
             error = next((f" ({node.last_error})" for node in own.values() if node.last_error), "")
             causes.append(f"node {partition} {cause} {limit}{error}")
         return f"{'; '.join(causes)}. {RESUME}"
+
+
+def _named(partitions: list[int]) -> str:
+    return f"node{'s' * (len(partitions) > 1)} {listed(map(str, partitions), 5)}"
