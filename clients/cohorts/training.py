@@ -95,7 +95,7 @@ def chunks(
 def _chunk_rows(turns: Turns, request: Train, values: int) -> Iterator[Any]:
     for rows, count in _equal_work(turns, request.algorithm):
         size = max(min(values // request.x.shape[1], _MOST_STEPS_A_CHUNK // count), 1)
-        size -= size % 32 * (size > 32)  # a kernel takes 32 turns at a time
+        size -= size % 32 * (size > 32)  # a kernel takes up to 32 turns at a time
         for start in range(0, len(turns) if rows is None else len(rows), size):
             yield slice(start, start + size) if rows is None else rows[start : start + size]
 

@@ -1,4 +1,4 @@
-"""numba kernels. They work on tiles of 32 lanes, and no lane's result depends on another's.
+"""numba kernels. They work on tiles of 16 or 32 lanes, and no lane's result depends on another's.
 
 Cohorts reach the modules as attributes of this package, which imports them on first use: loading
 numba takes a deployed node longer than answering a small request without it.

@@ -1,8 +1,8 @@
-"""A numba type for 32 numbers that are computed on together.
+"""A numba type for WIDTH numbers that are computed on together.
 
 Kernels read like scalar code, and LLVM maps each operation to the CPU's vector instructions.
 Automatic vectorization would keep the sums of a matrix product in memory, not in registers.
-A pack holds float64, uint64 or booleans; a plain number beside it stands for 32 copies.
+A pack holds float64, uint64 or booleans; a plain number beside it stands for a copy in each lane.
 """
 
 import operator
@@ -10,10 +10,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-WIDTH = 32
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDTH = 32 if "+avx512f" in _FEATURES else 16
+"""Four vector registers' worth, since more would spill. No result depends on it."""
 
 intrinsic: Any = extending.intrinsic  # callers omit the first parameter, which its type hides
 

@@ -78,7 +78,7 @@ def extent(samples: Samples, x: Floats) -> int:
 def open_tile(samples: Samples, start: int, x: Floats, work: Workspace) -> tuple[int, int, int]:
     """Load the next lanes into `work`, and return their number and the range of their turns.
 
-    A tile is 32 lanes with all their clients, or else up to 32 of one client's turns.
+    A tile is WIDTH lanes with all their clients, or else up to WIDTH of one client's turns.
     """
     if len(samples.lanes):
         end = start + 1

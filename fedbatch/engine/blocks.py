@@ -51,7 +51,7 @@ def split_into_blocks(job: Job) -> list[Job]:
     if algorithm.round_scheduler.is_asynchronous:
         work, values = _ASYNCHRONOUS * work, MOST_VALUES
     lanes = min(work / nanoseconds_a_round(job), values / widest)
-    # A kernel takes 32 lanes of one client at a time, so a client should take part in about that many.
+    # A kernel takes up to 32 lanes of one client at a time, so a client should be in about that many.
     filling = min(_PACK * job.M / turns, MOST_VALUES / widest)
     fewest = 1 if algorithm.has_own_models else _PACK  # those are M models a lane
     return job.split(2 ** int(math.log2(max(lanes, filling, fewest))))
