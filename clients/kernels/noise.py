@@ -51,9 +51,9 @@ def add_noise(
                     store(draws, j, where(turns > 0.0, size, 0.0 - size))
         elif law.kind == GAUSSIAN or law.kind == SPHERE:
             for j in range(0, dim, 2):
-                store(draws, j, sqrt(-2.0 * log(load(draws, j))))
-            for j in range(0, dim, 2):
-                radius = load(draws, j)
+                store(draws, j, -2.0 * log(load(draws, j)))
+            for j in range(0, dim, 2):  # apart, so that each loop has one slow division or root
+                radius = sqrt(load(draws, j))
                 cos, sin = cos_sin(load(draws, j + 1) - 0.5)
                 store(draws, j, radius * cos)
                 store(draws, j + 1, radius * sin)

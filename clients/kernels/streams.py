@@ -12,15 +12,21 @@ from clients.support.streams import KEY_INCREMENTS, MULTIPLIERS, ROUNDS, WORD, K
 
 
 @inline
+def _round(key: Key, number: int, words: Any) -> Any:
+    # The words' upper halves are left dirty: the 32-bit multiply ignores them for free.
+    a, b, c, d = words
+    low, high = key[0] + number * KEY_INCREMENTS[0], key[1] + number * KEY_INCREMENTS[1]
+    first, second = (a & WORD) * MULTIPLIERS[0], (c & WORD) * MULTIPLIERS[1]
+    return (second >> 32) ^ b ^ low, second, (first >> 32) ^ d ^ high, first
+
+
+@inline
 def philox(key: Key, trials: Pack, client: Any, sample: int, block: int) -> Any:
-    a, b, c, d = trials, repeat(0) + client, repeat(sample), repeat(block)
-    low, high = key
-    for _ in range(ROUNDS):
-        # The words' upper halves are left dirty: the 32-bit multiply ignores them for free.
-        first, second = (a & WORD) * MULTIPLIERS[0], (c & WORD) * MULTIPLIERS[1]
-        a, b, c, d = (second >> 32) ^ b ^ low, second, (first >> 32) ^ d ^ high, first
-        low, high = low + KEY_INCREMENTS[0], high + KEY_INCREMENTS[1]
-    return a & WORD, b & WORD, c & WORD, d & WORD
+    # LLVM would not unroll a loop over the rounds, which then spills and takes twice as long.
+    words = trials, repeat(0) + client, repeat(sample), repeat(block)
+    words = _round(key, 4, _round(key, 3, _round(key, 2, _round(key, 1, _round(key, 0, words)))))
+    words = _round(key, 9, _round(key, 8, _round(key, 7, _round(key, 6, _round(key, 5, words)))))
+    return words[0] & WORD, words[1] & WORD, words[2] & WORD, words[3] & WORD
 
 
 @inline
