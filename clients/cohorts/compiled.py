@@ -18,12 +18,10 @@ from clients.support import noise, streams
 from clients.support.arrays import Floats
 
 _WORTH_LOADING_SECONDS = 0.1
-_NO_NUMBERS, _NO_LANES, _NO_ROWS = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
+_NO_NUMBERS, _NO_INTEGERS, _NO_ROWS = np.empty(0), np.empty(0, np.int64), np.empty((0, 0))
 
 
 class CompiledCohort(Cohort):
-    has_kernels = True
-    """Whether the training kernels know the way in which clients draw their rows."""
     _pooled: tuple[Floats, Any] = (_NO_NUMBERS, None)
 
     @property
@@ -35,7 +33,7 @@ class CompiledCohort(Cohort):
         return self._trains_in_kernels(request.x, request.turns)
 
     def _trains_in_kernels(self, x: Floats, turns: Turns) -> bool:
-        return self.has_kernels and (self._kernels_are_free or self._repays_loading(x, turns))
+        return self._kernels_are_free or self._repays_loading(x, turns)
 
     def _repays_loading(self, x: Floats, turns: Turns) -> bool:
         gradients = sum(turns.counts[rows].max() for _, rows in turns.by_client())
@@ -62,11 +60,14 @@ class CompiledCohort(Cohort):
         return kernels.rounds.Samples(
             streams.stream_key(samples.stream, "noise"),
             streams.stream_key(samples.stream, "rows"),
+            streams.stream_key(samples.stream, "epochs"),
             plain(samples.trials, np.int64),
             self.ids.start,
             samples.first,
+            _NO_INTEGERS if samples.work is None else plain(samples.work, np.int64),
+            0 if samples.work is None else int(samples.work.max()),
             plain(turns.clients, np.int64),
-            _NO_LANES if turns.lanes is None else plain(turns.lanes, np.int64),
+            _NO_INTEGERS if turns.lanes is None else plain(turns.lanes, np.int64),
             plain(turns.counts),
             plain(turns.weights),
         )

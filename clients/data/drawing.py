@@ -9,8 +9,6 @@ from clients.protocol.requests import Samples
 from clients.support import streams
 from clients.support.arrays import Ints
 
-_SWAPS = 16
-
 
 @dataclass(frozen=True)
 class Batches:
@@ -47,15 +45,8 @@ def _permuted(places: Ints, count: Ints, seeds: Any) -> Ints:
     """
     size = count.astype(np.uint64)
     place = (places.astype(np.uint64) + seeds % size) % size
-    for swap in range(_SWAPS):
-        seeds = mixed(seeds + swap)
+    for swap in range(streams.SWAPS):
+        seeds = streams.mixed(seeds + swap)
         partner = (seeds % size + size - place) % size
-        place = np.where(mixed(seeds ^ np.maximum(place, partner)) >> 63, partner, place)
+        place = np.where(streams.mixed(seeds ^ np.maximum(place, partner)) >> 63, partner, place)
     return place.astype(np.int64)
-
-
-def mixed(words: Any) -> Any:
-    """Return SplitMix64's hash of each word."""
-    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
-    words = (words ^ words >> 27) * 0x94D049BB133111EB
-    return words ^ words >> 31

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from clients.data.drawing import mixed
 from clients.data.rows import Rows
 from clients.data.spellings import plain
 from clients.support.arrays import Ints
+from clients.support.streams import mixed
 
 _ROWS_AT_ONCE = 4096
 _SHARE_OF_COPIES, _SHARE_OF_REPEATS = 0.05, 0.01

@@ -39,6 +39,12 @@ def to_real(words: Pack) -> Pack:
 
 
 @inline
+def to_words(x: Pack) -> Pack:
+    """Return whole numbers from 0 to below 2⁵² as words."""
+    return reinterpret(x + 2.0**52) ^ _BITS_OF_2_52
+
+
+@inline
 def nearest(x: Pack) -> Pack:
     """Return the nearest integer, for |x| below 2⁵¹."""
     return (x + _ROUNDER) - _ROUNDER

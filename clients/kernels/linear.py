@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clients.kernels import losses, rounds
+from clients.kernels import epochs, losses, rounds
 from clients.kernels.functions import clip, exp, log1p
 from clients.kernels.jit import helper, implements, inline, kernel
 from clients.kernels.packs import (
@@ -55,6 +55,7 @@ class Clients(NamedTuple):
     sizes: Ints
     batch: int
     """The number of rows in a sample, or 0 for all of a client's rows."""
+    shuffled: bool
     members: Any
     """Each training set's rows as [sets, n]. It is empty where all lanes have the same rows."""
     set_of_lane: Ints
@@ -113,11 +114,21 @@ def _add_shared_row(rows: Rows, row: int, factor: Pack, out: Tile) -> None:
 
 @inline
 def draw(
-    data: Clients, client: int, samples: rounds.Samples, trials: Pack, index: int, position: int
+    data: Clients,
+    client: int,
+    samples: rounds.Samples,
+    trials: Pack,
+    index: int,
+    position: int,
+    work: Workspace,
 ) -> Pack:
     """Return a place among the client's rows, for each lane."""
-    drawn = fraction(samples.row_key, trials, samples.first_client + client, index, position)
-    return drawn * data.sizes[client]
+    number, size = samples.first_client + client, data.sizes[client]
+    if not data.shuffled:
+        return fraction(samples.row_key, trials, number, index, position) * size
+    if len(samples.work):  # a slow client goes on where it stopped
+        index = index // samples.most_work * samples.work[number] + index % samples.most_work
+    return epochs.place(samples, trials, number, index * data.batch + position, size, work)
 
 
 @helper
@@ -212,7 +223,7 @@ def _gradient(
     while anywhere(counts > offset):
         share = where(counts > offset, 1.0 / (counts * data.batch), 0.0)
         for position in range(data.batch):
-            places = draw(data, client, samples, trials, first + offset, position)
+            places = draw(data, client, samples, trials, first + offset, position, work)
             loss += share * find_slopes(data, client, places, y, one, slot, work)
             add_drawn_rows(rows, slot, share, work.gradient, work)
         offset += 1
@@ -265,7 +276,7 @@ def descend_sparsely(
             for t in range(len(steps.factors)):
                 index = samples.first + t
                 for slot in range(data.batch):
-                    places = draw(data, client, samples, trials, index, slot)
+                    places = draw(data, client, samples, trials, index, slot, work)
                     find_slopes(data, client, places, u, scale, slot, work)
                 eta = step * steps.factors[t]
                 scale *= 1.0 - eta * data.l2

@@ -27,9 +27,13 @@ class Samples(NamedTuple):
 
     noise_key: Key
     row_key: Key
+    epoch_key: Key
     trials: Ints
     first_client: int
     first: int
+    work: Ints
+    """Every client's samples in a round. It is empty unless they differ and epochs must know."""
+    most_work: int
     clients: Ints
     lanes: Ints
     """Each turn's lane. It is empty where each client has a turn in every lane."""
@@ -93,6 +97,7 @@ def open_tile(samples: Samples, start: int, x: Floats, work: Workspace) -> tuple
     else:
         filled, first, last = consecutive(start, len(x), work.lanes), 0, len(samples.clients)
     work.filled[0] = filled
+    work.epoch[0] = -1  # other trials have other shuffles
     transpose_lanes(x, work.lanes, work.x)
     clear(work.total)
     return filled, first, last

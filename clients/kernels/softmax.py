@@ -107,7 +107,7 @@ def _gradient(
     while clients.batch and anywhere(counts > offset):
         share = where(counts > offset, 1.0 / (counts * clients.batch), 0.0)
         for position in range(clients.batch):
-            places = linear.draw(clients, client, samples, trials, first + offset, position)
+            places = linear.draw(clients, client, samples, trials, first + offset, position, work)
             find_slopes(data, client, places, share, y, work)
             add_drawn_rows(data, client, work)
         offset += 1

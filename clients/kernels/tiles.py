@@ -9,6 +9,7 @@ import numpy as np
 from clients.kernels.jit import helper, inline
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 from clients.support.arrays import Floats, Ints
+from clients.support.streams import SWAPS
 
 Tile = Floats
 _ROWS_AT_ONCE = 64
@@ -33,6 +34,10 @@ class Workspace(NamedTuple):
     """Two rows of integers for each row of a batch."""
     keys: Tile
     """Each lane's prox and momentum."""
+    swaps: Tile
+    """What orders the rows of one epoch."""
+    epoch: Ints
+    """That epoch's client and number."""
     lanes: Ints
     """The request's lane in each column."""
     filled: Ints
@@ -65,6 +70,8 @@ def _allocate(dim: int, batch: int) -> Workspace:
         reals,
         words,
         _aligned(2),
+        _aligned(2 * SWAPS + 1),
+        np.zeros(2, np.int64),
         np.zeros(WIDTH, np.int64),
         np.zeros(1, np.int64),
     )

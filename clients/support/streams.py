@@ -6,6 +6,7 @@ A draw is a pure function of a key, made from the seed and a purpose, and a coun
 
 import hashlib
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +20,9 @@ MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_INCREMENTS = (0x9E3779B9, 0xBB67AE85)
 ROUNDS = 10
 WORD = 0xFFFFFFFF
+
+SWAPS = 16
+"""The rounds of the shuffle that orders an epoch's rows."""
 
 MAX_SAMPLE_INDEX = 2**32
 """The most samples of a client, which the generator counts in one 32-bit word."""
@@ -69,3 +73,10 @@ def fractions(
     """Return one 52-bit draw from [0, 1), fine enough to pick evenly among billions of rows."""
     words = philox(key, trial, client, sample, position)
     return (words[..., 0] << 20 | words[..., 1] >> 12) / 2.0**52
+
+
+def mixed(words: Any) -> Any:
+    """Return SplitMix64's hash of each word."""
+    words = (words ^ words >> 30) * 0xBF58476D1CE4E5B9
+    words = (words ^ words >> 27) * 0x94D049BB133111EB
+    return words ^ words >> 31

@@ -45,7 +45,6 @@ class LinearCohort(CompiledCohort):
         super().__init__(ids, shards.features.shape[1], noise)
         self.shards, self.row_loss, self.l2, self.batches = shards, loss, l2, batches
         self.batch_size = batches.size if batches else None
-        self.has_kernels = not (batches and batches.shuffled)
         self.starts, self.sizes = shards.starts, shards.sizes
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -225,10 +224,10 @@ class LinearCohort(CompiledCohort):
     @cached_property
     def kernel_clients(self) -> Any:
         rows = self.kernel_rows(self.shards.features, self.shards.targets)
-        batch = self.batch_size or 0
-        no_members = np.empty((0, 0), np.uint32)
+        batches = self.batch_size or 0, bool(self.batches and self.batches.shuffled)
+        no_sets = np.empty((0, 0), np.uint32), np.empty(0, np.int64)
         return kernels.linear.Clients(
-            rows, float(self.l2), self.starts, self.sizes, batch, no_members, np.empty(0, np.int64)
+            rows, float(self.l2), self.starts, self.sizes, *batches, *no_sets
         )
 
     def kernel_data(self, samples: Samples) -> Any:

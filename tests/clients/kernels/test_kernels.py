@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from scipy import linalg, sparse
@@ -12,7 +13,9 @@ from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.populations import sphere_population
 from clients.data.shards import in_turn
-from clients.kernels import losses
+from clients.kernels import epochs, losses
+from clients.kernels.packs import WIDTH, load, store
+from clients.kernels.tiles import workspace
 from clients.objectives._family import Spread
 from clients.objectives.linear.cohort import LinearCohort
 from clients.objectives.linear.population import PopulationCohort
@@ -49,7 +52,8 @@ def nonconvex(kind):
     )
 
 
-def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
+def linear(kind, batch_size, added=None, l2=0.1, one_hot=False, shuffled=False):
+    batches = batch_size and Batches(batch_size, shuffled)
     random = np.random.default_rng(1)
     features = sparse.random_array((40, DIM), density=0.3, rng=random, format="csr") * 3
     features = features.sign() if one_hot else features
@@ -58,16 +62,9 @@ def linear(kind, batch_size, added=None, l2=0.1, one_hot=False):
         client_data = ClientData(
             in_turn(features[:, :3].tocsr(), np.arange(40.0) % 2, [3, 27, 10]), classes=2
         )
-        return SoftmaxCohort(HELD, Noise(), client_data, l2, batch_size and Batches(batch_size))
+        return SoftmaxCohort(HELD, Noise(), client_data, l2, batches)
     client_data = ClientData(in_turn(features, targets, [3, 27, 10]))
-    return LinearCohort(
-        HELD,
-        added or Noise(),
-        client_data,
-        losses.Loss(kind, 0.4),
-        l2,
-        batch_size and Batches(batch_size),
-    )
+    return LinearCohort(HELD, added or Noise(), client_data, losses.Loss(kind, 0.4), l2, batches)
 
 
 COHORTS = {
@@ -144,6 +141,32 @@ def message(cohort, request):
 @pytest.mark.parametrize("name", COHORTS)
 def test_kernel_matches_the_plain_version(name, asked):
     assert_matches_plain(COHORTS[name], requests()[asked])
+
+
+@pytest.mark.parametrize("work", [None, np.array([6, 2, 6, 5, 1])])
+@pytest.mark.parametrize("asked", ["mean_gradient uneven", "descend", "descend momentum"])
+@pytest.mark.parametrize(("kind", "batch_size"), [("logistic", 1), ("huber", 4), ("softmax", 2)])
+def test_kernels_shuffle_epochs_as_the_plain_version_does(kind, batch_size, asked, work):
+    request = requests()[asked]
+    request = replace(request, samples=replace(request.samples, first=6_000, work=work))
+    assert_matches_plain(linear(kind, batch_size, shuffled=True), request)
+
+
+@pytest.mark.parametrize("size", [1, 2, 49, 2**21, 2**29 - 3])
+def test_a_kernel_finds_a_row_of_an_epoch_of_any_size(size):
+    request, batches = requests()["descend"], Batches(1, shuffled=True)
+    samples = COHORTS["logistic 1"].kernel_samples(request)
+    trials, work = request.samples.trials[:WIDTH], workspace(1)
+    for taken in (0, size - 1, 7 * size + size // 2):
+        work.words[0], work.epoch[0] = trials, -1
+        _keep_place(samples, taken, size, work)
+        expected = batches.places(request.samples, slice(WIDTH), 2, taken, size)
+        np.testing.assert_array_equal(work.reals[0], expected[:, 0])
+
+
+@numba.njit
+def _keep_place(samples, taken, size, work):
+    store(work.reals, 0, epochs.place(samples, load(work.words, 0), 2, taken, size, work))
 
 
 @pytest.mark.parametrize("step", [1.0, 0.999, 1.5])
