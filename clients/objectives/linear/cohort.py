@@ -17,6 +17,7 @@ from clients.data.client_data import ClientData
 from clients.data.drawing import Batches
 from clients.data.shards import Shards, shared
 from clients.kernels import losses
+from clients.objectives.linear.gram import gram
 from clients.protocol.calls import DescentCall, GradientCall, Sums
 from clients.protocol.replies import Description, Evaluation, OwnModels
 from clients.protocol.requests import Evaluate, Samples
@@ -130,8 +131,8 @@ class LinearCohort(CompiledCohort):
         if len(self.ids) * self.dim**3 > _HESSIAN_BUDGET:
             return None
         features, targets = self.shards.of(client)
-        curvatures = self.row_loss.curvature(features @ x, targets)[:, None] / len(targets)
-        return (features.T @ features.multiply(curvatures)).toarray() + self.l2 * np.eye(self.dim)
+        curvatures = self.row_loss.curvature(features @ x, targets) / len(targets)
+        return gram(features, curvatures) + self.l2 * np.eye(self.dim)
 
     def client_minimizer(self, client: int) -> Floats | None:
         return self._solved(shared(*self.shards.of(client), range(1)), np.ones(1)).minimizer

@@ -7,10 +7,16 @@ from scipy.sparse.linalg import LinearOperator, cg, eigsh
 from clients.cohorts.cohort import Reference
 from clients.data.shards import Shards
 from clients.kernels.losses import Loss
+from clients.objectives.linear.gram import gram
 from clients.support.arrays import Floats
 
 _DENSE_UP_TO = 1000
 """The most features for which Hessians are formed. Beyond it, only their products are."""
+_NOT_ATTAINED = (
+    "No optimum is attained: some rows can be classified with ever more confidence, so the "
+    "weights grow without bound. Suboptimality is measured from the infimum. "
+    "Set objective.l2, such as 1e-3."
+)
 
 
 def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> Reference:
@@ -27,9 +33,11 @@ def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> 
 
     w = np.zeros(X.shape[1])
     start = current = value(w)
-    damping = 1e-3
+    damping, may_separate = 1e-3, loss.kind == "logistic" and l2 == 0
     for _ in range(150):
         margins = X @ w
+        if may_separate and (margins * y)[row_weights > 0].min() > 1e-6:  # longer weights lose less
+            return Reference(0.0, None, L, mu, [_NOT_ATTAINED])
         gradient = X.T @ (row_weights * loss.slope(margins, y)) + l2 * w
         curvatures = loss.curvature(margins, y)
         if loss.kind == "huber":  # flat rows can leave the Hessian singular
@@ -49,18 +57,9 @@ def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> 
         return Reference(L=L, mu=mu, warnings=[warning])
 
     # Near a minimizer Newton's steps vanish. Along a separating direction they stay of order 1.
-    if loss.kind == "logistic" and l2 == 0 and np.abs(X @ direction).max() > 0.1:
-        warning = (
-            "No optimum is attained: some rows can be classified with ever more confidence, so the "
-            "weights grow without bound. Suboptimality is measured from the infimum. "
-            "Set objective.l2, such as 1e-3."
-        )
-        return Reference(current, None, L, mu, [warning])
+    if may_separate and np.abs(X @ direction).max() > 0.1:
+        return Reference(current, None, L, mu, [_NOT_ATTAINED])
     return Reference(min(current, value(w + direction)), w + direction, L, mu)
-
-
-def _gram(X: sparse.csr_array, row_weights: Floats) -> Floats:
-    return (X.T @ X.multiply(row_weights[:, None])).toarray()
 
 
 def _gram_operator(X: sparse.csr_array, row_weights: Floats, l2: float) -> LinearOperator:
@@ -70,14 +69,18 @@ def _gram_operator(X: sparse.csr_array, row_weights: Floats, l2: float) -> Linea
 
 def _solve(X: sparse.csr_array, row_weights: Floats, l2: float, right: Floats) -> Floats:
     """Return (XᵀDX + l2)⁻¹·right, scaled to a unit diagonal so that the features' units don't matter."""
-    diagonal = X.power(2).T @ row_weights + l2
-    scale = np.where(diagonal > 0, diagonal, 1.0) ** -0.5
     if X.shape[1] > _DENSE_UP_TO:
+        inverse_diagonal = sparse.diags_array(_scale(X.power(2).T @ row_weights + l2) ** 2)
         operator = _gram_operator(X, row_weights, l2)
-        inverse_diagonal = sparse.diags_array(scale**2)
         return cg(operator, right, rtol=1e-4, maxiter=500, M=inverse_diagonal)[0]
-    hessian = (_gram(X, row_weights) + l2 * np.eye(len(right))) * np.outer(scale, scale)
+    hessian = gram(X, row_weights) + l2 * np.eye(len(right))
+    scale = _scale(hessian.diagonal())
+    hessian *= np.outer(scale, scale)
     return scale * linalg.lstsq(hessian, scale * right, cond=1e-13, lapack_driver="gelsy")[0]
+
+
+def _scale(diagonal: Floats) -> Floats:
+    return np.where(diagonal > 0, diagonal, 1.0) ** -0.5
 
 
 def extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[float, float]:
@@ -85,7 +88,7 @@ def extreme_eigenvalues(X: sparse.csr_array, row_weights: Floats) -> tuple[float
     if X.shape[1] > _DENSE_UP_TO:
         start = np.cos(np.arange(X.shape[1]))
         return 0.0, float(eigsh(_gram_operator(X, row_weights, 0.0), k=1, v0=start)[0][0])
-    lowest, highest = np.linalg.eigvalsh(_gram(X, row_weights))[[0, -1]]
+    lowest, highest = np.linalg.eigvalsh(gram(X, row_weights))[[0, -1]]
     return float(lowest if lowest > 1e-12 * highest else 0.0), float(highest)
 
 

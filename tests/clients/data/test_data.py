@@ -1,5 +1,6 @@
 import bz2
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -56,6 +57,15 @@ def test_the_solver_for_many_features_finds_the_same(reference_data, monkeypatch
 def test_an_optimum_that_is_not_attained_is_warned_of(reference_data, name, attained):
     found = reference(scenario({"path": reference_data(name)}, l2=0))
     assert ("No optimum is attained" in "".join(found.warnings)) != attained
+
+
+def test_the_search_for_an_optimum_ends_once_the_classes_are_separated(monkeypatch):
+    products = Mock(wraps=optimum.gram)
+    monkeypatch.setattr(optimum, "gram", products)
+    Path("rows.csv").write_text("".join(f"{x},{x % 3},{int(x > 4)}\n" for x in range(12)))
+    found = reference(scenario({"path": "rows.csv", "features": "all"}, l2=0))
+    assert (found.optimum, found.minimizer) == (0, None) and products.call_count < 6
+    assert "No optimum is attained" in found.warnings[0]
 
 
 def test_least_squares_agrees_with_scikit_learn():
