@@ -3,13 +3,13 @@
 import sys
 from abc import abstractmethod
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from clients import kernels
 from clients.cohorts.cohort import Cohort
+from clients.cohorts.kept_noise import kept_noise
 from clients.protocol.calls import DescentCall, GradientCall, Sums
 from clients.protocol.replies import Evaluation
 from clients.protocol.requests import Evaluate, Samples, Train
@@ -58,7 +58,6 @@ class CompiledCohort(Cohort):
     def kernel_samples(self, call: GradientCall | DescentCall) -> Any:
         samples, turns = call.samples, call.turns
         return kernels.rounds.Samples(
-            streams.stream_key(samples.stream, "noise"),
             streams.stream_key(samples.stream, "rows"),
             streams.stream_key(samples.stream, "epochs"),
             plain(samples.trials, np.int64),
@@ -77,14 +76,18 @@ class CompiledCohort(Cohort):
             return super().mean_gradient(call)
         sums, work = self._blank(call, updates=1, iterates=False), kernels.tiles.workspace(self.dim)
         data, drawn = self.kernel_data(call.samples), self.kernel_samples(call)
-        kernels.rounds.mean_gradient(data, self.noise_law, drawn, plain(call.x), sums, work)
+        kernels.rounds.mean_gradient(
+            data, self.kernel_noise(call.samples), drawn, plain(call.x), sums, work
+        )
         return sums
 
     def descend(self, call: DescentCall) -> Sums:
         sums = self._blank(call, len(call.factors), iterates=call.averaging is not None)
         data, drawn = self.kernel_data(call.samples), self.kernel_samples(call)
         steps, work = self.kernel_steps(call), kernels.tiles.workspace(self.dim)
-        kernels.rounds.descend(data, self.noise_law, drawn, steps, plain(call.x), sums, work)
+        kernels.rounds.descend(
+            data, self.kernel_noise(call.samples), drawn, steps, plain(call.x), sums, work
+        )
         return sums
 
     def evaluate(self, request: Evaluate) -> Evaluation:
@@ -112,11 +115,14 @@ class CompiledCohort(Cohort):
             _NO_ROWS if call.correction is None else plain(call.correction),
         )
 
-    @cached_property
-    def noise_law(self) -> Any:
-        kind, scale = noise.KINDS.index(self.noise.kind), self.noise.scale(self.dim)
-        return kernels.noise.NoiseLaw(
-            kind, scale, float(self.noise.nu), self.noise.averages_at_once
+    def kernel_noise(self, samples: Samples) -> Any:
+        return kernels.noise.NoiseSource(
+            noise.KINDS.index(self.noise.kind),
+            self.noise.scale(self.dim),
+            float(self.noise.nu),
+            self.noise.averages_at_once,
+            streams.stream_key(samples.stream, "noise"),
+            *kept_noise(samples.stream, self.ids.stop, self.dim),
         )
 
     @staticmethod

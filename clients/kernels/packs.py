@@ -13,7 +13,8 @@ from numba import extending, types
 from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]  # numba sets it from the environment
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 WIDTH = 32 if "+avx512f" in _FEATURES else 16
 """Four vector registers' worth, since more would spill. No result depends on it."""
 

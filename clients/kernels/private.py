@@ -8,10 +8,10 @@ import numpy as np
 from clients.kernels import linear, rounds, softmax
 from clients.kernels.functions import log
 from clients.kernels.jit import implements
-from clients.kernels.noise import GAUSSIAN, NoiseLaw, add_noise
+from clients.kernels.noise import GAUSSIAN, fill_noise
 from clients.kernels.packs import WIDTH, Pack, absolute, anywhere, load, repeat, sqrt, store, where
 from clients.kernels.streams import fraction
-from clients.kernels.tiles import Tile, Workspace, add_scaled, clear, dot, lane_values, set_scaled
+from clients.kernels.tiles import Tile, Workspace, add_scaled, dot, lane_values, set_scaled
 from clients.support.arrays import Floats
 from clients.support.streams import Key
 
@@ -42,18 +42,8 @@ def _gradient(
     store(reals, 0, counts)  # a tile's turns are one client's, and so of equal counts
     rate = min(1.0, reals[0, 0] * clients.batch / size) if clients.batch else 1.0
     bound = lane_values(data.clip, work.lanes, reals)
-    clear(work.gradient)
-    add_noise(
-        NoiseLaw(GAUSSIAN, 1.0, 0.0, False),
-        data.key,
-        trials,
-        number,
-        first,
-        one,
-        work.gradient,
-        work.noise,
-    )
-    set_scaled(work.gradient, bound * data.multipliers[number], work.gradient)
+    fill_noise(GAUSSIAN, 0.0, data.key, trials, number, first, len(y), work.noise)
+    set_scaled(work.gradient, bound * data.multipliers[number], work.noise)
     places, position, stretch = repeat(-1.0), 0, 1 / math.log1p(-rate)
     while True:
         store(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clients.kernels import rounds
 from clients.kernels.jit import implements, inline, kernel
-from clients.kernels.noise import NoiseLaw, add_noise
+from clients.kernels.noise import NoiseSource, add_noise
 from clients.kernels.packs import Pack, load, repeat, sqrt, store
 from clients.kernels.tiles import Tile, Workspace, add_difference, add_to_lanes, clear, lane_values
 from clients.support.arrays import Floats
@@ -68,7 +68,7 @@ def _loss_and_gradient(data: Quadratics, work: Workspace) -> Pack:
 @kernel
 def descend_at_once(
     data: Eigenbases,
-    law: NoiseLaw,
+    noise: NoiseSource,
     samples: rounds.Samples,
     steps: rounds.Steps,
     x: Floats,
@@ -79,7 +79,7 @@ def descend_at_once(
 
     That is exact in distribution, since the client's endpoint is Gaussian.
     """
-    one, key, start = repeat(1.0), samples.noise_key, 0
+    one, start = repeat(1.0), 0
     while start < rounds.extent(samples, x):
         filled, begin, end = rounds.open_tile(samples, start, x, work)
         trials = lane_values(samples.trials, work.lanes, work.words)
@@ -88,7 +88,7 @@ def descend_at_once(
             number = samples.clients[turn]
             client = number - samples.first_client
             clear(work.gradient)
-            add_noise(law, key, trials, number, samples.first, one, work.gradient, work.noise)
+            add_noise(noise, trials, number, samples.first, one, work)
             # Rotating the draw makes the result independent of which eigenvectors were picked.
             _set_affine(data.into[client], data.zeros, work.gradient, work.noise)
             _set_affine(data.into[client], data.zeros, work.x, work.y)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from clients.kernels.jit import helper, inline, kernel
-from clients.kernels.noise import NoiseLaw, add_noise
+from clients.kernels.noise import NoiseSource, add_noise
 from clients.kernels.packs import WIDTH, Pack, load, repeat, store
 from clients.kernels.tiles import (
     Tile,
@@ -25,7 +25,6 @@ from clients.support.streams import Key
 class Samples(NamedTuple):
     """A call's samples and turns."""
 
-    noise_key: Key
     row_key: Key
     epoch_key: Key
     trials: Ints
@@ -122,9 +121,9 @@ def _add_losses(losses: Floats, filled: int, update: int, pack: Pack, work: Work
 
 @kernel
 def mean_gradient(
-    data: Any, law: NoiseLaw, samples: Samples, x: Floats, sums: Sums, work: Workspace
+    data: Any, noise: NoiseSource, samples: Samples, x: Floats, sums: Sums, work: Workspace
 ) -> None:
-    key, first, start = samples.noise_key, samples.first, 0
+    first, start = samples.first, 0
     while start < extent(samples, x):
         filled, begin, end = open_tile(samples, start, x, work)
         trials = lane_values(samples.trials, work.lanes, work.words)
@@ -134,7 +133,7 @@ def mean_gradient(
             counts = turn_values(samples, samples.counts, turn, filled, work)
             weight = turn_values(samples, samples.weights, turn, filled, work)
             loss = gradient(data, client, work.x, samples, trials, first, counts, work)
-            add_noise(law, key, trials, number, first, counts, work.gradient, work.noise)
+            add_noise(noise, trials, number, first, counts, work)
             add_scaled(work.total, weight, work.gradient)
             if len(sums.losses):
                 _add_losses(sums.losses, filled, 0, weight * loss, work)
@@ -144,9 +143,15 @@ def mean_gradient(
 
 @kernel
 def descend(
-    data: Any, law: NoiseLaw, samples: Samples, steps: Steps, x: Floats, sums: Sums, work: Workspace
+    data: Any,
+    noise: NoiseSource,
+    samples: Samples,
+    steps: Steps,
+    x: Floats,
+    sums: Sums,
+    work: Workspace,
 ) -> None:
-    one, key, start = repeat(1.0), samples.noise_key, 0
+    one, start = repeat(1.0), 0
     direction = work.velocity if len(steps.momentum) else work.gradient
     while start < extent(samples, x):
         filled, begin, end = open_tile(samples, start, x, work)
@@ -172,7 +177,7 @@ def descend(
                 loss = gradient(data, client, work.y, samples, trials, index, one, work)
                 if len(sums.losses):
                     _add_losses(sums.losses, filled, t, weight * loss, work)
-                add_noise(law, key, trials, number, index, one, work.gradient, work.noise)
+                add_noise(noise, trials, number, index, one, work)
                 if len(steps.correction):
                     add_scaled(work.gradient, one, work.correction)
                 if len(steps.prox):

@@ -55,8 +55,8 @@ def workspace(dim: int, batch: int = 1) -> Workspace:
 
 
 def _allocate(dim: int, batch: int) -> Workspace:
-    x, y, gradient, velocity, total, iterates, correction, rows = (_aligned(dim) for _ in range(8))
-    reals, words = _aligned(2 * batch), _aligned(2 * batch).view(np.uint64)
+    x, y, gradient, velocity, total, iterates, correction, rows = (aligned(dim) for _ in range(8))
+    reals, words = aligned(2 * batch), aligned(2 * batch).view(np.uint64)
     return Workspace(
         x,
         y,
@@ -66,18 +66,18 @@ def _allocate(dim: int, batch: int) -> Workspace:
         iterates,
         correction,
         rows,
-        _aligned(2 * dim + 3),
+        aligned(2 * dim + 3),
         reals,
         words,
-        _aligned(2),
-        _aligned(2 * SWAPS + 1),
+        aligned(2),
+        aligned(2 * SWAPS + 1),
         np.zeros(2, np.int64),
         np.zeros(WIDTH, np.int64),
         np.zeros(1, np.int64),
     )
 
 
-def _aligned(rows: int) -> Tile:
+def aligned(rows: int) -> Tile:
     """Return a tile that starts on a cache line. A vector that straddles two loads half as fast."""
     memory = np.zeros(rows * WIDTH + 8)
     skip = -memory.ctypes.data % 64 // 8

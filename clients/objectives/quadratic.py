@@ -70,7 +70,13 @@ class QuadraticCohort(CompiledCohort):
         total, samples = np.zeros(call.x.shape), self.kernel_samples(call)
         steps, work = self.kernel_steps(call), kernels.tiles.workspace(self.dim)
         kernels.quadratic.descend_at_once(
-            self._eigenbases, self.noise_law, samples, steps, plain(call.x), total, work
+            self._eigenbases,
+            self.kernel_noise(call.samples),
+            samples,
+            steps,
+            plain(call.x),
+            total,
+            work,
         )
         return Sums(total)
 

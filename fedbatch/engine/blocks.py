@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -57,14 +57,13 @@ def split_into_blocks(job: Job) -> list[Job]:
     return job.split(2 ** int(math.log2(max(lanes, filling, fewest))))
 
 
-def run_block(
+def block_rounds(
     trajectory: Trajectory,
     cohort: Cohort,
-    checkpoint: Callable[[Trajectory], None],
-    after_round: Callable[[], None],
+    checkpoint: Callable[[Trajectory], None] = lambda _: None,
     between_rounds: AbstractContextManager[Any] = nullcontext(),  # noqa: B008
-) -> None:
-    """Run a trajectory to its end, with checkpoints on the way.
+) -> Iterator[None]:
+    """Run a trajectory to its end, with checkpoints on the way, and yield after each round.
 
     The trajectory changes only inside `between_rounds`, which may be a lock.
     """
@@ -77,4 +76,9 @@ def run_block(
             if trajectory.done or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
                 checkpoint(trajectory)
                 saved_at = time.monotonic()
-        after_round()
+        yield
+
+
+def run_block(trajectory: Trajectory, cohort: Cohort) -> None:
+    for _ in block_rounds(trajectory, cohort):
+        pass

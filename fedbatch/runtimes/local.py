@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,11 +14,12 @@ from clients.kernels.jit import is_compiling
 from clients.protocol.replies import Description
 from clients.support.files import require_unchanged
 from fedbatch.base.progress import Reading, Status, Watcher, unwatched
-from fedbatch.engine.blocks import nanoseconds_a_round, run_block, split_into_blocks
+from fedbatch.engine.blocks import block_rounds, nanoseconds_a_round, split_into_blocks
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.following import Follower
 from fedbatch.engine.jobs import Job
 from fedbatch.engine.outcomes import Assembly, Outcome
+from fedbatch.engine.teams import form_teams, take_turns
 from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.cohorts import whole_cohort
@@ -53,10 +54,14 @@ class LocalRuntime:
     def describe(self, specs: list[RunSpec]) -> list[Description]:
         return [self.cohort(spec).describe() for spec in specs]
 
-    def finish(self, running: Running, after_round: Callable[[], None]) -> None:
+    def teams(self, blocks: list[Job]) -> list[list[int]]:
+        return form_teams(blocks, self.threads)
+
+    def rounds(self, running: Running) -> Iterator[None]:
+        """Run a block to its end, and yield whenever it may be stopped."""
         cohort = self.cohort(running.trajectory.job.spec)
         cohort.spread = self.spare.map
-        run_block(running.trajectory, cohort, self.keep, after_round, running.lock)
+        return block_rounds(running.trajectory, cohort, self.keep, running.lock)
 
     def keep(self, trajectory: Trajectory) -> None:
         """Save a block, unless the user's code may have read a file that has changed since."""
@@ -76,21 +81,18 @@ class LocalRuntime:
         stopping, self.spare = threading.Event(), SpareCores(self.threads)
         self.spare.blocks_left = len(work)
 
-        def run(index: int) -> None:
+        def run(index: int) -> Iterator[None]:
             block, name = work[index]
             trajectory = self.cache.resume(block)
             running = under_way[index] = Running(trajectory, threading.Lock())
             if name in follower.cells and block.offset == block.trials.start == 0:
                 leading[name] = running
-
-            def after_round() -> None:
+            for _ in () if trajectory.done else self.rounds(running):
                 shares_done[index] = 1 - trajectory.exchanges_left / block.spec.exchanges
                 if stopping.is_set():
                     raise CancelledError
-
-            if not trajectory.done:
-                self.finish(running, after_round)
-            after_round()
+                yield
+            shares_done[index] = 1.0
             with self._lock:
                 assemblies[name].add(block, trajectory.outcome)
                 self.spare.blocks_left -= 1
@@ -106,7 +108,12 @@ class LocalRuntime:
         pool = ThreadPoolExecutor(self.threads)
         try:
             with threadpool_limits(1):
-                pending = {pool.submit(run, index) for index in range(len(work))}
+                pending = {
+                    pool.submit(
+                        take_turns, [work[index][0] for index in team], list(map(run, team))
+                    )
+                    for team in self.teams([block for block, _ in work])
+                }
                 while pending:
                     finished, pending = wait(pending, 0.2, FIRST_EXCEPTION)
                     for future in finished:

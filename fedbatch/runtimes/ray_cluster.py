@@ -5,7 +5,7 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.progress import Status, Watcher
 from fedbatch.engine.blocks import run_block
 from fedbatch.engine.cache import Cache
+from fedbatch.engine.jobs import Job
 from fedbatch.engine.trajectory import Checkpoint, Trajectory
 from fedbatch.experiment.cells import Cell
 from fedbatch.runtimes.flower.isolation import SWITCHES, VISIBLE_GPUS
@@ -79,13 +80,16 @@ class _RayRuntime(LocalRuntime):
         # The clients travel with their data, so a worker needs no access to the files.
         self.shipped = lru_cache(maxsize=16)(ray.put)
 
-    def finish(self, running: Running, after_round: Callable[[], None]) -> None:
+    def teams(self, blocks: list[Job]) -> list[list[int]]:
+        return [[index] for index in range(len(blocks))]
+
+    def rounds(self, running: Running) -> Iterator[None]:
         trajectory = running.trajectory
         cohort = self.shipped(self.cohort(trajectory.job.spec))
         pending = self.task.remote(build_id(), trajectory, cohort)
         had_cpus_at = time.monotonic()
         while not self.ray.wait([pending], timeout=1)[0]:
-            after_round()
+            yield
             if self.ray.cluster_resources().get("CPU"):
                 had_cpus_at = time.monotonic()
             elif time.monotonic() - had_cpus_at > _SECONDS_WITHOUT_CPUS:
@@ -100,5 +104,5 @@ def _finish_remotely(build: str, trajectory: Trajectory, cohort: Cohort) -> Chec
         raise RunError(f"{socket.gethostname()} runs fedbatch {build_id()}, and this is {build}")
     trajectory = copy.deepcopy(trajectory)  # Ray delivers arrays read-only
     with threadpool_limits(1):
-        run_block(trajectory, cohort, checkpoint=lambda _: None, after_round=lambda: None)
+        run_block(trajectory, cohort)
     return trajectory.saved

@@ -92,7 +92,7 @@ class RareEvents:
                 instance, lanes = block
                 job = self._job(instance, stream, own_steps[lanes])
                 trajectory = _Redrawn(job, counters[lanes])
-                run_block(trajectory, cohorts[instance], lambda _: None, lambda: None)
+                run_block(trajectory, cohorts[instance])
                 errors[lanes] = trajectory.outcome.errors(self.metric)[:, 0] - self.optima[instance]
 
             work = [

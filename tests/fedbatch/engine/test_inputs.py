@@ -5,6 +5,7 @@ import sqlite3
 import sys
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -37,14 +38,14 @@ KEYS |= {"objective": "bowl.py:Bowl"}
 @pytest.fixture
 def rerun(monkeypatch):
     """Runs with a shared cache. It returns the first row, the folder, and whether it computed."""
-    blocks, run_block = [], local.run_block
-    monkeypatch.setattr(local, "run_block", lambda *given: blocks.append(run_block(*given)))
+    blocks = Mock(wraps=local.block_rounds)
+    monkeypatch.setattr(local, "block_rounds", blocks)
 
     def again(keys=KEYS):
-        blocks.clear()
+        blocks.reset_mock()
         options = Options(jobs=1, parent=Path("results"), report=False)
         results, folder = run_plan(make_plan(read_source(keys)), options)
-        return Results(results).trials.iloc[0], folder.name, bool(blocks)
+        return Results(results).trials.iloc[0], folder.name, blocks.called
 
     return again
 

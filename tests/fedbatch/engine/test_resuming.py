@@ -19,13 +19,13 @@ LONG = SMALL | {"H": 50, "K": 40, "trials": 5000, "strategies": ["batched_fl", "
 @pytest.fixture
 def computed(monkeypatch):
     """The blocks that were not found in the cache, since this was last called."""
-    jobs, run_block = [], local.run_block
+    jobs, block_rounds = [], local.block_rounds
 
     def counting(trajectory, *rest):
-        run_block(trajectory, *rest)
+        yield from block_rounds(trajectory, *rest)
         jobs.append(trajectory.job)
 
-    monkeypatch.setattr(local, "run_block", counting)
+    monkeypatch.setattr(local, "block_rounds", counting)
     return lambda: [jobs.pop() for _ in list(jobs)]
 
 
