@@ -8,11 +8,20 @@ from clients.kernels.jit import inline
 from clients.kernels.packs import Pack, reinterpret, where
 from clients.support.arrays import Floats
 
-# Taylor coefficients, highest power first.
+
+def _economized(taylor: list[float], top: float, terms: int) -> Floats:
+    """Return fewer terms that are as accurate on [0, top], by Chebyshev's economization."""
+    for n in range(len(taylor) - 1, terms - 1, -1):
+        chebyshev = [math.comb(n + k, 2 * k) / (n + k) * (-4 / top) ** k for k in range(n + 1)]
+        taylor = [taylor[k] - taylor[n] * chebyshev[k] / chebyshev[n] for k in range(n)]
+    return np.array(taylor[::-1])
+
+
+# The highest power comes first. The last three are series in the square of their argument.
 _EXP = np.array([1 / math.factorial(n) for n in range(13)][::-1])
-_ATANH = np.array([1 / (2 * n + 1) for n in range(9)][::-1])
-_SIN = np.array([(-1) ** n / math.factorial(2 * n + 1) for n in range(8)][::-1])
-_COS = np.array([(-1) ** n / math.factorial(2 * n) for n in range(9)][::-1])
+_ATANH = _economized([1 / (2 * n + 1) for n in range(12)], 0.0295, 7)
+_SIN = _economized([(-1) ** n / math.factorial(2 * n + 1) for n in range(10)], 0.617, 7)
+_COS = _economized([(-1) ** n / math.factorial(2 * n) for n in range(10)], 0.617, 7)
 
 _LN2 = math.log(2)
 _LN2_HEAD = float(np.float32(_LN2))  # short, so that its product with an exponent is exact

@@ -73,7 +73,7 @@ def _keep(
     return slot
 
 
-@helper
+@inline
 def add_noise(
     noise: NoiseSource, trials: Pack, client: int, first: int, counts: Pack, work: Workspace
 ) -> None:
