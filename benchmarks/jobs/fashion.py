@@ -76,4 +76,4 @@ mine, plain, jax = np.median(times, axis=0)
 accuracy = 1 - trajectory.outcome.final["test_error"].item()
 job = f"A Fashion-MNIST round ({accuracy:.1%} after 50)"
 row(job, f"{mine:.3f} s", f"a plain torch loop: {plain:.3f} s", f"{plain / mine:.2f}× faster", "1×")
-row("The same", f"{mine:.3f} s", f"JAX: {jax:.3f} s", f"{jax / mine:.2f}× as fast", "aim: 1×")
+row("The same", f"{mine:.3f} s", f"JAX: {jax:.3f} s", f"{jax / mine:.2f}× as fast", "0.9×")

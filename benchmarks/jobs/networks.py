@@ -12,6 +12,9 @@ import numpy as np  # noqa: E402
 import torch  # noqa: E402
 from torch import nn  # noqa: E402
 
+from clients.objectives.neural.dropout import torch_seed  # noqa: E402
+from clients.objectives.neural.flat import Flat  # noqa: E402
+from clients.objectives.neural.trainer import sample_seed  # noqa: E402
 from clients.protocol.requests import Evaluate, Samples  # noqa: E402
 from fedbatch.engine.blocks import split_into_blocks  # noqa: E402
 from fedbatch.engine.trajectory import Trajectory  # noqa: E402
@@ -25,6 +28,11 @@ H, K, STEP = 10, 5, 0.05
 
 def small() -> nn.Module:
     return nn.Sequential(nn.Linear(30, 32), nn.LayerNorm(32), nn.ReLU(), nn.Linear(32, 10))
+
+
+def regularized() -> nn.Module:
+    hidden = nn.Linear(30, 32), nn.BatchNorm1d(32), nn.ReLU(), nn.Dropout(0.2)
+    return nn.Sequential(*hidden, nn.Linear(32, 10))
 
 
 def wide() -> nn.Module:
@@ -50,20 +58,29 @@ def prepare(
     return final_job(planned.cell, planned.info.description, {}), whole_cohort(planned.info.problem)
 
 
-def plain_round(server: nn.Module, worker: nn.Module, kind: str, batches: Any, rows: Any) -> None:
+def plain_round(
+    server: nn.Module, worker: nn.Module, kind: str, batches: Any, rows: Any, seeds: Any
+) -> None:
+    """`seeds` has one for each client's every batch, if the model draws at random."""
     (inputs,), _, labels = rows
-    total = [torch.zeros_like(p) for p in server.parameters()]
-    for own in torch.from_numpy(batches):
+    total = [torch.zeros(values.shape) for values in server.state_dict().values()]
+    for client, own in enumerate(torch.from_numpy(batches)):
         worker.load_state_dict(server.state_dict())
         optimizer = torch.optim.SGD(worker.parameters(), lr=STEP if kind == "fedavg" else STEP / H)
         for t, batch in enumerate(own):
+            if seeds:  # for the same masks as ours. It takes 2 µs.
+                torch.default_generator.manual_seed(seeds[client][t])
             nn.functional.cross_entropy(worker(inputs[batch]), labels[batch]).backward()
             if kind == "fedavg" or t == H - 1:
                 optimizer.step()
                 optimizer.zero_grad()
-        for part, p in zip(total, worker.parameters(), strict=True):
-            part.add_(p.detach(), alpha=1 / len(batches))
+        for part, values in zip(total, worker.state_dict().values(), strict=True):
+            part.add_(values, alpha=1 / len(batches))
     server.load_state_dict(dict(zip(server.state_dict(), total, strict=True)))
+
+
+def seeds_of(samples: Samples, trial: int, indices: Any) -> list[list[int]]:
+    return [[torch_seed(*sample_seed(samples, trial, i, t)) for t in indices] for i in range(16)]
 
 
 def compare(
@@ -79,13 +96,16 @@ def compare(
             block.advance({key: cohort.answer(asked) for key, asked in block.requests().items()})
         ours, indices = time.perf_counter() - start, index * H + np.arange(H)
         drawn = [trainer.rows(samples, t, np.arange(16)[:, None], indices) for t in range(trials)]
+        seeds = [trainer.profile.random and seeds_of(samples, t, indices) for t in range(trials)]
         start = time.perf_counter()
-        for server, batches in zip(servers, drawn, strict=True):
-            plain_round(server, worker, kind, batches, trainer.examples.whole)
+        for server, batches, own in zip(servers, drawn, seeds, strict=True):
+            plain_round(server, worker, kind, batches, trainer.examples.whole, own)
         times.append((ours, time.perf_counter() - start))
     moved = np.vstack([block.state.arrays["x"] for block in blocks]) - cohort.start
     theirs = [nn.utils.parameters_to_vector(s.parameters()).detach().numpy() for s in servers]
     assert np.linalg.norm(theirs - cohort.start - moved) < 0.01 * np.linalg.norm(moved)
+    for server, buffers in zip(servers, np.vstack([b.state.buffers for b in blocks]), strict=True):
+        np.testing.assert_allclose(Flat(server).buffers, buffers, atol=1e-3)
     ours, plain = np.min(times[1:], axis=0)
     job = f"A round of {name}, {kind}, M = 16, {trials} trial{'s' * (trials > 1)}"
     row(
@@ -109,9 +129,11 @@ def evaluation(M: int) -> float:
 
 compare("30-32-10 with LayerNorm", small, (30,), "fedavg", "5×", 16, 8)
 compare("30-32-10 with LayerNorm", small, (30,), "batched_fl", "10×", 16, 8)
+compare("30-32-10 with dropout and BatchNorm", regularized, (30,), "fedavg", "4×", 16, 8)
+compare("30-32-10 with dropout and BatchNorm", regularized, (30,), "batched_fl", "4×", 16, 8)
 compare("784-200-10", wide, (784,), "batched_fl", "2×", 32, 1)
 compare("a small CNN", convolutional, (28, 28), "fedavg", "1×", 32, 1)
-compare("a small CNN", convolutional, (28, 28), "batched_fl", "1×", 32, 1)
+compare("a small CNN", convolutional, (28, 28), "batched_fl", "1.3×", 32, 1)
 many, one = evaluation(100_000), evaluation(1)
 row(
     "Evaluating 100,000 rows of as many clients",

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
-from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -14,8 +13,8 @@ from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.private_rows import private_mean_gradient
 from clients.data.client_data import ClientData
 from clients.data.folds import FOLDS
-from clients.data.shards import places_within
 from clients.objectives.neural import stacking
+from clients.objectives.neural.at_once import mean_gradient_at_once
 from clients.objectives.neural.evaluation import Chunk, Evaluator, Groups, Reading, Scored
 from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers, as_real
@@ -109,14 +108,15 @@ class TorchCohort(Cohort):
         trainer, (stream, purpose) = self.trainer, drawn
         net, rows = trainer.net, trainer.examples.starts[client] + places[:, None]
         net.load(vector := net.tensor(x), None, training=True)
-        size = 2 * _TURNS_STACKED if trainer.profile.stacks else 1
+        size = 2 * _TURNS_STACKED if trainer.profile.stacks and not trainer.profile.random else 1
         for own in (rows[start : start + size] for start in range(0, len(rows), size)):
             try:
                 with blaming(self.ids[client], "training"):
                     if len(own) > 1 and np.isfinite(x).all():
                         vectors = vector.expand(len(own), -1)
-                        found = stacking.stacked_gradients(
-                            net, trainer.task, trainer.examples.take(own), vectors
+                        batches, buffers = trainer.examples.take(own), np.zeros((len(own), 0))
+                        found, _ = stacking.stacked_gradients(
+                            net, trainer.task, batches, vectors, (), buffers
                         )
                     else:
                         seeded_by = f"{purpose} {own[0, 0] - trainer.examples.starts[client]}"
@@ -130,12 +130,16 @@ class TorchCohort(Cohort):
             return private_mean_gradient(self, call)
         turns = call.turns.listed(len(call.x))
         count, lanes = turns.counts.sum(), len(np.unique(turns.lanes))  # type: ignore[arg-type]
-        stacks = self.stacks and count >= _FEWEST_AT_ONCE
+        abreast = len(turns) if len(self.start_buffers) else count
+        stacks = self.stacks and abreast >= _FEWEST_AT_ONCE
         fewest = _FEWEST_AT_ONCE * (4 if stacks else 1)
-        fuses = min(self.batches_fused, count / max(lanes, 1)) >= fewest
+        # Their layout repays the call even for batches that fit the cache only one at a time.
+        fit = self.batches_fused >= (1 if self.trainer.profile.channels_last else fewest)
+        fuses = fit and count / max(lanes, 1) >= fewest
         if stacks or fuses:
+            most = self.batches_fused if fuses else 2 * _TURNS_STACKED
             try:
-                return Sums(self._at_once(call, fuses))
+                return mean_gradient_at_once(self.trainer, call, self.spread, fuses, most)
             except Exception:  # turn by turn, the error gets its client, or is excused
                 self.trainer.copies.clear()
 
@@ -187,37 +191,6 @@ class TorchCohort(Cohort):
             if result[1] is not None:
                 iterates[lane].add_(result[1], alpha=weight)
         return Sums(total.cpu().numpy(), iterates.cpu().numpy(), buffers=statistics)
-
-    def _at_once(self, call: GradientCall, fused: bool) -> Floats:
-        """Return the call's sums from many batches at a time: of one lane if `fused`, or else of any."""
-        trainer, turns = self.trainer, call.turns.listed(len(call.x))
-        assert turns.lanes is not None
-        order = np.argsort(turns.lanes, kind="stable")
-        counts = turns.counts[order]
-        owners = np.repeat(order, counts)
-        indices = call.samples.first + places_within(counts)
-        lanes, scales = turns.lanes[owners], (turns.weights / turns.counts)[owners]
-        starts = trainer.net.tensor(call.x)
-
-        def gradients(part: slice) -> Tensor:
-            net, own = trainer.net, lanes[part]
-            rows = trainer.rows(call.samples, own, turns.clients[owners[part]], indices[part])
-            batches, task = trainer.examples.take(rows), trainer.task
-            net.load(starts[own[0]], None, training=True)
-            if fused:
-                return stacking.fused_gradient(net, task, batches, net.tensor(scales[part]))[None]
-            each = stacking.stacked_gradients(net, task, batches, starts[torch.from_numpy(own)])
-            return each.mul_(net.tensor(scales[part, None]))
-
-        parts = list(
-            _parts(lanes, self.batches_fused) if fused else _parts(0 * lanes, 2 * _TURNS_STACKED)
-        )
-        total = torch.zeros(call.x.shape, dtype=torch.float64)
-        for part, found in zip(parts, self.spread(gradients, parts), strict=True):
-            total.index_add_(0, torch.from_numpy(lanes[part][: len(found)]), found.double())
-        if not trainer.l2:
-            return total.numpy()
-        return total.numpy() + trainer.l2 * turns.totals(turns.weights, len(call.x)) * call.x
 
     def evaluate(self, request: Evaluate, models: OwnModels | None = None) -> Evaluation:
         """Return each lane's loss and held-out tallies.
@@ -320,11 +293,3 @@ class TorchCohort(Cohort):
             )
         except Diverged:
             return None
-
-
-def _parts(groups: Ints, most: int) -> Iterator[slice]:
-    """Yield slices of at most so many entries, each within one run of equal `groups`."""
-    edges = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(groups)]
-    for start, end in pairwise(edges):
-        size = -(-(end - start) // -(-(end - start) // most))
-        yield from (slice(first, min(first + size, end)) for first in range(start, end, size))

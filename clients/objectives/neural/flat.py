@@ -136,11 +136,18 @@ class Flat:
 
     @buffers.setter
     def buffers(self, values: Floats) -> None:
-        start = 0
+        for buffer, piece in zip(self._buffers(), self.as_buffers(values), strict=True):
+            as_real(buffer).copy_(piece)
+
+    def as_buffers(self, values: Floats) -> list[Tensor]:
+        """Return each buffer's part of the last axis, in its own shape and type."""
+        start, pieces = 0, []
         for buffer in map(as_real, self._buffers()):
-            piece = torch.tensor(values[start : start + buffer.numel()]).view(buffer.shape)
-            buffer.copy_(piece if buffer.is_floating_point() else piece.round())
+            piece = torch.tensor(values[..., start : start + buffer.numel()])
+            piece = piece.reshape(values.shape[:-1] + buffer.shape).contiguous()
+            pieces.append((piece if buffer.is_floating_point() else piece.round()).to(buffer.dtype))
             start += buffer.numel()
+        return pieces
 
 
 def as_real(tensor: Tensor) -> Tensor:

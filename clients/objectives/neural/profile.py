@@ -1,21 +1,18 @@
 """Profiling a model on a few trial steps: its randomness, its size, and its fast paths."""
 
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.func import vmap
+from torch import nn
 from torch.utils._pytree import tree_leaves
 
-from clients.objectives.neural import stacking
+from clients.objectives.neural import agreement, channels_last
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import watch_outputs
-from clients.objectives.neural.flat import Flat, as_numbers
+from clients.objectives.neural.flat import Flat
 from clients.objectives.neural.reduction import Splitting, try_splitting
 from clients.objectives.neural.task import Task
 from clients.support.arrays import Ints
@@ -23,9 +20,13 @@ from clients.support.global_generators import generator_states
 
 _VALUES_FUSED = 2**20
 """The most activations of fused batches. More would leave the cache, and gain nothing."""
+_VALUES_FUSED_CHANNELS_LAST = 2**22
+"""The same for convolutions in that layout, whose calls cost more to begin."""
 _VALUES_EVALUATED = 2**24
 _MOST_ROWS_EVALUATED, _MOST_ROWS_SPLIT = 2048, 64
 _MOST_STACKED_DIM, _MOST_STACKED_VALUES = 6000, 2**14
+_ROWS_OF_IMAGES = 4
+"""The rows on which layouts are compared. Among more, rounding would often tip a ReLU or a maximum."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Profile:
         fuses: Whether several batches may be trained on in one call, at the same parameters.
         stacks: Whether they may each have their own parameters, and that is quicker.
         fuses_in_eval: Whether several batches may be evaluated in one call.
+        channels_last: Whether fused batches are convolved in that layout.
     """
 
     random: bool
@@ -52,10 +54,12 @@ class Profile:
     fuses: bool
     stacks: bool
     fuses_in_eval: bool
+    channels_last: bool
 
     @property
     def rows_fused(self) -> int:
-        return _VALUES_FUSED // self.values_a_row
+        most = _VALUES_FUSED_CHANNELS_LAST if self.channels_last else _VALUES_FUSED
+        return most // self.values_a_row
 
     @property
     def rows_evaluated(self) -> int:
@@ -94,57 +98,29 @@ def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints)
 
     # Half precision rounds too coarsely for two paths to agree.
     able = isinstance(examples, Tensors) and start.element_size() >= 4 and keeps_parameters
-    able = able and values < _VALUES_FUSED and not net.is_mixed
-    trains = able and not (random or recomputes or moving or every_buffer)
-    small = len(start) <= _MOST_STACKED_DIM and values <= _MOST_STACKED_VALUES
+    able, fits = able and not net.is_mixed, values < _VALUES_FUSED
+    trains = able and not (recomputes or every_buffer)
+    numbers = len(start) + sum(net.module.get_buffer(name).numel() for name in moving)
+    small = numbers <= _MOST_STACKED_DIM and values <= _MOST_STACKED_VALUES
     convolves = any(isinstance(layer, nn.modules.conv._ConvNd) for layer in module.modules())
-    agrees = partial(
-        _agrees, module, task, examples, np.stack([rows, (rows + 1) % (rows.max() + 1)])
-    )
     values_a_row = max(values // len(rows), 1)
     spread = examples.spread(0, min(max(_VALUES_EVALUATED // values_a_row, 5), _MOST_ROWS_SPLIT))
-    return Profile(
-        *(random, random_in_eval, recomputes, every_buffer, values_a_row),
-        try_splitting(Flat(module), task, examples, spread),
-        fuses=trains and agrees(_fused),
-        stacks=trains and small and not convolves and agrees(_stacked),
-        fuses_in_eval=able and not random_in_eval and agrees(_in_eval),
+    splitting = try_splitting(Flat(module), task, examples, spread)
+
+    two = np.stack([rows, (rows + 1) % (rows.max() + 1)])
+    agrees = partial(agreement.agrees, module, task, examples, random)
+    net.load(start, None, training=True)
+    may_fuse = trains and not moving
+    last = (
+        may_fuse
+        and start.dtype == torch.float32
+        and channels_last.may_gain(task, net.module, batch)
     )
-
-
-Trial = Callable[[Flat, Task, Examples, Ints], tuple[Tensor, Tensor]]
-"""A function that puts a few batches through a fast path and the plain one, and returns both."""
-
-
-def _agrees(module: nn.Module, task: Task, examples: Examples, rows: Ints, trial: Trial) -> bool:
-    net = Flat(module)
-    net.load(net.vector, None, training=trial is not _in_eval)
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("error", "There is a performance drop")
-            fast, plain = map(as_numbers, trial(net, task, examples, rows))
-    except Exception:  # torch.func cannot follow the code, as with a branch on a value
-        return False
-    return bool(np.linalg.norm(fast - plain) <= 1e-4 * np.linalg.norm(plain))
-
-
-def _plain(net: Flat, task: Task, examples: Examples, rows: Ints) -> Tensor:
-    losses = (task.loss(net.module, examples.take(own)) for own in rows)
-    return torch.stack([net.joined(net.gradients(loss)) for loss in losses])
-
-
-def _fused(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
-    plain, scales = _plain(net, task, examples, rows), net.vector.new_ones(len(rows))
-    return stacking.fused_gradient(net, task, examples.take(rows), scales), plain.sum(0)
-
-
-def _stacked(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
-    plain, vectors = _plain(net, task, examples, rows), net.vector.repeat(len(rows), 1)
-    net.vector.zero_()  # shows up any use of the module's own parameters
-    return stacking.stacked_gradients(net, task, examples.take(rows), vectors), plain
-
-
-@torch.no_grad()
-def _in_eval(net: Flat, task: Task, examples: Examples, rows: Ints) -> tuple[Tensor, Tensor]:
-    loss = partial(task.loss, net.module)
-    return vmap(loss)(examples.take(rows)), torch.stack([loss(examples.take(own)) for own in rows])
+    last = last and agrees(partial(agreement.fused, channels_last=True), two[:, :_ROWS_OF_IMAGES])
+    return Profile(
+        *(random, random_in_eval, recomputes, every_buffer, values_a_row, splitting),
+        fuses=last or (may_fuse and fits and agrees(agreement.fused, two)),
+        stacks=trains and small and not convolves and agrees(agreement.stacked, two),
+        fuses_in_eval=able and fits and not random_in_eval and agrees(agreement.in_eval, two),
+        channels_last=last,
+    )

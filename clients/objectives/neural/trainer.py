@@ -35,6 +35,11 @@ class Turn(NamedTuple):
     """The client's number in the whole federation."""
 
 
+def sample_seed(samples: Samples, lane: int, client: int, index: int) -> tuple[str, str]:
+    """Return the stream and purpose of what the model draws on a sample."""
+    return samples.stream, f"torch {samples.trials[lane]} {client} {index}"
+
+
 @dataclass(frozen=True)
 class Trainer:
     module: nn.Module
@@ -82,8 +87,7 @@ class Trainer:
         views, trial = net.views(total), samples.trials[turn.lane : turn.lane + 1]
         drawn = zip(scales.tolist(), self.rows_of_each(turn, len(scales)), strict=True)
         for index, (scale, rows) in enumerate(drawn, samples.first):
-            purpose = f"torch {trial[0]} {turn.client} {index}"
-            gradients = self.gradients(net, rows, samples.stream, purpose)
+            gradients = self.gradients(net, rows, *sample_seed(*turn, index))
             if self.l2:
                 gradients = torch._foreach_add(gradients, net.views(net.vector), alpha=self.l2)
             if self.noise.kind != "none":

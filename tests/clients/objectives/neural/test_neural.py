@@ -11,7 +11,7 @@ from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, finals, run
 
 import fedbatch
-from clients.objectives.neural import profile
+from clients.objectives.neural import agreement
 from clients.objectives.neural.perceptron import PerceptronTrainer
 from clients.objectives.neural.trainer import Trainer
 
@@ -138,7 +138,7 @@ def test_a_linear_module_equals_our_softmax(method):
 @pytest.mark.parametrize("hidden", [[], [7, 5]])
 def test_the_mlps_own_backward_pass_equals_autograd(kind, hidden, monkeypatch):
     keys = scenario("", kind, objective={"kind": "torch", "hidden": hidden, "l2": 0.1}, K=4)
-    monkeypatch.setattr(profile, "_agrees", lambda *_: False)
+    monkeypatch.setattr(agreement, "agrees", lambda *_: False)
     with monkeypatch.context() as patch:
         patch.delattr(Trainer, "gradients")
         by_hand = run(keys).models[0]["x"]
