@@ -48,7 +48,7 @@ def mean_gradient_at_once(
     # A batch needs the buffers that the one before it in its turn has left.
     waves = offsets if buffers.size else 0 * offsets
     for wave in (np.flatnonzero(waves == number) for number in range(waves.max() + 1)):
-        parts = [wave[part] for part in _parts(lanes[wave] * fused, most)]
+        parts = [wave[part] for part in even_parts(lanes[wave] * fused, most)]
         for part, (found, after) in zip(parts, spread(gradients, parts), strict=True):
             total.index_add_(0, torch.from_numpy(lanes[part][: len(found)]), found.double())
             buffers[owners[part]] = after
@@ -59,9 +59,9 @@ def mean_gradient_at_once(
     return Sums(result, buffers=statistics)
 
 
-def _parts(groups: Ints, most: int) -> Iterator[slice]:
+def even_parts(groups: Ints, most: int) -> Iterator[slice]:
     """Yield slices of at most so many entries, each within one run of equal `groups`."""
-    edges = [0, *(np.flatnonzero(np.diff(groups)) + 1).tolist(), len(groups)]
+    edges = [*np.flatnonzero(np.diff(groups, prepend=-1)).tolist(), len(groups)]
     for start, end in pairwise(edges):
         size = -(-(end - start) // -(-(end - start) // most))
         yield from (slice(first, min(first + size, end)) for first in range(start, end, size))

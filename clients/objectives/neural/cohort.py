@@ -19,6 +19,7 @@ from clients.objectives.neural.evaluation import Chunk, Evaluator, Groups, Readi
 from clients.objectives.neural.faults import Diverged, blaming
 from clients.objectives.neural.flat import Flat, as_numbers, as_real
 from clients.objectives.neural.layers import named_layers
+from clients.objectives.neural.perceptron import PerceptronTrainer
 from clients.objectives.neural.trainer import Trainer, Turn
 from clients.objectives.neural.zero_gradients import require_gradient
 from clients.protocol.calls import DescentCall, GradientCall, Sums
@@ -55,7 +56,7 @@ class TorchCohort(Cohort):
             batches.size if batches else None,
             trainer.l2,
         )
-        exact = bool(batches) and self.noise.kind == "none"
+        self.has_exact_batches = exact = bool(batches) and self.noise.kind == "none"
         self.stacks = exact and profile.stacks
         self.batches_fused = (
             profile.rows_fused // batches.size if batches and exact and profile.fuses else 0
@@ -150,6 +151,9 @@ class TorchCohort(Cohort):
         return self._turn_by_turn(call, work)
 
     def descend(self, call: DescentCall) -> Sums:
+        if isinstance(self.trainer, PerceptronTrainer) and self.has_exact_batches and call.is_plain:
+            return self.trainer.descend_abreast(call, self.spread)
+
         def work(net: Flat, turn: Turn, count: int) -> tuple[Tensor, Tensor | None]:
             start = net.zero_sum().add_(net.vector)
             iterates = self.trainer.descend(call, turn)

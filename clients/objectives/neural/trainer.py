@@ -1,9 +1,10 @@
 """One client's steps on a module, one batch after another."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,16 +71,23 @@ class Trainer:
         places = self.batches.places(samples, lanes, clients, indices, self.examples.sizes[own])
         return self.examples.starts[own, None] + places
 
-    def rows_of_each(self, turn: Turn, count: int) -> Iterator[Ints]:
-        """Yield the row numbers of a turn's next samples."""
-        own, end = turn.client - self.first_client, turn.samples.first + count
-        for first in range(turn.samples.first, end, _SAMPLES_DRAWN_AT_ONCE):
+    def batches_of_each(
+        self, samples: Samples, lanes: Any, clients: Any, count: int
+    ) -> Iterator[Ints]:
+        """Yield the row numbers of the next samples, of one turn or of an array of them."""
+        end = samples.first + count
+        for first in range(samples.first, end, _SAMPLES_DRAWN_AT_ONCE):
             indices = np.arange(first, min(first + _SAMPLES_DRAWN_AT_ONCE, end))
-            if self.batches:
-                yield from self.rows(*turn, indices)
-            else:
-                every_row = self.examples.starts[own] + np.arange(self.examples.sizes[own])
-                yield from [every_row] * len(indices)
+            yield from self.rows(
+                samples, lanes, clients, indices.reshape(-1, *[1] * np.ndim(lanes))
+            )
+
+    def rows_of_each(self, turn: Turn, count: int) -> Iterable[Ints]:
+        """Return the row numbers of a turn's next samples, which without batches have all its rows."""
+        if self.batches:
+            return self.batches_of_each(*turn, count)
+        own = turn.client - self.first_client
+        return repeat(self.examples.starts[own] + np.arange(self.examples.sizes[own]), count)
 
     def add_gradients(self, total: Tensor, scales: Floats, turn: Turn) -> None:
         """Add scales[t] times the gradient of sample t. Added to the module's vector, that is SGD."""

@@ -11,9 +11,14 @@ from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, finals, run
 
 import fedbatch
-from clients.objectives.neural import agreement
-from clients.objectives.neural.perceptron import PerceptronTrainer
+from clients.objectives.neural import agreement, building, perceptron
 from clients.objectives.neural.trainer import Trainer
+from clients.protocol.calls import DescentCall
+from clients.protocol.requests import Samples
+from clients.protocol.turns import Turns
+from fedbatch.experiment.plan import make_plan
+from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.scenario.source import read_source
 
 MODELS = """
 import torch
@@ -142,8 +147,30 @@ def test_the_mlps_own_backward_pass_equals_autograd(kind, hidden, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(Trainer, "gradients")
         by_hand = run(keys).models[0]["x"]
-    monkeypatch.delattr(PerceptronTrainer, "add_gradients")
+    monkeypatch.setattr(building, "PerceptronTrainer", Trainer)
     np.testing.assert_allclose(by_hand, run(keys).models[0]["x"], rtol=1e-5, atol=1e-7)
+
+
+def test_turns_that_step_together_keep_their_own_models_steps_and_rows(monkeypatch):
+    def cohort():
+        keys = scenario("", objective={"kind": "torch", "hidden": [7, 5], "l2": 0.1})
+        return whole_cohort(make_plan(read_source(keys)).planned_cells[0].info.problem)
+
+    by_hand = cohort()
+    monkeypatch.setattr(building, "PerceptronTrainer", Trainer)
+    plain = cohort()
+    assert type(plain.trainer) is not type(by_hand.trainer)
+    monkeypatch.setattr(perceptron, "_VALUES_ABREAST", 3 * plain.dim)
+    x = np.random.default_rng(0).normal(size=(4, plain.dim)) / 2
+    turns = Turns(
+        clients=np.array([0, 0, 1, 1, 1]),
+        lanes=np.array([0, 2, 0, 1, 2]),
+        counts=np.full(5, 3),
+        weights=np.array([0.1, 0.2, 0.3, 0.4, 0.5]),
+    )
+    samples, steps = Samples("run", np.arange(4), 6), np.array([0.03, 0.1, 0.3, 1])
+    call = DescentCall(x, samples, turns, steps, np.array([1, 0.5, 0.2]), np.zeros((4, 0)))
+    np.testing.assert_allclose(by_hand.descend(call).result, plain.descend(call).result, atol=1e-6)
 
 
 def test_own_datasets_and_loss_agree_on_flower():
