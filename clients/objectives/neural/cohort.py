@@ -145,7 +145,8 @@ class TorchCohort(Cohort):
                 self.trainer.copies.clear()
 
         def work(net: Flat, turn: Turn, count: int) -> tuple[Tensor, None]:
-            self.trainer.add_gradients(total := net.zero_sum(), np.ones(count), turn)
+            total, drawn = net.zero_sum(), self.trainer.rows_of_each(turn, count)
+            self.trainer.add_gradients(total, np.ones(count), turn, drawn)
             return total.div_(count), None
 
         return self._turn_by_turn(call, work)

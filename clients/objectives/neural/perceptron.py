@@ -29,12 +29,13 @@ class PerceptronTrainer(Trainer):
     oracle.
     """
 
-    def add_gradients(self, total: Tensor, scales: Floats, turn: Turn) -> None:
+    def add_gradients(
+        self, total: Tensor, scales: Floats, turn: Turn, drawn: Iterable[Ints]
+    ) -> None:
         if self.noise.kind != "none":
-            return super().add_gradients(total, scales, turn)
-        drawn = (rows[None] for rows in self.rows_of_each(turn, len(scales)))
+            return super().add_gradients(total, scales, turn, drawn)
         totals, stacks = self._stacks(total[None]), self._stacks(self.net.vector[None])
-        return self._add(totals, stacks, scales[:, None], drawn)
+        return self._add(totals, stacks, scales[:, None], (rows[None] for rows in drawn))
 
     def descend_abreast(self, call: DescentCall, spread: Callable[..., Iterator[Any]]) -> Sums:
         """Return plain SGD's sums. A few turns step together, and so share the cost of torch's calls."""

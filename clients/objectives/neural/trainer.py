@@ -89,12 +89,14 @@ class Trainer:
         own = turn.client - self.first_client
         return repeat(self.examples.starts[own] + np.arange(self.examples.sizes[own]), count)
 
-    def add_gradients(self, total: Tensor, scales: Floats, turn: Turn) -> None:
-        """Add scales[t] times the gradient of sample t. Added to the module's vector, that is SGD."""
+    def add_gradients(
+        self, total: Tensor, scales: Floats, turn: Turn, drawn: Iterable[Ints]
+    ) -> None:
+        """Add scales[t] times the gradient on drawn[t]. Added to the module's vector, that is SGD."""
         net, samples = self.net, turn.samples
         views, trial = net.views(total), samples.trials[turn.lane : turn.lane + 1]
-        drawn = zip(scales.tolist(), self.rows_of_each(turn, len(scales)), strict=True)
-        for index, (scale, rows) in enumerate(drawn, samples.first):
+        pairs = zip(scales.tolist(), drawn, strict=True)
+        for index, (scale, rows) in enumerate(pairs, samples.first):
             gradients = self.gradients(net, rows, *sample_seed(*turn, index))
             if self.l2:
                 gradients = torch._foreach_add(gradients, net.views(net.vector), alpha=self.l2)
@@ -123,14 +125,15 @@ class Trainer:
 
     def descend(self, call: DescentCall, turn: Turn) -> Tensor | None:
         """Move the module by the call's steps, and return the weighted sum of its iterates if asked."""
-        net, lane = self.net, turn.lane
+        net, lane, drawn = self.net, turn.lane, self.rows_of_each(turn, len(call.factors))
         if call.is_plain:
-            self.add_gradients(net.vector, -step_sizes(call, lane, net.vector), turn)
+            self.add_gradients(net.vector, -step_sizes(call, lane, net.vector), turn, drawn)
             return None
         iterates = None if call.averaging is None else net.zero_sum().double()
-        for t, (total, factor) in enumerate(descent(call, lane, net.vector)):
+        steps = zip(descent(call, lane, net.vector), drawn, strict=True)
+        for t, ((total, factor), rows) in enumerate(steps):
             if iterates is not None and call.averaging is not None:
                 iterates.add_(net.vector, alpha=call.averaging[t])
             samples = replace(call.samples, first=call.samples.first + t)
-            self.add_gradients(total, np.full(1, factor), turn._replace(samples=samples))
+            self.add_gradients(total, np.full(1, factor), turn._replace(samples=samples), [rows])
         return iterates
