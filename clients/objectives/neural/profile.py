@@ -13,6 +13,7 @@ from clients.objectives.neural import agreement, channels_last
 from clients.objectives.neural.examples import Examples, Tensors
 from clients.objectives.neural.faults import watch_outputs
 from clients.objectives.neural.flat import Flat
+from clients.objectives.neural.own_state import has_own_state
 from clients.objectives.neural.reduction import Splitting, try_splitting
 from clients.objectives.neural.task import Task
 from clients.support.arrays import Ints
@@ -99,7 +100,7 @@ def profile_model(module: nn.Module, task: Task, examples: Examples, rows: Ints)
     # Half precision rounds too coarsely for two paths to agree.
     able = isinstance(examples, Tensors) and start.element_size() >= 4 and keeps_parameters
     able, fits = able and not net.is_mixed, values < _VALUES_FUSED
-    trains = able and not (recomputes or every_buffer)
+    trains = able and not (recomputes or every_buffer or has_own_state(module, task, batch))
     numbers = len(start) + sum(net.module.get_buffer(name).numel() for name in moving)
     small = numbers <= _MOST_STACKED_DIM and values <= _MOST_STACKED_VALUES
     convolves = any(isinstance(layer, nn.modules.conv._ConvNd) for layer in module.modules())

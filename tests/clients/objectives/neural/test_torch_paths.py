@@ -51,6 +51,25 @@ class Centring(nn.Module):
         return x - self.mean
 
 
+class WarmingUp(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.steps = {"taken": 0}
+
+    def forward(self, x):
+        self.steps["taken"] += self.training
+        return x if self.steps["taken"] < 30 else x / 2
+
+
+class Bounded(nn.Linear):
+    """Its weights start within their bound."""
+
+    def forward(self, x):
+        with torch.no_grad():
+            self.weight.copy_(self.weight.clamp(-0.45, 0.45))
+        return super().forward(x)
+
+
 def tied_and_frozen():
     layers = nn.Sequential(nn.Linear(6, 6), nn.Dropout(), nn.Linear(6, 6), nn.BatchNorm1d(6))
     layers[2].weight = layers[0].weight
@@ -123,6 +142,8 @@ MIDDLES = {
     "alpha dropout": (nn.AlphaDropout, {}, NEITHER),
     "torch's noise": (lambda: Calling(lambda x: F.dropout(x) + 1e-7 * torch.randn_like(x)), {}, NEITHER),
     "a rare draw": (lambda: Calling(lambda x: F.dropout(x) * (random.random() > 0.02)), {}, NEITHER),
+    "a count of steps": (WarmingUp, {}, NEITHER),
+    "bounded weights": (lambda: Bounded(6, 6), {}, NEITHER),
     "a branch": (Branching, {}, NEITHER),
 }  # fmt: skip
 
