@@ -21,6 +21,8 @@ from clients.support.global_generators import generator_states, seeded
 
 _NUDGE = 0.01
 """How far parameters are moved first. A layer that starts at zero would hide those before it."""
+_MAGNIFIED = 2.0**20
+"""A factor on the plain loss. It cancels exactly, unless the backward pass clips or normalizes."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Trial:
         for rows, seed in zip(self.rows, self.seeds, strict=True):
             with seeded(*seed):
                 loss = self.task.loss(net.module, self.examples.take(rows))
-            gradients.append(net.joined(net.gradients(loss)))
+            gradients.append(net.joined(net.gradients(_MAGNIFIED * loss)) / _MAGNIFIED)
             buffers.append(net.buffers)
             net.buffers = before
         return torch.stack(gradients), np.stack(buffers)

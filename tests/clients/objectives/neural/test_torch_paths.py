@@ -83,6 +83,12 @@ def hooked():
     return layer
 
 
+def clipped_backwards(x):
+    if x.requires_grad:  # under vmap it never does
+        x.register_hook(lambda gradient: gradient.clamp(-0.5, 0.5))
+    return x
+
+
 def dropped_in_place(x):
     F.dropout(x, 0.4, inplace=True)
     return x
@@ -144,6 +150,7 @@ MIDDLES = {
     "a rare draw": (lambda: Calling(lambda x: F.dropout(x) * (random.random() > 0.02)), {}, NEITHER),
     "a count of steps": (WarmingUp, {}, NEITHER),
     "bounded weights": (lambda: Bounded(6, 6), {}, NEITHER),
+    "clipped gradients": (lambda: Calling(clipped_backwards), {}, NEITHER),
     "a branch": (Branching, {}, NEITHER),
 }  # fmt: skip
 
