@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.func import vmap
 
 from clients.objectives.neural import stacking
-from clients.objectives.neural.dropout import Seeds
+from clients.objectives.neural.dropout import MasksInOrder, Seeds
 from clients.objectives.neural.examples import Examples
 from clients.objectives.neural.flat import Flat, as_numbers
 from clients.objectives.neural.task import Task
@@ -43,7 +43,7 @@ class Trial:
         """Return each batch's gradient, and the buffers that it leaves."""
         net, before, gradients, buffers = self.net, self.net.buffers, [], []
         for rows, seed in zip(self.rows, self.seeds, strict=True):
-            with seeded(*seed):
+            with seeded(*seed), MasksInOrder():
                 loss = self.task.loss(net.module, self.examples.take(rows))
             gradients.append(net.joined(net.gradients(_MAGNIFIED * loss)) / _MAGNIFIED)
             buffers.append(net.buffers)

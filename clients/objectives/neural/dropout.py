@@ -35,6 +35,16 @@ def vmap_with_dropout(function: Callable[..., Any], seeds: Seeds, *arguments: An
     return vmap(masked)(torch.arange(len(seeds)), *arguments)
 
 
+class MasksInOrder(TorchFunctionMode):
+    """Refuses dropout on transposed values. Alone, torch fills their mask in memory's order."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        drops = func is functional.dropout and kwargs["training"] and kwargs["p"]
+        if drops and not torch.empty_like(args[0]).is_contiguous():
+            raise RuntimeError("the mask would be drawn in another order")
+        return func(*args, **kwargs or {})
+
+
 class _OwnMasks(TorchFunctionMode):
     def __init__(self, index: Tensor, generators: list[torch.Generator]) -> None:
         self.index, self.generators = index, generators

@@ -51,6 +51,14 @@ class Centring(nn.Module):
         return x - self.mean
 
 
+class Attending(nn.MultiheadAttention):
+    def __init__(self):
+        super().__init__(2, 1, dropout=0.3, batch_first=True)
+
+    def forward(self, x):
+        return super().forward(*[x.view(-1, 3, 2)] * 3)[0].flatten(1)
+
+
 class WarmingUp(nn.Module):
     def __init__(self):
         super().__init__()
@@ -143,8 +151,11 @@ MIDDLES = {
     "in place": (lambda: Calling(dropped_in_place), {}, BOTH),
     "several": (lambda: Calling(lambda x: F.dropout(x, 0.2) + F.dropout(F.dropout(x, 0))), {}, BOTH),
     "by channel": (lambda: Calling(lambda x: F.dropout2d(x.view(-1, 3, 2, 1)).flatten(1)), {}, BOTH),
+    "shared": (lambda: nn.Sequential(*[nn.Dropout(0.3)] * 2), {}, BOTH),
+    "in attention": (Attending, {}, NEITHER),
     "in a hook": (hooked, {}, BOTH),
     "tied and frozen": (tied_and_frozen, UNEQUAL, STACKED),
+    "rare and transposed": (lambda: Calling(lambda x: F.dropout(x.T, 0.003).T), {}, NEITHER),
     "alpha dropout": (nn.AlphaDropout, {}, NEITHER),
     "torch's noise": (lambda: Calling(lambda x: F.dropout(x) + 1e-7 * torch.randn_like(x)), {}, NEITHER),
     "a rare draw": (lambda: Calling(lambda x: F.dropout(x) * (random.random() > 0.02)), {}, NEITHER),
