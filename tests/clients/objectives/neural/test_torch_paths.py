@@ -5,12 +5,15 @@ import random
 import numpy as np
 import pytest
 import torch
+from scripted import ScriptedGrid, deployed
 from support import assert_same_numbers, run
 from torch import nn
 from torch.nn import functional as F
 
 import fedbatch
 from clients.objectives.neural import agreement, at_once, cohort
+from fedbatch.experiment.problems.cohorts import whole_cohort
+from fedbatch.scenario.source import read_source
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(200, 4)), RANDOM.choice(3, 200, p=[0.8, 0.15, 0.05])
@@ -145,23 +148,14 @@ MIDDLES = {
     ),
     "running statistics": (lambda: nn.BatchNorm1d(6), {}, STACKED),
     "own statistics": (lambda: nn.BatchNorm1d(6), {"strategies": OWN_NORMS}, STACKED),
-    "cumulative statistics": (lambda: nn.BatchNorm1d(6, momentum=None), {}, NEITHER),
     "replaced buffer": (Centring, {}, STACKED),
     "dropout": (nn.Dropout, {}, BOTH),
     "in place": (lambda: Calling(dropped_in_place), {}, BOTH),
     "several": (lambda: Calling(lambda x: F.dropout(x, 0.2) + F.dropout(F.dropout(x, 0))), {}, BOTH),
     "by channel": (lambda: Calling(lambda x: F.dropout2d(x.view(-1, 3, 2, 1)).flatten(1)), {}, BOTH),
     "shared": (lambda: nn.Sequential(*[nn.Dropout(0.3)] * 2), {}, BOTH),
-    "in attention": (Attending, {}, NEITHER),
     "in a hook": (hooked, {}, BOTH),
     "tied and frozen": (tied_and_frozen, UNEQUAL, STACKED),
-    "rare and transposed": (lambda: Calling(lambda x: F.dropout(x.T, 0.003).T), {}, NEITHER),
-    "alpha dropout": (nn.AlphaDropout, {}, NEITHER),
-    "torch's noise": (lambda: Calling(lambda x: F.dropout(x) + 1e-7 * torch.randn_like(x)), {}, NEITHER),
-    "a rare draw": (lambda: Calling(lambda x: F.dropout(x) * (random.random() > 0.02)), {}, NEITHER),
-    "a count of steps": (WarmingUp, {}, NEITHER),
-    "bounded weights": (lambda: Bounded(6, 6), {}, NEITHER),
-    "clipped gradients": (lambda: Calling(clipped_backwards), {}, NEITHER),
     "a branch": (Branching, {}, NEITHER),
 }  # fmt: skip
 
@@ -172,6 +166,32 @@ def test_the_fast_paths_give_the_plain_numbers(middle, keys, fast, paths, monkey
     assert paths == fast
     monkeypatch.setattr(agreement, "agrees", lambda *_: False)
     assert_same_numbers(quick, run(scenario(middle, **keys)))
+
+
+UNFIT = {
+    "cumulative statistics": lambda: nn.BatchNorm1d(6, momentum=None),
+    "in attention": Attending,
+    "rare and transposed": lambda: Calling(lambda x: F.dropout(x.T, 0.003).T),
+    "alpha dropout": nn.AlphaDropout,
+    "torch's noise": lambda: Calling(lambda x: F.dropout(x) + 1e-7 * torch.randn_like(x)),
+    "a rare draw": lambda: Calling(lambda x: F.dropout(x) * (random.random() > 0.02)),
+    "a count of steps": WarmingUp,
+    "bounded weights": lambda: Bounded(6, 6),
+    "clipped gradients": lambda: Calling(clipped_backwards),
+}
+
+
+@pytest.mark.parametrize("middle", UNFIT.values(), ids=UNFIT)
+def test_a_model_that_they_would_change_goes_a_batch_at_a_time(middle):
+    profile = whole_cohort(read_source(scenario(middle)).validate().problem).trainer.profile
+    assert not (profile.fuses or profile.stacks)
+
+
+def test_nodes_get_the_masks_and_statistics_of_stacked_clients(paths):
+    keys = scenario(tied_and_frozen, trials=1, strategies=METHODS[:2])
+    stacked = run(keys)
+    assert paths == STACKED
+    assert_same_numbers(stacked, deployed(ScriptedGrid(), keys))
 
 
 def test_a_stacked_trial_keeps_its_masks_and_statistics_beside_others(paths):
