@@ -131,7 +131,7 @@ def draw(
     return epochs.place(samples, trials, number, index * data.batch + position, size, work)
 
 
-@helper
+@inline
 def find_slopes(
     data: Clients, client: int, places: Pack, y: Tile, scale: Pack, slot: int, work: Workspace
 ) -> Pack:

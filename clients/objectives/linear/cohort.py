@@ -212,8 +212,9 @@ class LinearCohort(CompiledCohort):
 
     def kernel_rows(self, features: sparse.csr_array, targets: Floats) -> Any:
         return kernels.linear.Rows(
-            features.indptr.astype(np.uint64),
-            features.indices.astype(np.uint32),
+            # Narrow indices keep more rows in the cache.
+            features.indptr.astype(np.uint32 if features.nnz < 2**32 else np.uint64),
+            features.indices.astype(np.uint16 if features.shape[1] <= 2**16 else np.uint32),
             features.data,
             bool((features.data == 1).all()),
             features.nnz == math.prod(features.shape) and features.has_sorted_indices,

@@ -143,6 +143,15 @@ def test_kernel_matches_the_plain_version(name, asked):
     assert_matches_plain(COHORTS[name], requests()[asked])
 
 
+@pytest.mark.system
+def test_kernels_reach_columns_beyond_sixteen_bits():
+    features = sparse.csr_array(([1.0, 2.0], ([0, 1], [3, 2**16])))
+    client_data = ClientData(in_turn(features, np.array([1.0, -1.0]), [2]))
+    cohort = LinearCohort(range(1), Noise(), client_data, losses.Loss("logistic"), 0, None)
+    gradient = cohort.answer(Evaluate(np.zeros((1, 2**16 + 1)), np.ones(1))).gradient
+    assert {j: gradient[0, j] for j in np.flatnonzero(gradient)} == {3: -0.25, 2**16: 0.5}
+
+
 @pytest.mark.parametrize("work", [None, np.array([6, 2, 6, 5, 1])])
 @pytest.mark.parametrize("asked", ["mean_gradient uneven", "descend", "descend momentum"])
 @pytest.mark.parametrize(("kind", "batch_size"), [("logistic", 1), ("huber", 4), ("softmax", 2)])
