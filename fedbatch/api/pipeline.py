@@ -171,7 +171,8 @@ def _executor(plan: Plan, options: Options, until_stored: ExitStack) -> Executor
     """Return the runtime's executor, after refusing whatever that runtime cannot run."""
     if options.runtime == "local" and not options.ray:
         return lambda watcher, cache: tune_and_run(
-            plan.cells, LocalRuntime(Cache(cache, "local", plan.reads), watcher, options.jobs)
+            plan.cells,
+            LocalRuntime(Cache(cache, "local", plan.reads), watcher, options.jobs, plan.cohorts),
         )
     from fedbatch.runtimes import ray_cluster
     from fedbatch.runtimes.flower import checks, launch

@@ -11,6 +11,7 @@ from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
+from clients.cohorts.cohort import Cohort
 from clients.data.folds import FOLDS
 from clients.support import plugins
 from clients.support.errors import DataError
@@ -55,6 +56,12 @@ class Plan:
     warnings: list[str]
     reads: Reads
     further_notes: tuple[str, ...] = ()
+
+    @property
+    def cohorts(self) -> dict[Problem, Cohort]:
+        """The clients that planning has built and kept."""
+        infos = (each.info for each in self.planned_cells)
+        return {info.problem: info.cohort for info in infos if info.cohort}
 
     def on(self, runtime: str) -> "Plan":
         """Return the plan as a runtime runs it, where sites may keep their data or mask their sums."""
@@ -140,7 +147,8 @@ def make_plan(
 
     `learn` gets a problem and its weighting. Where sites keep their data, it asks them.
     """
-    info_of, reads = cache(learn), Reads()
+    infos_learned: dict[tuple[Problem, Weighting], ProblemInfo] = {}
+    reads = Reads()
     if any(map(plugins.split_reference, plugins.references(source.data))):
         forget_readers()
         reads.watch()
@@ -148,8 +156,14 @@ def make_plan(
     def learned(point: Point, problem: Problem) -> ProblemInfo:
         scenario = point.scenario
         weighting = Weighting(scenario.weights, scenario.faulty.count if scenario.faulty else 0)
-        with _located(point), plugins.blaming(problem.files):
-            return info_of(problem, weighting)
+        if (problem, weighting) not in infos_learned:
+            with _located(point), plugins.blaming(problem.files):
+                found = learn(problem, weighting)
+            # Only the first problem keeps its clients, or many splits would fill the memory.
+            infos_learned[problem, weighting] = (
+                replace(found, cohort=None) if infos_learned else found
+            )
+        return infos_learned[problem, weighting]
 
     def info(point: Point, instance: int = 0) -> ProblemInfo:
         return learned(point, point.scenario.instance(instance))

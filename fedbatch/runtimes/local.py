@@ -24,6 +24,7 @@ from fedbatch.engine.trajectory import Trajectory
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.cohorts import whole_cohort
 from fedbatch.runtimes.spare_cores import SpareCores
+from fedbatch.scenario.problem import Problem
 
 
 def usable_cores() -> int:
@@ -38,16 +39,21 @@ class Running(NamedTuple):
 
 class LocalRuntime:
     def __init__(
-        self, cache: Cache | None = None, watcher: Watcher = unwatched, threads: int | None = None
+        self,
+        cache: Cache | None = None,
+        watcher: Watcher = unwatched,
+        threads: int | None = None,
+        built: dict[Problem, Cohort] | None = None,
     ) -> None:
+        """It builds the clients of any problem that is not among the `built`."""
         self.cache = cache or Cache(None, "local")
         self.watcher, self.threads = watcher, threads or usable_cores()
         self._lock = threading.Lock()
-        self._built = lru_cache(maxsize=16)(whole_cohort)
+        self._given, self._built = built or {}, lru_cache(maxsize=16)(whole_cohort)
 
     def cohort(self, spec: RunSpec) -> Cohort:
         with self._lock:
-            built = self._built(spec.problem)
+            built = self._given.get(spec.problem) or self._built(spec.problem)
         require_unchanged(spec.digests)
         return built
 

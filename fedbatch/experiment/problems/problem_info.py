@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from clients.cohorts.cohort import Reference
+from clients.cohorts.cohort import Cohort, Reference
 from clients.cohorts.differences import Differences, client_differences
 from clients.data.preparation import Preparation
 from clients.data.survey import Survey
@@ -47,6 +47,8 @@ class ProblemInfo:
     reference: Reference = field(default_factory=Reference)
     """The optimum and the like. Only a holder of all clients knows it, and their `differences`."""
     differences: Differences = field(default_factory=lambda: Differences())
+    cohort: Cohort | None = field(default=None, repr=False, compare=False)
+    """The clients that it was learned from, where preparing their rows again would take a while."""
 
     @property
     def M(self) -> int:
@@ -140,4 +142,5 @@ def learn_problem(problem: Problem, weighting: Weighting) -> ProblemInfo:
     reference = cohort.reference(info.weights)
     alike = problem.population or problem.shares_rows
     differences = client_differences(cohort, info.weights, None if alike else reference.minimizer)
-    return replace(info, reference=reference, differences=differences)
+    kept = cohort if parts and not problem.objective.traits.is_expensive else None
+    return replace(info, reference=reference, differences=differences, cohort=kept)
