@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
+from fedbatch.report.vega_lite import Spec, nominal, quantitative
 from fedbatch.results.summary import Row
 
 COMPACT = "datum.label && format(datum.value, datum.value < 1000 ? '.4~g' : '.4~s')"
 """The Vega expression for axis labels such as 0.5, 20 and 16k."""
 OFF_SCALE = "Triangles mark values beyond the axis: ▲ infinite or huge, ▼ zero or negligible."
 OFF_SCALE_SIDEWAYS = OFF_SCALE.replace("▲", "▸").replace("▼", "◂")
+SPACED_LABELS: Spec = {"labelOverlap": "greedy", "labelSeparation": 4}
 _HEADROOM = 1e3
 _JUMP = 1e6
 
@@ -40,27 +41,21 @@ class ValueAxis:
             margin = max((high - low) * 0.04, abs(high) * 1e-3) or 1.0
             self.low, self.high = float(low - margin), float(high + margin)
 
-    def x(self, field: str, title: str) -> alt.X:
-        return alt.X(f"{field}:Q", title=title, **self._channel())
-
-    def y(self, field: str, title: str) -> alt.Y:
-        return alt.Y(f"{field}:Q", title=title, **self._channel())
-
-    def _channel(self) -> dict[str, Any]:
-        kind: Any = "log" if self.logarithmic else "linear"
-        scale = alt.Scale(type=kind, domain=[self.low, self.high], nice=False)
+    def channel(self, field: str, title: str) -> Spec:
+        kind = "log" if self.logarithmic else "linear"
+        scale = {"type": kind, "domain": [self.low, self.high], "nice": False}
         label = (
             "datum.value && (abs(datum.value) < 0.001 || abs(datum.value) >= 1e4) "
             "? replace(format(datum.value, '.3~e'), '+', '') : format(datum.value, '.4~g')"
         )
-        axis = alt.Axis(labelExpr=label, tickCount=5, labelOverlap="greedy", labelSeparation=4)
+        axis = SPACED_LABELS | {"labelExpr": label, "tickCount": 5}
         if self.logarithmic:
             first, last = int(np.floor(np.log10(self.low))), int(np.floor(np.log10(self.high)))
             powers = range(last, first - 1, -1 - (last - first) // 9)
             leads = (5, 2, 1) if self.high / self.low < 200 else (1,)
             ticks = (float(f"{lead}e{power}") for power in powers for lead in leads)
             axis["values"] = sorted(tick for tick in ticks if self.low <= tick <= self.high)
-        return {"scale": scale, "axis": axis}
+        return quantitative(field, title=title, scale=scale, axis=axis)
 
     def pin(
         self, frame: pd.DataFrame, value: str, *others: str, sideways: bool = False
@@ -95,28 +90,24 @@ def typical_errors(rows: dict[int, Row]) -> list[float]:
     return starts + [rows[cell].score for cell in stable_cells(rows)]
 
 
-def counting_axis(field: str, title: str, logarithmic: bool = False) -> alt.X:
+def counting_axis(field: str, title: str, logarithmic: bool = False) -> Spec:
     """Return an x axis of rounds, samples or the like."""
-    scale = alt.Scale(type="log" if logarithmic else "linear", nice=False)
-    axis = alt.Axis(labelExpr=COMPACT, tickCount=5, labelOverlap="greedy", labelSeparation=4)
-    axis["tickMinStep"] = 1 if field == "round" else alt.Undefined
-    return alt.X(f"{field}:Q", title=title, scale=scale, axis=axis)
+    scale = {"type": "log" if logarithmic else "linear", "nice": False}
+    axis = SPACED_LABELS | {"labelExpr": COMPACT, "tickCount": 5}
+    axis |= {"tickMinStep": 1} if field == "round" else {}
+    return quantitative(field, title=title, scale=scale, axis=axis)
 
 
-def client_axis(names: pd.Series, grid: bool = False) -> alt.X:
+def client_axis(names: pd.Series, grid: bool = False) -> Spec:
     """Return an x axis of clients, whose names slant if they are long."""
     angle = -40 if names.astype(str).str.len().max() > 4 else 0
-    axis = alt.Axis(
-        labelAngle=angle,
-        labelOverlap=not angle or names.nunique() > 20,
-        grid=grid,
-        tickBand="extent",
-    )
-    return alt.X("client:N", title="client", sort=None, axis=axis)
+    thinned = not angle or names.nunique() > 20
+    axis = {"labelAngle": angle, "labelOverlap": thinned, "grid": grid, "tickBand": "extent"}
+    return nominal("client", title="client", sort=None, axis=axis)
 
 
-def category_axis(field: str, title: str) -> alt.X:
+def category_axis(field: str, title: str) -> Spec:
     """Return an x axis of settings, with a long one on several lines."""
     wraps = r"split(replace(datum.label, /(.{7,}?) /g, '$1\n'), '\n')"
-    axis = alt.Axis(labelAngle=0, labelExpr=wraps, labelLimit=0, labelOverlap=True)
-    return alt.X(f"{field}:N", title=title, sort=None, axis=axis)
+    axis = {"labelAngle": 0, "labelExpr": wraps, "labelLimit": 0, "labelOverlap": True}
+    return nominal(field, title=title, sort=None, axis=axis)

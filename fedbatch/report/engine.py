@@ -15,11 +15,10 @@ FORMATS = ("pdf", "svg", "png")
 
 def drawn(charts: dict[str, dict[str, Any]]) -> dict[str, str | bytes]:
     """Return each file's content, given its Vega-Lite specification. Its suffix is its format."""
-    from altair import VEGALITE_VERSION  # the script needs neither import
+    from fedbatch.base.errors import RunError  # the script needs neither import
+    from fedbatch.report.vega_lite import VERSION
 
-    from fedbatch.base.errors import RunError
-
-    version = ".".join(VEGALITE_VERSION.split(".")[:2])
+    version = VERSION.rpartition(".")[0]
     done = subprocess.run(
         [sys.executable, "-P", __file__, version], input=pickle.dumps(charts), capture_output=True
     )

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.report import charts
 from fedbatch.report.points import Points, Slices
 from fedbatch.report.style import for_vega
+from fedbatch.report.vega_lite import Spec
 
 
 @dataclass
@@ -21,16 +21,16 @@ class Drawing:
     """A chart and its data, which the page, a notebook and an export each combine in their own way."""
 
     frame: pd.DataFrame
-    chart: Any
-    x_axes: Mapping[str, alt.X] = field(default_factory=dict)
+    chart: Spec
+    x_axes: Mapping[str, Spec] = field(default_factory=dict)
     """The x axes on offer, by chart kind."""
 
     def __post_init__(self) -> None:
         self.frame = self.frame.drop(columns="cell", errors="ignore")  # no chart draws it
 
-    def x_axis(self, kind: str) -> dict[str, Any]:
+    def x_axis(self, kind: str) -> Spec:
         """Return the keys that give the chart that x axis, and leave out what cannot be drawn on it."""
-        x: Any = self.x_axes[kind].to_dict()
+        x = self.x_axes[kind]
         least = "> 0" if x["scale"]["type"] == "log" else "!= null"
         return {"encoding": {"x": x}, "transform": [{"filter": f"datum.{x['field']} {least}"}]}
 
@@ -83,9 +83,3 @@ def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
     return [dict(zip(frame.columns, row, strict=True)) for row in plain_rows(frame)]
-
-
-def without_data(chart: Any) -> dict[str, Any]:
-    """Return a chart's specification, to which data and a theme are yet to be added."""
-    spec = chart.properties(data=alt.NamedData("rows")).to_dict(validate=False)
-    return {key: value for key, value in spec.items() if key not in ("data", "config")}

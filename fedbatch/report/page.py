@@ -7,11 +7,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.report.claim_chart import claim_chart
-from fedbatch.report.figures import Drawing, Figure, figures, plain_rows, without_data
+from fedbatch.report.figures import Drawing, Figure, figures, plain_rows
 from fedbatch.report.merging import merge, settings_listing
 from fedbatch.report.points import Points
 from fedbatch.report.style import for_vega, in_words, looks, theme
 from fedbatch.report.tables import listings, results_listing
+from fedbatch.report.vega_lite import top_level
 from fedbatch.results.data import ResultData
 from fedbatch.results.findings import Findings
 from fedbatch.results.settings import point_name
@@ -98,7 +99,7 @@ def _chart(figure: Figure) -> dict[str, Any]:
 
 def _view(drawing: Drawing) -> dict[str, Any]:
     return {
-        "spec": without_data(drawing.chart),
+        "spec": top_level(drawing.chart),
         "axes": {kind: drawing.x_axis(kind) for kind in drawing.x_axes},
         "columns": list(drawing.frame.columns),
         "rows": plain_rows(drawing.frame),

@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from fedbatch.report.figures import figures, records, without_data
+from fedbatch.report.figures import figures, records
 from fedbatch.report.points import Points
 from fedbatch.report.style import looks, theme
+from fedbatch.report.vega_lite import Spec, top_level
 from fedbatch.results.data import ResultData
 
 WIDTHS = {"column": 228, "page": 467}
@@ -16,9 +17,7 @@ _CHARACTER = 0.56 * _FONT
 _AXIS, _SYMBOL = 44, 30
 
 
-def paper_figures(
-    results: ResultData, point: int, width: int
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def paper_figures(results: ResultData, point: int, width: int) -> Iterator[tuple[str, Spec]]:
     """Yield the kind and the specification of each chart that has something to show at this point."""
     room = int((width - _AXIS - _SYMBOL) / _CHARACTER)
     wrapped = {label: textwrap.fill(label, room) for label in looks(results) if len(label) > room}
@@ -30,9 +29,7 @@ def paper_figures(
         drawing, title = figure.draw(), {}
         if figure.slices and (name := figure.slices.names[figure.slices.of_point[point]]):
             title = {"title": textwrap.fill(name, room)}
-        spec: dict[str, Any] = (
-            without_data(drawing.chart) | title | {"data": {"values": records(drawing.frame)}}
-        )
+        spec: Spec = top_level(drawing.chart) | title | {"data": {"values": records(drawing.frame)}}
         spec |= {"width": width, "padding": 2, "autosize": {"type": "fit-x", "contains": "padding"}}
         spec["height"] = 0.8 * spec["height"] if "height" in spec else 80 + width // 4
         for kind in figure.kinds or [figure.kind]:

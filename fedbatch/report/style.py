@@ -1,18 +1,19 @@
 """What all charts share: each strategy's look, markers with tooltips, and the theme."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import altair as alt
 import pandas as pd
 
+from fedbatch.report.vega_lite import Layer, Spec, nominal
 from fedbatch.results.data import ResultData
 
 # Okabe and Ito's palette for colour-blind readers, with its yellow darkened to show on white.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C8400"]
 DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [12, 6], [2, 6]]
-PINNED_SHAPE = alt.Shape("shape:N", scale=None)
+PINNED_SHAPE = nominal("shape", scale=None)
 """The marker that `ValueAxis.pin` chose."""
+_ROLE_LEGEND: Spec = {"title": None, "columns": 1, "symbolStrokeColor": "#777777"}
 _JAVASCRIPT_NAMES = {
     *("constructor", "toString", "toLocaleString", "valueOf", "hasOwnProperty", "isPrototypeOf"),
     *("propertyIsEnumerable", "__proto__", "__defineGetter__", "__defineSetter__"),
@@ -59,49 +60,53 @@ class Series:
     def __init__(self, results: ResultData, frame: pd.DataFrame) -> None:
         drawn = set(frame["label"])
         own = {for_vega(label): look for label, look in looks(results).items() if label in drawn}
-        colours = alt.Scale(domain=list(own), range=[look.colour for look in own.values()])
-        dashes = alt.Scale(domain=list(own), range=[look.dash for look in own.values()])
-        self.colour = alt.Color("label:N", title=None, scale=colours)
-        self.dash = alt.StrokeDash("label:N", title=None, scale=dashes)
+        colours = {"domain": list(own), "range": [look.colour for look in own.values()]}
+        dashes = {"domain": list(own), "range": [look.dash for look in own.values()]}
+        self.colour = nominal("label", title=None, scale=colours)
+        self.dash = nominal("label", title=None, scale=dashes)
 
-    def chart(self, **channels: Any) -> alt.Chart:
-        return alt.Chart().encode(color=self.colour, **channels)
+    def layer(self, **channels: Spec) -> Layer:
+        return Layer().encode(color=self.colour, **channels)
 
-    def lines(self, base: alt.Chart) -> alt.Chart:
-        return base.mark_line().encode(strokeDash=self.dash)
-
-
-def role_dashes(roles: list[str]) -> alt.StrokeDash:
-    """Return dashes by the field `role`, for a chart in which one strategy has several lines."""
-    legend = alt.Legend(
-        title=None,
-        columns=1,
-        symbolType="stroke",
-        symbolSize=200,
-        symbolStrokeColor="#777777",
-        symbolStrokeWidth=1.5,
-    )
-    return alt.StrokeDash("role:N", scale=alt.Scale(domain=roles, range=DASHES), legend=legend)
+    def lines(self, base: Layer) -> Spec:
+        return base.encode(strokeDash=self.dash).mark("line")
 
 
-def tips(**titles: str) -> list[alt.Tooltip]:
+def role_lines(base: Layer, roles: list[str]) -> Spec:
+    """Return lines dashed by the field `role`, for a chart in which one strategy has several."""
+    legend = _ROLE_LEGEND | {"symbolType": "stroke", "symbolSize": 200, "symbolStrokeWidth": 1.5}
+    dashes = nominal("role", scale={"domain": roles, "range": DASHES}, legend=legend)
+    return base.encode(strokeDash=dashes).mark("line")
+
+
+def role_marks(base: Layer, shapes: dict[str, str], drawn: str) -> Spec:
+    """Return markers for the rows of one role, and a legend that names each of these roles' shapes."""
+    legend = _ROLE_LEGEND | {"symbolSize": 70, "symbolStrokeWidth": 1.2}
+    scale = {"domain": list(shapes), "range": list(shapes.values())}
+    is_drawn = {"test": {"field": "role", "equal": drawn}, "value": 1}
+    return base.encode(
+        shape=nominal("role", scale=scale, legend=legend if shapes else None),
+        opacity={"value": 0, "condition": is_drawn},
+    ).mark("point", size=70)
+
+
+def tips(**titles: str) -> list[Spec]:
     """Return a tooltip of these fields, each under its title."""
-    return [alt.Tooltip(f"{field}:N", title=title) for field, title in titles.items()]
+    return [nominal(field, title=title) for field, title in titles.items()]
 
 
-def markers(base: alt.Chart, size: int = 0, **titles: str) -> alt.Chart:
+def markers(base: Layer, size: int = 0, **titles: str) -> Spec:
     """Return points to hover over, of `size` where on the scale and as triangles where pinned."""
-    # Conditions are written out, since `alt.when` would have Altair validate each, which is slow.
-    pinned: Any = {"test": "datum.shape != 'circle'"}
-    return base.mark_point(filled=True).encode(
+    pinned = "datum.shape != 'circle'"
+    return base.encode(
         shape=PINNED_SHAPE,
-        size=alt.SizeValue(size or 90, condition=pinned | {"value": 50}),
-        opacity=alt.OpacityValue(1 if size else 0, condition=pinned | {"value": 1}),
+        size={"value": size or 90, "condition": {"test": pinned, "value": 50}},
+        opacity={"value": 1 if size else 0, "condition": {"test": pinned, "value": 1}},
         tooltip=tips(label="strategy", **titles),
-    )
+    ).mark("point", filled=True)
 
 
-def theme(size: float = 12, dashed: bool = True) -> dict[str, Any]:
+def theme(size: float = 12, dashed: bool = True) -> Spec:
     """Return Vega-Lite's `config`, with all text at this size. Legends show `dashed` lines, or dots."""
     text = {"labelFontSize": size, "titleFontSize": size, "titleFontWeight": "normal"}
     symbols = {"symbolType": "stroke", "symbolStrokeWidth": size / 5, "symbolSize": 2.5 * size**2}
@@ -125,16 +130,3 @@ def theme(size: float = 12, dashed: bool = True) -> dict[str, Any]:
         "title": {"fontSize": size, "fontWeight": "normal"},
         "view": {"stroke": "#cccccc"},
     }
-
-
-def role_marks(base: alt.Chart, shapes: dict[str, str], drawn: str) -> alt.Chart:
-    """Return markers for the rows of one role, and a legend that names each of these roles' shapes."""
-    legend = alt.Legend(
-        title=None, columns=1, symbolSize=70, symbolStrokeColor="#777777", symbolStrokeWidth=1.2
-    )
-    scale = alt.Scale(domain=list(shapes), range=list(shapes.values()))
-    is_drawn: Any = {"test": {"field": "role", "equal": drawn}, "value": 1}
-    return base.mark_point(size=70).encode(
-        shape=alt.Shape("role:N", scale=scale, legend=legend if shapes else None),
-        opacity=alt.OpacityValue(0, condition=is_drawn),
-    )

@@ -13,7 +13,7 @@ from support import command, write_scenario
 import fedbatch
 from fedbatch.engine import blocks
 from fedbatch.experiment.plan import make_plan
-from fedbatch.report.figures import figures, records, without_data
+from fedbatch.report.figures import figures, records
 from fedbatch.report.points import Points
 from fedbatch.report.tables import listings
 from fedbatch.results.summary import Summary
@@ -61,7 +61,7 @@ def assert_shown(results):
     assert len(shown.rows) == len(results.table) + len(results.baselines.table)
     for figure in figures(Points(whole)):
         drawing = figure.draw()
-        drawn = json.dumps([without_data(drawing.chart), records(drawing.frame)], allow_nan=False)
+        drawn = json.dumps([drawing.chart, records(drawing.frame)], allow_nan=False)
         assert '"mark"' in drawn and len(drawing.frame), figure.kind
 
 

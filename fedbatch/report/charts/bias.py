@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.report.axes import OFF_SCALE_SIDEWAYS, ValueAxis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import PINNED_SHAPE, Series, tips
+from fedbatch.report.vega_lite import Layer, layered, nominal
 
 _CAPTION = (
     "The two add up to the mean suboptimality, and a strategy that diverged has neither. "
@@ -29,29 +29,30 @@ def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
     axis = ValueAxis(frame["value"], points.typical(frame, "value"))
     frame = axis.pin(frame, "value", sideways=True)
     frame.loc[(frame["shape"] == "circle") & (frame["part"] == "bias"), "shape"] = "square"
-    places = alt.Scale(domain=["name", "bias", "variance"], type="point", padding=0.7)
-    rows = alt.Axis(labels=False, ticks=False, grid=True, tickBand="extent")
-    touching = alt.Scale(paddingInner=0, paddingOuter=0)
-    band = alt.Chart().encode(
-        y=alt.Y("label:N", title=None, sort=None, axis=rows, scale=touching),
-        yOffset=alt.YOffset("part:N", scale=places),
+    places = {"domain": ["name", "bias", "variance"], "type": "point", "padding": 0.7}
+    rows = {"labels": False, "ticks": False, "grid": True, "tickBand": "extent"}
+    touching = {"paddingInner": 0, "paddingOuter": 0}
+    band = Layer().encode(
+        y=nominal("label", title=None, sort=None, axis=rows, scale=touching),
+        yOffset=nominal("part", scale=places),
     )
-    colour = Series(points.results, frame).colour.legend(None)
-    base = band.encode(x=axis.x("value", "suboptimality"), color=colour)
+    colour = Series(points.results, frame).colour | {"legend": None}
+    base = band.encode(x=axis.channel("value", "suboptimality"), color=colour)
     # Each name stands inside its own band, where a long one has the whole width.
     names = (
-        band.transform_filter("datum.part == 'bias'")
-        .transform_calculate(part="'name'", name="replace(datum.label, /\\n/g, ' ')")
-        .mark_text(align="left", color="#222222", limit=alt.ExprRef("width - 6"))
-        .encode(x=alt.value(4), text="name:N")
+        band.where("datum.part == 'bias'")
+        .transform({"calculate": "'name'", "as": "part"})
+        .transform({"calculate": "replace(datum.label, /\\n/g, ' ')", "as": "name"})
+        .encode(x={"value": 4}, text=nominal("name"))
+        .mark("text", align="left", color="#222222", limit={"expr": "width - 6"})
     )
-    dots = base.mark_point(filled=True, size=70, opacity=1).encode(
+    dots = base.encode(
         shape=PINNED_SHAPE, tooltip=tips(label="strategy", part="part of the error", figure="size")
-    )
+    ).mark("point", filled=True, size=70, opacity=1)
     on_the_left = "scale('x', datum.value) < width / 3"
-    words = base.mark_text(
-        align=alt.ExprRef(f"{on_the_left} ? 'left' : 'right'"),
-        dx=alt.ExprRef(f"{on_the_left} ? 9 : -9"),
-    ).encode(text="part:N")
-    height = 52 * frame["label"].nunique()
-    return Drawing(frame, alt.layer(names, dots, words).properties(height=height))
+    words = base.encode(text=nominal("part")).mark(
+        "text",
+        align={"expr": f"{on_the_left} ? 'left' : 'right'"},
+        dx={"expr": f"{on_the_left} ? 9 : -9"},
+    )
+    return Drawing(frame, layered(names, dots, words, height=52 * frame["label"].nunique()))

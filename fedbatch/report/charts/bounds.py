@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
@@ -13,7 +12,8 @@ from fedbatch.base.numbers import percent
 from fedbatch.report.axes import ValueAxis, counting_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers, role_dashes, role_marks
+from fedbatch.report.style import Series, in_words, markers, role_lines, role_marks
+from fedbatch.report.vega_lite import layered
 from fedbatch.results.summary import BoundCurve
 
 _ROLES = ["measured", "least bound", "published bound"]
@@ -48,11 +48,13 @@ def _draw(points: Points, frame: pd.DataFrame, metric: str) -> Drawing:
     promised = frame["role"].isin(_ROLES[1:])
     least_start = frame.loc[first & ~promised, "value"].min()
     axis = ValueAxis(frame["value"], [least_start, *frame.loc[promised, "value"]])
-    x, y = counting_axis("round", "rounds", logarithmic=True), axis.y("value", in_words(metric))
-    base = Series(points.results, frame).chart(x=x, y=y)
-    chart = alt.layer(
-        base.mark_line().encode(strokeDash=role_dashes([role for role in _ROLES if role in drawn])),
+    x = counting_axis("round", "rounds", logarithmic=True)
+    y = axis.channel("value", in_words(metric))
+    base = Series(points.results, frame).layer(x=x, y=y)
+    chart = layered(
+        role_lines(base, [role for role in _ROLES if role in drawn]),
         role_marks(base, {_CHERNOFF: "circle"} if _CHERNOFF in drawn else {}, _CHERNOFF),
         markers(base, role="line", round="rounds", figure="value"),
+        resolve={"scale": {"shape": "independent"}},
     )
-    return Drawing(axis.pin(frame, "value"), chart.resolve_scale(shape="independent"))
+    return Drawing(axis.pin(frame, "value"), chart)

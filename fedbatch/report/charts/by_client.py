@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.report.axes import OFF_SCALE, ValueAxis, client_axis
@@ -13,6 +12,7 @@ from fedbatch.report.client_tables import by_client_caption
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, in_words, markers
+from fedbatch.report.vega_lite import nominal
 from fedbatch.results.summary import Row
 
 _CLIENTS_DRAWN = 60
@@ -42,10 +42,10 @@ def figures(points: Points) -> Iterator[Figure]:
 def _draw(points: Points, frame: pd.DataFrame, metric: str) -> Drawing:
     frame = frame[frame["metric"] == metric].drop(columns="metric")
     axis = ValueAxis(frame["value"], points.typical(frame, "value"), linear=metric != "test_loss")
-    base = Series(points.results, frame).chart(
+    base = Series(points.results, frame).layer(
         x=client_axis(frame["client"], grid=True),
-        xOffset=alt.XOffset("label:N", sort=None),
-        y=axis.y("value", in_words(metric)),
+        xOffset=nominal("label", sort=None),
+        y=axis.channel("value", in_words(metric)),
     )
     dots = markers(base, 45, client="client", rows="test rows", figure=in_words(metric))
     return Drawing(axis.pin(frame, "value"), dots)

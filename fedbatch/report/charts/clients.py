@@ -5,13 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.report.axes import client_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import tips
+from fedbatch.report.vega_lite import Layer, Spec, quantitative
 from fedbatch.results.summary import Problem
 
 _CLIENTS_DRAWN = 100
@@ -71,31 +71,32 @@ def _held(point: int, problem: Problem) -> Iterator[dict[str, Any]]:
                 yield {"point": point, "client": name, "class": text, "rows": count}
 
 
-def _bars(frame: pd.DataFrame, look: dict[str, Any], **channels: Any) -> Drawing:
-    bars = alt.Chart().mark_bar(**look)
-    return Drawing(frame, bars.encode(x=client_axis(frame["client"]), **channels))
+def _bars(frame: pd.DataFrame, look: Spec, **channels: Spec | list[Spec]) -> Drawing:
+    bars = Layer().encode(x=client_axis(frame["client"]), **channels)
+    return Drawing(frame, bars.mark("bar", **look))
 
 
 def _holdings(frame: pd.DataFrame) -> Drawing:
-    longest = frame["class"].str.len().max()
-    legend = alt.Legend(
-        title="label", direction="horizontal", columns=max(26 // (longest + 4), 1), symbolType="square",
-        symbolSize=80, symbolStrokeWidth=0, labelLimit=170,
-    )  # fmt: skip
+    longest = max(map(len, frame["class"]))
+    legend = {
+        "title": "label", "direction": "horizontal", "columns": max(26 // (longest + 4), 1),
+        "symbolType": "square", "symbolSize": 80, "symbolStrokeWidth": 0, "labelLimit": 170,
+    }  # fmt: skip
     shown = legend if frame["class"].nunique() <= 30 else None
-    colour = alt.Color("class:O", scale=alt.Scale(scheme="viridis"), legend=shown)
+    colour = {"field": "class", "type": "ordinal", "scale": {"scheme": "viridis"}, "legend": shown}
     hover = tips(client="client", rows="training rows", **{"class": "label"})
-    y = alt.Y("rows:Q", title="training rows")
+    y = quantitative("rows", title="training rows")
     return _bars(frame, {"stroke": "white", "strokeWidth": 0.3}, y=y, color=colour, tooltip=hover)
 
 
 def _gradients(frame: pd.DataFrame) -> Drawing:
-    y, hover = alt.Y("pull:Q", title="gradient norm"), tips(client="client", pull="gradient norm")
+    y = quantitative("pull", title="gradient norm")
+    hover = tips(client="client", pull="gradient norm")
     return _bars(frame, {"color": "#aaaaaa"}, y=y, tooltip=hover)
 
 
 def _curvatures(frame: pd.DataFrame) -> Drawing:
-    y = alt.Y("lowest:Q", title="Hessian's eigenvalues")
+    y = quantitative("lowest", title="Hessian's eigenvalues")
     hover = tips(client="client", lowest="lowest eigenvalue", highest="highest eigenvalue")
     look = {"color": "#aaaaaa", "stroke": "#777777"}
-    return _bars(frame, look, y=y, y2="highest:Q", tooltip=hover)
+    return _bars(frame, look, y=y, y2={"field": "highest"}, tooltip=hover)

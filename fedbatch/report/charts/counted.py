@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
@@ -12,6 +11,7 @@ from fedbatch.report.axes import client_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, markers
+from fedbatch.report.vega_lite import layered, quantitative
 from fedbatch.results.summary import Row
 
 _MOST_DRAWN = 40
@@ -51,11 +51,10 @@ def figures(points: Points) -> Iterator[Figure]:
 
 def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
     series = Series(points.results, frame)
-    x = alt.X(
-        "speed:Q", title="the client's speed", scale=alt.Scale(type="log", nice=False, padding=12)
-    )
+    scale = {"type": "log", "nice": False, "padding": 12}
+    x = quantitative("speed", title="the client's speed", scale=scale)
     if frame["speed"].nunique() == 1:
         x = client_axis(frame["client"])
-    base = series.chart(x=x, y=alt.Y("value:Q", title=_TITLE))
+    base = series.layer(x=x, y=quantitative("value", title=_TITLE))
     dots = markers(base, 40, client="client", speed="speed", value=_TITLE)
-    return Drawing(frame, alt.layer(series.lines(base), dots))
+    return Drawing(frame, layered(series.lines(base), dots))

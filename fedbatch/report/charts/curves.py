@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import counted_any
@@ -11,6 +10,7 @@ from fedbatch.report.axes import OFF_SCALE, ValueAxis, counting_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, in_words, markers
+from fedbatch.report.vega_lite import layered
 
 _AXES = {
     "rounds": ("round", "rounds"),
@@ -51,8 +51,10 @@ def _draw(points: Points, curves: pd.DataFrame, metric: str, kinds: tuple[str, .
         uneven = bool((ends.max() > 4 * ends.min()).any())  # the cheapest would be a sliver
         x_axes[kind] = counting_axis(column, spent[column], logarithmic=uneven)
     series, title = Series(points.results, curves), in_words(metric)
-    base = series.chart(y=axis.y("median", title))
-    band = base.mark_area(opacity=0.16).encode(y=axis.y("low", title), y2="high:Q")
-    chart = alt.layer(band, series.lines(base), markers(base, 0, figure="median", **spent))
+    base = series.layer(y=axis.channel("median", title))
+    band = base.encode(y=axis.channel("low", title), y2={"field": "high"}).mark(
+        "area", opacity=0.16
+    )
+    chart = layered(band, series.lines(base), markers(base, 0, figure="median", **spent))
     shown = curves[["point", "label", *spent, "median", "low", "high"]]
     return Drawing(axis.pin(shown, "median", "low", "high"), chart, x_axes)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
@@ -14,6 +13,7 @@ from fedbatch.report.axes import ValueAxis, client_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import PINNED_SHAPE, in_words, tips
+from fedbatch.report.vega_lite import Layer, layered, nominal
 from fedbatch.results.summary import VERDICTS, ClientGain, Gains
 
 _COLOURS = dict(zip(VERDICTS, ("#0072B2", "#D55E00", "#999999"), strict=True))
@@ -75,33 +75,30 @@ def _draw(frame: pd.DataFrame, title: str) -> Drawing:
     many = frame.groupby("point").size().max() > _MOST_NAMED
     x = client_axis(frame["client"])
     if many:
-        x = alt.X(
-            "client:N",
-            title="clients, by their gain",
-            sort=None,
-            axis=alt.Axis(labels=False, ticks=False),
-        )
-    scale = alt.Scale(domain=list(_COLOURS), range=list(_COLOURS.values()))
-    legend = alt.Legend(title=None, direction="horizontal", symbolType="circle", symbolSize=70)
-    base = alt.Chart().encode(x=x, y=axis.y("gain", title))
-    coloured = base.encode(color=alt.Color("verdict:N", scale=scale, legend=legend))
+        unnamed = {"labels": False, "ticks": False}
+        x = nominal("client", title="clients, by their gain", sort=None, axis=unnamed)
+    scale = {"domain": list(_COLOURS), "range": list(_COLOURS.values())}
+    legend = {"title": None, "direction": "horizontal", "symbolType": "circle", "symbolSize": 70}
+    base = Layer().encode(x=x, y=axis.channel("gain", title))
+    coloured = base.encode(color=nominal("verdict", scale=scale, legend=legend))
     hover = tips(
         client="client", verdict="verdict", figure="gain", interval="interval", alone="alone",
         federated="federated", pooled="pooled", rows="test rows",
     )  # fmt: skip
-    pooled = base.transform_filter("isValid(datum.from_pooling)").encode(
-        y=axis.y("from_pooling", title)
-    )
-    chart = alt.layer(
-        alt.Chart().mark_rule(color="#777777", strokeWidth=0.5).encode(y=alt.datum(0)),
-        coloured.mark_rule(opacity=0.55, strokeWidth=1 if many else 2).encode(
-            y=axis.y("low", title), y2="high:Q"
+    pooled = base.where("isValid(datum.from_pooling)").encode(y=axis.channel("from_pooling", title))
+    intervals = coloured.encode(y=axis.channel("low", title), y2={"field": "high"})
+    dots = coloured.encode(shape=PINNED_SHAPE, tooltip=hover)
+    chart = layered(
+        Layer().encode(y={"datum": 0}).mark("rule", color="#777777", strokeWidth=0.5),
+        intervals.mark("rule", opacity=0.55, strokeWidth=1 if many else 2),
+        pooled.mark(
+            "point",
+            shape="stroke",
+            color="#222222",
+            size=25 if many else 200,
+            strokeWidth=1,
+            opacity=1,
         ),
-        pooled.mark_point(
-            shape="stroke", color="#222222", size=25 if many else 200, strokeWidth=1, opacity=1
-        ),
-        coloured.mark_point(filled=True, opacity=1, size=25 if many else 70).encode(
-            shape=PINNED_SHAPE, tooltip=hover
-        ),
+        dots.mark("point", filled=True, opacity=1, size=25 if many else 70),
     )
     return Drawing(axis.pin(frame, "gain", "low", "high", "from_pooling"), chart)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, tips
+from fedbatch.report.vega_lite import Layer, layered, quantitative
 from fedbatch.results.data import ResultData
 
 _CAPTION = (
@@ -51,7 +51,7 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     unit = f"0.55 * max({spans['x']} / max(width, 1), {spans['y']} / max(height, 1))"
     centre = (low + high) / 2
     x, y = (
-        alt.Scale(domain=alt.ExprRef(f"[{c} - {half}, {c} + {half}]"), nice=False, zero=False)
+        {"domain": {"expr": f"[{c} - {half}, {c} + {half}]"}, "nice": False, "zero": False}
         for c, half in zip(centre, (f"{unit} * width", f"{unit} * height"), strict=True)
     )
     # The first point beyond the view shows which way a path left it.
@@ -59,20 +59,22 @@ def _draw(results: ResultData, frame: pd.DataFrame) -> Drawing:
     strays[["x", "y"]] = centre + away.div(away.abs().max(axis=1), axis=0) * 10 * reach
     near = pd.concat([near, strays])
     series = Series(results, near)
-    base = alt.Chart().encode(
-        x=alt.X("x:Q", title="first coordinate", scale=x),
-        y=alt.Y("y:Q", title="second coordinate", scale=y),
+    base = Layer().encode(
+        x=quantitative("x", title="first coordinate", scale=x),
+        y=quantitative("y", title="second coordinate", scale=y),
     )
-    paths = base.transform_filter("datum.role == 'path'").encode(color=series.colour)
+    paths = base.where("datum.role == 'path'").encode(color=series.colour)
     where = {"x": "first coordinate", "y": "second coordinate"}
-    ends = paths.transform_filter("datum.last").mark_circle(size=70, opacity=1)
     places = base.encode(tooltip=tips(name="place", **where))
-    clients = places.transform_filter("datum.role == 'client'").mark_point(
-        shape="diamond", color="#777777", size=80
+    clients = places.where("datum.role == 'client'").mark(
+        "point", shape="diamond", color="#777777", size=80
     )
-    optimum = places.transform_filter("datum.role == 'optimum'").mark_point(
-        shape="M-1,-1L1,1M-1,1L1,-1", color="#222222", size=200, opacity=1
+    optimum = places.where("datum.role == 'optimum'").mark(
+        "point", shape="M-1,-1L1,1M-1,1L1,-1", color="#222222", size=200, opacity=1
     )
-    lines = paths.mark_line(clip=True).encode(order="order:Q", strokeDash=series.dash)
-    ends = ends.encode(tooltip=tips(label="strategy", **where))
-    return Drawing(near, alt.layer(clients, lines, ends, optimum))
+    lines = paths.encode(order=quantitative("order"), strokeDash=series.dash).mark(
+        "line", clip=True
+    )
+    last = paths.where("datum.last").encode(tooltip=tips(label="strategy", **where))
+    ends = last.mark("circle", size=70, opacity=1)
+    return Drawing(near, layered(clients, lines, ends, optimum))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.report.axes import ValueAxis, counting_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, markers, role_dashes
+from fedbatch.report.style import Series, markers, role_lines
+from fedbatch.report.vega_lite import layered, nominal
 from fedbatch.results.summary import Row
 
 _STABILITY = {
@@ -52,12 +52,14 @@ def _means(curves: pd.DataFrame, roles: dict[str, str]) -> pd.DataFrame:
 
 def _draw(points: Points, frame: pd.DataFrame, typical: pd.Series, title: str) -> Drawing:
     axis = ValueAxis(frame["mean"], 10 * typical)
-    x, y = counting_axis("round", "rounds"), axis.y("mean", title)
-    base = Series(points.results, frame).chart(x=x, y=y, detail="role:N")
-    band = base.transform_filter("isValid(datum.low)").mark_area(opacity=0.16)
-    chart = alt.layer(
-        band.encode(y=axis.y("low", title), y2="high:Q"),
-        base.mark_line().encode(strokeDash=role_dashes(list(frame["role"].unique()))),
+    x, y = counting_axis("round", "rounds"), axis.channel("mean", title)
+    base = Series(points.results, frame).layer(x=x, y=y, detail=nominal("role"))
+    band = base.where("isValid(datum.low)").encode(
+        y=axis.channel("low", title), y2={"field": "high"}
+    )
+    chart = layered(
+        band.mark("area", opacity=0.16),
+        role_lines(base, list(frame["role"].unique())),
         markers(base, role="line", round="rounds", figure="value"),
     )
     return Drawing(axis.pin(frame, "mean", "low", "high"), chart)

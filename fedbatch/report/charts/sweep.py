@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
-import altair as alt
 import pandas as pd
 
-from fedbatch.report.axes import OFF_SCALE, ValueAxis, category_axis, typical_errors
+from fedbatch.report.axes import OFF_SCALE, SPACED_LABELS, ValueAxis, category_axis, typical_errors
 from fedbatch.report.figures import Drawing, Figure, kind_for
 from fedbatch.report.points import Points, Slices
 from fedbatch.report.style import Series, final_title, markers
+from fedbatch.report.vega_lite import Spec, layered, nominal, quantitative
 from fedbatch.results.data import ResultData
 from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.sweep import Line, is_number, lines_along, swept_keys
@@ -58,27 +58,29 @@ def _draw(results: ResultData, key: str, lines: dict[int, Line]) -> Drawing:
     axis = ValueAxis(frame[["score", "tail"]], typical_errors(dict(enumerate(drawn))), higher)
     series, title = Series(results, frame), final_title(row.metric for row in drawn)
     across = _swept_axis(key, values, logarithmic) if numeric else category_axis("x", key)
-    base = series.chart(x=across, y=axis.y("score", title))
+    base = series.layer(x=across, y=axis.channel("score", title))
     layers = [
-        base.mark_rule(opacity=0.5).encode(y2="tail:Q"),
+        base.encode(y2={"field": "tail"}).mark("rule", opacity=0.5),
         series.lines(base),
         markers(base, 45, x="swept value", figure="result"),
     ]
     frame.loc[frame["score"] > axis.high, ["fitted", "slope"]] = math.nan, ""
     if frame["fitted"].notna().any():
-        thin = base.transform_filter("isValid(datum.fitted)").encode(y=axis.y("fitted", title))
-        ranked = base.transform_filter("datum.slope").transform_window(rank="row_number()")
-        words = ranked.mark_text(align="right", dx=-8, dy=alt.ExprRef("13 * datum.rank"))
+        thin = base.where("isValid(datum.fitted)").encode(y=axis.channel("fitted", title))
+        ranked = base.where("datum.slope").transform(
+            {"window": [{"op": "row_number", "field": "", "as": "rank"}]}
+        )
+        words = ranked.encode(x={"value": "width"}, y={"value": 0}, text=nominal("slope"))
         layers += [
-            thin.mark_line(strokeWidth=0.7, opacity=0.7, clip=True),
-            words.encode(x=alt.value("width"), y=alt.value(0), text="slope:N"),
+            thin.mark("line", strokeWidth=0.7, opacity=0.7, clip=True),
+            words.mark("text", align="right", dx=-8, dy={"expr": "13 * datum.rank"}),
         ]
-    return Drawing(axis.pin(frame, "score", "tail"), alt.layer(*layers))
+    return Drawing(axis.pin(frame, "score", "tail"), layered(*layers))
 
 
-def _swept_axis(key: str, values: list[float], logarithmic: bool) -> alt.X:
+def _swept_axis(key: str, values: list[float], logarithmic: bool) -> Spec:
     ticks = sorted(set(values))
-    marks = alt.Axis(values=ticks, format=".6~g", labelOverlap="greedy", labelSeparation=4)
-    scale = alt.Scale(domain=[ticks[0], ticks[-1]], nice=False, padding=12)
-    scale["type"] = "log" if logarithmic else "linear"
-    return alt.X("x:Q", title=key, scale=scale, axis=marks if len(ticks) <= 12 else alt.Axis())
+    marks = SPACED_LABELS | {"values": ticks, "format": ".6~g"} if len(ticks) <= 12 else {}
+    kind = "log" if logarithmic else "linear"
+    scale = {"type": kind, "domain": [ticks[0], ticks[-1]], "nice": False, "padding": 12}
+    return quantitative("x", title=key, scale=scale, axis=marks)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import numpy as np
 import pandas as pd
 
@@ -13,6 +12,7 @@ from fedbatch.report.axes import OFF_SCALE_SIDEWAYS, ValueAxis, typical_errors
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, final_title, markers, role_marks
+from fedbatch.report.vega_lite import layered, quantitative
 from fedbatch.results.summary import Row
 
 _LEVELS = 40
@@ -70,20 +70,19 @@ def _draw(points: Points, frame: pd.DataFrame) -> Drawing:
     series, shares = Series(points.results, frame), ValueAxis(frame["share"])
     axis = ValueAxis(frame["value"], typical_errors(points.rows))
     title = final_title(row.metric for row in points.rows.values() if points.is_on_scale(row))
-    y = shares.y("share", "share of runs at least this bad")
-    base = series.chart(x=axis.x("value", title), y=y)
-    measured, exact, estimate = (
-        base.transform_filter(f"datum.role == '{role}'") for role in _CAPTIONS
-    )
-    ends: Any = {"x": axis.x("low", title), "x2": "high:Q"}
-    band = base.transform_filter("datum.bounded").mark_area(orient="horizontal", opacity=0.16)
+    y = shares.channel("share", "share of runs at least this bad")
+    base = series.layer(x=axis.channel("value", title), y=y)
+    measured, exact, estimate = (base.where(f"datum.role == '{role}'") for role in _CAPTIONS)
+    ends = {"x": axis.channel("low", title), "x2": {"field": "high"}}
+    band = base.where("datum.bounded").encode(**ends)
     shapes = {role: shape for role, shape in _SHAPES.items() if role in set(frame["role"])}
-    chart = alt.layer(
-        band.encode(**ends),
-        series.lines(measured.encode(order="share:Q")),
-        exact.mark_line(strokeWidth=0.7).encode(order="share:Q"),
-        estimate.mark_rule().encode(**ends),
+    chart = layered(
+        band.mark("area", orient="horizontal", opacity=0.16),
+        series.lines(measured.encode(order=quantitative("share"))),
+        exact.encode(order=quantitative("share")).mark("line", strokeWidth=0.7),
+        estimate.encode(**ends).mark("rule"),
         role_marks(base, shapes, "estimate"),
         markers(base, role="basis", share="share of runs", figure="value"),
-    ).resolve_scale(shape="independent")
+        resolve={"scale": {"shape": "independent"}},
+    )
     return Drawing(axis.pin(frame, "value", "low", "high", sideways=True), chart)

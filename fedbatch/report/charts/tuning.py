@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.report.axes import OFF_SCALE, ValueAxis, category_axis, typical_errors
 from fedbatch.report.figures import Drawing, Figure, kind_for
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, final_title, markers
+from fedbatch.report.vega_lite import layered
 from fedbatch.results.settings import setting_text
 from fedbatch.results.summary import Row, Sensitivity
 from fedbatch.results.sweep import is_number
@@ -60,8 +60,8 @@ def _draw(points: Points, key: str) -> Drawing:
         # A key that was switched off is drawn at the edge of a log axis.
         along = ValueAxis(values, linear="momentum" in key or "beta" in key)
         frame = frame.assign(place=values.clip(along.low, along.high))
-        across = along.x("place", key)
-    base = series.chart(x=across, y=axis.y("score", title))
-    ring = base.transform_filter("datum.chosen").mark_point(size=160, opacity=1)
+        across = along.channel("place", key)
+    base = series.layer(x=across, y=axis.channel("score", title))
+    ring = base.where("datum.chosen").mark("point", size=160, opacity=1)
     hover = markers(base, 12, value="value tried", figure=title)
-    return Drawing(axis.pin(frame, "score"), alt.layer(series.lines(base), ring, hover))
+    return Drawing(axis.pin(frame, "score"), layered(series.lines(base), ring, hover))

@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterator
 from functools import partial
 
-import altair as alt
 import pandas as pd
 
 from fedbatch.base.numbers import times
@@ -13,6 +12,7 @@ from fedbatch.report.axes import category_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
 from fedbatch.report.style import for_vega, looks, tips
+from fedbatch.report.vega_lite import Layer, layered, nominal
 from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.sweep import swept_keys
 
@@ -47,23 +47,25 @@ def _draw(points: Points, down: str, across: str) -> Drawing:
     colours = {label: look.colour for label, look in looks(results).items()}
     colours |= {_TIE: "#dddddd", _FAILED: "#555555"}
     names = {name: for_vega(textwrap.fill(name, 32)) for name in frame["winner"]}
-    scale = alt.Scale(domain=list(names.values()), range=[colours[name] for name in names])
-    labels = alt.Axis(labelOverlap=True, labelLimit=90)
-    base = alt.Chart().encode(
+    scale = {"domain": list(names.values()), "range": [colours[name] for name in names]}
+    labels = {"labelOverlap": True, "labelLimit": 90}
+    base = Layer().encode(
         x=category_axis("x", across),
-        y=alt.Y("y:N", title=down, sort=None, scale=alt.Scale(reverse=True), axis=labels),
+        y=nominal("y", title=down, sort=None, scale={"reverse": True}, axis=labels),
         tooltip=tips(verdict="the verdict", lead="runner-up's error"),
     )
-    legend = alt.Legend(
-        title=None, columns=1, symbolType="square", symbolSize=100, symbolStrokeWidth=0
-    )
-    fill = alt.Color("winner:N", scale=scale, legend=legend)
-    chosen = base.transform_filter("datum.at === framed")
+    legend = {
+        "title": None, "columns": 1, "symbolType": "square", "symbolSize": 100, "symbolStrokeWidth": 0,
+    }  # fmt: skip
+    fill = nominal("winner", scale=scale, legend=legend)
+    chosen = base.where("datum.at === framed")
     layers = [
-        base.mark_rect(stroke="#cccccc").encode(color=fill),
-        chosen.mark_rect(filled=False, stroke="#222222", strokeWidth=2.5),
+        base.encode(color=fill).mark("rect", stroke="#cccccc"),
+        chosen.mark("rect", filled=False, stroke="#222222", strokeWidth=2.5),
     ]
     if frame["x"].nunique() <= _LABELLED_COLUMNS and frame["y"].nunique() <= 2 * _LABELLED_COLUMNS:
-        layers.append(base.mark_text(color="white", fontWeight="bold").encode(text="lead:N"))
-    chart = alt.layer(*layers).add_params(alt.param(name="framed", value=points.chosen))
+        layers.append(
+            base.encode(text=nominal("lead")).mark("text", color="white", fontWeight="bold")
+        )
+    chart = layered(*layers, params=[{"name": "framed", "value": points.chosen}])
     return Drawing(frame.assign(winner=frame["winner"].map(names)), chart)
