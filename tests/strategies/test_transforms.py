@@ -1,6 +1,7 @@
 """Compressors, robust rules, faults and privacy, against values by hand and other libraries."""
 
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -180,6 +181,30 @@ def test_the_optimum_and_the_metrics_are_the_honest_clients_and_nan_is_counted()
 )
 def test_epsilon_agrees_with_the_references(q, z, K, delta, epsilon):
     assert accounting.epsilon_of(z, ((q, K),), delta) == pytest.approx(epsilon, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "q", "K", "delta", "from_coarse_grid"),
+    [
+        (1, 1, 50, 1e-5, True),
+        (1, 0.2, 50, 1e-5, True),
+        (0.3, 0.05, 20, 1e-9, True),
+        (0.3, 0.05, 20, 1e-12, False),
+        pytest.param(8, 0.1, 100, 1e-5, True, marks=pytest.mark.slow),
+        (0.1, 0.001, 10, 1e-5, False),
+        (0.001, 1, 1000, 1e-3, False),
+        (60, 1, 100, 1e-5, False),
+    ],
+)
+def test_a_target_gets_the_librarys_noise_and_is_never_passed(
+    epsilon, q, K, delta, from_coarse_grid, monkeypatch
+):
+    searched = accounting._searched(epsilon, ((q, K),), delta)
+    if from_coarse_grid:
+        monkeypatch.delattr(accounting, "_searched")
+    noise = accounting.noise_for(epsilon, q, K, delta, Path("cache"))
+    assert noise == pytest.approx(searched, rel=1e-5)
+    assert accounting.epsilon_of(noise, ((q, K),), delta) <= epsilon
 
 
 def test_epsilon_agrees_with_the_closed_form_and_a_target_is_met(monkeypatch):
