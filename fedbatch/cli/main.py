@@ -1,8 +1,11 @@
 """The commands and their flags. Each imports what it needs, so that `--help` is quick."""
 
+import gc
 import json
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -42,6 +45,17 @@ Quorum = Annotated[
         metavar="N", help="The fewest nodes with which a deployed round goes on.  [default: all]"
     ),
 ]
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Keep what is imported here from the garbage collector, which would search it time and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _source(scenario: str, settings: list[str] | None) -> "Source":
@@ -100,13 +114,15 @@ def run(
     ] = None,
 ) -> None:
     """Tune and run each strategy, and report the comparison."""
-    from fedbatch.cli import display
-    from fedbatch.cli.progress import progress
+    with _importing():
+        from fedbatch.cli import display
+        from fedbatch.cli.progress import progress
 
     with progress() as watcher:
-        from fedbatch.api.pipeline import Options, run_plan
-        from fedbatch.experiment.plan import make_plan
-        from fedbatch.results.folder import summary_text
+        with _importing():
+            from fedbatch.api.pipeline import Options, run_plan
+            from fedbatch.experiment.plan import make_plan
+            from fedbatch.results.folder import summary_text
 
         options = Options(
             runtime,

@@ -82,6 +82,20 @@ def test_check_says_which_column_is_the_target():
     assert "The target is the column 'Effect'" in command("check", write_scenario(keys)).stdout
 
 
+def test_a_plain_run_and_its_report_import_only_what_they_need():
+    keys = SMALL | {"strategies": ["batched_fl", "fedavg"]}
+    script = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import fedbatch.__main__"
+    )
+    arguments = [sys.executable, "-c", script, "run", write_scenario(keys), "--out", "out"]
+    imported = set(subprocess.check_output(arguments, text=True).split())
+    assert "jinja2" in imported and Path("out/report.html").exists()
+    assert not imported & {
+        *("altair", "cryptography", "dp_accounting", "flwr", "jsonschema", "ray"),
+        *("scipy.stats", "sklearn", "torch", "vl_convert"),
+    }
+
+
 def test_help_imports_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "fedbatch", "--help"],
