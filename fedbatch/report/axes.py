@@ -61,10 +61,12 @@ class ValueAxis:
         self, frame: pd.DataFrame, value: str, *others: str, sideways: bool = False
     ) -> pd.DataFrame:
         """Return the frame with these columns clipped, the true `value` as `figure`, and its `shape`."""
-        true = frame[value]
+        true = frame[value].to_numpy()
         ends = ["triangle-right", "triangle-left"] if sideways else ["triangle-up", "triangle-down"]
         shape = np.select([true > self.high, true < self.low], ends, "circle")
-        clipped = {name: frame[name].clip(self.low, self.high) for name in (value, *others)}
+        clipped = {
+            name: frame[name].to_numpy().clip(self.low, self.high) for name in (value, *others)
+        }
         figures = [f"{v:.4g}".replace("inf", "∞") for v in true]
         return frame.assign(figure=figures, shape=shape, **clipped)
 

@@ -24,6 +24,7 @@ _TEMPLATES = Environment(
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    optimized=False,  # a template is rendered once, so that would cost more than it saves
 )
 _TEMPLATES.filters |= {
     "yaml": to_yaml,

@@ -21,8 +21,10 @@ _BAND = "Bands are 95% intervals of the mean."
 
 
 def figures(points: Points) -> Iterator[Figure]:
+    if not (cells := [cell for cell, row in points.rows.items() if row.stability]):
+        return
     curves = points.curves
-    curves = curves[curves["cell"].isin([c for c, row in points.rows.items() if row.stability])]
+    curves = curves[curves["cell"].isin(cells)]
     for metric, (title, meaning) in _STABILITY.items():
         if not (measured := _means(curves, {metric: "measured"}).query("round > 0")).empty:
             frame = pd.concat([measured, points.frame(partial(_bound, metric))], ignore_index=True)
