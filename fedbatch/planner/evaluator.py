@@ -15,6 +15,7 @@ from fedbatch.experiment.planned import PlannedCell
 from fedbatch.experiment.search_space import Axis, Search
 from fedbatch.planner.quantiles import LEAST_TRIALS_DELTA, Candidate, Quantiles
 from fedbatch.runtimes.local import LocalRuntime
+from fedbatch.tails.exact_law import is_gaussian
 from fedbatch.tuning.heat import Tried
 from fedbatch.tuning.stages import tune
 from fedbatch.tuning.tuner import Tuner
@@ -147,11 +148,20 @@ class Evaluator:
                 found = self.quantiles.at(quick, known.values, steps, "search", trials, True)
                 seen.update(zip(steps, found, strict=True))
 
-        measure([first])
-        by_law = seen[first].means in ("exact", "chernoff")
         low, high = (first * 2**octaves for octaves in _TAIL_OCTAVES)
         axis = Axis(name="step", low=low, high=high, plain=first, beyond=4)
-        budget = _STEPS_BY_LAW if by_law else _STEPS_BY_SAMPLING
+        if known.trials or (trials and not is_gaussian(quick.cell.spec)):
+            means = "trials"
+        else:
+            measure([first])
+            means = seen[first].means
+        if (
+            means == "trials"
+        ):  # steps that run together share their noise, which is most of the work
+            lower = axis.value(sum(axis.ends) / 2)
+            between = axis.value((axis.place(lower) + axis.place(first)) / 2)
+            axis = Axis(name="step", grid=(lower, between, first))
+        budget = _STEPS_BY_LAW if means in ("exact", "chernoff") else _STEPS_BY_SAMPLING
         tuner = Tuner(Search(axes=[axis], trials=1, budget=budget), "")
         for stage in range(tuner.stages):
             for heat, candidates, _ in tuner.ask(stage):

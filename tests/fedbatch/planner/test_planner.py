@@ -8,6 +8,7 @@ from support import SMALL, command, write_scenario
 import fedbatch
 from fedbatch.base.progress import unwatched
 from fedbatch.planner.advice import advise
+from fedbatch.planner.quantiles import Quantiles
 from fedbatch.planner.search import Goal
 from fedbatch.scenario.source import read_source
 
@@ -134,6 +135,16 @@ def test_under_another_light_noise_it_is_certified():
 
 
 CLIPPED = {"strategies": {"kind": "batched_fl", "server_clip": 1e9}}  # has no exact law
+
+
+def test_a_race_on_trials_runs_its_steps_together_and_the_least_quantile_wins(monkeypatch):
+    races, at = [], Quantiles.at
+    monkeypatch.setattr(Quantiles, "at", lambda *given: races.append(at(*given)) or races[-1])
+    choice = advice(FLOOR | {"noise": "student"}, max_rounds=1)["choice"]
+    race, _confirmation, _theory = races
+    steps = np.array([each.values["step"] for each in race])
+    assert np.log2(steps / steps[-1]) == pytest.approx([-0.15, -0.075, 0])
+    assert choice["step"] == steps[np.argmin([each.value for each in race])]
 
 
 def test_without_a_law_it_is_estimated_and_the_estimate_is_near_the_truth():
