@@ -1,16 +1,23 @@
 """The page, as a reader uses it in a browser."""
 
+import pkgutil
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import altair as alt
 import numpy as np
 import pytest
 from own_tables import sites_table
 from support import HOSTILE, SMALL, command, need, run
 
 import fedbatch
+from fedbatch.report import charts, vega_lite
+from fedbatch.report.claim_chart import claim_chart
+from fedbatch.report.figures import figures
+from fedbatch.report.points import Points
+from fedbatch.results.findings import ClaimFigure
 
 SWEEP = SMALL | {
     "objective": {"kind": "quadratic", "dim": 2},
@@ -285,6 +292,32 @@ def test_results_display_in_a_notebook_and_plot_any_chart():
         assert "$schema" in results.plot(kind, point=1).to_dict()  # which validates it
     with pytest.raises(fedbatch.InputError, match="Did you mean tail?"):
         results.plot("tails")
+
+
+@pytest.mark.system
+def test_every_modules_charts_follow_the_schema_of_vega_lite():
+    sites = sites_table([30] * 3) | {"strategies": {"kind": "fedavg", "step": 0.05}}
+    sites["data"]["test"] = 0.5
+    timed = SMALL | {"speed": [1, 1, 0.5, 0.1], "seconds": 20, "K": None}
+    timed["cost"] = {"round_seconds": 1, "sample_seconds": 0.1}
+    twins = fedbatch.run("stability", set={"K": 4, "trials": 8, "curve_trials": 8})
+    results = [twins, run(SWEEP), run(sites, tune={"trials": 2}), run(timed)]
+    shown = [figure for each in results for figure in figures(Points(each._data.with_baselines()))]
+    modules = {getattr(f.draw, "func", f.draw).__module__.rpartition(".")[2] for f in shown}
+    assert modules == {module.name for module in pkgutil.iter_modules(charts.__path__)}
+    drawings = [figure.draw() for figure in {figure.kind: figure for figure in shown}.values()]
+    for x in (1, "a name"):
+        drawings.append(claim_chart(ClaimFigure(x="x", y="y", lines={"a": [(x, 2.0)]})))
+    for drawing in drawings:
+        for axis in [drawing.x_axis(kind) for kind in drawing.x_axes] or [{}]:
+            alt.Root.validate(
+                vega_lite.top_level(drawing.chart) | axis | {"data": {"name": "rows"}}
+            )
+
+
+def test_charts_name_the_version_of_vega_lite_that_draws_them():
+    script = Path(vega_lite.__file__).with_name("vendor") / "vega-lite.min.js"
+    assert f'"{vega_lite.VERSION}"' in script.read_text("utf-8")
 
 
 def test_any_metric_can_be_plotted():
