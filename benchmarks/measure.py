@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import json
+import math
 import os
 import re
 import shutil
@@ -17,12 +18,20 @@ from typing import Any
 import tomli_w
 
 ROOT = Path(__file__).parents[1]
+RELEASE = "711b5d1"
 DATA = Path(os.environ.get("FEDBATCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 QUADRATIC: dict[str, Any] = {
     "M": 16, "H": 20, "K": 50, "trials": 1024, "curve_points": 0, "heterogeneity": 0.5,
     "objective": {"kind": "quadratic", "dim": 20},
     "noise": {"kind": "gaussian", "sigma": 1},
     "strategies": [{"kind": "fedavg", "step": 0.05}],
+}  # fmt: skip
+
+A9A: dict[str, Any] = {
+    "M": 16, "H": 64, "K": 64, "trials": 256, "curve_points": 0,
+    "objective": {"kind": "logistic", "l2": 1e-3, "intercept": False},
+    "data": {"path": str(DATA / "a9a"), "split": "shared"},
+    "strategies": [{"kind": "fedavg", "step": 0.2}],
 }  # fmt: skip
 
 
@@ -48,6 +57,16 @@ def best_time(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def best_in_turns(*works: Callable[[], Any], repeats: int = 5) -> list[tuple[float, Any]]:
+    """As `best_time` for each work. They take turns, so that a slow spell of the machine hits all."""
+    results, least = [work() for work in works], [math.inf] * len(works)
+    for index, work in [*enumerate(works)] * repeats:
+        start = time.perf_counter()
+        work()
+        least[index] = min(least[index], time.perf_counter() - start)
+    return list(zip(least, results, strict=True))
 
 
 def command_cost(*arguments: str, folder: str, **variables: str) -> tuple[float, float, str]:
