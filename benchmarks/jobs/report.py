@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.measure import ROOT, checked_out, row, use_one_core
+from benchmarks.measure import RELEASE, ROOT, checked_out, row, use_one_core
 
-RELEASE = "711b5d1"
 SMALL = {
     "M": 4, "H": 5, "K": 20, "trials": 100, "heterogeneity": 0.5,
     "objective": {"kind": "quadratic", "dim": 5},

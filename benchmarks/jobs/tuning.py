@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.measure import ROOT, checked_out, row
+from benchmarks.measure import RELEASE, ROOT, checked_out, row
 
-RELEASE = "711b5d1"
 COUNTER = """
 import json, sys, time, warnings, fedbatch
 warnings.simplefilter("ignore")
