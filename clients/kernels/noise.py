@@ -75,7 +75,13 @@ def _keep(
 
 @inline
 def add_noise(
-    noise: NoiseSource, trials: Pack, client: int, first: int, counts: Pack, work: Workspace
+    noise: NoiseSource,
+    trials: Pack,
+    client: int,
+    first: int,
+    counts: Pack,
+    work: Workspace,
+    weight: float = 1.0,
 ) -> None:
     """Add the mean noise of each lane's `counts` samples from `first` on to `work.gradient`."""
     if noise.kind == NONE:
@@ -83,7 +89,7 @@ def add_noise(
     dim, divisor = len(work.gradient), counts
     if noise.averages_at_once:
         divisor, counts = sqrt(counts), where(counts > 0.0, 1.0, 0.0)
-    share, offset = noise.scale / divisor, 0
+    share, offset = weight * noise.scale / divisor, 0
     while anywhere(counts > offset):
         draws, sample = work.noise, first + offset
         if len(noise.kept):

@@ -66,6 +66,28 @@ def _loss_and_gradient(data: Quadratics, work: Workspace) -> Pack:
 
 
 @kernel
+def mean_gradient_pooled(
+    pooled: Quadratics,
+    noise: NoiseSource,
+    samples: rounds.Samples,
+    x: Floats,
+    total: Floats,
+    work: Workspace,
+) -> None:
+    """Do as `rounds.mean_gradient` where every client has a turn in every lane, with one product."""
+    start = 0
+    while start < rounds.extent(samples, x):
+        filled, begin, end = rounds.open_tile(samples, start, x, work)
+        trials = lane_values(samples.trials, work.lanes, work.words)
+        _set_affine(pooled.A[0], pooled.b[0], work.x, work.gradient)
+        for turn in range(begin, end):
+            number, counts = samples.clients[turn], repeat(samples.counts[turn])
+            add_noise(noise, trials, number, samples.first, counts, work, samples.weights[turn])
+        add_to_lanes(work.gradient, work.lanes, filled, total)
+        start += filled
+
+
+@kernel
 def descend_at_once(
     data: Eigenbases,
     noise: NoiseSource,

@@ -13,7 +13,7 @@ from clients.cohorts.compiled import CompiledCohort, plain
 from clients.data.quadratics import read_quadratics
 from clients.objectives._family import FamilyKeys, Spread
 from clients.objectives._keys import Federation, Traits
-from clients.protocol.calls import DescentCall, Sums
+from clients.protocol.calls import DescentCall, GradientCall, Sums
 from clients.protocol.replies import Description
 from clients.protocol.requests import Samples
 from clients.support.arrays import Floats
@@ -63,6 +63,17 @@ class QuadraticCohort(CompiledCohort):
 
     def kernel_data(self, samples: Samples) -> Any:
         return kernels.quadratic.Quadratics(self.A, self.b)
+
+    def mean_gradient(self, call: GradientCall) -> Sums:
+        turns = call.turns
+        is_everyone = turns.lanes is None and len(turns) == len(self.ids)
+        if not is_everyone or not self._trains_in_kernels(call.x, turns):
+            return super().mean_gradient(call)
+        pooled = self.pooled_kernel_data(turns.weights)
+        noise, samples = self.kernel_noise(call.samples), self.kernel_samples(call)
+        total, work = np.zeros(call.x.shape), kernels.tiles.workspace(self.dim)
+        kernels.quadratic.mean_gradient_pooled(pooled, noise, samples, plain(call.x), total, work)
+        return Sums(total)
 
     def descend(self, call: DescentCall) -> Sums:
         if not (self.noise.averages_at_once and call.is_plain and len(call.factors) > 1):
