@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
+from threadpoolctl import ThreadpoolController
 
 from clients.cohorts.cohort import Reference
 from clients.data.shards import Shards
@@ -18,7 +19,11 @@ _NOT_ATTAINED = (
     "Set objective.l2, such as 1e-3."
 )
 
+_on_one_thread = ThreadpoolController().wrap(limits=1)
+"""LAPACK's threads spin while they wait for each other, which on a busy machine takes longer than the work."""
 
+
+@_on_one_thread
 def linear_reference(shards: Shards, weights: Floats, loss: Loss, l2: float) -> Reference:
     X, y, row_weights = shards.features, shards.targets, shards.row_weights(weights)
     lowest, highest = extreme_eigenvalues(X, row_weights)
