@@ -47,7 +47,7 @@ def _draw(results: ResultData, key: str, lines: dict[int, Line]) -> Drawing:
             x, fitted, slope = row.point[key], math.nan, ""
             if logarithmic and (fit := fits.get((point_name(line.fixed), row.label))):
                 fitted = math.exp(min(fit.intercept + fit.slope * math.log(x), 700))
-                slope = f"slope {fit.slope:.2f}" if x == max(values) else ""
+                slope = f"slope {fit.slope:z.2f}" if x == max(values) else ""
             tails = [tail.value for tail in row.ranked.tail if abs(tail.value) > 0]
             furthest = (min if higher else max)(tails, default=row.score)
             at = x if numeric else setting_text(x)
