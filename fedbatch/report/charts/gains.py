@@ -71,7 +71,7 @@ def _draw(frame: pd.DataFrame, title: str) -> Drawing:
     # The wide intervals of the smallest clients would leave no room for the others.
     widths = (frame["high"] - frame["low"]).replace(math.inf, math.nan)
     ends = frame.loc[widths <= 10 * widths.quantile(0.5, interpolation="lower"), ["low", "high"]]
-    usual = np.quantile(ends, (0.1, 0.9)) if len(ends) else ()
+    usual = np.quantile(ends, (0.1, 0.9), method="nearest") if len(ends) else ()
     axis = ValueAxis([0, *frame["gain"], *usual], linear=True)
     many = frame.groupby("point").size().max() > _MOST_NAMED
     x = client_axis(frame["client"])
