@@ -169,13 +169,14 @@ def test_overwrite_recomputes_and_later_runs_get_its_numbers():
     assert means(fedbatch.run(BOWL, out="out"), "loss")["fedavg"] == 3
 
 
-def test_a_file_replaced_in_mid_run_stops_it_and_nothing_mixed_is_kept(monkeypatch):
-    keys = SMALL | {"objective": "huber", "data": {"path": "rows"}}
+@pytest.mark.parametrize("before", ["whole_cohort", "block_rounds"])
+def test_a_file_replaced_in_mid_run_stops_it_and_nothing_mixed_is_kept(before, monkeypatch):
+    keys = SMALL | {"objective": "huber", "data": {"path": "rows"}, "instances": 2}
     first, second = "1 1:1\n2 1:3\n" * 3, "1 1:1\n2 1:4\n" * 3
     write("rows", first)
     with monkeypatch.context() as patch, pytest.raises(fedbatch.RunError, match="rows changed"):
-        build = local.whole_cohort
-        patch.setattr(local, "whole_cohort", lambda p: write("rows", second) or build(p))
+        go_on = getattr(local, before)
+        patch.setattr(local, before, lambda *given: write("rows", second) or go_on(*given))
         run(keys, out="out")
     write("rows", first)
     assert_same_numbers(run(keys, out="out"), run(keys))
