@@ -87,14 +87,17 @@ def _slope(rows: Rows, margin: Pack, target: Pack) -> Pack:
 
 
 @inline
-def _loss(rows: Rows, margin: Pack, target: Pack, slope: Pack) -> Pack:
-    if rows.loss == LOGISTIC:
+def _loss_and_slope(rows: Rows, margin: Pack, target: Pack) -> tuple[Pack, Pack]:
+    if rows.loss == LOGISTIC:  # one exponential serves both
         z = target * margin
-        return where(z > 0.0, 0.0, 0.0 - z) + log1p(exp(0.0 - absolute(z)))
+        odds = exp(0.0 - absolute(z))
+        slope = where(z > 0.0, odds, 1.0) * target / (-1.0 - odds)
+        return where(z > 0.0, 0.0, 0.0 - z) + log1p(odds), slope
+    slope = _slope(rows, margin, target)
     if rows.loss == ROBUST:
         square = (margin - target) * (margin - target)
-        return square / (1.0 + square)
-    return slope * (margin - target - 0.5 * slope)  # both least squares and Huber
+        return square / (1.0 + square), slope
+    return slope * (margin - target - 0.5 * slope), slope  # both least squares and Huber
 
 
 @inline
@@ -168,9 +171,12 @@ def find_slopes(
             margin += coordinate if rows.all_ones else rows.values[entry] * coordinate
         reals[first, lane] = margin
     margins, targets = scale * load(reals, first), load(reals, second)
-    slopes = _slope(rows, margins, targets)
+    if len(data.members):
+        row_losses, slopes = _loss_and_slope(rows, margins, targets)
+    else:
+        row_losses, slopes = repeat(0.0), _slope(rows, margins, targets)
     store(reals, first, slopes)
-    return _loss(rows, margins, targets, slopes) if len(data.members) else repeat(0.0)
+    return row_losses
 
 
 @inline
@@ -246,8 +252,8 @@ def _loss_and_gradient(data: Pool, work: Workspace) -> Pack:
     total = 0.5 * dot(work.gradient, x, len(x))
     for row in range(len(rows.targets)):
         margin, target = _shared_margin(rows, row, x), repeat(rows.targets[row])
-        slope = _slope(rows, margin, target)
-        total += data.row_weights[row] * _loss(rows, margin, target, slope)
+        loss, slope = _loss_and_slope(rows, margin, target)
+        total += data.row_weights[row] * loss
         _add_shared_row(rows, row, data.row_weights[row] * slope, work.gradient)
     return total
 
