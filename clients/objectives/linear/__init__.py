@@ -67,7 +67,7 @@ class Linear(ObjectiveKeys):
         )
 
     def nanoseconds(self, work: Workload) -> float:
-        return work.dim / 2 + work.H * work.rows * (20 + min(work.dim, 100) / 4)
+        return work.dim / 2 + work.H * work.rows * (12 + min(work.dim, 100) / 6)
 
     def outputs(self, model: SavedModel, rows: "Rows") -> Floats:
         assert model.preparation
