@@ -75,7 +75,7 @@ def command_cost(*arguments: str, folder: str, **variables: str) -> tuple[float,
     process = subprocess.Popen(
         [sys.executable, "-m", "fedbatch", *arguments],
         cwd=folder,
-        env=os.environ | variables,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables,  # an install has bytecode
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         text=True,
