@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -341,5 +342,7 @@ def schema() -> None:
 
 
 def main() -> None:
+    # Each of OpenBLAS's threads would spin for a tenth of a second whenever it runs out of work.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     with exit_cleanly():
         app(prog_name="fedbatch")
