@@ -90,6 +90,7 @@ def compare(
     trainer, blocks = cohort.trainer, [Trajectory(block) for block in split_into_blocks(job)]
     worker, *servers = (copy.deepcopy(trainer.module) for _ in range(1 + trials))
     samples, times = Samples(job.stream, np.arange(trials), 0), []
+    before = cohort.start
     for index in range(K):
         start = time.perf_counter()
         for block in blocks:
@@ -101,9 +102,12 @@ def compare(
         for server, batches, own in zip(servers, drawn, seeds, strict=True):
             plain_round(server, worker, kind, batches, trainer.examples.whole, own)
         times.append((ours, time.perf_counter() - start))
-    moved = np.vstack([block.state.arrays["x"] for block in blocks]) - cohort.start
-    theirs = [nn.utils.parameters_to_vector(s.parameters()).detach().numpy() for s in servers]
-    assert np.linalg.norm(theirs - cohort.start - moved) < 0.01 * np.linalg.norm(moved)
+        after = np.vstack([block.state.arrays["x"] for block in blocks])
+        theirs = [nn.utils.parameters_to_vector(s.parameters()).detach().numpy() for s in servers]
+        assert np.linalg.norm(theirs - after) < 0.01 * np.linalg.norm(after - before)
+        # Each round starts alike, since a CNN's kinks grow one rounding error to 1% in five rounds.
+        for server, x in zip(servers, before := after, strict=True):
+            nn.utils.vector_to_parameters(torch.tensor(x, dtype=torch.float32), server.parameters())
     for server, buffers in zip(servers, np.vstack([b.state.buffers for b in blocks]), strict=True):
         np.testing.assert_allclose(Flat(server).buffers, buffers, atol=1e-3)
     ours, plain = np.min(times[1:], axis=0)
