@@ -8,6 +8,7 @@ from itertools import combinations
 
 import numpy as np
 
+from clients.cohorts.cohort import Cohort
 from fedbatch.analysis.comparisons import compare
 from fedbatch.analysis.costs import common_target
 from fedbatch.analysis.curves import curves_frame
@@ -33,6 +34,7 @@ from fedbatch.experiment.problems.cohorts import verified_cohort
 from fedbatch.metrics.metric import LOSS, SUBOPTIMALITY
 from fedbatch.results.data import FORMAT, Cells, ResultData, SavedClients, StoredModel
 from fedbatch.results.summary import Comparison, Row, Summary, Traffic, Verdict
+from fedbatch.scenario.problem import Problem
 from fedbatch.tuning.stages import CellOutcome
 
 _LIBRARIES = ("flwr", "numpy", "numba", "scipy")
@@ -53,8 +55,12 @@ def summarize(
     runtime.
     """
     instances = max(len(done.outcomes) for done in outcomes)
-    cohort_of = lru_cache(maxsize=instances)(partial(verified_cohort, digests=plan.digests))
-    cells = []
+    built, cells = plan.cohorts, []
+
+    @lru_cache(maxsize=instances)
+    def cohort_of(problem: Problem) -> Cohort:
+        return built.get(problem) or verified_cohort(problem, plan.digests)
+
     for planned, done in zip(plan.planned_cells, outcomes, strict=True):
         for outcome in done.outcomes:
             outcome.require_defined(planned.metric)
