@@ -154,7 +154,7 @@ class MeasuredCell:
         without_fold: list[Values] = [
             np.where(np.isinf(own), np.inf, recorded.error(outcome.without_fold[recorded.name]))
             for own, outcome in zip(errors, outcomes, strict=True)
-            if recorded.name in outcome.without_fold and not overlap
+            if recorded.name in outcome.without_fold and not (overlap or self._has_fresh_rows)
         ]
         spec, timing = cell.spec, cell.spec.timing
         length = spec.H * spec.K, timing.is_open_ended, spec.schedule.is_constant or timing.span
@@ -172,12 +172,19 @@ class MeasuredCell:
             run=run if size and self.done.tuned.keys() <= {"step", "schedule"} else None,
         )
 
+    @property
+    def _has_fresh_rows(self) -> bool:
+        """Whether the instances share no rows, so that their spread has all the chance in them."""
+        data = self.planned.scenario.data
+        is_generated = data and data.is_generated and not (data.held_out_paths or data.leave_out)
+        return bool(is_generated) and self.instances > 1
+
     def _overlap(self, recorded: Metric) -> float:
         """Return the held-out rows over the training rows, if each instance draws them anew."""
         data, described = self.planned.scenario.data, self.planned.info.description
         if self.instances == 1 or recorded.rows not in described.held_out or data is None:
             return 0.0
-        if not isinstance(getattr(data, recorded.rows), float):
+        if self._has_fresh_rows or not isinstance(getattr(data, recorded.rows), float):
             return 0.0
         training = described.rows[0] if data.split.shares_rows else described.rows.sum()
         return float(described.held_out[recorded.rows].sum() / training)

@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from clients.data.preparation import Preparation
 from clients.data.spellings import plain
+from clients.data.synthetic import SYNTHETIC
 from clients.objectives._keys import ObjectiveKeys, SavedModel
 from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
@@ -80,8 +81,10 @@ def chosen_client(model: StoredModel, name: Any, flag: str) -> int:
 
 
 def bundled_set(results: ResultData, cell: int) -> str | None:
+    """Return the name of the set of scikit-learn's that a cell was trained on, if it was."""
     keys = results.summary.scenario | results.rows[cell].point
-    return keys.get("data.name") or (keys.get("data") or {}).get("name")
+    name = keys.get("data.name") or (keys.get("data") or {}).get("name")
+    return None if not name or name.lower() == SYNTHETIC else name
 
 
 def export_names(plan: Plan) -> dict[tuple[int, int | None], str]:

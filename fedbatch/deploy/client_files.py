@@ -90,7 +90,8 @@ def _only_problem(plan: Plan) -> Problem:
 def _reading_keys(problem: Problem, parted: Partition) -> dict[str, Any]:
     """Return the keys under which each client's file is read as the whole one was."""
     rows, data = parted.training.rows, problem.rows
-    keys: dict[str, Any] = {"split": "files", "format": None, "group": rows.id_name or False}
+    keys: dict[str, Any] = {"split": "files", "format": None, "limit": None}
+    keys["group"] = rows.id_name or False
     if not rows.target_name:
         return keys
     path = Path(data.paths[0])

@@ -9,13 +9,15 @@ from clients.data.population_keys import Pool, PopulationKeys, Sphere
 from clients.data.preparation import Standardizing
 from clients.data.rows import ColumnName, ReadOptions
 from clients.data.splits.base import Split
+from clients.data.splits.generated import GeneratedSplit
 from clients.data.splits.mixed import MixedSplit
 from clients.data.splits.shared import SharedSplit
-from clients.support.key_types import ONE_OR_SEVERAL, Probability, by_kind, described, one_of
+from clients.data.synthetic import SYNTHETIC
+from clients.support.key_types import ONE_OR_SEVERAL, Count, Probability, by_kind, described, one_of
 from clients.support.sections import KeyFault, Section, defined_in
 from fedbatch.scenario.globs import with_globs_expanded
 
-BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+BUNDLED_DATA = ("breast_cancer", "diabetes", "digits", "iris", SYNTHETIC, "wine")
 _READING_KEYS = ("na_values", "header", "separator", "format")
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
@@ -26,6 +28,7 @@ Paths = Annotated[
 TestRows = Annotated[
     Probability | str | tuple[str, ...], described("a share below 1, a file or a list of files")
 ]
+Deviation = Annotated[float, Field(ge=0, le=1e6)]
 Columns = Annotated[tuple[ColumnName, ...], ONE_OR_SEVERAL]
 Features = Annotated[
     Annotated[tuple[ColumnName, ...], Field(min_length=1)] | Literal["all"],
@@ -39,6 +42,9 @@ Group = Annotated[
 class Data(Section):
     path: Paths | None = None
     name: Annotated[str, one_of(*BUNDLED_DATA)] | None = None
+    alpha: Deviation | None = None
+    beta: Deviation | None = None
+    limit: Count | None = None
     test: TestRows | None = None
     validation: TestRows | None = None
     leave_out: Annotated[str, one_of("each")] | None = None
@@ -73,6 +79,16 @@ class Data(Section):
     def dealer(self) -> Split:
         """The split that deals the files' rows. A pool stays whole, and each trial draws from it."""
         return SharedSplit() if self.population else self.split
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether each `problem_seed` gives rows of its own."""
+        return self.name == SYNTHETIC
+
+    def limit_of(self, file: int) -> int | None:
+        """Return the most rows to use of a file. Sites share the limit equally, since none knows the others' sizes."""
+        files = len(self.paths) or 1
+        return self.limit and self.limit // files + (file < self.limit % files)
 
     @property
     def has_test_rows(self) -> bool:
@@ -154,6 +170,14 @@ class Data(Section):
 
     @model_validator(mode="before")
     @classmethod
+    def _synthetic_defaults(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and str(given.get("name")).lower() == SYNTHETIC):
+            return given
+        split = {} if given.get("population") else {"split": "generated"}
+        return {"alpha": 1.0, "beta": 1.0} | split | given
+
+    @model_validator(mode="before")
+    @classmethod
     def _label_as_text(cls, given: Any) -> Any:
         label = given.get("positive") if isinstance(given, dict) else None
         return given | {"positive": str(label)} if isinstance(label, int | float) else given
@@ -185,6 +209,12 @@ class Data(Section):
             raise ValueError("needs either a path or the name of a bundled data set")
         if self.name:
             self.refuse(["format"], "on a bundled data set")
+        if not self.is_generated:
+            self.refuse(["alpha", "beta"], f"unless data.name is {SYNTHETIC}")
+            if isinstance(self.split, GeneratedSplit):
+                raise KeyFault("split", f"generated is for `name: {SYNTHETIC}`")
+        if self.limit and self.limit < len(self.paths):
+            raise KeyFault("limit", f"is less than a row for each of the {len(self.paths)} files")
         sites = self.split.per_file
         if sites and not self.path:
             raise KeyFault("split", "files needs data.path to list a file for each client")

@@ -209,7 +209,9 @@ class Scenario(ProblemKeys):
         if not (data := self.data):
             return self.objective.traits.draws_at_random or not self.objective.traits.sets_M
         drawn = data.split.is_random or self.objective.traits.draws_at_random
-        return drawn or bool(data.shares or data.population or data.leave_out)
+        return drawn or bool(
+            data.shares or data.population or data.leave_out or data.limit or data.is_generated
+        )
 
     @property
     def problem(self) -> Problem:

@@ -12,12 +12,14 @@ import numpy as np
 from clients.data import holding_out
 from clients.data.dealing import Dealt
 from clients.data.folds import ROWS_A_SITES_FOLD
-from clients.data.formats import read_bundled, read_rows
+from clients.data.formats import read_bundled, read_rows, without_columns
 from clients.data.in_memory import rows_from
+from clients.data.limit import at_most
 from clients.data.repeats import copies_within
 from clients.data.rows import ReadOptions, Rows, TrainingColumns
 from clients.data.splits.base import Clients, Split
 from clients.data.survey import Gaps
+from clients.data.synthetic import synthetic_rows
 from clients.objectives._keys import MAX_DIM
 from clients.support import plugins
 from clients.support.arrays import Ints
@@ -37,6 +39,7 @@ class Partition:
         names: The clients' names, where they have any.
         gaps: The rows with gaps, by client or file.
         dropped: How many of the file's own rows were dropped.
+        unused: How many more were left out by `data.limit`.
     """
 
     training: Dealt
@@ -44,6 +47,7 @@ class Partition:
     names: list[str]
     gaps: dict[str, Gaps]
     dropped: int
+    unused: int
 
 
 def partition(problem: Problem, file: int = 0) -> Partition:
@@ -51,8 +55,9 @@ def partition(problem: Problem, file: int = 0) -> Partition:
     data = problem.rows
     path = data.paths[file] if data.paths else ""
     name = data.name or file_names(data.paths)[file]
-    read = read_file(path, data.read_options) if path else read_bundled(name, data.read_options)
-    rows, gaps = _usable(read, problem, name)
+    read = read_file(path, data.read_options) if path else _named_set(problem)
+    usable, gaps = _usable(read, problem, name)
+    rows = at_most(data.limit_of(file) or len(usable), usable, problem.stream, f"limit {file}")
     names = data.dealer.client_names(rows, name)
     if rows.client_name and problem.M not in (None, len(names)):
         raise DataError(f"is {problem.M}, but the column names {len(names)} clients", "M")
@@ -77,8 +82,18 @@ def partition(problem: Problem, file: int = 0) -> Partition:
             indices = [indices[0][file :: len(data.paths)]]
         held_out[role] = Dealt(own, indices, _by_id(own))
         gaps |= {f"{holder} ({role})": counts for holder, counts in more.items()}
-    parted = Partition(training, held_out, names, gaps, len(read) - len(rows))
+    parted = Partition(
+        training, held_out, names, gaps, len(read) - len(usable), len(usable) - len(rows)
+    )
     return _without_client(parted, problem.left_out or 0, data) if data.leave_out else parted
+
+
+def _named_set(problem: Problem) -> Rows:
+    data = problem.rows
+    if not data.is_generated:
+        return read_bundled(str(data.name), data.read_options)
+    rows = synthetic_rows(problem.M or 1, data.alpha, data.beta, problem.stream)
+    return without_columns(rows, data.read_options)
 
 
 def _without_client(parted: Partition, client: int, data: Data) -> Partition:
@@ -254,7 +269,7 @@ def _with_shares(data: Data, rows: Rows, clients: Clients, file: int) -> dict[st
         roles = holding_out.by_id(rows.ids, data.shares, stream)
         roles = roles if groups is None else roles[groups]
     elif groups is not None:
-        owners = 0 * groups if rows.clients is None else np.searchsorted(names, rows.clients)
+        owners = np.searchsorted(names, rows.clients) if rows.client_name else 0 * groups
         roles = holding_out.by_group(groups, owners, data.shares, stream, purpose)
     else:
         parts = holding_out.by_row(_deal(split, rows, clients), data.shares, stream, purpose)

@@ -99,9 +99,10 @@ def _note(parted: Partition) -> str:
         by_id = rows.ids is not None and len(set(rows.ids)) < len(rows)
         together = f" Rows of one {rows.id_name!r}" if by_id else " Copies of a row"
         together += " are held out together."
+    limited = f" Under data.limit, {len(rows):,} are used." * bool(parted.unused)
     return (
-        f"Read {Path(rows.origin).name}: {len(rows) + parted.dropped:,} rows with {layout} "
-        f"Rows dropped: {parted.dropped:,}.{together}"
+        f"Read {Path(rows.origin).name}: {len(rows) + parted.dropped + parted.unused:,} rows with {layout} "
+        f"Rows dropped: {parted.dropped:,}.{limited}{together}"
     )
 
 
