@@ -269,7 +269,9 @@ def _with_shares(data: Data, rows: Rows, clients: Clients, file: int) -> dict[st
         roles = holding_out.by_id(rows.ids, data.shares, stream)
         roles = roles if groups is None else roles[groups]
     elif groups is not None:
-        owners = np.searchsorted(names, rows.clients) if rows.client_name else 0 * groups
+        owners = (
+            np.searchsorted(names, np.asarray(rows.clients)) if rows.client_name else 0 * groups
+        )
         roles = holding_out.by_group(groups, owners, data.shares, stream, purpose)
     else:
         parts = holding_out.by_row(_deal(split, rows, clients), data.shares, stream, purpose)
