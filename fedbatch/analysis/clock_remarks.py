@@ -21,7 +21,7 @@ def on_clock(rows: list[Row]) -> Iterator[str]:
         yield from (
             _on_tuned_turns(row) for row in sound[:1] if row.tuned.keys() & {"H", "deadline"}
         )
-    yield from _on_unequal_samples(rows)
+    yield from on_unequal_samples(rows)
     yield from itertools.islice((text for row in sound for text in _on_clients(row)), _MOST_TOLD)
     leaning = {row.label: row.clients.of_faster_half for row in sound if row.clients}
     if told := {label: s for label, (weight, s) in leaning.items() if s > weight + _WORTH_SAYING}:
@@ -69,7 +69,7 @@ def _on_tuned_turns(row: Row) -> str:
     return f"{row.label} is tuned to H = {row.H:,}, which gives {rounds}."
 
 
-def _on_unequal_samples(rows: list[Row]) -> Iterator[str]:
+def on_unequal_samples(rows: list[Row]) -> Iterator[str]:
     """Yield a warning where a budget of samples, or equally many rounds, gave far from equally much work."""
     if not (budget := rows[0].budget):
         rows = [row for row in rows if row.K == rows[0].K]
@@ -86,4 +86,4 @@ def _on_unequal_samples(rows: list[Row]) -> Iterator[str]:
     if budget:
         yield f"The budget is not spent equally: {gap}."
     else:
-        yield f"Equal rounds are not equal work here: {gap}. For a fair race, give a budget of `seconds` or T."
+        yield f"Equal rounds are not equal work here: {gap}."

@@ -12,10 +12,11 @@ from fedbatch.analysis.client_intervals import Chance, Gain, ends_for_all
 from fedbatch.analysis.client_scores import ClientScores, mean_where_known
 from fedbatch.analysis.costs import whole
 from fedbatch.analysis.measured import MeasuredCell
-from fedbatch.base.numbers import short
+from fedbatch.base.numbers import rounded_percent, short
 from fedbatch.base.statistics import MISS
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import TEST_LOSS, Metric
+from fedbatch.results.settings import in_words
 from fedbatch.results.summary import (
     LEAST_LEAD,
     ClientGain,
@@ -117,7 +118,7 @@ class Judged:
         if math.isfinite(low):
             way = "gain" if low > 0 else "lose" if high < 0 else "neither clearly gain nor lose"
             shown = [
-                f"{short(100 * n)}%" if chance.by_ratio else short(n) for n in (value, low, high)
+                rounded_percent(n) if chance.by_ratio else short(n) for n in (value, low, high)
             ]
             yield "Taken together they {}: the estimate is {}, with the 95% interval [{}, {}].".format(
                 way, *shown
@@ -163,4 +164,4 @@ def _is_mean_of_rows(metric: Metric) -> bool:
 def means_in_words(where: str, means: dict[str, float], leader: Row, metric: Metric) -> str:
     ways = {"alone": "alone", "federated": f"with {leader.label}", "pooled": "pooled"}
     each = (f"{short(means[role], 4)} {way}" for role, way in ways.items() if role in means)
-    return f"{where}, the mean {metric.name} is {', '.join(each)}."
+    return f"{where}, the mean {in_words(metric.name)} is {', '.join(each)}."

@@ -1,61 +1,99 @@
 """The verdict on a whole run, from those on its points."""
 
+import math
 from collections import Counter
+from collections.abc import Iterator
 
 from fedbatch.analysis import remarks
-from fedbatch.analysis.verdict import FAILED, scope, score_in_words
-from fedbatch.base.numbers import counted
+from fedbatch.analysis.headline import fairer_race
+from fedbatch.analysis.phrases import FAILED, joined, scope, score_in_words
+from fedbatch.analysis.standing import Standing
+from fedbatch.base.numbers import counted, times
 from fedbatch.results.settings import point_name
-from fedbatch.results.summary import Comparison, Row, Verdict
+from fedbatch.results.summary import Row, Verdict
 
 _POINTS_LISTED = 6
 
 
-def overall(verdicts: list[Verdict], rows: list[Row], comparisons: list[Comparison]) -> list[str]:
-    """Return the one point's verdict, or a count of who wins where."""
-    if len(verdicts) == 1:
-        return verdicts[0].text
-    text = _tally(verdicts, rows)
-    if too_few := [comparison for comparison in comparisons if comparison.has_too_few]:
-        text += remarks.on_more_trials(rows[too_few[0].cells[0]], too_few)
+def overall(points: list[tuple[Verdict, Standing]]) -> tuple[list[str], list[str]]:
+    """Return the run's headline, and its whole verdict, which begins with that."""
+    verdicts = [verdict for verdict, _ in points]
+    if len(points) == 1:
+        return verdicts[0].headline, verdicts[0].text
+    rows = [row for _, standing in points for row in standing.rows.values()]
+    if all(verdict.failed for verdict in verdicts):
+        opening = [f"At all {len(points):,} points, {FAILED}.", verdicts[0].headline[-1]]
+    elif len(rows) == len(points):
+        opening = _best_and_worst(rows)
+    else:
+        opening = _headline(points)
+    return opening, [*opening, *_details(verdicts, rows)]
+
+
+def _best_and_worst(rows: list[Row]) -> list[str]:
+    """Return the headline of a sweep with one strategy at each point."""
+    if len({(row.metric, row.statistic) for row in rows}) > 1:
+        return ["The points are ranked by different measures, so none is the best."]
+    failed = sum(row.has_failed for row in rows)
+    text = [f"At {failed:,} of {len(rows):,} points, the run diverged or blew up."] * bool(failed)
+    for end, pick in (("best", min), ("worst", max)):
+        row = pick((row for row in rows if not row.has_failed), key=lambda row: row.rank)
+        where = f"{'other ' * bool(failed)}point is {row.point_name}"
+        text.append(f"The {end} {where}, with {score_in_words(row)}.")
+    return text
+
+
+def _headline(points: list[tuple[Verdict, Standing]]) -> list[str]:
+    """Return who wins how often, and the reason at the point with the largest lead."""
+    verdicts = [verdict for verdict, _ in points]
+    verdict, standing = max(
+        points,
+        key=lambda p: (
+            not p[0].failed,
+            bool(p[0].winner),
+            p[0].lead if p[0].lead < math.inf else 0,
+        ),
+    )
+    _, *reasons, advice = verdict.headline
+    where = f"At {point_name(verdict.point)}"
+    if 1 < verdict.lead < math.inf:
+        where += f", where {verdict.winner} has the largest lead ({times(verdict.lead)})"
+    if verdict.winner:
+        advice = (
+            fairer_race(standing)
+            or "Next, see in the report's charts how the lead changes from point to point."
+        )
+    reasons = [f"{where}, {reason[0].lower()}{reason[1:]}" for reason in reasons]
+    return [_tally(verdicts, standing.leader), *reasons, advice]
+
+
+def _tally(verdicts: list[Verdict], row: Row) -> str:
+    total, failed = len(verdicts), sum(verdict.failed for verdict in verdicts)
+    wins = Counter(verdict.winner for verdict in verdicts if verdict.winner).most_common()
+    open_ = total - failed - sum(count for _, count in wins)
+    if open_ == total:
+        return f"No strategy is clearly ahead at any of the {total:,} points."
+    if wins and wins[0][1] == total:
+        return f"{wins[0][0]} wins at all {total:,} points {scope(row)}."
+    parts = [f"{label} wins at {counted(count, 'point')}" for label, count in wins]
+    parts += [f"none is clearly ahead at {counted(open_, 'point')}"] * bool(open_)
+    parts += [f"{FAILED} at {counted(failed, 'point')}"] * bool(failed)
+    return f"In this sweep of {total:,}, {joined(parts, len(parts))}."
+
+
+def _details(verdicts: list[Verdict], rows: list[Row]) -> Iterator[str]:
+    for label, count in Counter(v.winner for v in verdicts if v.winner).most_common():
+        if count <= _POINTS_LISTED and count < len(verdicts):
+            points = [point_name(v.point) for v in verdicts if v.winner == label]
+            yield f"{label} wins at {' and at '.join(points)}."
     if faster := Counter(v.trains_faster for v in verdicts if v.trains_faster).most_common():
-        each = (f"{label} trains faster at {counted(count, 'point')}" for label, count in faster)
-        text.append(f"Where the held-out rows name no winner, {', '.join(each)}.")
+        each = [f"{label} trains faster at {counted(count, 'point')}" for label, count in faster]
+        yield f"Where the held-out rows name no winner, {joined(each, len(each))}."
     if len(rows) > len(verdicts):
         for label, count in Counter(row.label for row in rows if row.has_failed).items():
-            text.append(f"{label} diverged or blew up at {count:,} of {len(verdicts):,} points.")
+            yield f"{label} diverged or blew up at {count:,} of {len(verdicts):,} points."
     winners = {point_name(verdict.point): verdict.winner for verdict in verdicts}
     best = {row.point_name: row.rank for row in rows if row.label == winners[row.point_name]}
     losers = [row for row in rows if row.rank > best.get(row.point_name, row.rank)]
-    text += [f"At the points lost, {reason}" for reason in remarks.on_bias(losers)]
-    return [*text, *remarks.on_tuning(rows)]
-
-
-def _tally(verdicts: list[Verdict], rows: list[Row]) -> list[str]:
-    total, failed = len(verdicts), sum(verdict.failed for verdict in verdicts)
-    if failed == total:
-        return [f"At all {total:,} points, {FAILED}."]
-    if len(rows) == total:  # one strategy a point
-        if len({(row.metric, row.statistic) for row in rows}) > 1:
-            return ["The points are ranked by different measures, so none is the best."]
-        text = [f"At {failed:,} of {total:,} points, the run diverged or blew up."] * bool(failed)
-        for end, pick in (("best", min), ("worst", max)):
-            row = pick((row for row in rows if not row.has_failed), key=lambda row: row.rank)
-            where = f"{'other ' * bool(failed)}point is {row.point_name}"
-            text.append(f"The {end} {where}, with {score_in_words(row)}.")
-        return text
-    winners = Counter(verdict.winner for verdict in verdicts if not verdict.failed)
-    if len(winners) == 1 and not failed:
-        (winner,) = winners
-        if winner:
-            return [f"{winner} wins at all {total:,} points, {scope(rows[0])}."]
-        return [f"No strategy is clearly ahead at any of the {total:,} points."]
-    tally = [f"{label} wins at {count:,}" for label, count in winners.most_common() if label]
-    tally += [f"none is clearly ahead at {winners[None]:,}"] * bool(winners[None])
-    tally += [f"{FAILED} at {failed:,}"] * bool(failed)
-    text = [f"Of {total:,} points, {', '.join(tally)}, {scope(rows[0])}."]
-    for label, count in winners.most_common():
-        points = [point_name(v.point) for v in verdicts if v.winner == label]
-        if label and count <= _POINTS_LISTED:
-            text.append(f"{label} wins at: {'; '.join(points)}.")
-    return text
+    yield from remarks.on_bias(losers, ", at the points that a strategy loses,")
+    yield from remarks.on_tuning(rows)

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import combinations
 from operator import attrgetter
 
-from fedbatch.base.numbers import byte_size, counted, duration, short
+from fedbatch.analysis.phrases import joined
+from fedbatch.base.numbers import byte_size, counted, duration, one_in, short
 from fedbatch.metrics.metric import SUBOPTIMALITY
-from fedbatch.results.summary import FEWEST_TRIALS, Comparison, Row
+from fedbatch.results.settings import in_words
+from fedbatch.results.summary import Comparison, Row
+from fedbatch.results.table import metric_text
 
 _MOST_EXPLAINED = 4
-_PARTS = {
-    "bias": "Bias is an offset that all runs share, as from client drift or too few rounds.",
-    "variance": "Variance is the scatter that noise adds.",
-}
+_RARE = 1e-4
+"""The largest δ whose tail the verdict tells."""
 
 
 def on_lead(leader: Row, rival: Row, comparison: Comparison) -> Iterator[str]:
@@ -23,7 +24,7 @@ def on_lead(leader: Row, rival: Row, comparison: Comparison) -> Iterator[str]:
         return
     if comparison.verdict in ("same_algorithm", "within_rounding"):
         return
-    text = f"Its lead over {rival.label} is {short(lead.value)}, with the 95% interval "
+    text = f"The lead of {leader.label} over {rival.label} is {short(lead.value)}, with the 95% interval "
     text += f"[{short(lead.low)}, {short(lead.high)}]"
     if instances > 1:
         text += f", and it is ahead on {comparison.wins:,} of {instances:,} instances"
@@ -32,38 +33,45 @@ def on_lead(leader: Row, rival: Row, comparison: Comparison) -> Iterator[str]:
     yield f"{text}."
 
 
-def on_more_trials(row: Row, comparisons: list[Comparison]) -> Iterator[str]:
-    """Yield how many trials or instances would settle these comparisons, if some number may."""
-    if row.leaves_out:  # there are no more clients to be had
+def far_tail(row: Row) -> tuple[float, float] | None:
+    """Return the δ and the value of a row's furthest known tail, if that is a rare run's."""
+    tails = ((tail.delta, *row.quantile(tail)) for tail in row.ranked.tail if tail.delta <= _RARE)
+    return min(((delta, value) for delta, value, basis in tails if basis), default=None)
+
+
+def on_far_tail(rows: list[Row]) -> Iterator[str]:
+    """Yield what the rarest run is that the best of these rows knows, and where each ends in it."""
+    if not (far := far_tail(rows[0])):
         return
-    unit, count = ("instance", row.instances) if row.instances > 1 else ("trial", row.trials)
-    needed = [comparison.needed for comparison in comparisons if comparison.needed]
-    if any(comparison.has_too_few for comparison in comparisons):
-        opening = f"{counted(count, unit)} {'are' if count > 1 else 'is'} too few, so a lead gets no interval."
-        if count == 1 or not needed:
-            yield f"{opening} Set `{unit}s: {FEWEST_TRIALS}` or more."
-        else:
-            yield f"{opening} At this spread, `{unit}s: {max(needed)}` would do."
-    elif len(needed) == len(comparisons):
-        yield f"If the lead is real, about {max(needed):,} {unit}s would show it."
+    ends = [
+        f"{'about ' * (basis == 'estimate')}{metric_text(row.metric, value)} for {row.label}"
+        for row in rows
+        for tail in row.ranked.tail
+        for value, basis in [row.quantile(tail)]
+        if tail.delta == far[0] and basis and row.metric == rows[0].metric
+    ]
+    yield (
+        f"The worst run in {one_in(far[0])} is the result that only one run in {one_in(far[0])} "
+        f"does worse than. It is {joined(ends)}."
+    )
 
 
-def on_bias(rows: list[Row]) -> Iterator[str]:
-    """Yield whether each strategy's error is mostly bias or variance, over its rows."""
+def on_bias(rows: list[Row], where: str = "") -> Iterator[str]:
+    """Yield how much of each strategy's error is bias, over its rows."""
     shares: dict[str, list[float]] = {}
     for row in rows:
         parts = row.error if row.metric == SUBOPTIMALITY.name and not row.has_failed else None
         if parts and not row.deterministic and (total := parts.bias + parts.variance) > 0:
             shares.setdefault(row.label, []).append(parts.bias / total)
-    clauses, used = [], {}
-    for label, own in list(shares.items())[:_MOST_EXPLAINED]:
-        part = "bias" if min(own) + max(own) >= 1 else "variance"
-        own = own if part == "bias" else [1 - share for share in own]
-        low, high = f"{min(own):.0%}", f"{max(own):.0%}"
-        clauses.append(f"{label}'s error is {low if low == high else f'{low} to {high}'} {part}")
-        used[part] = _PARTS[part]
+    clauses = [
+        f"{' to '.join(dict.fromkeys(f'{end(own):.0%}' for end in (min, max)))} for {label}"
+        for label, own in list(shares.items())[:_MOST_EXPLAINED]
+    ]
     if clauses:
-        yield f"{'; '.join(clauses)}. {' '.join(used.values())}"
+        yield (
+            f"The share of bias in the error{where} is {joined(clauses)}. Bias is an offset that all "
+            "runs share, and the rest is variance, the scatter that noise adds."
+        )
 
 
 def on_point(rows: list[Row]) -> Iterator[str]:
@@ -77,7 +85,7 @@ def on_point(rows: list[Row]) -> Iterator[str]:
         elif row.has_failed:
             yield f"{row.label} blew up: it ends far above the {short(row.start)} it began at."
     for row in (row for row in rows if row.discarded):
-        yield f"{row.label} took {short(row.discarded)} messages a trial for zero, as they were not finite."
+        yield f"{row.label} counted {short(row.discarded)} messages a trial as zero, since they were not finite."
     yield from _on_first_to_target(rows, attrgetter("bytes"), "in bytes", byte_size)
     yield from _on_first_to_target(rows, attrgetter("seconds"), "in modelled time", duration)
     yield from (f"Tuning has turned {row.label} into {row.became}." for row in rows if row.became)
@@ -91,8 +99,8 @@ def on_tuning(rows: list[Row]) -> Iterator[str]:
         found: dict[str, dict[str, None]] = {}
         for row in rows:
             found.setdefault(row.label, {}).update(dict.fromkeys(keys_of(row)))
-        if parts := [f"{', '.join(keys)} of {label}" for label, keys in found.items() if keys]:
-            yield f"{opening}: {'; '.join(parts)}."
+        if parts := [f"{label} ({', '.join(keys)})" for label, keys in found.items() if keys]:
+            yield f"{opening}: {joined(parts, len(parts))}."
 
     def on_edge(row: Row) -> list[str]:
         return [name for name, key in row.tuning.keys.items() if key.on_edge] if row.tuning else []
@@ -103,8 +111,8 @@ def on_tuning(rows: list[Row]) -> Iterator[str]:
     elif tuning:
         yield "Tuning selected on the training loss, since the clients have too few rows to set some aside."
     if len({row.label for row in rows}) > 1:
-        yield from listed("Left untuned", lambda row: row.untuned)
-    yield from listed("Ended on an edge of the range searched", on_edge)
+        yield from listed("Some keys were left untuned", lambda row: row.untuned)
+    yield from listed("Some keys ended on an edge of the range that tuning searched", on_edge)
 
 
 def _on_same_algorithm(first: Row, second: Row) -> Iterator[str]:
@@ -133,9 +141,9 @@ def _on_first_to_target(
     if len(costs) < 2 or not differ or not 0 < costs[0][0] < math.inf:
         return
     (least, first, target), (following, second, _) = costs[:2]
-    feat = f"{first.metric} {short(target)} first {unit}, after {written(least)}"
+    feat = f"{in_words(first.metric)} {metric_text(first.metric, target)} first {unit}, after {written(least)}"
     if following == least:
         yield f"{first.label} and {second.label} reach {feat}."
     else:
         then = f"needs {written(following)}" if following < math.inf else "never does"
-        yield f"{first.label} reaches {feat} in the median trial; {second.label} {then}."
+        yield f"{first.label} reaches {feat} in the median trial, while {second.label} {then}."

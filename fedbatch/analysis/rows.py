@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -17,10 +18,14 @@ from fedbatch.analysis.measured import MeasuredCell
 from fedbatch.analysis.stability_checks import stability_bounds
 from fedbatch.analysis.tuning import became, tuning_record, untuned_keys
 from fedbatch.experiment.cells import client_weights
+from fedbatch.experiment.planned import PlannedCell
 from fedbatch.metrics.metric import SUBOPTIMALITY
 from fedbatch.results.summary import Budget, ClientShares, ErrorParts, Row
 from fedbatch.scenario.schema import Scenario
 from fedbatch.tails.exact_law import MOST_CELLS
+
+_ALIKE = 1e-9
+"""The size of the clients' gradients at the optimum below which they share it."""
 
 
 def cell_row(
@@ -94,6 +99,7 @@ def cell_row(
         exact=exact_record(measured, law, final),
         stability=stability_bounds(measured) if planned.scenario.population else None,
         error=_error_parts(measured),
+        bias_cause=_bias_cause(planned),
         tuning=tuning_record(measured, rivals),
         problem=problem,
         to_target=None if target is None else to_target(measured, target),
@@ -105,6 +111,16 @@ def _budget(scenario: Scenario, cells: list[MeasuredCell]) -> Budget | None:
         return Budget(unit="seconds", amount=scenario.seconds)
     spends_T = any(each.planned.cell.spec.timing.T for each in cells)
     return Budget(unit="samples", amount=scenario.T) if spends_T else None
+
+
+def _bias_cause(planned: PlannedCell) -> Literal["rounds", "drift", ""]:
+    spec, algorithm = planned.cell.spec, planned.cell.spec.algorithm()
+    is_exact_mean = algorithm.aggregator.traits.plain and not algorithm.all_uploads
+    if not (spec.is_evenly_heard and is_exact_mean and spec.participants == planned.info.M):
+        return ""
+    if algorithm.solver.sends_gradient or planned.info.differences.get("zeta", 1) < _ALIKE:
+        return "rounds" if algorithm.has("plain") else ""
+    return "drift" if algorithm.pulls_by_steps else ""
 
 
 def _client_shares(measured: MeasuredCell) -> ClientShares | None:

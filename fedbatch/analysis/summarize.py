@@ -21,8 +21,9 @@ from fedbatch.analysis.rows import cell_row
 from fedbatch.analysis.server_app import server_app_lines
 from fedbatch.analysis.sites import attendance, notes_on_sites
 from fedbatch.analysis.slopes import fit_slopes
+from fedbatch.analysis.standing import Standing
 from fedbatch.analysis.training import trains_faster
-from fedbatch.analysis.verdict import judge, rivals_in_order
+from fedbatch.analysis.verdict import judge
 from fedbatch.base.build import build_id
 from fedbatch.base.numbers import short
 from fedbatch.base.progress import Watcher
@@ -72,7 +73,7 @@ def summarize(
     for number, cell in enumerate(cells):
         points.setdefault(id(cell.planned.scenario), []).append(number)
     rows: dict[int, Row] = {}
-    warnings, comparisons, verdicts, gains = list(plan.warnings), list[Comparison](), [], []
+    warnings, comparisons, judged, gains = list(plan.warnings), list[Comparison](), [], []
     # Each point gets its share of the level, so that no point has a false finding at that level.
     miss = MISS / len(points)
     for point in points.values():
@@ -91,14 +92,17 @@ def summarize(
             warnings += (
                 add_estimates(row, cell, cache, watcher, threads) if number in racing else []
             )
-        pairs, verdict, ahead = _judged({number: rows[number] for number in racing}, cells, miss)
+        pairs, verdict, standing = _judged({number: rows[number] for number in racing}, cells, miss)
         comparisons += pairs
-        verdicts.append(verdict)
+        judged.append((verdict, standing))
         baselines = [(rows[number], cells[number]) for number in point if number not in racing]
-        gains.append(gains_of((rows[ahead], cells[ahead]), len(racing), baselines, miss))
+        gains.append(
+            gains_of((standing.leader, cells[standing.first]), len(racing), baselines, miss)
+        )
     count = sum(not cell.planned.baseline for cell in cells)
     versions = {name: _version(name) for name in _LIBRARIES}
     results, others = [rows[n] for n in range(count)], [rows[n] for n in range(count, len(cells))]
+    headline, whole_verdict = overall(judged)
     summary = Summary(
         format=FORMAT,
         name=plan.source.name,
@@ -110,8 +114,9 @@ def summarize(
         files=plan.digests,
         notes=[*plan.notes, *notes_on_sites(cells)],
         warnings=warnings,
-        verdict=overall(verdicts, results, comparisons),
-        verdicts=verdicts,
+        headline=headline,
+        verdict=whole_verdict,
+        verdicts=[verdict for verdict, _ in judged],
         results=results,
         baselines=others,
         gains=list(filter(None, gains)),
@@ -125,7 +130,7 @@ def summarize(
 
     def arrays(own: list[MeasuredCell]) -> Cells:
         models = [stored_model(cell.planned, cell.done) for cell in own]
-        return Cells(curves_frame(own), [cell.final for cell in own], models)
+        return Cells(curves_frame(own), [c.final for c in own], models, [c.curves for c in own])
 
     return ResultData(summary, *arrays(cells[:count]), arrays(cells[count:]) if others else None)
 
@@ -158,8 +163,8 @@ def stored_model(planned: PlannedCell, outcome: CellOutcome) -> StoredModel:
 
 def _judged(
     rows: dict[int, Row], cells: list[MeasuredCell], miss: float
-) -> tuple[list[Comparison], Verdict, int]:
-    """Return the comparisons of one point's rows, which are by cell, its verdict, and who is ahead."""
+) -> tuple[list[Comparison], Verdict, Standing]:
+    """Return the comparisons of one point's rows, which are by cell, its verdict and its ranking."""
     first, errors = cells[min(rows)], {}
     for number, row in rows.items():
         cell = cells[number]
@@ -168,11 +173,11 @@ def _judged(
     pairs = combinations(sorted(rows, key=lambda number: rows[number].rank), 2)
     comparisons = [compare(errors[a], errors[b], miss, (a, b)) for a, b in pairs]
     on_training = partial(trains_faster, cells, first.start[first.reported(LOSS).name], miss)
-    K = first.planned.scenario.budget[1]
-    verdict, ahead = judge(rows, comparisons, K, on_training), rivals_in_order(rows, K)[0]
-    if not rows[ahead].has_failed:
-        verdict.server_app = server_app_lines(rows[ahead], cells[ahead].planned)
-    return comparisons, verdict, ahead
+    standing = Standing(rows, comparisons, first.planned.scenario.budget[1])
+    verdict = judge(standing, on_training)
+    if not standing.leader.has_failed:
+        verdict.server_app = server_app_lines(standing.leader, cells[standing.first].planned)
+    return comparisons, verdict, standing
 
 
 def _warnings(row: Row, rounding: float) -> list[str]:

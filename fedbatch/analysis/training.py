@@ -46,4 +46,4 @@ def trains_faster(
     figures = f"the training {name} ends at {own} for {label} and {theirs} for {second}"
     if all(map(beats, others)):
         return label, f"{label} trains faster: {figures}."
-    return None, f"None of them clearly trains faster: {figures}."
+    return None, f"None of those that tie clearly trains faster: {figures}."

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from clients.support.arrays import Ints
 from clients.support.errors import listed
 from fedbatch.api.coefficients import linear_model
 from fedbatch.api.models import chosen_cell, chosen_client
 from fedbatch.base.errors import InputError
 from fedbatch.results.data import ResultData, StoredModel
 from fedbatch.results.folder import load_with_absolute_paths
-from fedbatch.results.table import flat_row, gains_text
+from fedbatch.results.spreads import flat_rows
+from fedbatch.results.table import gains_text
 
 if TYPE_CHECKING:
     import altair
@@ -43,7 +45,7 @@ class Results:
     @property
     def table(self) -> pd.DataFrame:
         """A row for each cell, with the statistics of the metric that it is ranked by."""
-        return pd.DataFrame(map(flat_row, self._data.rows))
+        return pd.DataFrame(flat_rows(self._data))
 
     @property
     def curves(self) -> pd.DataFrame:
@@ -53,13 +55,39 @@ class Results:
     @property
     def trials(self) -> pd.DataFrame:
         """A row for each cell and trial, with every final metric."""
-        frames = []
-        for cell, row in enumerate(self._data.rows):
-            instance, trial = np.divmod(np.arange(row.all_trials), row.trials)
-            names = {"trial": trial, "cell": cell, "label": row.label}
-            names |= {"instance": instance} if row.instances > 1 else {}
-            frames.append(pd.DataFrame(names | self._data.finals[cell]))
+        frames = [
+            pd.DataFrame(self._trial_names(cell, np.arange(row.all_trials), row.trials) | final)
+            for cell, (row, final) in enumerate(
+                zip(self._data.rows, self._data.finals, strict=True)
+            )
+        ]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    @property
+    def trial_curves(self) -> pd.DataFrame:
+        """A row for each cell, trial on the curves and recorded round, with every metric.
+
+        >>> import fedbatch
+        >>> keys = {"M": 2, "H": 3, "K": 4, "trials": 10, "strategies": "fedavg"}
+        >>> fedbatch.run(keys).trial_curves.query("trial == 7")["round"].tolist()
+        [0, 1, 2, 3, 4]
+        """
+        self._data.require_trial_curves()
+        frames = []
+        for cell, costs in self._data.recorded_costs.items():
+            curves = self._data.trial_curves[cell]
+            points, trials = curves["loss"].shape
+            each = trials // self._data.rows[cell].instances
+            columns = self._trial_names(cell, np.repeat(np.arange(trials), points), each)
+            columns |= {name: np.tile(values, trials) for name, values in costs.items()}
+            frames.append(pd.DataFrame(columns | {n: v.T.ravel() for n, v in curves.items()}))
+        return pd.concat(frames, ignore_index=True)
+
+    def _trial_names(self, cell: int, places: Ints, trials: int) -> dict[str, Any]:
+        """Return the columns that name these places, where each instance has so many trials."""
+        row, (instance, trial) = self._data.rows[cell], np.divmod(places, trials)
+        names = {"trial": trial, "cell": cell, "label": row.label}
+        return names | ({"instance": instance} if row.instances > 1 else {})
 
     @property
     def models(self) -> list[StoredModel]:

@@ -58,3 +58,19 @@ def counted_any(counts: Iterable[int], noun: str) -> str:
     """Return each distinct count, as in "100 or 1,000 trials"."""
     *fewer, most = sorted(set(counts))
     return " or ".join([*(f"{count:,}" for count in fewer), counted(most, noun)])
+
+
+def one_in(share: float) -> str:
+    """Return the count of which a share is one, as in "100" or "a billion"."""
+    count = 1 / share
+    for name, size in (("trillion", 1e12), ("billion", 1e9), ("million", 1e6)):
+        if count > 0.999 * size:
+            return f"a {name}" if (many := f"{count / size:.3g}") == "1" else f"{many} {name}"
+    return f"{count:,.0f}" if count > 99.5 else f"{count:.3g}"
+
+
+def rounded_percent(share: float) -> str:
+    """Return a share to three digits, and with no power of ten short of a million percent."""
+    return (
+        f"{float(f'{100 * share:.3g}'):,.0f}%" if 9 < abs(share) < 1e4 else f"{short(100 * share)}%"
+    )

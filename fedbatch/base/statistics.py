@@ -11,6 +11,8 @@ from scipy import special  # scipy.stats would add most of a second to every com
 
 Values = NDArray[np.float64]
 
+USUAL_DELTAS = (0.05, 0.01)
+"""The shares of runs whose tails a scenario reports by default."""
 MISS = 0.05
 """The chance that an interval misses. All of them are 95% intervals."""
 

@@ -1,5 +1,6 @@
 """The terminal: warnings on stderr, and results on stdout."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,27 +10,30 @@ from rich.table import Table
 from rich.text import Text
 
 from fedbatch.base.errors import printable
-from fedbatch.results import table
+from fedbatch.cli.results_table import ResultsTable
+from fedbatch.results.columns import explanations, in_display_order, subject
 from fedbatch.results.findings import Findings
 from fedbatch.results.summary import Summary
+from fedbatch.results.table import gains_text, measured_note
 
+WIDTH = 80
 _CELLS_SHOWN = 100
 
 
-def _console(stderr: bool = False) -> Console:
-    """Return a console that never takes text for markup, and wraps nothing without a terminal."""
-    interactive = (sys.stderr if stderr else sys.stdout).isatty()
-    width = None if interactive else 400
+def _console(stderr: bool = False, width: int | None = None) -> Console:
+    """Return a console that never takes text for markup."""
+    width = width or min(shutil.get_terminal_size().columns, WIDTH)
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def _say(console: Console, text: str, style: str = "") -> None:
+    for line in Text(printable(text)).wrap(console, console.width):
+        console.print(Text(line.plain.rstrip(), style))
 
 
 def tell(notes: list[str]) -> None:
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        _say(_console(stderr=True), note)
 
 
 def warn(warnings: list[str]) -> None:
@@ -37,48 +41,23 @@ def warn(warnings: list[str]) -> None:
 
 
 def show_results(summary: Summary) -> None:
-    console = _console()
-    shown = summary.results[:_CELLS_SHOWN]
-    points = {row.point_name for row in shown}
-    shown += [
-        row.replace(is_baseline=True) for row in summary.baselines if row.point_name in points
-    ]
-    headings, rows = table.display_rows(shown)
-    cells = [
-        [_text(f.text) + (Text(f"\n{f.note}", "dim") if f.note else "") for f in row]
-        for row in rows
-    ]
-    names = headings.index("strategy") + 1
-    # A narrow terminal gets the columns in several tables, so that no number is cut.
-    unlimited, columns = console.options.update_width(9999), list[int]()
-    for column in range(names, len(headings)):
-        wider = _grid(headings, cells, names, [*columns, column])
-        if columns and console.measure(wider, options=unlimited).maximum > console.width:
-            console.print(_grid(headings, cells, names, columns))
-            columns = []
-        columns.append(column)
-    console.print(_grid(headings, cells, names, columns))
-    if len(summary.results) > _CELLS_SHOWN:
-        console.print(f"These are the first {_CELLS_SHOWN} of {len(summary.results):,} cells.")
-    console.print(_text(table.caption(summary.results), "dim"))
-    if note := table.measured_note(summary):
-        console.print(note)
+    console, rows = _console(), summary.results[:_CELLS_SHOWN]
+    points = {row.point_name for row in rows}
+    rows += [row.replace(is_baseline=True) for row in summary.baselines if row.point_name in points]
+    table = ResultsTable(in_display_order(rows), console.width)
+    _say(console, " ".join(summary.headline), "bold")
     console.print()
-    for index, sentence in enumerate(summary.verdict):
-        console.print(_text(sentence, "" if index else "bold"))
-    for index, sentence in enumerate(table.gains_text(summary)):
-        console.print(Text("\n" * (not index)) + _text(sentence, "" if index else "bold"))
-
-
-def _grid(headings: list[str], cells: list[list[Text]], names: int, columns: list[int]) -> Table:
-    grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in headings[:names]:
-        grid.add_column(_text(heading), overflow="fold", max_width=24)
-    for column in columns:
-        grid.add_column(headings[column], justify="right", no_wrap=True)
-    for row in cells:
-        grid.add_row(*row[:names], *(row[column] for column in columns))
-    return grid
+    for number, line in enumerate(table.lines()):
+        _say(console, line, "" if number else "underline")
+    console.print()
+    notes = [subject(rows), *explanations(rows, table.columns), measured_note(summary)]
+    if len(summary.results) > _CELLS_SHOWN:
+        notes.append(f"These are the first {_CELLS_SHOWN} of {len(summary.results):,} results.")
+    _say(console, " ".join(filter(None, notes)), "dim")
+    if gains := gains_text(summary):
+        console.print()
+        for paragraph in [" ".join(gains[:2])] if len(summary.verdicts) == 1 else gains:
+            _say(console, paragraph)
 
 
 def show_claims(findings: Findings) -> None:
@@ -86,7 +65,7 @@ def show_claims(findings: Findings) -> None:
     for claim in findings.claims:
         control = "failed, as it must" if claim.control_failed else "DID NOT FAIL"
         grid.add_row(claim.name, claim.verdict, claim.measured, control)
-    _console().print(grid)
+    _console(width=shutil.get_terminal_size((400, 0)).columns).print(grid)
 
 
 def show_folder(folder: Path | None, to_stderr: bool) -> None:
@@ -103,4 +82,4 @@ def show_list(descriptions: dict[str, str]) -> None:
     grid = Table.grid(padding=(0, 2))
     for name, description in descriptions.items():
         grid.add_row(Text(name, "bold"), description)
-    _console().print(grid)
+    _console(width=shutil.get_terminal_size().columns).print(grid)

@@ -1,6 +1,7 @@
 """A run's progress on stderr: a bar on a terminal, and lines in a log."""
 
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from rich.text import Text
 
 from fedbatch.base.errors import printable
 from fedbatch.base.progress import Reading, Status, Watcher
+from fedbatch.cli.display import WIDTH
 from fedbatch.results.settings import cell_name
 
 _LOG_SECONDS = 5
@@ -60,7 +62,8 @@ def log_watcher() -> Watcher:
             print(printable(" · ".join(filter(None, parts))), file=sys.stderr, flush=True)
             last, printed_at = status, now
             if lines and now - listed_at > _LOG_SECONDS:
-                print(*lines, sep="\n", file=sys.stderr, flush=True)
+                wrapped = (textwrap.fill(line, WIDTH, subsequent_indent="    ") for line in lines)
+                print(*wrapped, sep="\n", file=sys.stderr, flush=True)
                 listed_at = now
 
     return watch

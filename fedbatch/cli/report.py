@@ -7,7 +7,7 @@ import typer
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...")],
     out: Annotated[
         Path | None,
         typer.Option(
@@ -52,10 +52,28 @@ def report(
             help="column or page.  [default: column, or page for a wide table]",
         ),
     ] = None,
+    std: Annotated[
+        bool, typer.Option("--std", help="Give the table's means ± their standard deviation.")
+    ] = False,
+    target: Annotated[
+        float | None,
+        typer.Option(
+            metavar="VALUE", help="Add the rounds to this value of the metric to the table."
+        ),
+    ] = None,
 ) -> None:
-    """Write the report of one run again, or one report that compares several."""
+    """Write a report again, compare runs, or export for a paper.
+
+    Each DIR is a results folder.
+    """
+    from fedbatch.cli import display
     from fedbatch.report.export import Exports, write_report
 
-    asked = Exports(figures, table, point, strategy, slices, metric, columns, width)
-    for path in write_report(folders, out, asked):
-        print(path)
+    asked = Exports(figures, table, point, strategy, slices, metric, columns, width, std, target)
+    written, older = write_report(folders, out, asked)
+    print(*written, sep="\n")
+    if older:
+        names = ", ".join(map(str, older))
+        display.warn(
+            [f"these files are from an earlier export, and may show other results: {names}"]
+        )

@@ -130,16 +130,20 @@ class RunSpec(BaseModel):
         largest = {"epsilon": noise.epsilon, "noise_multiplier": max(noise.multipliers)}
         return {"level": "row", "delta": noise.delta} | largest
 
-    def minibatch_size(self, M: int) -> int | None:
-        """Return the samples that a client puts into each update, if this is minibatch SGD."""
-        plain = (
+    @property
+    def is_evenly_heard(self) -> bool:
+        """Whether every chosen client answers honestly and in time, after equal work."""
+        return (
             self.has_equal_work
             and self.timing.hears_all
             and self.timing.availability.online_share == 1
             and not self.sampler.is_independent
             and not (self.fault or self.dropout or self.absent)
         )
-        return self.algorithm().minibatch_size(self.H, M) if plain else None
+
+    def minibatch_size(self, M: int) -> int | None:
+        """Return the samples that a client puts into each update, if this is minibatch SGD."""
+        return self.algorithm().minibatch_size(self.H, M) if self.is_evenly_heard else None
 
     def counts(self, described: Description) -> Ints | None:
         """Return each client's samples in a round, unless they are all H."""

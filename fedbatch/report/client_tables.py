@@ -3,10 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from fedbatch.base.numbers import short
+from fedbatch.base.numbers import rounded_percent, short
 from fedbatch.report.listing import MAX_ROWS, Listing, by_cell
-from fedbatch.report.style import in_words
-from fedbatch.results.settings import point_name
+from fedbatch.results.settings import in_words, point_name
 from fedbatch.results.summary import Interval, Row, Summary
 from fedbatch.results.table import Field, count_field, interval_field, number_field, text_field
 
@@ -91,7 +90,7 @@ def by_client_caption(rows: list[Row]) -> str:
 def _gain_field(gain: Interval, relative: bool) -> Field:
     if not (relative and math.isfinite(gain.value)):
         return interval_field(gain)
-    value, low, high = (f"{short(100 * each)}%" for each in (gain.value, gain.low, gain.high))
+    value, low, high = map(rounded_percent, (gain.value, gain.low, gain.high))
     return Field(value, gain.value, "no interval" if math.isnan(gain.low) else f"[{low}, {high}]")
 
 

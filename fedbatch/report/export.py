@@ -1,8 +1,10 @@
 """`fedbatch report`: the page, and its figures and table as files for a paper."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
@@ -12,13 +14,14 @@ from fedbatch.report.latex import latex
 from fedbatch.report.merging import merge, run_names
 from fedbatch.report.page import render_page
 from fedbatch.report.paper_figures import WIDTHS, paper_figures
-from fedbatch.report.paper_table import paper_table
+from fedbatch.report.paper_table import Shape, paper_table
 from fedbatch.report.plain_tables import csv, markdown
 from fedbatch.report.points import Points
 from fedbatch.results.data import ResultData
 from fedbatch.results.folder import REPORT, load_as_stored
-from fedbatch.results.ownership import write_exports
-from fedbatch.results.summary import Row
+from fedbatch.results.ownership import other_exports, write_exports
+from fedbatch.results.spreads import flat_rows
+from fedbatch.results.table import is_accuracy
 
 _SUFFIXES = {"markdown": "md", "latex": "tex", "csv": "csv", "md": "md", "tex": "tex"}
 
@@ -35,10 +38,18 @@ class Exports:
     metric: str | None
     columns: list[str] | None
     width: str | None
+    std: bool
+    target: float | None
 
 
-def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[Path]:
-    """Return the files written. Exports go beside the page, which always has all the results."""
+class Written(NamedTuple):
+    files: list[Path]
+    older: list[Path]
+    """The exports of earlier commands that still lie beside them, and may show something else."""
+
+
+def write_report(folders: list[Path], out: Path | None, asked: Exports) -> Written:
+    """Write the page, which always has all the results, and the exports beside it."""
     formats = _choices("--figures", asked.figures, FORMATS)
     suffixes = [_SUFFIXES[name] for name in _choices("--table", asked.tables, _SUFFIXES)]
     width = next(iter(_choices("--width", [asked.width or ""], WIDTHS)), None)
@@ -57,25 +68,51 @@ def write_report(folders: list[Path], out: Path | None, asked: Exports) -> list[
         raise InputError(
             f"--point {point} is {at or 'of a run without a sweep'}, which the other choices leave out"
         )
-    rows = [row for row in results.rows if asked.point is None or row.point_name == at]
-    rows = [row for row in rows if asked.strategies or not row.is_baseline]
     files: dict[str, str | bytes] = {}
     for suffix in suffixes:
-        text = _table(suffix, results.summary.name, rows, _items(asked.columns), width)
-        files[f"table.{suffix}"] = text
+        files[f"table.{suffix}"] = _table(
+            suffix, results, None if asked.point is None else at, asked, width
+        )
     if formats:
         shown = names.index(at) if at in names else 0
         charts = paper_figures(results, shown, WIDTHS[width or "column"])
         files |= drawn({f"figures/{kind}.{end}": spec for kind, spec in charts for end in formats})
-    return write_exports(page.parent, {page.name: render_page(runs, point)} | files)
+    written = write_exports(page.parent, {page.name: render_page(runs, point)} | files)
+    is_own_page = not files and [page.parent.resolve()] == [each.resolve() for each in folders]
+    return Written(written, [] if is_own_page else other_exports(page.parent, files))
 
 
-def _table(suffix: str, name: str, rows: list[Row], columns: list[str], width: str | None) -> str:
+def _table(
+    suffix: str, results: ResultData, at: str | None, asked: Exports, width: str | None
+) -> str:
+    """Return the table of the point named `at`, or else of all."""
+    if asked.target is not None:
+        _require_target(results, asked.target)
+    lines = [
+        (row, record)
+        for row, record in zip(results.rows, flat_rows(results, asked.target), strict=True)
+        if at in (None, row.point_name) and (asked.strategies or not row.is_baseline)
+    ]
+    rows, flat = map(list, zip(*lines, strict=True))
+    shape = Shape(_items(asked.columns), asked.std, asked.target is not None)
     if suffix == "csv":
-        return csv(rows, columns)
-    if suffix == "md":
-        return markdown(paper_table(name, rows, columns))
-    return latex(paper_table(name, rows, columns, narrow=width == "column"), width)
+        return csv(rows, flat, shape)
+    shape = shape._replace(is_narrow=suffix == "tex" and width == "column")
+    table = paper_table(results.summary.name, rows, flat, shape)
+    return markdown(table) if suffix == "md" else latex(table, width)
+
+
+def _require_target(results: ResultData, target: float) -> None:
+    results.require_trial_curves()
+    metrics = {row.metric for row in results.rows if not row.is_baseline}
+    if len(metrics) > 1:
+        raise InputError(
+            "--target needs one metric, and these results rank by several. Add --metric."
+        )
+    if math.isnan(target):
+        raise InputError("--target needs a number")
+    if target > 1 and any(map(is_accuracy, metrics)):
+        raise InputError(f"--target {target:g}: an accuracy is a share, so give 0.9 for 90%")
 
 
 def _selected(results: ResultData, asked: Exports) -> ResultData:
@@ -93,6 +130,8 @@ def _require_effects(asked: Exports, has_figures: bool, tables: list[str]) -> No
         "--slice": (asked.slices, *either),
         "--metric": (asked.metric, *either),
         "--columns": (asked.columns, bool(tables), "--table"),
+        "--std": (asked.std, bool(tables), "--table"),
+        "--target": (asked.target is not None, bool(tables), "--table"),
         "--width": (asked.width, has_figures or "tex" in tables, "--figures or --table latex"),
     }
     for flag, (given, has_effect, needed) in needs.items():

@@ -3,7 +3,7 @@
 import math
 import pkgutil
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from typing import Any
@@ -58,9 +58,25 @@ class Figure:
         return self.order < 10
 
 
+Finder = Callable[[Points], Iterator[Figure]]
+
+
 def kind_for(family: str, key: str) -> str:
     """Return the kind of one key's chart, which is safe as an id and a file's name."""
     return f"{family}_" + re.sub(r"\W", "_", key, flags=re.ASCII)
+
+
+def for_each_run(figures_of: Finder) -> Finder:
+    """Return a finder that gives each run of a comparison its own figures, where no dash can tell runs apart."""
+
+    def apart(points: Points) -> Iterator[Figure]:
+        for place, own in enumerate(points.of_each_run()):
+            run = next(iter(own.rows.values())).run_name
+            kind, title = f"_{place + 1}" * bool(place), f": {run}" * bool(run)
+            for figure in figures_of(own):
+                yield replace(figure, kind=figure.kind + kind, title=figure.title + title)
+
+    return apart
 
 
 def figures(points: Points) -> list[Figure]:

@@ -1,6 +1,7 @@
 """A paper's table in LaTeX. It needs no package, and fits a column or a page without scaling."""
 
 import math
+import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
@@ -65,6 +66,7 @@ def latex(table: PaperTable, width: str | None) -> str:
         lines = [
             rf"\begin{{{environment}}}[tp]",
             rf"\centering\caption{{{_breakable(table.caption, 100)}{' Continued.' * bool(number)}}}",
+            *[rf"\label{{tab:{_label(table.name)}}}"] * (not number),
             rf"\smallskip\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}\renewcommand{{\arraystretch}}{{1.25}}",
             "\n\\par\\medskip\n".join(body),
             rf"\end{{{environment}}}",
@@ -74,13 +76,17 @@ def latex(table: PaperTable, width: str | None) -> str:
     return _OPENING + "".join(floats) + "\\fedbatchend\n"
 
 
+def _label(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-") or "results"
+
+
 def _bodies(columns: list[Column], room: float) -> Iterator[list[str]]:
     """Yield the tabulars of each float. Columns that do not fit go below, and rows into the next float."""
     names = [column for column in columns if column.names_rows]
-    least = min(sum(min(_width(column), 70) + _GAP for column in names), 0.6 * room)
+    least = min(sum(map(_least_width, names)), 0.6 * room)
     groups: list[list[Column]] = [[]]
     for column in (column for column in columns if not column.names_rows):
-        if groups[-1] and least + sum(_width(each) + _GAP for each in (*groups[-1], column)) > room:
+        if groups[-1] and least + sum(map(_least_width, (*groups[-1], column))) > room:
             groups.append([])
         groups[-1].append(column)
     if len(groups) > 2 and room < WIDTHS["page"]:
@@ -100,6 +106,11 @@ def _bodies(columns: list[Column], room: float) -> Iterator[list[str]]:
         if lines + 4 * len(tabulars) >= _LINES_A_TABLE or row == count - 1:
             yield [_tabular(*each, range(first, row + 1)) for each in tabulars]
             lines, first = 0, row + 1
+
+
+def _least_width(column: Column) -> float:
+    """Return the room that a column needs with its gap. Text can wrap."""
+    return _GAP + (min(_width(column), 70) if column.is_text else _width(column))
 
 
 def _column_widths(columns: list[Column], room: float) -> list[float]:
@@ -142,7 +153,8 @@ def _tabular(columns: list[Column], widths: list[float], rows: range) -> str:
 
 
 def _number(entry: Entry) -> str:
-    text = entry.text.replace("−", "-").replace("∞", r"\infty").replace(",", "{,}")
+    text = entry.shown.replace("−", "-").replace("∞", r"\infty").replace("±", r"\pm")
+    text = text.replace(",", "{,}").replace(" [", r"\ [").replace("{,} ", ", ")
     if entry.power is not None:
         text += rf"{{\times}}10^{{{entry.power}}}"
     text = "--" if entry.text == "–" else f"${text}$"
@@ -181,7 +193,7 @@ def _number_width(entry: Entry) -> float:
         if entry.power is None
         else 15.7 + 5.8 * (entry.power < 0) + 3.7 * len(str(abs(entry.power)))
     )
-    return (_text_width(entry.text) + power) * (1.16 if entry.bold else 1) + 6 * bool(entry.mark)
+    return (_text_width(entry.shown) + power) * (1.16 if entry.bold else 1) + 6 * bool(entry.mark)
 
 
 def _text_width(text: str) -> float:

@@ -19,6 +19,38 @@ class Listing:
     headings: list[str]
     rows: list[list[Field]]
     """The rows, of which only the first `MAX_ROWS` are shown."""
+    on_request: frozenset[int] = frozenset()
+    """The columns that are hidden until the reader asks for them."""
+
+    @property
+    def name_column(self) -> int:
+        """The column that stays in view. It names a row, together with those before it."""
+        found = (
+            self.headings.index(name) for name in ("client", "strategy") if name in self.headings
+        )
+        return next(found, 0)
+
+    @property
+    def classes(self) -> list[str]:
+        """Each column's classes in report.css."""
+
+        def of(column: int) -> str:
+            applies = {
+                "text": any(isinstance(row[column].value, str) for row in self.shown),
+                "key": column < self.name_column,
+                "name": column == self.name_column,
+                "extra": column in self.on_request,
+            }
+            return " ".join(filter(applies.get, applies))
+
+        return list(map(of, range(len(self.headings))))
+
+    def place_of(self, row: list[Field]) -> str:
+        """Return what the columns before the name say, for a screen that has no room for them."""
+        named = zip(self.headings[: self.name_column], row, strict=False)
+        return ", ".join(
+            f.text if key in ("strategy", "point") else f"{key} = {f.text}" for key, f in named
+        )
 
     @property
     def shown(self) -> list[list[Field]]:

@@ -1,11 +1,13 @@
 """Several runs as one set of results, with what differs between them."""
 
 from collections import Counter
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedbatch.base.files import relocated
 from fedbatch.base.numbers import short
 from fedbatch.report.listing import Listing
 from fedbatch.results.data import ResultData
@@ -31,6 +33,7 @@ def merge(runs: dict[str, ResultData]) -> ResultData:
         return first
     summary = first.summary.replace(
         name=" · ".join(runs),
+        headline=[],
         verdict=[_headline(runs)],
         warnings=_mismatches(runs),
         **{
@@ -59,12 +62,15 @@ def merge(runs: dict[str, ResultData]) -> ResultData:
         summary.slopes += [fit.replace(label=f"{fit.label} · {name}") for fit in own.slopes]
         summary.problems += own.problems
         summary.warnings += [f"{name}: {warning}" for warning in own.warnings]
-        summary.verdict.append(f"{name}: {' '.join([*own.verdict, *gains_text(own)])}")
+        summary.verdict.append(
+            f"{name}: {' '.join([*(own.headline or own.verdict), *gains_text(own)[:2]])}"
+        )
         labels = [summary.results[cells + cell].label for cell in run.curves["cell"]]
         curves.append(run.curves.assign(cell=run.curves["cell"] + cells, label=labels))
     finals = [final for run in runs.values() for final in run.finals]
     models = [model for run in runs.values() for model in run.models]
-    return ResultData(summary, pd.concat(curves, ignore_index=True), finals, models)
+    by_trial = [own for run in runs.values() for own in run.trial_curves]
+    return ResultData(summary, pd.concat(curves, ignore_index=True), finals, models, by_trial)
 
 
 def settings_listing(runs: dict[str, ResultData]) -> Listing:
@@ -75,7 +81,10 @@ def settings_listing(runs: dict[str, ResultData]) -> Listing:
 
 def _settings(summary: Summary) -> dict[str, Any]:
     keys: dict[str, Any] = {"runtime": summary.runtime, "version": summary.versions["fedbatch"]}
-    keys |= summary.scenario
+    # A file is the same wherever it lies. `files` tells whether its content is.
+    keys |= relocated(
+        summary.scenario, {path: PureWindowsPath(path).name for path in summary.files}
+    )
     keys["files"] = sorted(digest[:12] for digest in summary.files.values()) or None
     keys.pop("description", None)
     methods = keys.get("strategies")
@@ -83,14 +92,25 @@ def _settings(summary: Summary) -> dict[str, Any]:
         keys["strategies"] = {
             m["label"]: {k: v for k, v in m.items() if k != "label"} for m in methods
         }
-    return pd.json_normalize(keys).iloc[0].to_dict()
+    flat = pd.json_normalize(keys).iloc[0].to_dict()
+    points = [row.point for row in summary.results]
+    overridden = tuple(f"{key}." for key in points[0] if all(key in point for point in points))
+    return {key: value for key, value in flat.items() if not f"{key}.".startswith(overridden)}
 
 
 def _differing(runs: dict[str, ResultData]) -> dict[str, list[Any]]:
     """Return each run's value of the settings in which they differ."""
     settings = [_settings(run.summary) for run in runs.values()]
     values = {key: [each.get(key) for each in settings] for own in settings for key in own}
-    return {key: own for key, own in values.items() if any(value != own[0] for value in own)}
+    # A strategy that only one run has needs no line but that of its kind.
+    kinds = (key for key in values if key.startswith("strategies.") and key.endswith(".kind"))
+    lone = tuple(key.removesuffix("kind") for key in kinds if sum(map(bool, values[key])) == 1)
+    return {
+        key: own
+        for key, own in values.items()
+        if any(value != own[0] for value in own)
+        and (not key.startswith(lone) or key.removesuffix("kind") in lone)
+    }
 
 
 def _headline(runs: dict[str, ResultData]) -> str:

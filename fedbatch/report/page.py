@@ -1,22 +1,36 @@
 """The report: one HTML file that needs no network."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup, escape
 
 from fedbatch.base.yaml_text import to_yaml
 from fedbatch.report.claim_chart import claim_chart
 from fedbatch.report.figures import Drawing, Figure, figures, plain_rows
 from fedbatch.report.merging import merge, settings_listing
 from fedbatch.report.points import Points
-from fedbatch.report.style import for_vega, in_words, looks, theme
+from fedbatch.report.recipe import recipe
+from fedbatch.report.style import for_vega, looks, theme
 from fedbatch.report.tables import listings, results_listing
 from fedbatch.report.vega_lite import top_level
 from fedbatch.results.data import ResultData
 from fedbatch.results.findings import Findings
-from fedbatch.results.settings import point_name
+from fedbatch.results.settings import in_words, point_name
 from fedbatch.results.table import gains_text, measured_note
+
+
+@pass_context
+def _prose(context: Context, text: str) -> Markup:
+    """Return a sentence with its `keys` as code, unless a backtick could be part of a user's label."""
+    safe = escape(text)
+    if any("`" in label for label in context["looks"]):
+        return safe
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", safe))
+
 
 _TEMPLATES = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -31,6 +45,8 @@ _TEMPLATES.filters |= {
     "point_name": point_name,
     "measured_note": measured_note,
     "in_words": in_words,
+    "recipe": recipe,
+    "prose": _prose,
 }
 
 

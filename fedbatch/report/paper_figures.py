@@ -6,7 +6,7 @@ from typing import Any
 
 from fedbatch.report.figures import figures, records
 from fedbatch.report.points import Points
-from fedbatch.report.style import looks, theme
+from fedbatch.report.style import CHOSEN_FRAME, looks, theme
 from fedbatch.report.vega_lite import Spec, top_level
 from fedbatch.results.data import ResultData
 
@@ -29,12 +29,27 @@ def paper_figures(results: ResultData, point: int, width: int) -> Iterator[tuple
         drawing, title = figure.draw(), {}
         if figure.slices and (name := figure.slices.names[figure.slices.of_point[point]]):
             title = {"title": textwrap.fill(name, room)}
-        spec: Spec = top_level(drawing.chart) | title | {"data": {"values": records(drawing.frame)}}
+        spec: Spec = (
+            top_level(_for_print(drawing.chart))
+            | title
+            | {"data": {"values": records(drawing.frame)}}
+        )
         spec |= {"width": width, "padding": 2, "autosize": {"type": "fit-x", "contains": "padding"}}
         spec["height"] = 0.8 * spec["height"] if "height" in spec else 80 + width // 4
         for kind in figure.kinds or [figure.kind]:
             whole = spec | (drawing.x_axis(kind) if figure.kinds else {})
             yield kind, _replaced(whole, wrapped) | {"config": config}
+
+
+def _for_print(chart: Spec) -> Spec:
+    """Return the chart without what serves the page: the chosen point's frame, and hover targets."""
+    if "layer" in chart:
+        layers = [_for_print(each) for each in chart["layer"] if each.get("name") != CHOSEN_FRAME]
+        return chart | {"layer": layers}
+    if (opacity := chart["encoding"].get("opacity", {})).get("value") == 0:
+        visible = {"filter": opacity["condition"]["test"]}
+        return chart | {"transform": [*chart.get("transform", ()), visible]}
+    return chart
 
 
 def _replaced(value: Any, texts: dict[str, str]) -> Any:

@@ -8,17 +8,21 @@ from typing import Any, NamedTuple
 from clients.support.errors import suggestion
 from fedbatch.base.errors import InputError
 from fedbatch.base.numbers import counted, percent
-from fedbatch.report.style import in_words
-from fedbatch.results.settings import point_name, setting_text
+from fedbatch.results.settings import in_words, point_name, setting_text, tuned_text
+from fedbatch.results.spreads import TO_TARGET
 from fedbatch.results.summary import Row
 from fedbatch.results.sweep import swept_keys
-from fedbatch.results.table import flat_row, shown_metrics, trials_text
+from fedbatch.results.table import also_tuned, shown_metrics, trials_text
 
 _HEADINGS = {
     "label": "strategy",
     "strategy": "kind",
     "K": "rounds",
     "stderr": "standard error",
+    "std": "standard deviation",
+    "reached": "share reaching it",
+    "bytes_up": "bytes uploaded",
+    "bytes_down": "bytes downloaded",
     "epsilon": "ε",
     "delta": "δ",
 }
@@ -36,6 +40,14 @@ class Entry(NamedTuple):
     """The power of ten, in scientific notation."""
     mark: str = ""
     bold: bool = False
+    spread: str = ""
+    """What follows the number, such as "± 0.02" or "[10, 14]"."""
+
+    @property
+    def shown(self) -> str:
+        """All that stands before the power of ten."""
+        both = f"{self.text} {self.spread}".rstrip()
+        return f"({both})" if self.spread and self.power is not None else both
 
 
 @dataclass(frozen=True)
@@ -49,13 +61,14 @@ class Column:
 
 @dataclass(frozen=True)
 class PaperTable:
+    name: str
     caption: str
     columns: list[Column]
 
 
-def chosen_columns(rows: list[Row], asked: list[str]) -> list[str]:
+def chosen_columns(rows: list[Row], flat: list[dict[str, Any]], asked: list[str]) -> list[str]:
     """Return the names of the columns that were asked for, after those that name a row."""
-    known = list(dict.fromkeys(name for row in rows for name in flat_row(row)))
+    known = list(dict.fromkeys(name for record in flat for name in record))
     spellings = (
         {"rounds": "K"} | {name.lower(): name for name in known} | {name: name for name in known}
     )
@@ -71,25 +84,44 @@ def _as_stored(delta: re.Match[str]) -> str:
     return f"{float(delta[0]):g}"
 
 
-def paper_table(name: str, rows: list[Row], asked: list[str], narrow: bool = False) -> PaperTable:
-    """Return the table. A `narrow` one has the mean and the farthest quantile, unless others are `asked`."""
-    flat, keys = list(map(flat_row, rows)), swept_keys(rows)
-    marks: dict[str, list[str]] = {}
+class Shape(NamedTuple):
+    """What the flags ask of a table."""
+
+    columns: list[str]
+    with_std: bool = False
+    with_target: bool = False
+    is_narrow: bool = False
+    """Whether, without `columns`, it has only the tuned keys, the mean and the farthest quantile."""
+
+
+def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: Shape) -> PaperTable:
+    """Return the table of these rows, whose lines of table.csv are `flat`."""
+    flat, keys, marks = list(map(dict, flat)), swept_keys(rows), dict[str, list[str]]()
     for position, (row, record) in enumerate(zip(rows, flat, strict=True)):
+        record["also_tuned"] = tuned_text(also_tuned(row)) or None
         for tail in row.ranked.tail:
             record[column := f"tail_{tail.delta:g}"], basis = row.quantile(tail)
             marks.setdefault(column, [""] * len(rows))[position] = _MARKS.get(basis, "")
     fixed = {key: flat[0][key] for key in keys if all(r.get(key) == flat[0].get(key) for r in flat)}
-    usual = _usual_columns(rows, flat, list(marks))
-    if narrow:
-        usual = ["mean", *[name for name in usual if name in marks][-1:]]
+    names = shape.columns or _usual_columns(rows, flat, list(marks), shape)
+    if shape.with_target:
+        names = [*names, TO_TARGET, *["reached"] * any(r.get("reached", 1) < 1 for r in flat)]
+    names = [n for n in chosen_columns(rows, flat, names) if n not in fixed or n in shape.columns]
     columns = [
-        _column(column, rows, [record.get(column) for record in flat], marks.get(column))
-        for column in chosen_columns(rows, asked or usual)
-        if column not in fixed or column in asked
+        _to_target(rows, flat, shape.with_std)
+        if each == TO_TARGET
+        else _column(each, rows, flat, marks.get(each), shape.with_std)
+        for each in names
     ]
     where = f" at {point_name(fixed)}" * bool(fixed)
-    return PaperTable(_caption(name + where, rows, columns), columns)
+    notes = ["± is the standard deviation over the trials."] * shape.with_std
+    if TO_TARGET in names:
+        statistic = "the mean" if shape.with_std else "the median and the quartiles"
+        notes.append(
+            f"Rounds to a target are {statistic} of the first recorded round that reaches it, "
+            "over the trials on the curves. A trial that never does counts as ∞."
+        )
+    return PaperTable(name, " ".join([_caption(name + where, rows, columns), *notes]), columns)
 
 
 def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
@@ -101,6 +133,7 @@ def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
     entries = [entry for column in columns if not column.is_text for entry in column.entries]
     unequal = len({(row.point_name, row.K) for row in rows}) > len(points)
     scope = " at each setting" * (len(points) > 1)
+    scope += " within each run" * (len({row.run for row in rows}) > 1)
     notes = {
         "The strategies take unequally many rounds.": unequal,
         f"The best value of a column{scope} is in bold, whether or not its lead is clear.": any(
@@ -113,38 +146,53 @@ def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
     return " ".join([opening, *(note for note, applies in notes.items() if applies)])
 
 
-def _usual_columns(rows: list[Row], flat: list[dict[str, Any]], tails: list[str]) -> list[str]:
+def _usual_columns(
+    rows: list[Row], flat: list[dict[str, Any]], tails: list[str], shape: Shape
+) -> list[str]:
     def values(name: str) -> list[Any]:
         return [record.get(name) for record in flat]
 
+    def known(names: list[str]) -> list[str]:
+        return [name for name in names if not all(v is None or math.isnan(v) for v in values(name))]
+
+    others = ["also_tuned"] * any(values("also_tuned"))
+    if shape.is_narrow:
+        is_tuned = any("step" in row.tuned or row.tuning for row in rows)
+        return [*["step"] * is_tuned, *others, "mean", *known(tails)[-1:]]
     metrics = [m for m in shown_metrics(rows) if any(m in r.final and m != r.metric for r in rows)]
     ratios = {row.bytes / (row.rounds or 1) / row.M for row in rows}
-    figures = ["mean", "stderr", "median", *tails, *metrics]
     return [
         *["metric"] * (len(set(values("metric"))) > 1),
         "step",
+        *others,
         *["K"] * (len(set(values("K"))) > 1),
         *["bytes"] * (max(ratios) > 1.02 * min(ratios)),
         *["epsilon"] * any(values("epsilon")),
-        *(name for name in figures if not all(v is None or math.isnan(v) for v in values(name))),
+        *known(["mean", *["stderr"] * (not shape.with_std), "median", *tails, *metrics]),
         *["diverged"] * any(values("diverged")),
     ]
 
 
-def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | None) -> Column:
+def _numbers(flat: list[dict[str, Any]], name: str) -> list[float]:
+    return [math.nan if (value := record.get(name)) is None else float(value) for record in flat]
+
+
+def _column(
+    name: str, rows: list[Row], flat: list[dict[str, Any]], marks: list[str] | None, with_std: bool
+) -> Column:
     """Return one column. Only that of a quantile has `marks`."""
-    is_swept = any(name in row.point for row in rows)
+    is_swept, values = any(name in row.point for row in rows), [r.get(name) for r in flat]
     heading = name if is_swept else _HEADINGS.get(name, in_words(name))
     if is_swept or any(isinstance(value, str) for value in values):
         texts = [Entry(" ".join(setting_text(value).split())) for value in values]
         return Column(heading, texts, is_text=True, names_rows=is_swept or name == "label")
-    numbers = [math.nan if value is None else float(value) for value in values]
-    is_metric = any(name in row.final for row in rows)
+    numbers, is_metric = _numbers(flat, name), any(name in row.final for row in rows)
     higher = any((name if is_metric else row.metric) in row.better_higher for row in rows)
-    entries = _in_one_notation(numbers, name)
+    has_spread = with_std and (name == "mean" or is_metric)
+    deviations = _numbers(flat, f"{name}_std" if is_metric else "std") if has_spread else None
+    entries = _in_one_notation(numbers, name, deviations)
     if name in ("mean", "median") or marks or is_metric:
-        for position in _best(rows, [-n if higher else n for n in numbers], entries):
-            entries[position] = entries[position]._replace(bold=True)
+        entries = _with_best_in_bold(rows, [-n if higher else n for n in numbers], entries)
     if name in ("bias", "variance") and any(row.metric != "suboptimality" for row in rows):
         heading += " of suboptimality"
     if marks:
@@ -153,19 +201,40 @@ def _column(name: str, rows: list[Row], values: list[Any], marks: list[str] | No
     return Column(heading, entries, is_text=False, names_rows=False)
 
 
-def _best(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[int]:
-    """Return the places of the least number at each point, and of those that are printed alike."""
-    groups: dict[tuple[str, str], list[int]] = {}
+def _to_target(rows: list[Row], flat: list[dict[str, Any]], with_std: bool) -> Column:
+    goals = {(r["metric"], r["target"]) for r in flat if TO_TARGET in r}
+    goal = "{} {:g}".format(*goals.pop()) if len(goals) == 1 else "each one's target"
+    if with_std:
+        numbers = _numbers(flat, f"{TO_TARGET}_mean")
+        entries = _in_one_notation(numbers, TO_TARGET, _numbers(flat, f"{TO_TARGET}_std"))
+    else:
+        numbers = _numbers(flat, TO_TARGET)
+        middle, low, high = (
+            _in_one_notation(_numbers(flat, TO_TARGET + end), "K") for end in ("", "_low", "_high")
+        )
+        entries = [
+            each._replace(spread=f"[{a.text}, {b.text}]" * (a.text not in "–∞"))
+            for each, a, b in zip(middle, low, high, strict=True)
+        ]
+    entries = _with_best_in_bold(rows, numbers, entries)
+    return Column(f"rounds to {in_words(goal)}", entries, is_text=False, names_rows=False)
+
+
+def _with_best_in_bold(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[Entry]:
+    """Return the entries with the least of each point and run in bold, and any printed alike.
+
+    Where a value is unknown it could be the best, so none is marked.
+    """
+    groups: dict[tuple[int | None, str, str], list[int]] = {}
     for position, row in enumerate(rows):
-        groups.setdefault((row.point_name, row.metric), []).append(position)
-    best = []
+        groups.setdefault((row.run, row.point_name, row.metric), []).append(position)
+    best: set[int] = set()
     for group in groups.values():
-        if len(group) > 1 and (
-            finite := [place for place in group if math.isfinite(numbers[place])]
-        ):
-            least = entries[min(finite, key=numbers.__getitem__)]
-            best += [place for place in finite if entries[place] == least]
-    return best
+        least = min(group, key=numbers.__getitem__)
+        is_complete = not any(math.isnan(numbers[place]) for place in group)
+        if len(group) > 1 and is_complete and math.isfinite(numbers[least]):
+            best.update(place for place in group if entries[place][:2] == entries[least][:2])
+    return [entry._replace(bold=place in best) for place, entry in enumerate(entries)]
 
 
 def _quantile_heading(delta: float, higher_is_better: bool) -> str:
@@ -174,19 +243,23 @@ def _quantile_heading(delta: float, higher_is_better: bool) -> str:
     return f"{percent(delta if higher_is_better else 1 - delta)} quantile"
 
 
-def _in_one_notation(values: list[float], name: str) -> list[Entry]:
+def _in_one_notation(
+    values: list[float], name: str, deviations: list[float] | None = None
+) -> list[Entry]:
     """Return the values with equally many decimals if they all can be, and else with powers of ten."""
     sizes = [abs(value) for value in values if value and math.isfinite(value)] or [1]
     digits, is_count = 2 if name == "stderr" else 3, name in _COUNTS
     decimals = 0 if is_count else max(digits - 1 - math.floor(math.log10(min(sizes))), 0)
     plain = is_count or (decimals <= 5 and max(sizes) < 1e5 and max(sizes) < 1e3 * min(sizes))
+    if spreads := [each for each in deviations or () if 0 < each < math.inf]:
+        decimals += min(spreads) < 10**-decimals  # or the least would show no digit
 
-    def entry(value: float) -> Entry:
+    def entry(value: float, deviation: float) -> Entry:
         if not math.isfinite(value):
             return Entry("–" if math.isnan(value) else "∞" if value > 0 else "−∞")
-        if plain or not value:
-            return Entry(f"{value:,.{decimals * plain}f}".replace("-", "−"))
-        mantissa, power = f"{value:.{digits - 1}e}".split("e")
-        return Entry(mantissa.replace("-", "−"), int(power))
+        power = None if plain or not value else int(f"{value:.{digits - 1}e}".split("e")[1])
+        places = decimals * plain if power is None else digits - 1
+        text, spread = (f"{each / 10.0 ** (power or 0):,.{places}f}" for each in (value, deviation))
+        return Entry(text.replace("-", "−"), power, spread=f"± {spread}" * math.isfinite(deviation))
 
-    return list(map(entry, values))
+    return list(map(entry, values, deviations or [math.nan] * len(values)))

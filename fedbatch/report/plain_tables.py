@@ -2,19 +2,29 @@
 
 import html
 import re
+from typing import Any
 
 import pandas as pd
 
-from fedbatch.report.paper_table import Entry, PaperTable, chosen_columns
+from fedbatch.report.paper_table import Entry, PaperTable, Shape, chosen_columns
+from fedbatch.results.spreads import TO_TARGET
 from fedbatch.results.summary import Row
-from fedbatch.results.table import flat_row, spreadsheet_text
+from fedbatch.results.table import spreadsheet_text
 
 
-def csv(rows: list[Row], columns: list[str]) -> str:
-    frame = pd.DataFrame(map(flat_row, rows))
-    if columns:  # a quantile is the trials' own here, so its exact value and estimate come along
-        chosen = chosen_columns(rows, columns)
-        wanted = (name + suffix for name in chosen for suffix in ("", "_exact", "_estimate"))
+def csv(rows: list[Row], flat: list[dict[str, Any]], shape: Shape) -> str:
+    frame = pd.DataFrame(flat)
+    if (
+        shape.columns
+    ):  # a quantile is the trials' own here, so its exact value and estimate come along
+        ends = ["", "_exact", "_estimate", *["_std"] * shape.with_std]
+        chosen = chosen_columns(rows, flat, shape.columns)
+        wanted = [
+            "std" if name + end == "mean_std" else name + end for name in chosen for end in ends
+        ]
+        wanted += [
+            name for name in frame if shape.with_target and name.startswith((TO_TARGET, "reached"))
+        ]
         frame = frame[[name for name in dict.fromkeys(wanted) if name in frame]]
     safe = frame.map(spreadsheet_text).rename(columns=spreadsheet_text)
     return safe.to_csv(index=False, lineterminator="\n")
@@ -30,7 +40,7 @@ def markdown(table: PaperTable) -> str:
 
 
 def _cell(entry: Entry) -> str:
-    text = _escaped(entry.text) + ("" if entry.power is None else f"e{entry.power}")
+    text = _escaped(entry.shown) + ("" if entry.power is None else f"e{entry.power}")
     text = f"**{text}**" if entry.bold else text
     return f"{text} {_escaped(entry.mark)}" if entry.mark else text
 

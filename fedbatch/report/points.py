@@ -1,6 +1,7 @@
 """The points of a sweep, of which most charts show one at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,13 @@ class Points:
         self._ranking = {row.metric for row in results.rows if not row.is_baseline}
         self.stable = stable_cells(self.rows)
         self.slices = Slices("point", self.names, {number: number for number in self.names})
+
+    def of_each_run(self) -> Iterator["Points"]:
+        """Yield the same points with only one run's cells."""
+        for run in dict.fromkeys(row.run for row in self.rows.values()):
+            own = copy(self)
+            own.rows = {cell: row for cell, row in self.rows.items() if row.run == run}
+            yield own
 
     @property
     def curves(self) -> pd.DataFrame:

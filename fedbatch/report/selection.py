@@ -55,7 +55,13 @@ def of_metric(results: ResultData, metric: str) -> ResultData:
     first = results.curves[(results.curves["metric"] == metric) & (results.curves["round"] == 0)]
     starts = first.set_index("cell")["median"].reindex(range(len(rows)), fill_value=0.0)
     changed = [
-        row.replace(metric=metric, statistic="mean", score=row.final[metric].mean, start=start)
+        row.replace(
+            metric=metric,
+            statistic="mean",
+            score=row.final[metric].mean,
+            start=start,
+            to_target=None,
+        )
         for row, start in zip(rows, starts, strict=True)
     ]
     return results.with_summary(results=changed, verdicts=[], gains=[], slopes=[])
@@ -70,13 +76,13 @@ def _is_same(text: str, wanted: str) -> bool:
 
 def _kept(results: ResultData, is_wanted: Callable[[Row], bool]) -> ResultData:
     rows = results.rows
-    labels = enumerate(dict.fromkeys(row.label for row in rows))
+    labels = enumerate(dict.fromkeys(row.own_label for row in rows))
     places = {label: place for place, label in labels}
-    places |= {row.label: row.place for row in rows if row.place is not None}
+    places |= {row.own_label: row.place for row in rows if row.place is not None}
     numbers = {cell: n for n, cell in enumerate(c for c, row in enumerate(rows) if is_wanted(row))}
     if not numbers:
         raise InputError("no result is left with all of these choices")
-    kept = [rows[cell].replace(place=places[rows[cell].label]) for cell in numbers]
+    kept = [rows[cell].replace(place=places[rows[cell].own_label]) for cell in numbers]
     names = {rows[cell].point_name for cell in numbers}
     verdicts = [each for each in results.summary.verdicts if point_name(each.point) in names]
     gains = [each for each in results.summary.gains if point_name(each.point) in names]
@@ -86,4 +92,5 @@ def _kept(results: ResultData, is_wanted: Callable[[Row], bool]) -> ResultData:
         curves=curves.assign(cell=curves["cell"].map(numbers)),
         finals=[results.finals[cell] for cell in numbers],
         models=[results.models[cell] for cell in numbers],
+        trial_curves=[results.trial_curves[cell] for cell in numbers],
     )

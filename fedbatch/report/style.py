@@ -7,12 +7,15 @@ import pandas as pd
 
 from fedbatch.report.vega_lite import Layer, Spec, nominal
 from fedbatch.results.data import ResultData
+from fedbatch.results.settings import in_words
 
 # Okabe and Ito's palette for colour-blind readers, with its yellow darkened to show on white.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222", "#8C8400"]
 DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [12, 6], [2, 6]]
 PINNED_SHAPE = nominal("shape", scale=None)
 """The marker that `ValueAxis.pin` chose."""
+CHOSEN_FRAME = "chosen_frame"
+"""The name of a layer that marks the point which the page's menu has chosen."""
 _ROLE_LEGEND: Spec = {"title": None, "columns": 1, "symbolStrokeColor": "#777777"}
 _JAVASCRIPT_NAMES = {
     *("constructor", "toString", "toLocaleString", "valueOf", "hasOwnProperty", "isPrototypeOf"),
@@ -30,24 +33,21 @@ def looks(results: ResultData) -> dict[str, Look]:
     """Return each strategy's look, by label.
 
     Dashes keep lines apart where they coincide, in grey print, and past eight colours. In a
-    comparison they tell the runs apart.
+    comparison a method has one colour in all runs, and dashes tell the runs apart.
     """
-    rows = {row.label: row for row in results.rows}
-    found = {}
-    for position, (label, row) in enumerate(rows.items()):
-        place = position if row.place is None else row.place
-        pattern = (place % len(COLOURS) if row.run is None else row.run) + place // len(COLOURS)
-        found[label] = Look(COLOURS[place % len(COLOURS)], DASHES[pattern % len(DASHES)])
+    methods = list(dict.fromkeys(row.own_label for row in results.rows))
+    runs, found = 1 + max((row.run or 0 for row in results.rows), default=0), {}
+    for label, row in {row.label: row for row in results.rows}.items():
+        place = methods.index(row.own_label) if row.place is None else row.place
+        lap, colour = divmod(place, len(COLOURS))
+        pattern = colour + lap if row.run is None else row.run + runs * lap
+        found[label] = Look(COLOURS[colour], DASHES[pattern % len(DASHES)])
     return found
 
 
 def for_vega(text: str) -> str:
     """Return users' text so that Vega can group by it. It trips over the names that every object has."""
     return f"{text} " if text in _JAVASCRIPT_NAMES else text
-
-
-def in_words(metric: str) -> str:
-    return metric.replace("_", " ")
 
 
 def final_title(metrics: Iterable[str]) -> str:

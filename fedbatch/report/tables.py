@@ -6,17 +6,32 @@ from collections.abc import Callable, Iterator
 from fedbatch.base.numbers import byte_size, duration, percent, short, times
 from fedbatch.report.client_tables import by_client_listing, gains_listing
 from fedbatch.report.listing import MAX_ROWS, Listing, by_cell
-from fedbatch.report.style import in_words
 from fedbatch.report.theory_tables import theory_listings
-from fedbatch.results import table
-from fedbatch.results.settings import point_name
+from fedbatch.results.columns import explanations, in_display_order, result_columns, subject
+from fedbatch.results.settings import in_words, point_name
 from fedbatch.results.summary import DOUBTS, ClientShares, Comparison, Row, Slope, Summary, Target
 from fedbatch.results.table import Field, count_field, interval_field, number_field, text_field
 
+_TERMS = {
+    "[": "Brackets hold a 95% interval.",
+    "exact": "An exact value is computed, and has no sampling error.",
+    "estimate": "An estimate comes from a search for rare runs, and has the range of its repeats below it.",
+    "bound": "A bound is a proven upper limit.",
+}
+"""What the small print under a result means."""
+
 
 def results_listing(rows: list[Row]) -> Listing:
-    shown = table.display_rows(rows[: MAX_ROWS + 1])
-    return Listing("results", "Results", table.caption(rows), *shown)
+    rows = in_display_order(rows)[: MAX_ROWS + 1]
+    columns = list(result_columns(rows))
+    lines = ((row, [column.fields[n] for column in columns]) for n, row in enumerate(rows))
+    headings, body = by_cell(rows, [column.heading for column in columns], lines)
+    hidden = (n for n, c in enumerate(columns, len(headings) - len(columns)) if not c.is_main)
+    notes = {field.note for column in columns for field in column.fields}
+    terms = (text for term, text in _TERMS.items() if any(term in note for note in notes))
+    costs = "Samples and bytes are one trial's, over all clients, without tuning."
+    caption = " ".join([subject(rows), *explanations(rows, columns), *terms, costs])
+    return Listing("results", "Results", caption, headings, body, frozenset(hidden))
 
 
 def listings(summary: Summary) -> list[Listing]:
@@ -40,7 +55,7 @@ def _differences(summary: Summary) -> Listing:
 
     def line(pair: Comparison) -> tuple[Row, list[Field]]:
         p = f"p = {short(pair.p, 2)}" if pair.p > 1e-9 else "p < 1e-9"
-        finding = "clear" if pair.is_clear else "no clear difference"
+        finding = "clear" if pair.is_clear else "too close to call"
         return rows[pair.cells[0]], [
             text_field(rows[pair.cells[1]].label),
             Field("–" if math.isnan(pair.ratio) else times(pair.ratio), pair.ratio),
@@ -53,8 +68,9 @@ def _differences(summary: Summary) -> Listing:
     unit = "instance" if any(row.instances > 1 for row in rows) else "trial"
     headings = ["ahead of", "ratio of errors", "mean lead", "median difference", f"{unit}s won"]
     caption = (
-        f"{unit.title()} by {unit}, on the same samples, with 95% intervals and the sign test. The finding and "
-        "the mean lead's interval also allow for skew, and for the chance in which rows were held out."
+        f"Two strategies see the same samples, so they are compared {unit} by {unit}. Brackets hold a 95% "
+        f"interval, and p is the chance that equal strategies would split the {unit}s so unevenly. The finding "
+        "and the mean lead's interval also allow for skewed errors, and for the luck of which rows were held out."
     )
     body = by_cell(rows, [*headings, "finding"], map(line, summary.comparisons))
     return Listing("differences", "Paired differences", caption, *body)
@@ -114,8 +130,8 @@ def _to_target(rows: list[Row]) -> Listing:
     lines = ((row, list(fields(row, row.to_target))) for row in rows if row.to_target)
     headings = ["target", *(unit.replace("seconds", "modelled time") for unit in units)]
     caption = (
-        "Up to the first recorded round that reaches the target, in the median trial and at the tail "
-        "quantiles, over the trials on the curves. Steps were tuned for the last round, not for this."
+        "What the median trial spends until the first recorded round that reaches the target. The small "
+        "print has what is enough for that share of the trials. Steps were tuned for the last round, not for this."
     )
     body = by_cell(rows, headings, lines)
     return Listing("to-target", "Cost of reaching a target", caption, *body)
@@ -128,7 +144,10 @@ def _slopes(slopes: list[Slope]) -> Listing:
         names = text_field(fit.label), text_field(fit.key, point_name(fit.fixed))
         body.append([*names, Field(f"{fit.slope:.2f}", fit.slope, error), count_field(fit.points)])
     headings = ["strategy", "along", "slope", "points"]
-    caption = "Log error against the log of the key, where that is positive. −1 along M is linear speedup."
+    caption = (
+        "The power of the swept key that the error follows, from a straight line on log-log axes. "
+        "A slope of −1 along M is linear speedup: twice the clients halve the error."
+    )
     return Listing("slopes", "Fitted slopes", caption, headings, body)
 
 
@@ -142,7 +161,8 @@ def _heterogeneity(summary: Summary) -> Listing:
     headings = ["point", "μ", "L", "ζ*", "Hessian dissimilarity"]
     headings += ["lowest local eigenvalue", "highest local eigenvalue"]
     caption = (
-        "At the optimum. ζ* is the root mean square of the clients' gradients, and the dissimilarity "
-        "is the largest norm of a client's Hessian less the global one."
+        "How the clients differ at the optimum. μ and L are the least and the largest curvature of the global "
+        "objective. ζ* is the root mean square of the clients' gradients there, and is 0 if they share the optimum. "
+        "The dissimilarity is the largest norm of a client's Hessian less the global one."
     )
     return Listing("heterogeneity", "Heterogeneity", caption, headings, body)

@@ -27,9 +27,11 @@ def _convergence(rows: list[Row]) -> Listing:
 
     headings = ["least bound", "value", "quantile", "slack", "published bound", "violations"]
     caption = (
-        "A bound may fail with probability δ, and its slack is its ratio to the quantile. The trials "
-        "confirm it if the 95% interval of their violation rate lies below δ, and with too few of "
-        "them the finding is inconclusive. σ is certified, not estimated."
+        "A bound is a proven limit that all but a share δ of the runs stay below. Its slack is how many times "
+        "it exceeds the error that they really stay below, the quantile. A violation is a trial above the bound. "
+        "The trials confirm a bound if the 95% interval of their violation rate lies below δ, and with too few "
+        "trials the finding is inconclusive. σ is the size of the gradients' noise that the bound assumes. It is "
+        "certified: worked out from the noise and the rows as a sure upper limit, and not estimated from runs."
     )
     body = by_cell(rows, [*headings, "finding"], ((r, line) for r in rows for line in lines(r)))
     return Listing("bounds", "High-probability bounds", caption, *body)
@@ -63,7 +65,10 @@ def _least_bound(row: Row, tail: Tail) -> list[Field]:
 def _laws(rows: list[Row]) -> Listing:
     reasons = dict.fromkeys((row.label, row.exact.skipped) for row in rows if row.exact)
     body = [[text_field(label), text_field(reason)] for label, reason in reasons if reason]
-    caption = "The exact law needs a linear method on quadratic clients with Gaussian noise."
+    caption = (
+        "The exact law is the distribution of the final error, computed without trials. "
+        "It needs a linear method on quadratic clients with Gaussian noise."
+    )
     return Listing("no-exact-law", "Without an exact law", caption, ["strategy", "reason"], body)
 
 
@@ -78,7 +83,9 @@ def _stability(rows: list[Row]) -> Listing:
     lines = ((row, line) for row in rows if row.stability for line in fields(row.stability))
     body = by_cell(rows, ["bound", "value", "measured mean", "slack", "finding"], lines)
     caption = (
-        "The bounds use the training loss measured along the run, and G at the longest output seen."
+        "Stability is how far the output moves when one training example is replaced, and a bound's slack is how "
+        "many times it exceeds the measured mean. The bounds use the training loss measured along the run, "
+        "and the largest gradient G that the longest output seen can have."
     )
     return Listing("stability-bounds", "Stability and risk bounds", caption, *body)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import pandas as pd
 
+from fedbatch.base.errors import InputError
 from fedbatch.base.statistics import Values
 from fedbatch.results.summary import Row, Summary
 
@@ -48,6 +49,7 @@ class Cells(NamedTuple):
     curves: pd.DataFrame
     finals: list[dict[str, Values]]
     models: list[StoredModel]
+    trial_curves: list[dict[str, Values]]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,13 +62,15 @@ class ResultData:
     finals: list[dict[str, Values]]
     """Each cell's final metrics, with a value for each trial."""
     models: list[StoredModel]
+    trial_curves: list[dict[str, Values]]
+    """Each cell's metrics as [recorded rounds, trials]. Earlier releases did not store them."""
     baselines: Cells | None = None
     """The same of the summary's `baselines`, which are numbered from 0 too."""
 
     def baselines_alone(self) -> "ResultData":
         """Return the baselines in the place of the strategies."""
         rows = [row.replace(is_baseline=True) for row in self.summary.baselines]
-        cells = self.baselines or Cells(self.curves[:0], [], [])
+        cells = self.baselines or Cells(self.curves[:0], [], [], [])
         summary = self.summary.replace(
             results=rows, baselines=[], comparisons=[], slopes=[], verdicts=[]
         )
@@ -83,11 +87,27 @@ class ResultData:
             pd.concat(curves, ignore_index=True),
             self.finals + more.finals,
             self.models + more.models,
+            self.trial_curves + more.trial_curves,
         )
 
     @property
     def rows(self) -> list[Row]:
         return self.summary.results
+
+    @property
+    def recorded_costs(self) -> dict[int, pd.DataFrame]:
+        """What each cell's mean trial has spent at each recorded round."""
+        once = self.curves.loc[self.curves["metric"] == "loss"]
+        return dict(list(once[["round", "samples", "bytes", "seconds"]].groupby(once["cell"])))
+
+    def require_trial_curves(self) -> None:
+        if self.curves.empty:
+            raise InputError("these results have no curves, since `curve_points` is 0")
+        if not all(self.trial_curves[cell] for cell in self.curves["cell"].unique()):
+            raise InputError(
+                "an earlier release stored these results, without each trial's curve. "
+                "Run their scenario.yaml again."
+            )
 
     def with_summary(self, **fields: Any) -> Self:
         return replace(self, summary=self.summary.replace(**fields))

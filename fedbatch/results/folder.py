@@ -22,10 +22,10 @@ from fedbatch.results.summary import Row, Summary
 from fedbatch.results.table import spreadsheet_text
 
 SUMMARY, SCENARIO, CURVES, REPORT = "summary.json", "scenario.yaml", "curves.csv", "report.html"
-TRIALS, MODELS = "trials.npz", "models.npz"
+TRIALS, MODELS, TRIAL_CURVES = "trials.npz", "models.npz", "trial_curves.npz"
 STATE_DICTS, BASELINES, COEFFICIENTS = "state_dicts", "baselines", "coefficients.csv"
-FILES = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, REPORT)
-BASELINE_FILES = tuple(f"{BASELINES}/{name}" for name in (CURVES, TRIALS, MODELS))
+FILES = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, TRIAL_CURVES, REPORT)
+BASELINE_FILES = tuple(f"{BASELINES}/{name}" for name in (CURVES, TRIALS, MODELS, TRIAL_CURVES))
 
 
 def summary_text(results: ResultData) -> str:
@@ -34,7 +34,7 @@ def summary_text(results: ResultData) -> str:
 
 def save(results: ResultData, folder: Path) -> None:
     write_atomically(folder / SCENARIO, to_yaml(results.summary.scenario))
-    _save_cells(Cells(results.curves, results.finals, results.models), folder)
+    _save_cells(Cells(results.curves, results.finals, results.models, results.trial_curves), folder)
     if results.baselines:
         _save_cells(results.baselines, folder / BASELINES)
     write_atomically(folder / SUMMARY, summary_text(results))
@@ -45,6 +45,7 @@ def _save_cells(cells: Cells, folder: Path) -> None:
     write_atomically(folder / CURVES, curves.to_csv(index=False, lineterminator="\n"))
     _save_arrays(folder / TRIALS, cells.finals)
     _save_arrays(folder / MODELS, cells.models)
+    _save_arrays(folder / TRIAL_CURVES, cells.trial_curves)
 
 
 def with_paths(results: ResultData, places: Mapping[str, str]) -> ResultData:
@@ -101,7 +102,10 @@ def load_as_stored(folder: Path) -> ResultData:
 def _load_cells(folder: Path, rows: list[Row], summary: Summary) -> Cells:
     curves = _load_curves(folder / CURVES, rows, summary)
     curves["label"] = [rows[cell].label for cell in curves["cell"]]
-    return Cells(curves, *(_load_arrays(folder / name, len(rows)) for name in (TRIALS, MODELS)))
+    finals, models = (_load_arrays(folder / name, len(rows)) for name in (TRIALS, MODELS))
+    if not (folder / TRIAL_CURVES).exists():
+        return Cells(curves, finals, models, [{} for _ in rows])
+    return Cells(curves, finals, models, _load_arrays(folder / TRIAL_CURVES, len(rows)))
 
 
 def _load_curves(path: Path, rows: list[Row], summary: Summary) -> pd.DataFrame:

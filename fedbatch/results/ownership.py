@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,6 +114,14 @@ def write_exports(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
     except OSError as error:
         raise RunError(f"cannot write {folder / name}: {error.strerror}") from None
     return [folder / name for name in files]
+
+
+def other_exports(folder: Path, latest: Container[str]) -> list[Path]:
+    """Return the tables and figures that fedbatch once wrote into a folder, but for the latest."""
+    names = (
+        name for name in Manifest.read(folder).files if name.startswith(("table.", "figures/"))
+    )
+    return [folder / name for name in names if name not in latest and (folder / name).exists()]
 
 
 _RUN_DATA = [name for name in (*FILES, *BASELINE_FILES) if name != REPORT]

@@ -1,4 +1,4 @@
-"""Settings and sweep points in words."""
+"""Settings, sweep points and metrics in words."""
 
 from typing import Any
 
@@ -28,3 +28,7 @@ def point_name(point: dict[str, Any]) -> str:
 
 def cell_name(label: str, point: dict[str, Any]) -> str:
     return f"{label} at {point_name(point)}" if point else label
+
+
+def in_words(metric: str) -> str:
+    return metric.replace("_", " ")

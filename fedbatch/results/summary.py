@@ -30,14 +30,14 @@ LEAST_LEAD = 0.02
 DOUBTS = {
     "too_few_trials": f"it takes at least {FEWEST_TRIALS} trials to tell",
     "too_few_instances": f"it takes at least {FEWEST_TRIALS} instances to tell",
-    "within_instances": "the instances do not separate them",
-    "same_algorithm": "they are one algorithm at one step",
+    "within_instances": "the gap is within the variation between instances",
+    "same_algorithm": "they are the same algorithm at the same step",
     "diverged": "both diverged or blew up",
     "within_rounding": "they agree to rounding error",
-    "within_noise": "the paired trials do not separate them",
-    "within_rows": "the held-out rows do not separate them",
-    "tuned_on_these_rows": "tuning selected on the only held-out rows, so give data.test too",
-    "within_tuning": "the gap is within what tuning can resolve",
+    "within_noise": "the gap is within the noise of the trials",
+    "within_rows": "the gap is within the luck of which rows were held out",
+    "tuned_on_these_rows": "tuning has already used the only held-out rows",
+    "within_tuning": "finer tuning could close the gap",
 }
 """The verdicts of a comparison other than "clear", in words."""
 VERDICTS = ("gains", "loses", "cannot tell")
@@ -334,6 +334,8 @@ class Row(Record):
     exact: Exact | None = None
     stability: StabilityBounds | None
     error: ErrorParts | None
+    bias_cause: Literal["rounds", "drift", ""] = ""
+    """What can bias it: too few `rounds` alone, or client `drift` too. It is empty if more can."""
     tuning: Tuning | None
     problem: int
     to_target: Target | None
@@ -351,6 +353,11 @@ class Row(Record):
     @property
     def name(self) -> str:
         return settings.cell_name(self.label, self.point)
+
+    @property
+    def own_label(self) -> str:
+        """Its label without the name of its run, which a comparison adds."""
+        return self.label.removesuffix(f" · {self.run_name}") if self.run_name else self.label
 
     @property
     def ranked(self) -> Statistics:
@@ -440,6 +447,8 @@ class Verdict(Record):
     failed: bool = False
     trains_faster: str | None = None
     """Of strategies that tie on held-out rows, the one with the clearly lowest training loss."""
+    headline: list[str] = []
+    """The first sentences of `text`: who is ahead and by how much, why, and what to try next."""
     text: list[str]
     server_app: ServerAppLines | None = None
     """The lines for the winner, or else for the strategy that is ahead."""
@@ -542,6 +551,8 @@ class Summary(Record):
     files: dict[str, str]
     notes: list[str] = []
     warnings: list[str]
+    headline: list[str] = []
+    """The first sentences of `verdict`, which the terminal shows."""
     verdict: list[str]
     verdicts: list[Verdict]
     results: list[Row]

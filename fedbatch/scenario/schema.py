@@ -18,6 +18,7 @@ from clients.support.key_types import (
 from clients.support.keys import is_search
 from clients.support.plugins import split_reference
 from clients.support.sections import KeyFault
+from fedbatch.base.statistics import USUAL_DELTAS
 from fedbatch.metrics.built_in import ALWAYS_HELD_OUT
 from fedbatch.metrics.metric import (
     EXCESS_RISK,
@@ -90,7 +91,7 @@ class Scenario(ProblemKeys):
     trials: Count = Field(default_factory=_default_trials)
     instances: Annotated[int, Field(ge=1, le=MAX_INSTANCES)] = 1
     seed: Seed = 0
-    delta: Deltas = Field([0.05, 0.01])
+    delta: Deltas = Field(list(USUAL_DELTAS))
     rare_events: bool = False
     curve_points: Annotated[int, Field(ge=0, le=100_000)] = 50
     curve_trials: Count | None = None

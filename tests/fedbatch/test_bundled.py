@@ -34,7 +34,7 @@ def test_drift():
 
 def test_loud_noise_and_unaligned_clients_make_drift_a_tie():
     changes = {"noise.sigma": 1, "objective.aligned": False, "strategies": ["batched_fl", "fedavg"]}
-    assert "no clear difference" in verdict(fedbatch.run("drift", set=changes))["text"][0]
+    assert "too close to call" in verdict(fedbatch.run("drift", set=changes))["text"][0]
 
 
 def test_homogeneous():

@@ -10,16 +10,18 @@ import pandas as pd
 
 from fedbatch.base.numbers import percent
 from fedbatch.report.axes import ValueAxis, counting_axis
-from fedbatch.report.figures import Drawing, Figure
+from fedbatch.report.figures import Drawing, Figure, for_each_run
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers, role_lines, role_marks
+from fedbatch.report.style import Series, markers, role_lines, role_marks
 from fedbatch.report.vega_lite import layered
+from fedbatch.results.settings import in_words
 from fedbatch.results.summary import BoundCurve
 
 _ROLES = ["measured", "least bound", "published bound"]
 _CHERNOFF = "Chernoff's bound"
 
 
+@for_each_run
 def figures(points: Points) -> Iterator[Figure]:
     frame = points.frame(lambda _, row: _records(row.bounds.curve))
     if frame.empty:

@@ -9,15 +9,17 @@ import pandas as pd
 
 from fedbatch.report.axes import OFF_SCALE, ValueAxis, client_axis
 from fedbatch.report.client_tables import by_client_caption
-from fedbatch.report.figures import Drawing, Figure
+from fedbatch.report.figures import Drawing, Figure, for_each_run
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers
+from fedbatch.report.style import Series, markers
 from fedbatch.report.vega_lite import nominal
+from fedbatch.results.settings import in_words
 from fedbatch.results.summary import Row
 
 _CLIENTS_DRAWN = 60
 
 
+@for_each_run
 def figures(points: Points) -> Iterator[Figure]:
     def records(_: int, row: Row) -> Iterator[dict[str, Any]]:
         problem = points.results.summary.problems[row.problem]

@@ -1,14 +1,13 @@
 """Bars for each client: the rows that it holds, and its gradient and curvature at the optimum."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
 from fedbatch.report.axes import client_axis
-from fedbatch.report.figures import Drawing, Figure
+from fedbatch.report.figures import Drawing, Figure, for_each_run
 from fedbatch.report.points import Points
 from fedbatch.report.style import tips
 from fedbatch.report.vega_lite import Layer, Spec, quantitative
@@ -17,19 +16,11 @@ from fedbatch.results.summary import Problem
 _CLIENTS_DRAWN = 100
 
 
+@for_each_run
 def figures(points: Points) -> Iterator[Figure]:
-    """Yield the figures of each run, of which a comparison has several."""
-    runs: dict[str, dict[int, Problem]] = {}
+    problems: dict[int, Problem] = {}
     for cell, row in points.rows.items():
-        problem = points.results.summary.problems[row.problem]
-        runs.setdefault(row.run_name, {}).setdefault(points.of_cell[cell], problem)
-    for place, (run, problems) in enumerate(runs.items()):
-        kind, title = f"_{place + 1}" * bool(place), f": {run}" * bool(run)
-        for figure in _of_run(problems):
-            yield replace(figure, kind=figure.kind + kind, title=figure.title + title)
-
-
-def _of_run(problems: dict[int, Problem]) -> Iterator[Figure]:
+        problems.setdefault(points.of_cell[cell], points.results.summary.problems[row.problem])
     held = [record for point, problem in problems.items() for record in _held(point, problem)]
     if held:
         caption = f"Training rows by label, for up to {_CLIENTS_DRAWN} clients."

@@ -9,8 +9,9 @@ from fedbatch.base.numbers import counted_any
 from fedbatch.report.axes import OFF_SCALE, ValueAxis, counting_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import Series, in_words, markers
+from fedbatch.report.style import Series, markers
 from fedbatch.report.vega_lite import layered
+from fedbatch.results.settings import in_words
 
 _AXES = {
     "rounds": ("round", "rounds"),

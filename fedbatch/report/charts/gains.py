@@ -12,8 +12,9 @@ from fedbatch.base.numbers import short
 from fedbatch.report.axes import ValueAxis, client_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import PINNED_SHAPE, in_words, tips
+from fedbatch.report.style import PINNED_SHAPE, tips
 from fedbatch.report.vega_lite import Layer, layered, nominal
+from fedbatch.results.settings import in_words
 from fedbatch.results.summary import VERDICTS, ClientGain, Gains
 
 _COLOURS = dict(zip(VERDICTS, ("#0072B2", "#D55E00", "#999999"), strict=True))

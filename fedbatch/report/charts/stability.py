@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fedbatch.report.axes import ValueAxis, counting_axis
-from fedbatch.report.figures import Drawing, Figure
+from fedbatch.report.figures import Drawing, Figure, for_each_run
 from fedbatch.report.points import Points
 from fedbatch.report.style import Series, markers, role_lines
 from fedbatch.report.vega_lite import layered, nominal
@@ -20,6 +20,7 @@ _STABILITY = {
 _BAND = "Bands are 95% intervals of the mean."
 
 
+@for_each_run
 def figures(points: Points) -> Iterator[Figure]:
     if not (cells := [cell for cell, row in points.rows.items() if row.stability]):
         return

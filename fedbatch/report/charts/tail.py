@@ -20,8 +20,8 @@ _SHAPES = {"exact law": "stroke", "estimate": "diamond"}
 _CAPTIONS = {
     "measured": "The share of runs that end at least this badly. A measured line has a band of 95% "
     "intervals, and stops at its worst trial.",
-    "exact law": "A thin line is the exact law.",
-    "estimate": "A diamond is an estimate by subset simulation, on a bar over its repeats.",
+    "exact law": "A thin line is the exact law, which is computed without trials.",
+    "estimate": "A diamond is an estimate from a search for rare runs (subset simulation), on a bar over its repeats.",
 }
 
 

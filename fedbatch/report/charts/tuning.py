@@ -16,8 +16,9 @@ from fedbatch.results.summary import Row, Sensitivity
 from fedbatch.results.sweep import is_number
 
 _CAPTION = (
-    "The best result that tuning found near each value, on trials of its own. Poor values got few "
-    f"trials. A ring marks the one chosen, and a value of 0 is at the left edge. {OFF_SCALE}"
+    "The best result that tuning found near each value, on trials of its own. A ring marks the value "
+    "chosen. Poor values got few trials, so one may lie below the ring by luck. "
+    f"A value of 0 is at the left edge. {OFF_SCALE}"
 )
 
 

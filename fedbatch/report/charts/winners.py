@@ -11,12 +11,12 @@ from fedbatch.base.numbers import times
 from fedbatch.report.axes import category_axis
 from fedbatch.report.figures import Drawing, Figure
 from fedbatch.report.points import Points
-from fedbatch.report.style import for_vega, looks, tips
+from fedbatch.report.style import CHOSEN_FRAME, for_vega, looks, tips
 from fedbatch.report.vega_lite import Layer, layered, nominal
 from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.sweep import swept_keys
 
-_TIE, _FAILED = "no clear difference", "all diverged or blew up"
+_TIE, _FAILED = "too close to call", "all diverged or blew up"
 _LABELLED_COLUMNS = 8
 _CAPTION = (
     "The clear winner at each point, and how many times higher the runner-up's error is. The "
@@ -61,7 +61,8 @@ def _draw(points: Points, down: str, across: str) -> Drawing:
     chosen = base.where("datum.at === framed")
     layers = [
         base.encode(color=fill).mark("rect", stroke="#cccccc"),
-        chosen.mark("rect", filled=False, stroke="#222222", strokeWidth=2.5),
+        chosen.mark("rect", filled=False, stroke="#222222", strokeWidth=2.5)
+        | {"name": CHOSEN_FRAME},
     ]
     if frame["x"].nunique() <= _LABELLED_COLUMNS and frame["y"].nunique() <= 2 * _LABELLED_COLUMNS:
         layers.append(

@@ -30,6 +30,20 @@ function fold(table) {
   table.parentNode.after(button);
 }
 
+// A table opens with its main columns, and a button for the others. A print has them all.
+function offerColumns(table) {
+  const extra = [...table.querySelectorAll("th.extra")].map((heading) => heading.textContent);
+  if (!extra.length) return;
+  const button = document.createElement("button");
+  button.className = "more columns";
+  button.onclick = () => {
+    button.textContent = table.classList.toggle("brief") ? `More detail: ${extra.join(", ")}` : "Less detail";
+    markWideTables();
+  };
+  button.onclick();
+  table.parentNode.after(button);
+}
+
 function markWideTables() {
   for (const box of document.querySelectorAll(".scroll")) {
     box.parentNode.classList.toggle("wide", box.scrollWidth > box.clientWidth + 1);
@@ -45,6 +59,7 @@ for (const table of document.querySelectorAll("table")) {
   table.style.setProperty("--printed", Math.min(0.8, PRINTED_WIDTH / table.offsetWidth));
   table.style.width = "";
   fold(table);
+  offerColumns(table);
 }
 markWideTables();
 addEventListener("resize", markWideTables);

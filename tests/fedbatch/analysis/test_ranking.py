@@ -52,7 +52,7 @@ def test_a_case_without_a_real_winner_has_none(name):
 def test_where_the_test_rows_separate_nothing_it_says_who_trains_faster():
     results = case("training-loss")
     assert list(results.table["metric"]) == ["test_loss"] * 2
-    assert "the test rows do not separate them. fedavg trains faster" in words(results)
+    assert "rows were held out, though fedavg trains faster" in words(results)
     steps = [{"kind": "batched_fl", "step": step} for step in (0.5, 0.55)]
     untuned = run(CANCER, strategies=steps, batch_size="full", tune={"metric": "accuracy"})
     assert untuned.summary["verdicts"][0]["trains_faster"] == "batched_fl (step 0.55)"
@@ -107,7 +107,7 @@ def test_clients_too_small_to_lend_rows_are_tuned_on_the_training_loss():
 def test_the_rows_that_tuning_selected_on_name_no_winner():
     data = {"name": "breast_cancer", "standardize": True, "validation": 0.3}
     results = run(CANCER, data=data, strategies=["fedavg", FIXED[0] | {"step": 0.01}])
-    assert winner(results) is None and "give data.test too" in words(results)
+    assert winner(results) is None and "give `data.test` too" in words(results)
 
 
 @pytest.mark.parametrize("objective", ["logistic", {"kind": "torch", "hidden": []}])
@@ -254,7 +254,7 @@ def test_a_metric_that_is_better_higher_is_shown_as_it_is():
     summary = fedbatch.load("results/small").summary
     best = summary["results"][2]["final"]["test_balanced_accuracy"]["mean"]
     assert re.search(
-        rf"minibatch uses 12, not 4, and ends higher than \w+, at {best:.3g}",
+        rf"minibatch uses 12, not 4, and ends higher than \w+, at {best:.1%}",
         " ".join(summary["verdicts"][0]["text"]),
     )
     texts = [p.read_text() for p in Path("results/small").iterdir() if p.suffix not in (".npz", "")]
@@ -295,10 +295,10 @@ def test_an_auc_of_one_class_is_unknown_and_cannot_rank():
 def test_with_too_few_trials_it_says_how_many_would_do_and_they_do():
     results = run(trials=3)
     (pair,) = results.summary["comparisons"]
-    assert pair["lead"]["low"] is None and "3 trials are too few" in words(results)
-    assert f"`trials: {pair['needed']}` would do" in words(results)
+    assert pair["lead"]["low"] is None and "at least 6 trials" in words(results)
+    assert f"`trials: {pair['needed']}` or more" in words(results)
     assert winner(run(trials=pair["needed"]))
-    assert "1 trial is too few" in words(run(trials=1, sweep={"K": [2, 3]}))
+    assert "set `trials: 6`" in words(run(trials=1, sweep={"K": [2, 3]}))
 
 
 def test_a_strategy_that_blew_up_is_named_at_the_top_of_a_sweep_and_gets_no_slope():

@@ -6,7 +6,9 @@ from scipy import stats
 from support import SMALL, run
 
 from fedbatch.analysis.comparisons import _Pair, compare
+from fedbatch.analysis.final_statistics import describe
 from fedbatch.analysis.significance import quantile_is_lower
+from fedbatch.analysis.standing import Standing
 from fedbatch.analysis.trial_errors import TrialErrors
 from fedbatch.analysis.verdict import judge
 from fedbatch.results.summary import Row
@@ -29,8 +31,9 @@ def sometimes_diverging(random, n):
 def row(values, label):
     keys = {"label": label, "score": values.mean(), "statistic": "mean", "metric": "loss", "K": 5}
     keys |= {"start": 1e9, "point": {}, "diverged": 0, "trials": 1, "bytes": 1, "seconds": np.nan}
+    final = {"loss": describe(values, [])}
     nothing = dict.fromkeys(("to_target", "tuning", "minibatch_size", "error"))
-    return Row.model_construct(**keys, **nothing, H=1, rounds=5, options={})
+    return Row.model_construct(**keys, **nothing, H=1, rounds=5, options={}, final=final)
 
 
 def ranked(first, second, statistic="mean"):
@@ -103,15 +106,15 @@ def test_a_tie_does_not_lump_together_methods_that_are_clearly_apart():
         for a, b in ((0, 1), (0, 2), (1, 2))
     ]
     assert [pair.is_clear for pair in comparisons] == [False, False, True]
-    headline, *others = judge(rows, comparisons, 5, None).text
-    assert "no clear difference between a and b on this split:" in headline
+    headline, *others = judge(Standing(rows, comparisons, 5), None).text
+    assert "a and b are too close to call" in headline
     assert "b is clearly ahead of c." in others
 
 
 @pytest.mark.parametrize(
     ("keys", "headline"),
     [
-        ({"objective.L": [1, 1000], "M": [2, 4]}, "every strategy diverged or blew up at 2,"),
+        ({"objective.L": [1, 1000], "M": [2, 4]}, "every strategy diverged or blew up at 2 points"),
         ({"objective.L": [100, 1000], "M": [2]}, "At all 2 points, every strategy diverged"),
     ],
 )

@@ -93,7 +93,7 @@ def test_tails_bias_and_variance_agree_with_the_exact_law(kind, sampling):
 
 def test_too_few_trials_for_a_delta_are_named():
     run(out="out", delta=[1e-3], noise="uniform")
-    assert "needs 3,688 trials" in Path("out/report.html").read_text()
+    assert "trials are too few to reach" in Path("out/report.html").read_text()
 
 
 def test_paired_statistics_by_hand():
@@ -107,7 +107,7 @@ def test_paired_statistics_by_hand():
 def test_a_gap_that_tuning_cannot_resolve_is_no_clear_difference():
     keys = {"heterogeneity": 0, "H": 2, "K": 200, "trials": 4000}
     results = run(**keys, strategies=["batched_fl", "fedavg"])
-    assert "no clear difference" in words(results)
+    assert "too close to call" in words(results)
     step = results.summary["results"][0]["step"]
     fixed = [{"kind": "batched_fl", "step": step}, {"kind": "fedavg", "step": step / 2}]
     (pair,) = run(**keys, strategies=fixed).summary["comparisons"]

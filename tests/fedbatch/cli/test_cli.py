@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import shutil
@@ -7,12 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 from support import ROOT, SMALL, assert_same_numbers, command, run, summary_in, write_scenario
 
 import fedbatch
-from fedbatch.cli import display
-from fedbatch.results.table import display_rows
+from fedbatch.base.numbers import short
 
 
 def python(code):
@@ -159,10 +156,9 @@ def test_it_runs_read_only_in_an_odd_path_without_a_terminal(offline):
 
 
 def test_a_narrow_terminal_cuts_no_number(monkeypatch):
-    results, screen = run(trials=400)._data, io.StringIO()
-    monkeypatch.setattr(display, "_console", lambda: Console(file=screen, width=44, markup=False))
-    display.show_results(results.summary)
-    assert "…" not in screen.getvalue() and max(map(len, screen.getvalue().splitlines())) <= 44
+    monkeypatch.setenv("COLUMNS", "44")
+    printed = command("run", write_scenario(SMALL), "--no-report").stdout
+    assert "…" not in printed and max(map(len, printed.splitlines())) <= 44
     assert all(
-        field.text in screen.getvalue() for row in display_rows(results.rows).rows for field in row
+        f"{short(row['score'])} ±" in printed for row in summary_in("results/small")["results"]
     )

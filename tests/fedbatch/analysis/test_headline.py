@@ -1,0 +1,95 @@
+"""The verdict's first sentences say who is ahead, by how much, why, and what to try next."""
+
+import re
+
+import pytest
+from support import SMALL, run
+
+from fedbatch.base.numbers import one_in, short, times
+
+TUNED = {"strategies": ["batched_fl", "fedavg"]}
+QUIET = {"noise": {"kind": "gaussian", "sigma": 0.01}}
+
+
+def headline(**keys):
+    summary = run(**keys).summary
+    sentences = summary["headline"]
+    assert 2 <= len(sentences) <= 3 and summary["verdict"][: len(sentences)] == sentences
+    assert not any(";" in each or re.search(r"\. \w", each) for each in sentences)
+    return *sentences, summary["results"]
+
+
+def test_a_win_by_drift_has_its_figures_and_asks_for_tuned_steps():
+    outcome, reason, advice, (batched, fedavg) = headline(K=60, **QUIET)
+    assert outcome == (
+        f"After 60 rounds, batched_fl wins on this problem with a suboptimality of {short(batched['score'])} "
+        f"on average, while fedavg ends {times(fedavg['score'] / batched['score'])} higher."
+    )
+    assert "mostly bias" in reason and "client drift" in reason
+    assert "`step: tune` for batched_fl and fedavg" in advice
+
+
+def test_batched_fl_loses_to_few_rounds_and_never_to_drift():
+    outcome, reason, advice, _ = headline(K=2, H=50, heterogeneity=0.1, **TUNED, **QUIET)
+    assert "fedavg wins" in outcome and "rounds are too few" in reason and "drift" not in reason
+    assert advice == "Next, allow more rounds, to see whether batched_fl catches up."
+
+
+def test_a_loss_to_compression_is_not_put_down_to_drift_or_rounds():
+    methods = [{"kind": "batched_fl", "step": 0.5, **more} for more in ({}, {"compress": "sign"})]
+    _, reason, _, _ = headline(K=60, strategies=methods, **QUIET)
+    assert "mostly bias" in reason and "drift" not in reason and "rounds" not in reason
+
+
+def test_a_loss_to_noise_is_called_so():
+    methods = [{"kind": "batched_fl", "step": step} for step in (0.3, 1.5)]
+    _, reason, _, _ = headline(K=200, strategies=methods)
+    assert (
+        reason == "The gap is mostly noise: the runs of batched_fl (step 1.5) scatter more widely."
+    )
+
+
+def test_a_wide_gap_on_one_trial_is_neither_a_win_nor_called_close():
+    outcome, reason, advice, _ = headline(K=60, trials=1, **TUNED, **QUIET)
+    assert "batched_fl is ahead" in outcome and "at least 6 trials" in reason
+    assert advice == "Next, set `trials: 6` or more."
+
+
+def test_a_strategy_that_diverged_is_in_no_tie():
+    methods = [*SMALL["strategies"], {"kind": "fedavg", "step": 1e30, "label": "wild"}]
+    for trials in (2, 40):
+        summary = run(strategies=methods, trials=trials).summary
+        assert "wild" not in summary["headline"][0] and "wild diverged" in " ".join(
+            summary["verdict"]
+        )
+
+
+def test_a_far_tail_is_told_in_words_with_its_exact_value():
+    outcome, *_, rows = headline(K=60, delta=[1e-9], **QUIET)
+    ours, theirs = (short(row["final"]["suboptimality"]["tail"][0]["exact"]) for row in rows)
+    assert (
+        f"{ours} in the worst run in a billion" in outcome
+        and f"with {theirs} in the worst" in outcome
+    )
+
+
+def test_a_sweep_counts_its_wins_and_explains_the_largest():
+    tally, reason, _, rows = headline(H=20, sweep={"K": [1, 200]}, heterogeneity=0.3, **QUIET)
+    assert tally == "In this sweep of 2, fedavg wins at 1 point and batched_fl wins at 1 point."
+    lead = times(rows[3]["score"] / rows[2]["score"])
+    assert reason.startswith(f"At K = 200, where batched_fl has the largest lead ({lead}), the gap")
+
+
+@pytest.mark.parametrize(
+    ("share", "words"),
+    [
+        (0.05, "20"),
+        (1 - 0.99, "100"),
+        (0.3, "3.33"),
+        (1e-4, "10,000"),
+        (2e-7, "5 million"),
+        (1e-9, "a billion"),
+    ],
+)
+def test_odds_in_words(share, words):
+    assert one_in(share) == words
