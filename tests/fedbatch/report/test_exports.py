@@ -242,10 +242,18 @@ def test_a_comparison_names_each_rows_metric_and_knows_which_way_is_better():
     assert scores.min() < scores.max() and set(re.findall(r"\*\*(.*)\*\*", table())) == {
         f"{scores.max():.3f}"
     }
-    assert ">metric</th>" in Path("out/both.html").read_text("utf-8")
+    assert ">measured as</th>" in Path("out/both.html").read_text("utf-8")
 
 
 def test_a_csvs_quantile_comes_with_its_exact_value():
     run(out="out", delta=1e-9)
     command("report", "out", "--table", "csv", "--columns", "tail_1e-9")
     assert list(pd.read_csv("out/table.csv").dropna(axis=1)) == ["label", "tail_1e-09_exact"]
+
+
+def test_a_figure_has_neither_the_pages_frame_nor_its_hover_targets():
+    run(**GRID, out="out")
+    command("report", "out", "--figures", "svg")
+    assert "Who wins" not in texts_of("winners") and "batched_fl" in texts_of("rounds")
+    assert 'stroke-width="2.5"' not in Path("out/figures/winners.svg").read_text()
+    assert not any(' opacity="0"' in path.read_text() for path in Path("out/figures").iterdir())

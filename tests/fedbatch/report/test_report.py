@@ -1,5 +1,6 @@
 """The page, as a reader uses it in a browser."""
 
+import html
 import pkgutil
 import re
 import shutil
@@ -10,13 +11,15 @@ import altair as alt
 import numpy as np
 import pytest
 from own_tables import sites_table
-from support import HOSTILE, SMALL, command, need, run
+from support import HOSTILE, ROOT, SMALL, assert_same_numbers, command, need, run
 
 import fedbatch
 from fedbatch.report import charts, vega_lite
 from fedbatch.report.claim_chart import claim_chart
 from fedbatch.report.figures import figures
+from fedbatch.report.merging import merge
 from fedbatch.report.points import Points
+from fedbatch.report.style import looks
 from fedbatch.results.findings import ClaimFigure
 
 SWEEP = SMALL | {
@@ -102,10 +105,10 @@ def test_every_chart_is_drawn_with_plain_tooltips_and_fits_a_phone(open_report):
         each.count('"field"') == each.count('"title"') for each in tooltips
     )
 
-    page.locator("#results th", has_text="mean").click()
+    page.locator("#results th", has_text="suboptimality").click()
     means = [
         float(cell.get_attribute("data-value"))
-        for cell in page.locator("#results td:nth-child(8)").all()
+        for cell in page.locator("#results td:nth-child(4)").all()
     ]
     assert len(set(means)) > 2 and means == sorted(means)
 
@@ -337,9 +340,11 @@ def test_the_verdict_says_why():
     summary = run(K=60, noise={"kind": "gaussian", "sigma": 0.01}).summary
     parts = summary["results"][1]["error"]
     share = parts["bias"] / (parts["bias"] + parts["variance"])
-    assert share > 0.9 and f"fedavg's error is {share:.0%} bias" in summary["verdict"][2]
+    assert share > 0.9 and f"bias in the error is {share:.0%} for fedavg" in " ".join(
+        summary["verdict"]
+    )
     swept = run(K=60, noise={"kind": "gaussian", "sigma": 0.01}, sweep={"seed": [0, 1]}).summary
-    assert re.search(r"fedavg's error is [\d% to]+ bias", " ".join(swept["verdict"]))
+    assert re.search(r"loses, is [\d% to]+ for fedavg", " ".join(swept["verdict"]))
 
 
 def test_the_page_leads_with_each_clients_gain_which_reads_at_139_clients(open_report):
@@ -356,3 +361,48 @@ def test_the_page_leads_with_each_clients_gain_which_reads_at_139_clients(open_r
     assert page.locator("#chart-gains").bounding_box()["height"] < 450
     page.select_option("#chooser select", "1")
     assert drawing_of(page, "gains") != first
+
+
+def test_the_results_open_with_few_columns_and_keep_their_names_in_view_on_a_phone(open_report):
+    run(WINES, out="out")
+    page = open_report("out/report.html")
+    headings = page.locator("#results th:visible")
+    assert headings.all_inner_texts() == ["K", "strategy", "test loss", "test accuracy", "step"]
+    page.click("#results .columns")
+    assert {"upload", "download", "median"} < set(headings.all_inner_texts())
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_selector("#results.wide")
+    page.eval_on_selector("#results .scroll", "box => box.scrollLeft = 9999")
+    name, last = (page.locator(f"#results td{each}").first for each in (".name", ":last-child"))
+    assert 0 <= name.bounding_box()["x"] < 20 and name.bounding_box()["width"] < 170
+    assert last.bounding_box()["x"] + last.bounding_box()["width"] <= 390
+    assert name.evaluate("cell => getComputedStyle(cell, '::after').content") == '"K = 1"'
+    assert "`" not in page.inner_text("#verdict") and page.locator("#verdict code").count()
+
+
+def test_a_method_has_one_colour_and_a_run_one_dash():
+    for name, order in (("one", 1), ("two", -1)):
+        run(out=name, strategies=SMALL["strategies"][::order])
+    found = looks(merge({name: fedbatch.load(name)._data for name in ("one", "two")}))
+    (a, b), (c, d) = (
+        [found[f"{kind} · {n}"] for n in ("one", "two")] for kind in ("batched_fl", "fedavg")
+    )
+    assert a.colour == b.colour != c.colour == d.colour and a.dash == c.dash != b.dash == d.dash
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("out", ["results/wines", "far/down/below/wines", "data/here"])
+def test_the_recipe_reruns_the_tutorials_table(out):
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    exec(next(block for block in blocks if "load_wine" in block))
+    Path("data").mkdir()
+    Path("wines.csv").rename("data/wines.csv")
+    scenario = next(block for block in blocks if block.startswith("# wines.yaml"))
+    Path("wines.yaml").write_text(scenario.replace("path: ", "path: data/"))
+    command("run", "wines.yaml", "--out", out, "--set", "trials=4", "--set", "sweep.K=[2]")
+    section = Path(out, "report.html").read_text().partition('id="reproduce"')[2]
+    name, held, line = map(html.unescape, re.findall(r"<code>(.*?)</code>", section)[:3])
+    (folder,) = (each for each in (Path(), Path("data")) if (each / held).exists())
+    (folder / name).write_text(html.unescape(re.search(r"<pre>(.*?)</pre>", section, re.DOTALL)[1]))
+    command(*line.split()[1:], cwd=folder)
+    assert_same_numbers(fedbatch.load(out), fedbatch.load(folder / "results/again"))
