@@ -7,10 +7,12 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from fedbatch.base.build import __version__
 from fedbatch.base.errors import InputError, RunError, printable
@@ -27,9 +29,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ScenarioArgument = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A YAML file, or a name from `fedbatch list`.")
-]
+
+class _Command(TyperCommand):
+    def get_help(self, ctx: Any) -> str:
+        """Return the help without the escapes that Typer adds for Rich, even where Rich is off."""
+        return super().get_help(ctx).replace("\\[", "[")
+
+
+command = partial(app.command, cls=_Command)
+
+ScenarioArgument = Annotated[str, typer.Argument(metavar="SCENARIO")]
 Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a key, as in noise.sigma=1."),
@@ -80,7 +89,7 @@ def _options(
     """Compare federated optimizers on a scenario. Start with: fedbatch run drift"""
 
 
-@app.command()
+@command()
 def run(
     scenario: ScenarioArgument,
     runtime: Runtime = "local",
@@ -114,7 +123,10 @@ def run(
         Path | None, typer.Option(metavar="DIR", help="Write the curves there as they grow.")
     ] = None,
 ) -> None:
-    """Tune and run each strategy, and report the comparison."""
+    """Tune and run each strategy, and report the comparison.
+
+    SCENARIO is a YAML file, or a name from `fedbatch list`.
+    """
     with _importing():
         from fedbatch.cli import display
         from fedbatch.cli.progress import progress
@@ -153,7 +165,7 @@ def run(
     display.show_folder(folder, as_json)
 
 
-@app.command("list")
+@command("list")
 def list_scenarios() -> None:
     """List the bundled scenarios."""
     from ruamel.yaml import YAML
@@ -165,11 +177,14 @@ def list_scenarios() -> None:
     display.show_list({name: YAML(typ="safe").load(path)["description"] for name, path in files})
 
 
-@app.command()
+@command()
 def init(
-    name: Annotated[str, typer.Argument(help="Writes NAME.yaml. A bundled name gives its copy.")],
+    name: str,
 ) -> None:
-    """Write a scenario file to edit."""
+    """Write a scenario file to edit.
+
+    It is NAME.yaml. A name from `fedbatch list` gives a copy of that scenario.
+    """
     from fedbatch.scenario.bundled import bundled_scenarios
 
     path = Path(name if name.lower().endswith((".yaml", ".yml")) else f"{name}.yaml")
@@ -187,9 +202,12 @@ def init(
     print(f"Wrote {path}. Edit it, then: fedbatch run {shlex.quote(str(path))}")
 
 
-@app.command()
+@command()
 def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
-    """Validate a scenario and its data, and show what would run and for how long."""
+    """Validate a scenario and its data, and estimate its time.
+
+    SCENARIO is a YAML file, or a name from `fedbatch list`.
+    """
     from fedbatch.cli import display
     from fedbatch.cli.preview import preview
     from fedbatch.experiment.plan import make_plan
@@ -199,15 +217,13 @@ def check(scenario: ScenarioArgument, settings: Settings = None) -> None:
     print(preview(plan))
 
 
-app.command()(report)
+command()(report)
 
 
-@app.command()
+@command()
 def predict(
-    folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A results folder, or a site's own model.")
-    ],
-    file: Annotated[Path, typer.Argument(help="New rows, in the training data's format.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    file: Path,
     model: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="A label, or a cell's number.  [default: the best]"),
@@ -219,13 +235,16 @@ def predict(
         ),
     ] = None,
 ) -> None:
-    """Apply a saved model to new rows, and print the predictions as CSV."""
+    """Print a saved model's predictions for new rows, as CSV.
+
+    DIR is a results folder, or a site's own model. FILE has the training data's format.
+    """
     from fedbatch.api.prediction import predictions
 
     predictions(folder, file, model, client).to_csv(sys.stdout, index=False, lineterminator="\n")
 
 
-@app.command()
+@command()
 def claims(
     only: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Check this claim alone.")
@@ -236,7 +255,10 @@ def claims(
     ),
     as_json: Annotated[bool, typer.Option("--json", help="Print claims.json alone.")] = False,
 ) -> None:
-    """Hold both papers' theorems against measurements, each with a control that must fail."""
+    """Hold the papers' theorems against measurements.
+
+    Each check has a control, which breaks a condition of the theorem and must fail.
+    """
     from fedbatch.cli import display
     from fedbatch.cli.progress import progress
 
@@ -255,7 +277,7 @@ def claims(
         raise RunError("not every claim held with its control failing")
 
 
-@app.command()
+@command()
 def plan(
     scenario: ScenarioArgument,
     delta: Annotated[
@@ -273,7 +295,11 @@ def plan(
     settings: Settings = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the advice as JSON.")] = False,
 ) -> None:
-    """Find the cheapest strategy, H, K and step that meet a target with probability 1 - D."""
+    """Find the cheapest setting that meets a target.
+
+    It searches the strategies, H, K and the step, for an error below EPS with probability 1 - D.
+    SCENARIO is a YAML file, or a name from `fedbatch list`.
+    """
     from fedbatch.cli import display
     from fedbatch.cli.progress import progress
 
@@ -295,7 +321,7 @@ def plan(
         print(f"Wrote {out}", file=sys.stderr)
 
 
-@app.command()
+@command()
 def deploy(
     scenario: ScenarioArgument,
     out: Annotated[
@@ -319,7 +345,10 @@ def deploy(
         bool, typer.Option("--own-keys", help="With --server, have each site make its own key.")
     ] = False,
 ) -> None:
-    """Write a Docker Compose project that runs a scenario on containers."""
+    """Write a Docker Compose project that runs a scenario.
+
+    SCENARIO is a YAML file, or a name from `fedbatch list`.
+    """
     from fedbatch.deploy.one_model import with_one_model
     from fedbatch.deploy.project import Hosting, write_project
     from fedbatch.deploy.tuned import with_tuned_values
@@ -333,7 +362,7 @@ def deploy(
     print(write_project(source, out or Path(f"deploy-{source.name}"), hosting))
 
 
-@app.command()
+@command()
 def schema() -> None:
     """Print the scenario's JSON Schema, for editors."""
     from fedbatch.scenario.schema import Scenario
