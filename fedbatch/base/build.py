@@ -5,7 +5,7 @@ from functools import cache
 
 from fedbatch.base import import_guard
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 @cache
