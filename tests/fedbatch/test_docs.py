@@ -19,7 +19,8 @@ SECTIONS = [SCHEMA, *SCHEMA["$defs"].values()]
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/tutorial.md", "docs/extending.md", "docs/flower.md", "docs/experiments.md"]
+    "page",
+    ["README.md", "docs/tutorial.md", "docs/extending.md", "docs/flower.md", "docs/experiments.md"],
 )
 def test_a_pages_commands_and_code_run_in_order(page):
     ran = 0
