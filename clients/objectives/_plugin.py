@@ -1,5 +1,7 @@
 """Users' own objectives."""
 
+import math
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,6 +78,10 @@ class PluginCohort(Cohort):
         self.objective, self.name = objective, type(objective).__name__
         if not isinstance(getattr(objective, "dim", None), int):
             raise DataError(f"{self.name} needs an attribute dim, the model's length")
+        if objective.dim < 1:
+            raise DataError(
+                f"{self.name}.dim is the model's length. It must be at least 1, not {objective.dim}."
+            )
         super().__init__(ids, objective.dim, noise)
 
     def loss(self, client: int, x: Floats) -> Floats:
@@ -89,11 +95,27 @@ class PluginCohort(Cohort):
         )
 
     def describe(self) -> Description:
-        ones, start = np.ones(len(self.ids)), np.zeros(self.dim) + self.objective.start
+        ones, given = np.ones(len(self.ids)), self.objective.start
+        try:
+            start = np.zeros(self.dim) + np.broadcast_to(given, self.dim)
+        except (TypeError, ValueError):
+            raise DataError(
+                f"{self.name}.start must be one number, or a model of length {self.dim}"
+            ) from None
         return Description(ones, ones, start)
 
     def reference(self, weights: Floats) -> Reference:
-        return Reference(None if np.ptp(weights) else self.objective.optimum)
+        optimum: Any = None if np.ptp(weights) else self.objective.optimum
+        if optimum is None:
+            return Reference(None)
+        if getattr(optimum, "shape", None) == ():  # a scalar of NumPy's or torch's
+            optimum = optimum.item()
+        if not (isinstance(optimum, Real) and math.isfinite(optimum)):
+            raise DataError(
+                f"{self.name}.optimum must be one finite number: the least mean loss, "
+                "and not the point that reaches it"
+            )
+        return Reference(float(optimum))
 
 
 class PluginObjective(ObjectiveKeys):

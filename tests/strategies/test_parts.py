@@ -329,6 +329,34 @@ def test_an_objective_declares_its_keys_as_a_part_does():
             run(keys, objective={"kind": Spread, **given})
 
 
+def bowl(**attributes):
+    methods = {"loss": lambda _, i, x: (x**2).sum(axis=1), "gradient": lambda _, i, x: 2 * x}
+    objective = type("Bowl", (fedbatch.Objective,), {"dim": 2} | methods | attributes)
+    keys = {"M": 2, "H": 1, "K": 1, "strategies": {"kind": "batched_fl", "step": 0.1}}
+    return keys | {"objective": objective}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"optimum": np.zeros(2)}, "optimum must be one finite number"),
+        ({"optimum": (1.0, 1.0)}, "optimum must be one finite number"),
+        ({"optimum": [0.0], "dim": 1}, "optimum must be one finite number"),
+        ({"optimum": np.inf}, "optimum must be one finite number"),
+        ({"dim": 0}, "dim .* at least 1, not 0"),
+        ({"start": (1, 2, 3)}, "start must be one number, or a model of length 2"),
+    ],
+)
+def test_an_objectives_wrong_attribute_is_named(attributes, message):
+    with pytest.raises(fedbatch.InputError, match=f"objective: Bowl.{message}"):
+        fedbatch.run(bowl(**attributes))
+
+
+@pytest.mark.parametrize("optimum", [-1, np.float32(-1), np.array(-1.0)])
+def test_an_objectives_optimum_may_be_any_scalar(optimum):
+    assert fedbatch.run(bowl(optimum=optimum)).trials["suboptimality"].iloc[0] == 1
+
+
 def test_an_objectives_own_init_runs():
     class Shifted(fedbatch.Objective):
         dim, centre = 1, 1.0
