@@ -14,11 +14,12 @@ _HELD_OUT = ("test", "validation")
 
 def with_globs_expanded(given: dict[str, Any]) -> dict[str, Any]:
     """Return the keys with lists in place of globs. Held-out files follow their clients' order."""
-    globs = [key for key in ("path", *_HELD_OUT) if _is_glob(given.get(key))]
-    keys = given | {key: _matches(key, given[key]) for key in globs}
+    globs = [key for key in ("path", *_HELD_OUT) if any(map(_is_glob, _listed(given.get(key))))]
+    keys = given | {key: _expanded(key, given[key]) for key in globs}
     if "path" in globs:  # it does not mean the held-out files
         held_out = {path for key in _HELD_OUT for path in _files(keys.get(key))}
-        keys["path"] = [path for path in keys["path"] if path not in held_out] or keys["path"]
+        held_out -= set(_files(given["path"]))
+        keys["path"] = [path for path in keys["path"] if str(path) not in held_out] or keys["path"]
     training = _files(keys.get("path"))
     for key in _HELD_OUT:
         if not len(own := _files(keys.get(key))) == len(training) > 1:
@@ -38,15 +39,30 @@ def _is_glob(path: Any) -> bool:
     return isinstance(path, str) and bool({"*", "?"} & set(path)) and not Path(path).exists()
 
 
+def _expanded(key: str, given: Any) -> list[Any]:
+    """Return the entries with each glob's files in its place, except those that are listed already."""
+    paths: list[Any] = []
+    for entry in _listed(given):
+        if _is_glob(entry):
+            taken = {*_files(given), *_files(paths)}
+            paths += [path for path in _matches(key, entry) if path not in taken]
+        else:
+            paths.append(entry)
+    return paths
+
+
 def _matches(key: str, pattern: str) -> list[str]:
     if not (found := sorted(glob.glob(pattern.replace("[", "[[]")))):  # noqa: PTH207
         raise KeyFault(key, f"no such file: {pattern}")
     return found
 
 
+def _listed(given: Any) -> Sequence[Any]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
 def _files(given: Any) -> list[str]:
-    paths = given if isinstance(given, list | tuple) else [given]
-    return [path for path in paths if isinstance(path, str)]
+    return [path for path in _listed(given) if isinstance(path, str)]
 
 
 def _paired(training: list[str], held_out: list[str]) -> list[str] | None:

@@ -6,6 +6,7 @@ import pytest
 
 from clients.support.sections import KeyFault
 from fedbatch.scenario.globs import with_globs_expanded
+from fedbatch.scenario.source import read_source
 
 
 def touched(pattern, sites):
@@ -45,3 +46,23 @@ def test_names_put_two_lists_in_order_too():
     training = ["r1_s2.csv", "r2_s1.csv", "r1_s1.csv"]
     keys = with_globs_expanded({"path": training, "test": ["s1_r2.tsv", "s1_r1.tsv", "s2_r1.tsv"]})
     assert keys["test"] == ["s2_r1.tsv", "s1_r2.tsv", "s1_r1.tsv"]
+
+
+def test_globs_in_lists_are_expanded_from_the_scenarios_folder():
+    sites = ["north/a", "north/b", "south"]
+    training, test = touched("own/*.csv", sites), touched("own/*_test.csv", sites)
+    Path("own/s.yaml").write_text(
+        "H: 1\nK: 1\nobjective: logistic\n"
+        "data: {path: [north/*.csv, south.csv], test: [south_test.csv, north/*_test.csv]}"
+    )
+    data = read_source("own/s.yaml").validate().data
+    for found, paths in ((data.path, training), (data.test, test)):
+        assert found == tuple(str(Path(path).absolute()) for path in paths)
+
+
+def test_a_glob_in_a_list_repeats_no_file_and_must_match_one():
+    touched("*.csv", "abc")
+    keys = with_globs_expanded({"path": ["b*.csv", "*.csv", "a.csv"]})
+    assert keys["path"] == ["b.csv", "c.csv", "a.csv"]
+    with pytest.raises(KeyFault, match="no such file: d"):
+        with_globs_expanded({"path": ["a.csv", "d*.csv"]})
