@@ -81,6 +81,8 @@ def _schedule_form(value: Any) -> str:
 
 
 def _known_kind(kind: Any) -> str:
+    if isinstance(kind, str) and canonical(kind).replace("_", "") == "fedasync":
+        raise ValueError(f"unknown kind {kind!r}. The nearest is {{kind: fedbuff, buffer: 1}}.")
     return choose_or_plugin(kind, _KINDS)
 
 

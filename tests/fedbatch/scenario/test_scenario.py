@@ -65,6 +65,8 @@ def plan_of(text, *settings):
         ),
         (BASE + "strategies: {kind: fedavg, step: theory}", "step: the theory gives no step"),
         (BASE + "strategies: [fedavg, fedavg]", "'fedavg' appears twice"),
+        (BASE + "strategies: [FedAsync]", "The nearest is {kind: fedbuff, buffer: 1}"),
+        (BASE + "strategies: {kind: fedasync}", "The nearest is {kind: fedbuff, buffer: 1}"),
         (BASE + "strategies: [sgd]", "sgd is for M: 1"),
         (BASE + "strategies: []", "s.yaml:4: strategies"),
         (BASE + "strategies: {kind: minibatch, sync_every: '31'}", "sync_every: cannot exceed T"),
