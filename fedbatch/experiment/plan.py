@@ -206,9 +206,9 @@ def _with_reads(planned_cells: list[PlannedCell], reads: Reads) -> list[PlannedC
 
     def settled(planned: PlannedCell) -> PlannedCell:
         files = [path for path in _plugin_files([planned]) if path.endswith(".py")]
-        if not files:
+        if not (files or planned.cell.spec.kind == "flower"):  # Flower's code is not ours either
             return planned
-        access = max(run_file(path).access for path in files)
+        access = max((run_file(path).access for path in files), default=FileAccess.NONE)
         if access is FileAccess.TRACED and not reads.complete:
             access = FileAccess.UNKNOWN
         more = {path: digest(path) for path in sorted(unlisted) if access is FileAccess.UNKNOWN}

@@ -16,6 +16,7 @@ from fedbatch.api.pipeline import Options, run_plan
 from fedbatch.api.results import Results
 from fedbatch.engine.cache import Cache
 from fedbatch.engine.trajectory import Trajectory
+from fedbatch.experiment import plan as planning
 from fedbatch.experiment.plan import make_plan
 from fedbatch.runtimes import local
 from fedbatch.scenario.source import read_source
@@ -48,6 +49,21 @@ def rerun(monkeypatch):
         return Results(results).trials.iloc[0], folder.name, blocks.called
 
     return again
+
+
+@pytest.mark.parametrize(
+    ("method", "is_affected"),
+    [({"kind": "flower", "strategy": "FedAvg"}, True), ({"kind": "fedavg"}, False)],
+)
+def test_an_upgrade_of_flower_recomputes_its_strategies(rerun, monkeypatch, method, is_affected):
+    keys = KEYS | {"M": 2, "objective": "quadratic", "strategies": method | {"step": 0.1}}
+    assert rerun(keys)[2] and not rerun(keys)[2]
+    installed = planning.metadata.version
+    monkeypatch.setattr(planning, "_versions", planning._versions.__wrapped__)
+    upgraded = Mock(version=lambda name: "99" if name == "flwr" else installed(name))
+    upgraded.PackageNotFoundError = planning.metadata.PackageNotFoundError
+    monkeypatch.setattr(planning, "metadata", upgraded)
+    assert rerun(keys)[2] == is_affected
 
 
 def set_level(value):
