@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from fedbatch.analysis.costs import Spent
 from fedbatch.base.numbers import byte_size, counted, duration, percent, short, strict
+from fedbatch.planner.evaluator import shown_label
 from fedbatch.planner.quantiles import Candidate
 from fedbatch.planner.search import Goal
 from fedbatch.results.settings import tuned_text
@@ -38,7 +39,7 @@ class Setting:
         tail = {"value": found.value, "low": found.low, "high": found.high}
         return {
             "strategy": spec.kind,
-            "label": found.planned.label,
+            "label": shown_label(found.planned),
             "H": spec.H,
             "K": round(self.spent.rounds),
         } | {
@@ -75,7 +76,7 @@ class Setting:
             own = {key: spec.options[key] for key in spec.algorithm().round_scheduler.own_keys}
             setting = f"for {seconds:,g} s, with {tuned_text(found.values | own)}"
         return [
-            f"  {found.planned.label} {setting}",
+            f"  {shown_label(found.planned)} {setting}",
             f"  {percent(1 - delta)} quantile {quantile}",
             f"  cost: {', '.join(costs)}",
         ]

@@ -1,6 +1,7 @@
 """Measuring one setting: a strategy at some H and K."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -33,6 +34,11 @@ _MOST_TRIALS = 200_000
 
 def resized(planned: PlannedCell, H: int, K: int) -> PlannedCell:
     return planned.with_specs(lambda spec: spec.model_copy(update={"H": H, "K": K}))
+
+
+def shown_label(planned: PlannedCell) -> str:
+    """Return the cell's label, with "tuned deadline" for the key and value "deadline tune"."""
+    return re.sub(r"([^\s(]+) tune\b", r"tuned \1", planned.label)
 
 
 class Evaluator:
@@ -85,7 +91,7 @@ class Evaluator:
         if not known or (not known.means and known.value <= hopeless_above):
             seconds = spec.timing.seconds
             size = f"in {duration(seconds)}" if seconds else f"with H = {spec.H}, K = {spec.K}"
-            self.watcher(Status("Searching", detail=f"{planned.label} {size}"))
+            self.watcher(Status("Searching", detail=f"{shown_label(planned)} {size}"))
             known = known or self._tuned(planned)
             if known.value <= hopeless_above:
                 known = self._for_the_tail(known, self.trials)

@@ -214,3 +214,13 @@ def test_a_target_beyond_the_time_is_not_claimed_and_rounds_are_no_limit_there()
     assert not found["reached"] and "No setting within 5 s" in found["text"]
     with pytest.raises(fedbatch.InputError, match="searched for the least time"):
         advice(BY_THE_CLOCK, target=1e-3, max_rounds=5)
+
+
+def test_labels_say_in_words_what_the_planner_tunes():
+    methods = ["batched_fl", {"kind": "batched_fl", "deadline": 3}]
+    source, seen = read_source(BY_THE_CLOCK | {"strategies": methods, "seconds": 5}), []
+    found = advise(source, Goal(0.05, 1e-9, None), seen.append)
+    labels = {"batched_fl (tuned H)", "batched_fl (tuned deadline)"}
+    assert {s.detail.partition(" in ")[0] for s in seen if " in " in s.detail} == labels
+    label = found.to_json()["choice"]["label"]
+    assert label in labels and found.lines()[1].startswith(f"  {label} for 5 s")
