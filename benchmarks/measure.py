@@ -51,12 +51,7 @@ def checked_out(commit: str) -> Iterator[str]:
 
 def best_time(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     """The least of several times, after a first call that compiles, and the work's result."""
-    result, times = work(), []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times), result
+    return best_in_turns(work, repeats=repeats)[0]
 
 
 def best_in_turns(*works: Callable[[], Any], repeats: int = 5) -> list[tuple[float, Any]]:

@@ -19,7 +19,7 @@ from fedbatch.experiment.problems.cohorts import whole_cohort  # noqa: E402
 from fedbatch.scenario.source import read_source  # noqa: E402
 from fedbatch.tuning.stages import final_job  # noqa: E402
 
-H, K, BATCH, STEP = 10, 50, 32, 0.05
+H, K, STEP = 10, 50, 0.05
 planned = make_plan(read_source("fashion_mnist", {"curve_points": 0})).planned_cells[0]
 clients: Any = whole_cohort(planned.info.problem)
 shares = planned.info.weights

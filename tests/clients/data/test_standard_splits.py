@@ -17,8 +17,8 @@ ONE_STEP = {"H": 1, "K": 1, "trials": 1, "objective": "softmax", "baselines": []
 ONE_STEP |= {"strategies": {"kind": "fedavg", "step": 0.1}}
 
 
-def parted(file=0, **keys):
-    return partition(read_source(ONE_STEP | keys).validate().problem, file)
+def parted(**keys):
+    return partition(read_source(ONE_STEP | keys).validate().problem, 0)
 
 
 def ten_classes(each=60):

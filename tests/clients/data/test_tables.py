@@ -32,10 +32,8 @@ def read(content, encoding="utf-8", **wanted):
     return read_rows(Path("rows.csv"), ReadOptions(**wanted))
 
 
-def plan(data, kind="logistic", objective=RIDGE, **keys):
-    return make_plan(
-        read_source(BASE | {"objective": {"kind": kind} | objective, "data": data} | keys)
-    )
+def plan(data, kind="logistic", **keys):
+    return make_plan(read_source(BASE | {"objective": {"kind": kind} | RIDGE, "data": data} | keys))
 
 
 @pytest.mark.parametrize(

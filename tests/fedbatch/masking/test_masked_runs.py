@@ -113,11 +113,9 @@ def test_a_network_agrees_and_its_own_layers_stay_at_the_sites():
     assert [path.name for path in Path("out").rglob("*.pt")] == ["0.pt"]
 
 
-def surveyed(keys, grid=None):
+def surveyed(keys):
     problem = read_source(keys).validate().problem
-    runtime = FlowerRuntime(
-        grid or Eavesdropped(), Terms(masked=True), Cache(None, "deployment"), print
-    )
+    runtime = FlowerRuntime(Eavesdropped(), Terms(masked=True), Cache(None, "deployment"), print)
     surveys, description = runtime.survey(problem, {})
     return (
         settle(problem, surveys.sites, surveys.summed)[1],
