@@ -72,6 +72,11 @@ def require_fit(spec: RunSpec, described: Description) -> None:
             f"takes at least {duration(quickest)} for a turn, and under this `availability` "
             "hardly any client stays online for so long",
         )
+    require_drawable(counts, rounds)
+
+
+def require_drawable(counts: Ints, rounds: float) -> None:
+    """Refuse rounds of so many samples that a client's stream would run out."""
     if rounds * int(counts.max()) > MAX_SAMPLE_INDEX:
         raise KeyFault(
             (), f"the busiest client would draw more than the limit of {MAX_SAMPLE_INDEX:,} samples"

@@ -4,8 +4,8 @@ import numpy as np
 
 from clients.support.sections import KeyFault
 from clients.support.setting import Setting
-from clients.support.streams import MAX_SAMPLE_INDEX
 from fedbatch.base.files import user_cache
+from fedbatch.experiment.budgets import require_drawable
 from fedbatch.experiment.cells import RunSpec
 from fedbatch.experiment.problems.problem_info import ProblemInfo
 from strategies.algorithm import Algorithm
@@ -24,10 +24,8 @@ def setting_of(spec: RunSpec, info: ProblemInfo, H: int, step: float | None) -> 
     is_even = bool(scheduler.fixed_seconds) or not (
         timing.is_open_ended or timing.availability.online_share < 1
     )
-    if counts is not None and int(counts.max()) * spec.K > MAX_SAMPLE_INDEX:
-        raise KeyFault(
-            (), f"the busiest client would draw more than the limit of {MAX_SAMPLE_INDEX:,} samples"
-        )
+    if counts is not None:
+        require_drawable(counts, spec.K)
     if algorithm.sampler and spec.sampler.is_independent:
         raise KeyFault(
             (), f"{algorithm.name} has a sampler of its own, so client_sampling has no effect on it"
