@@ -80,7 +80,7 @@ def _obstacle(cell: MeasuredCell, alone: MeasuredCell, rows: dict[str, Row]) -> 
     if rows["alone"].all_trials < FEWEST_TRIALS and not (
         rows["alone"].deterministic and rows["federated"].deterministic
     ):
-        return f"it takes at least {FEWEST_TRIALS} trials to tell. Set `trials: {FEWEST_TRIALS}` or more"
+        return f"it takes at least {FEWEST_TRIALS} trials in all to tell. Raise `trials` or `instances`"
     return None
 
 
@@ -100,7 +100,8 @@ def _in_words(clients: list[ClientGain], row: Row, cell: MeasuredCell) -> Iterat
         yield f"Of {count}, {some(gaining, 'gain')} {gain}{', ' if untold else ', and '}{some(losing, 'lose')}{untold}."
     else:
         yield f"Of {count}, none clearly gains {gain}, and none clearly loses."
-        yield f"The estimate is a gain for {sum(each.gain.value > 0 for each in clients):,} of them."
+        ahead = sum(each.gain.value > 0 for each in clients)
+        yield f"{ahead or 'None'} of them did better than alone, which may be chance."
     if named := [
         f"{word}: {listed(own, _NAMED)}."
         for word, own in (("Gaining", gaining), ("Losing", losing))

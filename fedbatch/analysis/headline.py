@@ -18,6 +18,8 @@ from fedbatch.metrics.metric import LOSS, SUBOPTIMALITY
 from fedbatch.results.summary import DOUBTS, FEWEST_TRIALS, Comparison, Row
 from fedbatch.results.table import metric_text
 
+_CLOSE = 1.5
+"""The ratio of errors up to which a tie is called close. A wider gap is told, though it names no winner."""
 _BUDGET_KEYS = {"seconds": "`seconds`", "samples": "T"}
 _BIAS_CAUSES = {
     "rounds": ", since the rounds are too few to get there",
@@ -37,7 +39,7 @@ def headline(standing: Standing, trains_faster: str | None) -> list[str]:
         return [f"{after(leader)}, {whom}.", _after_failure(leader)]
     sentences = (
         _outcome(standing),
-        _reason(standing, trains_faster),
+        _reason(standing),
         _advice(standing, trains_faster),
     )
     return [sentence for sentence in sentences if sentence]
@@ -47,7 +49,8 @@ def _outcome(standing: Standing) -> str:
     leader, rows = standing.leader, standing.rows
     if leader.has_failed:
         return f"{after(leader)}, {leader.label} {gap(leader, 1)}."
-    if standing.tied and not any(map(_is_untested, standing.open_comparisons)):
+    pairs = standing.open_comparisons
+    if standing.tied and not (any(map(_is_untested, pairs)) or pairs[0].ratio > _CLOSE):
         tied = [leader, *(rows[cell] for cell in standing.tied)]
         return (
             f"{after(leader)}, {joined([row.label for row in tied])} are too close to call "
@@ -71,11 +74,10 @@ def _is_untested(comparison: Comparison) -> bool:
     return comparison.has_too_few or comparison.verdict == "tuned_on_these_rows"
 
 
-def _reason(standing: Standing, trains_faster: str | None) -> str:
+def _reason(standing: Standing) -> str:
     if pairs := standing.open_comparisons:
         doubts = ", or ".join(dict.fromkeys(DOUBTS[pair.verdict] for pair in pairs))
-        though = f", though {trains_faster} trains faster" if trains_faster else ""
-        return f"There is no winner, since {doubts}{though}."
+        return f"There is no winner, since {doubts}."
     if (second := standing.runner_up) is not None:
         return _why_ahead(standing.leader, standing.rows[second], standing.versus[second])
     if standing.rivals:
@@ -87,22 +89,20 @@ def _reason(standing: Standing, trains_faster: str | None) -> str:
 
 def _why_ahead(winner: Row, rival: Row, comparison: Comparison) -> str:
     if rival.has_failed:
-        return "A run that fails so has most often taken too large a step."
+        return "The usual cause of such a failure is too large a step."
     if (share := _share_of_bias(winner, rival)) is not None:
         if share < 0.5:
             return f"The gap is mostly noise: the runs of {rival.label} scatter more widely."
         cause = _BIAS_CAUSES.get(rival.bias_cause, "")
-        return (
-            f"The gap is mostly bias: the runs of {rival.label} all miss the optimum alike{cause}."
-        )
+        return f"The gap is mostly bias: the average model of {rival.label} ends further from the optimum{cause}."
     if winner.held_out_rows:
         ours, theirs = (row.final[LOSS.name].mean for row in (winner, rival))
         if ours <= theirs:
             losses = f"{short(ours)} against {short(theirs)}"
             return f"The winner also fits the training rows better, with a loss of {losses}."
         return (
-            f"The training loss is lower for {rival.label}, at {short(theirs)} against {short(ours)}, "
-            f"but that does not carry over to the {winner.measured_on} rows."
+            f"The likely cause is overfitting, since {rival.label} has the lower training loss, "
+            f"at {short(theirs)} against {short(ours)}."
         )
     if winner.deterministic and rival.deterministic and winner.instances == 1:
         return "Nothing is random here, so every run ends this way."
@@ -128,10 +128,13 @@ def _advice(standing: Standing, trains_faster: str | None) -> str:
             return "Next, add another method to `strategies`, to have something to compare with."
         return "Next, give `cost` and `seconds`, so that they compete in equal time."
     pairs = standing.open_comparisons
-    if not any(map(_is_untested, pairs)) and (unfair := fairer_race(standing)):
-        return unfair
+    if advice := (pairs and _to_settle(leader, pairs)) or fairer_race(standing):
+        return advice
     if pairs:
-        return _to_settle(leader, pairs, trains_faster)
+        choice = f"{trains_faster}, which trains faster" if trains_faster else "the simplest"
+        if any(pair.verdict == "within_rows" for pair in pairs):
+            return f"More trials cannot settle this, so test on more rows, or choose {choice}."
+        return f"This run cannot rank them, so choose {choice}."
     if rows[second].bias_cause and (_share_of_bias(leader, rows[second]) or 0) >= 0.5:
         return f"Next, allow more rounds, to see whether {rows[second].label} catches up."
     budget = _BUDGET_KEYS[leader.budget.unit] if leader.budget else "H and K"
@@ -158,7 +161,8 @@ def _after_failure(leader: Row) -> str:
     return "Next, give `step` a range of smaller values, or bound the updates with `clip`."
 
 
-def _to_settle(leader: Row, pairs: list[Comparison], trains_faster: str | None) -> str:
+def _to_settle(leader: Row, pairs: list[Comparison]) -> str:
+    """Return the change of the scenario that would settle these comparisons, if one would."""
     doubts, needed = {pair.verdict for pair in pairs}, [p.needed for p in pairs if p.needed]
     key = f"{unit(leader)}s"
     if "tuned_on_these_rows" in doubts:
@@ -168,7 +172,4 @@ def _to_settle(leader: Row, pairs: list[Comparison], trains_faster: str | None) 
             return f"Next, set `{key}: {max(needed, default=FEWEST_TRIALS)}` or more."
         if len(needed) == len(pairs):
             return f"Next, set `{key}: {max(needed)}`, which should show the lead if it is real."
-    choice = f"choose {trains_faster}" if trains_faster else "choose by their costs"
-    if "within_rows" in doubts:
-        return f"More trials cannot settle this, so test on more rows, or {choice}."
-    return f"Next, try a smaller budget, where they may differ more, or {choice}."
+    return ""

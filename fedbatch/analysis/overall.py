@@ -44,27 +44,26 @@ def _best_and_worst(rows: list[Row]) -> list[str]:
 
 
 def _headline(points: list[tuple[Verdict, Standing]]) -> list[str]:
-    """Return who wins how often, and the reason at the point with the largest lead."""
-    verdicts = [verdict for verdict, _ in points]
-    verdict, standing = max(
-        points,
-        key=lambda p: (
-            not p[0].failed,
-            bool(p[0].winner),
-            p[0].lead if p[0].lead < math.inf else 0,
-        ),
-    )
-    _, *reasons, advice = verdict.headline
-    where = f"At {point_name(verdict.point)}"
+    """Return who wins how often, and what happens at the point that tells most."""
+
+    def interest(point: tuple[Verdict, Standing]) -> tuple[float, ...]:
+        verdict, standing = point
+        second = standing.runner_up
+        ratio = 0 if second is None else standing.versus[second].ratio
+        facts = not verdict.failed, verdict.winner, verdict.trains_faster
+        return *map(bool, facts), ratio if ratio < math.inf else 0
+
+    verdict, standing = max(points, key=interest)
+    tally, where = _tally([each for each, _ in points], standing.leader), point_name(verdict.point)
+    told, advice = verdict.headline[1 if verdict.winner else 0], verdict.headline[-1]
     if 1 < verdict.lead < math.inf:
-        where += f", where {verdict.winner} has the largest lead ({times(verdict.lead)})"
+        where += f", where {verdict.winner} has the largest clear lead ({times(verdict.lead)})"
     if verdict.winner:
         advice = (
             fairer_race(standing)
             or "Next, see in the report's charts how the lead changes from point to point."
         )
-    reasons = [f"{where}, {reason[0].lower()}{reason[1:]}" for reason in reasons]
-    return [_tally(verdicts, standing.leader), *reasons, advice]
+    return [tally, f"At {where}, {told[0].lower()}{told[1:]}", advice]
 
 
 def _tally(verdicts: list[Verdict], row: Row) -> str:
@@ -72,13 +71,13 @@ def _tally(verdicts: list[Verdict], row: Row) -> str:
     wins = Counter(verdict.winner for verdict in verdicts if verdict.winner).most_common()
     open_ = total - failed - sum(count for _, count in wins)
     if open_ == total:
-        return f"No strategy is clearly ahead at any of the {total:,} points."
+        return "No strategy is clearly ahead at any point of the sweep."
     if wins and wins[0][1] == total:
         return f"{wins[0][0]} wins at all {total:,} points {scope(row)}."
     parts = [f"{label} wins at {counted(count, 'point')}" for label, count in wins]
     parts += [f"none is clearly ahead at {counted(open_, 'point')}"] * bool(open_)
     parts += [f"{FAILED} at {counted(failed, 'point')}"] * bool(failed)
-    return f"In this sweep of {total:,}, {joined(parts, len(parts))}."
+    return f"Of the sweep's {total:,} points, {joined(parts, len(parts))}."
 
 
 def _details(verdicts: list[Verdict], rows: list[Row]) -> Iterator[str]:

@@ -41,7 +41,10 @@ def worst_run(delta: float) -> str:
 
 def score_in_words(row: Row, up_to: Row | None = None) -> str:
     """Return a row's score, as in "a test loss of 0.3 on average", or the range up to another's."""
-    ends = dict.fromkeys(metric_text(each.metric, each.score) for each in (row, up_to or row))
+    ends = dict.fromkeys(
+        metric_text(each.metric, each.score)
+        for each in sorted((row, up_to or row), key=lambda each: each.score)
+    )
     name = in_words(row.metric)
     score = f"{'an' if name[0] in 'aeiou' else 'a'} {name} of {' to '.join(ends)}"
     if not isinstance(row.statistic, str):

@@ -193,7 +193,7 @@ def _conditions(row: Row, planned: PlannedCell) -> Iterator[str]:
     if scenario.has_rows:
         yield f"Each of the H samples was {batches}, so the app's must be too."
     if preparation and preparation.standardized:
-        yield "The features were standardized, and the step suits no others."
+        yield "The features were standardized, so standardize yours too, or the step will not suit them."
     if ridge := scenario.objective.traits.ridge:
         yield f"The loss included {ridge:g}/2 times the squared norm of the weights."
     if row.output != "last":

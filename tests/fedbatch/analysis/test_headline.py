@@ -75,9 +75,13 @@ def test_a_far_tail_is_told_in_words_with_its_exact_value():
 
 def test_a_sweep_counts_its_wins_and_explains_the_largest():
     tally, reason, _, rows = headline(H=20, sweep={"K": [1, 200]}, heterogeneity=0.3, **QUIET)
-    assert tally == "In this sweep of 2, fedavg wins at 1 point and batched_fl wins at 1 point."
+    assert (
+        tally == "Of the sweep's 2 points, fedavg wins at 1 point and batched_fl wins at 1 point."
+    )
     lead = times(rows[3]["score"] / rows[2]["score"])
-    assert reason.startswith(f"At K = 200, where batched_fl has the largest lead ({lead}), the gap")
+    assert reason.startswith(
+        f"At K = 200, where batched_fl has the largest clear lead ({lead}), the gap"
+    )
 
 
 @pytest.mark.parametrize(
@@ -93,3 +97,17 @@ def test_a_sweep_counts_its_wins_and_explains_the_largest():
 )
 def test_odds_in_words(share, words):
     assert one_in(share) == words
+
+
+def test_a_wide_gap_in_a_quantile_asks_for_the_trials_that_settle_it():
+    keys = {"K": 60, "tune": {"statistic": 0.9}, **QUIET}
+    outcome, _, advice, _ = headline(**keys, trials=20)
+    assert "batched_fl is ahead" in outcome
+    needed = int(re.search(r"`trials: (\d+)`", advice)[1])
+    assert "batched_fl wins" in headline(**keys, trials=needed)[0]
+
+
+def test_a_sweep_without_a_winner_says_who_is_ahead_where_the_gap_is_widest():
+    tally, told, _, _ = headline(H=20, sweep={"K": [3, 200]}, trials=2, **QUIET)
+    assert tally == "No strategy is clearly ahead at any point of the sweep."
+    assert told.startswith("At K = 200, after 200 rounds, batched_fl is ahead")

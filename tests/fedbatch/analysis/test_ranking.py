@@ -52,7 +52,7 @@ def test_a_case_without_a_real_winner_has_none(name):
 def test_where_the_test_rows_separate_nothing_it_says_who_trains_faster():
     results = case("training-loss")
     assert list(results.table["metric"]) == ["test_loss"] * 2
-    assert "rows were held out, though fedavg trains faster" in words(results)
+    assert "fedavg trains faster: the training" in words(results)
     steps = [{"kind": "batched_fl", "step": step} for step in (0.5, 0.55)]
     untuned = run(CANCER, strategies=steps, batch_size="full", tune={"metric": "accuracy"})
     assert untuned.summary["verdicts"][0]["trains_faster"] == "batched_fl (step 0.55)"
