@@ -20,13 +20,24 @@ _HEADINGS = {
     "K": "rounds",
     "stderr": "standard error",
     "std": "standard deviation",
-    "reached": "share reaching it",
+    "reached": "share at the target",
     "bytes_up": "bytes uploaded",
     "bytes_down": "bytes downloaded",
     "epsilon": "ε",
     "delta": "δ",
 }
-_COUNTS = ("M", "H", "K", "samples", "bytes", "bytes_up", "bytes_down", "trials", "diverged")
+_COUNTS = (
+    "M",
+    "H",
+    "K",
+    "samples",
+    "bytes",
+    "bytes_up",
+    "bytes_down",
+    "trials",
+    "diverged",
+    "blew_up",
+)
 _MARKS = {"exact": "*", "estimate": "†"}
 _NOTES = {
     "*": "Values marked * are exact.",
@@ -105,20 +116,22 @@ def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: S
     fixed = {key: flat[0][key] for key in keys if all(r.get(key) == flat[0].get(key) for r in flat)}
     names = shape.columns or _usual_columns(rows, flat, list(marks), shape)
     if shape.with_target:
-        names = [*names, TO_TARGET, *["reached"] * any(r.get("reached", 1) < 1 for r in flat)]
+        is_timed = all(row.budget and row.budget.unit == "seconds" for row in rows)
+        cost = "seconds_to_target" if is_timed else "rounds_to_target"
+        names = [*names, cost, *["reached"] * any(r.get("reached", 1) < 1 for r in flat)]
     names = [n for n in chosen_columns(rows, flat, names) if n not in fixed or n in shape.columns]
     columns = [
-        _to_target(rows, flat, shape.with_std)
-        if each == TO_TARGET
+        _to_target(each, rows, flat, shape.with_std)
+        if each in TO_TARGET
         else _column(each, rows, flat, marks.get(each), shape.with_std)
         for each in names
     ]
     where = f" at {point_name(fixed)}" * bool(fixed)
     notes = ["± is the standard deviation over the trials."] * shape.with_std
-    if TO_TARGET in names:
+    if TO_TARGET.keys() & names:
         statistic = "the mean" if shape.with_std else "the median and the quartiles"
         notes.append(
-            f"Rounds to a target are {statistic} of the first recorded round that reaches it, "
+            f"The cost of a target is {statistic} at the first recorded round that reaches it, "
             "over the trials on the curves. A trial that never does counts as ∞."
         )
     return PaperTable(name, " ".join([_caption(name + where, rows, columns), *notes]), columns)
@@ -156,9 +169,13 @@ def _usual_columns(
         return [name for name in names if not all(v is None or math.isnan(v) for v in values(name))]
 
     others = ["also_tuned"] * any(values("also_tuned"))
+    # A quantile that ranks, or a mean of the instances' medians, is in no other column.
+    ranking = ["score"] * any(
+        row.statistic != "mean" and (row.statistic != "median" or row.instances > 1) for row in rows
+    )
     if shape.is_narrow:
         is_tuned = any("step" in row.tuned or row.tuning for row in rows)
-        return [*["step"] * is_tuned, *others, "mean", *known(tails)[-1:]]
+        return [*["step"] * is_tuned, *others, *ranking, "mean", *known(tails)[-1:]]
     metrics = [m for m in shown_metrics(rows) if any(m in r.final and m != r.metric for r in rows)]
     ratios = {row.bytes / (row.rounds or 1) / row.M for row in rows}
     return [
@@ -168,8 +185,8 @@ def _usual_columns(
         *["K"] * (len(set(values("K"))) > 1),
         *["bytes"] * (max(ratios) > 1.02 * min(ratios)),
         *["epsilon"] * any(values("epsilon")),
-        *known(["mean", *["stderr"] * (not shape.with_std), "median", *tails, *metrics]),
-        *["diverged"] * any(values("diverged")),
+        *known([*ranking, "mean", *["stderr"] * (not shape.with_std), "median", *tails, *metrics]),
+        *(name for name in ("diverged", "blew_up") if any(values(name))),
     ]
 
 
@@ -191,39 +208,46 @@ def _column(
     has_spread = with_std and (name == "mean" or is_metric)
     deviations = _numbers(flat, f"{name}_std" if is_metric else "std") if has_spread else None
     entries = _in_one_notation(numbers, name, deviations)
-    if name in ("mean", "median") or marks or is_metric:
+    if name in ("score", "mean", "median") or marks or is_metric:
         entries = _with_best_in_bold(rows, [-n if higher else n for n in numbers], entries)
     if name in ("bias", "variance") and any(row.metric != "suboptimality" for row in rows):
         heading += " of suboptimality"
+    if name == "score" and len(statistics := {row.statistic for row in rows}) == 1:
+        level = statistics.pop()
+        heading = level if isinstance(level, str) else _quantile_heading(1 - level, higher)
+        heading += " in an instance" * any(row.instances > 1 for row in rows)
     if marks:
         heading = _quantile_heading(float(name.removeprefix("tail_")), higher)
         entries = [entry._replace(mark=mark) for entry, mark in zip(entries, marks, strict=True)]
     return Column(heading, entries, is_text=False, names_rows=False)
 
 
-def _to_target(rows: list[Row], flat: list[dict[str, Any]], with_std: bool) -> Column:
-    goals = {(r["metric"], r["target"]) for r in flat if TO_TARGET in r}
+def _to_target(name: str, rows: list[Row], flat: list[dict[str, Any]], with_std: bool) -> Column:
+    goals = {(r["metric"], r["target"]) for r in flat if name in r}
     goal = "{} {:g}".format(*goals.pop()) if len(goals) == 1 else "each one's target"
     if with_std:
-        numbers = _numbers(flat, f"{TO_TARGET}_mean")
-        entries = _in_one_notation(numbers, TO_TARGET, _numbers(flat, f"{TO_TARGET}_std"))
+        numbers = _numbers(flat, f"{name}_mean")
+        entries = _in_one_notation(numbers, name, _numbers(flat, f"{name}_std"))
     else:
-        numbers = _numbers(flat, TO_TARGET)
+        numbers = _numbers(flat, name)
+        like = "K" if TO_TARGET[name] == "round" else name
         middle, low, high = (
-            _in_one_notation(_numbers(flat, TO_TARGET + end), "K") for end in ("", "_low", "_high")
+            _in_one_notation(_numbers(flat, name + end), like) for end in ("", "_low", "_high")
         )
         entries = [
             each._replace(spread=f"[{a.text}, {b.text}]" * (a.text not in "–∞"))
             for each, a, b in zip(middle, low, high, strict=True)
         ]
     entries = _with_best_in_bold(rows, numbers, entries)
-    return Column(f"rounds to {in_words(goal)}", entries, is_text=False, names_rows=False)
+    return Column(
+        f"{name.partition('_')[0]} to {in_words(goal)}", entries, is_text=False, names_rows=False
+    )
 
 
 def _with_best_in_bold(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[Entry]:
     """Return the entries with the least of each point and run in bold, and any printed alike.
 
-    Where a value is unknown it could be the best, so none is marked.
+    Where a value is unknown it could be the best, so none is marked. Nor is a failure.
     """
     groups: dict[tuple[int | None, str, str], list[int]] = {}
     for position, row in enumerate(rows):
@@ -232,7 +256,12 @@ def _with_best_in_bold(rows: list[Row], numbers: list[float], entries: list[Entr
     for group in groups.values():
         least = min(group, key=numbers.__getitem__)
         is_complete = not any(math.isnan(numbers[place]) for place in group)
-        if len(group) > 1 and is_complete and math.isfinite(numbers[least]):
+        if (
+            len(group) > 1
+            and is_complete
+            and math.isfinite(numbers[least])
+            and not rows[least].has_failed
+        ):
             best.update(place for place in group if entries[place][:2] == entries[least][:2])
     return [entry._replace(bold=place in best) for place, entry in enumerate(entries)]
 

@@ -23,7 +23,7 @@ def csv(rows: list[Row], flat: list[dict[str, Any]], shape: Shape) -> str:
             "std" if name + end == "mean_std" else name + end for name in chosen for end in ends
         ]
         wanted += [
-            name for name in frame if shape.with_target and name.startswith((TO_TARGET, "reached"))
+            name for name in frame if shape.with_target and name.startswith((*TO_TARGET, "reached"))
         ]
         frame = frame[[name for name in dict.fromkeys(wanted) if name in frame]]
     safe = frame.map(spreadsheet_text).rename(columns=spreadsheet_text)

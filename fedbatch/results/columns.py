@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from fedbatch.base.numbers import byte_size, one_in, short
+from fedbatch.base.numbers import byte_size, one_in, percent, short
 from fedbatch.base.statistics import USUAL_DELTAS
 from fedbatch.results.settings import in_words, tuned_text
 from fedbatch.results.summary import Row
@@ -100,6 +100,8 @@ def subject(rows: list[Row]) -> str:
     if all(row.all_trials == 1 for row in rows):
         return f"The final {metrics} of one trial.{better}"
     error = ", ± its standard error" * any(row.statistic == "mean" for row in racing)
+    if any(row.statistic != "mean" and row.instances > 1 for row in racing):
+        error += ", taken in each instance and then averaged"
     return f"The final {metrics}: {statistics} of {trials_text(rows)}{error}.{better}"
 
 
@@ -119,6 +121,9 @@ def explanations(rows: list[Row], columns: list[Column]) -> Iterator[str]:
     ):
         if reason and tails:
             yield f"A tail is unknown since {reason}."
+    raced = {(r.run, r.point_name, r.K) for r in rows if not (r.budget or r.is_baseline)}
+    if len(raced) > len({each[:2] for each in raced}):
+        yield "A strategy with other rounds than the rest does not compete with them."
     if any(row.is_baseline for row in rows):
         yield "A baseline is there to compare with, and cannot win."
 
@@ -126,7 +131,7 @@ def explanations(rows: list[Row], columns: list[Column]) -> Iterator[str]:
 def _statistic(row: Row) -> str:
     if isinstance(row.statistic, str):
         return f"the {row.statistic}"
-    return f"the worst run in {one_in(1 - row.statistic)}"
+    return f"the {percent(1 - row.statistic if row.higher_is_better else row.statistic)} quantile"
 
 
 def _is_asked(row: Row) -> bool:

@@ -58,7 +58,19 @@ def name_fields(row: Row, keys: list[str]) -> list[Field]:
 def flat_row(row: Row) -> dict[str, Any]:
     """Return the row's line of table.csv."""
     record = {"label": row.label, "strategy": row.strategy, **row.point}
-    for key in ("M", "H", "K", "step", "samples", "bytes", "trials", "diverged", "metric"):
+    for key in (
+        "M",
+        "H",
+        "K",
+        "step",
+        "samples",
+        "bytes",
+        "trials",
+        "diverged",
+        "blew_up",
+        "metric",
+        "score",
+    ):
         record.setdefault(key, getattr(row, key))
     for key, value in also_tuned(row).items():
         record[f"tuned_{key}"] = setting_text(value) if isinstance(value, dict) else value
@@ -85,9 +97,13 @@ def shown_metrics(rows: list[Row]) -> list[str]:
 
 
 def trials_text(rows: list[Row]) -> str:
-    trials = counted_any((row.trials for row in rows), "trial")
-    instances = max(row.instances for row in rows)
-    return f"{instances:,} instances of {trials}" if instances > 1 else trials
+    counts: dict[int, list[int]] = {}
+    for row in rows:
+        counts.setdefault(row.instances, []).append(row.trials)
+    return " or ".join(
+        f"{instances:,} instances of " * (instances > 1) + counted_any(trials, "trial")
+        for instances, trials in counts.items()
+    )
 
 
 def gains_text(summary: Summary) -> list[str]:

@@ -134,3 +134,37 @@ def test_an_older_export_among_new_ones_is_named():
         and "table.md" not in done.stderr
     )
     assert not command("report", "out").stderr
+
+
+def test_a_table_has_the_quantile_that_ranks():
+    errors = run(out="out", tune={"statistic": 0.9}).trials.query("cell == 0")["suboptimality"]
+    assert float(cells()[0]["90% quantile"].strip("*")) == pytest.approx(
+        sorted(errors)[35], rel=5e-3
+    )
+
+
+def test_a_blow_up_is_counted_and_never_bold():
+    run(
+        out="out",
+        strategies=[{"kind": "fedavg", "step": 1e30}, {"kind": "batched_fl", "step": 500}],
+    )
+    diverged, blown = cells()
+    assert (diverged["diverged"], blown["blew up"]) == ("40", "40") and "**" not in blown["mean"]
+
+
+def test_in_a_race_against_the_clock_a_target_costs_seconds():
+    keys = {k: v for k, v in SMALL.items() if k != "K"} | {
+        "seconds": 60,
+        "cost": {"round_seconds": 3},
+    }
+    curves = run(keys, out="out", noise="none").trial_curves.query("cell == 0 and trial == 0")
+    first = curves.loc[curves["suboptimality"] <= 0.02, "round"].min()
+    shown = cells("--target", 0.02)[0]["seconds to suboptimality 0.02"]
+    assert first > 1 and float(shown.strip("*").split()[0]) == 3 * first
+
+
+def test_a_comparisons_caption_has_each_runs_own_trials():
+    run(out="one", trials=10)
+    run(out="six", trials=7, instances=6)
+    cells(folders=("one", "six"))
+    assert "over 10 trials or 6 instances of 7 trials" in Path("paper/table.md").read_text()
