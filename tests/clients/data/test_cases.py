@@ -111,7 +111,7 @@ def test_run_and_check_say_what_they_read():
     note = "12 rows with a header. The target is the column 'y'. "
     note += "Numeric features: 2. Text columns: none. Rows dropped: 0."
     assert note in command("check", "scenario.yaml").stdout
-    assert note in command("run", "scenario.yaml", "--no-report").stderr
+    assert note in " ".join(command("run", "scenario.yaml", "--no-report").stderr.split())
 
 
 FRAME = pd.DataFrame(

@@ -350,7 +350,7 @@ def test_what_is_no_mean_over_rows_is_summed_up_client_by_client(metric):
     keys["data"]["threshold"] = 0
     results = run(keys, tune={"metric": metric, "trials": 4})
     mean = (
-        f"Over the clients, the mean test_{metric} is {results.clients['alone'].mean():.4g} alone"
+        f"Over the clients, the mean test {metric} is {results.clients['alone'].mean():.4g} alone"
     )
     assert mean in said(results) and "together" not in said(results)
 

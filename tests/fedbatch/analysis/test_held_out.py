@@ -150,7 +150,7 @@ def test_an_instance_is_the_problem_of_a_later_seed_and_is_the_unit_of_the_verdi
     np.testing.assert_allclose(trials.groupby("instance")["suboptimality"].mean(), alone, rtol=1e-9)
     stderr = results.summary["results"][1]["final"]["suboptimality"]["stderr"]
     assert stderr == pytest.approx(alone.std(ddof=1) / 12**0.5)
-    assert "ahead on 12 of 12 instances" in repr(results) and "on this split" in repr(run(keys))
+    assert "ahead on 12 of 12 instances" in repr(results) and "on this problem" in repr(run(keys))
 
 
 def test_instances_have_trials_of_their_own_and_are_tuned_once_on_every_runtime():

@@ -50,7 +50,7 @@ def test_the_keys_that_define_a_method_are_tuned_with_its_step_and_the_verdict_n
     assert [list(row["tuned"]) for row in results.summary["results"]] == [
         ["step", "server_step", "server_momentum"], [], ["step"]
     ]  # fmt: skip
-    assert "Left untuned: step, prox of fedprox; alpha of feddyn." in repr(results)
+    assert "left untuned: fedprox (step, prox) and feddyn (alpha)." in repr(results)
     (row,) = rows("fedavgm", tune={"keys": "step"})
     assert list(row["tuned"]) == ["step"] and row["options"]["server_momentum"] == 0.9
 
@@ -91,7 +91,7 @@ def test_every_runtime_picks_the_same_values_and_the_chosen_give_the_same_number
 
 def test_a_key_that_ends_on_an_edge_is_named():
     results = run(strategies=[{"kind": "fedprox", "step": 0.01, "prox": {"range": [1, 10]}}])
-    assert "Ended on an edge of the range searched: prox of fedprox." in repr(results)
+    assert "edge of the range that tuning searched: fedprox (prox)." in repr(results)
 
 
 def test_one_key_of_a_torch_model_takes_twelve_runs_and_only_scores_are_cached():
