@@ -93,7 +93,9 @@ OF_DATA = {
     "validation": [0.25],
     "standardize": [True, False, "scale"],
     "order": ["replacement", "shuffled"],
+    "limit": [40, 1000],
 }
+OF_GENERATED = {"alpha": [0, 2], "beta": [0, 0.5], "split": ["generated"]}
 OF_TABLES = {
     "exclude": ["b", ["colour", 1]],
     "categorical": ["grade"],
@@ -106,6 +108,7 @@ OF_TABLES = {
 OF_TEXT = {"header": [True], "separator": [",", "comma"]}
 OF_TWO_CLASSES = {"positive": ["yes", "no", "last"]}
 SPLITS = ["mixed", "shared", "dirichlet", {"kind": "dirichlet", "alpha": 0.05}]
+SPLITS += ["shards", {"kind": "shards", "per_client": 1}]
 SCHEDULES = ["constant", "linear", "cosine", "inverse", {"kind": "inverse", "offset": 5}]
 OF_ANY_METHOD = {
     "schedule": SCHEDULES,
@@ -342,10 +345,11 @@ class Draw(random.Random):
 
     def named(self):
         kinds = {"breast_cancer": "logistic", "diabetes": "huber"}
-        name = self.choice(["breast_cancer", "diabetes", "digits", "iris", "wine"])
+        name = self.choice(["breast_cancer", "diabetes", "digits", "iris", "wine", "synthetic"])
+        data = {"name": name} | self.some(OF_GENERATED, 0.7 * (name == "synthetic"))
         keys = self.linear(kinds.get(name, "softmax"))
         keys["objective"]["l2"] = 0.1  # without it, the optimum takes long to find
-        return keys | self.dealt({"name": name}, name != "diabetes")
+        return keys | self.dealt(data, name != "diabetes")
 
     def population(self):
         kind = self.choice(["least_squares", "huber", "robust", "logistic"])
