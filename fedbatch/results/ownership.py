@@ -12,16 +12,18 @@ from fedbatch.base.errors import InputError, RunError
 from fedbatch.base.files import write_atomically
 from fedbatch.results.folder import (
     BASELINE_FILES,
+    CURVES,
     FILES,
     MODELS,
     REPORT,
     SCENARIO,
     STATE_DICTS,
     SUMMARY,
+    TRIALS,
 )
 
 MANIFEST = ".fedbatch.json"
-_OLD_MARKER = ".fingerprint"
+_OLD_RUN_DATA = (SUMMARY, SCENARIO, CURVES, TRIALS, MODELS, ".fingerprint")
 _OLD_EXPORT_SECONDS = 120
 """The time within which the first release wrote a page and its exports."""
 _OLD_TABLE = re.compile(rb"label,strategy,|strategy [|&] step [|&] rounds")
@@ -156,8 +158,8 @@ def _recognized(folder: Path) -> list[str]:
             for path in (*tables, *figures)
             if abs(path.stat().st_mtime - page_time) < _OLD_EXPORT_SECONDS
         ]
-    if b'"fedbatch":' in _head(folder / SUMMARY):
-        names += [*_RUN_DATA, _OLD_MARKER]
+    if b'"fedbatch":' in (head := _head(folder / SUMMARY)):
+        names += _OLD_RUN_DATA if b'"fedbatch": "0.1.' in head else _RUN_DATA
         with suppress(OSError, ValueError, LookupError):
             summary = json.loads((folder / SUMMARY).read_bytes())
             if b"/buffers.npy" in (folder / MODELS).read_bytes():  # these models have state_dicts

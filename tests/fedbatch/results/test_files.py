@@ -91,6 +91,18 @@ def test_an_old_folder_keeps_renamed_pages_and_exports_that_changed_later():
     assert Path("out/table.md").exists() and Path("out/kept.html").exists()
 
 
+def test_an_old_folder_keeps_a_users_files_under_names_that_it_did_not_have():
+    shutil.copytree(ROOT / "tests/stored/format-1/results", "out")
+    Path("out/baselines").mkdir()
+    write("out/baselines/curves.csv")
+    write("out/trial_curves.npz")
+    with pytest.raises(fedbatch.InputError, match="trial_curves.npz is not a result"):
+        fedbatch.run(SMALL, out="out", overwrite=True)
+    Path("out/trial_curves.npz").rename("mine.npz")
+    fedbatch.run(SMALL, out="out", overwrite=True)
+    assert Path("out/baselines/curves.csv").read_text() == Path("mine.npz").read_text() == "mine"
+
+
 def test_a_run_keeps_the_exports_of_another_that_lie_in_its_folder():
     run(out="first")
     command("report", "first", "--out", "paper", "--table", "csv")
