@@ -145,8 +145,10 @@ def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
         length = f" of {budgets.pop()}"
     entries = [entry for column in columns if not column.is_text for entry in column.entries]
     unequal = len({(row.point_name, row.K) for row in rows}) > len(points)
+    has_budget = all(row.budget for row in rows)
     scope = " at each setting" * (len(points) > 1)
     scope += " within each run" * (len({row.run for row in rows}) > 1)
+    scope += " among equally many rounds" * (unequal and not has_budget)
     notes = {
         "The strategies take unequally many rounds.": unequal,
         f"The best value of a column{scope} is in bold, whether or not its lead is clear.": any(
@@ -247,11 +249,14 @@ def _to_target(name: str, rows: list[Row], flat: list[dict[str, Any]], with_std:
 def _with_best_in_bold(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[Entry]:
     """Return the entries with the least of each point and run in bold, and any printed alike.
 
-    Where a value is unknown it could be the best, so none is marked. Nor is a failure.
+    As in a verdict, only strategies with equal rounds or an equal budget compete. Where a value is
+    unknown it could be the best, so none is marked. Nor is a failure.
     """
-    groups: dict[tuple[int | None, str, str], list[int]] = {}
+    groups: dict[tuple[object, ...], list[int]] = {}
     for position, row in enumerate(rows):
-        groups.setdefault((row.run, row.point_name, row.metric), []).append(position)
+        if not row.is_baseline:
+            race = row.run, row.point_name, row.metric, str(row.budget or row.K)
+            groups.setdefault(race, []).append(position)
     best: set[int] = set()
     for group in groups.values():
         least = min(group, key=numbers.__getitem__)

@@ -106,6 +106,13 @@ def test_nothing_is_bold_where_a_rival_has_no_value():
     assert clipped["mean"].startswith("**")
 
 
+def test_a_strategy_with_more_rounds_is_not_bold_among_those_with_fewer():
+    run(out="out", strategies=["batched_fl", "fedavg", {"kind": "minibatch", "sync_every": 1}])
+    *equal, longer = cells()
+    assert int(longer["rounds"]) > int(equal[0]["rounds"])
+    assert sum("**" in row["mean"] for row in equal) == 1 and "**" not in "".join(longer.values())
+
+
 def test_each_run_of_a_comparison_has_its_own_best():
     for name, K in (("brief", 2), ("long", 60)):
         run(out=name, K=K)
