@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from clients.support.errors import suggestion
@@ -126,6 +126,9 @@ def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: S
         else _column(each, rows, flat, marks.get(each), shape.with_std)
         for each in names
     ]
+    if "mean" in names and len({row.metric for row in rows}) == 1 and not shape.is_narrow:
+        mean = names.index("mean")
+        columns[mean] = replace(columns[mean], heading=f"mean {in_words(rows[0].metric)}")
     where = f" at {point_name(fixed)}" * bool(fixed)
     notes = ["± is the standard deviation over the trials."] * shape.with_std
     if TO_TARGET.keys() & names:

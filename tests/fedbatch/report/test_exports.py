@@ -110,7 +110,7 @@ def test_a_column_has_one_notation_and_its_best_in_bold():
     head, _, *body = (
         [cell.strip() for cell in line.split("|")[1:-1]] for line in table().splitlines()[:5]
     )
-    assert head == ["strategy", "mean", "99% quantile", "step"]
+    assert head == ["strategy", "mean suboptimality", "99% quantile", "step"]
     assert [row[3] for row in body] == ["1.000", "0.333", "0.111"]
     assert all(re.fullmatch(r"(\*\*)?\d\.\d\de-\d+(\*\*)?", row[1]) for row in body)
     assert [float(row[1].strip("*")) for row in body] == pytest.approx(

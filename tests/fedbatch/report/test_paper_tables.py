@@ -12,6 +12,7 @@ from support import ROOT, SMALL, command, run
 
 import fedbatch
 
+MEAN = "mean suboptimality"
 WINES = {
     "M": 3, "H": 2, "K": 30, "trials": 9, "objective": "softmax", "baselines": [],
     "data": {"name": "wine", "test": 0.3},
@@ -53,7 +54,7 @@ def test_a_mean_has_the_trials_standard_deviation():
     trials = run(WINES, out="out").trials
     for row in cells("--std"):
         own = trials[trials["label"] == row["strategy"].replace("\\", "")]
-        for column, metric in (("mean", "test_loss"), ("test accuracy", "test_accuracy")):
+        for column, metric in (("mean test loss", "test_loss"), ("test accuracy", "test_accuracy")):
             shown = list(map(float, row[column].strip("*").split(" ± ")))
             assert shown == pytest.approx(
                 [own[metric].mean(), statistics.stdev(own[metric])], abs=6e-4
@@ -62,9 +63,7 @@ def test_a_mean_has_the_trials_standard_deviation():
 
 def test_a_small_mean_and_its_deviation_share_a_power_of_ten():
     results = run(out="out", K=200, noise={"kind": "gaussian", "sigma": 1e-3})
-    mean, deviation, power = re.search(
-        r"\((.*) ± (.*)\)e(-\d+)", cells("--std")[0]["mean"]
-    ).groups()
+    mean, deviation, power = re.search(r"\((.*) ± (.*)\)e(-\d+)", cells("--std")[0][MEAN]).groups()
     errors = results.trials.query("cell == 0")["suboptimality"] / 10.0 ** int(power)
     assert [float(mean), float(deviation)] == pytest.approx(
         [errors.mean(), errors.std()], abs=0.005
@@ -103,14 +102,14 @@ def test_nothing_is_bold_where_a_rival_has_no_value():
     run(out="out", K=60, strategies=methods, delta=1e-6)
     clipped, exact = cells()
     assert clipped["worst in 1e6"] == "–" and "**" not in exact["worst in 1e6"]
-    assert clipped["mean"].startswith("**")
+    assert clipped[MEAN].startswith("**")
 
 
 def test_a_strategy_with_more_rounds_is_not_bold_among_those_with_fewer():
     run(out="out", strategies=["batched_fl", "fedavg", {"kind": "minibatch", "sync_every": 1}])
     *equal, longer = cells()
     assert int(longer["rounds"]) > int(equal[0]["rounds"])
-    assert sum("**" in row["mean"] for row in equal) == 1 and "**" not in "".join(longer.values())
+    assert sum("**" in row[MEAN] for row in equal) == 1 and "**" not in "".join(longer.values())
 
 
 def test_each_run_of_a_comparison_has_its_own_best():
@@ -118,8 +117,8 @@ def test_each_run_of_a_comparison_has_its_own_best():
         run(out=name, K=K)
     rows = cells(folders=("brief", "long"))
     for run_rows in (rows[:2], rows[2:]):
-        best = min(run_rows, key=lambda row: float(row["mean"].strip("*")))
-        assert [row for row in run_rows if "**" in row["mean"]] == [best]
+        best = min(run_rows, key=lambda row: float(row[MEAN].strip("*")))
+        assert [row for row in run_rows if "**" in row[MEAN]] == [best]
 
 
 @pytest.mark.parametrize("width", ["column", "page"])
@@ -156,7 +155,7 @@ def test_a_blow_up_is_counted_and_never_bold():
         strategies=[{"kind": "fedavg", "step": 1e30}, {"kind": "batched_fl", "step": 500}],
     )
     diverged, blown = cells()
-    assert (diverged["diverged"], blown["blew up"]) == ("40", "40") and "**" not in blown["mean"]
+    assert (diverged["diverged"], blown["blew up"]) == ("40", "40") and "**" not in blown[MEAN]
 
 
 def test_in_a_race_against_the_clock_a_target_costs_seconds():
