@@ -406,3 +406,10 @@ def test_the_recipe_reruns_the_tutorials_table(out):
     (folder / name).write_text(html.unescape(re.search(r"<pre>(.*?)</pre>", section, re.DOTALL)[1]))
     command(*line.split()[1:], cwd=folder)
     assert_same_numbers(fedbatch.load(out), fedbatch.load(folder / "results/again"))
+
+
+def test_a_key_in_a_sentence_is_set_as_code_and_a_label_stays_text():
+    run(out="out", strategies=[{"kind": "fedavg", "label": "<b>mine</b>"}])
+    page = Path("out/report.html").read_text()
+    assert "another method to <code>strategies</code>" in page
+    assert "&lt;b&gt;mine&lt;/b&gt; reaches" in page and "&lt;code&gt;" not in page
