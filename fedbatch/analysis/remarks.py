@@ -86,8 +86,10 @@ def on_point(rows: list[Row]) -> Iterator[str]:
             yield f"{row.label} blew up: it ends far above the {short(row.start)} it began at."
     for row in (row for row in rows if row.discarded):
         yield f"{row.label} counted {short(row.discarded)} messages a trial as zero, since they were not finite."
-    yield from _on_first_to_target(rows, attrgetter("bytes"), "in bytes", byte_size)
-    yield from _on_first_to_target(rows, attrgetter("seconds"), "in modelled time", duration)
+    yield from _on_first_to_target(rows, attrgetter("bytes"), "with the fewest bytes", byte_size)
+    yield from _on_first_to_target(
+        rows, attrgetter("seconds"), "in the least modelled time", duration
+    )
     yield from (f"Tuning has turned {row.label} into {row.became}." for row in rows if row.became)
     yield from on_tuning(rows)
 
@@ -141,7 +143,7 @@ def _on_first_to_target(
     if len(costs) < 2 or not differ or not 0 < costs[0][0] < math.inf:
         return
     (least, first, target), (following, second, _) = costs[:2]
-    feat = f"{in_words(first.metric)} {metric_text(first.metric, target)} first {unit}, after {written(least)}"
+    feat = f"{in_words(first.metric)} {metric_text(first.metric, target)} {unit}: {written(least)}"
     if following == least:
         yield f"{first.label} and {second.label} reach {feat}."
     else:

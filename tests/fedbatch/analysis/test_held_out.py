@@ -207,7 +207,7 @@ def test_a_sweep_names_a_false_winner_at_any_point_at_most_at_the_level():
 
 def test_the_verdict_says_who_is_first_in_bytes_where_they_differ():
     methods = [{"kind": kind, "step": 0.1} for kind in ("fedavg", "scaffold")]
-    assert "fedavg reaches suboptimality 0.15 first in bytes, after" in repr(
+    assert "fedavg reaches suboptimality 0.15 with the fewest bytes: " in repr(
         run(strategies=methods, target=0.15)
     )
-    assert "in bytes" not in repr(run())
+    assert "fewest bytes" not in repr(run())

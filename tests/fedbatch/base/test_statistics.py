@@ -93,7 +93,7 @@ def test_tails_bias_and_variance_agree_with_the_exact_law(kind, sampling):
 
 def test_too_few_trials_for_a_delta_are_named():
     run(out="out", delta=[1e-3], noise="uniform")
-    assert "trials are too few to reach" in Path("out/report.html").read_text()
+    assert "rarer than these trials can measure" in Path("out/report.html").read_text()
 
 
 def test_paired_statistics_by_hand():
