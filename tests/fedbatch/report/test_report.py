@@ -116,6 +116,7 @@ def test_every_chart_is_drawn_with_plain_tooltips_and_fits_a_phone(open_report):
     page.wait_for_function(
         "[...document.querySelectorAll('.chart svg')].every(s => s.getAttribute('width') <= 360)"
     )
+    page.click("#results .columns")
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.locator("#results.wide").count() == 1
 
@@ -183,16 +184,11 @@ def test_a_print_holds_every_row_and_column(open_report):
     assert page.locator("#results tbody tr:visible").count() == 30
     page.pdf(path="out.pdf")
     printed = subprocess.check_output(["pdftotext", "-layout", "out.pdf", "-"], text=True)
-    table = printed[
-        printed.index("\nResults")
-        if "\nResults" in printed
-        else printed.index("Results") : printed.index("Final suboptimality over")
-    ]
-    rows = re.findall(
-        r"^\s*(70\d\d)\s+(method\d\dx) .* 0$", table, re.MULTILINE
-    )  # `diverged` is last
+    table = printed[printed.index("Results") : printed.index("The final suboptimality:")]
+    ends_with_the_download = r"^\s*(70\d\d)\s+(method\d\dx) .* 960 B +960 B$"
+    rows = re.findall(ends_with_the_download, table, re.MULTILINE)
     assert rows == [(str(seed), label) for seed in range(7001, 7013) for label in labels]
-    page.locator("#results .more").click()
+    page.locator("#results .more", has_text="Show all").click()
     assert page.locator("#results tbody tr:visible").count() == 48
 
 
@@ -273,11 +269,15 @@ def test_several_runs_are_compared_in_one_report(open_report):
         "0.8",
         "0.1",
     ]
-    strokes = [line.get_attribute("stroke") for line in lines_in(page, "curves").all()]
-    swatches = [
-        path.get_attribute("stroke") for path in page.locator("#results .swatch path").all()
-    ]
-    assert len(set(swatches)) == 4 and set(swatches) == set(strokes)
+
+    def styles(paths):
+        pairs = (
+            (p.get_attribute("stroke"), p.get_attribute("stroke-dasharray")) for p in paths.all()
+        )
+        return {(colour, *re.findall(r"[\d.]+", dash or "")) for colour, dash in pairs}
+
+    swatches = styles(page.locator("#results .swatch path"))
+    assert len(swatches) == 4 and swatches == styles(lines_in(page, "curves"))
     assert drawing_of(page, "clients") != drawing_of(page, "clients_2") != []
 
 
