@@ -112,8 +112,10 @@ def explanations(rows: list[Row], columns: list[Column]) -> Iterator[str]:
     if tails:
         odds = one_in(tails[0].delta or 1)
         yield f"“Worst in {odds}” means that only one run in {odds} ends worse."
-    if any(field.text[0] in "≥≤–" for field in fields):
-        yield "A tail with ≥, ≤ or a dash is rarer than these trials can measure. Raise `trials`, or set `rare_events`."
+    if any(field.text[0] in "≥≤" for field in fields):
+        yield "A tail with ≥ or ≤ is rarer than these trials can measure. Raise `trials`, or set `rare_events`."
+    if any(field.text == "–" for field in fields):
+        yield "A dash is a tail that its run did not ask for, or had too few trials for."
     if any(field.text[0] == "≈" for field in fields):
         yield "A value with ≈ is an estimate, and no guarantee."
     for reason in dict.fromkeys(

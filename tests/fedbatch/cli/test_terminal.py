@@ -46,7 +46,7 @@ def test_a_tail_appears_only_if_it_is_reached_or_asked_for():
 def test_a_tail_that_is_asked_for_and_out_of_reach_says_so():
     (heading, *lines), notes = printed(SMALL | {"delta": 1e-6, "noise": "uniform"})
     assert "worst in a million" in heading and all("≥" in line for line in lines)
-    assert "trials are too few" in notes
+    assert "rarer than these trials can measure" in notes
 
 
 def test_the_first_column_is_the_statistic_that_ranks():
