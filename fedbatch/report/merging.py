@@ -109,7 +109,7 @@ def _differing(runs: dict[str, ResultData]) -> dict[str, list[Any]]:
         key: own
         for key, own in values.items()
         if any(value != own[0] for value in own)
-        and (not key.startswith(lone) or key.removesuffix("kind") in lone)
+        and not any(key.startswith(start) and key != f"{start}kind" for start in lone)
     }
 
 

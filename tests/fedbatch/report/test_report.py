@@ -281,6 +281,14 @@ def test_several_runs_are_compared_in_one_report(open_report):
     assert drawing_of(page, "clients") != drawing_of(page, "clients_2") != []
 
 
+def test_a_strategy_that_only_one_run_has_takes_one_line_of_the_settings():
+    run(out="one", strategies=[{"kind": "fedavg", "step": 0.1}])
+    run(out="two", strategies=[{"kind": kind, "step": 0.1} for kind in ("fedavg", "scaffold")])
+    command("report", "one", "two")
+    page = Path("comparison/report.html").read_text("utf-8")
+    assert re.findall(r">(strategies\.[\w.]+)", page) == ["strategies.scaffold.kind"]
+
+
 def test_a_comparison_captions_its_curves_with_each_runs_trials():
     run(out="few", trials=7)
     run(out="many", trials=30)
