@@ -262,7 +262,8 @@ def _with_shares(data: Data, rows: Rows, clients: Clients, file: int) -> dict[st
     if not data.shares:
         return {"training": Dealt(rows, _deal(split, rows, clients))}
     groups, copies = _by_id(rows), copies_within(rows) if data.group else None
-    by_id = rows.ids is not None and (groups is not None or data.group is not True)
+    # An id that a site has only once may be at another site too.
+    by_id = rows.ids is not None and (split.per_file or groups is not None)
     if copies is not None:
         groups = copies if groups is None else holding_out.joined(groups, copies)
     if split.per_file and by_id:

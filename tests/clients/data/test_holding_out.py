@@ -50,6 +50,17 @@ def test_sites_agree_on_the_side_of_a_patient_whom_both_see():
     assert len(training) + len(test) == len(training | test) == 80 and 12 < len(test) < 36
 
 
+@pytest.mark.parametrize(("repeats", "limit"), [(0, None), (3, None), (3, 60)])
+def test_sites_agree_on_a_patient_whom_one_of_them_has_only_once(repeats, limit):
+    once, twice = (np.array([f"P{n % (N - r)}" for n in range(N)]) for r in (0, repeats))
+    keys = keys_for(table(patient_id=once), table(1, patient_id=twice), test=0.3, limit=limit)
+    training, test = (
+        {name for file in (0, 1) for name in sides(keys, file)[role].ids}
+        for role in ("training", "test")
+    )
+    assert len(test) > 5 and not training & test
+
+
 @pytest.mark.parametrize(
     ("columns", "group"),
     [
