@@ -30,7 +30,7 @@ _BIAS_CAUSES = {
 def headline(standing: Standing, trains_faster: str | None) -> list[str]:
     """Return two or three sentences. The last is the advice, and a middle one is the reason."""
     leader, rows = standing.leader, standing.rows.values()
-    if leader.has_failed and (standing.rivals or all(row.has_failed for row in rows)):
+    if leader.has_failed:
         whom = (
             FAILED
             if all(row.has_failed for row in rows)
@@ -47,10 +47,8 @@ def headline(standing: Standing, trains_faster: str | None) -> list[str]:
 
 def _outcome(standing: Standing) -> str:
     leader, rows = standing.leader, standing.rows
-    if leader.has_failed:
-        return f"{after(leader)}, {leader.label} {gap(leader, 1)}."
     pairs = standing.open_comparisons
-    if standing.tied and not (any(map(_is_untested, pairs)) or pairs[0].ratio > _CLOSE):
+    if standing.tied and all(_is_narrow(pair) and not _is_untested(pair) for pair in pairs):
         tied = [leader, *(rows[cell] for cell in standing.tied)]
         return (
             f"{after(leader)}, {joined([row.label for row in tied])} are too close to call "
@@ -64,9 +62,16 @@ def _outcome(standing: Standing) -> str:
     rival, behind = rows[second], gap(rows[second], standing.versus[second].ratio)
     if far and (theirs := far_tail(rival)) and theirs[0] == far[0] and not rival.has_failed:
         behind += f", with {metric_text(rival.metric, theirs[1])} in {worst_run(far[0])}"
-    name = f"the next best, {rival.label}," if len(standing.rivals) > 1 else rival.label
+    name = rival.label
+    if len(standing.rivals) > 1:
+        is_next = not any(rows[cell].rank < rival.rank for cell in standing.beaten)
+        name = f"the next best, {name}," if is_next else f"{name}, which it does not clearly beat,"
     verb = "wins" if standing.has_winner else "is ahead"
     return f"{after(leader)}, {leader.label} {verb} {scope(leader)} with {score}, while {name} {behind}."
+
+
+def _is_narrow(comparison: Comparison) -> bool:
+    return comparison.ratio <= _CLOSE or comparison.verdict == "within_rounding"
 
 
 def _is_untested(comparison: Comparison) -> bool:
@@ -122,8 +127,6 @@ def _share_of_bias(winner: Row, rival: Row) -> float | None:
 def _advice(standing: Standing, trains_faster: str | None) -> str:
     leader, rows = standing.leader, standing.rows
     if (second := standing.runner_up) is None:
-        if leader.has_failed:
-            return _after_failure(leader)
         if standing.rivals or len(rows) == 1:
             return "Next, add another method to `strategies`, to have something to compare with."
         return "Next, give `cost` and `seconds`, so that they compete in equal time."
@@ -131,10 +134,13 @@ def _advice(standing: Standing, trains_faster: str | None) -> str:
     if advice := (pairs and _to_settle(leader, pairs)) or fairer_race(standing):
         return advice
     if pairs:
-        choice = f"{trains_faster}, which trains faster" if trains_faster else "the simplest"
+        choice = (
+            "the simplest" if all(map(_is_narrow, pairs)) else f"{leader.label}, which is ahead"
+        )
+        choice = f"{trains_faster}, which trains faster" if trains_faster else choice
         if any(pair.verdict == "within_rows" for pair in pairs):
             return f"More trials cannot settle this, so test on more rows, or choose {choice}."
-        return f"This run cannot rank them, so choose {choice}."
+        return f"This run cannot settle it, so choose {choice}."
     if rows[second].bias_cause and (_share_of_bias(leader, rows[second]) or 0) >= 0.5:
         return f"Next, allow more rounds, to see whether {rows[second].label} catches up."
     budget = _BUDGET_KEYS[leader.budget.unit] if leader.budget else "H and K"

@@ -55,7 +55,7 @@ def _differences(summary: Summary) -> Listing:
 
     def line(pair: Comparison) -> tuple[Row, list[Field]]:
         p = f"p = {short(pair.p, 2)}" if pair.p > 1e-9 else "p < 1e-9"
-        finding = "clear" if pair.is_clear else "too close to call"
+        finding = "clear" if pair.is_clear else "not clear"
         return rows[pair.cells[0]], [
             text_field(rows[pair.cells[1]].label),
             Field("–" if math.isnan(pair.ratio) else times(pair.ratio), pair.ratio),

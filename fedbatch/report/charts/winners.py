@@ -16,7 +16,7 @@ from fedbatch.report.vega_lite import Layer, layered, nominal
 from fedbatch.results.settings import point_name, setting_text
 from fedbatch.results.sweep import swept_keys
 
-_TIE, _FAILED = "too close to call", "all diverged or blew up"
+_TIE, _FAILED = "no clear winner", "all diverged or blew up"
 _LABELLED_COLUMNS = 8
 _CAPTION = (
     "The clear winner at each point, and how many times higher the runner-up's error is. The "

@@ -111,3 +111,21 @@ def test_a_sweep_without_a_winner_says_who_is_ahead_where_the_gap_is_widest():
     tally, told, _, _ = headline(H=20, sweep={"K": [3, 200]}, trials=2, **QUIET)
     assert tally == "No strategy is clearly ahead at any point of the sweep."
     assert told.startswith("At K = 200, after 200 rounds, batched_fl is ahead")
+
+
+def test_the_next_best_is_never_one_that_a_beaten_rival_is_ahead_of():
+    steps = {"A": 0.6, "B": 0.3, "C": 1.9}
+    methods = [{"kind": "batched_fl", "step": step, "label": name} for name, step in steps.items()]
+    keys = {"M": 4, "H": 5, "K": 20, "heterogeneity": 0.5, "trials": 8}
+    outcome, *_, rows = headline(
+        **keys, strategies=methods, objective={"kind": "quadratic", "dim": 3}
+    )
+    assert rows[0]["score"] < rows[1]["score"] < rows[2]["score"]
+    assert "while C, which it does not clearly beat, ends" in outcome
+
+
+def test_a_tie_is_not_called_close_if_any_of_its_gaps_is_wide():
+    steps = [("batched_fl", 0.5), ("batched_fl", 0.52), ("fedavg", 1e-4)]
+    methods = [{"kind": kind, "step": step} for kind, step in steps]
+    outcome, *_ = headline(K=20, trials=20, tune={"statistic": 0.9}, strategies=methods)
+    assert "is ahead" in outcome and "too close" not in outcome
