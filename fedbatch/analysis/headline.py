@@ -94,7 +94,8 @@ def _reason(standing: Standing) -> str:
 
 def _why_ahead(winner: Row, rival: Row, comparison: Comparison) -> str:
     if rival.has_failed:
-        return "The usual cause of such a failure is too large a step."
+        cause = "the faulty clients" if rival.faulty else "too large a step"
+        return f"The likely reason that {rival.label} {gap(rival, 1)} is {cause}."
     if (share := _share_of_bias(winner, rival)) is not None:
         if share < 0.5:
             return f"The gap is mostly noise: the runs of {rival.label} scatter more widely."
@@ -162,6 +163,8 @@ def fairer_race(standing: Standing) -> str:
 
 
 def _after_failure(leader: Row) -> str:
+    if leader.faulty:
+        return "Next, try a robust rule such as `aggregate: median`, or a smaller step."
     if "step" in leader.untuned:
         return "Next, lower the step, or set `step: tune`."
     return "Next, give `step` a range of smaller values, or bound the updates with `clip`."

@@ -99,7 +99,8 @@ def cell_row(
         exact=exact_record(measured, law, final),
         stability=stability_bounds(measured) if planned.scenario.population else None,
         error=_error_parts(measured),
-        bias_cause=_bias_cause(planned),
+        bias_cause=_bias_cause(planned, outcome.step),
+        faulty=spec.faulty,
         tuning=tuning_record(measured, rivals),
         problem=problem,
         to_target=None if target is None else to_target(measured, target),
@@ -113,10 +114,14 @@ def _budget(scenario: Scenario, cells: list[MeasuredCell]) -> Budget | None:
     return Budget(unit="samples", amount=scenario.T) if spends_T else None
 
 
-def _bias_cause(planned: PlannedCell) -> Literal["rounds", "drift", ""]:
+def _bias_cause(planned: PlannedCell, step: float) -> Literal["rounds", "drift", ""]:
     spec, algorithm = planned.cell.spec, planned.cell.spec.algorithm()
     is_exact_mean = algorithm.aggregator.traits.plain and not algorithm.all_uploads
     if not (spec.is_evenly_heard and is_exact_mean and spec.participants == planned.info.M):
+        return ""
+    converges = planned.scenario.objective.traits.is_convex and step * planned.info.reference.L < 2
+    decays = getattr(algorithm.solver, "weight_decay", 0)
+    if not (converges and algorithm.solver.traits.plain) or decays or algorithm.is_private:
         return ""
     if algorithm.solver.sends_gradient or planned.info.differences.get("zeta", 1) < _ALIKE:
         return "rounds" if algorithm.has("plain") else ""

@@ -313,6 +313,8 @@ class Row(Record):
     minibatch_size: int | None
     deterministic: bool
     participants: int
+    faulty: int = 0
+    """The number of faulty clients."""
     by_client: dict[str, list[Number]]
     """Each client's mean test metrics. The first release had those of trial 0."""
     leaves_out: bool = False

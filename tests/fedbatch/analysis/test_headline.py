@@ -129,3 +129,23 @@ def test_a_tie_is_not_called_close_if_any_of_its_gaps_is_wide():
     methods = [{"kind": kind, "step": step} for kind, step in steps]
     outcome, *_ = headline(K=20, trials=20, tune={"statistic": 0.9}, strategies=methods)
     assert "is ahead" in outcome and "too close" not in outcome
+
+
+@pytest.mark.parametrize(
+    ("kind", "worse", "keys"),
+    [
+        ("batched_fl", {"step": 2.02}, {"K": 30}),
+        ("fedavg", {"step": 0.1, "weight_decay": 1}, {"K": 60, "heterogeneity": 0}),
+    ],
+)
+def test_a_bias_that_more_rounds_would_not_remove_is_not_put_down_to_them(kind, worse, keys):
+    methods = [{"kind": kind, "step": 0.1 if kind == "fedavg" else 0.5}, {"kind": kind, **worse}]
+    _, reason, _, _ = headline(strategies=methods, **keys, **QUIET)
+    assert "mostly bias" in reason and "rounds" not in reason
+
+
+def test_a_failure_among_faulty_clients_is_put_down_to_them():
+    methods = [{"kind": "batched_fl", "step": 0.05, "aggregate": a} for a in ("mean", "median")]
+    keys = {"M": 4, "K": 40, "faulty": {"kind": "ipm", "epsilon": 30}}
+    assert headline(strategies=methods, **keys)[1].endswith("blew up is the faulty clients.")
+    assert "robust rule" in headline(strategies=methods[:1], **keys)[1]
