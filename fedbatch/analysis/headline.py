@@ -88,7 +88,7 @@ def _reason(standing: Standing) -> str:
     if standing.rivals:
         return f"There is no winner, since {DOUBTS['same_algorithm']}."
     if len(standing.rows) > 1:
-        return "No two strategies use equally many rounds, so this is a trade-off and none wins."
+        return "No two strategies use equally many rounds, so none wins."
     return ""
 
 
@@ -113,7 +113,7 @@ def _why_ahead(winner: Row, rival: Row, comparison: Comparison) -> str:
     if winner.deterministic and rival.deterministic and winner.instances == 1:
         return "Nothing is random here, so every run ends this way."
     count = winner.instances if winner.instances > 1 else winner.trials
-    return f"On the same samples, the winner is ahead in {comparison.wins:,} of {counted(count, unit(winner))}."
+    return f"The winner is ahead in {comparison.wins:,} of {counted(count, unit(winner))}."
 
 
 def _share_of_bias(winner: Row, rival: Row) -> float | None:

@@ -36,8 +36,13 @@ def _best_and_worst(rows: list[Row]) -> list[str]:
         return ["The points are ranked by different measures, so none is the best."]
     failed = sum(row.has_failed for row in rows)
     text = [f"At {failed:,} of {len(rows):,} points, the run diverged or blew up."] * bool(failed)
-    for end, pick in (("best", min), ("worst", max)):
-        row = pick((row for row in rows if not row.has_failed), key=lambda row: row.rank)
+    sound = sorted((row for row in rows if not row.has_failed), key=lambda row: row.rank)
+    if sound[0].rank == sound[-1].rank:
+        return [
+            *text,
+            f"Every {'other ' * bool(failed)}point ends with {score_in_words(sound[0])}.",
+        ]
+    for end, row in (("best", sound[0]), ("worst", sound[-1])):
         where = f"{'other ' * bool(failed)}point is {row.point_name}"
         text.append(f"The {end} {where}, with {score_in_words(row)}.")
     return text
@@ -56,7 +61,7 @@ def _headline(points: list[tuple[Verdict, Standing]]) -> list[str]:
     verdict, standing = max(points, key=interest)
     tally, where = _tally([each for each, _ in points], standing.leader), point_name(verdict.point)
     told, advice = verdict.headline[1 if verdict.winner else 0], verdict.headline[-1]
-    if 1 < verdict.lead < math.inf:
+    if verdict.winner and all(1 < each.lead < math.inf for each, _ in points if each.winner):
         where += f", where {verdict.winner} has the largest clear lead ({times(verdict.lead)})"
     if verdict.winner:
         advice = (

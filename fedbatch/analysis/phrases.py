@@ -48,6 +48,8 @@ def score_in_words(row: Row, up_to: Row | None = None) -> str:
     name = in_words(row.metric)
     score = f"{'an' if name[0] in 'aeiou' else 'a'} {name} of {' to '.join(ends)}"
     if not isinstance(row.statistic, str):
+        if row.statistic < 0.5:
+            return f"{score} in the best run in {one_in(row.statistic)}"
         return f"{score} in {worst_run(1 - row.statistic)}"
     if row.all_trials == 1:
         return score

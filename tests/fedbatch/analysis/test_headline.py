@@ -149,3 +149,19 @@ def test_a_failure_among_faulty_clients_is_put_down_to_them():
     keys = {"M": 4, "K": 40, "faulty": {"kind": "ipm", "epsilon": 30}}
     assert headline(strategies=methods, **keys)[1].endswith("blew up is the faulty clients.")
     assert "robust rule" in headline(strategies=methods[:1], **keys)[1]
+
+
+def test_no_lead_is_called_the_largest_beside_one_that_has_no_ratio():
+    methods = [{"kind": "batched_fl", "step": 1}, {"kind": "fedavg", "step": 0.1}]
+    tally, reason, _, rows = headline(strategies=methods, noise="none", sweep={"K": [40, 900]})
+    assert "batched_fl wins at all 2" in tally and rows[2]["score"] < 1e-14 < rows[0]["score"]
+    assert "largest" not in reason
+
+
+def test_points_that_end_alike_have_no_best_and_no_worst():
+    summary = run(strategies=SMALL["strategies"][:1], noise="none", sweep={"seed": [1, 2]}).summary
+    assert summary["headline"][0].startswith("Every point ends with")
+
+
+def test_a_low_quantile_is_told_as_a_best_run():
+    assert "in the best run in 10" in headline(tune={"statistic": 0.1})[0]

@@ -127,7 +127,7 @@ def test_a_gap_that_tuning_cannot_resolve_is_no_clear_difference():
         ),
         (
             {"strategies": ["batched_fl", {"kind": "minibatch", "sync_every": 1}]},
-            "this is a trade-off",
+            "equally many rounds, so none wins",
         ),
     ],
 )
