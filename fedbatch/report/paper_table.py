@@ -235,18 +235,24 @@ def _to_target(name: str, rows: list[Row], flat: list[dict[str, Any]], with_std:
         entries = _in_one_notation(numbers, name, _numbers(flat, f"{name}_std"))
     else:
         numbers = _numbers(flat, name)
-        like = "K" if TO_TARGET[name] == "round" else name
-        middle, low, high = (
-            _in_one_notation(_numbers(flat, name + end), like) for end in ("", "_low", "_high")
-        )
-        entries = [
-            each._replace(spread=f"[{a.text}, {b.text}]" * (a.text not in "–∞"))
-            for each, a, b in zip(middle, low, high, strict=True)
-        ]
+        medians = _in_one_notation(numbers, "K" if TO_TARGET[name] == "round" else name)
+        ends = (_numbers(flat, name + end) for end in ("_low", "_high"))
+        entries = list(map(_with_quartiles, medians, *ends))
     entries = _with_best_in_bold(rows, numbers, entries)
     return Column(
         f"{name.partition('_')[0]} to {in_words(goal)}", entries, is_text=False, names_rows=False
     )
+
+
+def _with_quartiles(median: Entry, low: float, high: float) -> Entry:
+    """Return the entry with its quartiles, in its own decimals and power of ten."""
+    if not math.isfinite(low):
+        return median
+    scale, places = 10.0 ** (median.power or 0), len(median.text.partition(".")[2])
+    if median.text == "∞":
+        return median._replace(spread=f"[{low:,.6g}, ∞]")
+    ends = (f"{end / scale:,.{places}f}".replace("inf", "∞") for end in (low, high))
+    return median._replace(spread="[{}, {}]".format(*ends))
 
 
 def _with_best_in_bold(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[Entry]:

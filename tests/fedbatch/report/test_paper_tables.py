@@ -174,3 +174,19 @@ def test_a_comparisons_caption_has_each_runs_own_trials():
     run(out="six", trials=7, instances=6)
     cells(folders=("one", "six"))
     assert "over 10 trials or 6 instances of 7 trials" in Path("paper/table.md").read_text()
+
+
+def test_quartiles_share_the_power_of_ten_of_their_median():
+    cost = {"round_seconds": 7000}
+    run(
+        out="out",
+        K=None,
+        seconds=700_000,
+        cost=cost,
+        strategies=[{"kind": "batched_fl", "step": 0.1}],
+    )
+    ((_, text),) = (pair for pair in cells("--target", "0.05")[0].items() if "seconds" in pair[0])
+    *found, power = re.fullmatch(r"\((.*) \[(.*), (.*)\]\)e(\d+)", text).groups()
+    stored = pd.read_csv("paper/table.csv").iloc[0]
+    wanted = [stored[f"seconds_to_target{end}"] for end in ("", "_low", "_high")]
+    assert [float(each) * 10 ** int(power) for each in found] == pytest.approx(wanted, rel=5e-3)
