@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 from clients.support.errors import suggestion
@@ -116,9 +117,7 @@ def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: S
     fixed = {key: flat[0][key] for key in keys if all(r.get(key) == flat[0].get(key) for r in flat)}
     names = shape.columns or _usual_columns(rows, flat, list(marks), shape)
     if shape.with_target:
-        is_timed = all(row.budget and row.budget.unit == "seconds" for row in rows)
-        cost = "seconds_to_target" if is_timed else "rounds_to_target"
-        names = [*names, cost, *["reached"] * any(r.get("reached", 1) < 1 for r in flat)]
+        names = [*names, *_costs_of_a_target(rows, flat)]
     names = [n for n in chosen_columns(rows, flat, names) if n not in fixed or n in shape.columns]
     columns = [
         _to_target(each, rows, flat, shape.with_std)
@@ -130,7 +129,7 @@ def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: S
         mean = names.index("mean")
         columns[mean] = replace(columns[mean], heading=f"mean {in_words(rows[0].metric)}")
     where = f" at {point_name(fixed)}" * bool(fixed)
-    notes = ["± is the standard deviation over the trials."] * shape.with_std
+    notes = []
     if TO_TARGET.keys() & names:
         statistic = "the mean" if shape.with_std else "the median and the quartiles"
         notes.append(
@@ -138,6 +137,16 @@ def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: S
             "over the trials on the curves. A trial that never does counts as ∞."
         )
     return PaperTable(name, " ".join([_caption(name + where, rows, columns), *notes]), columns)
+
+
+def _costs_of_a_target(rows: list[Row], flat: list[dict[str, Any]]) -> list[str]:
+    """Return the columns of a target. Rounds differ in length against the clock, so there it has seconds."""
+    timed = [bool(row.budget and row.budget.unit == "seconds") for row in rows]
+    if any(timed) and not all(timed):
+        for record in compress(flat, timed):
+            record |= {name: None for name in record if name.startswith("rounds_to_target")}
+    costs = ["rounds_to_target"] * (not all(timed)) + ["seconds_to_target"] * any(timed)
+    return costs + ["reached"] * any(record.get("reached", 1) < 1 for record in flat)
 
 
 def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
@@ -148,15 +157,14 @@ def _caption(subject: str, rows: list[Row], columns: list[Column]) -> str:
         length = f" of {budgets.pop()}"
     entries = [entry for column in columns if not column.is_text for entry in column.entries]
     unequal = len({(row.point_name, row.K) for row in rows}) > len(points)
-    has_budget = all(row.budget for row in rows)
-    scope = " at each setting" * (len(points) > 1)
-    scope += " within each run" * (len({row.run for row in rows}) > 1)
-    scope += " among equally many rounds" * (unequal and not has_budget)
+    races = {_race(row) for row in rows}
+    is_bold = any(entry.bold for entry in entries)
     notes = {
         "The strategies take unequally many rounds.": unequal,
-        f"The best value of a column{scope} is in bold, whether or not its lead is clear.": any(
-            entry.bold for entry in entries
-        ),
+        "The best value of a column is in bold, whether or not its lead is clear.": is_bold,
+        "Only strategies of the same run, setting and budget are compared.": is_bold
+        and len(races) > 1,
+        "± is the standard deviation over the trials.": any("±" in e.spread for e in entries),
         **{note: any(entry.mark == mark for entry in entries) for mark, note in _NOTES.items()},
         "A dash is a value that is unknown or does not apply.": any(e.text == "–" for e in entries),
     }
@@ -255,28 +263,28 @@ def _with_quartiles(median: Entry, low: float, high: float) -> Entry:
     return median._replace(spread="[{}, {}]".format(*ends))
 
 
+def _race(row: Row) -> tuple[object, ...]:
+    """Return what the strategies that compete have in common."""
+    return row.run, row.point_name, row.metric, str(row.budget or row.K)
+
+
 def _with_best_in_bold(rows: list[Row], numbers: list[float], entries: list[Entry]) -> list[Entry]:
     """Return the entries with the least of each point and run in bold, and any printed alike.
 
     As in a verdict, only strategies with equal rounds or an equal budget compete. Where a value is
-    unknown it could be the best, so none is marked. Nor is a failure.
+    unknown it could be the best, so none is marked. A failure is never marked.
     """
     groups: dict[tuple[object, ...], list[int]] = {}
     for position, row in enumerate(rows):
         if not row.is_baseline:
-            race = row.run, row.point_name, row.metric, str(row.budget or row.K)
-            groups.setdefault(race, []).append(position)
+            groups.setdefault(_race(row), []).append(position)
     best: set[int] = set()
     for group in groups.values():
-        least = min(group, key=numbers.__getitem__)
-        is_complete = not any(math.isnan(numbers[place]) for place in group)
-        if (
-            len(group) > 1
-            and is_complete
-            and math.isfinite(numbers[least])
-            and not rows[least].has_failed
-        ):
-            best.update(place for place in group if entries[place][:2] == entries[least][:2])
+        sound = [place for place in group if not rows[place].has_failed]
+        if sound and len(group) > 1 and not any(math.isnan(numbers[place]) for place in group):
+            least = min(group, key=numbers.__getitem__)
+            if math.isfinite(numbers[least]):
+                best.update(place for place in sound if entries[place][:2] == entries[least][:2])
     return [entry._replace(bold=place in best) for place, entry in enumerate(entries)]
 
 

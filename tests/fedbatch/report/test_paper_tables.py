@@ -190,3 +190,20 @@ def test_quartiles_share_the_power_of_ten_of_their_median():
     stored = pd.read_csv("paper/table.csv").iloc[0]
     wanted = [stored[f"seconds_to_target{end}"] for end in ("", "_low", "_high")]
     assert [float(each) * 10 ** int(power) for each in found] == pytest.approx(wanted, rel=5e-3)
+
+
+def test_a_timed_run_among_others_has_its_target_in_seconds_alone():
+    run(out="rounds", K=30)
+    run(out="timed", K=None, seconds=30, cost={"round_seconds": 1})
+    rows = cells("--target", "0.1", folders=("rounds", "timed"))
+    rounds, seconds = (
+        [r[f"{unit} to suboptimality 0.1"] for r in rows] for unit in ("rounds", "seconds")
+    )
+    assert [text == "–" for text in rounds] == [text != "–" for text in seconds] == [0, 0, 1, 1]
+
+
+def test_a_caption_explains_a_deviation_only_if_there_is_one():
+    run(out="out")
+    for column, explained in (("mean", True), ("median", False)):
+        cells("--std", "--columns", column)
+        assert ("± is" in Path("paper/table.md").read_text()) == explained
