@@ -53,7 +53,7 @@ def of_metric(results: ResultData, metric: str) -> ResultData:
     if all(row.metric == metric for row in rows):
         return results
     first = results.curves[(results.curves["metric"] == metric) & (results.curves["round"] == 0)]
-    starts = first.set_index("cell")["median"].reindex(range(len(rows)), fill_value=0.0)
+    starts = first.groupby("cell")["median"].first().reindex(range(len(rows)), fill_value=0.0)
     changed = [
         row.replace(
             metric=metric,

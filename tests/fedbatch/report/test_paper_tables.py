@@ -207,3 +207,13 @@ def test_a_caption_explains_a_deviation_only_if_there_is_one():
     for column, explained in (("mean", True), ("median", False)):
         cells("--std", "--columns", column)
         assert ("± is" in Path("paper/table.md").read_text()) == explained
+
+
+def test_another_metric_of_a_buffered_run_whose_first_points_have_no_update_yet():
+    cost = {"round_seconds": 0.3, "sample_seconds": 0.02}
+    methods = [{"kind": "fedbuff", "step": 0.1}]
+    results = run(out="out", K=None, seconds=3, cost=cost, strategies=methods, speed="lognormal")
+    assert (results.curves.query("metric == 'gradient_norm2'")["round"] == 0).sum() > 1
+    cells("--metric", "gradient_norm2")
+    wanted = results.summary["results"][0]["final"]["gradient_norm2"]["mean"]
+    assert pd.read_csv("paper/table.csv")["mean"][0] == pytest.approx(wanted)
