@@ -131,17 +131,17 @@ def test_a_tie_is_not_called_close_if_any_of_its_gaps_is_wide():
     assert "is ahead" in outcome and "too close" not in outcome
 
 
-@pytest.mark.parametrize(
-    ("kind", "worse", "keys"),
-    [
-        ("batched_fl", {"step": 2.02}, {"K": 30}),
-        ("fedavg", {"step": 0.1, "weight_decay": 1}, {"K": 60, "heterogeneity": 0}),
-    ],
-)
-def test_a_bias_that_more_rounds_would_not_remove_is_not_put_down_to_them(kind, worse, keys):
-    methods = [{"kind": kind, "step": 0.1 if kind == "fedavg" else 0.5}, {"kind": kind, **worse}]
-    _, reason, _, _ = headline(strategies=methods, **keys, **QUIET)
+def test_the_bias_of_an_unstable_step_is_not_put_down_to_few_rounds():
+    methods = [{"kind": "batched_fl", "step": step} for step in (0.5, 2.02)]
+    _, reason, _, _ = headline(strategies=methods, K=30, **QUIET)
     assert "mostly bias" in reason and "rounds" not in reason
+
+
+def test_the_bias_of_weight_decay_is_not_put_down_to_drift():
+    methods = [{"kind": "fedavg", "step": 0.01, "weight_decay": decay} for decay in (0, 1)]
+    keys = {"objective": "least_squares", "data": {"name": "diabetes"}, "noise": "none"}
+    _, reason, _, (plain, decayed) = headline(strategies=methods, K=100, **keys)
+    assert plain["score"] < decayed["score"] and "mostly bias" in reason and "drift" not in reason
 
 
 def test_a_failure_among_faulty_clients_is_put_down_to_them():
@@ -159,7 +159,7 @@ def test_no_lead_is_called_the_largest_beside_one_that_has_no_ratio():
 
 
 def test_points_that_end_alike_have_no_best_and_no_worst():
-    summary = run(strategies=SMALL["strategies"][:1], noise="none", sweep={"seed": [1, 2]}).summary
+    summary = run(strategies=SMALL["strategies"][:1], sweep={"target": [0.1, 0.2]}).summary
     assert summary["headline"][0].startswith("Every point ends with")
 
 

@@ -177,11 +177,11 @@ def test_a_comparisons_caption_has_each_runs_own_trials():
 
 
 def test_quartiles_share_the_power_of_ten_of_their_median():
-    cost = {"round_seconds": 7000}
+    cost = {"round_seconds": 70_000}
     run(
         out="out",
         K=None,
-        seconds=700_000,
+        seconds=7_000_000,
         cost=cost,
         strategies=[{"kind": "batched_fl", "step": 0.1}],
     )
