@@ -29,7 +29,7 @@ def _prose(context: Context, text: str) -> Markup:
     safe = escape(text)
     if any("`" in label for label in context["looks"]):
         return safe
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(safe)))
+    return Markup(re.sub(r"(?<![^ (])`([\w.:\[\], =-]+)`(?!\w)", r"<code>\1</code>", str(safe)))
 
 
 _TEMPLATES = Environment(

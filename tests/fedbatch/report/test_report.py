@@ -421,3 +421,11 @@ def test_a_key_in_a_sentence_is_set_as_code_and_a_label_stays_text():
     page = Path("out/report.html").read_text()
     assert "another method to <code>strategies</code>" in page
     assert "&lt;b&gt;mine&lt;/b&gt; reaches" in page and "&lt;code&gt;" not in page
+
+
+def test_backticks_in_column_names_stay_text():
+    rows = (f"{n % 7},{n % 5},{n % 3 > 0}" for n in range(60))
+    Path("rows.csv").write_text("\n".join(["a,patient`s id,doctor`s verdict", *rows]))
+    run(out="out", objective="logistic", data={"path": "rows.csv"}, noise="none")
+    page = Path("out/report.html").read_text("utf-8")
+    assert "doctor`s verdict" in page and "doctor<code>" not in page
