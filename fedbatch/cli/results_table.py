@@ -1,7 +1,9 @@
 """The results in the terminal: a line for each strategy, with the main columns that fit."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import groupby
+from os.path import commonprefix
 
 from rich.cells import cell_len, set_cell_size
 
@@ -26,8 +28,8 @@ class ResultsTable:
         first, *others = (column for column in result_columns(rows) if column.is_main)
         scores = _with_errors(first)
         room = max(min(width - _width(scores) - len(_GAP), width // 2), 8)
-        labels = (row.label + " (baseline)" * row.is_baseline for row in rows)
-        names = ["strategy", *(_shortened(label, room) for label in labels)]
+        labels = [row.label + " (baseline)" * row.is_baseline for row in rows]
+        names = ["strategy", *map(_short_names(set(labels), room).__getitem__, labels)]
         keys = [[key, *(setting_text(r.point.get(key)) for r in rows)] for key in swept_keys(rows)]
         self.rows, self.names_points = rows, _width(*keys, names) > room
         left = [names] if self.names_points else [*keys, names]
@@ -80,6 +82,17 @@ def _width(*columns: list[str]) -> int:
 def _padded(texts: list[str], justify: Callable[[str, int], str]) -> list[str]:
     width = _width(texts)
     return [justify(text, width - cell_len(text) + len(text)) for text in map(printable, texts)]
+
+
+def _short_names(labels: set[str], width: int) -> dict[str, str]:
+    """Return each label within the width. Those that would look alike start where they differ."""
+    names = {label: _shortened(label, width) for label in labels}
+    for name, count in Counter(names.values()).items():
+        if count > 1:
+            alike = [label for label in labels if names[label] == name]
+            start = max(len(commonprefix(alike)) - width // 4, 0)
+            names |= {label: _shortened(f"…{label[start:]}", width) for label in alike}
+    return names
 
 
 def _shortened(label: str, width: int) -> str:

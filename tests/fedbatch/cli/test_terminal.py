@@ -84,3 +84,10 @@ def test_the_first_command_fits_80_columns():
 def test_help_has_no_stray_backslash_and_no_cut_summary(name):
     assert "\\" not in command(name, "--help").stdout
     assert not re.search(rf"^  {name} .*\.\.\.$", command("--help").stdout, re.MULTILINE)
+
+
+def test_long_labels_that_differ_in_the_middle_stay_apart():
+    label = "a very long label of the strategy number {} that is like the other one, really"
+    methods = [{"kind": "fedavg", "step": n / 100, "label": label.format(n)} for n in (1, 2)]
+    (_, first, second), _ = printed(SMALL | {"strategies": methods})
+    assert "number 1" in first and "number 2" in second
