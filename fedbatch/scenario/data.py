@@ -174,7 +174,7 @@ class Data(Section):
         if not (isinstance(given, dict) and str(given.get("name")).lower() == SYNTHETIC):
             return given
         split = {} if given.get("population") else {"split": "generated"}
-        return {"alpha": 1.0, "beta": 1.0} | split | given
+        return split | given | {key: 1.0 for key in ("alpha", "beta") if given.get(key) is None}
 
     @model_validator(mode="before")
     @classmethod

@@ -170,3 +170,10 @@ def test_deployed_sites_get_only_the_rows_within_a_limit():
     shipped = pd.concat(map(pd.read_csv, Path("project").rglob("client-*.csv")))
     used = parted(M=2, data={"path": "rows.csv", "limit": 30}).training.rows.numbers
     assert sorted(shipped["x"]) == sorted(used[:, 0])
+
+
+def test_an_empty_alpha_or_beta_is_the_default():
+    given, empty = (
+        parted(M=3, data={"name": "synthetic", "alpha": a, "beta": a}) for a in (1, None)
+    )
+    assert np.array_equal(given.training.rows.numbers, empty.training.rows.numbers)
