@@ -73,6 +73,8 @@ def text_values(
         gaps |= MISSING - {"na"} if keeps_na else MISSING
     words, codes = _factorized(cells)
     words = ["" if word.lower() in gaps else word for word in words]
+    if options.training and spelling.verbatim is not False:  # training's values settle it later
+        return np.array(words, object)[codes]
     counts = Counter[str]()
     for word, count in zip(words, np.bincount(codes).tolist(), strict=False):
         counts[word] += count

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from own_tables import N, keys_for, learned, prepared, table
-from support import run
+from own_tables import N, keys_for, learned, predicted, prepared, table
+from support import command, run
 
 import fedbatch
 from fedbatch.scenario.source import read_source
@@ -109,3 +109,12 @@ def test_numbers_never_become_categories_or_ids_in_silence(values, fault):
 def test_a_column_of_dashes_at_one_site_is_empty_there():
     found = prepared(table(dose=RANDOM.random(N)), table(1, dose="-"))
     assert (found.names, found.indicators) == (["x", "dose"], [1])
+
+
+def test_new_rows_may_have_the_spellings_that_training_merged_but_no_doubtful_new_one():
+    frame = table(sex=np.resize(["F", "M", "f"], N), gene=np.resize(["Aa", "Bb"], N))
+    fedbatch.run(keys_for(frame), out="out")
+    pd.DataFrame({"x": 1.0, "sex": ["f", "F"], "gene": "Aa"}).to_csv("new.csv", index=False)
+    assert len(predicted("out", "new.csv").drop_duplicates()) == 1
+    pd.DataFrame({"x": 1.0, "sex": "F", "gene": ["Aa", "aa"]}).to_csv("new.csv", index=False)
+    assert "differ only in case" in command("predict", "out", "new.csv", status=2).stderr
