@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import groupby
-from os.path import commonprefix
+from itertools import groupby, takewhile
 
 from rich.cells import cell_len, set_cell_size
 
@@ -90,7 +89,8 @@ def _short_names(labels: set[str], width: int) -> dict[str, str]:
     for name, count in Counter(names.values()).items():
         if count > 1:
             alike = [label for label in labels if names[label] == name]
-            start = max(len(commonprefix(alike)) - width // 4, 0)
+            shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
+            start = max(len(list(shared)) - width // 4, 0)
             names |= {label: _shortened(f"…{label[start:]}", width) for label in alike}
     return names
 

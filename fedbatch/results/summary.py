@@ -246,7 +246,7 @@ class Budget(Record):
 
     def __str__(self) -> str:
         if self.unit == "seconds":
-            return f"{self.amount:,g} modelled seconds"
+            return f"{self.amount:,.10g} modelled seconds"
         return f"{self.amount:,.0f} samples a client"
 
 

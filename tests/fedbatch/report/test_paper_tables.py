@@ -186,7 +186,7 @@ def test_quartiles_share_the_power_of_ten_of_their_median():
         strategies=[{"kind": "batched_fl", "step": 0.1}],
     )
     ((_, text),) = (pair for pair in cells("--target", "0.05")[0].items() if "seconds" in pair[0])
-    *found, power = re.fullmatch(r"\((.*) \[(.*), (.*)\]\)e(\d+)", text).groups()
+    *found, power = re.fullmatch(r"\((.*) \[(.*), (.*)\]\)e(\d+)", text.replace("\\", "")).groups()
     stored = pd.read_csv("paper/table.csv").iloc[0]
     wanted = [stored[f"seconds_to_target{end}"] for end in ("", "_low", "_high")]
     assert [float(each) * 10 ** int(power) for each in found] == pytest.approx(wanted, rel=5e-3)
