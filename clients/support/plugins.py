@@ -61,7 +61,7 @@ def load(reference: str) -> Any:
         if reference not in _objects:
             raise DataError(
                 f"{shown(reference)} was a Python object of an earlier run, and could not be saved. "
-                "Put it in a .py file, and name it as file.py:Name."
+                "Save a table as a file and give its path. Put code in a .py file, and name it as file.py:Name."
             )
         return _objects[reference]
     path, name = split_reference(reference) or ("", "")

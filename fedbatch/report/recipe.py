@@ -3,6 +3,7 @@
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
+from clients.support.plugins import is_object, references
 from fedbatch.base.files import relocated
 from fedbatch.results.summary import Summary
 
@@ -12,7 +13,9 @@ class Recipe(NamedTuple):
     files: dict[str, str]
     """Each input file's SHA-256, by its path in `scenario`."""
     beside: str
-    """A path that must be found from where the scenario is saved. It is empty if all are absolute."""
+    """A file or folder that must lie beside the saved scenario. It is empty if all paths are absolute."""
+    needs_python: bool
+    """Whether the run took objects from Python, which no file holds."""
 
 
 def recipe(summary: Summary) -> Recipe:
@@ -20,8 +23,13 @@ def recipe(summary: Summary) -> Recipe:
     parts = {path: PurePosixPath(path).parts for path in summary.files if not _is_absolute(path)}
     up = min((own.count("..") for own in parts.values()), default=0)
     places = {path: "/".join(own[up:]) for path, own in parts.items()}
-    beside = min(places.values(), key=lambda path: path.count("../"), default="")
-    return Recipe(relocated(summary.scenario, places), relocated(summary.files, places), beside)
+    nearest = min(places.values(), key=lambda path: path.count("../"), default="")
+    return Recipe(
+        relocated(summary.scenario, places),
+        relocated(summary.files, places),
+        beside="".join(nearest.partition("/")[:2]),
+        needs_python=any(map(is_object, references(summary.scenario))),
+    )
 
 
 def _is_absolute(path: str) -> bool:

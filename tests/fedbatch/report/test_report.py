@@ -10,7 +10,7 @@ from pathlib import Path
 import altair as alt
 import numpy as np
 import pytest
-from own_tables import sites_table
+from own_tables import BASE, sites_table, table
 from support import HOSTILE, ROOT, SMALL, assert_same_numbers, command, need, run
 
 import fedbatch
@@ -429,3 +429,19 @@ def test_backticks_in_column_names_stay_text():
     run(out="out", objective="logistic", data={"path": "rows.csv"}, noise="none")
     page = Path("out/report.html").read_text("utf-8")
     assert "doctor`s verdict" in page and "doctor<code>" not in page
+
+
+def test_the_recipe_of_rows_from_python_promises_no_rerun():
+    run(out="out", objective="logistic", data=table(), noise="none")
+    section = Path("out/report.html").read_text("utf-8").partition('id="reproduce"')[2]
+    assert "took objects from Python" in section and "again.yaml" not in section
+
+
+def test_the_recipe_names_the_folder_of_the_sites_files():
+    Path("sites").mkdir()
+    for site in (0, 1):
+        table(site).to_csv(f"sites/{site}.csv", index=False)
+    fedbatch.run(BASE | {"data": {"path": "sites/*.csv"}}, out="results/out")
+    assert "folder that holds <code>sites/</code>" in Path("results/out/report.html").read_text(
+        "utf-8"
+    )
