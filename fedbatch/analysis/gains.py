@@ -100,8 +100,8 @@ def _in_words(clients: list[ClientGain], row: Row, cell: MeasuredCell) -> Iterat
         yield f"Of {count}, {some(gaining, 'gain')} {gain}{', ' if untold else ', and '}{some(losing, 'lose')}{untold}."
     else:
         yield f"Of {count}, none clearly gains {gain}, and none clearly loses."
-        ahead = sum(each.gain.value > 0 for each in clients)
-        yield f"{ahead or 'None'} of them did better than alone, which may be chance."
+        if ahead := sum(each.gain.value > 0 for each in clients):
+            yield f"{ahead:,} of them did better than alone, which may be chance."
     if named := [
         f"{word}: {listed(own, _NAMED)}."
         for word, own in (("Gaining", gaining), ("Losing", losing))

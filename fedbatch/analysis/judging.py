@@ -100,8 +100,8 @@ class Judged:
         yield means_in_words(where, means | best, self.rows["federated"], metric)
         if best:
             yield (
-                f"Alone, the clients are judged {self.ways[self.best][0]}, "
-                f"which beats the baseline's {short(means['alone'], 4)}."
+                f"Here “alone” is what the clients reach {self.ways[self.best][0]}, "
+                f"since that beats the baseline's {short(means['alone'], 4)}."
             )
 
     @np.errstate(all="ignore")
@@ -117,11 +117,10 @@ class Judged:
         value, low, high = (float(_in_unit(each, chance)[0]) for each in found)
         if math.isfinite(low):
             way = "gain" if low > 0 else "lose" if high < 0 else "neither clearly gain nor lose"
-            shown = [
-                rounded_percent(n) if chance.by_ratio else short(n) for n in (value, low, high)
-            ]
-            yield "Taken together they {}: the estimate is {}, with the 95% interval [{}, {}].".format(
-                way, *shown
+            shown = rounded_percent if chance.by_ratio else short
+            yield (
+                f"Taken together they {way}: their gain in {in_words(self.metric.name)} is "
+                f"{shown(value)}, with the 95% interval [{shown(low)}, {shown(high)}]."
             )
 
     def _overall(self, values: Floats) -> float:

@@ -56,7 +56,7 @@ def show_results(summary: Summary) -> None:
     _say(console, " ".join(filter(None, notes)), "dim")
     if gains := gains_text(summary):
         console.print()
-        for paragraph in [" ".join(gains[:2])] if len(summary.verdicts) == 1 else gains:
+        for paragraph in [" ".join(gains)] if len(summary.verdicts) == 1 else gains:
             _say(console, paragraph)
 
 

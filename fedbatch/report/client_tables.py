@@ -32,9 +32,9 @@ def gains_listing(summary: Summary) -> Listing:
         for name in ("label", "metric")
     )
     caption = (
-        f"The mean {in_words(metrics)} over all trials and instances. Federated is {labels}, and alone "
-        "is the best way found to train so. An interval allows for the chance in the client's test rows, "
-        "for the number of clients, and for a way that suits this one better."
+        f"The mean {in_words(metrics)} over all trials and instances. Federated is {labels}. Alone is the "
+        "way of training alone that did best over all clients, though another may suit a single client better. "
+        "An interval allows for that, for the chance in the client's test rows, and for the number of clients."
     )
     headings = [
         *["point"] * swept,
@@ -69,9 +69,7 @@ def by_client_listing(summary: Summary) -> Listing:
                 yield row, [_client_field(problem.client_name(client)), *counts, *scores]
 
     headings = ["client", "training rows", "test rows", *map(in_words, metrics)]
-    caption = (
-        f"{by_client_caption(rows)} A dash is undefined on its rows, as when they have one class."
-    )
+    caption = f"{by_client_caption(rows)} A dash is a metric that its rows do not define, as when they have one class."
     return Listing(
         "by-client", "Each client's test metrics", caption, *by_cell(rows, headings, lines())
     )

@@ -20,10 +20,9 @@ from fedbatch.results.summary import VERDICTS, ClientGain, Gains
 _COLOURS = dict(zip(VERDICTS, ("#0072B2", "#D55E00", "#999999"), strict=True))
 _MOST_NAMED = 40
 _CAPTION = (
-    "Each client's gain over the best way found to train alone, on its own test rows. A line is its 95% "
-    "interval, widened for the number of clients and for any way that suits this one better. A dash is the "
-    "gain from pooling all rows. The widest intervals run off the chart, and a client whose rows do not "
-    "define the metric is not drawn."
+    "Each client's gain over training alone, on its own test rows. A line is its 95% interval, as in the table "
+    "“Alone, federated and pooled”. A dash is the gain from pooling all rows. The widest intervals run off the "
+    "chart, and a client whose rows do not define the metric is not drawn."
 )
 
 

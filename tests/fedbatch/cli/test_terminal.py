@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from own_tables import sites_table
 from rich.cells import cell_len
 from support import SMALL, command, summary_in, write_scenario
 
@@ -91,3 +92,9 @@ def test_long_labels_that_differ_in_the_middle_stay_apart():
     methods = [{"kind": "fedavg", "step": n / 100, "label": label.format(n)} for n in (1, 2)]
     (_, first, second), _ = printed(SMALL | {"strategies": methods})
     assert "number 1" in first and "number 2" in second
+
+
+def test_the_terminal_has_the_clients_gain_taken_together():
+    keys = sites_table([40] * 3) | {"trials": 6, "strategies": "fedavg"}
+    keys["data"]["test"] = 0.3
+    assert "Taken together they" in " ".join(command("run", write_scenario(keys)).stdout.split())
