@@ -41,8 +41,8 @@ def figures(points: Points) -> Iterator[Figure]:
         yield Figure("clients", "How the clients differ", caption, draw, 50)
     if "lowest" in frame:
         caption = (
-            "The range of each client's curvature at the global optimum. Unlike curvatures keep "
-            "the clients' pulls from cancelling."
+            "The range of each client's curvature at the global optimum. The more these differ, "
+            "the further local steps drift."
         )
         draw = partial(_curvatures, frame.dropna(subset="lowest"))
         yield Figure("curvatures", "The clients' curvatures", caption, draw, 51)
