@@ -70,10 +70,13 @@ def report(
     from fedbatch.report.export import Exports, write_report
 
     asked = Exports(figures, table, point, strategy, slices, metric, columns, width, std, target)
-    written, older = write_report(folders, out, asked)
+    written, older, undrawn = write_report(folders, out, asked)
     print(*written, sep="\n")
     if older:
         names = ", ".join(map(str, older))
         display.warn(
             [f"these files are from an earlier export, and may show other results: {names}"]
         )
+    if undrawn:
+        names = ", ".join(undrawn)
+        display.warn([f"the figures of one point leave out {names}. Choose another with --point."])

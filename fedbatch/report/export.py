@@ -46,6 +46,8 @@ class Written(NamedTuple):
     files: list[Path]
     older: list[Path]
     """The exports of earlier commands that still lie beside them, and may show something else."""
+    undrawn: list[str]
+    """The runs that are in no figure, since they lack the point that the figures show."""
 
 
 def write_report(folders: list[Path], out: Path | None, asked: Exports) -> Written:
@@ -73,13 +75,16 @@ def write_report(folders: list[Path], out: Path | None, asked: Exports) -> Writt
         files[f"table.{suffix}"] = _table(
             suffix, results, None if asked.point is None else at, asked, width
         )
+    undrawn = []
     if formats:
         shown = names.index(at) if at in names else 0
+        there = {row.run_name for row in results.rows if row.point_name == names[shown]}
+        undrawn = list(dict.fromkeys(r.run_name for r in results.rows if r.run_name not in there))
         charts = paper_figures(results, shown, WIDTHS[width or "column"])
         files |= drawn({f"figures/{kind}.{end}": spec for kind, spec in charts for end in formats})
     written = write_exports(page.parent, {page.name: render_page(runs, point)} | files)
     is_own_page = not files and [page.parent.resolve()] == [each.resolve() for each in folders]
-    return Written(written, [] if is_own_page else other_exports(page.parent, files))
+    return Written(written, [] if is_own_page else other_exports(page.parent, files), undrawn)
 
 
 def _table(

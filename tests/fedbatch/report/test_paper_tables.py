@@ -217,3 +217,10 @@ def test_another_metric_of_a_buffered_run_whose_first_points_have_no_update_yet(
     cells("--metric", "gradient_norm2")
     wanted = results.summary["results"][0]["final"]["gradient_norm2"]["mean"]
     assert pd.read_csv("paper/table.csv")["mean"][0] == pytest.approx(wanted)
+
+
+def test_a_run_that_lacks_the_figures_point_is_named():
+    run(out="swept", sweep={"heterogeneity": [0.1, 0.2]})
+    run(out="single")
+    assert "leave out single" in command("report", "swept", "single", "--figures", "svg").stderr
+    assert not command("report", "single", "--figures", "svg").stderr
