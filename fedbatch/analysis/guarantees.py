@@ -174,7 +174,7 @@ def _failed_conditions(planned: PlannedCell, step: float) -> list[str]:
         f"{problem.noise.kind} noise has heavy tails, so no σ exists": problem.noise.kind
         in HEAVY_TAILED,
         "least squares' sampling noise grows with x, so no σ exists": reference.row_sigma is None,
-        "without strong convexity or the PL condition, the bound is on mean_gradient_norm2, which on data only the step 'theory' records": (
+        "without strong convexity, the bound is on mean_gradient_norm2, which only the theory's step records on data": (
             not (reference.mu or planned.cell.every_gradient)
         ),
     }

@@ -119,7 +119,8 @@ def _bias_cause(planned: PlannedCell, step: float) -> Literal["rounds", "drift",
     is_exact_mean = algorithm.aggregator.traits.plain and not algorithm.all_uploads
     if not (spec.is_evenly_heard and is_exact_mean and spec.participants == planned.info.M):
         return ""
-    converges = planned.scenario.objective.traits.is_convex and step * planned.info.reference.L < 2
+    L = planned.info.reference.L
+    converges = planned.scenario.objective.traits.is_convex and L is not None and step * L < 2
     decays = getattr(algorithm.solver, "weight_decay", 0)
     if not (converges and algorithm.solver.traits.plain) or decays or algorithm.is_private:
         return ""
