@@ -11,6 +11,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import Phase, settings
 
+from clients.support import plugins
 from fedbatch.runtimes.flower.isolation import SWITCHES
 
 os.environ.update(SWITCHES)
@@ -54,6 +55,12 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _without_earlier_objects():
+    """A scenario that was read and never run keeps its Python objects, and errors would be blamed on them."""
+    plugins._objects.clear()
 
 
 @pytest.fixture
