@@ -91,7 +91,9 @@ class Outage(ScriptedGrid):
         return super().get_node_ids()
 
 
-def deployed(grid, keys=SMALL, deadline=60, nodes=None, before=lambda: None, quorum=None, out=None):
+def deployed(
+    grid, keys=SMALL, deadline=120, nodes=None, before=lambda: None, quorum=None, out=None
+):
     plan = make_plan(read_source(keys)).on("deployment")
     check_terms(plan, nodes or len(grid.nodes), quorum)
     before()

@@ -24,6 +24,9 @@ from fedbatch.runtimes.flower.records import pack, unpack
 
 _PATIENCE_SECONDS = 45
 """The silence after which a node is greeted again, unless rounds were slow."""
+_NOTICED_SECONDS = 120
+"""The time by which Flower has surely noticed a dead node. Until then, its cut upload holds up any
+reply that is pulled along with it, and a shorter deadline would blame those nodes too."""
 _REPORT_SECONDS = 1
 _SIMULATED_ATTEMPTS = 3
 _FATAL_ERRORS = (ErrorCode.CLIENT_APP_RAISED_EXCEPTION, ErrorCode.LOAD_CLIENT_APP_EXCEPTION)
@@ -45,7 +48,8 @@ class Fleet:
 
     def __init__(self, grid: Grid, terms: Terms, report: Callable[[str], None]) -> None:
         self.deadline, self.partitions, self.report = terms.deadline, terms.nodes, report
-        self.post = Post(grid, bool(terms.quorum), self._keep_waiting)
+        apart = bool(terms.quorum) or self.deadline < _NOTICED_SECONDS
+        self.post = Post(grid, apart, self._keep_waiting)
         self.is_simulated = self.deadline == math.inf
         self.nodes: dict[int, _Node] = {}
         """Every node that was ever seen, by Flower's id."""

@@ -36,9 +36,10 @@ def test_more_nodes_than_clients_leave_some_idle():
 
 
 @pytest.mark.parametrize("fault", ["lost", "half uploaded", "abandoned", "restarts"])
-def test_a_fault_changes_no_number(fault, monkeypatch):
+@pytest.mark.parametrize("deadline", [20, 120], ids=["pulled apart", "pulled together"])
+def test_a_fault_changes_no_number(fault, deadline, monkeypatch):
     monkeypatch.setattr(post, "_LAG_SECONDS", 0.1)
-    assert_same_numbers(deployed(ScriptedGrid({(89, 4): fault}), deadline=20), run())
+    assert_same_numbers(deployed(ScriptedGrid({(89, 4): fault}), deadline=deadline), run())
 
 
 def test_a_slow_upload_is_waited_for_and_not_asked_for_again(monkeypatch):
@@ -148,3 +149,17 @@ def test_a_message_goes_in_pieces_that_a_slow_line_can_carry(length):
     assert max(len(record["data"]) for record in content.values()) <= PIECE_BYTES
     shuffled = type(content)(dict(sorted(content.items(), reverse=True)))
     assert (token_of(shuffled), unpack(shuffled)) == ("token", data)
+
+
+def test_a_node_that_dies_in_its_upload_is_the_only_one_named():
+    class Cut(ScriptedGrid):
+        """Node 1 dies in an upload, and counts as online until the deadline."""
+
+        def pull_messages(self, ids):
+            replies = super().pull_messages(ids)
+            if len(self.received) > 9 and any(r.metadata.src_node_id == 89 for r in replies):
+                time.sleep(30)
+            return replies
+
+    with pytest.raises(RunError, match=r"^node 1 did not reply [^;]*$"):
+        deployed(Cut(), deadline=2)
