@@ -129,14 +129,14 @@ def paper_table(name: str, rows: list[Row], flat: list[dict[str, Any]], shape: S
         mean = names.index("mean")
         columns[mean] = replace(columns[mean], heading=f"mean {in_words(rows[0].metric)}")
     where = f" at {point_name(fixed)}" * bool(fixed)
-    notes = []
+    caption = _caption(name + where, rows, columns)
     if TO_TARGET.keys() & names:
         statistic = "the mean" if shape.with_std else "the median and the quartiles"
-        notes.append(
-            f"The cost of a target is {statistic} at the first recorded round that reaches it, "
+        caption += (
+            f" The cost of a target is {statistic} at the first recorded round that reaches it, "
             "over the trials on the curves. A trial that never does counts as ∞."
         )
-    return PaperTable(name, " ".join([_caption(name + where, rows, columns), *notes]), columns)
+    return PaperTable(name, caption, columns)
 
 
 def _costs_of_a_target(rows: list[Row], flat: list[dict[str, Any]]) -> list[str]:
